@@ -1,0 +1,3 @@
+//! Ripcord, a speculative JIT compiler.
+
+#![no_std]
