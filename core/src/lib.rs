@@ -1,3 +1,28 @@
 //! Ripcord, a speculative JIT compiler.
 
 #![no_std]
+#![deny(unsafe_code)]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod table;
+
+pub mod ir;
+
+mod lower;
+
+mod regalloc;
+
+mod x64;
+
+pub mod metadata;
+
+mod code;
+mod compiler;
+
+pub use code::Code;
+pub use compiler::{Compiler, Options, Stage};
+pub use lower::{Language, LanguageOperation};
+pub use x64::{CpuFeatures, Origin};

@@ -1,0 +1,91 @@
+//! The compiler's product: one function's machine code, ready to be installed.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use crate::ir::{Assumption, Function, Signature, Type};
+use crate::metadata::Metadata;
+use crate::x64::{CpuFeatures, MachineCode, Origin, PatchPoint, Relocation};
+
+/// Machine code with all that the runtime needs to run it and to leave it. It is plain data, and can
+/// move to another thread.
+#[derive(Clone, Debug)]
+pub struct Code {
+    pub(crate) name: String,
+    pub(crate) signature: Signature,
+    pub(crate) bytes: Box<[u8]>,
+    pub(crate) instruction_bytes: u32,
+    pub(crate) frame_bytes: u32,
+    pub(crate) features: CpuFeatures,
+    pub(crate) relocations: Box<[Relocation]>,
+    pub(crate) patch_points: Box<[PatchPoint]>,
+    pub(crate) objects: Box<[(Type, u64)]>,
+    pub(crate) assumptions: Box<[Assumption]>,
+    pub(crate) metadata: Metadata,
+    pub(crate) origins: Box<[Origin]>,
+}
+
+impl Code {
+    pub(crate) fn new(
+        function: &Function,
+        machine: &MachineCode,
+        features: CpuFeatures,
+        metadata: Metadata,
+    ) -> Self {
+        let object = |&value| (function[value].ty, function[value].bits());
+        let mut assumptions: Vec<_> = function.assumptions.clone();
+        assumptions.sort_unstable();
+        assumptions.dedup();
+        Self {
+            name: function.name().into(),
+            signature: function.signature().clone(),
+            bytes: machine.bytes[..].into(),
+            instruction_bytes: machine.instruction_bytes,
+            frame_bytes: machine.frame_bytes,
+            features,
+            relocations: machine.relocations[..].into(),
+            patch_points: machine.patch_points[..].into(),
+            objects: machine.objects.iter().map(object).collect(),
+            assumptions: assumptions.into(),
+            metadata,
+            origins: machine.origins[..].into(),
+        }
+    }
+
+    /// The function's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The instructions and their constants, before relocation.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The native stack that one activation takes, its return address included.
+    pub fn stack_bytes(&self) -> usize {
+        self.frame_bytes as usize + 2 * size_of::<u64>()
+    }
+
+    /// The extensions that the code may use.
+    pub fn features(&self) -> CpuFeatures {
+        self.features
+    }
+
+    /// The assumptions that the code relies on.
+    pub fn assumptions(&self) -> &[Assumption] {
+        &self.assumptions
+    }
+
+    /// The description of its exits and safepoints.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The IR instruction and source position that the machine code at `offset` came from.
+    pub fn origin(&self, offset: u32) -> Option<Origin> {
+        let after = self.origins.partition_point(|origin| origin.offset <= offset);
+        self.origins[..after].last().copied().filter(|_| offset < self.instruction_bytes)
+    }
+}

@@ -1,0 +1,149 @@
+//! Calls and terminators.
+
+use super::{Builder, IntoSite};
+use crate::ir::{
+    Block, Callee, Condition, Edge, Failure, Fault, Instruction, Opcode, Reason, Site, SiteId,
+    State, Type, Value,
+};
+use crate::table::Span;
+
+impl Builder<'_> {
+    /// Calls a function that cannot fail, and returns its first result. A stack walk from within it
+    /// finds this frame's roots, but no source-level frame.
+    #[inline]
+    pub fn call(&mut self, callee: Callee, arguments: &[Value]) -> Value {
+        let call = self.push_call(callee, arguments, SiteId::NONE);
+        if self.schema.callees.get(callee).is_some_and(|it| it.failure != Failure::Never) {
+            self.misuse(Fault::MissingState.at(call));
+        }
+        call
+    }
+
+    /// Calls a function, and returns its first result. A stack walk from within it finds `state`. If
+    /// it fails by its declared convention, the code exits there with [`Reason::CalleeFailed`].
+    pub fn call_at(&mut self, callee: Callee, arguments: &[Value], state: State) -> Value {
+        let site = self.site(Site::at(state).because(Reason::CalleeFailed));
+        let call = self.push_call(callee, arguments, site);
+        let succeeded = match self.schema.callees.get(callee).map(|callee| callee.failure) {
+            Some(Failure::Sentinel(bits)) => {
+                self.compare_immediate(Condition::NotEqual, call, bits)
+            }
+            Some(Failure::Flag) => {
+                let flag = self.second_result(call);
+                self.compare_immediate(Condition::Equal, flag, 0)
+            }
+            Some(Failure::Never) | None => return call,
+        };
+        self.guard(succeeded, site);
+        call
+    }
+
+    #[inline]
+    fn push_call(&mut self, callee: Callee, arguments: &[Value], site: SiteId) -> Value {
+        let results = self.schema.callees.get(callee).map_or(&[][..], |it| &it.signature.results);
+        let list = Span::append(&mut self.function.lists, arguments.iter().copied());
+        let call = Instruction::new(Opcode::Call, results.first().copied().unwrap_or_default(), []);
+        let call = self.push(call.with_list(list).with_immediate(callee.0).with_site(site));
+        if let Some(&second) = results.get(1) {
+            self.push(Instruction::new(Opcode::SecondResult, second, [call]));
+        }
+        call
+    }
+
+    /// The second result of a call that has two.
+    pub fn second_result(&mut self, call: Value) -> Value {
+        let next = Value(call.0.wrapping_add(1));
+        let found = self.function.instructions.get(next);
+        if !found.is_some_and(|it| it.opcode == Opcode::SecondResult && it.args[0] == call) {
+            self.misuse(Fault::SecondResult.at(call));
+        }
+        next
+    }
+
+    #[inline]
+    fn add_edge(&mut self, target: Block, arguments: &[Value]) {
+        let arguments = Span::append(&mut self.function.lists, arguments.iter().copied());
+        self.function.edges.push(Edge { target, arguments });
+    }
+
+    #[inline]
+    fn terminate(&mut self, terminator: Instruction, edges: &[(Block, &[Value])]) {
+        let first = self.function.edges.len();
+        for &(target, arguments) in edges {
+            self.add_edge(target, arguments);
+        }
+        self.push(terminator);
+        self.close(Span::new(first, self.function.edges.len()));
+    }
+
+    /// Ends the block with a jump.
+    #[inline]
+    pub fn jump(&mut self, target: Block, arguments: &[Value]) {
+        self.terminate(Instruction::new(Opcode::Jump, Type::Void, []), &[(target, arguments)]);
+    }
+
+    /// Ends the block with a branch between two blocks that have no parameters.
+    #[inline]
+    pub fn branch(&mut self, condition: Value, if_true: Block, if_false: Block) {
+        self.branch_with(condition, (if_true, &[]), (if_false, &[]));
+    }
+
+    /// Ends the block with a branch whose edges carry arguments.
+    #[inline]
+    pub fn branch_with(
+        &mut self,
+        condition: Value,
+        if_true: (Block, &[Value]),
+        if_false: (Block, &[Value]),
+    ) {
+        let branch = Instruction::new(Opcode::Branch, Type::Void, [condition]);
+        self.terminate(branch, &[if_true, if_false]);
+    }
+
+    /// Ends the block with a jump to `table[index]`, or to `default` past the table's end. Every
+    /// target gets the same arguments.
+    pub fn switch(&mut self, index: Value, table: &[Block], default: Block, arguments: &[Value]) {
+        let first_edge = self.function.edges.len();
+        let first_case = self.function.cases.len();
+        self.switch_edge(default, arguments, first_edge);
+        for &target in table {
+            let case = self.switch_edge(target, arguments, first_edge);
+            self.function.cases.push(case);
+        }
+        let cases = Span::new(first_case, self.function.cases.len());
+        self.push(Instruction::new(Opcode::Switch, Type::Void, [index]).with_list(cases));
+        self.close(Span::new(first_edge, self.function.edges.len()));
+    }
+
+    /// The number of the switch's one edge to `target`, which is added if it is the first.
+    fn switch_edge(&mut self, target: Block, arguments: &[Value], first_edge: usize) -> u32 {
+        if !self.check_known(self.function.blocks.has(target), "block") {
+            return 0;
+        }
+        let edge = self.function.blocks[target].last_switch_edge;
+        if edge.index() < first_edge
+            || self.function.edges.get(edge).is_none_or(|it| it.target != target)
+        {
+            self.function.blocks[target].last_switch_edge = self.function.edges.next_id();
+            self.add_edge(target, arguments);
+        }
+        (self.function.blocks[target].last_switch_edge.index() - first_edge) as u32
+    }
+
+    /// Ends the block with a return.
+    pub fn ret(&mut self, results: &[Value]) {
+        let list = Span::append(&mut self.function.lists, results.iter().copied());
+        self.terminate(Instruction::new(Opcode::Return, Type::Void, []).with_list(list), &[]);
+    }
+
+    /// Ends the block with an exit: a guard that always fails.
+    pub fn exit(&mut self, site: impl IntoSite) {
+        let site = site.into_site(self);
+        self.terminate(Instruction::new(Opcode::Exit, Type::Void, []).with_site(site), &[]);
+    }
+
+    /// Ends a block whose end cannot be reached.
+    pub fn crash(&mut self) {
+        self.terminate(Instruction::new(Opcode::Crash, Type::Void, []), &[]);
+    }
+}

@@ -1,0 +1,127 @@
+//! States, guards, assumptions and the language's own operations.
+
+use super::Builder;
+use crate::ir::{
+    Assumption, BoxRule, Condition, Frame, Instruction, Opcode, Point, Reason, Site, SiteId, Slot,
+    Slots, State, Type, TypeSet, Value,
+};
+
+/// What can stand for a site: a [`State`] to resume at, a whole [`Site`], or the id of one to share.
+pub trait IntoSite {
+    /// Adds the site to the function, unless it is there.
+    fn into_site(self, builder: &mut Builder<'_>) -> SiteId;
+}
+
+impl IntoSite for SiteId {
+    #[inline]
+    fn into_site(self, builder: &mut Builder<'_>) -> SiteId {
+        builder.check_known(builder.function.sites.has(self), "site");
+        self
+    }
+}
+
+impl IntoSite for Site {
+    #[inline]
+    fn into_site(self, builder: &mut Builder<'_>) -> SiteId {
+        builder.site(self)
+    }
+}
+
+impl IntoSite for State {
+    #[inline]
+    fn into_site(self, builder: &mut Builder<'_>) -> SiteId {
+        builder.site(Site::at(self))
+    }
+}
+
+impl Builder<'_> {
+    /// Describes the interpreter's frame at this point, slot by slot.
+    pub fn state(&mut self, point: Point<'_>, slots: &[Slot]) -> State {
+        let root = self.function.states.intern_slots(slots);
+        self.push_state(point, slots.len(), Slots::Tree(root))
+    }
+
+    /// Describes the interpreter's frame at this point as the first `len` variables of `frame`. One
+    /// that is not set on every path to here is dead. The cost does not depend on `len`.
+    #[inline]
+    pub fn snapshot(&mut self, point: Point<'_>, frame: Frame, len: usize) -> State {
+        self.push_state(point, len, Slots::Snapshot(frame))
+    }
+
+    #[inline]
+    fn push_state(&mut self, point: Point<'_>, len: usize, slots: Slots) -> State {
+        let id = self.function.states.add(point, len, slots);
+        State(self.push(Instruction::new(Opcode::State, Type::Void, []).with_immediate(id.0)))
+    }
+
+    /// Adds a site, for instructions to share or to recognize its exits by.
+    #[inline]
+    pub fn site(&mut self, site: Site) -> SiteId {
+        self.function.sites.add(site)
+    }
+
+    /// Exits unless `condition` is true. Returns the id that the exit will report.
+    #[inline]
+    pub fn guard(&mut self, condition: Value, site: impl IntoSite) -> SiteId {
+        let site = site.into_site(self);
+        self.push(Instruction::new(Opcode::Guard, Type::Void, [condition]).with_site(site));
+        site
+    }
+
+    /// Guards a condition on `subject`, and blames that unless the site blames another value.
+    fn guard_on(&mut self, subject: Value, condition: Value, site: Site) -> SiteId {
+        self.guard(condition, Site { guilty: site.guilty.or(Some(subject)), ..site })
+    }
+
+    /// Exits if an integer or a reference is zero.
+    pub fn guard_not_zero(&mut self, value: Value, site: Site) -> SiteId {
+        let condition = self.compare_immediate(Condition::NotEqual, value, 0);
+        self.guard_on(value, condition, site)
+    }
+
+    /// Exits if an integer is negative.
+    pub fn guard_not_negative(&mut self, value: Value, site: Site) -> SiteId {
+        let condition = self.compare_immediate(Condition::GreaterOrEqual, value, 0);
+        self.guard_on(value, condition, site)
+    }
+
+    /// Exits unless `value` is the very same as `expected`.
+    pub fn guard_is(&mut self, value: Value, expected: Value, site: Site) -> SiteId {
+        let condition = self.compare(Condition::Equal, value, expected);
+        self.guard_on(value, condition, site)
+    }
+
+    /// Exits unless a reference has one of these types.
+    pub fn guard_type(&mut self, value: Value, types: TypeSet, site: Site) -> SiteId {
+        let condition = self.type_test(value, types);
+        self.guard_on(value, condition, site)
+    }
+
+    /// Relies on an assumption from here on. Breaking it invalidates the code, and an activation that
+    /// then gets here exits to `state`. Repeat this wherever the assumption is used: only the first
+    /// after each call that may invalidate is kept.
+    pub fn assume(&mut self, assumption: Assumption, state: State) -> SiteId {
+        let site = self.site(Site::at(state).because(Reason::Invalidated));
+        self.function.assumptions.push(assumption);
+        let assume = Instruction::new(Opcode::Assume, Type::Void, []);
+        self.push(assume.with_immediate(assumption.0).with_site(site));
+        site
+    }
+
+    /// Whether a reference has one of these types.
+    pub fn type_test(&mut self, value: Value, types: TypeSet) -> Value {
+        self.push(Instruction::new(Opcode::TypeTest, Type::Bool, [value]).with_immediate(types.0))
+    }
+
+    /// Boxes a raw value. A box that only states and `unbox` see is never made.
+    pub fn box_value(&mut self, rule: BoxRule, raw: Value) -> Value {
+        let ty = self.schema.boxings.get(rule.index()).map_or(Type::Void, |boxing| boxing.boxed);
+        self.push(Instruction::new(Opcode::Box, ty, [raw]).with_immediate(rule.0.into()))
+    }
+
+    /// Unboxes a reference that is known to have the rule's types.
+    pub fn unbox(&mut self, rule: BoxRule, boxed: Value) -> Value {
+        let ty = self.schema.boxings.get(rule.index()).map_or(Type::Void, |boxing| boxing.raw);
+        self.push(Instruction::new(Opcode::Unbox, ty, [boxed]).with_immediate(rule.0.into()))
+    }
+}

@@ -1,0 +1,242 @@
+//! What operations read, write and own.
+//!
+//! Each kind of [`Memory`] has a fixed share of the 64 alias classes, so that "all that user code can
+//! write" is a constant which also covers the classes declared after it was used.
+
+use core::ops::{BitOr, Range};
+
+use super::opcode::Nature;
+use super::{Function, Instruction, Opcode, Schema, Type, Value};
+
+/// Who can write an alias class, and whether the program can tell.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Memory {
+    /// The managed heap: any user code may write it. Up to 32 classes.
+    Heap,
+    /// Data that user code cannot reach, such as a call's arguments. Up to 8 classes.
+    Private,
+    /// The runtime's bookkeeping, such as its allocation pointer. User code writes it, but a write that
+    /// an exit repeats does no harm. Up to 8 classes.
+    Scratch,
+    /// Data that is initialized before any read and then never changes. Up to 16 classes.
+    Immutable,
+}
+
+impl Memory {
+    /// Every kind.
+    pub const ALL: &[Memory] = &[Memory::Heap, Memory::Private, Memory::Scratch, Memory::Immutable];
+
+    /// The name in IR text.
+    pub const fn name(self) -> &'static str {
+        ["heap", "private", "scratch", "immutable"][self as usize]
+    }
+
+    pub(super) const fn numbers(self) -> Range<u8> {
+        match self {
+            Memory::Heap => 0..32,
+            Memory::Private => 32..40,
+            Memory::Scratch => 40..48,
+            Memory::Immutable => 48..64,
+        }
+    }
+
+    /// All the classes of this kind, declared or not.
+    pub const fn classes(self) -> AliasSet {
+        let Range { start, end } = self.numbers();
+        AliasSet(((1 << (end - start)) - 1) << start)
+    }
+}
+
+/// A part of memory that overlaps no other class.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct AliasClass(pub(crate) u8);
+
+impl AliasClass {
+    /// The class of an access that may touch anything.
+    pub const ANY: AliasClass = AliasClass(u8::MAX);
+
+    /// The set of this class alone, or of all for [`ANY`](Self::ANY).
+    #[inline]
+    pub const fn set(self) -> AliasSet {
+        match 1u64.checked_shl(self.0 as u32) {
+            Some(bit) => AliasSet(bit),
+            None => AliasSet::ALL,
+        }
+    }
+}
+
+/// A union of alias classes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct AliasSet(pub(crate) u64);
+
+impl AliasSet {
+    /// No memory.
+    pub const NONE: AliasSet = AliasSet(0);
+    /// All memory.
+    pub const ALL: AliasSet = AliasSet(u64::MAX);
+    /// The memory whose writes a program can observe.
+    pub const VISIBLE: AliasSet = Memory::Heap.classes().union(Memory::Private.classes());
+
+    /// The classes in either set.
+    pub const fn union(self, other: AliasSet) -> AliasSet {
+        AliasSet(self.0 | other.0)
+    }
+
+    /// Whether some class is in both sets.
+    #[inline]
+    pub const fn intersects(self, other: AliasSet) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Whether every class in `other` is in this set.
+    #[inline]
+    pub const fn contains(self, other: AliasSet) -> bool {
+        other.0 & !self.0 == 0
+    }
+}
+
+impl From<AliasClass> for AliasSet {
+    fn from(class: AliasClass) -> AliasSet {
+        class.set()
+    }
+}
+
+impl<T: Into<AliasSet>> BitOr<T> for AliasSet {
+    type Output = AliasSet;
+
+    fn bitor(self, other: T) -> AliasSet {
+        self.union(other.into())
+    }
+}
+
+impl<T: Into<AliasSet>> BitOr<T> for AliasClass {
+    type Output = AliasSet;
+
+    fn bitor(self, other: T) -> AliasSet {
+        self.set() | other
+    }
+}
+
+bitflags::bitflags! {
+    /// What an operation may do besides reading and writing.
+    #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+    pub struct May: u8 {
+        /// Run the collector, which may move objects.
+        const COLLECT = 1;
+        /// Break an assumption.
+        const INVALIDATE = 1 << 1;
+        /// Walk the stack and read its callers' frames.
+        const INSPECT = 1 << 2;
+        /// Do something that the program can observe outside memory, such as output.
+        const INTERACT = 1 << 3;
+    }
+}
+
+/// Everything that an operation does besides computing its result.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Effects {
+    /// The memory that it may read.
+    pub reads: AliasSet,
+    /// The memory that it may write.
+    pub writes: AliasSet,
+    /// What else it may do.
+    pub may: May,
+}
+
+impl Effects {
+    /// The result depends on the operands alone.
+    pub const PURE: Effects =
+        Effects { reads: AliasSet::NONE, writes: AliasSet::NONE, may: May::empty() };
+    /// The worst case.
+    pub const UNKNOWN: Effects =
+        Effects { reads: AliasSet::ALL, writes: AliasSet::ALL, may: May::all() };
+    /// Running the program's own code: it clobbers the heap, but not private memory.
+    pub const USER_CODE: Effects = Effects {
+        writes: Memory::Heap.classes().union(Memory::Scratch.classes()),
+        ..Effects::UNKNOWN
+    };
+    /// Allocating: it may collect, and changes nothing that the program can see.
+    pub const ALLOCATES: Effects = Effects {
+        reads: Memory::Scratch.classes(),
+        writes: Memory::Scratch.classes(),
+        may: May::COLLECT,
+    };
+
+    /// Whether the program could tell one run of the operation from two.
+    #[inline]
+    pub fn is_visible(&self) -> bool {
+        self.writes.intersects(AliasSet::VISIBLE) || self.may.contains(May::INTERACT)
+    }
+
+    /// Whether the runtime may look at the native stack meanwhile.
+    #[inline]
+    pub fn is_safepoint(&self) -> bool {
+        self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT)
+    }
+}
+
+/// Who owns a counted result.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub enum ResultOwnership {
+    /// The receiver, which must release it.
+    #[default]
+    Owned,
+    /// Some object in these classes: it is alive until one of them is written.
+    Borrowed(AliasSet),
+}
+
+impl Function {
+    /// The effects of an instruction of a verified function. A check that passes has none.
+    #[inline]
+    pub fn effects(&self, schema: &Schema, instruction: &Instruction) -> Effects {
+        match instruction.opcode {
+            Opcode::Load => Effects { reads: instruction.alias_class().set(), ..Effects::PURE },
+            Opcode::Store => Effects { writes: instruction.alias_class().set(), ..Effects::PURE },
+            Opcode::Call => schema[instruction.callee()].effects,
+            Opcode::Box => schema[instruction.box_rule()].effects,
+            _ => Effects::PURE,
+        }
+    }
+
+    /// Whether an instruction of a verified function must run even when nothing uses its result.
+    #[inline]
+    pub fn is_required(&self, schema: &Schema, instruction: &Instruction) -> bool {
+        if instruction.opcode == Opcode::Call {
+            let callee = &schema[instruction.callee()];
+            return callee.effects.writes != AliasSet::NONE
+                || !callee.effects.may.is_empty()
+                || !callee.steals.is_empty();
+        }
+        instruction.site().is_some()
+            || matches!(instruction.opcode.nature(), Nature::Acts | Nature::Ends)
+    }
+
+    /// Whether an instruction of a verified function takes over the reference in one of its operands.
+    pub fn steals(&self, schema: &Schema, value: Value, operand: usize) -> bool {
+        let instruction = &self[value];
+        let is_counted = |&operand: &Value| self[operand].ty == Type::Counted;
+        self.operands(instruction).get(operand).is_some_and(is_counted)
+            && match instruction.opcode {
+                Opcode::Store => operand == 1,
+                Opcode::Return => true,
+                Opcode::Call => {
+                    let callee = &schema[instruction.callee()];
+                    let argument = operand.checked_sub(callee.target.address_operands());
+                    argument.is_some_and(|argument| callee.steals.contains(&argument))
+                }
+                _ => false,
+            }
+    }
+
+    /// Who owns the result of an instruction of a verified function, if it is a counted reference.
+    pub fn result_ownership(&self, schema: &Schema, value: Value) -> Option<ResultOwnership> {
+        let instruction = &self[value];
+        (instruction.ty == Type::Counted).then(|| match instruction.opcode {
+            Opcode::Load => ResultOwnership::Borrowed(instruction.alias_class().set()),
+            Opcode::Call => schema[instruction.callee()].result,
+            Opcode::SecondResult => schema[self[instruction.args[0]].callee()].result,
+            Opcode::Box => ResultOwnership::Owned,
+            _ => ResultOwnership::Borrowed(AliasSet::NONE),
+        })
+    }
+}

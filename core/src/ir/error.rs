@@ -1,0 +1,154 @@
+//! Why a schema or a function was refused.
+
+use core::fmt;
+
+use super::{Block, Type, Value, Variable};
+
+/// A refusal: its cause and its place.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Error {
+    /// What is wrong.
+    pub fault: Fault,
+    /// Where.
+    pub place: Place,
+}
+
+/// The part of the input that an [`Error`] is about.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Place {
+    /// The function or the declaration as a whole.
+    Whole,
+    /// A block.
+    Block(Block),
+    /// An instruction.
+    Instruction(Value),
+}
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub enum Fault {
+    /// There are too many of something.
+    Limit {
+        /// Of what.
+        what: &'static str,
+        /// How many there may be.
+        limit: usize,
+    },
+    /// A declaration contradicts itself.
+    Declaration(&'static str),
+    /// An id of the named kind belongs to another function or schema.
+    Unknown(&'static str),
+    /// A parameter, result, variable or constant has the type `void`, or an operand has no result.
+    VoidValue,
+    /// A block that can be reached has no terminator.
+    Unterminated,
+    /// An instruction was built after its block's terminator.
+    OutsideBlock,
+    /// A block was filled a second time.
+    FilledTwice,
+    /// An edge leads to the entry block.
+    EdgeToEntry,
+    /// The opcode does not belong to the family that the builder's method makes.
+    WrongOpcode,
+    /// A value has another type than its use needs.
+    Type {
+        /// The value.
+        value: Value,
+        /// Its type.
+        found: Type,
+        /// What would do.
+        expected: &'static str,
+    },
+    /// The opcode does not convert between these types.
+    Conversion(Type, Type),
+    /// A call, a return or an edge has the wrong number of values.
+    Count {
+        /// How many it has.
+        found: usize,
+        /// How many it needs.
+        expected: usize,
+    },
+    /// A value is used, or named by a state, where its definition does not dominate.
+    Unavailable(Value),
+    /// A variable is read on a path that has not set it.
+    Unset(Variable),
+    /// A variable was made a slot twice.
+    SlotTwice(Variable),
+    /// A state has fewer slots than its locals and cells, or more than its frame.
+    StateLayout,
+    /// The instruction needs a site, or a site with a state, and has none.
+    MissingState,
+    /// A visible effect lies between this state and an exit that would repeat it.
+    EffectAfterState(Value),
+    /// An address derived from a traced reference is used after a point where the collector may run.
+    DerivedPointer(Value),
+    /// A `second_result` does not come straight after a call with two results.
+    SecondResult,
+    /// The embedder's expansion of a language operation is missing or breaks a rule.
+    Expansion(&'static str),
+    /// The allocation checker found the compiler's own output wrong. This is a bug in Ripcord.
+    Allocation(&'static str, Value),
+}
+
+impl Fault {
+    pub(crate) fn at(self, value: Value) -> Error {
+        Error { fault: self, place: Place::Instruction(value) }
+    }
+
+    pub(crate) fn in_block(self, block: Block) -> Error {
+        Error { fault: self, place: Place::Block(block) }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Error {
+        Error { fault, place: Place::Whole }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Fault::Limit { what, limit } => write!(f, "too many {what}: the limit is {limit}"),
+            Fault::Declaration(cause) | Fault::Expansion(cause) => f.write_str(cause),
+            Fault::Unknown(kind) => write!(f, "unknown {kind}"),
+            Fault::VoidValue => f.write_str("a value cannot be void"),
+            Fault::Unterminated => f.write_str("the block has no terminator"),
+            Fault::OutsideBlock => f.write_str("the instruction follows its block's terminator"),
+            Fault::FilledTwice => f.write_str("the block is already filled"),
+            Fault::EdgeToEntry => f.write_str("no edge may lead to the entry block"),
+            Fault::WrongOpcode => f.write_str("the opcode takes other operands"),
+            Fault::Type { value, found, expected } => {
+                write!(f, "{value} has type {found}, expected {expected}")
+            }
+            Fault::Conversion(from, to) => write!(f, "the opcode cannot convert {from} to {to}"),
+            Fault::Count { found, expected } => write!(f, "{found} values, expected {expected}"),
+            Fault::Unavailable(value) => write!(f, "{value} is not defined on every path to here"),
+            Fault::Unset(variable) => write!(f, "{variable} is not set on every path to here"),
+            Fault::SlotTwice(variable) => write!(f, "{variable} is already a slot of a frame"),
+            Fault::StateLayout => f.write_str("the state's slots do not match its layout"),
+            Fault::MissingState => f.write_str("the instruction needs a site with a state"),
+            Fault::EffectAfterState(state) => {
+                write!(f, "an exit here would repeat an effect that follows state {state}")
+            }
+            Fault::DerivedPointer(value) => {
+                write!(f, "{value} is derived from a traced reference, which may have moved since")
+            }
+            Fault::SecondResult => f.write_str("it must directly follow a call with two results"),
+            Fault::Allocation(cause, value) => write!(f, "wrong allocation of {value}: {cause}"),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.place {
+            Place::Whole => write!(f, "{}", self.fault),
+            Place::Block(block) => write!(f, "{block}: {}", self.fault),
+            Place::Instruction(value) => write!(f, "{value}: {}", self.fault),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

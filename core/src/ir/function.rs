@@ -1,0 +1,289 @@
+//! The storage of one function.
+//!
+//! Instructions sit in one vector in the order of their creation, and are never removed from it. What
+//! runs, and in which order, is said by the schedule: each block owns a run of it that ends with its
+//! terminator. A pass drops, moves or adds an instruction by editing the schedule alone.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Index;
+
+use hashbrown::HashTable;
+
+use super::state::States;
+use super::{Assumption, Error, Frame, Instruction, Opcode, Signature, Site, SiteId, Type, Value};
+use crate::table::{Span, Table, id, mix};
+
+id! {
+    /// A basic block.
+    pub Block, "b"
+}
+
+id! {
+    /// A mutable variable, which the compiler turns into SSA values.
+    pub Variable, "var"
+}
+
+id! {
+    /// Untraced memory in the native frame.
+    pub StackSlot, "slot"
+}
+
+id! {
+    pub(crate) EdgeId, "edge"
+}
+
+impl Block {
+    /// Where a function starts. Its parameters are the function's, and no edge may lead to it.
+    pub const ENTRY: Block = Block(0);
+}
+
+#[derive(Clone, Copy, Default, Debug)]
+pub(crate) struct BlockData {
+    /// In `Function::lists`.
+    pub(crate) parameters: Span,
+    /// In `Function::schedule`. Empty until the block has its terminator.
+    pub(crate) body: Span,
+    /// In `Function::edges`.
+    pub(crate) edges: Span,
+    pub(crate) cold: bool,
+    /// Lets the builder give a switch one edge to this block, however many cases lead here.
+    pub(super) last_switch_edge: EdgeId,
+}
+
+impl BlockData {
+    #[inline]
+    pub(crate) fn edge_ids(&self) -> impl DoubleEndedIterator<Item = EdgeId> + use<> {
+        (self.edges.start..self.edges.end).map(EdgeId)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edge {
+    pub(crate) target: Block,
+    /// In `Function::lists`.
+    pub(crate) arguments: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct VariableData {
+    pub(crate) ty: Type,
+    /// The frame that the variable is a slot of, and which.
+    pub(crate) home: Option<(Frame, u32)>,
+    /// Its value in the block being built, which saves most `get` instructions.
+    pub(crate) known: (Block, Value),
+}
+
+/// A function in Ripcord's IR. Reuse one for many functions to reuse its memory.
+#[derive(Clone, Default, Debug)]
+pub struct Function {
+    pub(crate) name: String,
+    pub(crate) signature: Signature,
+    pub(crate) instructions: Table<Value, Instruction>,
+    pub(crate) positions: Table<Value, u32>,
+    pub(crate) schedule: Vec<Value>,
+    pub(crate) blocks: Table<Block, BlockData>,
+    pub(crate) edges: Table<EdgeId, Edge>,
+    pub(crate) lists: Vec<Value>,
+    /// The tables of switches. Each case is the number of an edge within its block.
+    pub(crate) cases: Vec<u32>,
+    pub(crate) variables: Table<Variable, VariableData>,
+    /// Each slot's size in bytes.
+    pub(crate) stack_slots: Table<StackSlot, u32>,
+    pub(crate) sites: Table<SiteId, Site>,
+    pub(crate) states: States,
+    /// The key of every `assume` that was built. It outlives an `assume` that another makes redundant.
+    pub(crate) assumptions: Vec<Assumption>,
+    /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
+    pub(crate) misuse: Option<Error>,
+    floating: HashTable<Value>,
+}
+
+impl Function {
+    /// An empty function, to be filled by [`build`](Self::build).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Empties the function, keeping its memory. It has no blocks afterwards.
+    pub(crate) fn reset(&mut self, name: &str, signature: &Signature) {
+        self.name.clear();
+        self.name.push_str(name);
+        self.signature.parameters.clone_from(&signature.parameters);
+        self.signature.results.clone_from(&signature.results);
+        self.signature.rest = signature.rest;
+        self.instructions.clear();
+        self.positions.clear();
+        self.schedule.clear();
+        self.blocks.clear();
+        self.edges.clear();
+        self.lists.clear();
+        self.cases.clear();
+        self.variables.clear();
+        self.stack_slots.clear();
+        self.sites.clear();
+        self.states.clear();
+        self.assumptions.clear();
+        self.misuse = None;
+        self.floating.clear();
+    }
+
+    /// Adds an instruction without scheduling it.
+    #[inline]
+    pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {
+        self.positions.push(position);
+        self.instructions.add(instruction)
+    }
+
+    pub(crate) fn add_parameter(&mut self, ty: Type) -> Value {
+        self.add(Instruction::new(Opcode::Parameter, ty, []), 0)
+    }
+
+    #[inline]
+    pub(crate) fn add_block(&mut self, types: &[Type]) -> Block {
+        let start = self.lists.len();
+        for &ty in types {
+            let parameter = self.add_parameter(ty);
+            self.lists.push(parameter);
+        }
+        let parameters = Span::new(start, self.lists.len());
+        self.blocks.add(BlockData { parameters, ..BlockData::default() })
+    }
+
+    /// The one value of a floating instruction, so that equal constants are the same value.
+    #[inline]
+    pub(crate) fn intern(&mut self, instruction: Instruction) -> Value {
+        let hash =
+            |it: &Instruction| mix(it.bits(), (it.ty as u64) << 56 ^ u64::from(it.immediate) << 32);
+        let key = hash(&instruction);
+        if let Some(&value) = self.floating.find(key, |&it| self.instructions[it] == instruction) {
+            return value;
+        }
+        let value = self.add(instruction, 0);
+        self.floating.insert_unique(key, value, |&it| hash(&self.instructions[it]));
+        value
+    }
+
+    #[inline]
+    pub(crate) fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        self.intern(Instruction::new(Opcode::Constant, ty, []).with_bits(bits & ty.mask()))
+    }
+
+    #[inline]
+    pub(crate) fn list(&self, span: Span) -> &[Value] {
+        &self.lists[span.range()]
+    }
+
+    #[inline]
+    pub(crate) fn operands_mut(&mut self, value: Value) -> &mut [Value] {
+        let instruction = &mut self.instructions[value];
+        if instruction.has_operand_list() {
+            &mut self.lists[instruction.list().range()]
+        } else {
+            &mut instruction.args[..instruction.opcode.arity()]
+        }
+    }
+
+    /// The name in dumps and profiles.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the function takes and returns.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// One more than the highest value's index.
+    pub fn value_count(&self) -> usize {
+        self.instructions.len()
+    }
+
+    /// The blocks that have instructions. Optimization empties those that cannot be reached.
+    pub fn blocks(&self) -> impl Iterator<Item = Block> + '_ {
+        self.blocks.ids().filter(|&block| !self.blocks[block].body.is_empty())
+    }
+
+    /// A block's parameters.
+    #[inline]
+    pub fn parameters(&self, block: Block) -> &[Value] {
+        self.list(self.blocks[block].parameters)
+    }
+
+    /// A block's instructions, in order, its terminator last.
+    #[inline]
+    pub fn body(&self, block: Block) -> &[Value] {
+        &self.schedule[self.blocks[block].body.range()]
+    }
+
+    /// Whether the block was marked as rarely run.
+    pub fn is_cold(&self, block: Block) -> bool {
+        self.blocks[block].cold
+    }
+
+    /// The targets and arguments of the edges that leave a block. A switch's default comes first.
+    pub fn successors(&self, block: Block) -> impl Iterator<Item = (Block, &[Value])> {
+        let edges = self.blocks[block].edge_ids().map(|edge| self.edges[edge]);
+        edges.map(|edge| (edge.target, self.list(edge.arguments)))
+    }
+
+    /// A switch's table: for each index, the number of one of its block's [successors](Self::successors).
+    pub fn cases(&self, switch: &Instruction) -> &[u32] {
+        &self.cases[switch.list().range()]
+    }
+
+    /// An instruction's operands, without those of its edges and its site.
+    #[inline]
+    pub fn operands<'a>(&'a self, instruction: &'a Instruction) -> &'a [Value] {
+        if instruction.has_operand_list() {
+            self.list(instruction.list())
+        } else {
+            &instruction.args[..instruction.opcode.arity()]
+        }
+    }
+
+    /// The bits of a value, if it is a constant.
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        let instruction = self.instructions.get(value)?;
+        (instruction.opcode == Opcode::Constant).then(|| instruction.bits())
+    }
+
+    /// The embedder's source position that was current when the instruction was built.
+    pub fn position(&self, value: Value) -> u32 {
+        self.positions[value]
+    }
+
+    /// The keys of the `assume` instructions, those that optimization has merged into others included.
+    pub fn assumptions(&self) -> &[Assumption] {
+        &self.assumptions
+    }
+
+    /// The variables and their types.
+    pub fn variables(&self) -> impl ExactSizeIterator<Item = (Variable, Type)> + '_ {
+        self.variables.ids().map(|variable| (variable, self.variables[variable].ty))
+    }
+
+    /// The stack slots and their sizes in bytes.
+    pub fn stack_slots(&self) -> impl ExactSizeIterator<Item = (StackSlot, u32)> + '_ {
+        self.stack_slots.ids().map(|slot| (slot, self.stack_slots[slot]))
+    }
+}
+
+impl Index<Value> for Function {
+    type Output = Instruction;
+
+    #[inline]
+    fn index(&self, value: Value) -> &Instruction {
+        &self.instructions[value]
+    }
+}
+
+impl Index<SiteId> for Function {
+    type Output = Site;
+
+    #[inline]
+    fn index(&self, site: SiteId) -> &Site {
+        &self.sites[site]
+    }
+}

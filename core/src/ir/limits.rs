@@ -1,0 +1,18 @@
+//! The largest input that the compiler accepts. Past a limit it returns an error.
+
+/// Instructions in a function, constants and parameters included.
+pub const INSTRUCTIONS: usize = 1 << 24;
+/// Blocks in a function.
+pub const BLOCKS: usize = 1 << 22;
+/// Slots in one frame of a state.
+pub const STATE_SLOTS: usize = 1 << 18;
+/// Frames in a state: the function itself and the callers that it was inlined into.
+pub const STATE_DEPTH: usize = 256;
+/// Bytes in a native stack frame.
+pub const FRAME_BYTES: usize = 1 << 24;
+/// Results of a function.
+pub const RESULTS: usize = 2;
+/// Registers that a schema may pin, the context register included.
+pub const PINNED_REGISTERS: usize = 3;
+/// The alignment of a stack slot, in bytes.
+pub const STACK_ALIGNMENT: usize = 16;

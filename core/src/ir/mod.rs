@@ -1,0 +1,33 @@
+//! The intermediate representation: scheduled SSA with block parameters and frame states.
+//!
+//! An embedder declares its world once in a [`Schema`], then describes each [`Function`] through a
+//! [`Builder`]. Building checks nothing and cannot fail: the verifier judges the finished function.
+
+mod builder;
+mod effects;
+mod error;
+mod function;
+mod instruction;
+pub mod limits;
+mod opcode;
+mod schema;
+mod site;
+mod state;
+mod types;
+
+pub use builder::{Builder, IntoSite};
+pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
+pub use error::{Error, Fault, Place};
+pub use function::{Block, Function, StackSlot, Variable};
+pub(crate) use function::{BlockData, Edge, EdgeId};
+pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale, Value};
+pub(crate) use opcode::Nature;
+pub use opcode::{Form, Opcode};
+pub use schema::{
+    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Schema, Signature, Symbol,
+    Target,
+};
+pub use site::{Reason, Site, SiteId};
+pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};
+pub use state::{Frame, Handler, Point, Slot, State, StateData};
+pub use types::{Type, TypeSet};

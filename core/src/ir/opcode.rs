@@ -1,0 +1,337 @@
+//! The table of operations. The printer, the parser, the verifier and the passes all derive from it.
+//!
+//! Integer arithmetic wraps. Float arithmetic is IEEE 754's, rounding to nearest; where a result is
+//! NaN it is quiet, and its sign and payload are those of an operand or the hardware's default.
+
+/// The operands, attributes and typing rule that a family of opcodes shares.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Form {
+    /// In no block, and available everywhere: a constant, an object, a pinned register, a slot's address.
+    Floating,
+    /// Defined on entry to a block.
+    Parameter,
+    /// No operand; the result is an `i64`.
+    Nullary,
+    /// One integer; the result has its type.
+    IntegerUnary,
+    /// Two integers of one type; the result has it too.
+    IntegerBinary,
+    /// Like `IntegerBinary`, with an optional site.
+    Division,
+    /// One integer or boolean; the result has its type.
+    LogicUnary,
+    /// Two integers or booleans of one type; the result has it too.
+    LogicBinary,
+    /// An integer, and a count of any integer type; the result has the first one's type.
+    Shift,
+    /// An integer, and a bit number of any integer type; the result is a boolean.
+    BitTest,
+    /// An [`Arithmetic`](super::Arithmetic), two integers of one type and a site; the result has that type.
+    Checked,
+    /// An [`Arithmetic`](super::Arithmetic) and two integers of one type; the result is a boolean.
+    Overflows,
+    /// A [`Condition`](super::Condition) and two non-floats of one type; the result is a boolean.
+    Compare,
+    /// One float; the result has its type.
+    FloatUnary,
+    /// Two floats of one type; the result has it too.
+    FloatBinary,
+    /// A [`FloatCondition`](super::FloatCondition) and two floats of one type; the result is a boolean.
+    FloatCompare,
+    /// A boolean and two values of one type; the result has that type.
+    Select,
+    /// One value; the result's type is stated, and each opcode says which pairs it takes.
+    Convert,
+    /// A base, an `i64` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
+    Address,
+    /// An address, an offset and an alias class; the result's type is stated.
+    Load,
+    /// An address, a value, an offset and an alias class.
+    Store,
+    /// A variable; the result has its type.
+    Get,
+    /// A variable and a value of its type.
+    Set,
+    /// A variable.
+    Unset,
+    /// A [`StateData`](super::StateData).
+    State,
+    /// A callee, its arguments and an optional site; the result is the callee's first.
+    Call,
+    /// The call just before; the result is the callee's second.
+    SecondResult,
+    /// A boolean and a site.
+    Guard,
+    /// An assumption and a site.
+    Assume,
+    /// A reference and a [`TypeSet`](super::TypeSet); the result is a boolean.
+    TypeTest,
+    /// A box rule and a value on one side of it; the result is on the other.
+    Boxing,
+    /// One edge.
+    Jump,
+    /// A boolean and two edges.
+    Branch,
+    /// An integer, a default edge and a table of edges.
+    Switch,
+    /// The function's results.
+    Return,
+    /// A site.
+    Exit,
+    /// Nothing.
+    Crash,
+}
+
+impl Form {
+    /// How many operands an instruction holds itself. Calls and returns keep theirs in a list.
+    const fn arity(self) -> u8 {
+        use Form::*;
+        match self {
+            Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
+            | Return | Exit | Crash => 0,
+            IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
+            | Guard | TypeTest | Boxing | Branch | Switch => 1,
+            IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
+            | Compare | FloatBinary | FloatCompare | Address | Store => 2,
+            Select => 3,
+        }
+    }
+}
+
+/// What an opcode does besides giving a result. `Function::effects` refines it by the attributes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Nature {
+    /// The result depends on the operands alone.
+    Pure,
+    /// Pure, and the two operands may swap.
+    Commutative,
+    /// The result depends on where the instruction stands, but an unused one can go.
+    Reads,
+    /// It must run even when nothing uses its result.
+    Acts,
+    /// It ends a block.
+    Ends,
+}
+
+macro_rules! opcodes {
+    ($(#[doc = $doc:literal] $variant:ident $name:literal $form:ident $nature:ident;)*) => {
+        /// What an instruction does.
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        pub enum Opcode {
+            $(#[doc = $doc] $variant,)*
+        }
+
+        impl Opcode {
+            /// Every opcode.
+            pub const ALL: &[Opcode] = &[$(Opcode::$variant),*];
+
+            /// The opcode's name in IR text.
+            pub const fn name(self) -> &'static str {
+                match self { $(Opcode::$variant => $name,)* }
+            }
+
+            /// The opcode's meaning, in a line.
+            pub const fn meaning(self) -> &'static str {
+                match self { $(Opcode::$variant => $doc.trim_ascii(),)* }
+            }
+
+            /// The opcode's operands, attributes and typing rule.
+            #[inline]
+            pub const fn form(self) -> Form {
+                match self { $(Opcode::$variant => Form::$form,)* }
+            }
+
+            #[inline]
+            pub(crate) const fn nature(self) -> Nature {
+                match self { $(Opcode::$variant => Nature::$nature,)* }
+            }
+
+            #[inline]
+            pub(crate) const fn arity(self) -> usize {
+                (match self { $(Opcode::$variant => const { Form::$form.arity() },)* }) as usize
+            }
+        }
+    };
+}
+
+opcodes! {
+    /// A constant. One of a reference type is null or a tagged immediate: the collector never sees it.
+    Constant "constant" Floating Pure;
+    /// A reference to an object, kept in a table that the collector sees.
+    Object "object" Floating Pure;
+    /// The content of a pinned register. Number zero is the context pointer.
+    Pinned "pinned" Floating Pure;
+    /// The address of a stack slot.
+    SlotAddress "slot" Floating Pure;
+    /// A block's parameter.
+    Parameter "parameter" Parameter Reads;
+    /// The native stack pointer.
+    StackPointer "stack_pointer" Nullary Pure;
+
+    /// The sum.
+    Add "add" IntegerBinary Commutative;
+    /// The difference.
+    Sub "sub" IntegerBinary Pure;
+    /// The low half of the product.
+    Mul "mul" IntegerBinary Commutative;
+    /// The high half of the signed product.
+    SignedMulHigh "smulhi" IntegerBinary Commutative;
+    /// The high half of the unsigned product.
+    UnsignedMulHigh "umulhi" IntegerBinary Commutative;
+    /// The signed quotient, toward zero. `x / 0` and `MIN / -1` exit at the site, or without one give 0 and `MIN`.
+    SignedDiv "sdiv" Division Pure;
+    /// The unsigned quotient. `x / 0` exits at the site, or without one gives 0.
+    UnsignedDiv "udiv" Division Pure;
+    /// The remainder, with the dividend's sign. `MIN % -1` is 0. `x % 0` exits at the site, or without one gives `x`.
+    SignedRem "srem" Division Pure;
+    /// The unsigned remainder. `x % 0` exits at the site, or without one gives `x`.
+    UnsignedRem "urem" Division Pure;
+    /// The negation. That of `MIN` is `MIN`.
+    Neg "neg" IntegerUnary Pure;
+    /// The sum, difference or product. It exits at the site if that does not fit.
+    Checked "checked" Checked Pure;
+    /// Whether the sum, difference or product does not fit.
+    Overflows "overflows" Overflows Pure;
+
+    /// Bitwise and.
+    And "and" LogicBinary Commutative;
+    /// Bitwise or.
+    Or "or" LogicBinary Commutative;
+    /// Bitwise exclusive or.
+    Xor "xor" LogicBinary Commutative;
+    /// Every bit inverted.
+    Not "not" LogicUnary Pure;
+    /// A left shift, by the count modulo the width.
+    Shl "shl" Shift Pure;
+    /// A right shift that brings in zeros, by the count modulo the width.
+    Shr "shr" Shift Pure;
+    /// A right shift that brings in the sign, by the count modulo the width.
+    Sar "sar" Shift Pure;
+    /// A left rotation, by the count modulo the width.
+    Rotl "rotl" Shift Pure;
+    /// A right rotation, by the count modulo the width.
+    Rotr "rotr" Shift Pure;
+    /// The number of leading zeros: the width, for zero.
+    LeadingZeros "clz" IntegerUnary Pure;
+    /// The number of trailing zeros: the width, for zero.
+    TrailingZeros "ctz" IntegerUnary Pure;
+    /// The number of ones.
+    CountOnes "popcnt" IntegerUnary Pure;
+    /// Whether a bit is set. Its number is taken modulo the width.
+    BitTest "bit_test" BitTest Pure;
+    /// Whether the condition holds. Booleans and references take only `eq` and `ne`.
+    Compare "cmp" Compare Pure;
+    /// The second operand if the first is true, otherwise the third.
+    Select "select" Select Pure;
+
+    /// The sum.
+    FloatAdd "fadd" FloatBinary Commutative;
+    /// The difference.
+    FloatSub "fsub" FloatBinary Pure;
+    /// The product.
+    FloatMul "fmul" FloatBinary Commutative;
+    /// The quotient.
+    FloatDiv "fdiv" FloatBinary Pure;
+    /// The lesser, with -0 below +0. NaN if either is.
+    FloatMin "fmin" FloatBinary Commutative;
+    /// The greater, with +0 above -0. NaN if either is.
+    FloatMax "fmax" FloatBinary Commutative;
+    /// The first operand with the second one's sign bit.
+    CopySign "copysign" FloatBinary Pure;
+    /// The operand with its sign bit inverted.
+    FloatNeg "fneg" FloatUnary Pure;
+    /// The operand with its sign bit cleared.
+    FloatAbs "fabs" FloatUnary Pure;
+    /// The square root.
+    Sqrt "sqrt" FloatUnary Pure;
+    /// Rounded to a whole number, down.
+    Floor "floor" FloatUnary Pure;
+    /// Rounded to a whole number, up.
+    Ceil "ceil" FloatUnary Pure;
+    /// Rounded to a whole number, toward zero.
+    RoundToZero "round_to_zero" FloatUnary Pure;
+    /// Rounded to the nearest whole number, ties to even.
+    RoundToEven "round_to_even" FloatUnary Pure;
+    /// Whether the condition holds. With a NaN, only `ne` and `unordered` do.
+    FloatCompare "fcmp" FloatCompare Pure;
+
+    /// An integer widened by its sign.
+    SignExtend "sext" Convert Pure;
+    /// An integer or boolean widened with zeros.
+    ZeroExtend "zext" Convert Pure;
+    /// The low bits of an integer.
+    Truncate "trunc" Convert Pure;
+    /// The same bits as another type of that width. One side is an integer.
+    Bitcast "bitcast" Convert Pure;
+    /// An `f32` as an `f64`, or the reverse.
+    FloatResize "fresize" Convert Pure;
+    /// A signed `i32` or `i64` as the nearest float.
+    SignedToFloat "signed_to_float" Convert Pure;
+    /// An unsigned `i32` or `i64` as the nearest float.
+    UnsignedToFloat "unsigned_to_float" Convert Pure;
+    /// A float as a signed `i32` or `i64`, toward zero. NaN and what does not fit give `MIN`.
+    FloatToInteger "float_to_integer" Convert Pure;
+    /// A float as a signed `i32` or `i64`, toward zero and saturating. NaN gives 0.
+    FloatToSigned "float_to_signed" Convert Pure;
+    /// A float as an unsigned `i32` or `i64`, toward zero and saturating. NaN gives 0.
+    FloatToUnsigned "float_to_unsigned" Convert Pure;
+
+    /// `base + index * scale + offset`. The base is an `i64` or a reference.
+    Address "address" Address Pure;
+    /// The value at `address + offset`, which need not be aligned. A boolean's byte must be 0 or 1.
+    Load "load" Load Reads;
+    /// Writes the value at `address + offset`, which need not be aligned.
+    Store "store" Store Acts;
+
+    /// The variable's value. It must have been set on every path.
+    Get "get" Get Reads;
+    /// Gives the variable a value.
+    Set "set" Set Acts;
+    /// Takes the variable's value away: snapshots report it as dead.
+    Unset "unset" Unset Acts;
+
+    /// An interpreter frame as it is at this point. It costs nothing unless a site names it.
+    State "state" State Reads;
+    /// Calls a declared function. An indirect one takes its address as the first operand.
+    Call "call" Call Acts;
+    /// The second result of the call just before.
+    SecondResult "second_result" SecondResult Reads;
+    /// Exits at the site unless the operand is true.
+    Guard "guard" Guard Acts;
+    /// A patch point: exits at the site once the code has been invalidated, as breaking the assumption does.
+    Assume "assume" Assume Acts;
+
+    /// Whether a reference has one of the language's types in the set.
+    TypeTest "type_test" TypeTest Pure;
+    /// A raw value as a reference, by the rule. The box's identity means nothing.
+    Box "box" Boxing Pure;
+    /// The raw value in a reference that is known to have the rule's types.
+    Unbox "unbox" Boxing Pure;
+
+    /// Goes to a block.
+    Jump "jump" Jump Ends;
+    /// Takes the first edge if the operand is true, otherwise the second.
+    Branch "branch" Branch Ends;
+    /// Takes the edge at the unsigned index in the table, or the default past its end.
+    Switch "switch" Switch Ends;
+    /// Returns to the caller.
+    Return "return" Return Ends;
+    /// Exits at the site: a guard that always fails.
+    Exit "exit" Exit Ends;
+    /// Must not be reached. It raises the processor's invalid-opcode fault.
+    Crash "crash" Crash Ends;
+}
+
+impl Opcode {
+    /// Whether the opcode ends a block.
+    #[inline]
+    pub const fn is_terminator(self) -> bool {
+        matches!(self.nature(), Nature::Ends)
+    }
+
+    /// Whether its values stand in no block and are available everywhere.
+    #[inline]
+    pub const fn is_floating(self) -> bool {
+        matches!(self.form(), Form::Floating)
+    }
+}

@@ -1,0 +1,319 @@
+//! What the embedder declares about its runtime: plain data, named by small ids.
+//!
+//! A schema only grows, so ids stay valid, and it can be extended between any two compiles.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::ops::Index;
+
+use hashbrown::HashMap;
+
+use super::{AliasClass, Effects, Error, Fault, Memory, ResultOwnership, Type, TypeSet, limits};
+use crate::table::{Table, id};
+
+id! {
+    /// A function that compiled code can call.
+    pub Callee, "callee"
+}
+
+id! {
+    /// An interned string. The default is the empty one.
+    pub Symbol, "symbol"
+}
+
+id! {
+    /// A cell that holds the address of a function's current code. Calls through it follow
+    /// replacement and invalidation. The runtime hands them out.
+    pub Entry, "entry"
+}
+
+/// The embedder's key for a fact about the world, such as "this global is constant".
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct Assumption(pub u32);
+
+/// A declared way of turning a raw value into a reference, and back.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct BoxRule(pub(crate) u16);
+
+impl BoxRule {
+    /// The rule's number: rules are numbered from zero, in the order of their declaration.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The meaning of a [`BoxRule`]. Boxing and unboxing must be exact inverses.
+#[derive(Clone, PartialEq, Debug)]
+pub struct Boxing {
+    /// The name in dumps.
+    pub name: String,
+    /// The type of the raw value.
+    pub raw: Type,
+    /// The type of the reference.
+    pub boxed: Type,
+    /// The language's types that a box can have.
+    pub types: TypeSet,
+    /// [`Effects::PURE`] for a tagged immediate, [`Effects::ALLOCATES`] for a box on the heap.
+    pub effects: Effects,
+}
+
+/// The types that a function takes and returns, by the System V convention.
+#[derive(PartialEq, Eq, Debug, Default, Clone)]
+pub struct Signature {
+    /// The parameters.
+    pub parameters: Vec<Type>,
+    /// At most two results, returned as a C struct of 8-byte fields would be.
+    pub results: Vec<Type>,
+    /// For a vector call, the type of any further arguments. The callee gets them as two more
+    /// parameters: a pointer to an array of 8-byte words, and their number. Traced ones stay roots.
+    pub rest: Option<Type>,
+}
+
+impl Signature {
+    /// A signature with a fixed number of parameters.
+    pub fn new(parameters: &[Type], results: &[Type]) -> Self {
+        Self { parameters: parameters.into(), results: results.into(), rest: None }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        if self.results.len() > limits::RESULTS {
+            return Err(Fault::Limit { what: "results", limit: limits::RESULTS });
+        }
+        let mut types = self.parameters.iter().chain(&self.results).chain(&self.rest);
+        if types.any(|&ty| ty == Type::Void) { Err(Fault::VoidValue) } else { Ok(()) }
+    }
+}
+
+/// Where a call goes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Target {
+    /// To a System V function at this address.
+    Native(u64),
+    /// To the compiled code that this entry holds at the time.
+    Entry(Entry),
+    /// To a System V function whose address is the call's first operand.
+    IndirectNative,
+    /// To compiled code whose address is the call's first operand.
+    IndirectCompiled,
+}
+
+impl Target {
+    /// How many operands come before the arguments.
+    #[inline]
+    pub fn address_operands(self) -> usize {
+        usize::from(matches!(self, Target::IndirectNative | Target::IndirectCompiled))
+    }
+
+    /// Whether the call leaves compiled code.
+    #[inline]
+    pub fn is_native(self) -> bool {
+        matches!(self, Target::Native(_) | Target::IndirectNative)
+    }
+}
+
+/// How a function says that it failed. [`Builder::call_at`](super::Builder::call_at) adds the check.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub enum Failure {
+    /// It cannot fail, or its callers check for themselves.
+    #[default]
+    Never,
+    /// Its first result, which is no float, has these bits.
+    Sentinel(u64),
+    /// Its second result, which is no float, is not zero.
+    Flag,
+}
+
+/// The meaning of a [`Callee`].
+#[derive(Clone, PartialEq, Debug)]
+pub struct Declaration {
+    /// The name in dumps.
+    pub name: String,
+    /// What it takes and returns.
+    pub signature: Signature,
+    /// Where it is.
+    pub target: Target,
+    /// What it does. For compiled code, that includes what the handler of its exits does.
+    pub effects: Effects,
+    /// How it fails.
+    pub failure: Failure,
+    /// The numbers of the counted arguments whose reference it takes over. It borrows the others.
+    pub steals: Vec<usize>,
+    /// Who owns a counted result.
+    pub result: ResultOwnership,
+}
+
+impl Declaration {
+    /// A function with the worst effects, which borrows its arguments and cannot fail.
+    pub fn new(name: impl Into<String>, signature: Signature, target: Target) -> Self {
+        Self {
+            name: name.into(),
+            signature,
+            target,
+            effects: Effects::UNKNOWN,
+            failure: Failure::Never,
+            steals: Vec::new(),
+            result: ResultOwnership::Owned,
+        }
+    }
+
+    /// The same with narrower effects.
+    #[must_use]
+    pub fn with_effects(self, effects: Effects) -> Self {
+        Self { effects, ..self }
+    }
+
+    /// The same with a failure convention.
+    #[must_use]
+    pub fn with_failure(self, failure: Failure) -> Self {
+        Self { failure, ..self }
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        let Signature { parameters, results, rest } = &self.signature;
+        self.signature.check()?;
+        let status = match self.failure {
+            Failure::Never => Some(&Type::Bool),
+            Failure::Sentinel(_) => results.first(),
+            Failure::Flag => results.get(1),
+        };
+        if status.is_none_or(|ty| ty.is_float()) {
+            return Err(Fault::Declaration(
+                "the result that signals failure is missing or a float",
+            ));
+        }
+        let is_counted = |&at: &usize| parameters.get(at).or(rest.as_ref()) == Some(&Type::Counted);
+        if !self.steals.iter().all(is_counted) {
+            return Err(Fault::Declaration("only a counted argument can be stolen"));
+        }
+        if self.result != ResultOwnership::Owned && !results.contains(&Type::Counted) {
+            return Err(Fault::Declaration("only a counted result can be borrowed"));
+        }
+        Ok(())
+    }
+}
+
+/// The embedder's alias classes, callees, box rules and strings.
+#[derive(Clone, Debug)]
+pub struct Schema {
+    classes: Vec<(AliasClass, Memory, String)>,
+    pub(crate) callees: Table<Callee, Declaration>,
+    pub(crate) boxings: Vec<Boxing>,
+    pub(crate) symbols: Table<Symbol, String>,
+    interned: HashMap<String, Symbol>,
+    pinned_registers: usize,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Schema {
+    /// A schema that declares nothing, and pins only the context register.
+    pub fn new() -> Self {
+        let mut schema = Self {
+            classes: Vec::new(),
+            callees: Table::default(),
+            boxings: Vec::new(),
+            symbols: Table::default(),
+            interned: HashMap::new(),
+            pinned_registers: 1,
+        };
+        schema.intern("");
+        schema
+    }
+
+    /// Declares an alias class. It fails when the classes of that kind have run out.
+    pub fn alias_class(&mut self, name: &str, memory: Memory) -> Result<AliasClass, Error> {
+        let taken = self.classes.iter().filter(|class| class.1 == memory).count();
+        let limit = memory.numbers().len();
+        let number = memory.numbers().nth(taken);
+        let class =
+            AliasClass(number.ok_or(Fault::Limit { what: "alias classes of a kind", limit })?);
+        self.classes.push((class, memory, name.into()));
+        Ok(class)
+    }
+
+    /// Declares a function. It fails when the declaration contradicts itself.
+    pub fn declare(&mut self, declaration: Declaration) -> Result<Callee, Error> {
+        declaration.check()?;
+        Ok(self.callees.add(declaration))
+    }
+
+    /// Declares a box rule. It fails unless that takes a raw value to a reference, invisibly.
+    pub fn box_rule(&mut self, boxing: Boxing) -> Result<BoxRule, Error> {
+        if boxing.raw == Type::Void || boxing.raw.is_reference() || !boxing.boxed.is_reference() {
+            return Err(Fault::Declaration("a box rule takes a raw value to a reference").into());
+        }
+        if ![Effects::PURE, Effects::ALLOCATES].contains(&boxing.effects) {
+            return Err(Fault::Declaration("boxing may allocate, and do nothing else").into());
+        }
+        let limit = Fault::Limit { what: "box rules", limit: 1 << u16::BITS };
+        let rule = BoxRule(u16::try_from(self.boxings.len()).map_err(|_| limit)?);
+        self.boxings.push(boxing);
+        Ok(rule)
+    }
+
+    /// Keeps one more register out of allocation, and returns its number for
+    /// [`Builder::pinned`](super::Builder::pinned). Do this before compiling anything.
+    pub fn pin_register(&mut self) -> Result<usize, Error> {
+        let (number, limit) = (self.pinned_registers, limits::PINNED_REGISTERS);
+        if number == limit {
+            return Err(Fault::Limit { what: "pinned registers", limit }.into());
+        }
+        self.pinned_registers += 1;
+        Ok(number)
+    }
+
+    /// How many registers are pinned, the context register included.
+    pub fn pinned_registers(&self) -> usize {
+        self.pinned_registers
+    }
+
+    /// The symbol for a string: the same one each time.
+    pub fn intern(&mut self, text: &str) -> Symbol {
+        *self.interned.entry_ref(text).or_insert_with(|| self.symbols.add(text.into()))
+    }
+
+    /// The declared alias classes with their kinds and names, in order.
+    pub fn alias_classes(&self) -> impl Iterator<Item = (AliasClass, Memory, &str)> {
+        self.classes.iter().map(|(class, memory, name)| (*class, *memory, name.as_str()))
+    }
+
+    /// The declared functions, in order.
+    pub fn callees(&self) -> impl Iterator<Item = (Callee, &Declaration)> {
+        self.callees.ids().zip(self.callees.iter())
+    }
+
+    /// The declared box rules, in order.
+    pub fn box_rules(&self) -> impl Iterator<Item = (BoxRule, &Boxing)> {
+        self.boxings.iter().enumerate().map(|(number, boxing)| (BoxRule(number as u16), boxing))
+    }
+}
+
+impl Index<Callee> for Schema {
+    type Output = Declaration;
+
+    #[inline]
+    fn index(&self, callee: Callee) -> &Declaration {
+        &self.callees[callee]
+    }
+}
+
+impl Index<BoxRule> for Schema {
+    type Output = Boxing;
+
+    #[inline]
+    fn index(&self, rule: BoxRule) -> &Boxing {
+        &self.boxings[rule.index()]
+    }
+}
+
+impl Index<Symbol> for Schema {
+    type Output = str;
+
+    fn index(&self, symbol: Symbol) -> &str {
+        &self.symbols[symbol]
+    }
+}

@@ -1,0 +1,129 @@
+//! Sites: the places where the runtime may look at compiled code's frame, or leave it.
+
+use super::{State, Symbol, Value};
+use crate::table::id;
+
+id! {
+    /// A site of one function. Optimization never renumbers sites, so an exit reports the id that the
+    /// builder returned.
+    pub SiteId, "site"
+}
+
+/// Why compiled code left.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
+pub enum Reason {
+    /// A guess was wrong.
+    #[default]
+    Guard,
+    /// The code was invalidated.
+    Invalidated,
+    /// A local had no value.
+    UnboundLocal,
+    /// A captured variable had no value.
+    UnboundCapture,
+    /// An object lacked a field.
+    MissingField,
+    /// The program raised an exception.
+    Raise,
+    /// The program raised again the exception that it was handling.
+    Reraise,
+    /// A callee failed.
+    CalleeFailed,
+    /// A reason of the embedder's own.
+    Custom(u8),
+}
+
+impl Reason {
+    /// Every reason but the embedder's own.
+    pub const BUILT_IN: &[Reason] = {
+        use Reason::*;
+        &[
+            Guard,
+            Invalidated,
+            UnboundLocal,
+            UnboundCapture,
+            MissingField,
+            Raise,
+            Reraise,
+            CalleeFailed,
+        ]
+    };
+
+    /// The name in IR text.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Reason::Guard => "guard",
+            Reason::Invalidated => "invalidated",
+            Reason::UnboundLocal => "unbound_local",
+            Reason::UnboundCapture => "unbound_capture",
+            Reason::MissingField => "missing_field",
+            Reason::Raise => "raise",
+            Reason::Reraise => "reraise",
+            Reason::CalleeFailed => "callee_failed",
+            Reason::Custom(_) => "custom",
+        }
+    }
+
+    /// Whether the program did nothing wrong, so that it always goes on in the interpreter.
+    #[inline]
+    pub const fn is_speculative(self) -> bool {
+        matches!(self, Reason::Guard | Reason::Invalidated)
+    }
+
+    /// Whether the interpreter repeats what ran since the state. No visible effect may lie there.
+    #[inline]
+    pub const fn is_eager(self) -> bool {
+        !matches!(self, Reason::Raise | Reason::Reraise | Reason::CalleeFailed | Reason::Custom(_))
+    }
+}
+
+/// What an exit reports, or what a stack walk finds at a call.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Site {
+    /// The frames to rebuild. A site that only unwinds needs none.
+    pub state: Option<State>,
+    /// Why the exit is taken.
+    pub reason: Reason,
+    /// What went wrong, for people.
+    pub description: Symbol,
+    /// The embedder's number for the variable or field concerned.
+    pub name: Option<u32>,
+    /// The value that was not as expected.
+    pub guilty: Option<Value>,
+}
+
+impl Site {
+    /// A failed guard that resumes at `state`.
+    pub fn at(state: State) -> Self {
+        Self { state: Some(state), ..Self::default() }
+    }
+
+    /// An exit that rebuilds no frame.
+    pub fn stateless(reason: Reason) -> Self {
+        Self { reason, ..Self::default() }
+    }
+
+    /// The same with another reason.
+    #[must_use]
+    pub fn because(self, reason: Reason) -> Self {
+        Self { reason, ..self }
+    }
+
+    /// The same with a description.
+    #[must_use]
+    pub fn described(self, description: Symbol) -> Self {
+        Self { description, ..self }
+    }
+
+    /// The same with the name of a variable or field.
+    #[must_use]
+    pub fn named(self, name: u32) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    /// The same with a guilty value.
+    #[must_use]
+    pub fn blaming(self, guilty: Value) -> Self {
+        Self { guilty: Some(guilty), ..self }
+    }
+}

@@ -1,0 +1,295 @@
+//! Frame states: what the interpreter's frame would hold at a point in compiled code.
+//!
+//! A state's slots are the leaves of a tree of interned chunks. Two states that differ in one slot
+//! share all but one path of it, so many guards over many locals cost their sum, not their product,
+//! and every pass that visits states visits each chunk once. A chunk's children have lower ids than it.
+
+use alloc::vec::Vec;
+
+use hashbrown::HashTable;
+
+use super::{BoxRule, Function, Value, Variable};
+use crate::table::{Span, Table, id, mix};
+
+/// How many slots or children a chunk has.
+pub(crate) const CHUNK_WIDTH: usize = 8;
+
+id! {
+    pub(crate) StateId, "state"
+}
+
+id! {
+    /// `NONE` stands for a chunk, of any height, whose slots are all dead.
+    pub(crate) ChunkId, "chunk"
+}
+
+id! {
+    /// A row of variables that mirrors an interpreter frame, for cheap snapshots.
+    pub Frame, "frame"
+}
+
+/// A `state` instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct State(pub(crate) Value);
+
+impl State {
+    /// The instruction itself.
+    pub fn value(self) -> Value {
+        self.0
+    }
+}
+
+/// One local, cell or operand of an interpreter frame.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Slot {
+    /// The interpreter will not read it.
+    Dead,
+    /// A value as it is. An integer is reported as signed.
+    Value(Value),
+    /// An integer that is reported as unsigned.
+    Unsigned(Value),
+    /// A raw value that an exit boxes by the rule.
+    Boxed(Value, BoxRule),
+}
+
+impl Slot {
+    /// The value that the slot keeps alive.
+    #[inline]
+    pub fn value(self) -> Option<Value> {
+        match self {
+            Slot::Dead => None,
+            Slot::Value(value) | Slot::Unsigned(value) | Slot::Boxed(value, _) => Some(value),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn value_mut(&mut self) -> Option<&mut Value> {
+        match self {
+            Slot::Dead => None,
+            Slot::Value(value) | Slot::Unsigned(value) | Slot::Boxed(value, _) => Some(value),
+        }
+    }
+}
+
+impl From<Value> for Slot {
+    fn from(value: Value) -> Slot {
+        Slot::Value(value)
+    }
+}
+
+/// An entry of a frame's stack of exception handlers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Handler {
+    /// Where the handler starts.
+    pub position: u32,
+    /// The height of the operand stack that it expects.
+    pub stack_height: u32,
+}
+
+/// All of a frame but its slots. The slots are the locals, then the cells, then the operand stack.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Point<'a> {
+    /// The embedder's number for the function.
+    pub function: u32,
+    /// Where the interpreter resumes.
+    pub position: u32,
+    /// How many of the slots are locals.
+    pub locals: u32,
+    /// How many of the slots are cells.
+    pub cells: u32,
+    /// The active handlers, outermost first.
+    pub handlers: &'a [Handler],
+    /// The caller that this frame was inlined into, stopped at the call.
+    pub parent: Option<State>,
+}
+
+impl Point<'_> {
+    /// A point of an outermost frame without handlers, whose slots are all on the operand stack.
+    pub fn new(function: u32, position: u32) -> Self {
+        Self { function, position, ..Self::default() }
+    }
+}
+
+/// Where a state's slots come from.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Slots {
+    Tree(ChunkId),
+    /// The frame's variables. SSA construction replaces this with a tree.
+    Snapshot(Frame),
+}
+
+/// The content of a `state` instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct StateData {
+    /// The embedder's number for the function.
+    pub function: u32,
+    /// Where the interpreter resumes.
+    pub position: u32,
+    /// How many of the slots are locals.
+    pub locals: u32,
+    /// How many of the slots are cells.
+    pub cells: u32,
+    /// How many slots there are.
+    pub len: u32,
+    /// The caller that this frame was inlined into.
+    pub parent: Option<State>,
+    pub(crate) handlers: Span,
+    pub(crate) slots: Slots,
+}
+
+impl StateData {
+    /// The frame whose variables hold the slots, until variables have been turned into SSA.
+    pub fn snapshot_of(&self) -> Option<Frame> {
+        match self.slots {
+            Slots::Snapshot(frame) => Some(frame),
+            Slots::Tree(_) => None,
+        }
+    }
+
+    /// The tree of slots, unless it is empty or still to be built.
+    #[inline]
+    pub(crate) fn root(&self) -> Option<ChunkId> {
+        match self.slots {
+            Slots::Tree(root) => root.some(),
+            Slots::Snapshot(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Chunk {
+    Leaf([Slot; CHUNK_WIDTH]),
+    Branch([ChunkId; CHUNK_WIDTH]),
+}
+
+impl Chunk {
+    /// How many slots each child of the root covers, in a tree of `len` slots. One means a lone leaf.
+    pub(crate) fn root_stride(len: usize) -> usize {
+        let mut stride = 1;
+        while stride * CHUNK_WIDTH < len {
+            stride *= CHUNK_WIDTH;
+        }
+        stride
+    }
+
+    fn hash(&self) -> u64 {
+        match self {
+            Chunk::Leaf(slots) => slots
+                .iter()
+                .fold(0, |hash, slot| mix(hash, slot.value().map_or(!0, |v| v.0.into()))),
+            Chunk::Branch(children) => children.iter().fold(1, |hash, id| mix(hash, id.0.into())),
+        }
+    }
+}
+
+/// A function's states, and the parts that they share.
+#[derive(Clone, Default, Debug)]
+pub(crate) struct States {
+    pub(crate) data: Table<StateId, StateData>,
+    pub(crate) chunks: Table<ChunkId, Chunk>,
+    pub(crate) handlers: Vec<Handler>,
+    /// Each frame's run of `frame_variables`.
+    pub(crate) frames: Table<Frame, Span>,
+    pub(crate) frame_variables: Vec<Variable>,
+    /// Passes rewrite chunks in place. That can only make a look-up miss, as contents are compared.
+    interned: HashTable<ChunkId>,
+}
+
+impl States {
+    pub(super) fn clear(&mut self) {
+        self.data.clear();
+        self.chunks.clear();
+        self.handlers.clear();
+        self.frames.clear();
+        self.frame_variables.clear();
+        self.interned.clear();
+    }
+
+    pub(crate) fn add(&mut self, point: Point<'_>, len: usize, slots: Slots) -> StateId {
+        let Point { function, position, locals, cells, handlers, parent } = point;
+        let handlers = Span::append(&mut self.handlers, handlers.iter().copied());
+        let len = u32::try_from(len).unwrap_or(u32::MAX);
+        self.data.add(StateData { function, position, locals, cells, len, parent, handlers, slots })
+    }
+
+    pub(crate) fn intern(&mut self, chunk: Chunk) -> ChunkId {
+        if chunk == Chunk::Leaf([Slot::Dead; CHUNK_WIDTH])
+            || chunk == Chunk::Branch([ChunkId::NONE; CHUNK_WIDTH])
+        {
+            return ChunkId::NONE;
+        }
+        let Self { chunks, interned, .. } = self;
+        let hash = chunk.hash();
+        if let Some(&id) = interned.find(hash, |&id| chunks[id] == chunk) {
+            return id;
+        }
+        let id = chunks.add(chunk);
+        interned.insert_unique(hash, id, |&id| chunks[id].hash());
+        id
+    }
+
+    pub(crate) fn intern_slots(&mut self, slots: &[Slot]) -> ChunkId {
+        self.intern_tree(slots, Chunk::root_stride(slots.len()))
+    }
+
+    /// Recurses once for each level of the tree: the logarithm of its size.
+    fn intern_tree(&mut self, slots: &[Slot], stride: usize) -> ChunkId {
+        if stride == 1 {
+            let mut leaf = [Slot::Dead; CHUNK_WIDTH];
+            leaf[..slots.len()].copy_from_slice(slots);
+            return self.intern(Chunk::Leaf(leaf));
+        }
+        let mut children = [ChunkId::NONE; CHUNK_WIDTH];
+        for (child, part) in children.iter_mut().zip(slots.chunks(stride)) {
+            *child = self.intern_tree(part, stride / CHUNK_WIDTH);
+        }
+        self.intern(Chunk::Branch(children))
+    }
+
+    fn slot(&self, state: &StateData, index: usize) -> Slot {
+        let mut stride = Chunk::root_stride(state.len as usize);
+        let mut chunk = state.root();
+        while let Some(id) = chunk {
+            match &self.chunks[id] {
+                Chunk::Leaf(slots) => return slots[index % CHUNK_WIDTH],
+                Chunk::Branch(children) => chunk = children[index / stride % CHUNK_WIDTH].some(),
+            }
+            stride /= CHUNK_WIDTH;
+        }
+        Slot::Dead
+    }
+}
+
+impl Function {
+    /// The content of a `state` instruction.
+    #[inline]
+    pub fn state(&self, state: State) -> &StateData {
+        &self.states.data[self[state.0].state_id()]
+    }
+
+    /// The state that an instruction is, if it is one.
+    pub fn as_state(&self, value: Value) -> Option<State> {
+        (self.instructions.get(value)?.opcode == super::Opcode::State).then_some(State(value))
+    }
+
+    /// A state's slots, in order. Those of a [snapshot](StateData::snapshot_of) read as dead.
+    pub fn slots(&self, state: State) -> impl ExactSizeIterator<Item = Slot> + '_ {
+        let state = self.state(state);
+        (0..state.len as usize).map(move |index| self.states.slot(state, index))
+    }
+
+    /// A state's handlers, outermost first.
+    pub fn handlers(&self, state: State) -> &[Handler] {
+        &self.states.handlers[self.state(state).handlers.range()]
+    }
+
+    /// The declared frames.
+    pub fn frames(&self) -> impl ExactSizeIterator<Item = Frame> + use<> {
+        self.states.frames.ids()
+    }
+
+    /// A frame's variables, in the order of its slots.
+    pub fn frame_variables(&self, frame: Frame) -> &[Variable] {
+        &self.states.frame_variables[self.states.frames[frame].range()]
+    }
+}

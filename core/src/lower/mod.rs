@@ -1,0 +1,5 @@
+//! Lowering.
+
+mod language;
+
+pub use language::{Language, LanguageOperation};

@@ -1,0 +1,57 @@
+//! The contract between compiled code and the runtime.
+//!
+//! Calls follow System V, with these additions.
+//!
+//! - `r15` always holds the context pointer, whose first bytes are the runtime's `Thread`. Further
+//!   pinned registers are `r14` and `r13`. Compiled code never writes a pinned register.
+//! - In a general register, a value narrower than 64 bits is extended with zeros. That includes the
+//!   arguments and results of compiled functions. In a frame, only its own bytes are meaningful.
+//! - Every function starts with `push rbp; mov rbp, rsp`, and `rsp` is then constant and aligned to 16.
+//! - Just before a native call that is a safepoint, the code stores `rsp` at [`LAST_STACK_POINTER`].
+//!   The call's return address is the word below that.
+//! - At a safepoint, roots and the values of the state are in the frame, never in registers only.
+//! - An exit pushes its number and calls the exit routine, with every register as the site left it.
+//!   The routine returns the function's results in their usual registers, and the function's own
+//!   epilogue then restores `rsp` and the callee-saved registers from `rbp`.
+//! - In stress mode, each speculative exit first decrements the word at [`STRESS_COUNTDOWN`], and is
+//!   taken if that makes it zero.
+
+use crate::regalloc::Register;
+
+/// The offset in the context of the stack pointer at the latest native safepoint.
+pub(crate) const LAST_STACK_POINTER: i32 = 0;
+/// The offset in the context of the number of guards still to pass before a forced exit.
+pub(crate) const STRESS_COUNTDOWN: i32 = 8;
+/// The alignment that code needs for its loops and constants.
+pub(crate) const CODE_ALIGNMENT: usize = 32;
+/// The length of a patch point: a no-op that a `jmp rel32` replaces.
+pub(crate) const PATCH_BYTES: usize = 5;
+
+pub(crate) const RAX: Register = Register(0);
+pub(crate) const RCX: Register = Register(1);
+pub(crate) const RDX: Register = Register(2);
+pub(crate) const RBX: Register = Register(3);
+pub(crate) const RSP: Register = Register(4);
+pub(crate) const RBP: Register = Register(5);
+pub(crate) const RSI: Register = Register(6);
+pub(crate) const RDI: Register = Register(7);
+pub(crate) const R8: Register = Register(8);
+pub(crate) const R9: Register = Register(9);
+pub(crate) const R10: Register = Register(10);
+pub(crate) const R11: Register = Register(11);
+pub(crate) const R12: Register = Register(12);
+pub(crate) const R13: Register = Register(13);
+pub(crate) const R14: Register = Register(14);
+pub(crate) const R15: Register = Register(15);
+
+/// Vector registers are numbered after the sixteen general ones.
+pub(crate) const fn xmm(number: u8) -> Register {
+    Register(16 + number)
+}
+
+pub(crate) const PINNED: [Register; crate::ir::limits::PINNED_REGISTERS] = [R15, R14, R13];
+pub(crate) const INTEGER_ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
+pub(crate) const FLOAT_ARGUMENTS: [Register; 8] =
+    [xmm(0), xmm(1), xmm(2), xmm(3), xmm(4), xmm(5), xmm(6), xmm(7)];
+pub(crate) const INTEGER_RESULTS: [Register; 2] = [RAX, RDX];
+pub(crate) const FLOAT_RESULTS: [Register; 2] = [xmm(0), xmm(1)];

@@ -1,0 +1,98 @@
+//! What the encoder hands on: the bytes, and where everything is at each site.
+
+use alloc::vec::Vec;
+
+use crate::ir::{Entry, SiteId, Value};
+use crate::regalloc::Register;
+use crate::table::{Span, Table};
+
+/// Where a value is at any site whose registers do not list it.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Home {
+    /// It is in a register at every site that names it.
+    Nowhere,
+    /// In the word at this offset from the frame pointer. Values whose lives are apart share words.
+    Frame(i32),
+    /// These bits.
+    Constant(u64),
+    /// This row of the object table.
+    Object(u32),
+    /// The pinned register with this number.
+    Pinned(u8),
+    /// It is the frame pointer plus this offset.
+    FrameAddress(i32),
+}
+
+/// One exit, or one call that is a safepoint.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SiteRecord {
+    /// A call may have none. Several records may have the same.
+    pub(crate) site: Option<SiteId>,
+    /// A call's return address, or an exit's stub.
+    pub(crate) offset: u32,
+    /// In `MachineCode::registers`: a superset of the site's values that are not at home. Empty for calls.
+    pub(crate) registers: Span,
+    /// In `MachineCode::roots`: the frame's words that hold traced references. Empty for exits.
+    pub(crate) roots: Span,
+}
+
+/// What the installer must fill in.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum RelocationKind {
+    /// Four bytes that end their instruction: the distance from there to the entry's cell.
+    Entry(Entry),
+    /// Four bytes that end their instruction: the distance from there to this row of the object table.
+    Object(u32),
+    /// Eight bytes: the address of the exit routine.
+    ExitRoutine,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) struct Relocation {
+    pub(crate) offset: u32,
+    pub(crate) kind: RelocationKind,
+}
+
+/// A no-op that invalidation turns into a jump to an exit's stub.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) struct PatchPoint {
+    pub(crate) offset: u32,
+    pub(crate) stub: u32,
+}
+
+/// Says which IR instruction the machine code from `offset` to the next origin is for.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Origin {
+    /// Where the machine code starts.
+    pub offset: u32,
+    /// The instruction. The prologue and the exits' shared tail have none.
+    pub value: Option<Value>,
+    /// The embedder's source position of that instruction.
+    pub position: u32,
+}
+
+/// One encoded function. It is position-independent but for its relocations.
+#[derive(Default)]
+pub(crate) struct MachineCode {
+    /// The instructions, entered at offset zero, and then their constants and jump tables.
+    pub(crate) bytes: Vec<u8>,
+    /// Where the instructions end.
+    pub(crate) instruction_bytes: u32,
+    /// `rbp - rsp`, after the prologue.
+    pub(crate) frame_bytes: u32,
+    pub(crate) relocations: Vec<Relocation>,
+    pub(crate) patch_points: Vec<PatchPoint>,
+    /// The `object` values that the code or a state uses, by row.
+    pub(crate) objects: Vec<Value>,
+    /// By the number that their stubs push.
+    pub(crate) exits: Vec<SiteRecord>,
+    /// By rising offset.
+    pub(crate) calls: Vec<SiteRecord>,
+    pub(crate) registers: Vec<(Register, Value)>,
+    /// Offsets from the frame pointer, each a negative multiple of 8.
+    pub(crate) roots: Vec<i32>,
+    /// Filled for every value that a site names. Empty if no site has a state or a guilty value.
+    pub(crate) homes: Table<Value, Home>,
+    /// By rising offset.
+    pub(crate) origins: Vec<Origin>,
+}
