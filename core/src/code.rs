@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::ir::{Assumption, Function, Signature, Type};
+use crate::ir::{Assumption, Function, Signature, Type, Value};
 use crate::metadata::Metadata;
 use crate::x64::{CpuFeatures, MachineCode, Origin, PatchPoint, Relocation};
 
@@ -33,7 +33,7 @@ impl Code {
         features: CpuFeatures,
         metadata: Metadata,
     ) -> Self {
-        let object = |&value| (function[value].ty, function[value].bits());
+        let object = |&value: &Value| (function[value].ty, function[value].bits());
         let mut assumptions: Vec<_> = function.assumptions.clone();
         assumptions.sort_unstable();
         assumptions.dedup();
