@@ -1,0 +1,1 @@
+//! Ripcord's checking host.
