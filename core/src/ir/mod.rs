@@ -13,6 +13,7 @@ mod opcode;
 mod schema;
 mod site;
 mod state;
+pub mod text;
 mod types;
 
 pub use builder::{Builder, IntoSite};

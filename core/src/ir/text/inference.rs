@@ -1,0 +1,77 @@
+//! What a text may leave unsaid. The printer omits just what the reader infers, so both ask here.
+
+use crate::ir::{Form, Function, Instruction, Opcode, Reason, Schema, Type};
+
+/// Where an instruction's result gets its type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ResultType {
+    Always(Type),
+    /// From the text, as in `load.i32`.
+    Stated,
+    /// From the operand with this number.
+    Operand(usize),
+    /// From the declaration of its variable, callee or box rule.
+    Declared,
+}
+
+pub(super) fn result_type(form: Form) -> ResultType {
+    use Form::*;
+    match form {
+        Nullary | Address => ResultType::Always(Type::I64),
+        BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
+        Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
+        | Crash => ResultType::Always(Type::Void),
+        Floating | Parameter | Convert | Load => ResultType::Stated,
+        IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
+        | FloatUnary | FloatBinary => ResultType::Operand(0),
+        Select => ResultType::Operand(1),
+        Get | Call | SecondResult | Boxing => ResultType::Declared,
+    }
+}
+
+/// The operand whose type a constant takes when it is operand number `index`.
+pub(super) fn peer(form: Form, index: usize) -> Option<usize> {
+    use Form::*;
+    match (form, index) {
+        (
+            IntegerBinary | Division | LogicBinary | Checked | Overflows | Compare | FloatBinary
+            | FloatCompare,
+            0 | 1,
+        ) => Some(1 - index),
+        (Shift | BitTest, 1) => Some(0),
+        (Select, 1) => Some(2),
+        (Select, 2) => Some(1),
+        _ => None,
+    }
+}
+
+/// The type that a declaration asks of operand number `index`.
+pub(super) fn declared_operand(
+    function: &Function,
+    schema: &Schema,
+    instruction: &Instruction,
+    index: usize,
+) -> Option<Type> {
+    let boxing = || schema.boxings.get(instruction.box_rule().index());
+    match instruction.opcode {
+        Opcode::Set => function.variables.get(instruction.variable()).map(|variable| variable.ty),
+        Opcode::Return => function.signature.results.get(index).copied(),
+        Opcode::Box => boxing().map(|boxing| boxing.raw),
+        Opcode::Unbox => boxing().map(|boxing| boxing.boxed),
+        Opcode::Call => {
+            let callee = schema.callees.get(instruction.callee())?;
+            let argument = index.checked_sub(callee.target.address_operands())?;
+            callee.signature.parameters.get(argument).copied().or(callee.signature.rest)
+        }
+        _ => None,
+    }
+}
+
+/// The reason of a site that gives none: the one that the builder would give it.
+pub(super) fn usual_reason(opcode: Opcode) -> Reason {
+    match opcode {
+        Opcode::Assume => Reason::Invalidated,
+        Opcode::Call => Reason::CalleeFailed,
+        _ => Reason::Guard,
+    }
+}

@@ -1,0 +1,169 @@
+//! Prints a schema, or the part of it that a function uses.
+
+use alloc::collections::BTreeMap;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::fmt::{self, Display, Formatter};
+
+use super::usage::Usage;
+use super::{Name, Namesakes, series, signature};
+use crate::ir::text::{Constant, UNLINKED};
+use crate::ir::{
+    AliasClass, AliasSet, BoxRule, Callee, Declaration, Effects, Failure, May, Memory,
+    ResultOwnership, Schema, Target,
+};
+
+/// The declarations that a text has, each with the number of namesakes before it.
+pub(super) struct Catalogue<'a> {
+    schema: &'a Schema,
+    classes: BTreeMap<u8, u32>,
+    rules: BTreeMap<u16, u32>,
+    callees: BTreeMap<Callee, u32>,
+}
+
+fn number<'a, K: Ord>(named: impl Iterator<Item = (K, &'a str)>) -> BTreeMap<K, u32> {
+    let mut namesakes = Namesakes::default();
+    named.map(|(key, name)| (key, namesakes.count(name))).collect()
+}
+
+/// Whether the set is spelled with this class's name, and not with its whole kind.
+fn names_class(set: AliasSet, class: AliasClass, memory: Memory) -> bool {
+    set.contains(class.set()) && !set.contains(memory.classes())
+}
+
+fn alias_sets(callee: &Declaration) -> [AliasSet; 3] {
+    let support = match callee.result {
+        ResultOwnership::Owned => AliasSet::NONE,
+        ResultOwnership::Borrowed(support) => support,
+    };
+    [callee.effects.reads, callee.effects.writes, support]
+}
+
+impl<'a> Catalogue<'a> {
+    pub(super) fn empty(schema: &'a Schema) -> Self {
+        Self { schema, classes: BTreeMap::new(), rules: BTreeMap::new(), callees: BTreeMap::new() }
+    }
+
+    pub(super) fn whole(schema: &'a Schema) -> Self {
+        let usage = Usage {
+            classes: schema.alias_classes().map(|(class, ..)| class).collect(),
+            rules: schema.box_rules().map(|(rule, _)| rule).collect(),
+            callees: schema.callees.ids().collect(),
+            ..Usage::default()
+        };
+        Self::used(schema, &usage)
+    }
+
+    pub(super) fn used(schema: &'a Schema, usage: &Usage) -> Self {
+        let callees = usage.callees.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
+        let classes = schema.alias_classes().filter(|&(class, memory, _)| {
+            let mut sets = callees.clone().flat_map(|(_, callee)| alias_sets(callee));
+            usage.classes.contains(&class) || sets.any(|set| names_class(set, class, memory))
+        });
+        let rules = schema.box_rules().filter(|(rule, _)| usage.rules.contains(rule));
+        Self {
+            schema,
+            classes: number(classes.map(|(class, _, name)| (class.0, name))),
+            rules: number(rules.map(|(rule, boxing)| (rule.0, &*boxing.name))),
+            callees: number(callees.map(|(id, callee)| (id, &*callee.name))),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.classes.len() + self.rules.len() + self.callees.len() == 0
+            && self.schema.pinned_registers() == 1
+    }
+
+    pub(super) fn class(&self, class: AliasClass) -> String {
+        let name = self.schema.alias_classes().find(|it| it.0 == class).map(|(_, _, name)| name);
+        spell(name, self.classes.get(&class.0), format_args!("class{}", class.0))
+    }
+
+    pub(super) fn rule(&self, rule: BoxRule) -> String {
+        let name = self.schema.boxings.get(rule.index()).map(|boxing| &*boxing.name);
+        spell(name, self.rules.get(&rule.0), format_args!("rule{}", rule.0))
+    }
+
+    pub(super) fn callee(&self, callee: Callee) -> String {
+        let name = self.schema.callees.get(callee).map(|callee| &*callee.name);
+        spell(name, self.callees.get(&callee), callee)
+    }
+
+    fn alias_set(&self, set: AliasSet) -> impl Display {
+        let kinds = Memory::ALL.iter().filter(|memory| set.contains(memory.classes()));
+        let classes = self.schema.alias_classes().filter(|it| names_class(set, it.0, it.1));
+        let parts = kinds.map(|memory| format!("*{}", memory.name()));
+        let parts: Vec<_> = parts.chain(classes.map(|(class, ..)| self.class(class))).collect();
+        series(if set == AliasSet::ALL { vec!["*".into()] } else { parts })
+    }
+
+    fn declaration(&self, f: &mut Formatter<'_>, id: Callee) -> fmt::Result {
+        let callee = &self.schema[id];
+        write!(f, "declare {}", self.callee(id))?;
+        signature(f, series(&callee.signature.parameters), &callee.signature)?;
+        match callee.target {
+            UNLINKED => {}
+            Target::Native(address) => write!(f, " = native({address:#x})")?,
+            Target::Entry(entry) => write!(f, " = entry({})", entry.index())?,
+            Target::IndirectNative => f.write_str(" = indirect_native")?,
+            Target::IndirectCompiled => f.write_str(" = indirect_compiled")?,
+        }
+        self.effects(f, callee.effects)?;
+        match callee.failure {
+            Failure::Never => {}
+            Failure::Flag => f.write_str(" fails(flag)")?,
+            Failure::Sentinel(bits) => {
+                write!(f, " fails({})", Constant { ty: callee.signature.results[0], bits })?;
+            }
+        }
+        if !callee.steals.is_empty() {
+            write!(f, " steals({})", series(&callee.steals))?;
+        }
+        if let ResultOwnership::Borrowed(support) = callee.result {
+            write!(f, " borrowed({})", self.alias_set(support))?;
+        }
+        writeln!(f)
+    }
+
+    fn effects(&self, f: &mut Formatter<'_>, effects: Effects) -> fmt::Result {
+        if effects == Effects::PURE {
+            return f.write_str(" pure");
+        }
+        for (keyword, set) in [("reads", effects.reads), ("writes", effects.writes)] {
+            if set != AliasSet::ALL {
+                write!(f, " {keyword}({})", self.alias_set(set))?;
+            }
+        }
+        if effects.may != May::all() {
+            let names: Vec<_> = effects.may.iter_names().map(|it| it.0.to_lowercase()).collect();
+            write!(f, " may({})", series(&names))?;
+        }
+        Ok(())
+    }
+}
+
+fn spell(name: Option<&str>, ordinal: Option<&u32>, id: impl Display) -> String {
+    let ordinal = ordinal.copied().unwrap_or(0);
+    name.map_or_else(|| id.to_string(), |name| Name(name).numbered(ordinal).to_string())
+}
+
+impl Display for Catalogue<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.schema.pinned_registers() > 1 {
+            writeln!(f, "pinned {}", self.schema.pinned_registers())?;
+        }
+        for (class, memory, _) in self.schema.alias_classes() {
+            if self.classes.contains_key(&class.0) {
+                writeln!(f, "class {}: {}", self.class(class), memory.name())?;
+            }
+        }
+        for rule in self.rules.keys().copied().map(BoxRule) {
+            let it = &self.schema[rule];
+            let allocates = if it.effects == Effects::PURE { "" } else { " allocates" };
+            write!(f, "boxing {}({}) -> {}", self.rule(rule), it.raw, it.boxed)?;
+            writeln!(f, " types {:#x}{allocates}", it.types.0)?;
+        }
+        self.callees.keys().try_for_each(|&callee| self.declaration(f, callee))
+    }
+}

@@ -1,0 +1,234 @@
+//! Prints one instruction. What follows an opcode depends on its form alone.
+
+use core::fmt::{self, Display, Formatter};
+
+use hashbrown::HashSet;
+
+use super::declarations::Catalogue;
+use super::series;
+use crate::ir::text::inference::{ResultType, declared_operand, peer, result_type, usual_reason};
+use crate::ir::text::{Constant, Source};
+use crate::ir::{
+    AliasClass, Block, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot, State,
+    Type, Value,
+};
+
+pub(super) struct Writer<'a> {
+    pub(super) function: &'a Function,
+    pub(super) schema: &'a Schema,
+    pub(super) source: &'a Source,
+    pub(super) catalogue: &'a Catalogue<'a>,
+}
+
+impl Writer<'_> {
+    pub(super) fn parameters_of(&self, block: Block) -> &[Value] {
+        if self.function.blocks.has(block) { self.function.parameters(block) } else { &[] }
+    }
+
+    /// An operand. A constant shows its type unless that is the one it would be read with.
+    pub(super) fn operand(&self, value: Value, context: Option<Type>) -> impl Display {
+        fmt::from_fn(move |f| {
+            let floating =
+                self.function.instructions.get(value).filter(|it| it.opcode.is_floating());
+            let Some(it) = floating else { return f.write_str(&self.source.values.name(value)) };
+            let (name, constant) = (it.opcode.name(), Constant { ty: it.ty, bits: it.bits() });
+            let apparent = match it.opcode {
+                Opcode::Pinned => return write!(f, "{name}({})", it.pinned_number()),
+                Opcode::SlotAddress => {
+                    return write!(f, "{name}({})", self.source.slots.name(it.stack_slot()));
+                }
+                Opcode::Object => write!(f, "{name}({:#x})", it.bits()).map(|()| Type::Traced)?,
+                _ if it.ty == Type::Bool => return constant.fmt(f),
+                _ => constant.fmt(f).map(|()| constant.apparent_type())?,
+            };
+            if context.unwrap_or(apparent) == it.ty { Ok(()) } else { write!(f, ":{}", it.ty) }
+        })
+    }
+
+    fn operand_of(&self, user: &Instruction, index: usize) -> impl Display {
+        let operands = self.function.operands(user);
+        let context = match peer(user.opcode.form(), index) {
+            None => declared_operand(self.function, self.schema, user, index),
+            Some(peer) => self.function.instructions.get(operands[peer]).map(|it| {
+                let follows =
+                    peer > index && matches!(it.opcode, Opcode::Constant | Opcode::Object);
+                // Of two constants, the first must say the type: no constant is void.
+                if follows { Type::Void } else { it.ty }
+            }),
+        };
+        self.operand(operands[index], context)
+    }
+
+    /// A site in `defined_sites` is given by its name alone.
+    pub(super) fn instruction(
+        &self,
+        f: &mut Formatter<'_>,
+        value: Value,
+        block: Option<Block>,
+        defined_sites: &mut HashSet<SiteId>,
+    ) -> fmt::Result {
+        let Some(it) = self.function.instructions.get(value).filter(|it| !it.opcode.is_floating())
+        else {
+            return self.operand(value, None).fmt(f);
+        };
+        if it.ty != Type::Void || it.opcode == Opcode::State {
+            write!(f, "{} = ", self.source.values.name(value))?;
+        } else if self.source.shows(&self.source.values, value) {
+            write!(f, "{}: ", self.source.values.name(value))?;
+        }
+        f.write_str(it.opcode.name())?;
+        if result_type(it.opcode.form()) == ResultType::Stated {
+            write!(f, ".{}", it.ty)?;
+        }
+        self.arguments(f, value, it)?;
+        if let Some(block) = block.filter(|_| it.opcode.is_terminator()) {
+            self.edges(f, block, it)?;
+        }
+        if let Some(site) = it.site() {
+            self.site(f, site, it.opcode, defined_sites)?;
+        }
+        match self.function.position(value) {
+            0 => Ok(()),
+            position => write!(f, " @{position}"),
+        }
+    }
+
+    fn arguments(&self, f: &mut Formatter<'_>, value: Value, it: &Instruction) -> fmt::Result {
+        let count = self.function.operands(it).len();
+        let operands = series((0..count).map(|index| self.operand_of(it, index)));
+        let variable = || self.source.variables.name(it.variable());
+        match it.opcode.form() {
+            Form::Compare => write!(f, " {} {operands}", it.condition().name()),
+            Form::FloatCompare => write!(f, " {} {operands}", it.float_condition().name()),
+            Form::Checked | Form::Overflows => write!(f, " {} {operands}", it.arithmetic().name()),
+            Form::Address | Form::Load | Form::Store => self.memory(f, it),
+            Form::Get | Form::Unset => write!(f, " {}", variable()),
+            Form::Set => write!(f, " {}, {operands}", variable()),
+            Form::State => self.state(f, State(value)),
+            Form::Call => write!(f, " {}({operands})", self.catalogue.callee(it.callee())),
+            Form::Boxing => write!(f, " {}({operands})", self.catalogue.rule(it.box_rule())),
+            Form::Assume => write!(f, " {}", it.assumption().0),
+            Form::TypeTest => write!(f, " {operands}, {:#x}", it.types().0),
+            _ if count == 0 => Ok(()),
+            _ => write!(f, " {operands}"),
+        }
+    }
+
+    fn memory(&self, f: &mut Formatter<'_>, it: &Instruction) -> fmt::Result {
+        write!(f, " [{}", self.operand_of(it, 0))?;
+        if it.opcode == Opcode::Address {
+            write!(f, " + {}*{}", self.operand_of(it, 1), it.scale().name())?;
+        }
+        match it.offset() {
+            0 => f.write_str("]")?,
+            offset @ 1.. => write!(f, " + {offset}]")?,
+            offset => write!(f, " - {}]", offset.unsigned_abs())?,
+        }
+        if it.opcode == Opcode::Store {
+            write!(f, ", {}", self.operand_of(it, 1))?;
+        }
+        if it.opcode != Opcode::Address && it.alias_class() != AliasClass::ANY {
+            write!(f, " in {}", self.catalogue.class(it.alias_class()))?;
+        }
+        Ok(())
+    }
+
+    fn edges(&self, f: &mut Formatter<'_>, block: Block, it: &Instruction) -> fmt::Result {
+        let count = self.function.blocks[block].edges.len() as u32;
+        let edge = |number| self.edge(block, number);
+        match it.opcode.form() {
+            Form::Jump => write!(f, " {}", series((0..count).map(edge))),
+            Form::Branch => write!(f, ", {}", series((0..count).map(edge))),
+            Form::Switch => {
+                let cases = self.function.cases(it).iter().copied().map(edge);
+                write!(f, ", {}, [{}]", edge(0), series(cases))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn edge(&self, block: Block, number: u32) -> impl Display {
+        let edges = &self.function.edges.as_slice()[self.function.blocks[block].edges.range()];
+        fmt::from_fn(move |f| {
+            let Some(edge) = edges.get(number as usize) else { return write!(f, "edge{number}") };
+            f.write_str(&self.source.blocks.name(edge.target))?;
+            let parameters = self.parameters_of(edge.target);
+            let arguments = self.function.list(edge.arguments).iter().enumerate();
+            let arguments = series(arguments.map(|(index, &argument)| {
+                self.operand(argument, parameters.get(index).map(|&it| self.function[it].ty))
+            }));
+            if edge.arguments.is_empty() { Ok(()) } else { write!(f, "({arguments})") }
+        })
+    }
+
+    fn state(&self, f: &mut Formatter<'_>, state: State) -> fmt::Result {
+        let data = self.function.state(state);
+        write!(f, "({}, {})", data.function, data.position)?;
+        if let Some(frame) = data.snapshot_of() {
+            write!(f, " snapshot {}({})", self.source.frames.name(frame), data.len)?;
+        } else {
+            let slots: alloc::vec::Vec<_> = self.function.slots(state).collect();
+            write!(f, " [{}]", series(slots.iter().map(|&slot| self.slot(slot))))?;
+        }
+        for (keyword, count) in [("locals", data.locals), ("cells", data.cells)] {
+            if count != 0 {
+                write!(f, " {keyword} {count}")?;
+            }
+        }
+        if !data.handlers.is_empty() {
+            let handlers = self.function.handlers(state).iter().map(|it| {
+                fmt::from_fn(move |f| write!(f, "({}, {})", it.position, it.stack_height))
+            });
+            write!(f, " handlers [{}]", series(handlers))?;
+        }
+        match data.parent {
+            Some(parent) => write!(f, " parent {}", self.source.values.name(parent.value())),
+            None => Ok(()),
+        }
+    }
+
+    fn slot(&self, slot: Slot) -> impl Display {
+        fmt::from_fn(move |f| match slot {
+            Slot::Dead => f.write_str("_"),
+            Slot::Value(value) => self.operand(value, None).fmt(f),
+            Slot::Unsigned(value) => write!(f, "unsigned({})", self.operand(value, None)),
+            Slot::Boxed(value, rule) => {
+                let raw = self.schema.boxings.get(rule.index()).map(|boxing| boxing.raw);
+                write!(f, "box {}({})", self.catalogue.rule(rule), self.operand(value, raw))
+            }
+        })
+    }
+
+    fn site(
+        &self,
+        f: &mut Formatter<'_>,
+        id: SiteId,
+        opcode: Opcode,
+        defined: &mut HashSet<SiteId>,
+    ) -> fmt::Result {
+        let is_named = self.source.shows(&self.source.sites, id);
+        let Some(site) = self.function.sites.get(id).filter(|_| defined.insert(id) || !is_named)
+        else {
+            return write!(f, " via {}", self.source.sites.name(id));
+        };
+        if let Some(state) = site.state {
+            write!(f, " at {}", self.source.values.name(state.value()))?;
+        }
+        if site.state.is_none() || site.reason != usual_reason(opcode) {
+            write!(f, " because {}", site.reason.name())?;
+        }
+        if let Reason::Custom(number) = site.reason {
+            write!(f, "({number})")?;
+        }
+        if let Some(text) = self.schema.symbols.get(site.description).filter(|it| !it.is_empty()) {
+            write!(f, " {text:?}")?;
+        }
+        if let Some(name) = site.name {
+            write!(f, " name {name}")?;
+        }
+        if let Some(guilty) = site.guilty {
+            write!(f, " blame {}", self.operand(guilty, None))?;
+        }
+        if is_named { write!(f, " as {}", self.source.sites.name(id)) } else { Ok(()) }
+    }
+}

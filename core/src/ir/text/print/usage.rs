@@ -1,0 +1,57 @@
+//! What a function's instructions refer to, so that a dump can leave out the rest.
+
+use alloc::collections::BTreeSet;
+
+use hashbrown::HashSet;
+
+use crate::ir::{
+    AliasClass, Assumption, Block, BoxRule, Callee, Form, Frame, Function, Slot, State, Variable,
+};
+
+#[derive(Default)]
+pub(super) struct Usage {
+    pub(super) classes: HashSet<AliasClass>,
+    pub(super) callees: BTreeSet<Callee>,
+    pub(super) rules: HashSet<BoxRule>,
+    pub(super) variables: HashSet<Variable>,
+    pub(super) frames: HashSet<Frame>,
+    pub(super) targets: HashSet<Block>,
+    /// Those that the function relies on although no `assume` names them any more.
+    pub(super) merged_assumptions: BTreeSet<Assumption>,
+}
+
+impl Usage {
+    pub(super) fn of(function: &Function) -> Self {
+        let mut usage = Self::default();
+        usage.merged_assumptions.extend(function.assumptions());
+        for block in function.blocks() {
+            usage.targets.extend(function.successors(block).map(|(target, _)| target));
+            for &value in function.body(block) {
+                let it = &function[value];
+                match it.opcode.form() {
+                    Form::Load | Form::Store => usage.classes.extend([it.alias_class()]),
+                    Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),
+                    Form::Call => usage.callees.extend([it.callee()]),
+                    Form::Boxing => usage.rules.extend([it.box_rule()]),
+                    Form::Assume => _ = usage.merged_assumptions.remove(&it.assumption()),
+                    Form::State => usage.note_state(function, State(value)),
+                    _ => {}
+                }
+            }
+        }
+        usage
+    }
+
+    fn note_state(&mut self, function: &Function, state: State) {
+        match function.state(state).snapshot_of() {
+            Some(frame) if function.states.frames.has(frame) && self.frames.insert(frame) => {
+                self.variables.extend(function.frame_variables(frame));
+            }
+            Some(_) => {}
+            None => self.rules.extend(function.slots(state).filter_map(|slot| match slot {
+                Slot::Boxed(_, rule) => Some(rule),
+                _ => None,
+            })),
+        }
+    }
+}

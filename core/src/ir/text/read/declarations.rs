@@ -1,0 +1,228 @@
+//! Reads the declarations into a schema, and finds them again by name.
+
+use alloc::string::ToString;
+
+use hashbrown::HashMap;
+
+use super::cursor::{Cursor, Global, Key};
+use super::refusal;
+use crate::ir::text::{Cause, Error, Location, UNLINKED};
+use crate::ir::{
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Failure, May,
+    Memory, ResultOwnership, Schema, Signature, Target, Type, TypeSet,
+};
+
+/// The declarations of one kind. Those that the schema came with have no location.
+struct Globals<T>(HashMap<Key, (T, Option<Location>)>);
+
+impl<T: Clone> Globals<T> {
+    fn new<'a>(inherited: impl Iterator<Item = (T, &'a str)>) -> Self {
+        let mut earlier = HashMap::new();
+        let rows = inherited.map(|(item, name)| {
+            let ordinal = *earlier.entry(name).and_modify(|count| *count += 1).or_insert(0);
+            (Key { name: name.into(), ordinal }, (item, None))
+        });
+        Self(rows.collect())
+    }
+
+    fn get(&self, global: &Global) -> Option<T> {
+        self.0.get(&global.key).map(|row| row.0.clone())
+    }
+
+    fn find(&self, global: &Global, kind: &'static str) -> Result<T, Error> {
+        let undefined = || Cause::Undefined { kind, name: global.key.to_string() };
+        self.get(global).ok_or_else(|| undefined().at(global.location))
+    }
+
+    fn define(&mut self, global: &Global, item: T) -> Result<T, Error> {
+        match self.0.insert(global.key.clone(), (item.clone(), Some(global.location))) {
+            Some((_, Some(first))) => {
+                Err(Cause::Redefined { name: global.key.to_string(), first }.at(global.location))
+            }
+            _ => Ok(item),
+        }
+    }
+
+    /// Defines the name as what it already stands for if that `is_same`, and else as a new item.
+    fn declare<D>(
+        &mut self,
+        global: &Global,
+        (schema, declaration): (&mut Schema, D),
+        is_same: impl FnOnce(&Schema, T, &D) -> bool,
+        add: impl FnOnce(&mut Schema, D) -> Result<T, crate::ir::Error>,
+    ) -> Result<T, Error> {
+        let same = self.get(global).filter(|known| is_same(schema, known.clone(), &declaration));
+        let item = same.map_or_else(|| add(schema, declaration), Ok);
+        self.define(global, item.map_err(|error| refusal(error.fault, global.location))?)
+    }
+}
+
+pub(super) struct Declarations {
+    pub(super) schema: Schema,
+    classes: Globals<AliasClass>,
+    rules: Globals<BoxRule>,
+    callees: Globals<Callee>,
+    functions: Globals<Signature>,
+}
+
+impl Declarations {
+    pub(super) fn new(schema: Schema) -> Self {
+        Self {
+            classes: Globals::new(schema.alias_classes().map(|(class, _, name)| (class, name))),
+            rules: Globals::new(schema.box_rules().map(|(rule, it)| (rule, &*it.name))),
+            callees: Globals::new(schema.callees().map(|(callee, it)| (callee, &*it.name))),
+            functions: Globals(HashMap::new()),
+            schema,
+        }
+    }
+
+    pub(super) fn class(&self, name: &Global) -> Result<AliasClass, Error> {
+        self.classes.find(name, "alias class")
+    }
+
+    pub(super) fn rule(&self, name: &Global) -> Result<BoxRule, Error> {
+        self.rules.find(name, "box rule")
+    }
+
+    /// A function of the text needs no declaration: its first call makes one.
+    pub(super) fn callee(&mut self, name: &Global) -> Result<Callee, Error> {
+        if let Some(callee) = self.callees.get(name) {
+            return Ok(callee);
+        }
+        let signature = self.functions.find(name, "function")?;
+        self.declare(name, Declaration::new(&name.key.name, signature, UNLINKED))
+    }
+
+    /// The function hides a callee of its name that the schema came with.
+    pub(super) fn note_function(&mut self, name: &Global, it: &Signature) -> Result<(), Error> {
+        if self.callees.0.get(&name.key).is_some_and(|(_, location)| location.is_none()) {
+            self.callees.0.remove(&name.key);
+        }
+        self.functions.define(name, it.clone()).map(drop)
+    }
+
+    pub(super) fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        const EXPECTED: &str = "`function`, `declare`, `class`, `boxing` or `pinned`";
+        let keyword = cursor.word(EXPECTED)?;
+        match keyword.text {
+            "pinned" => self.read_pinned(cursor),
+            "class" => self.read_class(cursor),
+            "boxing" => self.read_boxing(cursor),
+            "declare" => self.read_callee(cursor),
+            _ => Err(keyword.is_not(EXPECTED)),
+        }
+    }
+
+    fn read_pinned(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let location = cursor.location;
+        for _ in self.schema.pinned_registers()..cursor.number()? as usize {
+            self.schema.pin_register().map_err(|error| refusal(error.fault, location))?;
+        }
+        Ok(())
+    }
+
+    fn read_class(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let name = cursor.global()?;
+        cursor.expect("`:`")?;
+        let declared = self.classes.declare(
+            &name,
+            (&mut self.schema, memory(cursor)?),
+            |_, class, memory| memory.classes().contains(class.set()),
+            |schema, memory| schema.alias_class(&name.key.name, memory),
+        );
+        declared.map(drop)
+    }
+
+    fn read_boxing(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let name = cursor.global()?;
+        let raw = cursor.enclosed(Cursor::ty)?;
+        cursor.expect("`->`")?;
+        let boxed = cursor.ty()?;
+        cursor.expect("`types`")?;
+        let types = TypeSet(cursor.number()?);
+        let effects = if cursor.accept("allocates")? { Effects::ALLOCATES } else { Effects::PURE };
+        let boxing = Boxing { name: name.key.name.clone(), raw, boxed, types, effects };
+        let is_same = |schema: &Schema, rule, boxing: &Boxing| schema[rule] == *boxing;
+        self.rules.declare(&name, (&mut self.schema, boxing), is_same, Schema::box_rule).map(drop)
+    }
+
+    fn read_callee(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let name = cursor.global()?;
+        let signature = cursor.signature(Cursor::ty)?;
+        let target = cursor.clause("=", target)?.unwrap_or(UNLINKED);
+        let mut callee = Declaration::new(&name.key.name, signature, target);
+        callee.effects = self.effects(cursor)?;
+        let status = callee.signature.results.first().copied().unwrap_or(Type::I64);
+        let fails = cursor.clause("fails", |it| it.enclosed(|it| failure(it, status)))?;
+        callee.failure = fails.unwrap_or_default();
+        let steals = cursor.clause("steals", |it| it.list(|it| it.integer("an argument's number")));
+        callee.steals = steals?.unwrap_or_default();
+        let support = cursor.clause("borrowed", |it| self.alias_set(it))?;
+        callee.result = support.map_or(ResultOwnership::Owned, ResultOwnership::Borrowed);
+        self.declare(&name, callee).map(drop)
+    }
+
+    fn declare(&mut self, name: &Global, callee: Declaration) -> Result<Callee, Error> {
+        let is_same = |schema: &Schema, known: Callee, callee: &Declaration| {
+            let target = if callee.target == UNLINKED { UNLINKED } else { schema[known].target };
+            Declaration { target, ..schema[known].clone() } == *callee
+        };
+        self.callees.declare(name, (&mut self.schema, callee), is_same, Schema::declare)
+    }
+
+    /// What is not stated is the worst case, as in the schema.
+    fn effects(&self, cursor: &mut Cursor<'_>) -> Result<Effects, Error> {
+        if cursor.accept("pure")? {
+            return Ok(Effects::PURE);
+        }
+        let reads = cursor.clause("reads", |it| self.alias_set(it))?.unwrap_or(AliasSet::ALL);
+        let writes = cursor.clause("writes", |it| self.alias_set(it))?.unwrap_or(AliasSet::ALL);
+        let may = cursor.clause("may", |it| it.list(permission))?;
+        Ok(Effects { reads, writes, may: may.map_or(May::all(), May::from_iter) })
+    }
+
+    fn alias_set(&self, cursor: &mut Cursor<'_>) -> Result<AliasSet, Error> {
+        let parts = cursor.list(|cursor| {
+            if !cursor.accept("*")? {
+                self.class(&cursor.global()?).map(AliasClass::set)
+            } else if cursor.sees(",") || cursor.sees(")") {
+                Ok(AliasSet::ALL)
+            } else {
+                memory(cursor).map(Memory::classes)
+            }
+        })?;
+        Ok(parts.into_iter().fold(AliasSet::NONE, AliasSet::union))
+    }
+}
+
+fn memory(cursor: &mut Cursor<'_>) -> Result<Memory, Error> {
+    cursor.choice("`heap`, `private`, `scratch` or `immutable`", Memory::ALL, Memory::name)
+}
+
+fn permission(cursor: &mut Cursor<'_>) -> Result<May, Error> {
+    const EXPECTED: &str = "`collect`, `invalidate`, `inspect` or `interact`";
+    let word = cursor.word(EXPECTED)?;
+    let found = May::all().iter_names().find(|(name, _)| name.to_lowercase() == word.text);
+    found.map(|(_, may)| may).ok_or_else(|| word.is_not(EXPECTED))
+}
+
+fn target(cursor: &mut Cursor<'_>) -> Result<Target, Error> {
+    const EXPECTED: &str = "`native`, `entry`, `indirect_native` or `indirect_compiled`";
+    let word = cursor.word(EXPECTED)?;
+    Ok(match word.text {
+        "native" => Target::Native(cursor.enclosed(Cursor::bits)?),
+        "entry" => Target::Entry(Entry(cursor.enclosed(Cursor::number)?)),
+        "indirect_native" => Target::IndirectNative,
+        "indirect_compiled" => Target::IndirectCompiled,
+        _ => return Err(word.is_not(EXPECTED)),
+    })
+}
+
+fn failure(cursor: &mut Cursor<'_>, status: Type) -> Result<Failure, Error> {
+    if cursor.accept("flag")? {
+        return Ok(Failure::Flag);
+    }
+    let location = cursor.location;
+    let sentinel = cursor.literal("`flag` or a constant")?.bits(status);
+    sentinel.map(Failure::Sentinel).map_err(|cause| cause.at(location))
+}
