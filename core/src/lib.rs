@@ -21,6 +21,8 @@ pub mod metadata;
 
 mod code;
 mod compiler;
+#[cfg(feature = "disassembler")]
+mod disassembly;
 
 pub use code::Code;
 pub use compiler::{Compiler, Options, Stage};

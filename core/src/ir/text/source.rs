@@ -101,6 +101,11 @@ impl Source {
         self.values.find(name)
     }
 
+    /// A block's label in the text, or else its id.
+    pub fn block_name(&self, block: Block) -> String {
+        self.blocks.name(block)
+    }
+
     /// A site's name in the text, or else its id.
     pub fn site_name(&self, site: SiteId) -> String {
         self.sites.name(site)
