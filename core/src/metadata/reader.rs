@@ -1,0 +1,100 @@
+//! A cursor over bytes that may be damaged. Every read is checked, and an error says where.
+
+use core::ops::RangeBounds;
+
+use super::format::{DIGIT_BITS, Link, MORE};
+use super::{Damage, DecodeError};
+
+/// Its bytes start where the metadata does and end with the section, so offsets need no adjusting.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reader<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) offset: usize,
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub(super) fn byte(&mut self) -> Result<u8, DecodeError> {
+        let byte = *self.bytes.get(self.offset).ok_or_else(|| Damage::Truncated.at(self.offset))?;
+        self.offset += 1;
+        Ok(byte)
+    }
+
+    #[inline]
+    pub(super) fn wide_number(&mut self) -> Result<u64, DecodeError> {
+        let start = self.offset;
+        let (mut number, mut shift) = (0, 0);
+        while shift < u64::BITS {
+            let byte = self.byte()?;
+            number |= u64::from(byte & !MORE) << shift;
+            if byte & MORE == 0 {
+                return Ok(number);
+            }
+            shift += DIGIT_BITS;
+        }
+        Err(Damage::Invalid("number").at(start))
+    }
+
+    /// A number that must lie in `range`.
+    #[inline]
+    pub(super) fn bounded(
+        &mut self,
+        range: impl RangeBounds<u32>,
+        field: &'static str,
+    ) -> Result<u32, DecodeError> {
+        let start = self.offset;
+        let number = u32::try_from(self.wide_number()?).ok().filter(|it| range.contains(it));
+        number.ok_or_else(|| Damage::Invalid(field).at(start))
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self) -> Result<u32, DecodeError> {
+        self.bounded(.., "number")
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self) -> Result<Link, DecodeError> {
+        self.number().map(Link)
+    }
+
+    /// Splits the next `len` bytes off as a section.
+    #[inline]
+    pub(super) fn section(&mut self, len: u64) -> Result<Reader<'a>, DecodeError> {
+        let end = usize::try_from(len).ok().and_then(|len| self.offset.checked_add(len));
+        let bytes = end.and_then(|end| self.bytes.get(..end));
+        let bytes = bytes.ok_or_else(|| Damage::Truncated.at(self.bytes.len()))?;
+        Ok(Reader { bytes, offset: core::mem::replace(&mut self.offset, bytes.len()) })
+    }
+
+    #[inline]
+    pub(super) fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.offset..]
+    }
+
+    /// The item of this section that a link leads to. An error blames `source`, where the link was read.
+    #[inline]
+    pub(super) fn follow(&self, link: Link, source: usize) -> Result<Reader<'a>, DecodeError> {
+        let distance = (link.0 as usize).wrapping_sub(1);
+        if distance >= self.bytes.len() - self.offset {
+            return Err(Damage::Link.at(source));
+        }
+        Ok(Reader { offset: self.offset + distance, ..*self })
+    }
+
+    /// Reads a link from `source`, and follows it into this section.
+    #[inline]
+    pub(super) fn follow_next(&self, source: &mut Reader<'_>) -> Result<Reader<'a>, DecodeError> {
+        let start = source.offset;
+        self.follow(source.link()?, start)
+    }
+
+    /// The same for a link that may be none.
+    #[inline]
+    pub(super) fn follow_optional(
+        &self,
+        source: &mut Reader<'_>,
+    ) -> Result<Option<Reader<'a>>, DecodeError> {
+        let start = source.offset;
+        source.link()?.some().map(|link| self.follow(link, start)).transpose()
+    }
+}

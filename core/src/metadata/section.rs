@@ -1,0 +1,62 @@
+//! A growing run of items, which can share those that are equal.
+
+use alloc::vec::Vec;
+
+use hashbrown::HashTable;
+
+use super::format::{DIGIT_BITS, Link, MORE};
+use crate::table::{Span, mix};
+
+#[derive(Default)]
+pub(super) struct Section {
+    pub(super) bytes: Vec<u8>,
+    shared: HashTable<Span>,
+}
+
+impl Section {
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.shared.clear();
+    }
+
+    /// The link to the item that is written next.
+    #[inline]
+    pub(super) fn next_link(&self) -> Link {
+        Link(self.bytes.len() as u32 + 1)
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self, number: impl Into<u64>) {
+        let mut number = number.into();
+        while number >= u64::from(MORE) {
+            self.bytes.push(number as u8 | MORE);
+            number >>= DIGIT_BITS;
+        }
+        self.bytes.push(number as u8);
+    }
+
+    #[inline]
+    pub(super) fn numbers(&mut self, numbers: impl IntoIterator<Item = u32>) {
+        numbers.into_iter().for_each(|number| self.number(number));
+    }
+
+    /// Takes back the item just written if an equal one was shared before, and links to the one that stays.
+    pub(super) fn share(&mut self, item: Link) -> Link {
+        let Self { bytes, shared } = self;
+        let span = Span::new(item.0 as usize - 1, bytes.len());
+        let key = hash(&bytes[span.range()]);
+        if let Some(earlier) = shared.find(key, |it| bytes[it.range()] == bytes[span.range()]) {
+            bytes.truncate(span.start as usize);
+            return Link(earlier.start + 1);
+        }
+        shared.insert_unique(key, span, |it| hash(&bytes[it.range()]));
+        item
+    }
+}
+
+#[inline]
+fn hash(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let last = rest.iter().fold(1, |word, &byte| word << u8::BITS | u64::from(byte));
+    words.iter().fold(mix(0, last), |hash, &word| mix(hash, u64::from_le_bytes(word)))
+}
