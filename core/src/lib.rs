@@ -19,6 +19,9 @@ mod x64;
 
 pub mod metadata;
 
+#[cfg(target_arch = "x86_64")]
+pub mod runtime;
+
 mod code;
 mod compiler;
 #[cfg(feature = "disassembler")]

@@ -1,0 +1,152 @@
+//! How often each site has exited, and on what.
+//!
+//! Most code never exits, so its counters are made by its first exit.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use core::{fmt, ptr};
+
+use super::space::Installed;
+use super::{CodeId, Runtime, RuntimeError};
+use crate::ir::{Reason, SiteId, Symbol, Type, TypeSet};
+
+#[derive(Default)]
+pub(super) struct Counter {
+    taken: AtomicU32,
+    forced: AtomicU32,
+    guilty_types: AtomicU32,
+}
+
+impl Counter {
+    /// Returns the new count. Threads may lose each other's counts: that spares exits a locked instruction.
+    pub(super) fn count_taken(&self, guilty_types: TypeSet) -> u32 {
+        let seen = self.guilty_types.load(Ordering::Relaxed);
+        self.guilty_types.store(seen | guilty_types.0, Ordering::Relaxed);
+        increment(&self.taken)
+    }
+
+    /// Returns the count of exits that were not forced.
+    pub(super) fn count_forced(&self) -> u32 {
+        increment(&self.forced);
+        self.taken.load(Ordering::Relaxed)
+    }
+}
+
+fn increment(counter: &AtomicU32) -> u32 {
+    let count = counter.load(Ordering::Relaxed).saturating_add(1);
+    counter.store(count, Ordering::Relaxed);
+    count
+}
+
+/// A counter for each site id: null, or a box that is set once.
+#[derive(Default)]
+pub(super) struct Counters(AtomicPtr<Vec<Counter>>);
+
+impl Counters {
+    fn get(&self) -> Option<&[Counter]> {
+        // SAFETY: once set, the pointer is a box that lives as long as `self`.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }.map(Vec::as_slice)
+    }
+
+    pub(super) fn get_or_create(&self, sites: usize) -> &[Counter] {
+        loop {
+            if let Some(counters) = self.get() {
+                return counters;
+            }
+            let new = Box::into_raw(Box::new((0..sites).map(|_| Counter::default()).collect()));
+            let (success, failure) = (Ordering::Release, Ordering::Relaxed);
+            if self.0.compare_exchange(ptr::null_mut(), new, success, failure).is_err() {
+                drop(Counters(AtomicPtr::new(new)));
+            }
+        }
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        if self.get().is_some() {
+            // SAFETY: the pointer is a box that only `self` has.
+            drop(unsafe { Box::from_raw(*self.0.get_mut()) });
+        }
+    }
+}
+
+/// The exits that one site has taken.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct SiteCount {
+    /// The code that the site is in.
+    pub code: CodeId,
+    /// The site.
+    pub site: SiteId,
+    /// Why it exits.
+    pub reason: Reason,
+    /// What went wrong, for people.
+    pub description: Symbol,
+    /// The function and position of its innermost frame, if it has one.
+    pub place: Option<(u32, u32)>,
+    /// How often it exited of its own accord.
+    pub taken: u32,
+    /// How often stress made it exit.
+    pub forced: u32,
+    /// The machine type of its guilty value.
+    pub guilty: Option<Type>,
+    /// All that [`Embedder::type_of`](super::Embedder::type_of) said of that value, forced exits aside.
+    pub guilty_types: TypeSet,
+}
+
+impl fmt::Display for SiteCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.code, self.site, self.reason.name())?;
+        if let Some((function, position)) = self.place {
+            write!(f, " in function {function} at {position}")?;
+        }
+        write!(f, ": {} taken, {} forced", self.taken, self.forced)?;
+        self.guilty.map_or(Ok(()), |ty| write!(f, ", guilty {ty}"))?;
+        if self.guilty_types != TypeSet::EMPTY {
+            write!(f, " of types {:#x}", self.guilty_types.0)?;
+        }
+        Ok(())
+    }
+}
+
+impl Runtime {
+    /// The sites of one function that have exited, by id.
+    pub fn exit_counts(&self, code: CodeId) -> Result<Vec<SiteCount>, RuntimeError> {
+        self.installed(code).map(site_counts)
+    }
+
+    /// Every site that has exited, the most frequent first.
+    pub fn exit_report(&self) -> Vec<SiteCount> {
+        let installed = self.functions.iter().filter_map(|function| self.space.get(function.id));
+        let mut report: Vec<_> = installed.flat_map(site_counts).collect();
+        report.sort_unstable_by_key(|it| (Reverse((it.taken, it.forced)), it.code, it.site));
+        report
+    }
+}
+
+fn site_counts(installed: &Installed) -> Vec<SiteCount> {
+    let Some(counters) = installed.counters.get() else { return Vec::new() };
+    let records = installed.code.metadata.decoder().exits().flatten();
+    let counts = records.filter_map(|record| {
+        let site = record.site?;
+        let counter = &counters[site.index()];
+        Some(SiteCount {
+            code: installed.id,
+            site,
+            reason: record.reason,
+            description: record.description,
+            place: record.frames().flatten().next().map(|frame| (frame.function, frame.position)),
+            taken: counter.taken.load(Ordering::Relaxed),
+            forced: counter.forced.load(Ordering::Relaxed),
+            guilty: record.guilty.map(|guilty| guilty.ty),
+            guilty_types: TypeSet(counter.guilty_types.load(Ordering::Relaxed)),
+        })
+    });
+    let mut counts: Vec<_> = counts.filter(|it| (it.taken, it.forced) != (0, 0)).collect();
+    counts.sort_unstable_by_key(|count| count.site);
+    counts.dedup_by_key(|count| count.site);
+    counts
+}

@@ -1,0 +1,93 @@
+//! Why the runtime refused, and why a call gave no results.
+
+use core::fmt;
+
+use super::{CodeId, Refusal};
+use crate::CpuFeatures;
+use crate::ir::{Assumption, Entry};
+
+/// Why an operation of a [`Runtime`](super::Runtime) was refused. The runtime goes on working.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub enum RuntimeError {
+    /// The host refused memory.
+    Host(Refusal),
+    /// The host's reservation or page size is not as [`Host`](super::Host) asks.
+    Reservation,
+    /// The reservation has no room left.
+    Full,
+    /// The code relies on an assumption that was broken after its ticket was taken.
+    Broken(Assumption),
+    /// The code was compiled for extensions that the processor lacks.
+    MissingFeatures(CpuFeatures),
+    /// This runtime did not make the entry.
+    UnknownEntry(Entry),
+    /// This runtime did not install the code.
+    UnknownCode(CodeId),
+    /// An entry cannot lead to code that has been invalidated.
+    Invalidated(CodeId),
+}
+
+impl From<Refusal> for RuntimeError {
+    fn from(refusal: Refusal) -> Self {
+        RuntimeError::Host(refusal)
+    }
+}
+
+impl fmt::Display for RuntimeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(refusal) => write!(f, "the host refused memory for code: {refusal}"),
+            Self::Reservation => {
+                f.write_str("the host must reserve at least four whole pages, and less than 2 GiB")
+            }
+            Self::Full => f.write_str("the memory reserved for code is full"),
+            Self::Broken(Assumption(key)) => {
+                write!(f, "assumption {key} was broken while the code was being compiled")
+            }
+            Self::MissingFeatures(features) => {
+                f.write_str("the code needs extensions that the processor lacks: ")?;
+                bitflags::parser::to_writer(features, f)
+            }
+            Self::UnknownEntry(entry) => write!(f, "{entry} is not of this runtime"),
+            Self::UnknownCode(code) => write!(f, "{code} is not of this runtime"),
+            Self::Invalidated(code) => write!(f, "{code} has been invalidated"),
+        }
+    }
+}
+
+impl core::error::Error for RuntimeError {}
+
+/// Why [`enter`](super::enter) has no results.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub enum EnterError {
+    /// The embedder answered an exit with [`Outcome::Abandon`](super::Outcome::Abandon).
+    Abandoned,
+    /// Compiled code called an entry that leads nowhere. Its frames were abandoned.
+    EmptyEntry,
+    /// The thread's runtime did not install the code. Nothing ran.
+    UnknownCode(CodeId),
+    /// The number of arguments is wrong. Nothing ran.
+    Arguments {
+        /// How many the signature has.
+        expected: usize,
+        /// How many there were.
+        given: usize,
+    },
+}
+
+impl fmt::Display for EnterError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Abandoned => f.write_str("an exit abandoned the compiled frames"),
+            Self::EmptyEntry => f.write_str("compiled code called an entry that holds no code"),
+            Self::UnknownCode(code) => RuntimeError::UnknownCode(code).fmt(f),
+            Self::Arguments { expected, given } => {
+                write!(f, "the function takes {expected} arguments, but was given {given}")
+            }
+        }
+    }
+}
+
+impl core::error::Error for EnterError {}

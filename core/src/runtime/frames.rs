@@ -1,0 +1,201 @@
+//! Source-level frames, copied out of one native frame by its record.
+
+use alloc::vec::Vec;
+use core::cell::Cell;
+use core::ops::Range;
+use core::sync::atomic::Ordering;
+use core::{fmt, ptr};
+
+use super::space::{Installed, Space};
+use super::thread::Activation;
+use crate::ir::{BoxRule, Handler, Type};
+use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Record};
+
+/// Why decoding installed code's metadata cannot fail.
+pub(super) const INTACT: &str = "installed metadata comes from the encoder";
+
+/// A value that compiled code held.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct Datum {
+    /// The value, extended to 64 bits by its kind.
+    pub bits: u64,
+    /// Its machine type.
+    pub ty: Type,
+    /// How the bits are read.
+    pub kind: Kind,
+    /// Whether the receiver owns it. Of the slots that hold one new counted box, the first does.
+    pub ownership: Ownership,
+    /// The rule by which it is still to be boxed. A stack walk leaves that undone; an exit does not.
+    pub unboxed: Option<BoxRule>,
+}
+
+impl fmt::Display for Datum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Signed => write!(f, "{}", self.bits as i64),
+            Kind::Unsigned => write!(f, "{}", self.bits),
+            Kind::Boolean => write!(f, "{}", self.bits != 0),
+            Kind::Float if self.ty == Type::F32 => {
+                write!(f, "{:?}", f32::from_bits(self.bits as u32))
+            }
+            Kind::Float => write!(f, "{:?}", f64::from_bits(self.bits)),
+            Kind::Reference => write!(f, "{:#x}", self.bits),
+        }
+    }
+}
+
+/// A local, cell or operand. During an exit the collector updates it, so read it after allocating.
+#[derive(Clone, PartialEq, Eq, Debug, Default)]
+pub struct SourceSlot(pub(super) Cell<Option<Datum>>);
+
+impl SourceSlot {
+    /// The value, unless the slot is dead.
+    #[inline]
+    pub fn get(&self) -> Option<Datum> {
+        self.0.get()
+    }
+
+    /// The value's bits, unless the slot is dead.
+    #[inline]
+    pub fn bits(&self) -> Option<u64> {
+        self.get().map(|datum| datum.bits)
+    }
+
+    pub(super) fn visit_root(&self, visit: &mut impl FnMut(&mut u64)) {
+        if let Some(mut datum) = self.get().filter(|datum| datum.ty == Type::Traced) {
+            visit(&mut datum.bits);
+            self.0.set(Some(datum));
+        }
+    }
+}
+
+/// One frame of the interpreter.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct SourceFrame<'a> {
+    /// The embedder's number for the function.
+    pub function: u32,
+    /// Where the interpreter resumes.
+    pub position: u32,
+    /// The locals, then the cells, then the operand stack.
+    pub slots: &'a [SourceSlot],
+    /// The locals alone.
+    pub locals: &'a [SourceSlot],
+    /// The cells alone.
+    pub cells: &'a [SourceSlot],
+    /// The operand stack alone, bottom first.
+    pub stack: &'a [SourceSlot],
+    /// The active handlers, outermost first.
+    pub handlers: &'a [Handler],
+}
+
+#[derive(Clone, Debug)]
+struct Layout {
+    function: u32,
+    position: u32,
+    locals: usize,
+    cells: usize,
+    slots: Range<usize>,
+    handlers: Range<usize>,
+}
+
+/// The source-level frames of one native frame: its function, and those inlined into it.
+#[derive(Clone, Debug, Default)]
+pub struct Frames {
+    /// Outermost first.
+    layouts: Vec<Layout>,
+    pub(super) slots: Vec<SourceSlot>,
+    pub(super) handlers: Vec<Handler>,
+    /// The slots that are still to be boxed, by number.
+    pub(super) unboxed: Vec<(usize, Operand)>,
+}
+
+impl Frames {
+    /// The frames, outermost first.
+    #[inline]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = SourceFrame<'_>> + ExactSizeIterator {
+        self.layouts.iter().map(|layout| {
+            let Layout { function, position, .. } = *layout;
+            let slots = &self.slots[layout.slots.clone()];
+            let (locals, rest) = slots.split_at(layout.locals);
+            let (cells, stack) = rest.split_at(layout.cells);
+            let handlers = &self.handlers[layout.handlers.clone()];
+            SourceFrame { function, position, slots, locals, cells, stack, handlers }
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.layouts.clear();
+        self.slots.clear();
+        self.handlers.clear();
+        self.unboxed.clear();
+    }
+
+    /// Replaces the frames with those of the record at which `native` is stopped.
+    pub(super) fn fill(
+        &mut self,
+        record: &Record<'_>,
+        native: &NativeFrame<'_>,
+    ) -> Result<(), DecodeError> {
+        self.clear();
+        // Outermost first, so that the order of the slots is the one in which a handler meets them.
+        let frames: smallvec::SmallVec<[_; 2]> = record.frames().collect::<Result<_, _>>()?;
+        for frame in frames.iter().rev() {
+            let (first_slot, first_handler) = (self.slots.len(), self.handlers.len());
+            self.slots.resize(first_slot + frame.len as usize, SourceSlot::default());
+            frame.visit_slots(|slot, operand| {
+                self.slots[first_slot + slot].0.set(Some(native.read(&operand)));
+                if operand.boxing.is_some() {
+                    self.unboxed.push((first_slot + slot, operand));
+                }
+            })?;
+            frame.visit_handlers(|handler| self.handlers.push(handler))?;
+            self.layouts.push(Layout {
+                function: frame.function,
+                position: frame.position,
+                locals: frame.locals as usize,
+                cells: frame.cells as usize,
+                slots: first_slot..self.slots.len(),
+                handlers: first_handler..self.handlers.len(),
+            });
+        }
+        Ok(())
+    }
+}
+
+/// A frame of compiled code that is stopped at a site, and stays on the stack for `'a`.
+#[derive(Clone, Copy)]
+pub(super) struct NativeFrame<'a> {
+    pub(super) space: &'a Space,
+    pub(super) activation: &'a Activation,
+    pub(super) installed: &'a Installed,
+    pub(super) frame_pointer: usize,
+    /// Empty at a call, where no value is in a register.
+    pub(super) registers: &'a [u64],
+}
+
+impl NativeFrame<'_> {
+    #[inline]
+    pub(super) fn word(&self, offset: i32) -> *mut u64 {
+        ptr::with_exposed_provenance_mut(self.frame_pointer.wrapping_add_signed(offset as isize))
+    }
+
+    /// The operand must be of the record at which the frame is stopped.
+    #[inline]
+    pub(super) fn read(&self, operand: &Operand) -> Datum {
+        let word = match operand.location {
+            Location::Register(number) => self.registers[usize::from(number)],
+            // SAFETY: the compiler put the value in this word of the frame, which is on the stack.
+            Location::Frame(offset) => unsafe { self.word(offset).read() },
+            Location::Constant(bits) => bits,
+            Location::Object(row) => {
+                self.space.object(self.installed, row as usize).load(Ordering::Relaxed)
+            }
+            Location::Pinned(number) => self.activation.pinned[usize::from(number)],
+            Location::FrameAddress(offset) => self.word(offset) as u64,
+        };
+        let Operand { ty, kind, ownership, boxing, .. } = *operand;
+        Datum { bits: operand.extend(word), ty, kind, ownership, unboxed: boxing.map(|it| it.0) }
+    }
+}

@@ -1,0 +1,147 @@
+//! Running compiled code: installing, entering, leaving, invalidating and walking the stack.
+//!
+//! A [`Runtime`] owns installed code, in memory from a [`Host`]. The embedder's context starts with a
+//! [`Thread`] and implements [`Embedder`]; [`enter`] runs code with it.
+//!
+//! Helpers and exit handlers get the whole context as `&mut`, and may install, invalidate, collect and
+//! enter again while compiled frames are live. So nothing here holds a reference into the context
+//! across a call to them, and all that running code needs is outside the `Runtime`: in a space that
+//! threads share, and read without locks.
+
+#![allow(
+    unsafe_code,
+    reason = "this is the one module that touches machine code and native stacks"
+)]
+
+mod counts;
+mod embedder;
+mod enter;
+mod entries;
+mod error;
+mod exit;
+mod frames;
+mod host;
+mod install;
+mod invalidate;
+mod space;
+mod stubs;
+mod thread;
+mod walk;
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use hashbrown::HashMap;
+
+pub use counts::SiteCount;
+pub use embedder::{Embedder, Outcome};
+pub use enter::enter;
+pub use error::{EnterError, RuntimeError};
+pub use exit::{Action, Exit};
+pub use frames::{Datum, Frames, SourceFrame, SourceSlot};
+pub use host::{Access, Host, Refusal};
+pub use invalidate::Ticket;
+pub use space::CodeId;
+pub use thread::Thread;
+pub use walk::CompiledFrame;
+
+use crate::ir::{Assumption, Entry};
+use crate::table::Table;
+use crate::{Code, CpuFeatures};
+use space::{Area, Installed, Space};
+
+/// Installed code, the entries that lead to it and the assumptions that it relies on.
+///
+/// Its memory goes back to the host when it and all its [`Thread`]s have been dropped.
+pub struct Runtime {
+    space: Arc<Space>,
+    code_area: Area,
+    data_area: Area,
+    bitmap_area: Area,
+    /// By the code's number.
+    functions: Vec<FunctionData>,
+    /// The code that has traced references in its object table.
+    with_roots: Vec<CodeId>,
+    entries: Table<Entry, entries::EntryData>,
+    assumptions: HashMap<Assumption, invalidate::AssumptionData>,
+    /// How many times an assumption has been broken.
+    epoch: u64,
+    statistics: Statistics,
+}
+
+/// What changes about installed code, and running it does not need.
+struct FunctionData {
+    id: CodeId,
+    is_valid: bool,
+    /// The entries that point at it or fall back on it.
+    entries: Vec<Entry>,
+}
+
+/// Totals over all the code that a [`Runtime`] has installed.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Functions.
+    pub functions: usize,
+    /// Those of them that were invalidated.
+    pub invalidated: usize,
+    /// Their machine code and constants.
+    pub code_bytes: usize,
+    /// Their metadata.
+    pub metadata_bytes: usize,
+    /// Their exits, taken or not.
+    pub exit_sites: usize,
+    /// The memory that the host has committed.
+    pub committed_bytes: usize,
+}
+
+impl Runtime {
+    /// A runtime without code. It fails if the host's reservation is not as [`Host`] asks.
+    pub fn new(host: impl Host + 'static) -> Result<Self, RuntimeError> {
+        let (space, [code_area, data_area, bitmap_area]) =
+            Space::new(alloc::boxed::Box::new(host))?;
+        Ok(Self {
+            space: Arc::new(space),
+            code_area,
+            data_area,
+            bitmap_area,
+            functions: Vec::new(),
+            with_roots: Vec::new(),
+            entries: Table::default(),
+            assumptions: HashMap::new(),
+            epoch: 0,
+            statistics: Statistics::default(),
+        })
+    }
+
+    /// What the host's processor has, for the compiler's [`Options`](crate::Options).
+    pub fn features(&self) -> CpuFeatures {
+        self.space.host.features()
+    }
+
+    /// What was installed.
+    pub fn code(&self, code: CodeId) -> Result<&Code, RuntimeError> {
+        Ok(&self.installed(code)?.code)
+    }
+
+    /// Where code starts, for compiled code to call. Native code must call it through [`enter`].
+    pub fn address(&self, code: CodeId) -> Result<u64, RuntimeError> {
+        Ok(self.space.address(self.installed(code)?.id.start()))
+    }
+
+    /// The code that an address lies in, and how far into it.
+    pub fn find(&self, address: u64) -> Option<(CodeId, u32)> {
+        self.space.find(address).map(|(installed, offset)| (installed.id, offset))
+    }
+
+    /// The sizes of what has been installed.
+    pub fn statistics(&self) -> Statistics {
+        let areas = [&self.code_area, &self.data_area, &self.bitmap_area];
+        let committed_bytes = areas.iter().map(|area| area.committed_bytes()).sum();
+        Statistics { committed_bytes, ..self.statistics }
+    }
+
+    fn installed(&self, code: CodeId) -> Result<&Installed, RuntimeError> {
+        self.space.get(code).ok_or(RuntimeError::UnknownCode(code))
+    }
+}

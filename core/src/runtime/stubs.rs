@@ -1,0 +1,202 @@
+//! The assembly between Rust and compiled code.
+//!
+//! Rust and the stubs exchange only pointers and integers, so they also work on a target without
+//! hardware floats. No Rust frame is ever skipped: a handler returns to the exit routine, and only then
+//! does that drop the compiled frames.
+
+use core::arch::naked_asm;
+use core::mem::{MaybeUninit, offset_of};
+
+use super::thread::{Activation, Thread};
+use crate::ir::Type;
+use crate::ir::limits::RESULTS;
+use crate::x64::abi::{FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
+
+/// How compiled code came back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(super) enum Status {
+    Returned = 0,
+    Abandoned,
+    EmptyEntry,
+}
+
+/// `rax` and `rdx`, then `xmm0` and `xmm1`.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct ResultRegisters([u64; 2 * RESULTS]);
+
+impl ResultRegisters {
+    /// The register of each result: integers and floats each take the next of their own.
+    #[inline]
+    fn places(types: &[Type]) -> impl Iterator<Item = (usize, Type)> {
+        let mut next = [0, RESULTS];
+        types.iter().map(move |&ty| {
+            let place = &mut next[usize::from(ty.is_float())];
+            *place += 1;
+            (*place - 1, ty)
+        })
+    }
+
+    #[inline]
+    pub(super) fn read(&self, types: &[Type]) -> [u64; RESULTS] {
+        let mut results = [0; RESULTS];
+        for (result, (place, ty)) in results.iter_mut().zip(Self::places(types)) {
+            *result = self.0[place] & ty.mask();
+        }
+        results
+    }
+
+    #[inline]
+    pub(super) fn new(types: &[Type], results: [u64; RESULTS]) -> Self {
+        let mut registers = Self::default();
+        for (result, (place, ty)) in results.into_iter().zip(Self::places(types)) {
+            registers.0[place] = result & ty.mask();
+        }
+        registers
+    }
+}
+
+/// A call for [`call_compiled`] to make.
+#[repr(C)]
+pub(super) struct Call {
+    pub(super) target: u64,
+    pub(super) integers: [u64; INTEGER_ARGUMENTS.len()],
+    pub(super) floats: [u64; FLOAT_ARGUMENTS.len()],
+    pub(super) stack: *const u64,
+    /// Even, which keeps the stack aligned.
+    pub(super) stack_words: usize,
+    pub(super) results: ResultRegisters,
+}
+
+/// The top of the stack during an exit.
+#[repr(C)]
+pub(super) struct ExitFrame {
+    pub(super) results: MaybeUninit<ResultRegisters>,
+    /// The general registers, then the low halves of the vector registers.
+    pub(super) registers: [u64; 32],
+    pub(super) return_address: u64,
+    pub(super) number: u64,
+}
+
+/// Handles an exit, given the context.
+pub(super) type Dispatch = unsafe extern "sysv64" fn(*mut Thread, &mut ExitFrame) -> Status;
+
+/// The callee-saved registers that `call_compiled` pushes after `rbp`.
+const SAVED_BYTES: usize = 5 * size_of::<u64>();
+
+/// Calls compiled code for the thread's innermost activation.
+#[unsafe(naked)]
+pub(super) unsafe extern "sysv64" fn call_compiled(
+    activation: *const Activation,
+    call: *mut Call,
+) -> Status {
+    naked_asm!(
+        "push rbp",
+        "mov rbp, rsp",
+        ".irp saved, rbx, r12, r13, r14, r15, rax",
+        "push \\saved",
+        ".endr",
+        "mov [rdi + {stub_frame}], rbp",
+        "mov r15, [rdi + {pinned}]",
+        "mov r14, [rdi + {pinned} + 8]",
+        "mov r13, [rdi + {pinned} + 16]",
+        "mov rbx, rsi",
+        "mov rax, [rbx + {stack}]",
+        "mov rcx, [rbx + {stack_words}]",
+        "jrcxz 3f",
+        "2:",
+        "push qword ptr [rax + 8 * rcx - 8]",
+        "dec rcx",
+        "jnz 2b",
+        "3:",
+        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
+        ".endr",
+        "mov rdi, [rbx + {integers}]",
+        "mov rsi, [rbx + {integers} + 8]",
+        "mov rdx, [rbx + {integers} + 16]",
+        "mov rcx, [rbx + {integers} + 24]",
+        "mov r8, [rbx + {integers} + 32]",
+        "mov r9, [rbx + {integers} + 40]",
+        "call qword ptr [rbx + {target}]",
+        "mov [rbx + {results}], rax",
+        "mov [rbx + {results} + 8], rdx",
+        "movq qword ptr [rbx + {results} + 16], xmm0",
+        "movq qword ptr [rbx + {results} + 24], xmm1",
+        "xor eax, eax",
+        "jmp {leave}",
+        stub_frame = const offset_of!(Activation, stub_frame),
+        pinned = const offset_of!(Activation, pinned),
+        target = const offset_of!(Call, target),
+        integers = const offset_of!(Call, integers),
+        floats = const offset_of!(Call, floats),
+        stack = const offset_of!(Call, stack),
+        stack_words = const offset_of!(Call, stack_words),
+        results = const offset_of!(Call, results),
+        leave = sym leave_activation,
+    )
+}
+
+/// Returns from the innermost `call_compiled` with the status in `eax`, from any depth of compiled frames.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn leave_activation() {
+    naked_asm!(
+        "mov rcx, [r15 + {activation}]",
+        "mov rbp, [rcx + {stub_frame}]",
+        "lea rsp, [rbp - {saved_bytes}]",
+        ".irp saved, r15, r14, r13, r12, rbx, rbp",
+        "pop \\saved",
+        ".endr",
+        "ret",
+        activation = const offset_of!(Thread, activation),
+        stub_frame = const offset_of!(Activation, stub_frame),
+        saved_bytes = const SAVED_BYTES,
+    )
+}
+
+/// What an entry holds when it has neither code nor a fallback.
+#[unsafe(naked)]
+pub(super) unsafe extern "sysv64" fn empty_entry() {
+    naked_asm!(
+        "mov eax, {status}",
+        "jmp {leave}",
+        status = const Status::EmptyEntry as u32,
+        leave = sym leave_activation,
+    )
+}
+
+// The exit's number and return address take an aligned stack to an aligned one.
+const _: () = assert!(size_of::<ExitFrame>().is_multiple_of(16));
+
+/// Completes an [`ExitFrame`] and calls the activation's dispatcher.
+#[unsafe(naked)]
+pub(super) unsafe extern "sysv64" fn exit_routine() {
+    naked_asm!(
+        "sub rsp, 8 * 16",
+        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movq qword ptr [rsp + 8 * \\number], xmm\\number",
+        ".endr",
+        ".irp saved, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",
+        "push \\saved",
+        ".endr",
+        "sub rsp, {registers}",
+        "mov rdi, r15",
+        "mov rsi, rsp",
+        "mov rax, [r15 + {activation}]",
+        "call qword ptr [rax + {dispatch}]",
+        "test eax, eax",
+        "jnz {leave}",
+        "mov rax, [rsp]",
+        "mov rdx, [rsp + 8]",
+        "movq xmm0, qword ptr [rsp + 16]",
+        "movq xmm1, qword ptr [rsp + 24]",
+        "add rsp, {return_address}",
+        "ret",
+        registers = const offset_of!(ExitFrame, registers),
+        return_address = const offset_of!(ExitFrame, return_address),
+        activation = const offset_of!(Thread, activation),
+        dispatch = const offset_of!(Activation, dispatch),
+        leave = sym leave_activation,
+    )
+}

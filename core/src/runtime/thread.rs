@@ -1,0 +1,96 @@
+//! The runtime's part of the embedder's context, and the chain of calls into compiled code.
+
+use alloc::sync::Arc;
+use core::cell::Cell;
+use core::mem::offset_of;
+use core::ptr;
+
+use super::space::Space;
+use super::stubs::Dispatch;
+use super::{Exit, Frames, Runtime};
+use crate::ir::limits::PINNED_REGISTERS;
+use crate::x64::abi;
+
+/// The state of one thread that runs compiled code. It is the first field of the embedder's context.
+#[repr(C)]
+pub struct Thread {
+    /// At the innermost activation's latest native safepoint, or zero before its first.
+    pub(super) last_stack_pointer: usize,
+    stress_countdown: u64,
+    /// The innermost, or null.
+    pub(super) activation: *const Activation,
+    stress_period: u64,
+    pub(super) pinned: [u64; PINNED_REGISTERS - 1],
+    pub(super) space: Arc<Space>,
+    /// The memory of the latest exit, for the next.
+    pub(super) spare_frames: Frames,
+}
+
+const _: () = {
+    assert!(offset_of!(Thread, last_stack_pointer) == abi::LAST_STACK_POINTER as usize);
+    assert!(offset_of!(Thread, stress_countdown) == abi::STRESS_COUNTDOWN as usize);
+};
+
+/// One call of `enter` that has not returned. It lives in that call's frame.
+#[repr(C)]
+pub(super) struct Activation {
+    /// The frame pointer of the entering stub, which writes it.
+    pub(super) stub_frame: Cell<usize>,
+    pub(super) dispatch: Dispatch,
+    /// Compiled code never writes these, so they hold for all its frames. The first is the context.
+    pub(super) pinned: [u64; PINNED_REGISTERS],
+    pub(super) outer: *const Activation,
+    /// The `last_stack_pointer` of `outer`.
+    pub(super) outer_stack_pointer: usize,
+    pub(super) depth: usize,
+    /// The exit that its innermost frame is taking, and that frame's pointer.
+    pub(super) exit: Cell<Option<(ptr::NonNull<Exit>, usize)>>,
+}
+
+impl Thread {
+    /// A thread that can run the code of `runtime`.
+    pub fn new(runtime: &Runtime) -> Self {
+        Self {
+            last_stack_pointer: 0,
+            stress_countdown: u64::MAX,
+            activation: ptr::null(),
+            stress_period: 0,
+            pinned: [0; PINNED_REGISTERS - 1],
+            space: Arc::clone(&runtime.space),
+            spare_frames: Frames::default(),
+        }
+    }
+
+    /// Sets what pinned registers 1 and 2 hold, from the next [`enter`](super::enter) on.
+    pub fn set_pinned(&mut self, values: [u64; PINNED_REGISTERS - 1]) {
+        self.pinned = values;
+    }
+
+    /// Forces an exit at every `period`th speculative guard, counted from now, in code compiled with
+    /// [`Options::stress`](crate::Options::stress). Zero forces none.
+    pub fn set_stress_period(&mut self, period: u64) {
+        self.stress_period = period;
+        self.stress_countdown = if period == 0 { u64::MAX } else { period };
+    }
+
+    /// How many calls of [`enter`](super::enter) have not returned.
+    pub fn depth(&self) -> usize {
+        self.innermost().map_or(0, |activation| activation.depth)
+    }
+
+    #[inline]
+    pub(super) fn innermost(&self) -> Option<&Activation> {
+        // SAFETY: `enter` unlinks its activation before it returns, and has the promise that the thread
+        // stays in place until then.
+        unsafe { self.activation.as_ref() }
+    }
+
+    /// Whether stress forced the exit being taken. If so, the next period starts.
+    pub(super) fn take_forced_exit(&mut self) -> bool {
+        let is_forced = self.stress_countdown == 0;
+        if is_forced {
+            self.set_stress_period(self.stress_period);
+        }
+        is_forced
+    }
+}

@@ -1,0 +1,146 @@
+//! Walking a thread's compiled frames, for stack traces and for the collector.
+//!
+//! An activation's innermost frame is either calling a native safepoint, which stored its stack pointer,
+//! or taking an exit. From there the frame pointers lead to the entering stub. Native frames between
+//! activations are never read, so they need no frame pointers.
+
+use core::sync::atomic::Ordering;
+use core::{iter, ptr};
+
+use super::frames::{INTACT, NativeFrame};
+use super::space::{Space, WORD_BYTES};
+use super::thread::Activation;
+use super::{CodeId, Frames, Runtime, Thread};
+use crate::ir::{SiteId, Type};
+use crate::metadata::Record;
+
+/// An activation of compiled code that is waiting for a call to return.
+#[derive(Clone, Copy)]
+pub struct CompiledFrame<'a> {
+    native: NativeFrame<'a>,
+    offset: u32,
+}
+
+impl<'a> CompiledFrame<'a> {
+    /// The code.
+    pub fn code(&self) -> CodeId {
+        self.native.installed.id
+    }
+
+    /// The call's return address, as an offset into the code.
+    pub fn offset(&self) -> u32 {
+        self.offset
+    }
+
+    /// The thread's [`depth`](Thread::depth) when the frame ran, to place it among interpreter frames.
+    pub fn depth(&self) -> usize {
+        self.native.activation.depth
+    }
+
+    /// The call's site, if it has one.
+    pub fn site(&self) -> Option<SiteId> {
+        self.record()?.site
+    }
+
+    /// A copy of the frames in the call's state, if it has one. The copies are not roots.
+    pub fn source_frames(&self) -> Frames {
+        let mut frames = Frames::default();
+        if let Some(record) = self.record() {
+            frames.fill(&record, &self.native).expect(INTACT);
+        }
+        frames
+    }
+
+    fn record(&self) -> Option<Record<'a>> {
+        self.native.installed.code.metadata.decoder().safepoint_at(self.offset).expect(INTACT)
+    }
+
+    /// The frame whose call left the stack pointer here, unless that is the entering stub's.
+    ///
+    /// # Safety
+    ///
+    /// The call must be of this activation, and must not return during `'a`.
+    unsafe fn calling(
+        space: &'a Space,
+        activation: &'a Activation,
+        stack_pointer: usize,
+    ) -> Option<Self> {
+        // SAFETY: the call pushed its return address there.
+        let return_address = unsafe { *ptr::with_exposed_provenance(stack_pointer - WORD_BYTES) };
+        let (installed, offset) = space.find(return_address)?;
+        let frame_pointer = stack_pointer + installed.code.frame_bytes as usize;
+        let native = NativeFrame { space, activation, installed, frame_pointer, registers: &[] };
+        Some(Self { native, offset })
+    }
+}
+
+/// The stack pointer of a frame's caller: above the saved frame pointer and the return address.
+fn caller_stack_pointer(frame_pointer: usize) -> usize {
+    frame_pointer + 2 * WORD_BYTES
+}
+
+impl Thread {
+    /// The compiled frames, innermost first, across all activations. A frame that is exiting is not among
+    /// them: its handler has it.
+    ///
+    /// While code runs, call this only under an exit, or under a call that is declared as a safepoint.
+    pub fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
+        self.activations().flat_map(move |(activation, last_stack_pointer)| {
+            let calling = move |stack_pointer| {
+                // SAFETY: each stack pointer is of a call that leads to the borrower of this thread.
+                unsafe { CompiledFrame::calling(&self.space, activation, stack_pointer) }
+            };
+            let innermost = match activation.exit.get() {
+                Some((_, frame_pointer)) => calling(caller_stack_pointer(frame_pointer)),
+                None if last_stack_pointer == 0 => None,
+                None => calling(last_stack_pointer),
+            };
+            iter::successors(innermost, move |frame| {
+                calling(caller_stack_pointer(frame.native.frame_pointer))
+            })
+        })
+    }
+
+    /// Innermost first, each with its stack pointer at its latest native safepoint.
+    fn activations(&self) -> impl Iterator<Item = (&Activation, usize)> {
+        let innermost = self.innermost().map(|activation| (activation, self.last_stack_pointer));
+        iter::successors(innermost, |(inner, _)| {
+            // SAFETY: an outer activation outlives those within it.
+            Some((unsafe { inner.outer.as_ref() }?, inner.outer_stack_pointer))
+        })
+    }
+}
+
+impl Runtime {
+    /// Gives the collector every traced word that compiled code holds, once each: in the frames and exits
+    /// of the threads, and in the object tables. It may change them. A word may be null or an immediate.
+    ///
+    /// While code runs, call this only under an exit, or under a call that is declared to collect.
+    pub fn visit_roots<'a>(
+        &mut self,
+        threads: impl IntoIterator<Item = &'a mut Thread>,
+        mut visit: impl FnMut(&mut u64),
+    ) {
+        for thread in threads {
+            for frame in thread.compiled_frames() {
+                let Some(record) = frame.record() else { continue };
+                // SAFETY: the word is in a frame that is stopped, and the thread is borrowed mutably.
+                let visit = |offset| visit(unsafe { &mut *frame.native.word(offset) });
+                record.visit_roots(visit).expect(INTACT);
+            }
+            for (exit, _) in thread.activations().filter_map(|(it, _)| it.exit.get()) {
+                // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.
+                unsafe { exit.as_ref() }.visit_roots(&mut visit);
+            }
+        }
+        for installed in self.with_roots.iter().filter_map(|&code| self.space.get(code)) {
+            let rows = installed.code.objects.iter().enumerate();
+            for (row, _) in rows.filter(|(_, (ty, _))| *ty == Type::Traced) {
+                let object = self.space.object(installed, row);
+                let mut bits = object.load(Ordering::Relaxed);
+                visit(&mut bits);
+                object.store(bits, Ordering::Relaxed);
+            }
+        }
+    }
+}
