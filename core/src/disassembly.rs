@@ -15,7 +15,8 @@ use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, 
 use crate::code::Code;
 use crate::ir::text::{Name, Printer};
 use crate::ir::{Block, Opcode, Value};
-use crate::x64::{Origin, RelocationKind};
+use crate::metadata::{DecodeError, Record};
+use crate::x64::RelocationKind;
 
 const ADDRESS_BITS: u32 = 64;
 const DATA_BYTES_PER_LINE: usize = 16;
@@ -45,6 +46,8 @@ struct Listing<'a> {
     labels: BTreeSet<u32>,
     /// Each goes beside the instruction that covers its offset.
     notes: BTreeMap<u32, Vec<String>>,
+    /// The exits and safepoints. Each goes on a line of its own, after the instruction that covers its offset.
+    records: BTreeMap<u32, Vec<String>>,
     blocks: HashMap<Value, Block>,
 }
 
@@ -54,6 +57,13 @@ fn branch_target(instruction: &Instruction) -> Option<u32> {
 
 fn label(offset: u32) -> String {
     format!(".{offset:04x}")
+}
+
+fn shown<'a>(record: &'a Result<Record<'_>, DecodeError>) -> &'a dyn Display {
+    match record {
+        Ok(record) => record,
+        Err(error) => error,
+    }
 }
 
 fn formatter() -> IntelFormatter {
@@ -77,10 +87,18 @@ impl<'a> Listing<'a> {
         let function = printer.function();
         let members = |block| function.body(block).iter().map(move |&value| (value, block));
         let blocks = function.blocks().flat_map(members).collect();
-        let mut listing =
-            Self { code, printer, instructions, labels, notes: BTreeMap::new(), blocks };
+        let mut listing = Self {
+            code,
+            printer,
+            instructions,
+            labels,
+            notes: BTreeMap::new(),
+            records: BTreeMap::new(),
+            blocks,
+        };
         listing.note_relocations();
         listing.note_callees();
+        listing.note_records();
         listing
     }
 
@@ -118,6 +136,22 @@ impl<'a> Listing<'a> {
         }
     }
 
+    fn note_records(&mut self) {
+        let decoder = self.code.metadata().decoder();
+        for (number, exit) in decoder.exits().enumerate() {
+            let offset = exit.as_ref().map_or(0, |exit| exit.offset);
+            self.records
+                .entry(offset)
+                .or_default()
+                .push(format!("exit {number}: {}", shown(&exit)));
+        }
+        for call in decoder.safepoints() {
+            // The record is at the return address, just past its call.
+            let offset = call.as_ref().map_or(0, |call| call.offset.saturating_sub(1));
+            self.records.entry(offset).or_default().push(format!("safepoint: {}", shown(&call)));
+        }
+    }
+
     fn write(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let code = self.code;
         write!(f, "{}: ; {} bytes, ", Name(code.name()), code.bytes().len())?;
@@ -129,7 +163,7 @@ impl<'a> Listing<'a> {
             if self.labels.contains(&offset) {
                 writeln!(f, "{}:", label(offset))?;
             }
-            let origin = code.origin(offset).and_then(|origin: Origin| origin.value);
+            let origin = code.origin(offset).and_then(|origin| origin.value);
             if origin != shown {
                 self.write_origin(f, origin, shown)?;
                 shown = origin;
@@ -168,7 +202,10 @@ impl<'a> Listing<'a> {
         } else {
             formatter.format(instruction, &mut text);
         }
-        self.write_line(f, instruction.ip32()..instruction.next_ip32(), &text)
+        let bytes = instruction.ip32()..instruction.next_ip32();
+        self.write_line(f, bytes.clone(), &text)?;
+        let mut records = self.records.range(bytes).flat_map(|(_, records)| records);
+        records.try_for_each(|record| writeln!(f, "          ; {record}"))
     }
 
     fn write_data(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

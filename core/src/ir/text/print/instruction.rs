@@ -6,6 +6,7 @@ use hashbrown::HashSet;
 
 use super::declarations::Catalogue;
 use super::series;
+use super::usage::is_whole;
 use crate::ir::text::inference::{ResultType, declared_operand, peer, result_type, usual_reason};
 use crate::ir::text::{Constant, Source};
 use crate::ir::{
@@ -79,6 +80,9 @@ impl Writer<'_> {
         f.write_str(it.opcode.name())?;
         if result_type(it.opcode.form()) == ResultType::Stated {
             write!(f, ".{}", it.ty)?;
+        }
+        if !is_whole(self.function, it) {
+            return f.write_str(" ?");
         }
         self.arguments(f, value, it)?;
         if let Some(block) = block.filter(|_| it.opcode.is_terminator()) {

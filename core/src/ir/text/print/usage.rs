@@ -5,7 +5,8 @@ use alloc::collections::BTreeSet;
 use hashbrown::HashSet;
 
 use crate::ir::{
-    AliasClass, Assumption, Block, BoxRule, Callee, Form, Frame, Function, Slot, State, Variable,
+    AliasClass, Assumption, Block, BoxRule, Callee, Form, Frame, Function, Instruction, Slot,
+    State, Variable,
 };
 
 #[derive(Default)]
@@ -18,6 +19,17 @@ pub(super) struct Usage {
     pub(super) targets: HashSet<Block>,
     /// Those that the function relies on although no `assume` names them any more.
     pub(super) merged_assumptions: BTreeSet<Assumption>,
+}
+
+/// Whether the instruction has the list or the state that its opcode needs. One that the builder was
+/// given with the operands of another family may not.
+pub(super) fn is_whole(function: &Function, it: &Instruction) -> bool {
+    match it.opcode.form() {
+        Form::Call | Form::Return => function.lists.get(it.list().range()).is_some(),
+        Form::Switch => function.cases.get(it.list().range()).is_some(),
+        Form::State => function.states.data.has(it.state_id()),
+        _ => true,
+    }
 }
 
 impl Usage {
@@ -34,7 +46,9 @@ impl Usage {
                     Form::Call => usage.callees.extend([it.callee()]),
                     Form::Boxing => usage.rules.extend([it.box_rule()]),
                     Form::Assume => _ = usage.merged_assumptions.remove(&it.assumption()),
-                    Form::State => usage.note_state(function, State(value)),
+                    Form::State if is_whole(function, it) => {
+                        usage.note_state(function, State(value))
+                    }
                     _ => {}
                 }
             }
