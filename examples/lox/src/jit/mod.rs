@@ -1,0 +1,146 @@
+//! The JIT: all of Lox that knows Ripcord.
+//!
+//! This file moves execution from the interpreter into compiled code. `unit` decides when, `schema`
+//! and `translate` describe Lox to Ripcord, `compile` drives it, `helpers` is what compiled code calls,
+//! and `exit` is the way back.
+
+mod compile;
+mod exit;
+mod helpers;
+mod schema;
+mod stack;
+mod trace;
+mod translate;
+mod unit;
+
+use core::time::Duration;
+
+use ripcord_core::Compiler;
+use ripcord_core::ir::{Assumption, Function, Schema};
+use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, Thread};
+use schema::Declared;
+use smallvec::{SmallVec, smallvec};
+use stack::{Anchor, NativeStack};
+use unit::{Unit, UnitId};
+
+use crate::bytecode::{FunctionId, GlobalId, LoopId};
+use crate::heap::Collector;
+use crate::options::Options;
+use crate::table::Table;
+use crate::value::Value;
+use crate::vm::{Call, Outcome, Tier, Unwind, Vm};
+
+/// What compiled code's context register points to.
+type Context<'p> = Vm<'p, Jit>;
+
+#[repr(C)]
+pub(crate) struct Jit {
+    thread: Thread,
+    stack: NativeStack,
+    runtime: Runtime,
+    compiler: Compiler,
+    /// Reused for every compile.
+    ir: Function,
+    schema: Schema,
+    declared: Declared,
+    units: Table<UnitId, Unit>,
+    first_loop: u32,
+    options: Options,
+    compile_time: Duration,
+}
+
+impl Tier for Jit {
+    #[inline]
+    fn run_call(
+        vm: &mut Context<'_>,
+        function: FunctionId,
+        call: Call,
+        depth: u32,
+    ) -> Option<Outcome<Value>> {
+        let unit = UnitId(function.0);
+        if !vm.tier.units[unit].is_hot() {
+            return None;
+        }
+        let (code, anchor) = vm.prepare(unit, depth)?;
+        let parameters = &vm.stack[call.base..][vm.program.functions[function].parameters()];
+        let mut arguments: SmallVec<[u64; 8]> = smallvec![call.closure.0, depth.into()];
+        arguments.extend(parameters.iter().map(|value| value.0));
+        Some(vm.enter(code, anchor, &arguments))
+    }
+
+    #[inline]
+    fn loop_is_hot(&mut self, id: LoopId) -> bool {
+        self.units[UnitId(self.first_loop + id.0)].is_hot()
+    }
+
+    fn run_loop(vm: &mut Context<'_>, id: LoopId) -> Outcome<()> {
+        let frame = *vm.frame();
+        let Some((code, anchor)) = vm.prepare(UnitId(vm.tier.first_loop + id.0), frame.depth)
+        else {
+            return Ok(());
+        };
+        vm.stats.osr_entries += 1;
+        let slots = vm.stack[frame.base..].as_ptr() as u64;
+        vm.enter(code, anchor, &[frame.closure.0, frame.depth.into(), slots]).map(|_| ())
+    }
+
+    fn before_global_changes(vm: &mut Context<'_>, global: GlobalId) -> Outcome<()> {
+        match vm.tier.runtime.invalidate(Assumption(global.0)) {
+            Ok(stale) => vm.stats.invalidations += stale.len() as u64,
+            // The host would not let the stale code be patched. It is harmless if never entered again,
+            // but a frame that is already running it cannot be stopped.
+            Err(_) if vm.tier.thread.depth() == 0 => {
+                vm.tier.units.iter_mut().for_each(Unit::give_up)
+            }
+            Err(_) => return Err(vm.out_of_memory()),
+        }
+        Ok(())
+    }
+
+    fn visit_roots(&mut self, collector: &mut Collector) {
+        self.runtime.visit_roots([&mut self.thread], |word| {
+            let mut value = Value(*word);
+            collector.visit(&mut value);
+            *word = value.0;
+        });
+    }
+}
+
+impl Jit {
+    /// Stops new calls from reaching a unit's code. Frames that are running it go on.
+    fn discard(&mut self, id: UnitId) {
+        self.units[id].discard();
+        if let Some(entry) = self.units[id].entry {
+            self.runtime.set_entry(entry, None).expect("this runtime made the entry");
+        }
+    }
+}
+
+impl Context<'_> {
+    /// A hot unit's code, compiled now if need be, unless the native stack has no room for it.
+    fn prepare(&mut self, unit: UnitId, depth: u32) -> Option<(CodeId, Anchor)> {
+        let anchor = self.tier.stack.anchor(depth)?;
+        let code = match self.tier.units[unit].compiled {
+            Some(code) if self.tier.runtime.is_valid(code) => code,
+            Some(_) => {
+                self.tier.discard(unit);
+                return None;
+            }
+            None => self.compile(unit)?,
+        };
+        Some((code, anchor))
+    }
+
+    fn enter(&mut self, code: CodeId, anchor: Anchor, arguments: &[u64]) -> Outcome<Value> {
+        let outer = self.tier.stack.replace_anchor(anchor);
+        // SAFETY: the code is this program's translation, and the arguments fit its signature. Its
+        // addresses are of this VM, its helpers do as the schema says, and the anchor leaves it room.
+        let results = unsafe { runtime::enter(self, code, arguments) };
+        self.tier.stack.replace_anchor(outer);
+        match results {
+            Ok([result, _]) => Ok(Value(result)),
+            Err(EnterError::Abandoned) => Err(Unwind),
+            Err(error) => unreachable!("{error}"),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Arithmetic, comparisons and truth.
+//!
+//! Most operators are errors on anything but numbers, so they guard without asking for feedback, and
+//! the interpreter reports the error. Only `+` and `==` have other meanings.
+
+use ripcord_core::ir::{Condition, FloatCondition, Opcode, Value};
+
+use super::Translator;
+use crate::bytecode::{Op, SiteId};
+use crate::jit::schema::{FALSY, NUMBER, Surprise};
+use crate::jit::unit::Confidence;
+
+impl Translator<'_, '_> {
+    pub(super) fn arithmetic(&mut self, op: Op) -> Value {
+        match op {
+            Op::Not => {
+                let is_falsy = self.is_falsy();
+                self.b.box_value(self.declared.boolean, is_falsy)
+            }
+            Op::Negate => {
+                let operand = self.number(0);
+                let negated = self.b.fneg(operand);
+                self.b.box_value(self.declared.number, negated)
+            }
+            Op::Add(site) if !self.expects_numbers(site) => self.numbers_or(op, Self::generic),
+            Op::Equal(site) => self.equal(site),
+            _ => self.guarded(op),
+        }
+    }
+
+    fn expects_numbers(&self, site: SiteId) -> bool {
+        let site = &self.vm.sites[site];
+        let needed = if site.saw_numbers { Confidence::InWhatRan } else { Confidence::Full };
+        !site.saw_others && self.confidence >= needed
+    }
+
+    fn equal(&mut self, site: SiteId) -> Value {
+        let (left, right) = (self.peek(1), self.peek(0));
+        match (self.known(left), self.known(right)) {
+            (Some(left), Some(right)) => self.constant(left.equals(right).into()),
+            (Some(_), _) | (_, Some(_)) => self.identical(),
+            _ if self.expects_numbers(site) => self.guarded(Op::Equal(site)),
+            _ => self.numbers_or(Op::Equal(site), Self::identical),
+        }
+    }
+
+    fn identical(&mut self) -> Value {
+        let (left, right) = (self.peek(1), self.peek(0));
+        let same = self.b.compare(Condition::Equal, left, right);
+        self.b.box_value(self.declared.boolean, same)
+    }
+
+    /// The operand as a raw number. Exits if it is anything else.
+    fn number(&mut self, distance: usize) -> Value {
+        let operand = self.peek(distance);
+        self.b.guard_type(operand, NUMBER, self.site(Surprise::NotNumber));
+        self.b.unbox(self.declared.number, operand)
+    }
+
+    fn guarded(&mut self, op: Op) -> Value {
+        let (left, right) = (self.number(1), self.number(0));
+        self.on_numbers(op, left, right)
+    }
+
+    /// Tests at run time whether both operands are numbers.
+    fn numbers_or(&mut self, op: Op, otherwise: fn(&mut Self) -> Value) -> Value {
+        let (others, mut join) = (self.b.block(), None);
+        let [left, right] = [1, 0].map(|distance| {
+            let operand = self.peek(distance);
+            let is_number = self.b.type_test(operand, NUMBER);
+            self.continue_if(is_number, others);
+            self.b.unbox(self.declared.number, operand)
+        });
+        let result = self.on_numbers(op, left, right);
+        self.jump_with(&mut join, Some(result));
+        self.b.switch_to(others);
+        let result = otherwise(self);
+        self.jump_with(&mut join, Some(result));
+        self.resume_at(join).expect("both paths lead there")
+    }
+
+    fn on_numbers(&mut self, op: Op, left: Value, right: Value) -> Value {
+        let (b, number, boolean) = (&mut self.b, self.declared.number, self.declared.boolean);
+        let (rule, raw) = match op {
+            Op::Add(_) => (number, b.fadd(left, right)),
+            Op::Subtract => (number, b.fsub(left, right)),
+            Op::Multiply => (number, b.fmul(left, right)),
+            Op::Divide => (number, b.fdiv(left, right)),
+            Op::Less => (boolean, b.float_compare(FloatCondition::Less, left, right)),
+            Op::LessOrEqual => (boolean, b.float_compare(FloatCondition::LessOrEqual, left, right)),
+            Op::Greater => (boolean, b.float_compare(FloatCondition::Less, right, left)),
+            Op::GreaterOrEqual => {
+                (boolean, b.float_compare(FloatCondition::LessOrEqual, right, left))
+            }
+            _ => (boolean, b.float_compare(FloatCondition::Equal, left, right)),
+        };
+        b.box_value(rule, raw)
+    }
+
+    /// Whether the top operand is nil or false.
+    pub(super) fn is_falsy(&mut self) -> Value {
+        let operand = self.peek(0);
+        let made_by = self.b.function()[operand];
+        if made_by.opcode != Opcode::Box || made_by.box_rule() != self.declared.boolean {
+            return self.b.type_test(operand, FALSY);
+        }
+        let truth = self.b.unbox(self.declared.boolean, operand);
+        self.b.not(truth)
+    }
+}

@@ -1,0 +1,102 @@
+//! Calls. One whose callee the site has seen goes straight to that function's entry.
+
+use alloc::vec;
+
+use ripcord_core::ir::Value;
+
+use super::Translator;
+use crate::bytecode::{FunctionId, SiteId};
+use crate::class::Class;
+use crate::feedback::Property;
+use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, INSTANCE_OVERFLOW, Kind, Shape};
+use crate::value::Value as Word;
+use crate::vm::function_of;
+
+impl Translator<'_, '_> {
+    pub(super) fn call(&mut self, count: u8, site: SiteId) -> Option<Value> {
+        let operands = self.operands();
+        let (callee, arguments) = (operands[0], &operands[1..]);
+        // A constant needs no check, as nothing callable changes its shape. A class must be in the
+        // feedback all the same, since that is what keeps its layouts alive for as long as this code.
+        if let Some(shape) = self.known(callee).and_then(Word::as_object).map(|it| it.shape())
+            && match shape.kind() {
+                Kind::Closure => self.has_arity(shape.id(), count),
+                Kind::Class => self.vm.sites[site].callees.find(shape).is_some(),
+                _ => false,
+            }
+        {
+            return Some(self.call_shape(shape, callee, arguments));
+        }
+        self.call_value(callee, arguments, site)
+    }
+
+    pub(super) fn invoke(&mut self, count: u8, site: SiteId) -> Option<Value> {
+        let operands = self.operands();
+        let (receiver, arguments) = (operands[0], &operands[1..=count.into()]);
+        let holder = operands.get(1 + arguments.len()).map_or(receiver, |&superclass| superclass);
+        let plan = |this: &Self, _, property| match property {
+            Property::Method(method) if !this.has_arity(function_of(method), count) => None,
+            _ => Some(property),
+        };
+        self.dispatch(holder, &self.vm.sites[site].receivers, plan, |this, property| match property
+        {
+            Property::Method(method) => Some(this.call_method(method, receiver, arguments)),
+            Property::Field(place) | Property::NewField(place, _) => {
+                let callee = this.field(receiver, place);
+                this.call_value(callee, arguments, site)
+            }
+        })
+    }
+
+    fn has_arity(&self, function: FunctionId, arguments: u8) -> bool {
+        self.vm.program.functions[function].arity == arguments
+    }
+
+    fn call_value(&mut self, callee: Value, arguments: &[Value], site: SiteId) -> Option<Value> {
+        self.dispatch(
+            callee,
+            &self.vm.sites[site].callees,
+            |_, shape, ()| (shape.kind() != Kind::Native).then_some(shape),
+            |this, shape| Some(this.call_shape(shape, callee, arguments)),
+        )
+    }
+
+    /// Calls a class, a bound method or a closure whose shape is known and whose arity fits.
+    fn call_shape(&mut self, shape: Shape, callee: Value, arguments: &[Value]) -> Value {
+        match shape.kind() {
+            Kind::Class => self.instantiate(self.vm.classes.get(shape.id()), arguments),
+            Kind::BoundMethod => {
+                let receiver = self.load(self.declared.captures, callee, BOUND_RECEIVER);
+                let method = self.load(self.declared.captures, callee, BOUND_METHOD);
+                self.call_function(shape.id(), method, Some(receiver), arguments)
+            }
+            _ => self.call_function(shape.id(), callee, None, arguments),
+        }
+    }
+
+    fn instantiate(&mut self, class: &Class, arguments: &[Value]) -> Value {
+        let (shape, words) = class.blank;
+        let nils = vec![self.constant(Word::NIL); words - INSTANCE_OVERFLOW];
+        let instance = self.allocate(shape, self.declared.fields, INSTANCE_OVERFLOW, &nils);
+        class.initializer.map_or(instance, |init| self.call_method(init, instance, arguments))
+    }
+
+    fn call_method(&mut self, method: Word, receiver: Value, arguments: &[Value]) -> Value {
+        let closure = self.constant(method);
+        self.call_function(function_of(method), closure, Some(receiver), arguments)
+    }
+
+    fn call_function(
+        &mut self,
+        function: FunctionId,
+        closure: Value,
+        receiver: Option<Value>,
+        arguments: &[Value],
+    ) -> Value {
+        let one = self.b.i32(1);
+        let depth = self.b.add(self.depth, one);
+        let all = [&[closure, depth], receiver.as_slice(), arguments].concat();
+        let state = self.line_only();
+        self.b.call_at(self.declared.functions[function], &all, state)
+    }
+}

@@ -1,0 +1,94 @@
+//! What gets compiled, when, and how boldly.
+//!
+//! A unit is a whole function, or one loop for an interpreted frame to jump into. A loop's unit holds
+//! the loops inside it but nothing around it: when the outer loop is hot too, that gets its own.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use ripcord_core::ir::{Entry, Reason};
+use ripcord_core::runtime::CodeId;
+
+use crate::bytecode::{FunctionId, Position};
+use crate::table::ids;
+
+ids! {
+    /// The functions in order, then the loops. Frame states name their function by it.
+    UnitId;
+}
+
+/// A loop has ended or its function returns, so the interpreter takes its frame back.
+pub(super) const LEFT_LOOP: Reason = Reason::Custom(0);
+/// The call is too deep for compiled code. The interpreter runs it, or reports the overflow.
+pub(super) const TOO_DEEP: Reason = Reason::Custom(1);
+
+/// After this many discards a unit stops guessing, which bounds its recompiles.
+const MAX_DISCARDS: u64 = 32;
+
+/// What compiled code takes for granted. Where it takes nothing, it calls the generic helper.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Confidence {
+    None,
+    /// An instruction that has run will meet only what it has met so far.
+    InWhatRan,
+    /// And one that has not run never will.
+    Full,
+}
+
+pub(super) struct Unit {
+    pub(super) function: FunctionId,
+    pub(super) code: Range<Position>,
+    /// How compiled code calls it. A loop has none.
+    pub(super) entry: Option<Entry>,
+    pub(super) compiled: Option<CodeId>,
+    /// The slots that once broke a loop's guess that they hold numbers on entry.
+    pub(super) mixed_slots: Vec<u32>,
+    /// The calls or iterations still to interpret.
+    warm_up: u64,
+    discards: u64,
+    threshold: u32,
+}
+
+impl Unit {
+    pub(super) fn new(
+        function: FunctionId,
+        code: Range<Position>,
+        entry: Option<Entry>,
+        threshold: u32,
+    ) -> Self {
+        let (mixed_slots, warm_up) = (Vec::new(), threshold.into());
+        Self { function, code, entry, compiled: None, mixed_slots, warm_up, discards: 0, threshold }
+    }
+
+    pub(super) fn is_loop(&self) -> bool {
+        self.entry.is_none()
+    }
+
+    /// Counts a call or an iteration.
+    #[inline]
+    pub(super) fn is_hot(&mut self) -> bool {
+        let is_hot = self.warm_up == 0;
+        self.warm_up = self.warm_up.saturating_sub(1);
+        is_hot
+    }
+
+    pub(super) fn confidence(&self) -> Confidence {
+        match (self.discards, self.threshold) {
+            (MAX_DISCARDS.., _) => Confidence::None,
+            (_, 0) => Confidence::InWhatRan,
+            _ => Confidence::Full,
+        }
+    }
+
+    /// Forgets the code, and gathers feedback for longer each time.
+    pub(super) fn discard(&mut self) {
+        self.compiled = None;
+        self.discards += 1;
+        self.warm_up = (u64::from(self.threshold) + self.discards) * self.discards;
+    }
+
+    pub(super) fn give_up(&mut self) {
+        self.compiled = None;
+        self.warm_up = u64::MAX;
+    }
+}

@@ -1,0 +1,129 @@
+//! The `lox` command.
+
+use std::io::{self, BufWriter, IsTerminal, Read, Stdout, Write};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::Context;
+use clap::{Parser, ValueEnum};
+use ripcord_host_linux::LinuxHost;
+use ripcord_lox::{Collect, Error, Options, Stream, System, WriteFailed};
+
+/// Enough for the deepest recursion to stay compiled. Only what is used takes memory.
+const STACK_BYTES: usize = 64 << 20;
+/// The exit status when the source cannot be read or the output cannot be written.
+const IO_ERROR: u8 = 74;
+
+/// Runs a Lox program, and compiles its hot parts to machine code.
+#[derive(Parser)]
+#[command(name = "lox", version)]
+struct Arguments {
+    /// The program
+    file: PathBuf,
+    /// Interpret everything
+    #[arg(long)]
+    no_jit: bool,
+    /// Compile a function after N calls and a loop after N iterations; 0 compiles all at first entry
+    #[arg(long, value_name = "N", default_value_t = Options::default().threshold)]
+    jit_threshold: u32,
+    /// Make every Nth guard executed exit
+    #[arg(long, value_name = "N")]
+    stress_deopt: Option<NonZeroU64>,
+    /// Collect garbage at every allocation
+    #[arg(long)]
+    stress_gc: bool,
+    /// Print each function that is compiled, on stderr
+    #[arg(long, value_name = "FORMS", value_delimiter = ',')]
+    dump: Vec<Dump>,
+    /// Print each exit's reason and rebuilt frames, on stderr
+    #[arg(long)]
+    trace_deopt: bool,
+    /// Print counters at the end, on stderr
+    #[arg(long)]
+    stats: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Dump {
+    Ir,
+    Asm,
+}
+
+/// The process's own streams and clock.
+struct Console {
+    output: BufWriter<Stdout>,
+    is_interactive: bool,
+    start: Instant,
+}
+
+impl Console {
+    fn new() -> Self {
+        let is_interactive = io::stdout().is_terminal();
+        Self { output: BufWriter::new(io::stdout()), is_interactive, start: Instant::now() }
+    }
+
+    fn try_write(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        match stream {
+            Stream::Output if self.is_interactive => io::stdout().write_all(bytes),
+            Stream::Output => self.output.write_all(bytes),
+            // Flushing first keeps the two in order when they go to one place.
+            Stream::Diagnostics => self.output.flush().and_then(|()| io::stderr().write_all(bytes)),
+        }
+    }
+}
+
+impl System for Console {
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), WriteFailed> {
+        self.try_write(stream, bytes).map_err(|_| WriteFailed)
+    }
+
+    fn read_byte(&mut self) -> Option<u8> {
+        io::stdin().lock().bytes().next()?.ok()
+    }
+
+    fn clock(&mut self) -> Duration {
+        self.start.elapsed()
+    }
+}
+
+fn run(arguments: &Arguments) -> anyhow::Result<u8> {
+    let source = fs::read_to_string(&arguments.file)
+        .with_context(|| format!("cannot read {}", arguments.file.display()))?;
+    let options = Options {
+        collect: if arguments.stress_gc { Collect::Always } else { Collect::WhenFull },
+        threshold: arguments.jit_threshold,
+        stress_deopt: arguments.stress_deopt,
+        dump_ir: arguments.dump.contains(&Dump::Ir),
+        dump_asm: arguments.dump.contains(&Dump::Asm),
+        trace_deopt: arguments.trace_deopt,
+        native_stack_bytes: STACK_BYTES,
+    };
+    let mut console = Console::new();
+    let report = match (!arguments.no_jit).then(LinuxHost::new) {
+        Some(Ok(host)) => ripcord_lox::run(&source, &options, &mut console, host),
+        Some(Err(_)) | None => ripcord_lox::interpret(&source, &options, &mut console),
+    };
+    let mut ending = match &report.result {
+        Ok(()) | Err(Error::Exit(_)) => String::new(),
+        Err(error) => format!("{error}\n"),
+    };
+    if arguments.stats {
+        ending += &report.stats.to_string();
+    }
+    console.try_write(Stream::Diagnostics, ending.as_bytes()).context("cannot write the output")?;
+    Ok(report.result.err().map_or(0, |error| error.exit_status()))
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let arguments = Arguments::parse();
+    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(&arguments))?;
+    let outcome = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    Ok(ExitCode::from(outcome.unwrap_or_else(|error| {
+        // If stderr is what failed, the status is all that can be reported.
+        _ = writeln!(io::stderr(), "lox: {error:#}");
+        IO_ERROR
+    })))
+}

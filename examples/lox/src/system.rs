@@ -1,0 +1,26 @@
+//! What a program needs from the world around it, other than memory.
+
+/// Where output goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stream {
+    /// What `print` writes.
+    Output,
+    /// What `print_error` writes, and the JIT's dumps and traces.
+    Diagnostics,
+}
+
+/// A stream took no more output. The program ends with a runtime error.
+#[derive(Clone, Copy, Debug)]
+pub struct WriteFailed;
+
+/// Input, output and time.
+pub trait System {
+    /// Writes all of `bytes`.
+    fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), WriteFailed>;
+
+    /// The next byte of input, or `None` at its end.
+    fn read_byte(&mut self) -> Option<u8>;
+
+    /// The time since some fixed moment.
+    fn clock(&mut self) -> core::time::Duration;
+}
