@@ -1,1 +1,33 @@
-//! Ripcord's checking host.
+//! Ripcord's checking host: an IR interpreter, a world to run programs in, and a generator of them.
+//!
+//! A [`Harness`] runs a [`Program`] in the interpreter and as native code, and compares all that they
+//! do. `docs/testing.md` describes the world and its helpers.
+//!
+//! ```
+//! use ripcord_core::ir::text::Module;
+//! use ripcord_host_test::{Call, Harness, Program};
+//!
+//! let module = Module::parse("function double(x: i64) -> i64 {\n sum = add x, x\n return sum\n}")?;
+//! let (program, mut harness) = (Program::link(module), Harness::new()?);
+//! let report = harness.run(&program, &[Call::new(0, &[21])], harness.options())?;
+//! assert_eq!(report.trace.to_string(), "return 42\n");
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod coverage;
+mod generate;
+mod harness;
+mod native;
+mod oracle;
+mod program;
+mod random;
+mod trace;
+mod world;
+
+pub use coverage::{feature_names, features_reached};
+pub use generate::{Case, Recipe, converts, edge_values};
+pub use harness::{Failure, Harness, Report};
+pub use program::{Call, Program, entry, helper};
+pub use random::Random;
+pub use trace::{Datum, Event, ExitImage, FrameImage, Moment, Trace};
+pub use world::{TestLanguage, layout, types};

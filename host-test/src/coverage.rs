@@ -1,0 +1,101 @@
+//! What a generated case exercised when it ran, so that the fuzzer can show that it reaches everything.
+
+use ripcord_core::ir::{Declaration, Function, Instruction, Opcode, Reason, Target};
+
+use crate::generate::{Case, STATEMENTS};
+use crate::harness::Report;
+use crate::trace::{Datum, Event, ExitImage};
+
+type Test = fn(&Case, &Report) -> bool;
+
+/// Features of a whole run.
+const RUNS: &[(&str, Test)] = &[
+    ("simplify off", |case, _| !case.options.simplify),
+    ("baseline processor", |case, _| case.options.features.is_empty()),
+    ("pinned registers", |case, _| case.program.schema.pinned_registers() > 1),
+    ("first call runs to its end", |_, report| {
+        let mut first = report.trace.events().take_while(|it| !matches!(it, Event::Return(_)));
+        !first.any(|it| matches!(it, Event::Exit(exit) if exit.function == "f0"))
+    }),
+    ("half of the first function runs", |case, report| {
+        let function = &case.program.functions[0];
+        let all: usize = function.blocks().map(|block| function.body(block).len()).sum();
+        2 * report.reached[0].iter().filter(|&&it| it).count() >= all
+    }),
+    ("forced exit", |_, report| report.forced_exits > 0),
+    ("exit of a callee", |_, report| exits(report).any(|it| it.function != "f0")),
+    ("exit after invalidation", |_, report| {
+        exits(report).any(|it| it.reason == Reason::Invalidated)
+    }),
+    ("exit after a failed call", |_, report| {
+        exits(report).any(|it| it.reason == Reason::CalleeFailed)
+    }),
+    ("exit that unwinds", |_, report| exits(report).any(|it| !it.resumes)),
+    ("exit with inlined frames", |_, report| exits(report).any(|it| it.frames.len() > 1)),
+    ("exit with over 64 slots", |_, report| {
+        exits(report).flat_map(|it| &it.frames).any(|frame| frame.slots.len() > 64)
+    }),
+    ("exit with a heap box", |_, report| {
+        let mut slots = exits(report).flat_map(|it| &it.frames).flat_map(|frame| &frame.slots);
+        slots.any(|slot| matches!(slot, Datum::Number(_)))
+    }),
+    ("walk with several frames", |_, report| {
+        report.trace.events().any(|it| matches!(it, Event::Walk(frames) if frames.len() > 1))
+    }),
+    ("collection", |case, report| callees(case, report).any(|it| it.name.starts_with("collect"))),
+    ("vector call", |case, report| callees(case, report).any(|it| it.signature.rest.is_some())),
+    ("call with over 14 arguments", |case, report| {
+        callees(case, report).any(|it| it.signature.parameters.len() > 14)
+    }),
+    ("indirect native call", |case, report| {
+        callees(case, report).any(|it| it.target == Target::IndirectNative)
+    }),
+    ("indirect compiled call", |case, report| {
+        callees(case, report).any(|it| it.target == Target::IndirectCompiled)
+    }),
+];
+
+fn exits(report: &Report) -> impl Iterator<Item = &ExitImage> {
+    report
+        .trace
+        .events()
+        .filter_map(|it| if let Event::Exit(exit) = it { Some(exit) } else { None })
+}
+
+/// The instructions that ran, each with its function and its source position.
+fn executed<'a>(
+    case: &'a Case,
+    report: &'a Report,
+) -> impl Iterator<Item = (&'a Function, &'a Instruction, u32)> {
+    case.program.functions.iter().zip(&report.reached).flat_map(|(function, reached)| {
+        let values = function.blocks().flat_map(|block| function.body(block));
+        let values = values.filter(|value| reached[value.index()]);
+        values.map(move |&value| (function, &function[value], function.position(value)))
+    })
+}
+
+fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a Declaration> {
+    let calls = executed(case, report).filter(|(_, it, _)| it.opcode == Opcode::Call);
+    calls.map(|(_, call, _)| &case.program.schema[call.callee()])
+}
+
+/// Each feature's group and name.
+pub fn feature_names() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let opcodes = Opcode::ALL.iter().map(|opcode| ("opcode", opcode.name()));
+    let statements = STATEMENTS.iter().map(|statement| ("statement", statement.name));
+    opcodes.chain(statements).chain(RUNS.iter().map(|&(name, _)| ("run", name)))
+}
+
+/// Whether a run reached each feature, in the order of [`feature_names`].
+pub fn features_reached(case: &Case, report: &Report) -> impl Iterator<Item = bool> {
+    let (mut opcodes, mut positions) = ([false; Opcode::ALL.len()], [false; 1 + STATEMENTS.len()]);
+    for (function, instruction, position) in executed(case, report) {
+        positions[position as usize] = true;
+        opcodes[instruction.opcode as usize] = true;
+        for &operand in function.operands(instruction) {
+            opcodes[function[operand].opcode as usize] = true;
+        }
+    }
+    let runs = RUNS.iter().map(|(_, test)| test(case, report));
+    opcodes.into_iter().chain(positions.into_iter().skip(1)).chain(runs)
+}

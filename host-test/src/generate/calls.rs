@@ -1,0 +1,130 @@
+//! Statements that call helpers and the program's other functions.
+
+use ripcord_core::ir::{Callee, Failure, Opcode, Type, Value};
+
+use super::declarations::{Callable, RECURSION};
+use super::memory::{Access, Pointer};
+use super::speculation::{ASSUMPTIONS, Freshness};
+use super::writer::Writer;
+use crate::world::layout;
+
+/// Compiled functions are called only where the loops around repeat this little, to bound the work.
+const CALL_REPEATS: usize = 6;
+
+impl Writer<'_> {
+    /// Makes the call, with a state or without, and offers its results.
+    fn call(&mut self, callee: Callee, arguments: &[Value]) {
+        let declaration = &self.b.schema()[callee];
+        let call = if self.random.percent(60) || declaration.failure != Failure::Never {
+            let state = self.any_state(Freshness::Any);
+            self.b.call_at(callee, arguments, state)
+        } else {
+            self.b.call(callee, arguments)
+        };
+        self.effects += usize::from(declaration.effects.is_visible());
+        if !declaration.signature.results.is_empty() {
+            self.offer(call);
+        }
+        if declaration.signature.results.len() > 1 {
+            let second = self.b.second_result(call);
+            self.offer(second);
+        }
+    }
+
+    /// Calls with any arguments, and by address so many times in a hundred.
+    fn call_either_way(&mut self, Callable { direct, indirect }: Callable, by_address: usize) {
+        let declaration = &self.b.schema()[direct];
+        let mut arguments = self.operands(&declaration.signature.parameters);
+        if let Some(ty) = declaration.signature.rest {
+            let count = self.random.pick(&[0, 1, 2, 3, 9]);
+            arguments.extend(self.operands(&vec![ty; count]));
+        }
+        if declaration.failure != Failure::Never {
+            arguments[0] = self.likely(arguments[0]);
+        }
+        if !self.random.percent(by_address) {
+            return self.call(direct, &arguments);
+        }
+        let context = self.b.context();
+        let address = self.b.load(Type::I64, self.declared.cells, context, layout::callee(direct));
+        arguments.insert(0, address);
+        self.call(indirect, &arguments);
+    }
+
+    pub(super) fn helper_call(&mut self) {
+        let callable = self.random.pick(&self.declared.helpers);
+        self.call_either_way(callable, 25);
+    }
+
+    fn call_function(&mut self, number: usize) {
+        let by_address = if Self::may_assume(number) { 0 } else { 40 };
+        self.mark_activation();
+        self.call_either_way(self.declared.functions[number], by_address);
+        self.mark_activation();
+    }
+
+    /// The oracle knows a forced exit by its frames and by memory, so that must tell activations apart.
+    fn mark_activation(&mut self) {
+        if self.recipe.options.stress {
+            let one = self.b.i64(1);
+            self.add_to_checksum(one);
+        }
+    }
+
+    /// An address does not follow invalidation, so only the other functions are called by theirs.
+    pub(super) fn may_assume(function: usize) -> bool {
+        function != 2
+    }
+
+    pub(super) fn compiled_call(&mut self) {
+        let last = self.declared.functions.len() - 1;
+        if self.number < last && self.repeats <= CALL_REPEATS {
+            let number = self.random.between(self.number + 1, last);
+            self.call_function(number);
+        }
+    }
+
+    /// A call of any function, this one included, while a count in memory lasts.
+    pub(super) fn recursive_call(&mut self) {
+        let (class, context) = (self.declared.cells, self.b.context());
+        let left = self.b.load(Type::I8, class, context, RECURSION);
+        let (any_left, then, join) = (self.is_not_zero(left), self.b.block(), self.b.block());
+        self.b.branch(any_left, then, join);
+        self.b.switch_to(then);
+        let fewer = self.b.binary_immediate(Opcode::Sub, left, 1);
+        self.b.store(class, context, RECURSION, fewer);
+        self.effects += 1;
+        let (scope, number) = (self.scope(), self.random.below(self.declared.functions.len()));
+        self.call_function(number);
+        self.observe_unused(scope);
+        self.leave(scope);
+        self.b.jump(join, &[]);
+        self.b.switch_to(join);
+    }
+
+    fn address_of(&mut self, pointer: Pointer) -> Value {
+        self.b.binary_immediate(Opcode::Add, pointer.base, pointer.offset as u64)
+    }
+
+    pub(super) fn poke(&mut self, pointer: Pointer) {
+        let arguments = [self.address_of(pointer), self.operand(Type::I64)];
+        self.call(pointer.region.poke.expect("the region is writable"), &arguments);
+    }
+
+    pub(super) fn memory_call(&mut self) {
+        let pointer = self.any_pointer(Access::Write);
+        for _ in 0..self.random.between(1, 3) {
+            if self.random.percent(40) {
+                self.poke(pointer);
+            } else {
+                let address = self.address_of(pointer);
+                self.call(pointer.region.peek, &[address]);
+            }
+        }
+    }
+
+    pub(super) fn invalidation(&mut self) {
+        let key = self.b.i32(self.random.below(ASSUMPTIONS) as i32);
+        self.call(self.declared.invalidate, &[key]);
+    }
+}

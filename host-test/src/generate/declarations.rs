@@ -1,0 +1,223 @@
+//! A generated program's schema: its memory, its helpers and the signatures of its functions.
+
+use std::ops::Range;
+
+use ripcord_core::ir::{
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Error, Failure, May,
+    Memory, Schema, Signature, Symbol, Target, Type,
+};
+
+use super::edges::interesting;
+use crate::program::{entry, helper};
+use crate::random::Random;
+use crate::world::layout::DATA;
+use crate::world::types;
+
+/// The parts of the data that hold any bytes. The last is never written.
+const PARTS: [(&str, Memory, Range<i32>); 4] = [
+    ("left", Memory::Heap, DATA.start..DATA.start + 128),
+    ("right", Memory::Heap, DATA.start + 128..DATA.start + 256),
+    ("private", Memory::Private, DATA.start + 256..DATA.start + 320),
+    ("fixed", Memory::Immutable, DATA.start + 320..DATA.start + 448),
+];
+/// Bytes that hold booleans.
+pub(super) const FLAGS: Range<i32> = DATA.start + 448..DATA.start + 456;
+/// A word that observed values are folded into.
+pub(super) const CHECKSUM: i32 = FLAGS.end;
+/// A byte that says how many more recursive calls may be made.
+pub(super) const RECURSION: i32 = CHECKSUM + 8;
+/// A boolean that stays true, which the compiler cannot know.
+pub(super) const TRUTH: i32 = RECURSION + 1;
+
+/// Memory of one alias class, with the helpers that are declared to touch only that.
+#[derive(Clone, Copy)]
+pub(super) struct Region {
+    pub(super) class: AliasClass,
+    pub(super) peek: Callee,
+    /// None if the class is immutable.
+    pub(super) poke: Option<Callee>,
+}
+
+/// A callee, and a declaration for calling the same code by its address.
+#[derive(Clone, Copy)]
+pub(super) struct Callable {
+    pub(super) direct: Callee,
+    pub(super) indirect: Callee,
+}
+
+pub(super) struct Declarations {
+    pub(super) parts: Vec<(Region, Range<i32>)>,
+    pub(super) stack: Region,
+    /// Of the typed cells in the context.
+    pub(super) cells: AliasClass,
+    pub(super) fields: AliasClass,
+    pub(super) small: BoxRule,
+    pub(super) number: BoxRule,
+    pub(super) descriptions: [Symbol; 3],
+    /// Takes a check's key and its outcome.
+    pub(super) survey: Callee,
+    pub(super) invalidate: Callee,
+    /// By type, in the order of [`Type::ALL`].
+    pub(super) logs: Vec<Callee>,
+    pub(super) helpers: Vec<Callable>,
+    pub(super) functions: Vec<Callable>,
+}
+
+pub(super) const SURVEY: &str = "log_survey";
+const INTERACTS: Effects = Effects { may: May::INTERACT, ..Effects::PURE };
+
+/// What the data holds at first.
+pub(super) fn initial_data(random: &mut Random) -> Vec<u8> {
+    let mut data = Vec::new();
+    while data.len() < (FLAGS.start - DATA.start) as usize {
+        let ty = random.pick(&[Type::I64, Type::I64, Type::F64]);
+        data.extend(interesting(random, ty).to_le_bytes());
+    }
+    data.extend(FLAGS.map(|_| u8::from(random.percent(50))));
+    data.resize((RECURSION - DATA.start) as usize, 0);
+    data.extend([random.between(1, 3) as u8, true.into()]);
+    data
+}
+
+/// Any type, the commoner ones more often.
+pub(super) fn any_type(random: &mut Random) -> Type {
+    let common = random.percent(40);
+    random.pick(if common { &[Type::I32, Type::I64, Type::F64, Type::Traced] } else { &Type::ALL })
+}
+
+fn any_signature(random: &mut Random) -> Signature {
+    let most = random.pick(&[2, 4, 4, 8, 24]);
+    let favourite = any_type(random);
+    let parameters = (0..random.between(0, most))
+        .map(|_| if random.percent(40) { favourite } else { any_type(random) });
+    let parameters = parameters.collect();
+    let results = (0..random.pick(&[0, 1, 1, 1, 2])).map(|_| any_type(random)).collect();
+    Signature { parameters, results, rest: None }
+}
+
+struct Declarer<'a> {
+    schema: &'a mut Schema,
+    random: &'a mut Random,
+}
+
+impl Declarer<'_> {
+    fn native(&self, name: &str, signature: Signature, effects: Effects) -> Declaration {
+        let target = helper(self.schema.callees().count());
+        Declaration::new(name, signature, target).with_effects(effects)
+    }
+
+    fn helper(
+        &mut self,
+        name: &str,
+        types: [&[Type]; 2],
+        effects: Effects,
+    ) -> Result<Callee, Error> {
+        self.schema.declare(self.native(name, Signature::new(types[0], types[1]), effects))
+    }
+
+    /// The least effects, or wider ones.
+    fn at_least(&mut self, least: Effects) -> Effects {
+        self.random.pick(&[least, least, Effects::USER_CODE, Effects::UNKNOWN])
+    }
+
+    fn callable(&mut self, declaration: Declaration, target: Target) -> Result<Callable, Error> {
+        let name = format!("{}_indirect", declaration.name);
+        let indirect = Declaration { name, target, ..declaration.clone() };
+        Ok(Callable {
+            direct: self.schema.declare(declaration)?,
+            indirect: self.schema.declare(indirect)?,
+        })
+    }
+
+    fn region(&mut self, name: &str, memory: Memory) -> Result<Region, Error> {
+        let class = self.schema.alias_class(name, memory)?;
+        let reads = Effects { reads: class.into(), ..Effects::PURE };
+        let writes = Effects { writes: class.into(), reads: AliasSet::NONE, ..reads };
+        let peek = self.helper(&format!("peek_{name}"), [&[Type::I64], &[Type::I64]], reads)?;
+        let poke = (memory != Memory::Immutable)
+            .then(|| self.helper(&format!("poke_{name}"), [&[Type::I64; 2], &[]], writes));
+        Ok(Region { class, peek, poke: poke.transpose()? })
+    }
+
+    /// A failure convention that suits the signature, which gains the argument that causes failure.
+    fn failure(&mut self, signature: &mut Signature) -> Failure {
+        let failure = match signature.results[..] {
+            _ if self.random.percent(60) => return Failure::Never,
+            [_, flag] if flag.is_integer() || flag == Type::Bool => Failure::Flag,
+            [first, ..] if !first.is_float() => Failure::Sentinel(interesting(self.random, first)),
+            _ => return Failure::Never,
+        };
+        signature.parameters.insert(0, Type::Bool);
+        failure
+    }
+
+    fn any_helper(&mut self, number: usize) -> Result<Callable, Error> {
+        let (kind, least) = self.random.pick(&[
+            ("log", INTERACTS),
+            ("mix", Effects::PURE),
+            ("echo", Effects::PURE),
+            ("walk", Effects { may: May::INSPECT, ..Effects::PURE }),
+            ("collect", Effects::ALLOCATES),
+        ]);
+        let mut signature = any_signature(self.random);
+        let mut failure = Failure::Never;
+        if kind == "echo" {
+            signature.parameters.splice(0..0, signature.results.clone());
+        } else {
+            failure = self.failure(&mut signature);
+        }
+        if self.random.percent(20) {
+            signature.rest = Some(any_type(self.random));
+        }
+        let effects = self.at_least(least);
+        let declaration = self.native(&format!("{kind}_{number}"), signature, effects);
+        self.callable(declaration.with_failure(failure), Target::IndirectNative)
+    }
+
+    fn function(&mut self, number: usize) -> Result<Callable, Error> {
+        let signature = any_signature(self.random);
+        let declaration = Declaration::new(format!("f{number}"), signature, entry(number));
+        self.callable(declaration, Target::IndirectCompiled)
+    }
+
+    fn log(&mut self, ty: Type) -> Result<Callee, Error> {
+        let effects = self.at_least(INTERACTS);
+        self.helper(&format!("log_{ty}"), [&[ty], &[]], effects)
+    }
+}
+
+impl Declarations {
+    pub(super) fn new(schema: &mut Schema, random: &mut Random) -> Result<Self, Error> {
+        for _ in 0..random.pick(&[0, 0, 1, 2]) {
+            schema.pin_register()?;
+        }
+        schema.alias_class("allocation", Memory::Scratch)?;
+        let boxed = Type::Traced;
+        let mut rule = |name: &str, raw, types, effects| {
+            schema.box_rule(Boxing { name: name.into(), raw, boxed, types, effects })
+        };
+        let small = rule("small", Type::I32, types::SMALL, Effects::PURE)?;
+        let number = rule("number", Type::F64, types::NUMBER, Effects::ALLOCATES)?;
+        let (helpers, functions) = (random.between(2, 6), random.pick(&[1, 1, 2, 2, 3, 4]));
+        let mut it = Declarer { schema, random };
+        it.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
+        let invalidates = it.at_least(Effects { may: May::INVALIDATE, ..Effects::PURE });
+        let parts = PARTS.map(|(name, memory, range)| Ok((it.region(name, memory)?, range)));
+        Ok(Self {
+            parts: parts.into_iter().collect::<Result<_, Error>>()?,
+            stack: it.region("stack", Memory::Private)?,
+            cells: it.schema.alias_class("cells", Memory::Heap)?,
+            fields: it.schema.alias_class("fields", Memory::Heap)?,
+            small,
+            number,
+            descriptions: ["", "wrong guess", "naïve \"guess\""].map(|text| it.schema.intern(text)),
+            survey: it.helper(SURVEY, [&[Type::I64, Type::Bool], &[]], INTERACTS)?,
+            invalidate: it.helper("invalidate", [&[Type::I32], &[]], invalidates)?,
+            logs: Type::ALL.into_iter().map(|ty| it.log(ty)).collect::<Result<_, _>>()?,
+            helpers: (0..helpers).map(|number| it.any_helper(number)).collect::<Result<_, _>>()?,
+            functions: (0..functions)
+                .map(|number| it.function(number))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}

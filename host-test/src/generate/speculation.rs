@@ -1,0 +1,293 @@
+//! Statements about frame states and exits: variables, states, checks and boxes.
+
+use ripcord_core::ir::{
+    Arithmetic, Assumption, Condition, Form, Handler, Point, Reason, Site, Slot, State, Type,
+    TypeSet, Value, Variable,
+};
+
+use super::Verdict;
+use super::declarations::TRUTH;
+use super::writer::Writer;
+use crate::world::types;
+
+pub(super) const ASSUMPTIONS: usize = 4;
+/// One variable in so many may be unset, and so is read only by snapshots.
+const FLEETING: usize = 3;
+const MOST_PARENTS: usize = 8;
+
+/// Whether a visible effect may lie between a state and its use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Freshness {
+    Any,
+    NoEffectSince,
+}
+
+impl Writer<'_> {
+    pub(super) fn declare_frames(&mut self) {
+        for _ in 0..self.random.pick(&[1, 1, 2]) {
+            let count = self.random.pick(&[1, 3, 6, 9, 20, 70]);
+            let types: Vec<_> = (0..count).map(|_| self.any_type()).collect();
+            let variables: Vec<_> = types.iter().map(|&ty| self.b.variable(ty)).collect();
+            let frame = self.b.frame(&variables);
+            self.frames.push((frame, variables.into_iter().zip(types).collect()));
+        }
+    }
+
+    /// Low slots are likelier, so that the same ones are set again and again.
+    fn any_variable(&mut self) -> (Variable, Type) {
+        let variables = &self.frames[self.random.below(self.frames.len())].1;
+        let end = variables.len().min(self.random.pick(&[3, 8, usize::MAX]));
+        variables[self.random.below(end)]
+    }
+
+    fn is_fleeting(variable: Variable) -> bool {
+        variable.index() % FLEETING == FLEETING - 1
+    }
+
+    pub(super) fn steady_variable(&mut self) -> Option<(Variable, Type)> {
+        Some(self.any_variable()).filter(|it| !Self::is_fleeting(it.0))
+    }
+
+    pub(super) fn assign(&mut self, (variable, ty): (Variable, Type)) {
+        let value = self.mention(ty);
+        self.b.set(variable, value);
+        if !Self::is_fleeting(variable) {
+            self.readable.push(variable);
+        }
+    }
+
+    pub(super) fn set_variable(&mut self) {
+        for _ in 0..self.random.pick(&[1, 1, 2, 6]) {
+            let variable = self.any_variable();
+            self.nested(0, |writer| writer.assign(variable));
+        }
+    }
+
+    pub(super) fn get_variable(&mut self) {
+        let wanted = [(); 4].map(|()| self.any_variable().0);
+        if let Some(&variable) = wanted.iter().find(|it| self.readable.contains(it)) {
+            let value = self.b.get(variable);
+            self.offer(value);
+        }
+    }
+
+    pub(super) fn unset_variable(&mut self) {
+        let wanted = [(); 4].map(|()| self.any_variable().0);
+        if let Some(variable) = wanted.into_iter().find(|&it| Self::is_fleeting(it)) {
+            self.b.unset(variable);
+        }
+    }
+
+    fn any_slot(&mut self) -> Slot {
+        let ty = self.any_type();
+        let value = self.mention(ty);
+        match (self.random.below(20), ty) {
+            (0 | 1, _) => Slot::Dead,
+            (2, _) => self.b.pinned(self.random.below(self.b.schema().pinned_registers())).into(),
+            (3, _) => {
+                let slot = self.b.function().stack_slots().last();
+                slot.map_or(value, |(slot, _)| self.b.slot_address(slot)).into()
+            }
+            (4..9, Type::I32) => Slot::Boxed(value, self.declared.small),
+            (4..9, Type::F64) => Slot::Boxed(value, self.declared.number),
+            (9..13, _) if ty.is_integer() => Slot::Unsigned(value),
+            _ => value.into(),
+        }
+    }
+
+    fn any_slots(&mut self) -> Vec<Slot> {
+        match self.random.below(100) {
+            0..10 => self.values.iter().map(|it| it.value.into()).collect(),
+            10 => {
+                let few = [(); 12].map(|()| self.any_slot());
+                let run = self.random.pick(&[1, 8, 64]);
+                (0..self.random.between(60, 600)).map(|at| few[at / run % few.len()]).collect()
+            }
+            _ => {
+                (0..self.random.pick(&[0, 1, 2, 3, 5, 8, 9, 17])).map(|_| self.any_slot()).collect()
+            }
+        }
+    }
+
+    fn any_parent(&mut self) -> Option<State> {
+        let parent = self.random.percent(30).then(|| self.any_state(Freshness::Any));
+        let function = self.b.function();
+        let chain = std::iter::successors(parent, |&state| function.state(state).parent);
+        parent.filter(|_| chain.count() < MOST_PARENTS)
+    }
+
+    fn new_state(&mut self) -> State {
+        let parent = self.any_parent();
+        let (frame, variables) = &self.frames[self.random.below(self.frames.len())];
+        let (frame, most) = (*frame, variables.len());
+        let slots = self.random.percent(60).then(|| self.any_slots());
+        let len = slots.as_ref().map_or(most - self.random.below(most.min(4)), Vec::len);
+        let locals = self.random.between(0, len);
+        let cells = self.random.between(0, len - locals);
+        let mut number = || self.random.word() as u32 >> self.random.pick(&[0, 24, 28, 28]);
+        let (function, position) = (number(), number());
+        let handlers = [0, 1].map(|stack_height| Handler { position: number(), stack_height });
+        let handlers = &handlers[..self.random.pick(&[0, 0, 0, 1, 2])];
+        let point =
+            Point { function, position, locals: locals as _, cells: cells as _, handlers, parent };
+        let state = match slots {
+            Some(slots) => self.b.state(point, &slots),
+            None => self.b.snapshot(point, frame, len),
+        };
+        self.states.push((state, self.effects));
+        state
+    }
+
+    /// A state that later checks may share.
+    pub(super) fn early_state(&mut self) {
+        self.new_state();
+    }
+
+    pub(super) fn any_state(&mut self, freshness: Freshness) -> State {
+        let key = self.random.word();
+        self.apart(key, |writer| {
+            let earlier = writer.states.iter().rev().nth(writer.random.pick(&[0, 0, 0, 1, 4, 99]));
+            match earlier.filter(|it| freshness == Freshness::Any || it.1 == writer.effects) {
+                Some(&(state, _)) if writer.random.percent(70) => state,
+                _ => writer.new_state(),
+            }
+        })
+    }
+
+    pub(super) fn any_site(&mut self) -> Site {
+        let reason = match self.random.below(10) {
+            0 | 1 => self.random.pick(Reason::BUILT_IN),
+            2 => Reason::Custom(self.random.word() as u8),
+            _ => Reason::Guard,
+        };
+        let freshness = if reason.is_eager() { Freshness::NoEffectSince } else { Freshness::Any };
+        let has_state = reason.is_speculative() || self.random.percent(70);
+        let ty = self.any_type();
+        Site {
+            state: has_state.then(|| self.any_state(freshness)),
+            reason,
+            description: self.random.pick(&self.declared.descriptions),
+            name: self.random.percent(20).then(|| self.offset() as u32),
+            guilty: self.random.percent(30).then(|| self.mention(ty)),
+        }
+    }
+
+    /// How a check came out in the survey. During that, it logs the outcome instead.
+    fn verdict(&mut self, passes: impl FnOnce(&mut Self) -> Value) -> Option<Verdict> {
+        let (key, is_daring) = (self.random.word(), self.random.percent(self.style.daring));
+        let Some(verdicts) = &self.recipe.verdicts else {
+            let arguments = [self.b.constant(Type::I64, key), passes(self)];
+            self.b.call(self.declared.survey, &arguments);
+            self.effects += 1;
+            return None;
+        };
+        Some(verdicts.get(&key).copied().filter(|_| !is_daring).unwrap_or(Verdict::Always))
+    }
+
+    pub(super) fn hidden_truth(&mut self) -> Value {
+        let context = self.b.context();
+        self.b.load(Type::Bool, self.declared.cells, context, TRUTH)
+    }
+
+    /// A boolean made from `condition` that will most likely be true.
+    pub(super) fn likely(&mut self, condition: Value) -> Value {
+        match self.verdict(|_| condition) {
+            None => self.b.bool(true),
+            Some(Verdict::Always) => condition,
+            Some(Verdict::Never) => self.b.not(condition),
+            Some(Verdict::Sometimes) => {
+                let truth = self.hidden_truth();
+                self.b.or(condition, truth)
+            }
+        }
+    }
+
+    pub(super) fn guard(&mut self) {
+        let condition = self.condition();
+        // Later branches and guards on the same condition can then be folded.
+        if self.random.percent(25) {
+            self.offer(condition);
+        }
+        let (passes, site) = (self.likely(condition), self.any_site());
+        let site = self.b.guard(passes, site);
+        if self.random.percent(10) {
+            let ty = self.integer_type();
+            let (left, right) = self.pair(ty);
+            let second = self.compare_any(left, right);
+            if self.verdict(|_| second) == Some(Verdict::Always) {
+                self.b.guard(second, site);
+            }
+        }
+    }
+
+    pub(super) fn checked_arithmetic(&mut self) {
+        let (arithmetic, ty) = (self.random.pick(Arithmetic::ALL), self.integer_type());
+        let (left, right) = self.pair(ty);
+        self.checked_on(arithmetic, left, right);
+    }
+
+    /// Checked arithmetic, or where that would exit, a test of the overflow beside the wrapped result.
+    pub(super) fn checked_on(&mut self, arithmetic: Arithmetic, left: Value, right: Value) {
+        let verdict = self.verdict(|writer| {
+            let overflows = writer.b.overflows(arithmetic, left, right);
+            writer.b.not(overflows)
+        });
+        let site = self.any_site();
+        let result = match arithmetic {
+            _ if verdict == Some(Verdict::Always) => self.b.checked(arithmetic, left, right, site),
+            Arithmetic::SignedAdd | Arithmetic::UnsignedAdd => self.b.add(left, right),
+            Arithmetic::SignedSub | Arithmetic::UnsignedSub => self.b.sub(left, right),
+            Arithmetic::SignedMul | Arithmetic::UnsignedMul => self.b.mul(left, right),
+        };
+        self.offer(result);
+    }
+
+    pub(super) fn checked_division(&mut self) {
+        let (opcode, ty) = (self.opcode_of(&[Form::Division]), self.integer_type());
+        let (left, right) = self.pair(ty);
+        let verdict = self.verdict(|it| it.b.compare_immediate(Condition::NotEqual, right, 0));
+        let site = self.any_site();
+        let result = match verdict {
+            Some(Verdict::Always) => self.b.checked_division(opcode, left, right, site),
+            _ => self.b.binary(opcode, left, right),
+        };
+        self.offer(result);
+    }
+
+    pub(super) fn assumption(&mut self) {
+        if Self::may_assume(self.number) {
+            let state = self.any_state(Freshness::NoEffectSince);
+            self.b.assume(Assumption(self.random.below(ASSUMPTIONS) as u32), state);
+        }
+    }
+
+    /// The reference if it has the types, by a guard where that will pass, or else the fallback.
+    pub(super) fn narrow(&mut self, reference: Value, types: TypeSet, fallback: Value) -> Value {
+        if self.verdict(|it| it.b.type_test(reference, types)) == Some(Verdict::Always) {
+            let site = self.any_site();
+            self.b.guard_type(reference, types, site);
+            return reference;
+        }
+        let fits = self.b.type_test(reference, types);
+        self.b.select(fits, reference, fallback)
+    }
+
+    pub(super) fn boxing(&mut self) {
+        let rule = self.random.pick(&[self.declared.small, self.declared.number]);
+        let raw = self.operand(self.b.schema()[rule].raw);
+        let boxed = self.b.box_value(rule, raw);
+        self.offer(boxed);
+    }
+
+    pub(super) fn unboxing(&mut self) {
+        let (rule, types) = match self.style.calls && self.random.percent(60) {
+            true => (self.declared.number, types::NUMBER),
+            false => (self.declared.small, types::SMALL),
+        };
+        let (any, raw) = (self.operand(Type::Traced), self.operand(self.b.schema()[rule].raw));
+        let fallback = self.b.box_value(rule, raw);
+        let boxed = self.narrow(any, types, fallback);
+        let unboxed = self.b.unbox(rule, boxed);
+        self.offer(unboxed);
+    }
+}

@@ -1,0 +1,75 @@
+//! The kinds of statement. Each function draws its own mix of them, often leaving many out, as
+//! programs that are all alike find fewer faults.
+
+use super::writer::Writer;
+
+/// What a kind of statement needs its function to allow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    Plain,
+    Calls,
+    Exits,
+    /// It holds other statements.
+    Nests,
+}
+
+pub(crate) struct Statement {
+    pub(crate) name: &'static str,
+    pub(super) family: Family,
+    pub(super) weight: usize,
+    pub(super) write: fn(&mut Writer<'_>),
+}
+
+macro_rules! statements {
+    ($($method:ident $family:ident $weight:literal,)*) => {
+        /// Instructions have their statement's place in this list, plus one, as their source position.
+        pub(crate) const STATEMENTS: &[Statement] = &[$(Statement {
+            name: stringify!($method),
+            family: Family::$family,
+            weight: $weight,
+            write: |writer| writer.$method(),
+        }),*];
+    };
+}
+
+statements! {
+    integer_arithmetic Plain 30,
+    shift Plain 8,
+    division Plain 5,
+    float_arithmetic Plain 16,
+    conversion Plain 14,
+    comparison Plain 6,
+    selection Plain 8,
+    foldable_pattern Plain 16,
+    repetition Plain 5,
+    register_pressure Plain 2,
+    load Plain 10,
+    store Plain 10,
+    fused_load Plain 8,
+    update_in_place Plain 4,
+    pointer Plain 3,
+    stack_slot Plain 2,
+    typed_cell Plain 6,
+    record_field Plain 6,
+    set_variable Plain 12,
+    get_variable Plain 10,
+    unset_variable Plain 2,
+    early_state Exits 3,
+    boxing Calls 6,
+    unboxing Exits 5,
+    guard Exits 14,
+    checked_arithmetic Exits 8,
+    checked_division Exits 3,
+    assumption Exits 3,
+    early_departure Exits 3,
+    helper_call Calls 12,
+    memory_call Calls 3,
+    compiled_call Calls 6,
+    recursive_call Calls 1,
+    invalidation Calls 1,
+    loop_departure Plain 3,
+    conditional Nests 10,
+    switch Nests 3,
+    counted_loop Nests 7,
+    irreducible_graph Nests 2,
+}

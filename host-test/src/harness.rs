@@ -1,0 +1,184 @@
+//! Runs a program in the oracle, as it was built and as it was optimized, and then as native code.
+//!
+//! Native code runs only what the oracle has found well defined, so a crash is the compiler's fault.
+
+use std::{fmt, io};
+
+use ripcord_core::ir::{self, Function};
+use ripcord_core::{Code, Compiler, CpuFeatures, Options, Stage};
+
+use crate::native::{self, NativeRun};
+use crate::oracle::Oracle;
+use crate::program::{Call, Program};
+use crate::trace::Trace;
+use crate::world::{TestLanguage, World};
+
+/// Far from all else, and the same in every process, so that runs repeat exactly.
+const DEFAULT_CONTEXT: u64 = 0x2000_0000_0000;
+
+/// Why a run did not show that a program compiles right.
+#[derive(Debug)]
+pub enum Failure {
+    /// The compiler refused the function at this place in the program.
+    Refused(usize, ir::Error),
+    /// The program does not fit the test world, or does something that has no meaning.
+    Undefined(String),
+    /// After this stage, if one alone is to blame, the IR does something else than before.
+    Optimization(Option<Stage>, String),
+    /// The native code does something else than its IR.
+    Native(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Failure::Refused(function, error) => {
+                write!(f, "function {function} is refused: {error}")
+            }
+            Failure::Undefined(cause) => f.write_str(cause),
+            Failure::Optimization(Some(stage), how) => write!(f, "wrong IR after {stage:?}: {how}"),
+            Failure::Optimization(None, how) => write!(f, "wrong optimized IR: {how}"),
+            Failure::Native(how) => write!(f, "wrong native code: {how}"),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// A run on which the oracle and native code agreed.
+#[derive(Debug)]
+pub struct Report {
+    /// What both did.
+    pub trace: Trace,
+    /// For each function as it was built, by value, whether the instruction ran.
+    pub reached: Vec<Vec<bool>>,
+    /// How many of the exits were forced by stress.
+    pub forced_exits: usize,
+}
+
+/// A test world and a compiler. Reuse it: each run starts afresh.
+pub struct Harness {
+    world: World,
+    compiler: Compiler,
+}
+
+impl Harness {
+    /// A harness whose context lies far above 4 GiB.
+    pub fn new() -> io::Result<Self> {
+        Self::near(DEFAULT_CONTEXT)
+    }
+
+    /// A harness whose context is at `address`, if that is free.
+    pub fn near(address: u64) -> io::Result<Self> {
+        Ok(Self { world: World::new(address)?, compiler: Compiler::new(Options::default()) })
+    }
+
+    /// The address of the context.
+    pub fn context(&self) -> u64 {
+        self.world.memory.at(0)
+    }
+
+    /// What this processor has.
+    pub fn features(&self) -> CpuFeatures {
+        ripcord_host_linux::cpu_features()
+    }
+
+    /// The default options, with all of this processor's features and the allocation checker.
+    pub fn options(&self) -> Options {
+        Options { features: self.features(), check_allocation: true, ..Options::default() }
+    }
+
+    /// Compiles a copy of the program. Returns that, as it is afterwards, and the code.
+    pub fn compile(
+        &mut self,
+        program: &Program,
+        options: Options,
+    ) -> Result<(Program, Vec<Code>), Failure> {
+        self.compiler.options = options;
+        let mut lowered = program.clone();
+        let compile = |(number, function)| {
+            let code = self.compiler.compile(function, &program.schema, &mut TestLanguage);
+            code.map_err(|error| Failure::Refused(number, error))
+        };
+        let codes =
+            lowered.functions.iter_mut().enumerate().map(compile).collect::<Result<_, _>>()?;
+        Ok((lowered, codes))
+    }
+
+    /// Verifies the program and makes the calls in the oracle alone.
+    pub fn interpret(&mut self, program: &Program, calls: &[Call]) -> Result<Trace, Failure> {
+        for (number, function) in program.functions.iter().enumerate() {
+            let verdict = self.compiler.verify(function, &program.schema);
+            verdict.map_err(|error| Failure::Refused(number, error))?;
+        }
+        program.check(calls).map_err(Failure::Undefined)?;
+        self.interpret_unverified(program, calls)
+    }
+
+    pub(crate) fn interpret_unverified(
+        &mut self,
+        program: &Program,
+        calls: &[Call],
+    ) -> Result<Trace, Failure> {
+        Ok(self.consult(program, calls, None).map_err(Failure::Undefined)?.trace)
+    }
+
+    fn consult(
+        &mut self,
+        program: &Program,
+        calls: &[Call],
+        guide: Option<&NativeRun>,
+    ) -> Result<Report, String> {
+        let mut oracle = Oracle::new(program, &mut self.world, guide);
+        let (trace, forced_exits) = (oracle.run(calls)?, guide.map_or(0, |it| it.forced.len()));
+        Ok(Report { trace, reached: oracle.reached, forced_exits })
+    }
+
+    /// Makes the calls one after another, in each of the three ways, and compares all that happens.
+    pub fn run(
+        &mut self,
+        program: &Program,
+        calls: &[Call],
+        options: Options,
+    ) -> Result<Report, Failure> {
+        let (lowered, codes) = self.compile(program, options)?;
+        program.check(calls).map_err(Failure::Undefined)?;
+        let mut report = self.consult(program, calls, None).map_err(Failure::Undefined)?;
+        if let Some(how) = self.departure(&lowered, calls, &report.trace) {
+            return Err(Failure::Optimization(self.blame(program, calls, &report.trace), how));
+        }
+        // SAFETY: the oracle has just run these calls, with every access checked.
+        let native =
+            unsafe { native::run(&mut self.world, &mut self.compiler, program, &codes, calls) };
+        let native = native.map_err(|error| Failure::Native(error.to_string()))?;
+        if !native.forced.is_empty() {
+            report = self.consult(program, calls, Some(&native)).map_err(Failure::Undefined)?;
+        }
+        report.trace.difference(&native.trace).map_or(Ok(report), |how| Err(Failure::Native(how)))
+    }
+
+    /// How a changed program departs from the trace of the original, if it does.
+    fn departure(&mut self, changed: &Program, calls: &[Call], expected: &Trace) -> Option<String> {
+        self.consult(changed, calls, None).map_or_else(Some, |it| expected.difference(&it.trace))
+    }
+
+    /// The first stage that changes what the program does, taking one function at a time.
+    fn blame(&mut self, program: &Program, calls: &[Call], expected: &Trace) -> Option<Stage> {
+        for (number, mut function) in program.functions.iter().cloned().enumerate() {
+            let mut forms = Vec::new();
+            let mut keep = |stage, form: &Function| forms.push((stage, form.clone()));
+            let schema = &program.schema;
+            self.compiler
+                .compile_observed(&mut function, schema, &mut TestLanguage, &mut keep)
+                .ok()?;
+            let mut changed = program.clone();
+            for (stage, form) in forms {
+                changed.functions[number] = form;
+                if self.departure(&changed, calls, expected).is_some() {
+                    return Some(stage);
+                }
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,128 @@
+//! The test world as an embedder: what native code reaches when it calls a helper or exits.
+
+use ripcord_core::ir::{Assumption, BoxRule};
+use ripcord_core::metadata::Kind;
+use ripcord_core::runtime::{self, Action, Embedder, Exit, Outcome, Runtime, SourceFrame, Thread};
+
+use super::thunks::{self, Registers};
+use crate::program::{Program, machine_parameters};
+use crate::trace::{Datum, Event, ExitImage, FrameImage};
+use crate::world::{Machine, World, layout};
+
+/// The start of the world's context, before the part that programs may touch.
+#[repr(C)]
+pub(super) struct Context<'a> {
+    pub(super) thread: Thread,
+    pub(super) runtime: &'a mut Runtime,
+    pub(super) program: &'a Program,
+    pub(super) world: &'a mut World,
+    /// How many functions were installed before the program's.
+    pub(super) fallbacks: usize,
+    /// The numbers of the events that are exits forced by stress.
+    pub(super) forced: Vec<usize>,
+}
+
+const _: () = assert!(size_of::<Context<'_>>() <= layout::DATA.start as usize);
+
+/// Native code, stopped in a helper or an exit.
+struct Stopped<'a> {
+    thread: &'a mut Thread,
+    runtime: &'a mut Runtime,
+}
+
+impl Machine for Stopped<'_> {
+    fn update_roots(&mut self, update: &mut dyn FnMut(u64) -> u64) {
+        self.runtime.visit_roots([&mut *self.thread], |root| *root = update(*root));
+    }
+
+    fn walk(&self, world: &World) -> Vec<FrameImage> {
+        let frames: Vec<_> = self.thread.compiled_frames().map(|it| it.source_frames()).collect();
+        frames.iter().rev().flat_map(|it| it.iter()).map(|frame| image(world, frame)).collect()
+    }
+
+    fn invalidate(&mut self, assumption: Assumption) -> Result<(), String> {
+        self.runtime.invalidate(assumption).map(drop).map_err(|error| error.to_string())
+    }
+}
+
+fn describe(world: &World, datum: runtime::Datum) -> Datum {
+    let runtime::Datum { bits, ty, kind, unboxed, .. } = datum;
+    let own = bits & ty.mask();
+    let extended = if kind == Kind::Signed { ty.sign_extend(own) as u64 } else { own };
+    match kind {
+        _ if bits != extended => Datum::Wild(bits),
+        _ if unboxed.is_some() => world.describe_box(ty, own),
+        Kind::Unsigned => world.describe_unsigned(ty, own),
+        _ => world.describe(ty, own),
+    }
+}
+
+fn image(world: &World, frame: SourceFrame<'_>) -> FrameImage {
+    let slots = frame.slots.iter().map(|it| it.get().map_or(Datum::Dead, |it| describe(world, it)));
+    FrameImage {
+        function: frame.function,
+        position: frame.position,
+        locals: frame.locals.len() as u32,
+        cells: frame.cells.len() as u32,
+        handlers: frame.handlers.into(),
+        slots: slots.collect(),
+    }
+}
+
+impl Context<'_> {
+    fn split(&mut self) -> (&mut World, Stopped<'_>) {
+        (self.world, Stopped { thread: &mut self.thread, runtime: self.runtime })
+    }
+}
+
+// SAFETY: the context is `repr(C)` and starts with its thread.
+unsafe impl Embedder for Context<'_> {
+    fn exit(&mut self, exit: &Exit) -> Outcome {
+        let function = &self.program.functions[exit.code.index() - self.fallbacks];
+        let image = ExitImage {
+            function: function.name().into(),
+            site: exit.site,
+            reason: exit.reason,
+            resumes: exit.action == Action::Resume,
+            description: self.program.schema[exit.description].into(),
+            name: exit.name,
+            guilty: exit.guilty().map(|guilty| describe(self.world, guilty)),
+            frames: exit.frames().map(|frame| image(self.world, frame)).collect(),
+        };
+        self.forced.extend(exit.forced.then_some(self.world.moments.len()));
+        let (world, mut machine) = self.split();
+        Outcome::Return(world.finish_exit(&mut machine, image, &function.signature().results))
+    }
+
+    fn box_value(&mut self, _: BoxRule, raw: runtime::Datum) -> Option<u64> {
+        let (world, mut machine) = self.split();
+        world.box_value(&mut machine, raw.ty, raw.bits).ok()
+    }
+}
+
+/// What every thunk calls.
+///
+/// # Safety
+///
+/// Code of the context's program must have called the thunk, as its declaration says.
+pub(super) unsafe extern "sysv64" fn dispatch(
+    context: &mut Context<'_>,
+    registers: &mut Registers,
+) {
+    let (program, thunk) = (context.program, registers.thunk);
+    let (world, mut machine) = context.split();
+    if !registers.is_stack_aligned() {
+        world.note(Event::Violation("a helper is called on a misaligned stack".into()));
+    }
+    let stands_in_for = thunk.checked_sub(layout::HELPERS).map(|it| &program.functions[it]);
+    let helper = || program.declared_at(thunks::address(thunk)).expect("a declared helper");
+    let signature = stands_in_for.map_or_else(|| &helper().signature, |it| it.signature());
+    // SAFETY: the caller's promise.
+    let arguments = unsafe { registers.take_arguments(machine_parameters(signature)) };
+    let results = match stands_in_for {
+        Some(function) => Ok(world.stand_in(function.name(), signature, &arguments)),
+        None => world.call_helper(&mut machine, helper(), &arguments),
+    };
+    let results = results.map_err(|cause| world.note(Event::Violation(cause)));
+    registers.set_results(&signature.results, results.unwrap_or_default());
+}

@@ -1,0 +1,119 @@
+//! Installs a program's code in a runtime of its own, and runs it in the test world.
+
+mod embedder;
+pub(crate) mod thunks;
+
+use anyhow::Result;
+use ripcord_core::ir::{Block, Declaration, Entry, Function, Schema, Target};
+use ripcord_core::runtime::{self, CodeId, Runtime, Thread};
+use ripcord_core::{Code, Compiler};
+use ripcord_host_linux::LinuxHost;
+
+use self::embedder::Context;
+use crate::program::{Call, Program};
+use crate::trace::Trace;
+use crate::world::{World, layout};
+
+/// How much of the stack compiled frames are taken to lie in.
+const STACK_BYTES: u64 = 1 << 25;
+
+/// What native code did.
+pub(crate) struct NativeRun {
+    pub(crate) trace: Trace,
+    /// The numbers of the events that are exits forced by stress.
+    pub(crate) forced: Vec<usize>,
+}
+
+/// Code for the entry of an invalidated function to fall back on. It calls the world's stand-in.
+fn fallback(compiler: &mut Compiler, program: &Program, number: usize) -> Result<Code> {
+    let (mut schema, signature) = (Schema::new(), program.functions[number].signature());
+    while schema.pinned_registers() < program.schema.pinned_registers() {
+        schema.pin_register()?;
+    }
+    let target = Target::Native(thunks::address(layout::HELPERS + number));
+    let callee = schema.declare(Declaration::new("stand_in", signature.clone(), target))?;
+    let mut function = Function::new();
+    let mut b = function.build(&schema, "fallback", signature);
+    let arguments = b.parameters(Block::ENTRY).to_vec();
+    let mut results = vec![b.call(callee, &arguments)];
+    if signature.results.len() > 1 {
+        results.push(b.second_result(results[0]));
+    }
+    b.ret(&results[..signature.results.len()]);
+    Ok(compiler.compile(&mut function, &schema, &mut ())?)
+}
+
+/// Makes an entry for each function, with a fallback if the function can be invalidated.
+fn create_entries(
+    runtime: &mut Runtime,
+    compiler: &mut Compiler,
+    program: &Program,
+) -> Result<Vec<(Entry, Option<CodeId>)>> {
+    let create = |(number, function): (usize, &Function)| {
+        let install =
+            || Ok(runtime.install(fallback(compiler, program, number)?, runtime.ticket())?);
+        let code: Option<Result<_>> = (!function.assumptions().is_empty()).then(install);
+        let code = code.transpose()?;
+        Ok((runtime.create_entry(code)?, code))
+    };
+    program.functions.iter().enumerate().map(create).collect()
+}
+
+/// Makes the calls one after another, in a fresh world.
+///
+/// # Safety
+///
+/// `codes` must be the program's functions, and the oracle must have found the calls well defined.
+pub(crate) unsafe fn run(
+    world: &mut World,
+    compiler: &mut Compiler,
+    program: &Program,
+    codes: &[Code],
+    calls: &[Call],
+) -> Result<NativeRun> {
+    let mut runtime = Runtime::new(LinuxHost::new()?)?;
+    let entries = create_entries(&mut runtime, compiler, program)?;
+    let fallbacks = runtime.statistics().functions;
+    let ids = runtime.install_all(codes.iter().cloned(), runtime.ticket())?;
+    for (&(entry, _), &id) in entries.iter().zip(&ids) {
+        runtime.set_entry(entry, id)?;
+    }
+    world.reset(program);
+    runtime.visit_roots([], |object| *object = world.resolve(*object));
+    for (callee, declaration) in program.schema.callees() {
+        if let Target::Entry(entry) = declaration.target {
+            world.list_callee(callee, runtime.address(ids[entry.index()])?);
+        }
+    }
+    let mut thread = Thread::new(&runtime);
+    let [address, pinned @ ..] = world.pinned();
+    thread.set_pinned(pinned);
+    let stack_top = &raw const runtime as u64;
+    world.memory.native_stack = stack_top - STACK_BYTES..stack_top;
+
+    let (place, runtime) = (address as *mut Context<'_>, &mut runtime);
+    // SAFETY: the world keeps the start of its context free for this, and the caller vouches for the code.
+    unsafe {
+        place.write(Context { thread, runtime, program, world, fallbacks, forced: Vec::new() });
+        let outcome = calls.iter().try_for_each(|call| {
+            let id = ids[call.function];
+            let is_valid = (*place).runtime.is_valid(id);
+            enter(&mut *place, entries[call.function].1.filter(|_| !is_valid).unwrap_or(id), call)
+        });
+        let Context { world, forced, .. } = place.read();
+        outcome.map(|()| NativeRun { trace: world.take_trace(), forced })
+    }
+}
+
+/// # Safety
+///
+/// As for [`run`].
+unsafe fn enter(context: &mut Context<'_>, code: CodeId, call: &Call) -> Result<()> {
+    let signature = context.program.functions[call.function].signature();
+    let arguments = context.world.resolve_arguments(signature, &call.arguments);
+    context.thread.set_stress_period(call.stress.map_or(0, |period| period.get().into()));
+    // SAFETY: the caller's promise.
+    let results = unsafe { runtime::enter(context, code, &arguments) }?;
+    context.world.witness_return(&signature.results, results);
+    Ok(())
+}

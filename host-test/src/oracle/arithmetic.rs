@@ -1,0 +1,187 @@
+//! The meaning of each operation on numbers, worked out in 128 bits and then cut to size.
+//!
+//! This is written from the opcode table's words, and on purpose shares nothing with the folder.
+
+use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Opcode, Type};
+
+/// A value's type, and its bits extended with zeros.
+#[derive(Clone, Copy)]
+pub(super) struct Number {
+    pub(super) ty: Type,
+    pub(super) bits: u64,
+}
+
+impl Number {
+    fn unsigned(self) -> i128 {
+        self.bits.into()
+    }
+
+    fn signed(self) -> i128 {
+        self.unsigned() - (i128::from(self.bit(self.ty.bits() - 1)) << self.ty.bits())
+    }
+
+    fn bit(self, number: u32) -> bool {
+        self.bits >> number & 1 == 1
+    }
+
+    fn sign_bit(self) -> u64 {
+        1 << (self.ty.bits() - 1)
+    }
+
+    /// A double holds every single, and has enough digits that rounding the result of one basic
+    /// operation twice is the same as rounding it once.
+    fn float(self) -> f64 {
+        match self.ty {
+            Type::F32 => f32::from_bits(self.bits as u32).into(),
+            _ => f64::from_bits(self.bits),
+        }
+    }
+}
+
+fn wrap(ty: Type, exact: i128) -> u64 {
+    exact.rem_euclid(1 << ty.bits()) as u64
+}
+
+fn round(ty: Type, number: f64) -> u64 {
+    if ty == Type::F32 { (number as f32).to_bits().into() } else { number.to_bits() }
+}
+
+fn signed_range(ty: Type) -> (i128, i128) {
+    (-(1 << (ty.bits() - 1)), (1 << (ty.bits() - 1)) - 1)
+}
+
+fn unsigned_range(ty: Type) -> (i128, i128) {
+    (0, (1 << ty.bits()) - 1)
+}
+
+fn within((min, max): (i128, i128), exact: i128) -> bool {
+    (min..=max).contains(&exact)
+}
+
+/// An operation or conversion of one operand, whose result has type `ty`.
+pub(super) fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
+    let positions = 0..x.ty.bits();
+    let saturate = |(min, max): (i128, i128)| wrap(ty, (x.float() as i128).clamp(min, max));
+    let nearest = |exact: i128| match ty {
+        Type::F32 => (exact as f32).to_bits().into(),
+        _ => (exact as f64).to_bits(),
+    };
+    match opcode {
+        Opcode::Neg => wrap(ty, -x.unsigned()),
+        Opcode::Not => wrap(ty, !x.unsigned()),
+        Opcode::LeadingZeros => positions.rev().take_while(|&at| !x.bit(at)).count() as u64,
+        Opcode::TrailingZeros => positions.take_while(|&at| !x.bit(at)).count() as u64,
+        Opcode::CountOnes => positions.filter(|&at| x.bit(at)).count() as u64,
+        Opcode::FloatNeg => x.bits ^ x.sign_bit(),
+        Opcode::FloatAbs => x.bits & !x.sign_bit(),
+        Opcode::Sqrt => round(ty, x.float().sqrt()),
+        Opcode::Floor => round(ty, x.float().floor()),
+        Opcode::Ceil => round(ty, x.float().ceil()),
+        Opcode::RoundToZero => round(ty, x.float().trunc()),
+        Opcode::RoundToEven => round(ty, x.float().round_ties_even()),
+        Opcode::SignExtend => wrap(ty, x.signed()),
+        Opcode::ZeroExtend | Opcode::Truncate | Opcode::Bitcast => wrap(ty, x.unsigned()),
+        Opcode::FloatResize => round(ty, x.float()),
+        Opcode::SignedToFloat => nearest(x.signed()),
+        Opcode::UnsignedToFloat => nearest(x.unsigned()),
+        Opcode::FloatToInteger => {
+            let (whole, range) = (x.float() as i128, signed_range(ty));
+            wrap(ty, if x.float().is_nan() || !within(range, whole) { range.0 } else { whole })
+        }
+        Opcode::FloatToSigned => saturate(signed_range(ty)),
+        Opcode::FloatToUnsigned => saturate(unsigned_range(ty)),
+        _ => unreachable!("{opcode:?} does not take one number"),
+    }
+}
+
+pub(super) fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
+    let width = x.ty.bits();
+    let count = (y.bits % u64::from(width)) as u32;
+    let exact = match opcode {
+        Opcode::Add => x.unsigned() + y.unsigned(),
+        Opcode::Sub => x.unsigned() - y.unsigned(),
+        Opcode::Mul => x.signed() * y.signed(),
+        Opcode::SignedMulHigh => (x.signed() * y.signed()) >> width,
+        Opcode::UnsignedMulHigh => ((u128::from(x.bits) * u128::from(y.bits)) >> width) as i128,
+        Opcode::SignedDiv => x.signed().checked_div(y.signed()).unwrap_or(0),
+        Opcode::UnsignedDiv => x.unsigned().checked_div(y.unsigned()).unwrap_or(0),
+        Opcode::SignedRem => x.signed().checked_rem(y.signed()).unwrap_or(x.signed()),
+        Opcode::UnsignedRem => x.unsigned().checked_rem(y.unsigned()).unwrap_or(x.unsigned()),
+        Opcode::And => x.unsigned() & y.unsigned(),
+        Opcode::Or => x.unsigned() | y.unsigned(),
+        Opcode::Xor => x.unsigned() ^ y.unsigned(),
+        Opcode::Shl => x.unsigned() << count,
+        Opcode::Shr => x.unsigned() >> count,
+        Opcode::Sar => x.signed() >> count,
+        Opcode::Rotl => x.unsigned() << count | x.unsigned() >> (width - count),
+        Opcode::Rotr => x.unsigned() >> count | x.unsigned() << (width - count),
+        Opcode::BitTest => x.bit(count).into(),
+        _ => unreachable!("{opcode:?} does not take two integers"),
+    };
+    wrap(x.ty, exact)
+}
+
+/// Whether a division that has a site exits there.
+pub(super) fn division_exits(opcode: Opcode, x: Number, y: Number) -> bool {
+    y.bits == 0
+        || opcode == Opcode::SignedDiv && !within(signed_range(x.ty), x.signed() / y.signed())
+}
+
+/// The result, if it fits.
+pub(super) fn checked(arithmetic: Arithmetic, x: Number, y: Number) -> Option<u64> {
+    let (signed, unsigned) = (signed_range(x.ty), unsigned_range(x.ty));
+    let (exact, range) = match arithmetic {
+        Arithmetic::SignedAdd => (x.signed() + y.signed(), signed),
+        Arithmetic::SignedSub => (x.signed() - y.signed(), signed),
+        Arithmetic::SignedMul => (x.signed() * y.signed(), signed),
+        Arithmetic::UnsignedAdd => (x.unsigned() + y.unsigned(), unsigned),
+        Arithmetic::UnsignedSub => (x.unsigned() - y.unsigned(), unsigned),
+        Arithmetic::UnsignedMul => (x.unsigned().checked_mul(y.unsigned())?, unsigned),
+    };
+    within(range, exact).then(|| wrap(x.ty, exact))
+}
+
+pub(super) fn compare(condition: Condition, x: Number, y: Number) -> bool {
+    match condition {
+        Condition::Equal => x.bits == y.bits,
+        Condition::NotEqual => x.bits != y.bits,
+        Condition::Less => x.signed() < y.signed(),
+        Condition::GreaterOrEqual => x.signed() >= y.signed(),
+        Condition::Greater => x.signed() > y.signed(),
+        Condition::LessOrEqual => x.signed() <= y.signed(),
+        Condition::Below => x.bits < y.bits,
+        Condition::AboveOrEqual => x.bits >= y.bits,
+        Condition::Above => x.bits > y.bits,
+        Condition::BelowOrEqual => x.bits <= y.bits,
+    }
+}
+
+pub(super) fn float_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
+    let (left, right) = (x.float(), y.float());
+    let result = match opcode {
+        Opcode::CopySign => return x.bits & !x.sign_bit() | y.bits & y.sign_bit(),
+        Opcode::FloatAdd => left + right,
+        Opcode::FloatSub => left - right,
+        Opcode::FloatMul => left * right,
+        Opcode::FloatDiv => left / right,
+        Opcode::FloatMin | Opcode::FloatMax if left.is_nan() || right.is_nan() => f64::NAN,
+        Opcode::FloatMin => std::cmp::min_by(left, right, f64::total_cmp),
+        Opcode::FloatMax => std::cmp::max_by(left, right, f64::total_cmp),
+        _ => unreachable!("{opcode:?} does not take two floats"),
+    };
+    round(x.ty, result)
+}
+
+pub(super) fn float_compare(condition: FloatCondition, x: Number, y: Number) -> bool {
+    let (left, right) = (x.float(), y.float());
+    match condition {
+        FloatCondition::Equal => left == right,
+        FloatCondition::NotEqual => left != right,
+        FloatCondition::Less => left < right,
+        FloatCondition::LessOrEqual => left <= right,
+        FloatCondition::Greater => left > right,
+        FloatCondition::GreaterOrEqual => left >= right,
+        FloatCondition::Ordered => left.partial_cmp(&right).is_some(),
+        FloatCondition::Unordered => left.partial_cmp(&right).is_none(),
+    }
+}

@@ -1,0 +1,61 @@
+//! Calls, of helpers and of the program's own functions.
+
+use ripcord_core::ir::{Declaration, Function, Target, Type, Value};
+
+use super::Oracle;
+use crate::world::Results;
+
+impl<'a> Oracle<'a> {
+    /// Calls a function through its entry, which leads elsewhere once it has been invalidated.
+    pub(super) fn enter(&mut self, index: usize, arguments: &[u64]) -> Result<Results, String> {
+        let function = &self.program.functions[index];
+        if self.stack.is_invalidated(function) {
+            Ok(self.world.stand_in(function.name(), function.signature(), arguments))
+        } else {
+            self.activate(index, arguments)
+        }
+    }
+
+    pub(super) fn call(&mut self, function: &'a Function, value: Value) -> Result<(), String> {
+        let instruction = &function[value];
+        let declaration = &self.program.schema[instruction.callee()];
+        let mut arguments = self.all_bits(function.operands(instruction))?;
+        let callee = match declaration.target {
+            Target::Entry(_) | Target::Native(_) => declaration,
+            _ => self.program.callee_at(arguments.remove(0), declaration)?,
+        };
+        let array = self.gather_rest(declaration, &mut arguments)?;
+        self.top().calling = instruction.site().and_then(|site| function[site].state);
+        let results = match callee.target {
+            Target::Entry(entry) => self.enter(entry.index(), &arguments)?,
+            _ => self.world.call_helper(&mut self.stack, callee, &arguments)?,
+        };
+        self.world.memory.pop_slots(array);
+
+        let top = self.top();
+        top.calling = None;
+        top.define(value, results[0]);
+        top.second_result = results[1];
+        Ok(())
+    }
+
+    /// Replaces a vector call's further arguments with an array and a count. Returns the address from
+    /// which to free the stack afterwards.
+    fn gather_rest(
+        &mut self,
+        callee: &Declaration,
+        arguments: &mut Vec<u64>,
+    ) -> Result<u64, String> {
+        let rest = arguments.split_off(callee.signature.parameters.len());
+        let memory = &mut self.world.memory;
+        let array = memory.push_slot(size_of_val(&rest[..]));
+        if let Some(ty) = callee.signature.rest {
+            for (address, &bits) in (array..).step_by(size_of::<u64>()).zip(&rest) {
+                memory.write(ty, address, bits)?;
+                memory.slot_roots.extend((ty == Type::Traced).then_some(address));
+            }
+            arguments.extend([array, rest.len() as u64]);
+        }
+        Ok(array)
+    }
+}

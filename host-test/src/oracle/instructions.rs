@@ -1,0 +1,108 @@
+//! What each instruction does within its block.
+
+use ripcord_core::ir::{Form, Function, Instruction, Opcode, Type, TypeSet, Value};
+
+use super::arithmetic::{self, Number};
+use super::{Oracle, Stop};
+use crate::trace::Datum;
+use crate::world::{layout, types};
+
+impl<'a> Oracle<'a> {
+    /// Runs one instruction. A terminator's edges are left to the caller.
+    pub(super) fn step(&mut self, function: &'a Function, value: Value) -> Result<(), Stop> {
+        let it = &function[value];
+        let mut operands = [Number { ty: Type::Void, bits: 0 }; 3];
+        for (number, &operand) in operands.iter_mut().zip(function.operands(it)) {
+            *number = Number { ty: function[operand].ty, bits: self.bits(operand)? };
+        }
+        let [x, y, z] = operands;
+        let bits = match it.opcode.form() {
+            Form::Nullary => self.top().stack_pointer,
+            Form::IntegerUnary | Form::LogicUnary | Form::FloatUnary | Form::Convert => {
+                arithmetic::unary(it.opcode, it.ty, x)
+            }
+            Form::IntegerBinary | Form::LogicBinary | Form::Shift | Form::BitTest => {
+                arithmetic::integer_binary(it.opcode, x, y)
+            }
+            Form::Division => {
+                self.check(it, !arithmetic::division_exits(it.opcode, x, y))?;
+                arithmetic::integer_binary(it.opcode, x, y)
+            }
+            Form::Checked => {
+                let result = arithmetic::checked(it.arithmetic(), x, y);
+                self.check(it, result.is_some())?;
+                result.unwrap_or_default()
+            }
+            Form::Overflows => arithmetic::checked(it.arithmetic(), x, y).is_none().into(),
+            Form::Compare => arithmetic::compare(it.condition(), x, y).into(),
+            Form::FloatBinary => arithmetic::float_binary(it.opcode, x, y),
+            Form::FloatCompare => arithmetic::float_compare(it.float_condition(), x, y).into(),
+            Form::Select => (if x.bits == 1 { y } else { z }).bits,
+            Form::Address => {
+                displace(x.bits.wrapping_add(y.bits.wrapping_mul(it.scale().factor())), it)
+            }
+            Form::Load => self.load(it.ty, displace(x.bits, it))?,
+            Form::Get => match self.top().variables[it.variable().index()] {
+                Some((_, bits)) => bits,
+                None => return Err(format!("{} is not set", it.variable()).into()),
+            },
+            Form::TypeTest => it.types().contains(self.type_of(x)?).into(),
+            Form::Boxing if it.opcode == Opcode::Box => {
+                self.world.box_value(&mut self.stack, x.ty, x.bits)?
+            }
+            Form::Boxing => self.unbox(it.ty, x)?,
+            Form::Call => return Ok(self.call(function, value)?),
+            Form::SecondResult => self.top().second_result,
+            _ => return self.act(function, value, [x, y]),
+        };
+        self.top().define(value, bits);
+        Ok(())
+    }
+
+    /// Runs an instruction that has no result.
+    fn act(&mut self, function: &Function, value: Value, [x, y]: [Number; 2]) -> Result<(), Stop> {
+        let it = &function[value];
+        match it.opcode {
+            Opcode::Store => self.world.memory.write(y.ty, displace(x.bits, it), y.bits)?,
+            Opcode::Set => self.top().variables[it.variable().index()] = Some((x.ty, x.bits)),
+            Opcode::Unset => self.top().variables[it.variable().index()] = None,
+            Opcode::State => self.top().take_snapshot(function.as_state(value).expect("it is one")),
+            Opcode::Guard => self.check(it, x.bits == 1)?,
+            Opcode::Assume => self.check(it, !self.stack.is_invalidated(function))?,
+            Opcode::Exit => self.check(it, false)?,
+            opcode if opcode.is_terminator() => {}
+            opcode => return Err(format!("a `{}` stands in a block", opcode.name()).into()),
+        }
+        Ok(())
+    }
+
+    fn load(&self, ty: Type, address: u64) -> Result<u64, String> {
+        let bits = self.world.memory.read(ty, address)?;
+        match self.world.describe(ty, bits) {
+            Datum::Wild(_) => Err(format!("it loads {bits:#x}, which is no {ty}")),
+            _ => Ok(bits),
+        }
+    }
+
+    fn type_of(&self, reference: Number) -> Result<TypeSet, String> {
+        match self.world.describe(reference.ty, reference.bits) {
+            Datum::Null => Ok(types::NULL),
+            Datum::Small(_) => Ok(types::SMALL),
+            Datum::Number(_) => Ok(types::NUMBER),
+            Datum::Record(_) => Ok(types::RECORD),
+            other => Err(format!("{other} has no type in the test language")),
+        }
+    }
+
+    fn unbox(&self, raw: Type, boxed: Number) -> Result<u64, String> {
+        match (raw, self.world.describe(boxed.ty, boxed.bits)) {
+            (Type::I32, Datum::Small(number)) => Ok((number as u32).into()),
+            (Type::F64, Datum::Number(_)) => self.load(raw, boxed.bits + layout::PAYLOAD as u64),
+            (_, other) => Err(format!("{other} is no boxed {raw}")),
+        }
+    }
+}
+
+fn displace(address: u64, instruction: &Instruction) -> u64 {
+    address.wrapping_add_signed(instruction.offset().into())
+}

@@ -1,0 +1,188 @@
+//! The oracle: a plain interpreter of the IR, at any stage, that says what native code must do.
+//!
+//! It relies on the function having been verified, and checks what a verifier cannot: memory, the
+//! types of boxes, and that the program ends.
+
+mod arithmetic;
+mod calls;
+mod instructions;
+mod stack;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use ripcord_core::ir::{Block, Instruction, Opcode, SiteId, Value};
+
+use self::stack::{Activation, Stack};
+use crate::native::NativeRun;
+use crate::program::{Call, Program};
+use crate::trace::{Event, Trace};
+use crate::world::{Results, World};
+
+/// How many instructions one call from outside may run.
+const FUEL: u64 = 20_000_000;
+/// How many activations there may be.
+const DEPTH: usize = 200;
+
+/// Why an activation stops short of a return.
+enum Stop {
+    Exit(SiteId),
+    /// The program did something that has no meaning.
+    Undefined(String),
+}
+
+impl From<String> for Stop {
+    fn from(cause: String) -> Stop {
+        Stop::Undefined(cause)
+    }
+}
+
+pub(crate) struct Oracle<'a> {
+    program: &'a Program,
+    world: &'a mut World,
+    stack: Stack<'a>,
+    always_set: Vec<Rc<BTreeMap<Block, Vec<bool>>>>,
+    fuel: u64,
+    /// A native run whose forced exits are to be taken too. Which guard the count runs out at depends
+    /// on which ones the optimizer kept, so only the native run can say.
+    guide: Option<&'a NativeRun>,
+    /// For each function, by value, whether the instruction has run.
+    pub(crate) reached: Vec<Vec<bool>>,
+}
+
+impl<'a> Oracle<'a> {
+    pub(crate) fn new(
+        program: &'a Program,
+        world: &'a mut World,
+        guide: Option<&'a NativeRun>,
+    ) -> Self {
+        let always_set = program.functions.iter().map(|it| Rc::new(variables::always_set(it)));
+        Self {
+            program,
+            world,
+            stack: Stack::default(),
+            always_set: always_set.collect(),
+            fuel: 0,
+            guide,
+            reached: program.functions.iter().map(|it| vec![false; it.value_count()]).collect(),
+        }
+    }
+
+    /// Makes the calls one after another, in a fresh world.
+    pub(crate) fn run(&mut self, calls: &[Call]) -> Result<Trace, String> {
+        self.world.reset(self.program);
+        for call in calls {
+            let signature = self.program.functions[call.function].signature();
+            let arguments = self.world.resolve_arguments(signature, &call.arguments);
+            self.fuel = FUEL;
+            let results = self.enter(call.function, &arguments)?;
+            self.world.witness_return(&signature.results, results);
+        }
+        Ok(self.world.take_trace())
+    }
+
+    fn top(&mut self) -> &mut Activation<'a> {
+        self.stack.activations.last_mut().expect("a function is running")
+    }
+
+    fn bits(&self, value: Value) -> Result<u64, String> {
+        let top = self.stack.activations.last();
+        top.and_then(|top| top.bits(self.world, value))
+            .ok_or_else(|| format!("{value} is used before it is defined"))
+    }
+
+    fn all_bits(&self, values: &[Value]) -> Result<Vec<u64>, String> {
+        values.iter().map(|&value| self.bits(value)).collect()
+    }
+
+    /// Runs a function's own code, whether or not it has been invalidated.
+    fn activate(&mut self, index: usize, arguments: &[u64]) -> Result<Results, String> {
+        let function = &self.program.functions[index];
+        if self.stack.activations.len() == DEPTH {
+            return Err(format!("calls nest more than {DEPTH} deep"));
+        }
+        self.stack.activations.push(Activation::new(function, self.world));
+        let outcome = self.run_blocks(index, arguments.into());
+        let activation = self.stack.activations.pop().expect("it was pushed above");
+        let results = match outcome {
+            Ok(results) => results,
+            Err(Stop::Undefined(cause)) => return Err(cause),
+            Err(Stop::Exit(site)) => {
+                let exit = activation.exit_image(self.world, &self.program.schema, site);
+                self.world.finish_exit(&mut self.stack, exit, &function.signature().results)
+            }
+        };
+        self.world.memory.pop_slots(activation.stack_pointer);
+        Ok(results)
+    }
+
+    fn run_blocks(&mut self, index: usize, mut arguments: Vec<u64>) -> Result<Results, Stop> {
+        let function = &self.program.functions[index];
+        let always_set = Rc::clone(&self.always_set[index]);
+        let mut block = Block::ENTRY;
+        loop {
+            let top = self.top();
+            for (&parameter, &bits) in function.parameters(block).iter().zip(&arguments) {
+                top.define(parameter, bits);
+            }
+            let flags = always_set.get(&block).into_iter().flatten();
+            for (variable, &is_set) in top.variables.iter_mut().zip(flags) {
+                variable.take_if(|_| !is_set);
+            }
+            let terminator = self.run_body(index, block)?;
+            let operands = self.all_bits(function.operands(terminator))?;
+            let edge = match terminator.opcode {
+                Opcode::Jump => 0,
+                Opcode::Branch => usize::from(operands[0] == 0),
+                Opcode::Switch => {
+                    function.cases(terminator).get(operands[0] as usize).map_or(0, |&it| it as _)
+                }
+                Opcode::Return => {
+                    return Ok(std::array::from_fn(|at| operands.get(at).map_or(0, |&it| it)));
+                }
+                _ => return Err(format!("{}, {block}: it crashes", function.name()).into()),
+            };
+            let (target, values) = function.successors(block).nth(edge).expect("it is verified");
+            (block, arguments) = (target, self.all_bits(values)?);
+        }
+    }
+
+    /// Runs a block up to its terminator, and returns that.
+    fn run_body(&mut self, index: usize, block: Block) -> Result<&'a Instruction, Stop> {
+        let function = &self.program.functions[index];
+        for &value in function.body(block) {
+            let instruction = &function[value];
+            self.reached[index][value.index()] = true;
+            self.fuel = self.fuel.checked_sub(1).ok_or_else(|| "it runs too long".to_owned())?;
+            self.step(function, value).map_err(|stop| match stop {
+                Stop::Undefined(cause) => format!("{}, {value}: {cause}", function.name()).into(),
+                exit => exit,
+            })?;
+            if instruction.opcode.is_terminator() {
+                return Ok(instruction);
+            }
+        }
+        Err(format!("{}, {block}: it has no terminator", function.name()).into())
+    }
+
+    /// Exits at the instruction's site, if it has one, unless its check passes and is not forced.
+    fn check(&mut self, instruction: &Instruction, passes: bool) -> Result<(), Stop> {
+        match instruction.site() {
+            Some(site) if !passes || self.is_forced(site) => Err(Stop::Exit(site)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the guide's next event is this very exit, forced, with the same frames and memory.
+    fn is_forced(&self, site: SiteId) -> bool {
+        let number = self.world.moments.len();
+        let guide = self.guide.filter(|guide| guide.forced.contains(&number));
+        let (Some(guide), Some(top)) = (guide, self.stack.activations.last()) else { return false };
+        let next = &guide.trace.moments[number];
+        let here = || Event::Exit(top.exit_image(self.world, &self.program.schema, site));
+        top.function[site].reason.is_speculative()
+            && matches!(&next.event, Event::Exit(exit) if exit.site == site)
+            && *next == self.world.moment(here())
+    }
+}
