@@ -83,6 +83,11 @@ impl Module {
         self.definitions.iter().find(|definition| definition.function.name() == name)
     }
 
+    /// The functions, after only the declarations that they use. The module itself displays with all.
+    pub fn with_used_declarations(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| print::used_part(f, self))
+    }
+
     /// Says where calls of `callee` go. The module must declare it.
     pub fn link(&mut self, callee: Callee, target: Target) {
         self.schema.callees[callee].target = target;
@@ -98,6 +103,6 @@ impl Definition {
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        print::module(f, self)
+        print::whole(f, self)
     }
 }

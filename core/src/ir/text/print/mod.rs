@@ -148,8 +148,17 @@ impl Display for Printer<'_> {
     }
 }
 
-pub(super) fn module(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
-    let catalogue = Catalogue::whole(&module.schema);
+pub(super) fn whole(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
+    write_module(f, module, &Catalogue::whole(&module.schema))
+}
+
+pub(super) fn used_part(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
+    let mut usage = Usage::default();
+    module.definitions.iter().for_each(|it| usage.add_declarations(Usage::of(&it.function)));
+    write_module(f, module, &Catalogue::used(&module.schema, &usage))
+}
+
+fn write_module(f: &mut Formatter<'_>, module: &Module, catalogue: &Catalogue<'_>) -> fmt::Result {
     let mut namesakes = Namesakes::default();
     catalogue.fmt(f)?;
     for (index, definition) in module.definitions.iter().enumerate() {
@@ -158,7 +167,7 @@ pub(super) fn module(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
         }
         let (function, printer) = (&definition.function, definition.printer(&module.schema));
         let ordinal = namesakes.count(function.name());
-        printer.writer(&catalogue).function(f, &Usage::of(function), ordinal)?;
+        printer.writer(catalogue).function(f, &Usage::of(function), ordinal)?;
     }
     Ok(())
 }

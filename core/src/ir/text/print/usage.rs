@@ -56,6 +56,12 @@ impl Usage {
         usage
     }
 
+    pub(super) fn add_declarations(&mut self, other: Usage) {
+        self.classes.extend(other.classes);
+        self.callees.extend(other.callees);
+        self.rules.extend(other.rules);
+    }
+
     fn note_state(&mut self, function: &Function, state: State) {
         match function.state(state).snapshot_of() {
             Some(frame) if function.states.frames.has(frame) && self.frames.insert(frame) => {

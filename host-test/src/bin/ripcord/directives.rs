@@ -1,0 +1,96 @@
+//! Reads the `;>` comments that say what is expected of the function that starts before them.
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum;
+use ripcord_core::ir::Place;
+use ripcord_core::ir::text::Location;
+
+use crate::file::{File, Step};
+
+const MARK: &str = ";>";
+/// What starts a further line of an `is` directive.
+const CONTINUATION: &str = "  ";
+
+/// Lines that the compiler gives for a function.
+#[derive(Clone, Copy)]
+pub(crate) enum View {
+    After(Step),
+    /// The machine instructions, with every extension.
+    Assembly,
+    /// The same with none.
+    Baseline,
+    /// The whole disassembly, with every extension.
+    Listing,
+}
+
+pub(crate) enum Expectation<'a> {
+    /// The function is refused at this column of the directive's line, with this cause.
+    Refusal(u32, &'a str),
+    /// With these arguments, the function has these events.
+    Run(Vec<&'a str>, &'a str),
+    /// The pattern occurs so many times, or else at least once.
+    Occurs(View, Option<usize>, &'a str),
+    /// The view is exactly these lines.
+    Is(View, Vec<&'a str>),
+}
+
+pub(crate) struct Directive<'a> {
+    pub(crate) location: Location,
+    pub(crate) expectation: Expectation<'a>,
+}
+
+/// Each function's directives.
+pub(crate) fn read(file: &File) -> Result<Vec<Vec<Directive<'_>>>> {
+    let definitions = &file.module.definitions;
+    let mut all: Vec<Vec<Directive<'_>>> = definitions.iter().map(|_| Vec::new()).collect();
+    for (line, text) in (1..).zip(file.text.lines()) {
+        let Some((before, text)) = text.split_once(MARK) else { continue };
+        let location = Location { line, column: before.chars().count() as u32 + 1 };
+        let started = definitions.partition_point(|it| it.source.location(Place::Whole) < location);
+        let directives = (all[..started].last_mut()).ok_or_else(|| {
+            file.error_at(location, "a directive must follow a function's header")
+        })?;
+        if let Some(Directive { expectation: Expectation::Is(_, lines), .. }) =
+            directives.last_mut()
+            && text.starts_with(CONTINUATION)
+        {
+            lines.push(text.trim());
+        } else {
+            let expectation = expectation(text).map_err(|cause| file.error_at(location, cause))?;
+            directives.push(Directive { location, expectation });
+        }
+    }
+    Ok(all)
+}
+
+fn expectation(text: &str) -> Result<Expectation<'_>> {
+    let (head, body) = text.split_once(':').context("a directive needs a `:`")?;
+    let body = body.trim();
+    Ok(match head.split_whitespace().collect::<Vec<_>>()[..] {
+        ["error", column] => {
+            Expectation::Refusal(column.parse().context("expected a column")?, body)
+        }
+        ["run"] => {
+            let (arguments, events) = body.split_once("=>").context("`run` needs a `=>`")?;
+            let arguments = arguments.split(',').map(str::trim).filter(|it| !it.is_empty());
+            Expectation::Run(arguments.collect(), events.trim())
+        }
+        [name, "is"] if body.is_empty() => Expectation::Is(view(name)?, Vec::new()),
+        [name] if !body.is_empty() => Expectation::Occurs(view(name)?, None, body),
+        [name, count] if !body.is_empty() => {
+            Expectation::Occurs(view(name)?, Some(count.parse().context("expected a count")?), body)
+        }
+        _ => return Err(anyhow!("malformed directive {:?}", text.trim())),
+    })
+}
+
+fn view(name: &str) -> Result<View> {
+    Ok(match name {
+        "asm" => View::Assembly,
+        "baseline" => View::Baseline,
+        "listing" => View::Listing,
+        _ => View::After(
+            Step::from_str(name, false).map_err(|_| anyhow!("unknown directive {name:?}"))?,
+        ),
+    })
+}

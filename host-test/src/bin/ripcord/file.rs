@@ -1,0 +1,152 @@
+//! A file of IR text, and what the compiler makes of its functions.
+
+use std::fmt::Display;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum;
+use ripcord_core::ir::text::{self, Definition, Location, Module, Name, Printer};
+use ripcord_core::ir::{self, Function};
+use ripcord_core::{Code, Compiler, Options, Stage};
+use ripcord_host_test::{Program, TestLanguage};
+
+/// What every file can use without declaring it.
+const PRELUDE: &str = include_str!("prelude.rir");
+
+/// A stage that leaves IR to look at.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, ValueEnum)]
+pub(crate) enum Step {
+    /// The input, checked
+    Verify,
+    /// Variables are SSA values
+    Promote,
+    /// Folded and numbered
+    Simplify,
+    /// Without dead code
+    Sweep,
+    /// Expanded, and optimized again: what the back end gets
+    Lower,
+}
+
+impl Step {
+    fn stage(self) -> Stage {
+        match self {
+            Step::Verify => Stage::Verify,
+            Step::Promote => Stage::Promote,
+            Step::Simplify => Stage::Simplify,
+            Step::Sweep => Stage::Sweep,
+            Step::Lower => Stage::Lower,
+        }
+    }
+}
+
+pub(crate) struct File {
+    path: PathBuf,
+    pub(crate) text: String,
+    pub(crate) module: Module,
+    /// The same, with a target for each callee that has none.
+    linked: Program,
+}
+
+/// One function's way through the compiler.
+pub(crate) struct Compilation {
+    /// The function after each stage, in the order in which they ran.
+    pub(crate) forms: Vec<(Stage, Function)>,
+    lowered: Function,
+    code: Code,
+}
+
+impl Compilation {
+    /// The last form before a later stage first runs, since stages can be skipped and repeated.
+    pub(crate) fn after(&self, step: Step) -> &Function {
+        let reached = self.forms.iter().take_while(|(stage, _)| *stage as u8 <= step.stage() as u8);
+        reached.last().map_or(&self.lowered, |(_, form)| form)
+    }
+}
+
+impl File {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        let module = Module::parse_with(&text, Module::parse(PRELUDE)?.schema)
+            .map_err(|error| anyhow!("{}:{error}", path.display()))?;
+        Ok(Self { path: path.into(), text, linked: Program::link(module.clone()), module })
+    }
+
+    pub(crate) fn error(&self, cause: impl Display) -> anyhow::Error {
+        anyhow!("{}: {cause}", self.path.display())
+    }
+
+    pub(crate) fn error_at(&self, location: Location, cause: impl Display) -> anyhow::Error {
+        anyhow!("{}:{location}: {cause}", self.path.display())
+    }
+
+    pub(crate) fn explain(&self, function: usize, error: ir::Error) -> text::Error {
+        self.module.definitions[function].printer(&self.module.schema).explain(error)
+    }
+
+    pub(crate) fn refusal(&self, function: usize, error: ir::Error) -> anyhow::Error {
+        let text::Error { location, cause } = self.explain(function, error);
+        self.error_at(location, cause)
+    }
+
+    pub(crate) fn functions(&self) -> Range<usize> {
+        0..self.module.definitions.len()
+    }
+
+    pub(crate) fn function_named(&self, name: &str) -> Result<usize> {
+        let found = self.module.definitions.iter().position(|it| it.function.name() == name);
+        found.ok_or_else(|| self.error(format_args!("unknown function `{}`", Name(name))))
+    }
+
+    /// Prints one of a function's forms with the file's names.
+    pub(crate) fn printer<'a>(&'a self, function: usize, form: &'a Function) -> Printer<'a> {
+        let source = &self.module.definitions[function].source;
+        Printer::new(form, &self.module.schema).with_source(source)
+    }
+
+    pub(crate) fn compile(
+        &self,
+        function: usize,
+        options: Options,
+    ) -> Result<Compilation, ir::Error> {
+        let mut lowered = self.linked.functions[function].clone();
+        let mut forms = Vec::new();
+        let mut keep = |stage, form: &Function| forms.push((stage, form.clone()));
+        let (mut compiler, schema) = (Compiler::new(options), &self.linked.schema);
+        let code = compiler.compile_observed(&mut lowered, schema, &mut TestLanguage, &mut keep)?;
+        Ok(Compilation { forms, lowered, code })
+    }
+
+    fn accepted(&self, function: usize, options: Options) -> Result<Compilation> {
+        self.compile(function, options).map_err(|error| self.refusal(function, error))
+    }
+
+    pub(crate) fn refusals(&self) -> Vec<anyhow::Error> {
+        let options = crate::checked(ripcord_host_linux::cpu_features());
+        self.functions().filter_map(|function| self.accepted(function, options).err()).collect()
+    }
+
+    /// The chosen functions after a stage, with the declarations that they use.
+    pub(crate) fn optimized(
+        &self,
+        chosen: &[usize],
+        step: Step,
+        options: Options,
+    ) -> Result<String> {
+        let mut definitions = Vec::new();
+        for &number in chosen {
+            let function = self.accepted(number, options)?.after(step).clone();
+            let source = self.module.definitions[number].source.clone();
+            definitions.push(Definition { function, source });
+        }
+        let module = Module { schema: self.module.schema.clone(), definitions };
+        Ok(module.with_used_declarations().to_string())
+    }
+
+    pub(crate) fn listing(&self, function: usize, options: Options) -> Result<String> {
+        let Compilation { lowered, code, .. } = self.accepted(function, options)?;
+        Ok(code.disassemble(&self.printer(function, &lowered)).to_string())
+    }
+}

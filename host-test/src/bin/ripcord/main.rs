@@ -1,0 +1,142 @@
+//! The `ripcord` command: checks, optimizes, disassembles, runs and tests files of IR text.
+
+mod directives;
+mod file;
+mod pattern;
+mod run;
+mod test;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use ripcord_core::{CpuFeatures, Options};
+use ripcord_host_test::Failure;
+
+use crate::file::{File, Step};
+use crate::run::Machine;
+
+/// The input was refused, or a test failed. Wrong usage is 2, from clap.
+const REFUSED: u8 = 1;
+/// The compiled code and the interpreter disagree: a fault in Ripcord.
+const MISCOMPILED: u8 = 3;
+
+/// Checks, optimizes, disassembles, runs and tests files of Ripcord's IR.
+#[derive(Parser)]
+#[command(name = "ripcord", version)]
+enum Command {
+    /// Report each function that does not compile
+    Check {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Print the IR as it is after a stage
+    Optimize {
+        #[command(flatten)]
+        input: Input,
+        /// The last stage to apply
+        #[arg(long, value_enum, default_value_t = Step::Sweep)]
+        after: Step,
+    },
+    /// Print the machine code, with its IR, exits and safepoints
+    Disassemble(Input),
+    /// Call a function, and print its calls, exits and results
+    Run {
+        #[command(flatten)]
+        input: Input,
+        /// Use only the interpreter
+        #[arg(long)]
+        oracle: bool,
+        /// Constants as in IR text, or `small(N)` or `record(N)` for a traced reference
+        #[arg(allow_negative_numbers = true)]
+        arguments: Vec<String>,
+    },
+    /// Check the `;>` directives in files
+    Test {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+struct Input {
+    file: PathBuf,
+    /// The function. Without this, `run` takes the first and the others take all
+    #[arg(short, long)]
+    function: Option<String>,
+    /// Use SSE2 only, whatever the processor has
+    #[arg(long)]
+    baseline: bool,
+    /// Do not fold or number values
+    #[arg(long)]
+    no_simplify: bool,
+}
+
+impl Input {
+    /// The file, the numbers of the chosen functions, and how to compile them.
+    fn open(&self) -> Result<(File, Vec<usize>, Options)> {
+        let file = File::read(&self.file)?;
+        let chosen = match &self.function {
+            Some(name) => vec![file.function_named(name)?],
+            None => file.functions().collect(),
+        };
+        let features =
+            if self.baseline { CpuFeatures::empty() } else { ripcord_host_linux::cpu_features() };
+        Ok((file, chosen, Options { simplify: !self.no_simplify, ..checked(features) }))
+    }
+}
+
+/// The default options, with the allocation checker on.
+fn checked(features: CpuFeatures) -> Options {
+    Options { features, check_allocation: true, ..Options::default() }
+}
+
+/// Examines every file, whatever is wrong with the earlier ones.
+fn examine(files: &[PathBuf], faults: fn(&File) -> Vec<anyhow::Error>) -> Vec<anyhow::Error> {
+    let of_file = |path: &PathBuf| File::read(path).map_or_else(|it| vec![it], |it| faults(&it));
+    files.iter().flat_map(of_file).collect()
+}
+
+impl Command {
+    /// Returns the faults that did not stop it.
+    fn execute(self, out: &mut impl Write) -> Result<Vec<anyhow::Error>> {
+        match self {
+            Command::Check { files } => return Ok(examine(&files, File::refusals)),
+            Command::Test { files } => return Ok(examine(&files, test::failures)),
+            Command::Optimize { input, after } => {
+                let (file, chosen, options) = input.open()?;
+                write!(out, "{}", file.optimized(&chosen, after, options)?)?;
+            }
+            Command::Disassemble(input) => {
+                let (file, chosen, options) = input.open()?;
+                let listings = chosen.into_iter().map(|function| file.listing(function, options));
+                write!(out, "{}", listings.collect::<Result<Vec<_>>>()?.join("\n"))?;
+            }
+            Command::Run { input, oracle, arguments } => {
+                let (file, chosen, options) = input.open()?;
+                let function = chosen.first().ok_or_else(|| file.error("it has no function"))?;
+                let machine = if oracle { Machine::Oracle } else { Machine::Native(options) };
+                for event in run::events(&file, *function, &arguments, machine)? {
+                    writeln!(out, "{event}")?;
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+fn main() -> ExitCode {
+    let mut faults =
+        Command::parse().execute(&mut io::stdout().lock()).unwrap_or_else(|it| vec![it]);
+    faults.retain(|it| it.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe));
+    faults.iter().for_each(|fault| eprintln!("{fault:#}"));
+    if faults.iter().any(|fault| fault.is::<Failure>()) {
+        ExitCode::from(MISCOMPILED)
+    } else if faults.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(REFUSED)
+    }
+}

@@ -1,0 +1,184 @@
+//! The `ripcord` command, as its users meet it.
+
+use std::fs;
+use std::process::Command;
+
+const SUM: &str = "\
+function sum(a: i32, b: i32) -> i32 {
+    here = state(0, 14) [a, b] locals 2
+    same = add a, 0
+    unused = mul a, b
+    c = checked sadd same, b at here as overflow @9
+    return c
+}
+
+function twice(a: i32) -> i32 {
+    b = call sum(a, a)
+    return b
+}
+";
+
+/// The exit code, the output and the errors of a command on a file named `a.rir`.
+fn ripcord(text: impl AsRef<[u8]>, arguments: &str) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.rir"), text).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ripcord"));
+    let output = command.current_dir(&folder).args(arguments.split(' ')).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    (output.status.code().unwrap(), stdout, stderr)
+}
+
+#[track_caller]
+fn output(text: &str, arguments: &str) -> String {
+    let (code, stdout, stderr) = ripcord(text, arguments);
+    assert_eq!((code, &*stderr), (0, ""));
+    stdout
+}
+
+#[track_caller]
+fn refusal(text: impl AsRef<[u8]>, arguments: &str) -> String {
+    let (code, stdout, stderr) = ripcord(text, arguments);
+    assert_eq!((code, &*stdout), (1, ""), "{stderr}");
+    stderr
+}
+
+#[test]
+fn check_is_silent_on_a_good_file_and_reports_every_bad_function() {
+    assert_eq!(output(SUM, "check a.rir"), "");
+    let bad = SUM.replace("return c", "return 1.0:f32").replace("sum(a, a)", "sum(a)");
+    assert_eq!(
+        refusal(bad, "check a.rir"),
+        "a.rir:6:5: 1.0:f32 has type f32, expected i32\na.rir:10:5: 1 values, expected 2\n"
+    );
+}
+
+#[test]
+fn every_command_reports_bad_text_with_its_place() {
+    for command in ["check", "optimize", "disassemble", "run", "test"] {
+        let errors = refusal(SUM.replace("mul", "mull"), &format!("{command} a.rir"));
+        assert_eq!(errors, "a.rir:4:14: unknown opcode `mull`\n");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_named() {
+    assert!(refusal("", "check b.rir a.rir").starts_with("b.rir: No such file"));
+    assert!(refusal([0xff, 0xfe], "check a.rir").starts_with("a.rir: "));
+    assert_eq!(refusal("", "run a.rir"), "a.rir: it has no function\n");
+}
+
+#[test]
+fn wrong_usage_has_an_exit_code_of_its_own() {
+    assert_eq!(ripcord(SUM, "optimize a.rir --after nothing").0, 2);
+}
+
+#[test]
+fn optimize_prints_the_chosen_stage() {
+    let lines = |options: &str| output(SUM, &format!("optimize a.rir -f sum {options}"));
+    assert!(SUM.starts_with(&lines("--after verify")));
+    let simplified = lines("--after simplify");
+    assert!(!simplified.contains("same") && simplified.contains("unused"), "{simplified}");
+    assert!(!lines("--after sweep").contains("unused"));
+    assert!(lines("--no-simplify").contains("same"));
+}
+
+#[test]
+fn what_optimize_prints_can_be_run() {
+    let text = "function f(x: f64) -> traced {\n boxed = box number(x)\n return boxed\n}";
+    let lowered = output(text, "optimize a.rir --after lower");
+    assert_eq!(output(&lowered, "run a.rir 2.5"), "return number(2.5)\n");
+    assert_eq!(output(&output(SUM, "optimize a.rir"), "run a.rir -f twice 4"), "return 8\n");
+}
+
+#[test]
+fn disassemble_shows_instructions_positions_exits_and_callees() {
+    let listing = output(SUM, "disassemble a.rir");
+    for part in ["sum: ;", "as overflow @9", "jo .", "exit 0: site0", "twice: ;", "; b = call sum("]
+    {
+        assert!(listing.contains(part), "no {part} in\n{listing}");
+    }
+    let count = "function f(a: i64) -> i64 {\n b = popcnt a\n return b\n}";
+    assert!(!output(count, "disassemble a.rir --baseline").contains("popcnt r"));
+}
+
+#[test]
+fn run_prints_results_and_exits_in_either_machine() {
+    for machine in ["", " --oracle", " --baseline"] {
+        assert_eq!(output(SUM, &format!("run a.rir{machine} -5 7")), "return 2\n");
+        assert_eq!(
+            output(SUM, &format!("run a.rir{machine} 0x7fffffff 1")),
+            "exit sum overflow guard resume (0@14 locals 2 [2147483647, 1])\n"
+        );
+    }
+}
+
+#[test]
+fn run_refuses_wrong_arguments() {
+    assert_eq!(refusal(SUM, "run a.rir 1"), "a.rir: `sum` takes 2 arguments, not 1\n");
+    assert_eq!(refusal(SUM, "run a.rir 1 2.5"), "argument 2: `2.5` is not a value of type i32\n");
+    assert_eq!(refusal(SUM, "run a.rir -f none"), "a.rir: unknown function `none`\n");
+    let text = "function f(a: traced) {\n return\n}";
+    assert_eq!(
+        refusal(text, "run a.rir record(9)"),
+        "argument 1: the records are numbered 1 to 8\n"
+    );
+    assert!(refusal(text, "run a.rir 0x1000").contains("expected `null`"));
+}
+
+#[test]
+fn run_links_by_name_and_calls_no_address_from_the_file() {
+    let text = "declare NAME(i8) = native(0x1000)\nfunction f() {\n call NAME(7)\n return\n}";
+    assert_eq!(output(&text.replace("NAME", "log_it"), "run a.rir"), "call log_it(7)\nreturn\n");
+    assert!(refusal(text.replace("NAME", "other"), "run a.rir").contains("no helper is named"));
+    let indirect = "declare g() = indirect_native\nfunction f() {\n call g(0x1000)\n return\n}";
+    assert!(refusal(indirect, "run a.rir").starts_with("a.rir:3:2: "));
+}
+
+#[test]
+fn run_refuses_a_wild_access_and_an_endless_loop() {
+    let wild = "function f() {\n store [0x1000], 1\n return\n}";
+    assert_eq!(refusal(wild, "run a.rir"), "a.rir:2:2: 8 bytes at 0x1000 are out of bounds\n");
+    let endless = "function f() {\n jump again\nagain:\n jump again\n}";
+    assert!(refusal(endless, "run a.rir").contains("too long"));
+}
+
+#[test]
+fn a_file_saved_on_windows_tests_like_a_clean_one() {
+    let text =
+        format!("{SUM};> run: 4 => return 8\n;> sweep is:\n;>   b = call sum(a, a)\n;>   return b");
+    let saved = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("    ", "\t"));
+    assert_eq!(output(&saved, "test a.rir"), "");
+    assert!(
+        refusal(saved.replace("return 8", "return 9"), "test a.rir").starts_with("a.rir:13:1: ")
+    );
+}
+
+#[test]
+fn test_fails_on_each_expectation_that_is_not_met() {
+    for (directive, cause) in [
+        ("run: 4 => return 80", "in the oracle, found\n    return 8\n"),
+        ("run: 4 => return", "in the oracle, found"),
+        ("run: 4 => return 8 | return 8", "in the oracle, found"),
+        ("error 1: ..", "the function compiles"),
+        ("sweep: mul", "the pattern occurs 0 times"),
+        ("sweep 0: call", "the pattern occurs 1 times"),
+        ("sweep: return | ... | call", "the pattern occurs 0 times"),
+        ("sweep is:\n;>   return b", "found instead\n    b = call sum(a, a)\n    return b\n"),
+        ("asm: sum", "the pattern occurs 0 times"),
+        ("asm 0: ret", "the pattern occurs 1 times"),
+        ("swep: call", "unknown directive \"swep\""),
+        ("asm:", "malformed directive"),
+    ] {
+        let errors = refusal(format!("{SUM};> {directive}"), "test a.rir");
+        assert!(errors.starts_with(&format!("a.rir:13:1: {cause}")), "{directive}: {errors}");
+    }
+}
+
+#[test]
+fn test_fails_on_a_refusal_that_is_not_expected_just_so() {
+    let text = |directive| format!("function f() {{\n return 1 {directive}\n}}");
+    assert_eq!(output(&text(";> error 2: 1 values, expected 0"), "test a.rir"), "");
+    for directive in ["", ";> error 3: 1 values, expected 0", ";> error 2: 1 values"] {
+        assert!(refusal(text(directive), "test a.rir").contains("2:2: 1 values, expected 0"));
+    }
+}
