@@ -262,7 +262,7 @@ impl Writer<'_> {
 
     /// Ends the block, and the function, with a return or an exit.
     pub(super) fn depart(&mut self) {
-        if self.random.percent(70) {
+        if self.random.percent(75) {
             return self.return_any();
         }
         let site = self.any_site();

@@ -29,7 +29,14 @@ impl Writer<'_> {
             let types: Vec<_> = (0..count).map(|_| self.any_type()).collect();
             let variables: Vec<_> = types.iter().map(|&ty| self.b.variable(ty)).collect();
             let frame = self.b.frame(&variables);
-            self.frames.push((frame, variables.into_iter().zip(types).collect()));
+            let variables: Vec<_> = variables.into_iter().zip(types).collect();
+            let share = self.random.pick(&[0, 50, 100]);
+            for &variable in &variables {
+                if self.random.percent(share) {
+                    self.nested(0, |writer| writer.assign(variable));
+                }
+            }
+            self.frames.push((frame, variables));
         }
     }
 
@@ -69,6 +76,26 @@ impl Writer<'_> {
             let value = self.b.get(variable);
             self.offer(value);
         }
+    }
+
+    /// Gives a variable a value that depends on its last, or swaps it with its like.
+    pub(super) fn update_variable(&mut self) {
+        let wanted = [(); 6].map(|()| self.any_variable());
+        let readable: Vec<_> = wanted.iter().filter(|it| self.readable.contains(&it.0)).collect();
+        let Some((&&(variable, ty), others)) = readable.split_first() else { return };
+        let (old, operand) = (self.b.get(variable), self.operand(ty));
+        let new = match others.iter().find(|it| it.1 == ty) {
+            Some(&&(other, _)) if self.random.percent(40) => {
+                let new = self.b.get(other);
+                self.b.set(other, old);
+                new
+            }
+            _ if ty.is_float() => self.b.fsub(operand, old),
+            _ if ty.is_integer() => self.b.add(old, operand),
+            _ => operand,
+        };
+        self.b.set(variable, new);
+        self.offer(old);
     }
 
     pub(super) fn unset_variable(&mut self) {

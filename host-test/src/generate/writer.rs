@@ -124,11 +124,11 @@ impl<'a> Writer<'a> {
             b, recipe, declared, style, number, random, key, budget, repeats, loops, written, values,
             pointers, states, readable, effects, frames,
         };
-        writer.declare_frames();
         writer.offer_parameters(Block::ENTRY);
         for _ in 0..writer.random.below(6) {
             writer.nested(0, Self::load);
         }
+        writer.declare_frames();
         writer.sequence(budget);
         writer.observe_unused(Scope([0; _]));
         writer.nested(0, Self::depart);
