@@ -11,6 +11,12 @@ mod table;
 
 pub mod ir;
 
+mod analysis;
+
+mod verify;
+
+mod opt;
+
 mod lower;
 
 mod regalloc;

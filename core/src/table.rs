@@ -221,6 +221,61 @@ impl<K: Id, V: Copy> Chains<K, V> {
     }
 }
 
+/// One list for each id, all made at once and stored back to back.
+pub(crate) struct Groups<K, V> {
+    spans: Table<K, Span>,
+    items: Vec<V>,
+}
+
+impl<K, V> Default for Groups<K, V> {
+    fn default() -> Self {
+        Self { spans: Table::default(), items: Vec::new() }
+    }
+}
+
+impl<K: Id, V: Copy> Groups<K, V> {
+    /// Sorts `pairs` into `len` lists, keeping their order within each.
+    pub(crate) fn fill(&mut self, len: usize, pairs: &[(K, V)]) {
+        self.spans.reset(len, Span::default());
+        for &(id, _) in pairs {
+            self.spans[id].end += 1;
+        }
+        let mut start = 0;
+        for span in self.spans.iter_mut() {
+            let count = span.end;
+            *span = Span { start, end: start };
+            start += count;
+        }
+        self.items.clear();
+        self.items.extend(pairs.iter().map(|pair| pair.1));
+        for &(id, item) in pairs {
+            let span = &mut self.spans[id];
+            self.items[span.end as usize] = item;
+            span.end += 1;
+        }
+    }
+
+    /// Where a list lies among [`all`](Self::all) the items.
+    #[inline]
+    pub(crate) fn span(&self, id: K) -> Span {
+        self.spans[id]
+    }
+
+    #[inline]
+    pub(crate) fn all(&self) -> &[V] {
+        &self.items
+    }
+}
+
+impl<K: Id, V> Index<K> for Groups<K, V> {
+    type Output = [V];
+
+    #[inline]
+    fn index(&self, id: K) -> &[V] {
+        &self.items[self.spans[id].range()]
+    }
+}
+
 /// Folds one more word into a hash. Keys are the compiler's own ids and constants, so speed matters most.
 #[inline]
 pub(crate) fn mix(hash: u64, word: u64) -> u64 {

@@ -198,6 +198,13 @@ impl Function {
         }
     }
 
+    /// Whether an instruction's result depends on where the collector has put an object.
+    #[inline]
+    pub(crate) fn exposes_address(&self, instruction: &Instruction) -> bool {
+        matches!(instruction.opcode, Opcode::Bitcast | Opcode::Address)
+            && self.instructions.get(instruction.args[0]).is_some_and(|it| it.ty == Type::Traced)
+    }
+
     /// Whether an instruction of a verified function must run even when nothing uses its result.
     #[inline]
     pub fn is_required(&self, schema: &Schema, instruction: &Instruction) -> bool {

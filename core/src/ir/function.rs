@@ -128,6 +128,18 @@ impl Function {
         self.floating.clear();
     }
 
+    /// Drops the variables and their frames, once no instruction names them.
+    pub(crate) fn forget_variables(&mut self) {
+        self.variables.clear();
+        self.states.frames.clear();
+        self.states.frame_variables.clear();
+    }
+
+    /// Takes a block that cannot be reached out of the function.
+    pub(crate) fn remove_block(&mut self, block: Block) {
+        self.blocks[block] = BlockData::default();
+    }
+
     /// Adds an instruction without scheduling it.
     #[inline]
     pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {

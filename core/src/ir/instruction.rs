@@ -133,6 +133,22 @@ attribute! {
     }
 }
 
+impl Arithmetic {
+    /// Whether the operands are read as signed.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Arithmetic::SignedAdd | Arithmetic::SignedSub | Arithmetic::SignedMul)
+    }
+
+    /// The opcode that gives the same result, wrapped.
+    pub const fn wrapping(self) -> Opcode {
+        match self {
+            Arithmetic::SignedAdd | Arithmetic::UnsignedAdd => Opcode::Add,
+            Arithmetic::SignedSub | Arithmetic::UnsignedSub => Opcode::Sub,
+            Arithmetic::SignedMul | Arithmetic::UnsignedMul => Opcode::Mul,
+        }
+    }
+}
+
 attribute! {
     /// What an index is multiplied by.
     Scale {

@@ -20,7 +20,7 @@ pub use builder::{Builder, IntoSite};
 pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
 pub use error::{Error, Fault, Place};
 pub use function::{Block, Function, StackSlot, Variable};
-pub(crate) use function::{BlockData, Edge, EdgeId};
+pub(crate) use function::{Edge, EdgeId};
 pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale, Value};
 pub(crate) use opcode::Nature;
 pub use opcode::{Form, Opcode};

@@ -8,7 +8,9 @@ use core::ops::Index;
 
 use hashbrown::HashMap;
 
-use super::{AliasClass, Effects, Error, Fault, Memory, ResultOwnership, Type, TypeSet, limits};
+use super::{
+    AliasClass, AliasSet, Effects, Error, Fault, Memory, ResultOwnership, Type, TypeSet, limits,
+};
 use crate::table::{Table, id};
 
 id! {
@@ -196,6 +198,7 @@ impl Declaration {
 #[derive(Clone, Debug)]
 pub struct Schema {
     classes: Vec<(AliasClass, Memory, String)>,
+    declared_classes: AliasSet,
     pub(crate) callees: Table<Callee, Declaration>,
     pub(crate) boxings: Vec<Boxing>,
     pub(crate) symbols: Table<Symbol, String>,
@@ -214,6 +217,7 @@ impl Schema {
     pub fn new() -> Self {
         let mut schema = Self {
             classes: Vec::new(),
+            declared_classes: AliasSet::NONE,
             callees: Table::default(),
             boxings: Vec::new(),
             symbols: Table::default(),
@@ -232,7 +236,13 @@ impl Schema {
         let class =
             AliasClass(number.ok_or(Fault::Limit { what: "alias classes of a kind", limit })?);
         self.classes.push((class, memory, name.into()));
+        self.declared_classes = self.declared_classes | class;
         Ok(class)
+    }
+
+    #[inline]
+    pub(crate) fn declared_classes(&self) -> AliasSet {
+        self.declared_classes
     }
 
     /// Declares a function. It fails when the declaration contradicts itself.

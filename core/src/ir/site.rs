@@ -103,6 +103,12 @@ impl Site {
         Self { reason, ..Self::default() }
     }
 
+    /// Whether an exit here reports anything that depends on the code around it.
+    #[inline]
+    pub(crate) fn names_values(&self) -> bool {
+        self.state.is_some() || self.guilty.is_some()
+    }
+
     /// The same with another reason.
     #[must_use]
     pub fn because(self, reason: Reason) -> Self {

@@ -83,6 +83,17 @@ impl Type {
         }
     }
 
+    /// The highest of the type's bits.
+    #[inline]
+    pub const fn sign_bit(self) -> u64 {
+        self.mask() ^ self.mask() >> 1
+    }
+
+    /// The bits of the float of this type that is nearest to `number`.
+    pub(crate) fn float_bits(self, number: f64) -> u64 {
+        if self == Type::F32 { (number as f32).to_bits().into() } else { number.to_bits() }
+    }
+
     /// Reads the type's bits of `word` as a signed number.
     #[inline]
     pub const fn sign_extend(self, word: u64) -> i64 {

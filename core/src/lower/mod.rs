@@ -1,5 +1,117 @@
-//! Lowering.
+//! Expands instructions into others within the same IR: first the language's operations, through the
+//! embedder, and then the arithmetic that the selector does not take.
 
+mod division;
+mod float;
+mod integer;
 mod language;
+mod machine;
+
+use alloc::vec::Vec;
 
 pub use language::{Language, LanguageOperation};
+pub(crate) use machine::Capabilities;
+
+use crate::analysis::Graph;
+use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
+use crate::opt::Replacements;
+use crate::table::Span;
+
+/// One family of expansions.
+pub(crate) trait Expansions {
+    fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
+
+    /// Builds what the instruction means, and returns its result.
+    fn expand(
+        &mut self,
+        builder: &mut Builder<'_>,
+        instruction: &Instruction,
+    ) -> Result<Value, Fault>;
+}
+
+#[derive(Default)]
+pub(crate) struct Lowerer {
+    replacements: Replacements,
+    /// The blocks as they were, in the order in which they were built.
+    blocks: Vec<(Block, Span)>,
+    /// Each expanded instruction, and its result.
+    results: Vec<(Value, Value)>,
+}
+
+impl Lowerer {
+    /// Expands what the family covers, and says whether there was any. The graph is then out of date if
+    /// the expansions made blocks.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        graph: &Graph,
+        family: &mut impl Expansions,
+    ) -> Result<bool, Error> {
+        let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+        if !scheduled.any(|&value| family.covers(function, &function[value])) {
+            return Ok(false);
+        }
+        self.blocks.clear();
+        self.blocks.extend(graph.order().iter().map(|&block| (block, function.blocks[block].body)));
+        self.blocks.sort_unstable_by_key(|(_, body)| body.start);
+        self.results.clear();
+        let first_new = function.schedule.len();
+        for index in 0..self.blocks.len() {
+            self.rebuild(Builder::resume(function, schema), self.blocks[index], family)?;
+        }
+        if let Some(error) = function.misuse {
+            return Err(error);
+        }
+        self.replace_results(function, first_new)?;
+        Ok(true)
+    }
+
+    /// Copies a block to the end of the schedule. Its terminator and edges go to wherever that ends.
+    fn rebuild(
+        &mut self,
+        mut builder: Builder<'_>,
+        (block, body): (Block, Span),
+        family: &mut impl Expansions,
+    ) -> Result<(), Error> {
+        let edges = builder.function.blocks[block].edges;
+        builder.function.blocks[block].body = Span::default();
+        builder.switch_to(block);
+        for index in body.range() {
+            let value = builder.function.schedule[index];
+            let instruction = builder.function[value];
+            if family.covers(builder.function, &instruction) {
+                builder.set_position(builder.function.position(value));
+                let result =
+                    family.expand(&mut builder, &instruction).map_err(|it| it.at(value))?;
+                self.results.push((value, result));
+            } else {
+                builder.function.schedule.push(value);
+            }
+        }
+        builder.close(edges);
+        Ok(())
+    }
+
+    fn replace_results(&mut self, function: &mut Function, first_new: usize) -> Result<(), Error> {
+        self.replacements.reset(function);
+        self.results.iter().for_each(|&(value, result)| self.replacements.replace(value, result));
+        // An expansion may return its operand, which was itself expanded.
+        for &(value, mut result) in &self.results {
+            let mut steps = self.results.len();
+            while self.replacements.resolve(result) != result && steps > 0 {
+                result = self.replacements.resolve(result);
+                steps -= 1;
+            }
+            if steps == 0 || result == value {
+                return Err(Fault::Unavailable(result).at(value));
+            }
+            self.replacements.replace(value, result);
+        }
+        for index in first_new..function.schedule.len() {
+            self.replacements.apply(function, function.schedule[index]);
+        }
+        function.blocks.ids().for_each(|block| self.replacements.apply_to_edges(function, block));
+        Ok(())
+    }
+}

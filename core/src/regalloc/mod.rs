@@ -1,5 +1,65 @@
-//! Register allocation.
+//! Register allocation: one forward walk over SSA, in the manner of Go's and Maglev's allocators.
+//!
+//! The walk keeps what each register holds. An operand that is not in one is reloaded, and when none is
+//! free, the value whose next use is furthest away makes room. A block starts with the registers of its
+//! likeliest predecessor, and the other edges are repaired with parallel moves. A loop's header first
+//! drops what the loop does not use and fetches what it does, so the back edge has little to repair.
+//!
+//! Each value has at most one register at a time, and one home in the frame for its whole life. Being
+//! SSA, it need be stored there only once. The walk notes each place where a store would be needed, and
+//! afterwards one store that dominates them all replaces them if it runs no more often. A call in a cold
+//! block therefore spills and reloads there, and costs the hot path nothing.
+//!
+//! A site keeps its state's values alive but does not use them: they may be at home. At a safepoint
+//! they must be, as must all traced references, so the runtime never needs another frame's registers.
+//! Constants have no life at all: each use makes its own.
+//!
+//! The allocator knows classes and constraints, and nothing of x86.
 
-/// A machine register, by the target's own numbering.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct Register(pub(crate) u8);
+mod blocks;
+mod checker;
+mod edges;
+mod liveness;
+mod output;
+mod parallel;
+mod program;
+mod registers;
+mod slots;
+mod spills;
+mod steps;
+mod walk;
+
+pub(crate) use checker::check;
+pub(crate) use output::{Allocation, Edit, Location};
+pub(crate) use program::{Constraint, Input, Operand, Program, Reuse, Step, StepKind};
+pub(crate) use registers::{Machine, Register, RegisterSet};
+
+use self::liveness::Liveness;
+use self::slots::SlotAssigner;
+use self::walk::{Scratch, Walk};
+
+#[derive(Default)]
+pub(crate) struct Allocator {
+    liveness: Liveness,
+    scratch: Scratch,
+    slots: SlotAssigner,
+    pub(crate) allocation: Allocation,
+}
+
+impl Allocator {
+    pub(crate) fn run(&mut self, input: Input<'_>) {
+        let Self { liveness, scratch, slots, allocation } = self;
+        liveness.compute(input);
+        allocation.reset(input);
+        let mut walk = Walk::new(input, liveness, scratch, allocation);
+        for &block in input.layout.order() {
+            walk.enter_block(block);
+            input.program.blocks[block].range().for_each(|step| walk.allocate_step(step as u32));
+            walk.leave_block();
+        }
+        walk.compare_edges();
+        walk.place_spills();
+        slots.assign(input, walk.liveness, &walk.scratch.homed, walk.output);
+        walk.order_edge_moves();
+    }
+}

@@ -16,7 +16,8 @@
 //! - In stress mode, each speculative exit first decrements the word at [`STRESS_COUNTDOWN`], and is
 //!   taken if that makes it zero.
 
-use crate::regalloc::Register;
+use crate::ir::Type;
+use crate::regalloc::{Machine, Register, RegisterSet};
 
 /// The offset in the context of the stack pointer at the latest native safepoint.
 pub(crate) const LAST_STACK_POINTER: i32 = 0;
@@ -37,7 +38,6 @@ pub(crate) const RSI: Register = Register(6);
 pub(crate) const RDI: Register = Register(7);
 pub(crate) const R8: Register = Register(8);
 pub(crate) const R9: Register = Register(9);
-pub(crate) const R10: Register = Register(10);
 pub(crate) const R11: Register = Register(11);
 pub(crate) const R12: Register = Register(12);
 pub(crate) const R13: Register = Register(13);
@@ -55,3 +55,44 @@ pub(crate) const FLOAT_ARGUMENTS: [Register; 8] =
     [xmm(0), xmm(1), xmm(2), xmm(3), xmm(4), xmm(5), xmm(6), xmm(7)];
 pub(crate) const INTEGER_RESULTS: [Register; 2] = [RAX, RDX];
 pub(crate) const FLOAT_RESULTS: [Register; 2] = [xmm(0), xmm(1)];
+
+/// Never allocated: moves between two places in memory go through it.
+pub(super) const FLOAT_SCRATCH: Register = xmm(15);
+pub(super) const CALLEE_SAVED: RegisterSet = RegisterSet::of(&[RBX, R12, R13, R14, R15]);
+/// The bytes of a spill slot, of an argument on the stack and of a pushed register.
+pub(super) const WORD: i32 = 8;
+
+/// The registers that are left when the first `pinned` of [`PINNED`] are taken.
+pub(crate) fn machine(pinned: usize) -> Machine {
+    let general = RegisterSet::between(RAX, R15)
+        - RegisterSet::of(&[RSP, RBP])
+        - RegisterSet::of(&PINNED[..pinned]);
+    let float = RegisterSet::between(xmm(0), xmm(15)) - RegisterSet::of(&[FLOAT_SCRATCH]);
+    Machine { classes: [general, float], callee_saved: CALLEE_SAVED & general, pinned: PINNED }
+}
+
+/// Hands out the places of a call's arguments, or of its results, in order.
+pub(super) struct Assigner {
+    registers: [&'static [Register]; 2],
+    /// The bytes of stack taken so far.
+    pub(super) stack_bytes: i32,
+}
+
+impl Assigner {
+    pub(super) fn arguments() -> Self {
+        Self { registers: [&INTEGER_ARGUMENTS, &FLOAT_ARGUMENTS], stack_bytes: 0 }
+    }
+
+    pub(super) fn results() -> Self {
+        Self { registers: [&INTEGER_RESULTS, &FLOAT_RESULTS], stack_bytes: 0 }
+    }
+
+    /// A register, or else an offset from the first argument on the stack.
+    #[inline]
+    pub(super) fn next(&mut self, ty: Type) -> Result<Register, i32> {
+        self.registers[Machine::class_number(ty)].split_off_first().copied().ok_or_else(|| {
+            self.stack_bytes = self.stack_bytes.saturating_add(WORD);
+            self.stack_bytes - WORD
+        })
+    }
+}

@@ -10,7 +10,7 @@ bitflags::bitflags! {
         const LZCNT = 1 << 1;
         /// `tzcnt`.
         const BMI1 = 1 << 2;
-        /// `shlx`, `shrx`, `sarx` and `rorx`.
+        /// `shlx`, `shrx` and `sarx`.
         const BMI2 = 1 << 3;
         /// `roundss` and `roundsd`.
         const SSE41 = 1 << 4;

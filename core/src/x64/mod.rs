@@ -1,9 +1,18 @@
 //! The x86-64 target: instruction selection, the calling convention and the encoder.
+//!
+//! `select` turns IR into steps, each with a recipe. The allocator gives the steps' operands their
+//! places, and `emit` follows the recipes through the `assembler`. Flags never live between steps.
 
 pub(crate) mod abi;
+mod assembler;
+mod emit;
 mod features;
 mod output;
+mod recipe;
+mod select;
 
+pub(crate) use emit::Emitter;
 pub use features::CpuFeatures;
 pub use output::Origin;
 pub(crate) use output::{Home, MachineCode, PatchPoint, Relocation, RelocationKind, SiteRecord};
+pub(crate) use select::Selector;

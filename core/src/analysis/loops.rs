@@ -1,0 +1,105 @@
+//! Natural loops and their nesting. A loop is named by its header.
+//!
+//! A cycle with several entries is no loop here. That costs it only the favour of the heuristics.
+
+use alloc::vec::Vec;
+
+use super::Graph;
+use crate::ir::{Block, Function};
+use crate::table::Table;
+
+#[derive(Clone, Copy)]
+struct Node {
+    /// The innermost loop around the block. A header is in its own.
+    header: Block,
+    /// For a header, the loop around its own.
+    outer: Block,
+    /// While loops are being found: a header further out, as in a union-find.
+    shortcut: Block,
+    depth: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Loops {
+    nodes: Table<Block, Node>,
+    pending: Vec<Block>,
+}
+
+impl Loops {
+    pub(crate) fn compute(&mut self, function: &Function, graph: &Graph) {
+        let node =
+            Node { header: Block::NONE, outer: Block::NONE, shortcut: Block::NONE, depth: 0 };
+        self.nodes.reset(function.blocks.len(), node);
+        if graph.retreating_edges().is_empty() {
+            return;
+        }
+        for &block in graph.order().iter().rev() {
+            let sources = graph.predecessors(block).iter().map(|it| it.block);
+            self.pending.extend(sources.filter(|&source| graph.dominates(block, source)));
+            if !self.pending.is_empty() {
+                self.claim(block, graph);
+            }
+        }
+        for &block in graph.order() {
+            let Node { header, outer, .. } = self.nodes[block];
+            let depth_of = |header: Block| header.some().map_or(0, |it| self.nodes[it].depth);
+            self.nodes[block].depth =
+                if header == block { depth_of(outer) + 1 } else { depth_of(header) };
+        }
+    }
+
+    /// Walks back from the pending latches to `header`, stepping over the inner loops already found.
+    fn claim(&mut self, header: Block, graph: &Graph) {
+        self.nodes[header].header = header;
+        while let Some(block) = self.pending.pop() {
+            let block = self.outermost(block);
+            if block == header {
+                continue;
+            }
+            let node = &mut self.nodes[block];
+            if node.header == block {
+                node.outer = header;
+            } else {
+                node.header = header;
+            }
+            node.shortcut = header;
+            self.pending.extend(graph.predecessors(block).iter().map(|it| it.block));
+        }
+    }
+
+    fn outermost(&mut self, mut block: Block) -> Block {
+        while let Some(next) = self.nodes[block].shortcut.some() {
+            self.nodes[block].shortcut = self.nodes[next].shortcut.some().unwrap_or(next);
+            block = next;
+        }
+        block
+    }
+
+    /// The header of the innermost loop around a block.
+    #[inline]
+    pub(crate) fn header(&self, block: Block) -> Option<Block> {
+        self.nodes[block].header.some()
+    }
+
+    #[inline]
+    pub(crate) fn is_header(&self, block: Block) -> bool {
+        self.nodes[block].header == block
+    }
+
+    /// The header of the loop around the loop that `header` heads.
+    #[inline]
+    pub(crate) fn outer(&self, header: Block) -> Option<Block> {
+        self.nodes[header].outer.some()
+    }
+
+    #[inline]
+    pub(crate) fn depth(&self, block: Block) -> u32 {
+        self.nodes[block].depth
+    }
+
+    /// The depth just before the block: a header's own loop does not count.
+    #[inline]
+    pub(crate) fn entry_depth(&self, block: Block) -> u32 {
+        self.depth(block) - u32::from(self.is_header(block))
+    }
+}

@@ -1,0 +1,14 @@
+//! Facts about a function's graph. None of these changes the function, and none notices when it does
+//! change: the pipeline computes each again after a pass that outdates it.
+
+mod epochs;
+mod graph;
+mod layout;
+mod loops;
+mod state_walk;
+
+pub(crate) use epochs::Epochs;
+pub(crate) use graph::{Graph, Predecessor, Region};
+pub(crate) use layout::Layout;
+pub(crate) use loops::Loops;
+pub(crate) use state_walk::StateWalk;

@@ -1,0 +1,140 @@
+//! Expansions of division: its edge cases, and multiplication in its place when the divisor is known.
+//!
+//! The multipliers are those of Granlund and Montgomery's "Division by Invariant Integers using
+//! Multiplication".
+
+use super::machine::{Expander, extension};
+use crate::ir::{Condition, Instruction, Opcode, SiteId, Type, Value};
+
+fn is_signed(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::SignedDiv | Opcode::SignedRem)
+}
+
+fn is_remainder(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::SignedRem | Opcode::UnsignedRem)
+}
+
+impl Expander<'_, '_> {
+    pub(super) fn divide(&mut self, it: &Instruction) -> Value {
+        let [dividend, divisor, _] = it.args;
+        let is_ordinary = |&bits: &u64| bits > 1 && bits != it.ty.mask();
+        if let Some(bits) = self.b.function.as_constant(divisor).filter(is_ordinary) {
+            let quotient = if is_signed(it.opcode) {
+                self.signed_quotient(dividend, it.ty.sign_extend(bits))
+            } else {
+                self.unsigned_quotient(dividend, bits)
+            };
+            if !is_remainder(it.opcode) {
+                return quotient;
+            }
+            let multiple = self.binary(Opcode::Mul, quotient, divisor);
+            return self.binary(Opcode::Sub, dividend, multiple);
+        }
+        match it.site() {
+            Some(site) => self.divide_or_exit(it.opcode, dividend, divisor, site),
+            None => self.divide_totally(it.opcode, dividend, divisor),
+        }
+    }
+
+    fn divide_or_exit(
+        &mut self,
+        opcode: Opcode,
+        dividend: Value,
+        mut divisor: Value,
+        site: SiteId,
+    ) -> Value {
+        let is_not_zero = self.b.compare_immediate(Condition::NotEqual, divisor, 0);
+        self.b.guard(is_not_zero, site);
+        if is_signed(opcode) {
+            let fits = self.quotient_fits(dividend, divisor);
+            if is_remainder(opcode) {
+                divisor = self.one_unless(fits, divisor);
+            } else {
+                self.b.guard(fits, site);
+            }
+        }
+        self.divide_plainly(opcode, dividend, divisor)
+    }
+
+    fn divide_totally(&mut self, opcode: Opcode, dividend: Value, divisor: Value) -> Value {
+        let is_not_zero = self.b.compare_immediate(Condition::NotEqual, divisor, 0);
+        let mut safe = self.one_unless(is_not_zero, divisor);
+        if is_signed(opcode) {
+            let fits = self.quotient_fits(dividend, divisor);
+            safe = self.one_unless(fits, safe);
+        }
+        let result = self.divide_plainly(opcode, dividend, safe);
+        let by_zero =
+            if is_remainder(opcode) { dividend } else { self.b.constant_like(dividend, 0) };
+        self.b.select(is_not_zero, result, by_zero)
+    }
+
+    /// False only for `MIN / -1`.
+    fn quotient_fits(&mut self, dividend: Value, divisor: Value) -> Value {
+        let from_least = self.immediate(Opcode::Xor, dividend, self.b.type_of(dividend).sign_bit());
+        let from_minus_one = self.b.not(divisor);
+        let either = self.b.or(from_least, from_minus_one);
+        self.b.compare_immediate(Condition::NotEqual, either, 0)
+    }
+
+    fn one_unless(&mut self, condition: Value, value: Value) -> Value {
+        let one = self.b.constant_like(value, 1);
+        self.b.select(condition, value, one)
+    }
+
+    /// The processor's own division, of operands that are known not to make it fault.
+    fn divide_plainly(&mut self, opcode: Opcode, dividend: Value, divisor: Value) -> Value {
+        let ty = self.b.type_of(dividend);
+        if matches!(ty, Type::I32 | Type::I64) {
+            return self.b.binary(opcode, dividend, divisor);
+        }
+        let extension = extension(is_signed(opcode));
+        let [dividend, divisor] =
+            [dividend, divisor].map(|it| self.extend(extension, Type::I32, it));
+        let wide = self.b.binary(opcode, dividend, divisor);
+        self.b.truncate(ty, wide)
+    }
+
+    fn unsigned_quotient(&mut self, dividend: Value, divisor: u64) -> Value {
+        if divisor.is_power_of_two() {
+            return self.immediate(Opcode::Shr, dividend, divisor.ilog2().into());
+        }
+        let (width, shift, divisor) =
+            (self.b.type_of(dividend).bits(), divisor.ilog2(), u128::from(divisor));
+        let scale = 1 << (width + shift);
+        let multiplier = scale / divisor + 1;
+        let high = if multiplier * divisor - scale <= 1 << shift {
+            self.immediate(Opcode::UnsignedMulHigh, dividend, multiplier as u64)
+        } else {
+            // The multiplier needs one more bit than a word has: add the dividend in for that one.
+            let multiplier = (((2 << shift) - divisor) << width) / divisor + 1;
+            let high = self.immediate(Opcode::UnsignedMulHigh, dividend, multiplier as u64);
+            let rest = self.binary(Opcode::Sub, dividend, high);
+            let half = self.immediate(Opcode::Shr, rest, 1);
+            self.binary(Opcode::Add, half, high)
+        };
+        self.immediate(Opcode::Shr, high, shift.into())
+    }
+
+    fn signed_quotient(&mut self, dividend: Value, divisor: i64) -> Value {
+        let (ty, magnitude) = (self.b.type_of(dividend), divisor.unsigned_abs());
+        let (width, shift) = (ty.bits(), magnitude.ilog2());
+        let sign = self.immediate(Opcode::Sar, dividend, (width - 1).into());
+        let quotient = if magnitude.is_power_of_two() {
+            let bias = self.immediate(Opcode::Shr, sign, (width - shift).into());
+            let biased = self.binary(Opcode::Add, dividend, bias);
+            self.immediate(Opcode::Sar, biased, shift.into())
+        } else {
+            let multiplier = (1u128 << (width + shift)) / u128::from(magnitude) + 1;
+            let high = self.immediate(Opcode::SignedMulHigh, dividend, multiplier as u64);
+            let high = self.binary(Opcode::Add, high, dividend);
+            let floor = self.immediate(Opcode::Sar, high, shift.into());
+            self.binary(Opcode::Sub, floor, sign)
+        };
+        if divisor < 0 {
+            self.emit(Instruction::new(Opcode::Neg, ty, [quotient]))
+        } else {
+            quotient
+        }
+    }
+}

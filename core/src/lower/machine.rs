@@ -1,0 +1,112 @@
+//! Says which arithmetic is expanded before selection, and dispatches it.
+//!
+//! What is left for the selector: arithmetic on 32 and 64 bits only, divisions that cannot fault, and
+//! signed conversions. No expansion branches, so the graph's analyses stay valid.
+
+use super::Expansions;
+use crate::ir::{
+    Arithmetic, Builder, Condition, Fault, Form, Function, Instruction, Opcode, Type, Value,
+};
+
+/// The optional operations that the target has an instruction for.
+#[derive(Clone, Copy)]
+pub(crate) struct Capabilities {
+    pub(crate) counts_ones: bool,
+    pub(crate) rounds: bool,
+}
+
+/// Builds expansions. What they need in turn is expanded at once, to a small fixed depth.
+pub(super) struct Expander<'a, 'b> {
+    pub(super) b: &'a mut Builder<'b>,
+    capabilities: Capabilities,
+}
+
+/// Narrow values are kept extended with zeros, which only some operations ignore and preserve.
+fn needs_widening(instruction: &Instruction) -> bool {
+    use Form::*;
+    match instruction.opcode.form() {
+        IntegerUnary | IntegerBinary | Division | Shift | BitTest | Checked | Overflows => true,
+        Compare => matches!(
+            instruction.condition(),
+            Condition::Less
+                | Condition::LessOrEqual
+                | Condition::Greater
+                | Condition::GreaterOrEqual
+        ),
+        _ => false,
+    }
+}
+
+#[inline]
+fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
+    let first = function.instructions.get(instruction.args[0]);
+    first.is_some_and(|it| matches!(it.ty, Type::I8 | Type::I16)) && needs_widening(instruction)
+}
+
+impl Expansions for Capabilities {
+    #[inline]
+    fn covers(&self, function: &Function, it: &Instruction) -> bool {
+        use Opcode::*;
+        match it.opcode {
+            SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => true,
+            CopySign | UnsignedToFloat | FloatToSigned | FloatToUnsigned => true,
+            Floor | Ceil | RoundToZero | RoundToEven => !self.rounds,
+            CountOnes if !self.counts_ones => true,
+            SignedMulHigh | UnsignedMulHigh => it.ty != Type::I64,
+            Checked | Overflows if it.arithmetic() == Arithmetic::UnsignedMul => true,
+            _ => is_narrow(function, it),
+        }
+    }
+
+    fn expand(&mut self, b: &mut Builder<'_>, instruction: &Instruction) -> Result<Value, Fault> {
+        Ok(Expander { b, capabilities: *self }.emit(*instruction))
+    }
+}
+
+impl Expander<'_, '_> {
+    pub(super) fn emit(&mut self, it: Instruction) -> Value {
+        use Opcode::*;
+        if !self.capabilities.covers(self.b.function, &it) {
+            return self.b.push(it);
+        }
+        let [left, right, _] = it.args;
+        match it.opcode {
+            Checked => self.checked(&it),
+            Overflows => self.overflows(it.arithmetic(), left, right),
+            SignedMulHigh | UnsignedMulHigh => self.high_product(&it),
+            SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => self.divide(&it),
+            _ if is_narrow(self.b.function, &it) => self.widen(&it),
+            CountOnes => self.count_ones(left),
+            CopySign => self.copy_sign(left, right),
+            UnsignedToFloat => self.unsigned_to_float(it.ty, left),
+            FloatToSigned => self.float_to_signed(it.ty, left),
+            FloatToUnsigned => self.float_to_unsigned(it.ty, left),
+            _ => self.round(it.opcode, left),
+        }
+    }
+
+    pub(super) fn binary(&mut self, opcode: Opcode, left: Value, right: Value) -> Value {
+        self.emit(Instruction::new(opcode, self.b.type_of(left), [left, right]))
+    }
+
+    pub(super) fn immediate(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
+        let right = self.b.constant_like(left, bits);
+        self.binary(opcode, left, right)
+    }
+
+    /// Extends by `opcode`. A constant stays one.
+    pub(super) fn extend(&mut self, opcode: Opcode, to: Type, value: Value) -> Value {
+        let from = self.b.type_of(value);
+        match self.b.function.as_constant(value) {
+            Some(bits) if opcode == Opcode::SignExtend => {
+                self.b.constant(to, from.sign_extend(bits) as u64)
+            }
+            Some(bits) => self.b.constant(to, bits),
+            None => self.b.convert(opcode, to, value),
+        }
+    }
+}
+
+pub(super) fn extension(is_signed: bool) -> Opcode {
+    if is_signed { Opcode::SignExtend } else { Opcode::ZeroExtend }
+}

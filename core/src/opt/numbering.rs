@@ -1,0 +1,96 @@
+//! Value numbering: finds an earlier instruction that makes a later one redundant.
+//!
+//! The table holds the latest instance of each computation. One that does not dominate its twin is
+//! displaced by it, which needs no scopes and loses little in reverse postorder.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Epochs, Graph, Region};
+use crate::ir::{Form, Function, Instruction, May, Memory, Nature, Opcode, Schema, SiteId, Value};
+use crate::table::mix;
+
+#[derive(Default)]
+pub(super) struct Numbering {
+    /// Open addressing, never more than half full.
+    table: Vec<(Value, Region)>,
+    /// Computed only if the function has something that a collection, or an invalidation, outdates.
+    collection_epochs: Epochs,
+    invalidation_epochs: Epochs,
+}
+
+/// What must be equal for one instruction to stand for another, if any can.
+#[inline]
+fn key(instruction: &Instruction) -> Option<Instruction> {
+    // A check that has passed need not be made again, wherever the second would have exited to.
+    let key = instruction.with_site(SiteId::NONE);
+    match instruction.opcode {
+        Opcode::Guard => Some(key),
+        // Breaking any assumption invalidates the whole code, so one patch point serves for all.
+        Opcode::Assume => Some(key.with_immediate(0)),
+        Opcode::Load => {
+            Memory::Immutable.classes().contains(key.alias_class().set()).then_some(key)
+        }
+        // Without a site, a division does not check what its twin with one would.
+        opcode if opcode.form() == Form::Division => {
+            Some(key.with_variant(instruction.site().is_some().into()))
+        }
+        opcode => matches!(opcode.nature(), Nature::Pure | Nature::Commutative).then_some(key),
+    }
+}
+
+#[inline]
+fn hash(key: &Instruction) -> u64 {
+    let [a, b, c] = key.args.map(|operand| u64::from(operand.0));
+    let attributes =
+        u64::from(key.immediate) << 16 ^ u64::from(key.variant) << 8 ^ key.opcode as u64;
+    mix(a << 32 ^ b, attributes << 16 ^ c << 12)
+}
+
+impl Numbering {
+    pub(super) fn reset(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+        let scheduled: usize = graph.order().iter().map(|&block| function.body(block).len()).sum();
+        self.table.clear();
+        self.table.resize((2 * scheduled).next_power_of_two(), (Value::NONE, Region::NOWHERE));
+        if function.instructions.iter().any(|it| function.exposes_address(it)) {
+            self.collection_epochs
+                .compute(function, schema, graph, |it| it.may.contains(May::COLLECT));
+        }
+        if !function.assumptions.is_empty() {
+            self.invalidation_epochs
+                .compute(function, schema, graph, |it| it.may.contains(May::INVALIDATE));
+        }
+    }
+
+    /// An earlier twin of `value`, which stands in the block that heads `here`. Otherwise notes `value`.
+    #[inline]
+    pub(super) fn find_or_add(
+        &mut self,
+        function: &Function,
+        value: Value,
+        here: Region,
+    ) -> Option<Value> {
+        let wanted = key(&function[value])?;
+        let mask = self.table.len() - 1;
+        let mut index = hash(&wanted) as usize & mask;
+        while let Some(other) = self.table[index].0.some() {
+            if function[other].args == wanted.args && key(&function[other]) == Some(wanted) {
+                if self.table[index].1.contains(here) && self.still_holds(function, other, value) {
+                    return Some(other);
+                }
+                break;
+            }
+            index = (index + 1) & mask;
+        }
+        self.table[index] = (value, here);
+        None
+    }
+
+    fn still_holds(&self, function: &Function, earlier: Value, later: Value) -> bool {
+        if function[later].opcode == Opcode::Assume {
+            self.invalidation_epochs.are_same(earlier, later)
+        } else {
+            !function.exposes_address(&function[later])
+                || self.collection_epochs.are_same(earlier, later)
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Turns variables into SSA values, after Cytron and others' "Efficiently Computing Static Single
+//! Assignment Form and the Control Dependence Graph".
+//!
+//! A merge is a block where a variable may need a parameter. Merges are cheap: one becomes a parameter
+//! only if a `get` or a snapshot turns out to depend on it. One walk down the dominator tree keeps
+//! each variable's current definition, and resolves `get`s, snapshots and the merges' inputs.
+
+mod placement;
+mod snapshots;
+
+use alloc::vec::Vec;
+
+use self::placement::Placement;
+use self::snapshots::Snapshots;
+use super::Replacements;
+use crate::analysis::Graph;
+use crate::ir::{Block, Chunk, EdgeId, Error, Fault, Function, Opcode, Slot, Value, Variable};
+use crate::table::{Chains, Span, Table, id};
+
+id! {
+    MergeId, "merge"
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Definition {
+    Unset,
+    Value(Value),
+    Merge(MergeId),
+}
+
+#[derive(Clone, Copy)]
+struct Merge {
+    block: Block,
+    variable: Variable,
+    /// The parameter, once something needs it.
+    parameter: Value,
+    /// A `get` that reads it.
+    reader: Value,
+    /// Whether the variable is unset on some path to the block.
+    is_partial: bool,
+}
+
+/// The variables' definitions at the point that the walk has reached.
+#[derive(Default)]
+struct Definitions {
+    current: Table<Variable, Definition>,
+    merges: Table<MergeId, Merge>,
+    /// The merges that have a parameter, in the order in which they got it.
+    needed: Vec<MergeId>,
+}
+
+impl Definitions {
+    #[inline]
+    fn value(&mut self, function: &mut Function, definition: Definition) -> Option<Value> {
+        match definition {
+            Definition::Unset => None,
+            Definition::Value(value) => Some(value),
+            Definition::Merge(id) => {
+                let merge = &mut self.merges[id];
+                if merge.parameter == Value::NONE {
+                    merge.parameter = function.add_parameter(function.variables[merge.variable].ty);
+                    self.needed.push(id);
+                }
+                Some(merge.parameter)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Promoter {
+    placement: Placement,
+    snapshots: Snapshots,
+    replacements: Replacements,
+    definitions: Definitions,
+    preorder: Vec<Block>,
+    /// Definitions that were overwritten, to bring back on leaving a subtree.
+    undo: Vec<(Variable, Definition)>,
+    /// The dominators of the current block, and how long `undo` was on entering each.
+    scopes: Vec<(Block, usize)>,
+    /// For each edge, what it brings to each of its target's merges.
+    inputs: Vec<Definition>,
+    first_input: Table<EdgeId, u32>,
+    /// For each merge, those that it is an input of.
+    users: Chains<MergeId, MergeId>,
+    partial: Vec<MergeId>,
+    is_dead: Table<Value, bool>,
+    columns: Vec<usize>,
+}
+
+impl Promoter {
+    pub(crate) fn run(&mut self, function: &mut Function, graph: &Graph) -> Result<(), Error> {
+        self.start(function, graph);
+        for index in 0..self.preorder.len() {
+            let block = self.preorder[index];
+            self.enter(function, graph, block);
+            self.rename(function, block)?;
+            self.record_inputs(function, block);
+        }
+        self.follow_inputs(function, graph);
+        self.remove_partial(function)?;
+        for &block in graph.order() {
+            self.add_parameters(function, graph, block);
+        }
+        function.forget_variables();
+        Ok(())
+    }
+
+    fn start(&mut self, function: &Function, graph: &Graph) {
+        self.placement.compute(function, graph);
+        self.snapshots.reset(function);
+        self.replacements.reset(function);
+        graph.dominator_preorder(&mut self.preorder);
+        let Definitions { current, merges, needed } = &mut self.definitions;
+        current.reset(function.variables.len(), Definition::Unset);
+        needed.clear();
+        merges.clear();
+        merges.extend(self.placement.merges.all().iter().map(|&(block, variable)| Merge {
+            block,
+            variable,
+            parameter: Value::NONE,
+            reader: Value::NONE,
+            is_partial: false,
+        }));
+        self.undo.clear();
+        self.scopes.clear();
+        self.inputs.clear();
+        self.first_input.reset(function.edges.len(), 0);
+    }
+
+    #[inline]
+    fn define(&mut self, function: &Function, variable: Variable, definition: Definition) {
+        let old = core::mem::replace(&mut self.definitions.current[variable], definition);
+        self.undo.push((variable, old));
+        self.snapshots.touch(function, variable);
+    }
+
+    fn enter(&mut self, function: &Function, graph: &Graph, block: Block) {
+        let mut kept = self.undo.len();
+        while let Some((_, start)) = self.scopes.pop_if(|scope| scope.0 != graph.dominator(block)) {
+            kept = start;
+        }
+        for (variable, old) in self.undo.drain(kept..).rev() {
+            self.definitions.current[variable] = old;
+            self.snapshots.touch(function, variable);
+        }
+        self.scopes.push((block, kept));
+        let merges = self.placement.merges.span(block);
+        for merge in (merges.start..merges.end).map(MergeId) {
+            self.define(
+                function,
+                self.definitions.merges[merge].variable,
+                Definition::Merge(merge),
+            );
+        }
+    }
+
+    fn rename(&mut self, function: &mut Function, block: Block) -> Result<(), Error> {
+        let body = function.blocks[block].body;
+        let mut end = body.start;
+        for index in body.range() {
+            let value = function.schedule[index];
+            let instruction = &function[value];
+            let variable = instruction.variable();
+            match instruction.opcode {
+                Opcode::Get => self.read(function, variable, value)?,
+                Opcode::Set => {
+                    let assigned = self.replacements.resolve(instruction.args[0]);
+                    self.define(function, variable, Definition::Value(assigned));
+                }
+                Opcode::Unset => self.define(function, variable, Definition::Unset),
+                opcode => {
+                    self.replacements.apply(function, value);
+                    if opcode == Opcode::State {
+                        self.snapshots.resolve(function, &mut self.definitions, value);
+                    }
+                    function.schedule[end as usize] = value;
+                    end += 1;
+                }
+            }
+        }
+        function.blocks[block].body.end = end;
+        self.replacements.apply_to_edges(function, block);
+        Ok(())
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        function: &mut Function,
+        variable: Variable,
+        get: Value,
+    ) -> Result<(), Error> {
+        let definition = self.definitions.current[variable];
+        if let Definition::Merge(merge) = definition {
+            self.definitions.merges[merge].reader = get;
+        }
+        let value = self.definitions.value(function, definition);
+        self.replacements.replace(get, value.ok_or(Fault::Unset(variable).at(get))?);
+        Ok(())
+    }
+
+    fn record_inputs(&mut self, function: &Function, block: Block) {
+        for edge in function.blocks[block].edge_ids() {
+            self.first_input[edge] = self.inputs.len() as u32;
+            let merges = &self.placement.merges[function.edges[edge].target];
+            self.inputs.extend(merges.iter().map(|merge| self.definitions.current[merge.1]));
+        }
+    }
+
+    #[inline]
+    fn input(&self, edge: EdgeId, column: usize) -> Definition {
+        self.inputs[self.first_input[edge] as usize + column]
+    }
+
+    /// Gives a parameter to every merge that a needed one depends on.
+    fn follow_inputs(&mut self, function: &mut Function, graph: &Graph) {
+        self.users.reset(self.definitions.merges.len());
+        self.partial.clear();
+        let mut next = 0;
+        while let Some(&merge) = self.definitions.needed.get(next) {
+            next += 1;
+            let block = self.definitions.merges[merge].block;
+            let column = merge.index() - self.placement.merges.span(block).start as usize;
+            for predecessor in graph.predecessors(block) {
+                match self.input(predecessor.edge, column) {
+                    Definition::Unset => self.partial.push(merge),
+                    Definition::Value(_) => {}
+                    input @ Definition::Merge(source) => {
+                        if self.users.newest(source) != Some(merge) {
+                            self.users.push(source, merge);
+                            self.definitions.value(function, input);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// A variable that is unset on some path is dead to a snapshot, and an error to read.
+    fn remove_partial(&mut self, function: &mut Function) -> Result<(), Error> {
+        if self.partial.is_empty() {
+            return Ok(());
+        }
+        self.is_dead.reset(function.value_count(), false);
+        while let Some(id) = self.partial.pop() {
+            let merge = &mut self.definitions.merges[id];
+            if let Some(get) = merge.reader.some() {
+                return Err(Fault::Unset(merge.variable).at(get));
+            }
+            if !core::mem::replace(&mut merge.is_partial, true) {
+                self.is_dead[merge.parameter] = true;
+                self.partial.extend(self.users.iter(id));
+            }
+        }
+        let is_dead = |value| self.is_dead.get(value) == Some(&true);
+        for chunk in function.states.chunks.iter_mut() {
+            if let Chunk::Leaf(slots) = chunk {
+                let dead = slots.iter_mut().filter(|slot| slot.value().is_some_and(is_dead));
+                dead.for_each(|slot| *slot = Slot::Dead);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_parameters(&mut self, function: &mut Function, graph: &Graph, block: Block) {
+        let merges = &self.definitions.merges.as_slice()[self.placement.merges.span(block).range()];
+        let is_kept = |&at: &usize| merges[at].parameter != Value::NONE && !merges[at].is_partial;
+        self.columns.clear();
+        self.columns.extend((0..merges.len()).filter(is_kept));
+        if self.columns.is_empty() {
+            return;
+        }
+        let parameters = self.columns.iter().map(|&column| merges[column].parameter);
+        extend_list(&mut function.lists, &mut function.blocks[block].parameters, parameters);
+        for predecessor in graph.predecessors(block) {
+            let arguments =
+                self.columns.iter().filter_map(|&at| match self.input(predecessor.edge, at) {
+                    Definition::Unset => None,
+                    Definition::Value(value) => Some(value),
+                    Definition::Merge(merge) => Some(self.definitions.merges[merge].parameter),
+                });
+            extend_list(
+                &mut function.lists,
+                &mut function.edges[predecessor.edge].arguments,
+                arguments,
+            );
+        }
+    }
+}
+
+/// Moves a list to the end of its pool, and adds to it there.
+fn extend_list(pool: &mut Vec<Value>, list: &mut Span, more: impl Iterator<Item = Value>) {
+    let start = pool.len();
+    pool.extend_from_within(list.range());
+    pool.extend(more);
+    *list = Span::new(start, pool.len());
+}

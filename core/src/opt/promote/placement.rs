@@ -1,0 +1,104 @@
+//! Finds the merges of each variable: the iterated dominance frontier of the blocks that write it,
+//! less the blocks from which plainly no read can be reached.
+
+use alloc::vec::Vec;
+
+use crate::analysis::Graph;
+use crate::ir::{Block, Function, Opcode, Variable};
+use crate::table::{Chains, Groups, Table};
+
+#[derive(Default)]
+pub(super) struct Placement {
+    pub(super) merges: Groups<Block, (Block, Variable)>,
+    frontiers: Chains<Block, Block>,
+    writers: Chains<Variable, Block>,
+    /// One more than the rank of the last block that reads each variable, or zero.
+    read_until: Table<Variable, u32>,
+    /// For each rank, a rank below which nothing can be reached from there.
+    floors: Vec<u32>,
+    /// The last variable that got a merge in each block.
+    merged: Table<Block, Variable>,
+    pending: Vec<Block>,
+    pairs: Vec<(Block, (Block, Variable))>,
+}
+
+impl Placement {
+    pub(super) fn compute(&mut self, function: &Function, graph: &Graph) {
+        self.find_accesses(function, graph);
+        self.find_frontiers(function, graph);
+        self.find_floors(graph);
+        self.merged.reset(function.blocks.len(), Variable::NONE);
+        self.pairs.clear();
+        for variable in function.variables.ids() {
+            let is_slot = function.variables[variable].home.is_some();
+            let read_until = if is_slot { u32::MAX } else { self.read_until[variable] };
+            if read_until > 0 {
+                self.place(graph, variable, read_until);
+            }
+        }
+        self.merges.fill(function.blocks.len(), &self.pairs);
+    }
+
+    fn place(&mut self, graph: &Graph, variable: Variable, read_until: u32) {
+        self.pending.extend(self.writers.iter(variable));
+        while let Some(writer) = self.pending.pop() {
+            for block in self.frontiers.iter(writer) {
+                if self.merged[block] != variable
+                    && self.floors[graph.rank(block) as usize] < read_until
+                {
+                    self.merged[block] = variable;
+                    self.pairs.push((block, (block, variable)));
+                    self.pending.push(block);
+                }
+            }
+        }
+    }
+
+    fn find_accesses(&mut self, function: &Function, graph: &Graph) {
+        self.writers.reset(function.variables.len());
+        self.read_until.reset(function.variables.len(), 0);
+        for (after, &block) in (1..).zip(graph.order()) {
+            for &value in function.body(block) {
+                let variable = function[value].variable();
+                match function[value].opcode {
+                    Opcode::Get => self.read_until[variable] = after,
+                    Opcode::Set | Opcode::Unset if self.writers.newest(variable) != Some(block) => {
+                        self.writers.push(variable, block);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn find_frontiers(&mut self, function: &Function, graph: &Graph) {
+        self.frontiers.reset(function.blocks.len());
+        for &block in graph.order() {
+            for predecessor in graph.predecessors(block) {
+                let mut runner = predecessor.block;
+                while runner != graph.dominator(block)
+                    && self.frontiers.newest(runner) != Some(block)
+                {
+                    self.frontiers.push(runner, block);
+                    runner = graph.dominator(runner);
+                }
+            }
+        }
+    }
+
+    fn find_floors(&mut self, graph: &Graph) {
+        self.floors.clear();
+        self.floors.extend(0..graph.order().len() as u32);
+        for &(source, target) in graph.retreating_edges() {
+            let floor = &mut self.floors[graph.rank(source) as usize];
+            *floor = graph.rank(target).min(*floor);
+        }
+        // A block may reach every later one, and then whatever the target of their edges reaches.
+        for rank in (1..self.floors.len()).rev() {
+            self.floors[rank - 1] = self.floors[rank - 1].min(self.floors[rank]);
+        }
+        for rank in 0..self.floors.len() {
+            self.floors[rank] = self.floors[self.floors[rank] as usize];
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Replaces values without use lists: a pass notes each replacement as it goes, and rewrites every
+//! instruction when it gets there. Definitions come before uses, so one walk in order is enough.
+
+use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Slot, Value};
+use crate::table::Table;
+
+#[derive(Default)]
+pub(crate) struct Replacements {
+    /// Values made since the reset are past the end, and stand for themselves.
+    targets: Table<Value, Value>,
+    rewritten: Table<ChunkId, bool>,
+}
+
+impl Replacements {
+    pub(crate) fn reset(&mut self, function: &Function) {
+        self.targets.clear();
+        self.targets.extend(function.instructions.ids());
+        self.rewritten.reset(function.states.chunks.len(), false);
+    }
+
+    /// `new` must be available wherever `old` is.
+    #[inline]
+    pub(crate) fn replace(&mut self, old: Value, new: Value) {
+        self.targets[old] = new;
+    }
+
+    #[inline]
+    pub(crate) fn resolve(&self, value: Value) -> Value {
+        self.targets.get(value).copied().unwrap_or(value)
+    }
+
+    /// Rewrites an instruction's operands, guilty value and slots.
+    #[inline]
+    pub(crate) fn apply(&mut self, function: &mut Function, value: Value) {
+        for operand in function.operands_mut(value) {
+            *operand = self.resolve(*operand);
+        }
+        let instruction = &function[value];
+        if let Some(site) = instruction.site() {
+            let guilty = &mut function.sites[site].guilty;
+            *guilty = guilty.map(|guilty| self.resolve(guilty));
+        } else if instruction.opcode == Opcode::State
+            && let Some(root) = function.states.data[instruction.state_id()].root()
+        {
+            self.apply_to_chunk(function, root);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn apply_to_edges(&self, function: &mut Function, block: Block) {
+        for edge in function.blocks[block].edge_ids() {
+            for argument in &mut function.lists[function.edges[edge].arguments.range()] {
+                *argument = self.resolve(*argument);
+            }
+        }
+    }
+
+    /// Recurses once for each level of the tree.
+    fn apply_to_chunk(&mut self, function: &mut Function, chunk: ChunkId) {
+        if self.rewritten.get(chunk).is_none_or(|&done| done) {
+            return;
+        }
+        self.rewritten[chunk] = true;
+        match &mut function.states.chunks[chunk] {
+            Chunk::Leaf(slots) => {
+                for slot in slots {
+                    if let Some(value) = slot.value_mut() {
+                        *value = self.resolve(*value);
+                    }
+                    // The exit can box the raw value itself, so the state need not keep the box alive.
+                    if let Slot::Value(value) = *slot
+                        && let boxed @ Instruction { opcode: Opcode::Box, .. } =
+                            function.instructions[value]
+                    {
+                        *slot = Slot::Boxed(boxed.args[0], boxed.box_rule());
+                    }
+                }
+            }
+            &mut Chunk::Branch(children) => {
+                children.into_iter().for_each(|child| self.apply_to_chunk(function, child));
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Removes the instructions, states, parameters and blocks that nothing needs, and counts the uses of
+//! what is left. It marks from what must run, so dead cycles through parameters go too.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Graph, StateWalk};
+use crate::ir::{Block, Function, Opcode, Schema, SiteId, Value};
+use crate::table::{Span, Table};
+
+/// How a value is used.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Uses {
+    /// How many operands and edge arguments name it, up to 255.
+    pub(crate) count: u8,
+    /// Whether a site keeps it alive.
+    pub(crate) by_site: bool,
+    is_live: bool,
+}
+
+#[derive(Default)]
+struct Marks {
+    uses: Table<Value, Uses>,
+    /// Live values whose own operands are still to be marked.
+    pending: Vec<Value>,
+}
+
+impl Marks {
+    #[inline]
+    fn keep(&mut self, value: Value) -> &mut Uses {
+        let uses = &mut self.uses[value];
+        if !uses.is_live {
+            uses.is_live = true;
+            self.pending.push(value);
+        }
+        uses
+    }
+
+    #[inline]
+    fn count(&mut self, value: Value) {
+        let uses = self.keep(value);
+        uses.count = uses.count.saturating_add(1);
+    }
+
+    /// Drops from a list the entries that stand beside a dead value in `keys`, which may be the list itself.
+    #[inline]
+    fn compact(&self, pool: &mut [Value], list: &mut Span, keys: Span) {
+        let mut end = list.start as usize;
+        for (entry, key) in list.range().zip(keys.range()) {
+            let is_live = self.uses[pool[key]].is_live;
+            pool[end] = pool[entry];
+            end += usize::from(is_live);
+        }
+        list.end = end as u32;
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Sweeper {
+    marks: Marks,
+    /// For each parameter, its block and its place among the block's.
+    owners: Table<Value, (Block, u32)>,
+    walk: StateWalk,
+}
+
+impl Sweeper {
+    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, graph: &Graph) {
+        self.mark_required(function, schema, graph);
+        while let Some(value) = self.marks.pending.pop() {
+            self.mark_operands(function, graph, value);
+        }
+        for block in function.blocks.ids() {
+            if graph.is_reachable(block) {
+                self.compact(function, graph, block);
+            } else {
+                function.remove_block(block);
+            }
+        }
+    }
+
+    pub(crate) fn uses(&self) -> &Table<Value, Uses> {
+        &self.marks.uses
+    }
+
+    fn mark_required(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+        self.marks.uses.reset(function.value_count(), Uses::default());
+        self.owners.resize(function.value_count(), (Block::NONE, 0));
+        self.walk.reset(function);
+        for &parameter in function.parameters(Block::ENTRY) {
+            self.marks.keep(parameter);
+        }
+        for &block in graph.order() {
+            for (column, &parameter) in (0..).zip(function.parameters(block)) {
+                self.owners[parameter] = (block, column);
+            }
+            for &value in function.body(block) {
+                if function.is_required(schema, &function[value]) {
+                    self.marks.keep(value);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn mark_operands(&mut self, function: &Function, graph: &Graph, value: Value) {
+        let instruction = &function[value];
+        function.operands(instruction).iter().for_each(|&operand| self.marks.count(operand));
+        if let Some(site) = instruction.site() {
+            self.mark_site(function, site);
+        } else if instruction.opcode == Opcode::Parameter {
+            let (block, column) = self.owners[value];
+            for predecessor in graph.predecessors(block) {
+                let arguments = function.edges[predecessor.edge].arguments;
+                self.marks.count(function.list(arguments)[column as usize]);
+            }
+        }
+    }
+
+    fn mark_site(&mut self, function: &Function, site: SiteId) {
+        self.walk.visit(function, site, |value| self.marks.keep(value).by_site = true);
+        let mut next = function[site].state;
+        while let Some(state) = next.filter(|state| !self.marks.uses[state.value()].is_live) {
+            self.marks.keep(state.value());
+            next = function.state(state).parent;
+        }
+    }
+
+    fn compact(&self, function: &mut Function, graph: &Graph, block: Block) {
+        let data = &mut function.blocks[block];
+        let (body, parameters) = (data.body, data.parameters);
+        self.marks.compact(&mut function.schedule, &mut data.body, body);
+        if function.lists[parameters.range()].iter().all(|&it| self.marks.uses[it].is_live) {
+            return;
+        }
+        for predecessor in graph.predecessors(block) {
+            let arguments = &mut function.edges[predecessor.edge].arguments;
+            self.marks.compact(&mut function.lists, arguments, parameters);
+        }
+        self.marks.compact(&mut function.lists, &mut data.parameters, parameters);
+    }
+}

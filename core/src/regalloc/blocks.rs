@@ -1,0 +1,225 @@
+//! Decides what the registers hold when a block starts. Nothing here makes moves: comparing the two
+//! ends of each edge does that later.
+
+use super::liveness::{LoopFacts, read_position};
+use super::walk::{FAR, Walk};
+use super::{Constraint, Register, RegisterSet};
+use crate::analysis::Predecessor;
+use crate::ir::{Block, Value};
+use crate::table::Span;
+
+/// How many registers a loop's header leaves free for the body's own results.
+const HEADROOM: u32 = 2;
+/// How many of a loop's steps are searched for values to fetch ahead of it.
+const LOOKAHEAD: u32 = 128;
+
+impl Walk<'_> {
+    pub(super) fn enter_block(&mut self, block: Block) {
+        let previous = core::mem::replace(&mut self.block, block);
+        self.step = self.input.program.blocks[block].start;
+        self.locked = RegisterSet::EMPTY;
+        self.scope = self.scope_of(block);
+        if let Some(primary) = self.likeliest_predecessor() {
+            if primary.block != previous {
+                self.restore(self.scratch.exits[primary.block]);
+            }
+            self.inherit(primary);
+            let facts = self.loop_facts();
+            if let Some(facts) = facts {
+                self.make_room_for_loop(facts);
+            }
+            self.place_parameters(primary, facts);
+            if let Some(facts) = facts {
+                self.prepare_invariants(facts);
+            }
+        }
+        self.scratch.entries[block] = self.snapshot();
+    }
+
+    pub(super) fn leave_block(&mut self) {
+        self.scratch.exits[self.block] = self.snapshot();
+    }
+
+    fn scope_of(&self, block: Block) -> Span {
+        let (layout, steps) = (self.input.layout, &self.input.program.blocks);
+        match self.input.loops.header(block) {
+            _ if layout.is_cold(block) => {
+                Span { start: 0, end: self.input.program.steps.len() as u32 }
+            }
+            Some(header) => {
+                Span { start: steps[header].start, end: self.liveness.loops[header].end }
+            }
+            None => Span { start: 0, end: steps[layout.last_hot()].end },
+        }
+    }
+
+    fn loop_facts(&self) -> Option<LoopFacts> {
+        let is_hot_header =
+            self.input.loops.is_header(self.block) && !self.input.layout.is_cold(self.block);
+        is_hot_header.then(|| self.liveness.loops[self.block])
+    }
+
+    fn is_allocated(&self, block: Block) -> bool {
+        self.input.program.blocks[block].start < self.step
+    }
+
+    /// Of two that run as often, the one with more in registers: the other has probably made a call.
+    fn likeliest_predecessor(&self) -> Option<Predecessor> {
+        let merit = |it: &Predecessor| {
+            let share = self.input.layout.frequency(it.block)
+                / self.input.function.blocks[it.block].edges.len() as u64;
+            (share + 1) * u64::from(self.scratch.exits[it.block].occupied.len() + 1)
+        };
+        match self.input.graph.predecessors(self.block) {
+            &[only] => Some(only),
+            several => {
+                several.iter().copied().filter(|it| self.is_allocated(it.block)).max_by_key(merit)
+            }
+        }
+    }
+
+    /// Keeps the predecessor's values that are live here.
+    fn inherit(&mut self, primary: Predecessor) {
+        let lives = &self.liveness.lives;
+        self.scratch.inherited.clear();
+        self.scratch
+            .inherited
+            .extend(self.input.arguments(primary.edge).iter().map(|&it| lives[it].register));
+        for register in self.occupied.iter() {
+            match self.liveness.range_end(self.occupant(register), read_position(self.step)) {
+                Some(end) => self.ends[register.index()] = end,
+                None => self.release(register),
+            }
+        }
+        for other in self.input.graph.predecessors(self.block) {
+            if self.saved.is_empty()
+                || other.block == primary.block
+                || !self.is_allocated(other.block)
+            {
+                continue;
+            }
+            let exit = self.scratch.exits[other.block];
+            for (_, value) in self.scratch.contents(exit).filter(|it| !exit.saved.contains(it.0)) {
+                if let Some(register) = self.liveness.lives[value].register {
+                    self.saved.remove(register);
+                }
+            }
+        }
+    }
+
+    /// Sends home what the loop does not use, unless the registers will hold everything throughout.
+    fn make_room_for_loop(&mut self, facts: LoopFacts) {
+        for (class, pressure) in self.input.machine.classes.into_iter().zip(facts.pressure) {
+            if pressure + 1 < class.len() && facts.calls == 0 {
+                continue;
+            }
+            for register in (self.occupied & class).iter() {
+                if self.distance(self.occupant(register)) >= FAR {
+                    self.release(register);
+                }
+            }
+        }
+    }
+
+    fn place_parameters(&mut self, primary: Predecessor, facts: Option<LoopFacts>) {
+        let parameters = self.input.parameters(self.block);
+        let has_calls = facts.is_some_and(|facts| facts.calls > 0);
+        for (column, &parameter) in parameters.iter().enumerate() {
+            let lasting = self.input.machine.callee_saved - self.occupied;
+            let wants_lasting =
+                has_calls && self.liveness.lives[parameter].crosses_call && !lasting.is_empty();
+            let suits = |it: &Register| {
+                !self.occupied.contains(*it) && (!wants_lasting || lasting.contains(*it))
+            };
+            if let Some(register) = self.scratch.inherited[column].filter(suits) {
+                self.define_parameter(parameter, register);
+            }
+        }
+        for (column, &parameter) in parameters.iter().enumerate() {
+            if self.register_of(parameter).is_some() {
+                continue;
+            }
+            let argument = self.input.arguments(primary.edge)[column];
+            let is_at_home =
+                self.scratch.inherited[column].is_none() && !self.input.is_floating(argument);
+            match self.room_for_parameter(parameter, is_at_home && facts.is_none()) {
+                Some(register) => self.define_parameter(parameter, register),
+                None => self.give_home(parameter),
+            }
+        }
+    }
+
+    fn room_for_parameter(&mut self, parameter: Value, may_stay_home: bool) -> Option<Register> {
+        let (class, distance) = (self.class_of(parameter), self.distance(parameter));
+        if may_stay_home
+            && self.liveness.lives[parameter].next_use
+                >= self.input.program.blocks[self.block].end - 1
+        {
+            return None;
+        }
+        if let Some(free) = self.choose(parameter, class - self.occupied) {
+            return Some(free);
+        }
+        let victim =
+            self.furthest(class).filter(|&it| self.distance(self.occupant(it)) > distance)?;
+        let displaced = self.occupant(victim);
+        self.release(victim);
+        // The caller is going through the parameters, and may have passed this one.
+        if self.liveness.lives[displaced].block == self.block {
+            self.give_home(displaced);
+        }
+        Some(victim)
+    }
+
+    fn define_parameter(&mut self, parameter: Value, register: Register) {
+        self.occupy(register, parameter, self.liveness.ranges_of(parameter)[0].end);
+        self.advertise(parameter, register);
+    }
+
+    /// Puts the values that the loop only reads where they can stay.
+    fn prepare_invariants(&mut self, facts: LoopFacts) {
+        let callee_saved = self.input.machine.callee_saved;
+        if facts.calls > 0 {
+            for register in (self.occupied - callee_saved).iter() {
+                let value = self.occupant(register);
+                if let Some(lasting) =
+                    ((self.class_of(value) & callee_saved) - self.occupied).first()
+                    && self.liveness.lives[value].crosses_call
+                {
+                    self.relocate(register, lasting);
+                }
+            }
+        }
+        let always_calls = facts.calls >= self.input.layout.frequency(self.block);
+        let program = self.input.program;
+        for step in
+            &program.steps[self.step as usize..facts.end.min(self.step + LOOKAHEAD) as usize]
+        {
+            let uses = program.operands_of(step).iter().filter(|it| it.constraint.is_use());
+            for operand in uses.filter(|it| it.constraint != Constraint::Edge) {
+                self.fetch_invariant(operand.value, always_calls);
+            }
+        }
+        for register in self.occupied.iter() {
+            self.liveness.lives[self.occupants[register.index()]].wish = Some(register);
+        }
+    }
+
+    fn fetch_invariant(&mut self, value: Value, always_calls: bool) {
+        let life = &self.liveness.lives[value];
+        if life.register.is_some()
+            || self.input.is_floating(value)
+            || !self.is_allocated(life.block)
+        {
+            return;
+        }
+        let free = self.class_of(value) - self.occupied;
+        let suitable = if always_calls { free & self.input.machine.callee_saved } else { free };
+        if free.len() > HEADROOM
+            && (life.crosses_call || !always_calls)
+            && let Some(register) = self.choose(value, suitable)
+        {
+            self.occupy_from_home(register, value);
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! Proves an allocation right, in the manner of regalloc2's checker.
+//!
+//! It runs the program symbolically. Each register and slot holds the set of values that it is known to
+//! equal on every path. Every operand, every value of a site and every root must then be found where
+//! the allocation says. It shares nothing with the allocator, liveness included: a reference that a
+//! safepoint does not list is forgotten there, so its next use fails.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::vec::Vec;
+
+use super::output::Placement;
+use super::{
+    Allocation, Constraint, Edit, Input, Location, Operand, Register, RegisterSet, Step, StepKind,
+};
+use crate::analysis::StateWalk;
+use crate::ir::{Block, EdgeId, Error, Fault, Opcode, Type, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cell {
+    Register(u8),
+    Slot(u32),
+}
+
+/// The pairs of a cell and a value that it holds, searchable from both sides.
+#[derive(Clone, Default)]
+struct Facts {
+    by_cell: BTreeSet<(Cell, Value)>,
+    by_value: BTreeSet<(Value, Cell)>,
+}
+
+impl Facts {
+    fn values_in(&self, cell: Cell) -> Vec<Value> {
+        self.by_cell.range((cell, Value(0))..=(cell, Value::NONE)).map(|it| it.1).collect()
+    }
+
+    fn cells_of(&self, value: Value) -> Vec<Cell> {
+        let all = (value, Cell::Register(0))..=(value, Cell::Slot(u32::MAX));
+        self.by_value.range(all).map(|it| it.1).collect()
+    }
+
+    fn add(&mut self, cell: Cell, value: Value) {
+        self.by_cell.insert((cell, value));
+        self.by_value.insert((value, cell));
+    }
+
+    fn retain(&mut self, keep: impl Fn(Cell, Value) -> bool) {
+        self.by_cell.retain(|&(cell, value)| keep(cell, value));
+        self.by_value.retain(|&(value, cell)| keep(cell, value));
+    }
+
+    fn write(&mut self, cell: Cell, values: &[Value]) {
+        for old in self.values_in(cell) {
+            self.by_cell.remove(&(cell, old));
+            self.by_value.remove(&(old, cell));
+        }
+        values.iter().for_each(|&value| self.add(cell, value));
+    }
+
+    /// A definition runs again: copies of its earlier result no longer count.
+    fn forget(&mut self, value: Value) {
+        for cell in self.cells_of(value) {
+            self.by_cell.remove(&(cell, value));
+            self.by_value.remove(&(value, cell));
+        }
+    }
+}
+
+struct Checker<'a> {
+    input: Input<'a>,
+    allocation: &'a Allocation,
+    facts: Facts,
+    states: StateWalk,
+}
+
+fn require(holds: bool, cause: &'static str, value: Value) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault::Allocation(cause, value)) }
+}
+
+/// Facts only shrink from one visit of a block to the next, so a failure on any visit is final.
+pub(crate) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Error> {
+    let mut checker =
+        Checker { input, allocation, facts: Facts::default(), states: StateWalk::default() };
+    checker.states.reset(input.function);
+    let mut entries = BTreeMap::from([(Block::ENTRY, Facts::default())]);
+    let mut pending = BTreeSet::from([(0, Block::ENTRY)]);
+    while let Some((_, block)) = pending.pop_first() {
+        checker.facts = entries[&block].clone();
+        checker.run_block(block)?;
+        let exit = core::mem::take(&mut checker.facts);
+        for edge in input.function.blocks[block].edge_ids() {
+            let target = input.function.edges[edge].target;
+            checker.facts = exit.clone();
+            checker.run_edge(edge, target).map_err(|fault| fault.in_block(block))?;
+            let known_before = entries.get(&target).map(|facts| facts.by_cell.len());
+            let entry = entries.entry(target).or_insert_with(|| checker.facts.clone());
+            entry.retain(|cell, value| checker.facts.by_cell.contains(&(cell, value)));
+            if known_before != Some(entry.by_cell.len()) {
+                pending.insert((input.graph.rank(target), target));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Checker<'_> {
+    fn cell(&self, location: Location) -> Option<Cell> {
+        match location {
+            Location::Register(register) => Some(Cell::Register(register.0)),
+            _ => self.allocation.slot(location).map(Cell::Slot),
+        }
+    }
+
+    fn read(&self, location: Location) -> Vec<Value> {
+        match location {
+            Location::Floating(value) => [value].into(),
+            _ => self.cell(location).map_or_else(Vec::new, |cell| self.facts.values_in(cell)),
+        }
+    }
+
+    fn write(&mut self, location: Location, values: &[Value]) -> Result<(), Fault> {
+        let culprit = values.first().copied().unwrap_or(Value::NONE);
+        if let Location::Register(register) = location {
+            let [general, float] = self.input.machine.classes;
+            let must_be_saved = self.input.machine.callee_saved - self.allocation.used;
+            require(
+                ((general | float) - must_be_saved).contains(register),
+                "its register is reserved",
+                culprit,
+            )?;
+        }
+        let cell = self.cell(location).ok_or(Fault::Allocation("it has no slot", culprit))?;
+        self.facts.write(cell, values);
+        Ok(())
+    }
+
+    fn apply(&mut self, edit: Edit) -> Result<(), Fault> {
+        match edit {
+            Edit::Move { to, from, ty } => {
+                let mut values = self.read(from);
+                values.retain(|&value| self.input.function[value].ty == ty);
+                self.write(to, &values)
+            }
+            Edit::Spill { value, from } => self.apply(Edit::Move {
+                to: Location::Home(value),
+                from: Location::Register(from),
+                ty: self.input.function[value].ty,
+            }),
+            Edit::Swap(a, b) => {
+                let [a, b] = [a, b].map(Location::Register);
+                let (in_a, in_b) = (self.read(a), self.read(b));
+                self.write(a, &in_b).and(self.write(b, &in_a))
+            }
+        }
+    }
+
+    fn run_block(&mut self, block: Block) -> Result<(), Error> {
+        if block == Block::ENTRY {
+            let function = self.input.function;
+            for value in
+                function.instructions.ids().filter(|&it| function[it].opcode == Opcode::Pinned)
+            {
+                self.facts.add(
+                    Cell::Register(self.input.machine.pinned[function[value].pinned_number()].0),
+                    value,
+                );
+            }
+        }
+        let steps = self.input.program.blocks[block];
+        let edits = &self.allocation.edits;
+        let mut edits = edits[edits.partition_point(|it| it.0 < steps.start)..].iter().peekable();
+        for index in steps.start..steps.end {
+            let step = &self.input.program.steps[index as usize];
+            while let Some(&(_, edit)) = edits.next_if(|it| it.0 == index) {
+                self.apply(edit).map_err(|fault| fault.at(step.source))?;
+            }
+            self.run_step(index, step).map_err(|fault| fault.at(step.source))?;
+        }
+        Ok(())
+    }
+
+    fn run_step(&mut self, index: u32, step: &Step) -> Result<(), Fault> {
+        let locations = &self.allocation.locations[step.operands.range()];
+        let operands =
+            || self.input.program.operands_of(step).iter().copied().zip(locations.iter().copied());
+        let operands: Vec<_> =
+            operands().filter(|it| it.0.constraint != Constraint::Edge).collect();
+        let mut written = RegisterSet::EMPTY;
+        for &(operand, location) in &operands {
+            self.check_constraint(step, operand, location)?;
+            if operand.constraint.is_use() {
+                require(
+                    self.read(location).contains(&operand.value),
+                    "it is not where it is read",
+                    operand.value,
+                )?;
+            } else if let Location::Register(register) = location {
+                require(
+                    !written.contains(register),
+                    "two results share a register",
+                    operand.value,
+                )?;
+                written.insert(register);
+            }
+        }
+        for register in (written | step.clobbers).iter() {
+            self.facts.write(Cell::Register(register.0), &[]);
+        }
+        for &(operand, location) in operands.iter().filter(|it| it.0.constraint.is_late()) {
+            require(
+                self.read(location).contains(&operand.value),
+                "it is overwritten early",
+                operand.value,
+            )?;
+        }
+        if matches!(step.kind, StepKind::Exit | StepKind::Safepoint) {
+            let found = self.allocation.placements.binary_search_by_key(&index, |it| it.step);
+            let found =
+                found.map_err(|_| Fault::Allocation("its site is not recorded", step.source))?;
+            self.check_site(step, self.allocation.placements[found])?;
+        }
+        for &(Operand { value, .. }, location) in
+            operands.iter().filter(|it| !it.0.constraint.is_use())
+        {
+            self.facts.forget(value);
+            self.write(location, value.some().as_slice())?;
+        }
+        Ok(())
+    }
+
+    fn check_constraint(
+        &self,
+        step: &Step,
+        operand: Operand,
+        location: Location,
+    ) -> Result<(), Fault> {
+        let ty = operand.value.some().map_or(Type::I64, |value| self.input.function[value].ty);
+        let class = self.input.machine.class(ty);
+        let is_usable = |it: Register| {
+            (class - step.clobbers).contains(it)
+                || !ty.is_float() && self.input.machine.pinned.contains(&it) && !class.contains(it)
+        };
+        let is_met = match (operand.constraint, location) {
+            (Constraint::Fixed(wanted) | Constraint::DefineFixed(wanted), _) => {
+                location == Location::Register(wanted)
+            }
+            (_, Location::Register(register)) => is_usable(register),
+            (constraint, _) => matches!(constraint, Constraint::Any | Constraint::LateAny),
+        };
+        require(is_met, "its constraint is not met", operand.value)
+    }
+
+    fn check_site(&mut self, step: &Step, placement: Placement) -> Result<(), Fault> {
+        let function = self.input.function;
+        if step.kind == StepKind::Safepoint {
+            let mut slots = BTreeSet::new();
+            for &root in &self.allocation.roots[placement.roots.range()] {
+                let home = Location::Home(root);
+                require(
+                    function[root].ty == Type::Traced && self.read(home).contains(&root),
+                    "the root is stale",
+                    root,
+                )?;
+                require(slots.insert(self.cell(home)), "its slot is listed twice", root)?;
+            }
+            let can_move = |value: Value| {
+                function[value].ty == Type::Traced && function[value].opcode != Opcode::Constant
+            };
+            self.facts.retain(|cell, value| !can_move(value) || slots.contains(&Some(cell)));
+        }
+        let mut named = Vec::new();
+        if let Some(site) = step.site.some() {
+            self.states.forget();
+            self.states.visit(function, site, |value| named.push(value));
+        }
+        let registers = &self.allocation.registers[placement.registers.range()];
+        for value in named.into_iter().filter(|&value| !self.input.is_floating(value)) {
+            let listed = registers.iter().find(|it| it.1 == value);
+            let location = listed.map_or(Location::Home(value), |it| Location::Register(it.0));
+            require(self.read(location).contains(&value), "the site would not find it", value)?;
+        }
+        Ok(())
+    }
+
+    fn run_edge(&mut self, edge: EdgeId, target: Block) -> Result<(), Fault> {
+        self.allocation.edits_on(edge).iter().try_for_each(|&edit| self.apply(edit))?;
+        let holders: Vec<_> =
+            self.input.arguments(edge).iter().map(|&it| self.facts.cells_of(it)).collect();
+        for (&parameter, cells) in self.input.parameters(target).iter().zip(holders) {
+            self.facts.forget(parameter);
+            cells.into_iter().for_each(|cell| self.facts.add(cell, parameter));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! Gives homes their slots, and lists the roots of each safepoint.
+//!
+//! A parameter shares a slot with those of its arguments whose lives it does not overlap, so that a
+//! variable which stays in memory costs no moves. Such groups then share slots by a linear scan.
+
+use alloc::collections::BinaryHeap;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+
+use super::liveness::{Liveness, end_position, read_position};
+use super::{Allocation, Input, StepKind};
+use crate::ir::{Type, Value};
+use crate::table::{Groups, Span, Table, id};
+
+id! {
+    /// A value with a home, by its place in the list of them.
+    Member, "member"
+}
+
+id! {
+    PlacementId, "placement"
+}
+
+/// A group stops growing at this many ranges, which keeps merging linear.
+const MOST_RANGES: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Group {
+    /// As in a union-find.
+    leader: Member,
+    /// In `SlotAssigner::ranges`.
+    ranges: Span,
+    slot: u32,
+}
+
+#[derive(Default)]
+pub(super) struct SlotAssigner {
+    groups: Table<Member, Group>,
+    ranges: Vec<Span>,
+    /// The groups, each with the stretch from its first position to its last.
+    hulls: Vec<(u32, u32, Member)>,
+    /// Each slot, and the position from which it is free.
+    taken: BinaryHeap<Reverse<(u32, u32)>>,
+    safepoints: Vec<(u32, PlacementId)>,
+    pairs: Vec<(PlacementId, Value)>,
+    roots: Groups<PlacementId, Value>,
+}
+
+impl SlotAssigner {
+    pub(super) fn assign(
+        &mut self,
+        input: Input<'_>,
+        liveness: &Liveness,
+        homed: &[Value],
+        output: &mut Allocation,
+    ) {
+        if homed.is_empty() {
+            return;
+        }
+        self.groups.clear();
+        self.ranges.clear();
+        // Until the end, `slots` holds each value's member number.
+        output.slots.reset(input.function.value_count(), None);
+        for &value in homed {
+            let ranges = Span::append(&mut self.ranges, liveness.ranges_of(value).iter().copied());
+            let leader = self.groups.next_id();
+            self.groups.push(Group { leader, ranges, slot: 0 });
+            output.slots[value] = Some(leader.0);
+        }
+        self.join_parameters(input, &output.slots);
+        output.slot_count = self.scan();
+        for (member, &value) in self.groups.ids().zip(homed) {
+            let leader = self.leader(member);
+            output.slots[value] = Some(self.groups[leader].slot);
+        }
+        self.list_roots(input, liveness, homed, output);
+    }
+
+    fn leader(&mut self, mut member: Member) -> Member {
+        while self.groups[member].leader != member {
+            let above = self.groups[self.groups[member].leader].leader;
+            self.groups[member].leader = above;
+            member = above;
+        }
+        member
+    }
+
+    fn join_parameters(&mut self, input: Input<'_>, members: &Table<Value, Option<u32>>) {
+        for &block in input.layout.order() {
+            for (column, &parameter) in input.parameters(block).iter().enumerate() {
+                let Some(parameter) = members[parameter] else { continue };
+                for predecessor in input.graph.predecessors(block).iter().rev() {
+                    if let Some(argument) = members[input.arguments(predecessor.edge)[column]] {
+                        self.join(Member(parameter), Member(argument));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Makes two groups one, unless their lives overlap.
+    fn join(&mut self, a: Member, b: Member) {
+        let (a, b) = (self.leader(a), self.leader(b));
+        let (mut left, mut right) = (self.groups[a].ranges, self.groups[b].ranges);
+        if a == b || left.len() + right.len() > MOST_RANGES {
+            return;
+        }
+        let start = self.ranges.len();
+        while !left.is_empty() || !right.is_empty() {
+            let first =
+                |side: Span| self.ranges[side.range()].first().map_or(u32::MAX, |it| it.start);
+            let side = if first(left) < first(right) { &mut left } else { &mut right };
+            let range = self.ranges[side.start as usize];
+            side.start += 1;
+            match self.ranges[start..].last_mut() {
+                Some(last) if last.end > range.start => return self.ranges.truncate(start),
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ => self.ranges.push(range),
+            }
+        }
+        self.groups[a].ranges = Span::new(start, self.ranges.len());
+        self.groups[b].leader = a;
+    }
+
+    /// Returns the number of slots.
+    fn scan(&mut self) -> u32 {
+        self.hulls.clear();
+        for member in self.groups.ids().filter(|&it| self.groups[it].leader == it) {
+            let ranges = &self.ranges[self.groups[member].ranges.range()];
+            self.hulls.push((ranges[0].start, ranges[ranges.len() - 1].end, member));
+        }
+        self.hulls.sort_unstable();
+        self.taken.clear();
+        for &(start, end, member) in &self.hulls {
+            let is_free =
+                self.taken.peek().is_some_and(|&Reverse((free_from, _))| free_from <= start);
+            let reused = if is_free { self.taken.pop() } else { None };
+            let slot = reused.map_or(self.taken.len() as u32, |Reverse((_, slot))| slot);
+            self.groups[member].slot = slot;
+            self.taken.push(Reverse((end, slot)));
+        }
+        self.taken.len() as u32
+    }
+
+    fn list_roots(
+        &mut self,
+        input: Input<'_>,
+        liveness: &Liveness,
+        homed: &[Value],
+        output: &mut Allocation,
+    ) {
+        let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
+        self.safepoints.clear();
+        self.safepoints.extend(
+            steps.filter(|it| input.program.steps[it.0 as usize].kind == StepKind::Safepoint),
+        );
+        self.pairs.clear();
+        for &value in homed.iter().filter(|&&value| input.function[value].ty == Type::Traced) {
+            for range in liveness.ranges_of(value) {
+                let first = self.safepoints.partition_point(|it| read_position(it.0) < range.start);
+                let crossed = self.safepoints[first..]
+                    .iter()
+                    .take_while(|it| end_position(it.0) <= range.end);
+                self.pairs.extend(crossed.map(|it| (it.1, value)));
+            }
+        }
+        self.roots.fill(output.placements.len(), &self.pairs);
+        output.roots.extend_from_slice(self.roots.all());
+        for &(_, id) in &self.safepoints {
+            output.placements[id.index()].roots = self.roots.span(id);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Decides where each value is stored: once, at a point that dominates every place where it left the
+//! registers, or at each of those places if together they run less often.
+
+use alloc::vec::Vec;
+
+use super::walk::Walk;
+use super::{Edit, Register};
+use crate::ir::{Block, Function, Value};
+use crate::table::Table;
+
+#[derive(Clone, Copy)]
+struct Store {
+    /// The sum of the frequencies of the places.
+    frequency: u64,
+    /// The nearest block that dominates them all.
+    dominator: Block,
+    /// Where a step put the value. A parameter has none.
+    first_register: Option<Register>,
+    has_home: bool,
+    is_once: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Stores {
+    values: Table<Value, Store>,
+    /// The stores that stand for all others, each with the step that it comes before.
+    single: Vec<(u32, Edit)>,
+    merged: Vec<(u32, Edit)>,
+}
+
+impl Stores {
+    pub(super) fn reset(&mut self, function: &Function) {
+        let store = Store {
+            frequency: 0,
+            dominator: Block::NONE,
+            first_register: None,
+            has_home: false,
+            is_once: false,
+        };
+        self.values.reset(function.value_count(), store);
+    }
+
+    #[inline]
+    pub(super) fn note_definition(&mut self, value: Value, register: Register) {
+        self.values[value].first_register = Some(register);
+    }
+
+    #[inline]
+    pub(super) fn is_stored_once(&self, value: Value) -> bool {
+        self.values[value].is_once
+    }
+}
+
+impl Walk<'_> {
+    pub(super) fn give_home(&mut self, value: Value) {
+        if !core::mem::replace(&mut self.scratch.stores.values[value].has_home, true) {
+            self.scratch.homed.push(value);
+        }
+    }
+
+    /// Notes that the value must be at home by some point in, or on leaving, `block`.
+    pub(super) fn note_store(&mut self, value: Value, block: Block, frequency: u64) {
+        self.give_home(value);
+        let store = &mut self.scratch.stores.values[value];
+        store.frequency = store.frequency.saturating_add(frequency);
+        store.dominator =
+            store.dominator.some().map_or(block, |it| self.input.graph.common_dominator(it, block));
+    }
+
+    pub(super) fn place_spills(&mut self) {
+        self.scratch.stores.single.clear();
+        for index in 0..self.scratch.homed.len() {
+            let value = self.scratch.homed[index];
+            if let Some((step, from)) = self.single_store(value) {
+                self.scratch.stores.values[value].is_once = true;
+                self.scratch.stores.single.push((step, Edit::Spill { value, from }));
+            }
+        }
+        let Stores { values, single, merged } = &mut self.scratch.stores;
+        if single.is_empty() {
+            return;
+        }
+        single.sort_unstable_by_key(|it| it.0);
+        merged.clear();
+        let mut single = single.iter().copied().peekable();
+        for &(step, edit) in &self.output.edits {
+            merged.extend(core::iter::from_fn(|| single.next_if(|it| it.0 <= step)));
+            if !matches!(edit, Edit::Spill { value, .. } if values[value].is_once) {
+                merged.push((step, edit));
+            }
+        }
+        merged.extend(single);
+        self.output.edits.clone_from(merged);
+    }
+
+    /// The step before which one store would do, and the value's register there.
+    fn single_store(&self, value: Value) -> Option<(u32, Register)> {
+        let (graph, loops) = (self.input.graph, self.input.loops);
+        let store = self.scratch.stores.values[value];
+        let definition = self.liveness.lives[value].block;
+        let mut block = store.dominator.some()?;
+        while let Some(header) = loops.header(block).filter(|&it| !graph.dominates(it, definition))
+        {
+            block = graph.dominator(header);
+        }
+        if self.input.layout.frequency(block) > store.frequency {
+            return None;
+        }
+        if let Some(register) = store.first_register.filter(|_| block == definition) {
+            return Some((self.liveness.ranges_of(value)[0].start / 2 + 1, register));
+        }
+        let (register, _) =
+            self.scratch.contents(self.scratch.entries[block]).find(|it| it.1 == value)?;
+        Some((self.input.program.blocks[block].start, register))
+    }
+}

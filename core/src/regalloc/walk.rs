@@ -1,0 +1,284 @@
+//! The state of the forward walk, and its two decisions: which register to take, and which to empty.
+
+use alloc::vec::Vec;
+
+use super::liveness::{Liveness, NEVER, read_position};
+use super::parallel::{Move, Sequencer};
+use super::spills::Stores;
+use super::{Allocation, Edit, Input, Location, Register, RegisterSet};
+use crate::ir::{Block, Opcode, Value};
+use crate::table::{Span, Table};
+
+/// The registers at the start or the end of a block.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Snapshot {
+    pub(super) occupied: RegisterSet,
+    pub(super) saved: RegisterSet,
+    /// Where the occupants start in `Scratch::occupants`.
+    first: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub(super) entries: Table<Block, Snapshot>,
+    pub(super) exits: Table<Block, Snapshot>,
+    occupants: Vec<Value>,
+    /// The values that need a slot.
+    pub(super) homed: Vec<Value>,
+    pub(super) stores: Stores,
+    pub(super) moves: Vec<Move>,
+    pub(super) sequencer: Sequencer,
+    /// For each parameter of the block being entered, the register that its argument was in.
+    pub(super) inherited: Vec<Option<Register>>,
+    pub(super) edge_edits: Vec<Edit>,
+}
+
+impl Scratch {
+    #[inline]
+    pub(super) fn occupant_in(&self, snapshot: Snapshot, register: Register) -> Value {
+        self.occupants[(snapshot.first + snapshot.occupied.below(register).len()) as usize]
+    }
+
+    #[inline]
+    pub(super) fn contents(
+        &self,
+        snapshot: Snapshot,
+    ) -> impl Iterator<Item = (Register, Value)> + '_ {
+        snapshot.occupied.iter().zip(self.occupants[snapshot.first as usize..].iter().copied())
+    }
+}
+
+pub(super) struct Walk<'a> {
+    pub(super) input: Input<'a>,
+    pub(super) liveness: &'a mut Liveness,
+    pub(super) scratch: &'a mut Scratch,
+    pub(super) output: &'a mut Allocation,
+    pub(super) occupants: [Value; Register::COUNT],
+    /// Where each occupant's current range ends.
+    pub(super) ends: [u32; Register::COUNT],
+    pub(super) occupied: RegisterSet,
+    /// The registers whose occupant is at home as well.
+    pub(super) saved: RegisterSet,
+    /// The registers that the current step needs as they are.
+    pub(super) locked: RegisterSet,
+    pub(super) block: Block,
+    pub(super) step: u32,
+    /// The steps of the innermost loop, or else all the steps as hot as this block.
+    pub(super) scope: Span,
+}
+
+/// Added to the distance of a use outside the current loop.
+pub(super) const FAR: u32 = 1 << 28;
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(
+        input: Input<'a>,
+        liveness: &'a mut Liveness,
+        scratch: &'a mut Scratch,
+        output: &'a mut Allocation,
+    ) -> Self {
+        scratch.entries.reset(input.function.blocks.len(), Snapshot::default());
+        scratch.exits.reset(input.function.blocks.len(), Snapshot::default());
+        scratch.occupants.clear();
+        scratch.homed.clear();
+        scratch.stores.reset(input.function);
+        Self {
+            input,
+            liveness,
+            scratch,
+            output,
+            occupants: [Value::NONE; Register::COUNT],
+            ends: [0; Register::COUNT],
+            occupied: RegisterSet::EMPTY,
+            saved: RegisterSet::EMPTY,
+            locked: RegisterSet::EMPTY,
+            block: Block::NONE,
+            step: 0,
+            scope: Span::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn occupant(&self, register: Register) -> Value {
+        self.occupants[register.index()]
+    }
+
+    #[inline]
+    pub(super) fn register_of(&self, value: Value) -> Option<Register> {
+        self.liveness.lives[value].register
+    }
+
+    #[inline]
+    pub(super) fn class_of(&self, value: Value) -> RegisterSet {
+        self.input.machine.class(self.input.function[value].ty)
+    }
+
+    #[inline]
+    pub(super) fn location_of(&self, value: Value) -> Location {
+        if let Some(register) = self.register_of(value) {
+            return Location::Register(register);
+        }
+        let instruction = &self.input.function[value];
+        match instruction.opcode {
+            Opcode::Pinned => {
+                Location::Register(self.input.machine.pinned[instruction.pinned_number()])
+            }
+            opcode if opcode.is_floating() => Location::Floating(value),
+            _ => Location::Home(value),
+        }
+    }
+
+    #[inline]
+    pub(super) fn occupy(&mut self, register: Register, value: Value, end: u32) {
+        self.occupants[register.index()] = value;
+        self.ends[register.index()] = end;
+        self.occupied.insert(register);
+        self.output.used.insert(register);
+        self.liveness.lives[value].register = Some(register);
+    }
+
+    /// Puts a value that is at home in a register as well, as far as the walk's state goes.
+    pub(super) fn occupy_from_home(&mut self, register: Register, value: Value) {
+        let end = self.liveness.range_end(value, read_position(self.step));
+        self.occupy(register, value, end.unwrap_or(0));
+        self.saved.insert(register);
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self, register: Register) {
+        self.liveness.lives[self.occupants[register.index()]].register = None;
+        self.occupied.remove(register);
+        self.saved.remove(register);
+    }
+
+    /// Notes that a register's occupant is now in another, which is free.
+    pub(super) fn relocate(&mut self, from: Register, to: Register) {
+        let (value, end, is_saved) =
+            (self.occupant(from), self.ends[from.index()], self.saved.contains(from));
+        self.release(from);
+        self.occupy(to, value, end);
+        if is_saved {
+            self.saved.insert(to);
+        }
+    }
+
+    /// Empties a register before the current step, leaving its occupant at home.
+    pub(super) fn evict(&mut self, register: Register) {
+        if !self.saved.contains(register) {
+            let value = self.occupant(register);
+            self.note_store(value, self.block, self.input.layout.frequency(self.block));
+            self.output.edits.push((self.step, Edit::Spill { value, from: register }));
+        }
+        self.release(register);
+    }
+
+    /// Roughly how many steps will run before the value is next an operand.
+    #[inline]
+    pub(super) fn distance(&self, value: Value) -> u32 {
+        let life = &self.liveness.lives[value];
+        let Span { start, end } = self.scope;
+        if life.next_use < end {
+            life.next_use - self.step
+        } else if life.last_use >= start && self.input.program.blocks[life.block].start < start {
+            // Its uses in this loop are behind, so the next is in the next iteration.
+            (end - self.step) + (life.last_use - start)
+        } else if life.next_use == NEVER {
+            NEVER
+        } else {
+            FAR + (life.next_use - self.step)
+        }
+    }
+
+    /// The occupied register among these that is cheapest to empty.
+    pub(super) fn furthest(&self, candidates: RegisterSet) -> Option<Register> {
+        let cost = |&register: &Register| {
+            u64::from(self.distance(self.occupant(register)))
+                << u32::from(self.saved.contains(register))
+        };
+        (candidates & self.occupied).iter().max_by_key(cost)
+    }
+
+    /// The register that the value, or one that it feeds, has asked for.
+    #[inline]
+    pub(super) fn wish(&self, mut value: Value) -> Option<Register> {
+        const LONGEST_CHAIN: usize = 6;
+        let own = self.liveness.lives[value].wish;
+        for _ in 0..LONGEST_CHAIN {
+            let Some(next) = self.liveness.lives[value].feeds.some() else { break };
+            if let Some(wish) = self.liveness.lives[next].wish {
+                return Some(wish);
+            }
+            value = next;
+        }
+        own
+    }
+
+    /// Remembers a value's register, for its reloads and for the parameter that it feeds.
+    #[inline]
+    pub(super) fn advertise(&mut self, value: Value, register: Register) {
+        let life = &mut self.liveness.lives[value];
+        life.wish = Some(register);
+        if let Some(next) = life.feeds.some()
+            && self.input.function[next].opcode == Opcode::Parameter
+        {
+            self.liveness.lives[next].wish.get_or_insert(register);
+        }
+    }
+
+    /// The best of these free registers for a value.
+    #[inline]
+    pub(super) fn choose(&self, value: Value, free: RegisterSet) -> Option<Register> {
+        let lasting = free & self.input.machine.callee_saved;
+        let wish = self.wish(value);
+        if self.liveness.lives[value].crosses_call && !lasting.is_empty() {
+            return wish.filter(|&wish| lasting.contains(wish)).or(lasting.first());
+        }
+        wish.filter(|&wish| free.contains(wish)).or((free - lasting).first()).or(free.first())
+    }
+
+    /// A register of this class that the current step can have, emptied if need be.
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        class: RegisterSet,
+        choose: impl FnOnce(&Self, RegisterSet) -> Option<Register>,
+    ) -> Register {
+        let usable = class - self.locked;
+        let register = choose(self, usable - self.occupied).unwrap_or_else(|| {
+            let victim = self.furthest(usable).expect("no step names every register of a class");
+            self.evict(victim);
+            victim
+        });
+        self.locked.insert(register);
+        register
+    }
+
+    /// A register for the current step alone.
+    pub(super) fn take_scratch(&mut self, class: RegisterSet) -> Register {
+        let callee_saved = self.input.machine.callee_saved;
+        let register = self.take(class, |_, free| (free - callee_saved).first().or(free.first()));
+        self.output.used.insert(register);
+        register
+    }
+
+    pub(super) fn snapshot(&mut self) -> Snapshot {
+        let first = self.scratch.occupants.len() as u32;
+        let occupants = &self.occupants;
+        self.scratch
+            .occupants
+            .extend(self.occupied.iter().map(|register| occupants[register.index()]));
+        Snapshot { occupied: self.occupied, saved: self.saved, first }
+    }
+
+    /// Goes back to the registers of a snapshot. Their `ends` are left to the caller.
+    pub(super) fn restore(&mut self, snapshot: Snapshot) {
+        for register in self.occupied.iter() {
+            self.liveness.lives[self.occupants[register.index()]].register = None;
+        }
+        for (register, value) in self.scratch.contents(snapshot) {
+            self.occupants[register.index()] = value;
+            self.liveness.lives[value].register = Some(register);
+        }
+        (self.occupied, self.saved) = (snapshot.occupied, snapshot.saved);
+    }
+}

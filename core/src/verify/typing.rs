@@ -1,0 +1,186 @@
+//! The typing rule of each [`Form`]. The operands are known to exist and to have a result.
+
+use super::{Context, known};
+use crate::ir::{AliasClass, Condition, Fault, Form, Instruction, Opcode, Type, Value};
+
+/// A family of types, and its name in errors.
+struct Family(fn(Type) -> bool, &'static str);
+
+const INTEGER: Family = Family(Type::is_integer, "an integer");
+const FLOAT: Family = Family(Type::is_float, "a float");
+const REFERENCE: Family = Family(Type::is_reference, "a reference");
+const LOGICAL: Family = Family(|ty| ty.is_integer() || ty == Type::Bool, "an integer or a boolean");
+const WORD: Family = Family(|ty| !ty.is_float(), "an integer, a boolean or a reference");
+const POINTER: Family = Family(|ty| ty == Type::I64 || ty.is_reference(), "i64 or a reference");
+
+pub(super) fn match_count(found: usize, expected: usize) -> Result<(), Fault> {
+    if found == expected { Ok(()) } else { Err(Fault::Count { found, expected }) }
+}
+
+fn converts(opcode: Opcode, from: Type, to: Type) -> bool {
+    let is_word = |ty| matches!(ty, Type::I32 | Type::I64);
+    let integers = from.is_integer() && to.is_integer();
+    match opcode {
+        Opcode::SignExtend => integers && from.bits() < to.bits(),
+        Opcode::ZeroExtend => LOGICAL.0(from) && to.is_integer() && from.bits() < to.bits(),
+        Opcode::Truncate => integers && from.bits() > to.bits(),
+        Opcode::Bitcast => from.bits() == to.bits() && from.is_integer() != to.is_integer(),
+        Opcode::FloatResize => from.is_float() && to.is_float() && from != to,
+        Opcode::SignedToFloat | Opcode::UnsignedToFloat => is_word(from) && to.is_float(),
+        _ => from.is_float() && is_word(to),
+    }
+}
+
+impl Context<'_> {
+    #[inline]
+    pub(super) fn expect(&self, value: Value, ty: Type) -> Result<Type, Fault> {
+        let found = self.function[value].ty;
+        if found == ty { Ok(ty) } else { Err(Fault::Type { value, found, expected: ty.name() }) }
+    }
+
+    #[inline]
+    fn expect_in(&self, value: Value, Family(has, expected): Family) -> Result<Type, Fault> {
+        let found = self.function[value].ty;
+        if has(found) { Ok(found) } else { Err(Fault::Type { value, found, expected }) }
+    }
+
+    /// Both operands have one type, of this family.
+    #[inline]
+    fn expect_pair(&self, instruction: &Instruction, family: Family) -> Result<Type, Fault> {
+        self.expect(instruction.args[1], self.expect_in(instruction.args[0], family)?)
+    }
+
+    pub(super) fn match_types(&self, values: &[Value], types: &[Type]) -> Result<(), Fault> {
+        match_count(values.len(), types.len())?;
+        values.iter().zip(types).try_for_each(|(&value, &ty)| self.expect(value, ty).map(drop))
+    }
+
+    #[inline]
+    pub(super) fn check_types(
+        &self,
+        instruction: &Instruction,
+        previous: Value,
+    ) -> Result<(), Fault> {
+        let result = self.result_type(instruction, previous)?;
+        let needs_site = matches!(
+            instruction.opcode,
+            Opcode::Checked | Opcode::Guard | Opcode::Assume | Opcode::Exit
+        );
+        if needs_site && instruction.site().is_none() {
+            Err(Fault::MissingState)
+        } else if result != instruction.ty {
+            Err(Fault::Conversion(result, instruction.ty))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    fn result_type(&self, it: &Instruction, previous: Value) -> Result<Type, Fault> {
+        let [first, second, third] = it.args;
+        let gives = |ty: Type| move |_: Type| ty;
+        match it.opcode.form() {
+            Form::Floating | Form::Parameter => Err(Fault::WrongOpcode),
+            Form::Nullary => Ok(Type::I64),
+            Form::IntegerUnary => self.expect_in(first, INTEGER),
+            Form::IntegerBinary | Form::Division | Form::Checked => self.expect_pair(it, INTEGER),
+            Form::LogicUnary => self.expect_in(first, LOGICAL),
+            Form::LogicBinary => self.expect_pair(it, LOGICAL),
+            Form::Shift => self.expect_in(second, INTEGER).and(self.expect_in(first, INTEGER)),
+            Form::BitTest => self
+                .expect_in(first, INTEGER)
+                .and(self.expect_in(second, INTEGER))
+                .map(gives(Type::Bool)),
+            Form::Overflows => self.expect_pair(it, INTEGER).map(gives(Type::Bool)),
+            Form::Compare => {
+                let is_equality = matches!(it.condition(), Condition::Equal | Condition::NotEqual);
+                let operands = if is_equality {
+                    self.expect_pair(it, WORD)
+                } else {
+                    self.expect_pair(it, INTEGER)
+                };
+                operands.map(gives(Type::Bool))
+            }
+            Form::FloatUnary => self.expect_in(first, FLOAT),
+            Form::FloatBinary => self.expect_pair(it, FLOAT),
+            Form::FloatCompare => self.expect_pair(it, FLOAT).map(gives(Type::Bool)),
+            Form::Select => {
+                self.expect(first, Type::Bool).and(self.expect(third, self.function[second].ty))
+            }
+            Form::Convert => {
+                let from = self.function[first].ty;
+                converts(it.opcode, from, it.ty)
+                    .then_some(it.ty)
+                    .ok_or(Fault::Conversion(from, it.ty))
+            }
+            Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
+            Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
+            Form::Load => self.check_access(it).map(gives(it.ty)),
+            Form::Store => self.check_access(it).map(gives(Type::Void)),
+            Form::Get => self.variable_type(it),
+            Form::Set => self.expect(first, self.variable_type(it)?).map(gives(Type::Void)),
+            Form::Unset => self.variable_type(it).map(gives(Type::Void)),
+            Form::Call => self.call_type(it),
+            Form::SecondResult => self.second_result_type(first, previous),
+            Form::Guard | Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),
+            Form::TypeTest => self.expect_in(first, REFERENCE).map(gives(Type::Bool)),
+            Form::Boxing => self.boxing_type(it),
+            Form::Switch => self.expect_in(first, INTEGER).map(gives(Type::Void)),
+            Form::Return => {
+                let results = &self.function.signature.results;
+                self.match_types(self.function.operands(it), results).map(|()| Type::Void)
+            }
+            Form::State | Form::Assume | Form::Jump | Form::Exit | Form::Crash => Ok(Type::Void),
+        }
+    }
+
+    #[inline]
+    fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
+        let class = access.alias_class();
+        known(
+            class == AliasClass::ANY || self.schema.declared_classes().contains(class.set()),
+            "alias class",
+        )?;
+        self.expect_in(access.args[0], POINTER)
+    }
+
+    #[inline]
+    fn variable_type(&self, instruction: &Instruction) -> Result<Type, Fault> {
+        let variable = self.function.variables.get(instruction.variable());
+        let ty = variable.ok_or(Fault::Unknown("variable"))?.ty;
+        if ty == Type::Void { Err(Fault::VoidValue) } else { Ok(ty) }
+    }
+
+    fn call_type(&self, call: &Instruction) -> Result<Type, Fault> {
+        let callee = self.schema.callees.get(call.callee()).ok_or(Fault::Unknown("callee"))?;
+        let (signature, operands) = (&callee.signature, self.function.operands(call));
+        let skipped = callee.target.address_operands();
+        let fixed = skipped + signature.parameters.len();
+        if operands.len() < fixed || signature.rest.is_none() {
+            match_count(operands.len(), fixed)?;
+        }
+        self.match_types(&operands[..skipped], &[Type::I64][..skipped])?;
+        self.match_types(&operands[skipped..fixed], &signature.parameters)?;
+        for &argument in &operands[fixed..] {
+            self.expect(argument, signature.rest.unwrap_or_default())?;
+        }
+        Ok(signature.results.first().copied().unwrap_or_default())
+    }
+
+    fn second_result_type(&self, call: Value, previous: Value) -> Result<Type, Fault> {
+        let call =
+            Some(&self.function[call]).filter(|it| call == previous && it.opcode == Opcode::Call);
+        let results = call.map(|call| &self.schema[call.callee()].signature.results);
+        results.and_then(|results| results.get(1).copied()).ok_or(Fault::SecondResult)
+    }
+
+    fn boxing_type(&self, instruction: &Instruction) -> Result<Type, Fault> {
+        let boxing = self.schema.boxings.get(instruction.box_rule().index());
+        let boxing = boxing.ok_or(Fault::Unknown("box rule"))?;
+        let (from, to) = match instruction.opcode {
+            Opcode::Box => (boxing.raw, boxing.boxed),
+            _ => (boxing.boxed, boxing.raw),
+        };
+        self.expect(instruction.args[0], from).and(Ok(to))
+    }
+}

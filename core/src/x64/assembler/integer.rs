@@ -1,0 +1,317 @@
+//! Instructions on general registers, and control flow. Destinations come first.
+
+use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, number, pad};
+use super::{Assembler, Flag, Place, Size};
+use crate::ir::Type;
+use crate::regalloc::Register;
+
+/// The discriminants of these enums are the digits that extend their opcodes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Alu {
+    Add = 0,
+    Or = 1,
+    And = 4,
+    Sub = 5,
+    Xor = 6,
+    Compare = 7,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Shift {
+    RotateLeft = 0,
+    RotateRight = 1,
+    Left = 4,
+    Right = 5,
+    RightSigned = 7,
+}
+
+/// The last four work on `rdx:rax`.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Unary {
+    Not = 2,
+    Negate = 3,
+    Multiply = 4,
+    MultiplySigned = 5,
+    Divide = 6,
+    DivideSigned = 7,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Count {
+    Ones,
+    TrailingZeros,
+    LeadingZeros,
+    /// `bsf`: for zero, it sets the zero flag and gives no result.
+    LowestOne,
+    /// `bsr`, likewise.
+    HighestOne,
+}
+
+/// The length of a full immediate for an operation on this type.
+fn immediate_len(ty: Type) -> u8 {
+    ty.bytes().min(4) as u8
+}
+
+impl Assembler {
+    #[inline]
+    pub(in crate::x64) fn mov(&mut self, size: Size, to: Register, from: Place) {
+        self.encode(Op::new(0x8b).sized(size), number(to), from);
+    }
+
+    /// Loads a constant in the fewest bytes that leave the flags alone.
+    #[inline]
+    pub(in crate::x64) fn mov_immediate(&mut self, to: Register, bits: u64) {
+        if let Ok(small) = u32::try_from(bits) {
+            self.encode_short(0xb8, Size::Half, to);
+            self.word(small as i32);
+        } else if let Ok(negative) = i32::try_from(bits as i64) {
+            self.store_immediate(Type::I64, to.into(), negative);
+        } else {
+            self.encode_short(0xb8, Size::Full, to);
+            self.bytes.extend_from_slice(&bits.to_le_bytes());
+        }
+    }
+
+    /// Reads a value of type `from_type` into the whole register.
+    #[inline]
+    pub(in crate::x64) fn zero_extend(&mut self, to: Register, from_type: Type, from: Place) {
+        match from_type.bytes() {
+            1 => self.encode(Op::new(0x0fb6).low_byte_of(from), number(to), from),
+            2 => self.encode(Op::new(0x0fb7), number(to), from),
+            _ => self.mov(Size::of(from_type), to, from),
+        }
+    }
+
+    /// `from_type` must be narrower than `size`.
+    pub(in crate::x64) fn sign_extend(
+        &mut self,
+        size: Size,
+        to: Register,
+        from_type: Type,
+        from: Place,
+    ) {
+        let op = match from_type.bytes() {
+            1 => Op::new(0x0fbe).low_byte_of(from),
+            2 => Op::new(0x0fbf),
+            _ => Op::new(0x63),
+        };
+        self.encode(op.sized(size), number(to), from);
+    }
+
+    /// `to` must be memory.
+    #[inline]
+    pub(in crate::x64) fn store(&mut self, ty: Type, to: Place, from: Register) {
+        self.encode_to_memory(0x89, ty, to, from);
+    }
+
+    #[inline]
+    fn encode_to_memory(&mut self, code: u8, ty: Type, to: Place, from: Register) {
+        let op = Op::new(code.into()).typed(ty);
+        self.encode(
+            if ty.bytes() == 1 { op.low_byte_of(from.into()) } else { op },
+            number(from),
+            to,
+        );
+    }
+
+    /// Below 32 bits, `to` must be memory.
+    #[inline]
+    pub(in crate::x64) fn store_immediate(&mut self, ty: Type, to: Place, immediate: i32) {
+        self.encode_with(Op::new(0xc7).typed(ty), 0, to, immediate, immediate_len(ty));
+    }
+
+    #[inline]
+    pub(in crate::x64) fn lea(&mut self, size: Size, to: Register, address: Place) {
+        self.encode(Op::new(0x8d).sized(size), number(to), address);
+    }
+
+    pub(in crate::x64) fn exchange(&mut self, a: Register, b: Register) {
+        self.encode(Op::new(0x87).sized(Size::Full), number(a), b.into());
+    }
+
+    #[inline]
+    pub(in crate::x64) fn alu(&mut self, operation: Alu, size: Size, left: Register, right: Place) {
+        self.encode(Op::new((operation as u32) << 3 | 3).sized(size), number(left), right);
+    }
+
+    /// `left` must be memory.
+    pub(in crate::x64) fn alu_to_memory(
+        &mut self,
+        operation: Alu,
+        ty: Type,
+        left: Place,
+        right: Register,
+    ) {
+        self.encode_to_memory((operation as u8) << 3 | 1, ty, left, right);
+    }
+
+    /// Below 32 bits, `left` must be memory.
+    #[inline]
+    pub(in crate::x64) fn alu_immediate(
+        &mut self,
+        operation: Alu,
+        ty: Type,
+        left: Place,
+        right: i32,
+    ) {
+        let is_short = ty.bytes() > 1 && i8::try_from(right).is_ok();
+        let (code, len) = if is_short { (0x83, 1) } else { (0x81, immediate_len(ty)) };
+        self.encode_with(Op::new(code).typed(ty), operation as u8, left, right, len);
+    }
+
+    #[inline]
+    pub(in crate::x64) fn test(&mut self, size: Size, left: Register, right: Place) {
+        self.encode(Op::new(0x85).sized(size), number(left), right);
+    }
+
+    /// Only the zero flag is meaningful afterwards, which lets a small mask test a single byte.
+    pub(in crate::x64) fn test_immediate(&mut self, size: Size, left: Place, mask: i32) {
+        if u8::try_from(mask).is_ok() {
+            self.encode_with(Op::new(0xf6).low_byte_of(left), 0, left, mask, 1);
+        } else {
+            self.encode_with(Op::new(0xf7).sized(size), 0, left, mask, 4);
+        }
+    }
+
+    pub(in crate::x64) fn bit_test(&mut self, size: Size, word: Register, bit: Register) {
+        self.encode(Op::new(0x0fa3).sized(size), number(bit), word.into());
+    }
+
+    pub(in crate::x64) fn bit_test_immediate(&mut self, size: Size, word: Register, bit: u8) {
+        self.encode_with(Op::new(0x0fba).sized(size), 4, word.into(), bit.into(), 1);
+    }
+
+    pub(in crate::x64) fn multiply(&mut self, size: Size, left: Register, right: Place) {
+        self.encode(Op::new(0x0faf).sized(size), number(left), right);
+    }
+
+    pub(in crate::x64) fn multiply_immediate(
+        &mut self,
+        size: Size,
+        to: Register,
+        left: Place,
+        right: i32,
+    ) {
+        let (code, len) = if i8::try_from(right).is_ok() { (0x6b, 1) } else { (0x69, 4) };
+        self.encode_with(Op::new(code).sized(size), number(to), left, right, len);
+    }
+
+    pub(in crate::x64) fn unary(&mut self, operation: Unary, size: Size, operand: Place) {
+        self.encode(Op::new(0xf7).sized(size), operation as u8, operand);
+    }
+
+    /// Fills `rdx` with the sign of `rax`.
+    pub(in crate::x64) fn spread_sign(&mut self, size: Size) {
+        self.bytes.extend_from_slice(if size == Size::Full { &[0x48, 0x99] } else { &[0x99] });
+    }
+
+    pub(in crate::x64) fn shift_immediate(
+        &mut self,
+        operation: Shift,
+        size: Size,
+        word: Register,
+        count: u8,
+    ) {
+        if count == 1 {
+            self.encode(Op::new(0xd1).sized(size), operation as u8, word.into());
+        } else {
+            self.encode_with(
+                Op::new(0xc1).sized(size),
+                operation as u8,
+                word.into(),
+                count.into(),
+                1,
+            );
+        }
+    }
+
+    pub(in crate::x64) fn shift_by_cl(&mut self, operation: Shift, size: Size, word: Register) {
+        self.encode(Op::new(0xd3).sized(size), operation as u8, word.into());
+    }
+
+    /// BMI2's shifts. There are no such rotations.
+    pub(in crate::x64) fn shift_by(
+        &mut self,
+        operation: Shift,
+        size: Size,
+        to: Register,
+        word: Place,
+        count: Register,
+    ) {
+        let prefix = match operation {
+            Shift::Right => REPEAT_NOT_PREFIX,
+            Shift::RightSigned => REPEAT_PREFIX,
+            _ => OPERAND_SIZE_PREFIX,
+        };
+        self.encode_vex(Op::new(0xf7).prefixed(prefix).sized(size), number(to), count, word);
+    }
+
+    pub(in crate::x64) fn count(
+        &mut self,
+        operation: Count,
+        size: Size,
+        to: Register,
+        word: Place,
+    ) {
+        let (prefix, code) = match operation {
+            Count::Ones => (REPEAT_PREFIX, 0x0fb8),
+            Count::TrailingZeros => (REPEAT_PREFIX, 0x0fbc),
+            Count::LeadingZeros => (REPEAT_PREFIX, 0x0fbd),
+            Count::LowestOne => (0, 0x0fbc),
+            Count::HighestOne => (0, 0x0fbd),
+        };
+        self.encode(Op::new(code).prefixed(prefix).sized(size), number(to), word);
+    }
+
+    /// Writes the low byte only.
+    pub(in crate::x64) fn set_if(&mut self, flag: Flag, to: Register) {
+        self.encode(Op::new(0x0f90 | u32::from(flag.0)).low_byte_of(to.into()), 0, to.into());
+    }
+
+    pub(in crate::x64) fn move_if(&mut self, flag: Flag, size: Size, to: Register, from: Place) {
+        self.encode(Op::new(0x0f40 | u32::from(flag.0)).sized(size), number(to), from);
+    }
+
+    pub(in crate::x64) fn push(&mut self, register: Register) {
+        self.encode_short(0x50, Size::Half, register);
+    }
+
+    pub(in crate::x64) fn pop(&mut self, register: Register) {
+        self.encode_short(0x58, Size::Half, register);
+    }
+
+    pub(in crate::x64) fn push_immediate(&mut self, immediate: i32) {
+        if let Ok(small) = i8::try_from(immediate) {
+            self.bytes.extend_from_slice(&[0x6a, small as u8]);
+        } else {
+            self.byte(0x68);
+            self.word(immediate);
+        }
+    }
+
+    /// Calls the address that the place holds.
+    pub(in crate::x64) fn call(&mut self, target: Place) {
+        self.encode(Op::new(0xff), 2, target);
+    }
+
+    pub(in crate::x64) fn jump_to(&mut self, target: Register) {
+        self.encode(Op::new(0xff), 4, target.into());
+    }
+
+    pub(in crate::x64) fn leave(&mut self) {
+        self.byte(0xc9);
+    }
+
+    pub(in crate::x64) fn ret(&mut self) {
+        self.byte(0xc3);
+    }
+
+    /// `ud2`.
+    pub(in crate::x64) fn crash(&mut self) {
+        self.bytes.extend_from_slice(&[0x0f, 0x0b]);
+    }
+
+    pub(in crate::x64) fn no_op(&mut self, len: usize) {
+        pad(&mut self.bytes, len);
+    }
+}

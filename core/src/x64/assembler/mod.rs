@@ -1,0 +1,214 @@
+//! Writes x86-64 instructions as bytes: only the forms that the selector uses, at a few nanoseconds each.
+//!
+//! Jumps are kept aside until [`Assembler::finish`] knows which can be short. Until then a position is
+//! a [`Mark`], which stays right however the jumps before it turn out.
+
+mod encoding;
+mod float;
+mod integer;
+mod operands;
+mod relax;
+
+use alloc::vec::Vec;
+
+use hashbrown::HashMap;
+
+pub(super) use self::float::{FloatLogic, FloatOperation, Precision, Rounding};
+pub(super) use self::integer::{Alu, Count, Shift, Unary};
+pub(super) use self::operands::{Address, Flag, Place, Size};
+use super::{Relocation, RelocationKind};
+use crate::table::{Span, Table, id};
+
+id! {
+    pub(super) Label, "label"
+}
+
+/// A position in the code.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    /// How many bytes were written before it.
+    bytes: u32,
+    /// How many gaps lie before it.
+    gaps: u32,
+}
+
+#[derive(Clone, Copy)]
+enum GapKind {
+    Jump(Option<Flag>, Label),
+    /// Pads to a boundary of this many bytes.
+    Align(u8),
+}
+
+/// Something whose length is decided last.
+#[derive(Clone, Copy)]
+struct Gap {
+    /// How many bytes were written before it.
+    at: u32,
+    len: u8,
+    kind: GapKind,
+}
+
+/// Four bytes that hold the distance from the end of their instruction to a constant or a table.
+#[derive(Clone, Copy)]
+struct Fixup {
+    field: Mark,
+    /// How many bytes of the instruction follow the field.
+    trailing: u8,
+    /// In the pool.
+    offset: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Assembler {
+    bytes: Vec<u8>,
+    gaps: Vec<Gap>,
+    /// For each gap, the total length of those before it; and last, of all.
+    shifts: Vec<u32>,
+    labels: Table<Label, Mark>,
+    fixups: Vec<Fixup>,
+    relocations: Vec<(Mark, RelocationKind)>,
+    /// The constants and jump tables that follow the code.
+    pool: Vec<u8>,
+    pool_alignment: usize,
+    constants: HashMap<(u64, u8), u32>,
+    /// Each table's offset in the pool, and its run of `table_targets`.
+    tables: Vec<(u32, Span)>,
+    table_targets: Vec<Label>,
+    exit_routine: Option<u32>,
+}
+
+impl Assembler {
+    /// Starts a function, with this many labels made already.
+    pub(super) fn reset(&mut self, labels: usize) {
+        self.bytes.clear();
+        self.gaps.clear();
+        self.labels.reset(labels, Mark::default());
+        self.fixups.clear();
+        self.relocations.clear();
+        self.pool.clear();
+        self.pool_alignment = 1;
+        self.constants.clear();
+        self.tables.clear();
+        self.table_targets.clear();
+        self.exit_routine = None;
+    }
+
+    #[inline]
+    pub(super) fn mark(&self) -> Mark {
+        Mark { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    pub(super) fn label(&mut self) -> Label {
+        self.labels.add(Mark::default())
+    }
+
+    #[inline]
+    pub(super) fn bind(&mut self, label: Label) {
+        self.labels[label] = self.mark();
+    }
+
+    #[inline]
+    pub(super) fn jump(&mut self, target: Label) {
+        self.gap(GapKind::Jump(None, target));
+    }
+
+    #[inline]
+    pub(super) fn jump_if(&mut self, flag: Flag, target: Label) {
+        self.gap(GapKind::Jump(Some(flag), target));
+    }
+
+    pub(super) fn align(&mut self, boundary: u8) {
+        self.gap(GapKind::Align(boundary));
+    }
+
+    #[inline]
+    fn gap(&mut self, kind: GapKind) {
+        self.gaps.push(Gap { at: self.bytes.len() as u32, len: kind.longest(), kind });
+    }
+
+    /// Makes room at the end of the pool, and says where.
+    fn reserve(&mut self, bytes: usize, alignment: usize) -> u32 {
+        let start = self.pool.len().next_multiple_of(alignment);
+        self.pool.resize(start + bytes, 0);
+        self.pool_alignment = self.pool_alignment.max(alignment);
+        start as u32
+    }
+
+    /// A word in the pool, followed by zeros up to `bytes` and aligned to that.
+    fn pooled(&mut self, bits: u64, bytes: u8) -> Place {
+        let offset = self.constants.get(&(bits, bytes)).copied().unwrap_or_else(|| {
+            let offset = self.reserve(bytes.into(), bytes.into());
+            self.pool[offset as usize..][..size_of::<u64>()].copy_from_slice(&bits.to_le_bytes());
+            self.constants.insert((bits, bytes), offset);
+            offset
+        });
+        Place::Pool(offset)
+    }
+
+    pub(super) fn constant(&mut self, bits: u64) -> Place {
+        self.pooled(bits, 8)
+    }
+
+    /// A constant for the instructions that read a whole aligned vector.
+    pub(super) fn vector_constant(&mut self, low_bits: u64) -> Place {
+        self.pooled(low_bits, 16)
+    }
+
+    /// A word that the installer fills with the address of the exit routine. Ask once.
+    pub(super) fn exit_routine(&mut self) -> Place {
+        let offset = self.reserve(size_of::<u64>(), size_of::<u64>());
+        Place::Pool(*self.exit_routine.insert(offset))
+    }
+
+    /// A table of 32-bit distances from its own start to each target.
+    pub(super) fn jump_table(&mut self, targets: impl Iterator<Item = Label>) -> Place {
+        let targets = Span::append(&mut self.table_targets, targets);
+        let offset = self.reserve(targets.len() * size_of::<i32>(), size_of::<i32>());
+        self.tables.push((offset, targets));
+        Place::Pool(offset)
+    }
+
+    /// Writes out the code and then the pool, and returns where the code ends.
+    pub(super) fn finish(&mut self, code: &mut Vec<u8>, relocations: &mut Vec<Relocation>) -> u32 {
+        self.relax();
+        self.fill_gaps(code);
+        let end = code.len() as u32;
+        code.resize(code.len().next_multiple_of(self.pool_alignment), encoding::BREAKPOINT);
+        let pool = code.len() as u32;
+        code.extend_from_slice(&self.pool);
+        let mut patch = |at: u32, distance: u32| {
+            code[at as usize..][..size_of::<u32>()].copy_from_slice(&distance.to_le_bytes());
+        };
+        for fixup in &self.fixups {
+            let field = self.offset(fixup.field);
+            patch(field, pool + fixup.offset - (field + 4 + u32::from(fixup.trailing)));
+        }
+        for &(offset, targets) in &self.tables {
+            for (at, &target) in
+                (pool + offset..).step_by(4).zip(&self.table_targets[targets.range()])
+            {
+                patch(at, self.offset_of(target).wrapping_sub(pool + offset));
+            }
+        }
+        relocations.clear();
+        relocations.extend(
+            self.relocations.iter().map(|&(at, kind)| Relocation { offset: self.offset(at), kind }),
+        );
+        relocations.extend(
+            self.exit_routine
+                .map(|at| Relocation { offset: pool + at, kind: RelocationKind::ExitRoutine }),
+        );
+        end
+    }
+
+    /// Where a mark is, once the code is finished.
+    #[inline]
+    pub(super) fn offset(&self, mark: Mark) -> u32 {
+        mark.bytes + self.shifts[mark.gaps as usize]
+    }
+
+    #[inline]
+    pub(super) fn offset_of(&self, label: Label) -> u32 {
+        self.offset(self.labels[label])
+    }
+}

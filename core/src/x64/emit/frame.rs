@@ -1,0 +1,106 @@
+//! The native frame. From the frame pointer down: saved registers, spill slots, stack slots, and the
+//! arguments of calls.
+
+use super::Emission;
+use crate::ir::{Error, Fault, Function, StackSlot, Type, limits};
+use crate::regalloc::{Allocation, RegisterSet};
+use crate::table::Table;
+use crate::x64::Selector;
+use crate::x64::abi::{CALLEE_SAVED, R11, RBP, RSP, WORD};
+use crate::x64::assembler::{Alu, Flag, Place, Size};
+
+/// A larger frame is touched a page at a time, so that it cannot step over a guard page.
+const PAGE: i32 = 4096;
+
+pub(super) struct Frame<'a> {
+    saved: RegisterSet,
+    saved_bytes: i32,
+    /// Each stack slot's offset from the frame pointer.
+    pub(super) slots: &'a Table<StackSlot, i32>,
+    /// From the frame pointer to the stack pointer.
+    pub(super) bytes: i32,
+}
+
+impl<'a> Frame<'a> {
+    pub(super) fn new(
+        function: &Function,
+        selector: &Selector,
+        allocation: &Allocation,
+        slots: &'a mut Table<StackSlot, i32>,
+    ) -> Result<Self, Error> {
+        let (word, most_aligned) = (WORD as u64, limits::STACK_ALIGNMENT as u64);
+        let saved = allocation.used & CALLEE_SAVED;
+        let mut bytes = (u64::from(saved.len()) + u64::from(allocation.slot_count)) * word;
+        slots.clear();
+        slots.extend(function.stack_slots.iter().map(|&size| {
+            let alignment = if u64::from(size) >= most_aligned { most_aligned } else { word };
+            bytes = (bytes + u64::from(size)).next_multiple_of(alignment);
+            (bytes as i32).wrapping_neg()
+        }));
+        let bytes = (bytes + selector.outgoing_bytes as u64).next_multiple_of(most_aligned);
+        if bytes > limits::FRAME_BYTES as u64 {
+            return Err(Fault::Limit {
+                what: "bytes in the native frame",
+                limit: limits::FRAME_BYTES,
+            }
+            .into());
+        }
+        Ok(Self { saved, saved_bytes: saved.len() as i32 * WORD, slots, bytes: bytes as i32 })
+    }
+
+    /// A spill slot's offset from the frame pointer.
+    #[inline]
+    pub(super) fn spill_offset(&self, slot: u32) -> i32 {
+        -self.saved_bytes - (slot as i32 + 1) * WORD
+    }
+}
+
+impl Emission<'_> {
+    pub(super) fn prologue(&mut self) {
+        self.asm.push(RBP);
+        self.asm.mov(Size::Full, RBP, RSP.into());
+        self.frame.saved.iter().for_each(|register| self.asm.push(register));
+        let mut rest = self.frame.bytes - self.frame.saved_bytes;
+        if rest >= PAGE {
+            let again = self.asm.label();
+            self.asm.mov_immediate(R11, (rest / PAGE) as u64);
+            self.asm.bind(again);
+            self.asm.alu_immediate(Alu::Sub, Type::I64, RSP.into(), PAGE);
+            self.asm.store(Type::I64, Place::at(RSP, 0), R11);
+            self.asm.alu_immediate(Alu::Sub, Type::I32, R11.into(), 1);
+            self.asm.jump_if(Flag::EQUAL.negated(), again);
+            rest %= PAGE;
+        }
+        if rest > 0 {
+            self.asm.alu_immediate(Alu::Sub, Type::I64, RSP.into(), rest);
+        }
+    }
+
+    pub(super) fn epilogue(&mut self) {
+        let rest = self.frame.bytes - self.frame.saved_bytes;
+        if self.frame.saved.is_empty() && rest > 0 {
+            self.asm.leave();
+            return self.asm.ret();
+        }
+        if rest > 0 {
+            self.asm.alu_immediate(Alu::Add, Type::I64, RSP.into(), rest);
+        }
+        self.restore_and_return();
+    }
+
+    /// An epilogue that does not rely on the stack pointer.
+    pub(super) fn epilogue_after_exit(&mut self) {
+        self.asm.lea(Size::Full, RSP, Place::at(RBP, -self.frame.saved_bytes));
+        self.restore_and_return();
+    }
+
+    fn restore_and_return(&mut self) {
+        let mut left = self.frame.saved;
+        while let Some(register) = left.iter().last() {
+            self.asm.pop(register);
+            left.remove(register);
+        }
+        self.asm.pop(RBP);
+        self.asm.ret();
+    }
+}

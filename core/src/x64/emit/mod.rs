@@ -1,0 +1,234 @@
+//! Writes the machine code of allocated steps, and the tables that say where things ended up.
+
+mod arithmetic;
+mod conditions;
+mod control;
+mod frame;
+mod moves;
+mod sites;
+
+use alloc::vec::Vec;
+
+use self::frame::Frame;
+use self::sites::Sites;
+use super::assembler::{Address, Assembler, Label, Mark, Place};
+use super::recipe::{Base, Mode, Recipe, Source};
+use super::{MachineCode, Origin, Selector, abi};
+use crate::ir::{Block, EdgeId, Error, Function, Schema, StackSlot, Value};
+use crate::regalloc::{Allocation, Input, Location, Register, Step};
+use crate::table::Table;
+
+#[derive(Default)]
+pub(crate) struct Emitter {
+    pub(crate) code: MachineCode,
+    assembler: Assembler,
+    sites: Sites,
+    /// Each stack slot's offset from the frame pointer.
+    slot_offsets: Table<StackSlot, i32>,
+    /// Where a jump to each block really goes. One that only jumps on is not emitted.
+    destinations: Table<Block, Block>,
+    /// Edges whose moves go after the last block.
+    detours: Vec<(Label, EdgeId, Value)>,
+    edge_labels: Vec<Label>,
+    origins: Vec<(Mark, Option<Value>)>,
+}
+
+struct Emission<'a> {
+    asm: &'a mut Assembler,
+    sites: &'a mut Sites,
+    destinations: &'a mut Table<Block, Block>,
+    detours: &'a mut Vec<(Label, EdgeId, Value)>,
+    edge_labels: &'a mut Vec<Label>,
+    origins: &'a mut Vec<(Mark, Option<Value>)>,
+    code: &'a mut MachineCode,
+    input: Input<'a>,
+    function: &'a Function,
+    schema: &'a Schema,
+    selector: &'a Selector,
+    allocation: &'a Allocation,
+    frame: Frame<'a>,
+    is_stressed: bool,
+    block: Block,
+    /// The block that will be emitted next.
+    next: Option<Block>,
+    /// The places of the current step's operands that its recipe has not yet taken.
+    operands: &'a [Location],
+}
+
+impl Emitter {
+    pub(crate) fn run(
+        &mut self,
+        input: Input<'_>,
+        schema: &Schema,
+        selector: &Selector,
+        allocation: &Allocation,
+        is_stressed: bool,
+    ) -> Result<(), Error> {
+        let Self {
+            code,
+            assembler,
+            sites,
+            slot_offsets,
+            destinations,
+            detours,
+            edge_labels,
+            origins,
+        } = self;
+        let function = input.function;
+        let frame = Frame::new(function, selector, allocation, slot_offsets)?;
+        assembler.reset(function.blocks.len());
+        sites.reset(function, code);
+        origins.clear();
+        let mut emission = Emission {
+            asm: assembler,
+            sites,
+            destinations,
+            detours,
+            edge_labels,
+            origins,
+            code,
+            input,
+            function,
+            schema,
+            selector,
+            allocation,
+            frame,
+            is_stressed,
+            block: Block::ENTRY,
+            next: None,
+            operands: &[],
+        };
+        emission.emit_function();
+        emission.finish();
+        Ok(())
+    }
+}
+
+impl Emission<'_> {
+    fn emit_function(&mut self) {
+        self.find_destinations();
+        self.note_origin(None);
+        self.prologue();
+        let mut edits = &self.allocation.edits[..];
+        let mut blocks = self.input.layout.order().iter().copied();
+        self.next = blocks.next();
+        while let Some(block) = self.next {
+            self.next = blocks.find(|&it| self.destinations[it] == it);
+            self.start_block(block);
+            let steps = self.input.program.blocks[block];
+            for index in steps.start..steps.end {
+                let step = &self.input.program.steps[index as usize];
+                self.note_origin(Some(step.source));
+                while let [(_, edit), rest @ ..] = edits
+                    && edits[0].0 == index
+                {
+                    self.edit(*edit);
+                    edits = rest;
+                }
+                self.operands = &self.allocation.locations[step.operands.range()];
+                self.emit_step(step, self.selector.recipes[index as usize]);
+            }
+        }
+        self.emit_detours();
+        self.emit_stubs();
+    }
+
+    #[inline]
+    fn emit_step(&mut self, step: &Step, recipe: Recipe) {
+        match recipe {
+            Recipe::Parameters => {}
+            Recipe::Store(ty, mode, source) => self.store(ty, mode, source),
+            Recipe::Update(operation, ty, mode, source) => self.update(operation, ty, mode, source),
+            Recipe::Call(traced_words) => self.call(step, traced_words),
+            Recipe::Guard(check) => {
+                let stub = self.exit(step);
+                self.test(check);
+                self.jump_when(check.outcome.negated(), stub);
+            }
+            Recipe::Assume => self.assume(step),
+            Recipe::Exit => {
+                let stub = self.stub(step);
+                self.asm.jump(stub);
+            }
+            Recipe::Jump => self.leave_by(self.edge(0)),
+            Recipe::Branch(check) => self.branch(step, check),
+            Recipe::Switch => self.switch(step),
+            Recipe::Return => self.epilogue(),
+            Recipe::Crash => self.asm.crash(),
+            _ => self.compute(step, recipe),
+        }
+    }
+
+    #[inline]
+    fn note_origin(&mut self, value: Option<Value>) {
+        self.origins.push((self.asm.mark(), value));
+    }
+
+    fn finish(&mut self) {
+        let code = &mut *self.code;
+        code.instruction_bytes = self.asm.finish(&mut code.bytes, &mut code.relocations);
+        code.frame_bytes = self.frame.bytes as u32;
+        code.origins.clear();
+        for &(mark, value) in self.origins.iter() {
+            let offset = self.asm.offset(mark);
+            code.origins.pop_if(|empty| empty.offset == offset);
+            let position = value.map_or(0, |value| self.function.position(value));
+            code.origins.push(Origin { offset, value, position });
+        }
+        self.finish_sites();
+    }
+
+    /// The place of the step's next operand.
+    #[inline]
+    fn take(&mut self) -> Location {
+        self.operands.split_off_first().copied().expect("a recipe takes only its step's operands")
+    }
+
+    /// The register of the step's last result.
+    #[inline]
+    fn take_result(&mut self) -> Register {
+        register_of(self.operands.split_off_last().copied().expect("the recipe has a result"))
+    }
+
+    #[inline]
+    fn take_register(&mut self) -> Register {
+        register_of(self.take())
+    }
+
+    #[inline]
+    fn take_place(&mut self) -> Place {
+        let location = self.take();
+        self.place(location)
+    }
+
+    #[inline]
+    fn take_address(&mut self, Mode { base, index, displacement }: Mode) -> Place {
+        let (base, offset) = match base {
+            Base::None => (None, 0),
+            Base::Operand => (Some(self.take_register()), 0),
+            Base::Slot(slot) => (Some(abi::RBP), self.frame.slots[slot]),
+            Base::Incoming => (Some(abi::RBP), 2 * abi::WORD),
+            Base::Outgoing => (Some(abi::RSP), 0),
+        };
+        let index = index.map(|scale| (self.take_register(), scale));
+        Place::Memory(Address { base, index, displacement: displacement + offset })
+    }
+
+    /// The source as a place, or else its immediate.
+    #[inline]
+    fn take_source(&mut self, source: Source) -> Result<Place, i32> {
+        match source {
+            Source::Operand => Ok(self.take_place()),
+            Source::Memory(mode) => Ok(self.take_address(mode)),
+            Source::Immediate(immediate) => Err(immediate),
+        }
+    }
+}
+
+#[inline]
+fn register_of(location: Location) -> Register {
+    match location {
+        Location::Register(register) => register,
+        _ => unreachable!("the selector asked for a register"),
+    }
+}

@@ -1,0 +1,211 @@
+//! Emits calls, exits and patch points, and records where values are at each.
+
+use alloc::vec::Vec;
+
+use super::{Emission, register_of};
+use crate::analysis::StateWalk;
+use crate::ir::{Function, Opcode, SiteId, Target, Type, Value};
+use crate::regalloc::{Location, Step, StepKind};
+use crate::table::{Span, Table};
+use crate::x64::abi::{LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STRESS_COUNTDOWN, WORD};
+use crate::x64::assembler::{Alu, Flag, Label, Mark, Place};
+use crate::x64::{Home, MachineCode, PatchPoint, RelocationKind, SiteRecord};
+
+#[derive(Default)]
+pub(super) struct Sites {
+    /// How many of the allocation's placements have been passed.
+    passed: usize,
+    /// Each exit's stub, and the instruction that it is for.
+    stubs: Vec<(Label, Value)>,
+    /// Exits that report no values have nothing to tell them apart, and share their site's stub.
+    shared: Table<SiteId, Option<Label>>,
+    return_addresses: Vec<Mark>,
+    patch_points: Vec<(Mark, Label)>,
+    /// Each object's row in the table. Empty until one is used.
+    rows: Table<Value, Option<u32>>,
+    walk: StateWalk,
+    named: Vec<Value>,
+}
+
+impl Sites {
+    pub(super) fn reset(&mut self, function: &Function, code: &mut MachineCode) {
+        self.passed = 0;
+        self.stubs.clear();
+        self.shared.reset(function.sites.len(), None);
+        self.return_addresses.clear();
+        self.patch_points.clear();
+        self.rows.clear();
+        code.objects.clear();
+        code.exits.clear();
+        code.calls.clear();
+        code.roots.clear();
+    }
+}
+
+impl Emission<'_> {
+    pub(super) fn object_row(&mut self, object: Value) -> u32 {
+        self.sites.rows.resize(self.function.value_count(), None);
+        *self.sites.rows[object].get_or_insert_with(|| {
+            self.code.objects.push(object);
+            self.code.objects.len() as u32 - 1
+        })
+    }
+
+    pub(super) fn call(&mut self, step: &Step, traced_words: u32) {
+        let callee = &self.schema[self.function[step.source].callee()];
+        let target = match callee.target {
+            Target::Native(address) => self.asm.constant(address),
+            Target::Entry(entry) => Place::Cell(RelocationKind::Entry(entry)),
+            Target::IndirectNative | Target::IndirectCompiled => self.take_place(),
+        };
+        if step.kind == StepKind::Safepoint && callee.target.is_native() {
+            self.asm.store(Type::I64, Place::at(PINNED[0], LAST_STACK_POINTER), RSP);
+        }
+        self.asm.call(target);
+        if step.kind == StepKind::Safepoint {
+            self.record_call(step, traced_words);
+        }
+        if callee.target.is_native() {
+            self.extend_results(step);
+        }
+    }
+
+    /// System V leaves the upper bits of a narrow result undefined.
+    fn extend_results(&mut self, step: &Step) {
+        let locations = &self.allocation.locations[step.operands.range()];
+        for (operand, &location) in self.input.program.operands_of(step).iter().zip(locations) {
+            let ty = self.function[operand.value].ty;
+            if !operand.constraint.is_use() && !ty.is_float() && ty.bits() < u64::BITS {
+                self.asm.zero_extend(register_of(location), ty, register_of(location).into());
+            }
+        }
+    }
+
+    fn record_call(&mut self, step: &Step, traced_words: u32) {
+        let placement = self.allocation.placements[self.sites.passed];
+        self.sites.passed += 1;
+        let start = self.code.roots.len();
+        for &root in &self.allocation.roots[placement.roots.range()] {
+            let offset = self.frame_offset(Location::Home(root));
+            self.code.roots.push(offset);
+        }
+        if let Some(vector) = self.selector.vector {
+            self.code.roots.extend(
+                (0..traced_words as i32).map(|word| self.frame.slots[vector] + word * WORD),
+            );
+        }
+        let roots = Span::new(start, self.code.roots.len());
+        self.code.calls.push(SiteRecord {
+            site: step.site.some(),
+            offset: 0,
+            registers: Span::default(),
+            roots,
+        });
+        self.sites.return_addresses.push(self.asm.mark());
+    }
+
+    /// The label that leaves through the step's site.
+    #[inline]
+    pub(super) fn stub(&mut self, step: &Step) -> Label {
+        let registers = self.allocation.placements[self.sites.passed].registers;
+        self.sites.passed += 1;
+        if let Some(shared) = self.sites.shared[step.site] {
+            return shared;
+        }
+        let stub = self.asm.label();
+        self.sites.stubs.push((stub, step.source));
+        self.code.exits.push(SiteRecord {
+            site: Some(step.site),
+            offset: 0,
+            registers,
+            roots: Span::default(),
+        });
+        if !self.function[step.site].names_values() {
+            self.sites.shared[step.site] = Some(stub);
+        }
+        stub
+    }
+
+    /// The stub of an exit that is not always taken. In stress mode this also emits the forced one.
+    #[inline]
+    pub(super) fn exit(&mut self, step: &Step) -> Label {
+        let stub = self.stub(step);
+        if self.is_stressed && self.function[step.site].reason.is_speculative() {
+            self.asm.alu_immediate(Alu::Sub, Type::I64, Place::at(PINNED[0], STRESS_COUNTDOWN), 1);
+            self.asm.jump_if(Flag::EQUAL, stub);
+        }
+        stub
+    }
+
+    /// Each patch point has five bytes of its own, so no patch can overlap anything.
+    pub(super) fn assume(&mut self, step: &Step) {
+        let stub = self.exit(step);
+        self.sites.patch_points.push((self.asm.mark(), stub));
+        self.asm.no_op(PATCH_BYTES);
+    }
+
+    /// The shared tail goes amid the first stubs, where the most of them reach it with a short jump.
+    pub(super) fn emit_stubs(&mut self) {
+        const BEFORE_TAIL: usize = 32;
+        let count = self.sites.stubs.len();
+        let tail = self.asm.label();
+        for number in 0..count {
+            let (stub, source) = self.sites.stubs[number];
+            self.note_origin(Some(source));
+            self.asm.bind(stub);
+            self.asm.push_immediate(number as i32);
+            if number + 1 == count.min(BEFORE_TAIL) {
+                self.note_origin(None);
+                self.asm.bind(tail);
+                let routine = self.asm.exit_routine();
+                self.asm.call(routine);
+                self.epilogue_after_exit();
+            } else {
+                self.asm.jump(tail);
+            }
+        }
+    }
+
+    pub(super) fn finish_sites(&mut self) {
+        let (asm, code) = (&*self.asm, &mut *self.code);
+        for (record, &(stub, _)) in code.exits.iter_mut().zip(&self.sites.stubs) {
+            record.offset = asm.offset_of(stub);
+        }
+        for (record, &mark) in code.calls.iter_mut().zip(&self.sites.return_addresses) {
+            record.offset = asm.offset(mark);
+        }
+        let patch_point = |&(mark, stub): &(Mark, Label)| PatchPoint {
+            offset: asm.offset(mark),
+            stub: asm.offset_of(stub),
+        };
+        code.patch_points.clear();
+        code.patch_points.extend(self.sites.patch_points.iter().map(patch_point));
+        code.registers.clone_from(&self.allocation.registers);
+        self.list_homes();
+    }
+
+    fn list_homes(&mut self) {
+        let Sites { walk, named, .. } = self.sites;
+        walk.reset(self.function);
+        for site in self.code.exits.iter().chain(&self.code.calls).filter_map(|record| record.site)
+        {
+            walk.visit(self.function, site, |value| named.push(value));
+        }
+        self.code
+            .homes
+            .reset(if named.is_empty() { 0 } else { self.function.value_count() }, Home::Nowhere);
+        while let Some(value) = self.sites.named.pop() {
+            let it = &self.function[value];
+            self.code.homes[value] = match it.opcode {
+                Opcode::Constant => Home::Constant(it.bits()),
+                Opcode::Object => Home::Object(self.object_row(value)),
+                Opcode::Pinned => Home::Pinned(it.pinned_number() as u8),
+                Opcode::SlotAddress => Home::FrameAddress(self.frame.slots[it.stack_slot()]),
+                _ => {
+                    let slot = self.allocation.slot(Location::Home(value));
+                    slot.map_or(Home::Nowhere, |slot| Home::Frame(self.frame.spill_offset(slot)))
+                }
+            };
+        }
+    }
+}

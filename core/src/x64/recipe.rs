@@ -1,0 +1,146 @@
+//! What the selector tells the emitter about each step.
+//!
+//! A recipe names no values. Its step's operands come in the order in which its parts are listed here,
+//! each part taking as many as it has, and then come the results.
+
+use super::assembler::{Alu, Count, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary};
+use crate::ir::{Scale, StackSlot, Type};
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Base {
+    None,
+    Operand,
+    Slot(StackSlot),
+    /// The arguments that this function was passed on the stack.
+    Incoming,
+    /// Those of the call that it is about to make.
+    Outgoing,
+}
+
+/// An address. It has an operand for the base, if that says so, and then one for the index, if any.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) struct Mode {
+    pub(super) base: Base,
+    pub(super) index: Option<Scale>,
+    pub(super) displacement: i32,
+}
+
+impl Mode {
+    pub(super) fn new(base: Base, displacement: i32) -> Self {
+        Self { base, index: None, displacement }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Source {
+    Operand,
+    Immediate(i32),
+    Memory(Mode),
+}
+
+/// An operation that overwrites its left operand.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Binary {
+    Alu(Alu),
+    Multiply,
+    Float(FloatOperation),
+}
+
+impl Binary {
+    #[inline]
+    pub(super) fn is_commutative(self) -> bool {
+        !matches!(
+            self,
+            Binary::Alu(Alu::Sub)
+                | Binary::Float(FloatOperation::Subtract | FloatOperation::Divide)
+        )
+    }
+}
+
+/// An instruction that sets the flags, with a left and a right source.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Test {
+    Compare,
+    /// Whether the two have no bit in common.
+    Mask,
+    Bit,
+    FloatCompare,
+    /// The operation itself, into a temporary that is the step's first result.
+    Overflow(Binary),
+}
+
+/// What the flags say when a condition holds.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Outcome {
+    Flag(Flag),
+    /// Equal and not unordered.
+    FloatEqual,
+    FloatNotEqual,
+}
+
+impl Outcome {
+    pub(super) fn negated(self) -> Outcome {
+        match self {
+            Outcome::Flag(flag) => Outcome::Flag(flag.negated()),
+            Outcome::FloatEqual => Outcome::FloatNotEqual,
+            Outcome::FloatNotEqual => Outcome::FloatEqual,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) struct Check {
+    pub(super) test: Test,
+    pub(super) ty: Type,
+    pub(super) left: Source,
+    pub(super) right: Source,
+    pub(super) outcome: Outcome,
+}
+
+/// Where a type is not given, it is that of the step's IR instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Recipe {
+    /// The results are in their registers already.
+    Parameters,
+    /// The source, which has this type's width, extended with zeros or moved between classes.
+    Copy(Type, Source),
+    SignExtend(Type, Source),
+    Store(Type, Mode, Source),
+    /// A store of an operation on what the address holds.
+    Update(Alu, Type, Mode, Source),
+    Lea(Mode),
+    StackPointer,
+    /// The left operand is a plain one. With a flag, the step exits if the operation sets that.
+    Binary(Binary, Size, Source, Option<Flag>),
+    Unary(Unary),
+    /// The count is the source: an immediate, or an operand in `rcx`.
+    Shift(Shift, Source),
+    /// BMI2's shift of one operand by another.
+    ShiftAnyRegister(Shift),
+    Count(Count),
+    /// An operation on `rax` and an operand, into `rdx:rax`.
+    Wide(Unary),
+    /// An operation on one operand of this precision.
+    FloatUnary(FloatOperation, Precision),
+    Round(Rounding),
+    FloatNegate,
+    FloatAbsolute,
+    /// The IR's minimum or maximum, of two operands.
+    FloatExtreme(FloatOperation),
+    IntegerToFloat(Size),
+    FloatToInteger(Precision),
+    Boolean(Check),
+    /// Its outcome is a single flag. Operands follow for the true case and the false one.
+    Select(Check),
+    /// The number of traced words in the vector of arguments. An indirect target is the first operand.
+    Call(u32),
+    Guard(Check),
+    Assume,
+    Jump,
+    Branch(Check),
+    /// The index, and two temporaries.
+    Switch,
+    Return,
+    Exit,
+    Crash,
+}

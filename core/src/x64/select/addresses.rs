@@ -1,0 +1,219 @@
+//! Fuses address arithmetic into accesses, and loads into their users.
+
+use super::Selection;
+use crate::ir::{Instruction, Opcode, Scale, Type, Value};
+use crate::regalloc::Constraint;
+use crate::x64::assembler::Alu;
+use crate::x64::recipe::{Base, Mode, Recipe, Source};
+
+/// How many instructions a load may move past to get to its user.
+const REACH: usize = 8;
+
+/// An address, before its values have become operands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Sum {
+    base: Option<Value>,
+    index: Option<(Value, Scale)>,
+    displacement: i32,
+}
+
+impl Sum {
+    /// Whether it does the work of more than one addition.
+    pub(super) fn is_compound(&self) -> bool {
+        self.index.is_some_and(|(_, scale)| scale != Scale::One || self.displacement != 0)
+    }
+}
+
+/// Which of the instructions under an address may be taken apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Greed {
+    All,
+    /// Those that would otherwise get a step for this use alone.
+    Unshared,
+}
+
+impl Selection<'_> {
+    #[inline]
+    fn part(&self, value: Value, greed: Greed) -> Option<&Instruction> {
+        (greed == Greed::All || self.is_used_once(value)).then(|| &self.function[value])
+    }
+
+    /// Moves a constant addend, times `factor`, into the displacement.
+    #[inline]
+    fn without_constant(
+        &self,
+        value: Value,
+        factor: u64,
+        displacement: &mut i32,
+        greed: Greed,
+    ) -> Value {
+        let moved = self.part(value, greed).filter(|it| it.opcode == Opcode::Add).and_then(|add| {
+            let addend = self.immediate(add.args[1])?.checked_mul(factor as i32)?;
+            *displacement = displacement.checked_add(addend)?;
+            Some(add.args[0])
+        });
+        moved.unwrap_or(value)
+    }
+
+    #[inline]
+    fn scaled(&self, value: Value, greed: Greed) -> Option<(Value, Scale)> {
+        let shift = self.part(value, greed).filter(|it| it.opcode == Opcode::Shl)?;
+        let count = usize::try_from(self.function.as_constant(shift.args[1])?).ok()?;
+        Some((shift.args[0], *Scale::ALL.get(count)?))
+    }
+
+    /// The value whose register already holds the same bits.
+    #[inline]
+    fn same_bits(&self, value: Value) -> Value {
+        let it = &self.function[value];
+        let is_copy = it.opcode == Opcode::ZeroExtend
+            || it.opcode == Opcode::Bitcast && self.type_of(it.args[0]).is_reference();
+        if is_copy { it.args[0] } else { value }
+    }
+
+    /// `left + right + displacement`, where both have the width of the whole sum.
+    pub(super) fn sum_of(
+        &self,
+        left: Value,
+        right: Value,
+        mut displacement: i32,
+        greed: Greed,
+    ) -> Sum {
+        let [left, right] =
+            [left, right].map(|it| self.without_constant(it, 1, &mut displacement, greed));
+        let (base, index) = match (self.scaled(right, greed), self.scaled(left, greed)) {
+            (Some(index), _) => (left, index),
+            (None, Some(index)) => (right, index),
+            (None, None) if self.function[right].opcode == Opcode::SlotAddress => {
+                (right, (left, Scale::One))
+            }
+            (None, None) => (left, (right, Scale::One)),
+        };
+        self.with_constant_base(Sum { base: Some(base), index: Some(index), displacement })
+    }
+
+    #[inline]
+    fn with_constant_base(&self, sum: Sum) -> Sum {
+        let constant =
+            sum.base.and_then(|base| self.immediate(base)?.checked_add(sum.displacement));
+        constant.map_or(sum, |displacement| Sum { base: None, displacement, ..sum })
+    }
+
+    /// `value + displacement`, taken apart as far as an address mode goes.
+    #[inline]
+    pub(super) fn sum(&self, value: Value, mut displacement: i32) -> Sum {
+        let value = self.without_constant(value, 1, &mut displacement, Greed::All);
+        let it = &self.function[value];
+        match it.opcode {
+            Opcode::Address if displacement.checked_add(it.offset()).is_some() => {
+                self.address_sum(it, displacement + it.offset())
+            }
+            Opcode::Add if self.function.as_constant(it.args[1]).is_none() => {
+                self.sum_of(it.args[0], it.args[1], displacement, Greed::All)
+            }
+            _ => self.with_constant_base(Sum { base: Some(value), index: None, displacement }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn address_sum(&self, address: &Instruction, mut displacement: i32) -> Sum {
+        let (base, scale) = (Some(address.args[0]), address.scale());
+        let index =
+            self.without_constant(address.args[1], scale.factor(), &mut displacement, Greed::All);
+        let constant = self.immediate(index).and_then(|it| it.checked_mul(scale.factor() as i32));
+        self.with_constant_base(match constant.and_then(|it| it.checked_add(displacement)) {
+            Some(displacement) => Sum { base, index: None, displacement },
+            None => Sum { base, index: Some((index, scale)), displacement },
+        })
+    }
+
+    /// Makes operands of an address's values.
+    #[inline]
+    pub(super) fn mode(&mut self, sum: Sum, constraint: Constraint) -> Mode {
+        // Farther than this from a slot, the frame's own offset might not fit beside it.
+        const NEAR: u32 = 1 << 30;
+        let base = match sum.base.map(|base| (base, &self.function[base])) {
+            None => Base::None,
+            Some((_, it))
+                if it.opcode == Opcode::SlotAddress && sum.displacement.unsigned_abs() < NEAR =>
+            {
+                Base::Slot(it.stack_slot())
+            }
+            Some((base, _)) => {
+                self.operand(self.same_bits(base), constraint);
+                Base::Operand
+            }
+        };
+        if let Some((index, _)) = sum.index {
+            self.operand(self.same_bits(index), constraint);
+        }
+        Mode { base, index: sum.index.map(|index| index.1), displacement: sum.displacement }
+    }
+
+    #[inline]
+    pub(super) fn access(&mut self, access: &Instruction, constraint: Constraint) -> Mode {
+        self.mode(self.sum(access.args[0], access.offset()), constraint)
+    }
+
+    /// Whether the value is a load that only the current step needs, and would read the same there.
+    #[inline]
+    pub(super) fn is_fusable_load(&self, value: Value) -> bool {
+        if self.function[value].opcode != Opcode::Load || !self.is_used_once(value) {
+            return false;
+        }
+        let start = self.function.blocks[self.block].body.start as usize;
+        let before = self.function.schedule[start..self.index].iter().rev().take(REACH);
+        let mut passed = before
+            .take_while(|&&it| !matches!(self.function[it].opcode, Opcode::Store | Opcode::Call));
+        passed.any(|&it| it == value)
+    }
+
+    #[inline]
+    pub(super) fn memory_or_operand(&mut self, value: Value, constraint: Constraint) -> Source {
+        if !self.is_fusable_load(value) {
+            return self.plain(value, constraint);
+        }
+        let load = self.function[value];
+        let registers =
+            if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register };
+        Source::Memory(self.access(&load, registers))
+    }
+
+    pub(super) fn select_store(&mut self, store: &Instruction) -> Recipe {
+        let (mut value, ty) = (store.args[1], self.type_of(store.args[1]));
+        let mode = self.access(store, Constraint::Register);
+        if let Some((operation, right)) = self.update_of(store) {
+            return Recipe::Update(operation, ty, mode, self.stored_source(right));
+        }
+        if self.function[value].opcode == Opcode::Truncate {
+            value = self.function[value].args[0];
+        }
+        Recipe::Store(ty, mode, self.stored_source(value))
+    }
+
+    pub(super) fn stored_source(&mut self, value: Value) -> Source {
+        let is_small_float = |&bits: &u64| self.type_of(value) == Type::F32 || bits == 0;
+        let float = self.function.as_constant(value).filter(is_small_float).map(|bits| bits as i32);
+        self.immediate(value)
+            .or(float)
+            .map_or_else(|| self.plain(value, Constraint::Register), Source::Immediate)
+    }
+
+    /// The operation and its other operand, if the store writes back what was loaded from its address.
+    fn update_of(&self, store: &Instruction) -> Option<(Alu, Value)> {
+        let it = self.part(store.args[1], Greed::Unshared)?;
+        let operation = super::arithmetic::alu_of(it.opcode)?;
+        let is_reload = |value: Value| {
+            let load = &self.function[value];
+            load.args[0] == store.args[0]
+                && load.offset() == store.offset()
+                && self.is_fusable_load(value)
+        };
+        let [left, right, _] = it.args;
+        if is_reload(left) {
+            Some((operation, right))
+        } else {
+            (operation != Alu::Sub && is_reload(right)).then_some((operation, left))
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Selects the instructions that compute one value. Lowering has left integer arithmetic of 32 and 64
+//! bits only, but for bitwise logic.
+
+use super::Selection;
+use super::addresses::Greed;
+use super::conditions::Loads;
+use crate::ir::{Arithmetic, Instruction, Opcode, Type, Value};
+use crate::regalloc::{Constraint, RegisterSet, Reuse, StepKind};
+use crate::x64::CpuFeatures;
+use crate::x64::abi::{RAX, RCX, RDX};
+use crate::x64::assembler::{
+    Alu, Count, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary,
+};
+use crate::x64::recipe::{Binary, Recipe, Source};
+
+pub(super) fn alu_of(opcode: Opcode) -> Option<Alu> {
+    Some(match opcode {
+        Opcode::Add => Alu::Add,
+        Opcode::Sub => Alu::Sub,
+        Opcode::And => Alu::And,
+        Opcode::Or => Alu::Or,
+        Opcode::Xor => Alu::Xor,
+        _ => return None,
+    })
+}
+
+/// The operation, and the flag that it sets when the result does not fit.
+pub(super) fn checked_operation(arithmetic: Arithmetic) -> (Binary, Flag) {
+    let operation = alu_of(arithmetic.wrapping()).map_or(Binary::Multiply, Binary::Alu);
+    (operation, if arithmetic.is_signed() { Flag::OVERFLOW } else { Flag::BELOW })
+}
+
+impl Selection<'_> {
+    #[inline]
+    pub(super) fn select_computation(&mut self, value: Value, it: &Instruction) {
+        use Opcode::*;
+        let (operation, result) = match it.opcode {
+            SignedMulHigh => (Unary::MultiplySigned, RDX),
+            UnsignedMulHigh => (Unary::Multiply, RDX),
+            SignedDiv => (Unary::DivideSigned, RAX),
+            SignedRem => (Unary::DivideSigned, RDX),
+            UnsignedDiv => (Unary::Divide, RAX),
+            UnsignedRem => (Unary::Divide, RDX),
+            _ => {
+                let recipe = self.recipe(it);
+                self.result(value, Constraint::Define);
+                return self.finish(recipe);
+            }
+        };
+        self.step.clobbers = RegisterSet::of(&[RAX, RDX]);
+        self.operand(it.args[0], Constraint::Fixed(RAX));
+        self.operand(it.args[1], Constraint::LateAny);
+        self.result(value, Constraint::DefineFixed(result));
+        self.finish(Recipe::Wide(operation));
+    }
+
+    #[inline]
+    fn recipe(&mut self, it: &Instruction) -> Recipe {
+        use Opcode::*;
+        let [first, second, third] = it.args;
+        if let Some(check) = self.fused_check(it, Loads::Fuse) {
+            self.temporary_for(check);
+            return Recipe::Boolean(check);
+        }
+        match it.opcode {
+            Load => Recipe::Copy(it.ty, Source::Memory(self.access(it, Constraint::Register))),
+            Address => {
+                Recipe::Lea(self.mode(self.address_sum(it, it.offset()), Constraint::Register))
+            }
+            StackPointer => Recipe::StackPointer,
+            Add => self.add(it),
+            Sub => self.binary(Binary::Alu(Alu::Sub), it),
+            And => self.and(it),
+            Or => self.binary(Binary::Alu(Alu::Or), it),
+            Xor => self.binary(Binary::Alu(Alu::Xor), it),
+            Mul => self.binary(Binary::Multiply, it),
+            Checked => self.checked(it),
+            Not if it.ty.bits() < 32 => {
+                let ones = Source::Immediate(it.ty.mask() as i32);
+                self.in_place(first, Recipe::Binary(Binary::Alu(Alu::Xor), Size::Half, ones, None))
+            }
+            Not => self.in_place(first, Recipe::Unary(Unary::Not)),
+            Neg => self.in_place(first, Recipe::Unary(Unary::Negate)),
+            Shl => self.shift(Shift::Left, it),
+            Shr => self.shift(Shift::Right, it),
+            Sar => self.shift(Shift::RightSigned, it),
+            Rotl => self.shift(Shift::RotateLeft, it),
+            Rotr => self.shift(Shift::RotateRight, it),
+            LeadingZeros => {
+                self.count(first, CpuFeatures::LZCNT, Count::LeadingZeros, Count::HighestOne)
+            }
+            TrailingZeros => {
+                self.count(first, CpuFeatures::BMI1, Count::TrailingZeros, Count::LowestOne)
+            }
+            CountOnes => self.in_place(first, Recipe::Count(Count::Ones)),
+            Select => {
+                let check = self.simple_check(first);
+                self.operand(second, Constraint::Any);
+                self.operand(third, Constraint::Any);
+                Recipe::Select(check)
+            }
+            SignExtend => Recipe::SignExtend(self.type_of(first), self.extended(first)),
+            ZeroExtend | Bitcast => Recipe::Copy(self.type_of(first), self.extended(first)),
+            Truncate => self.in_place(first, Recipe::Copy(it.ty, Source::Operand)),
+            _ => self.float_recipe(it),
+        }
+    }
+
+    fn float_recipe(&mut self, it: &Instruction) -> Recipe {
+        use Opcode::*;
+        let (first, from) = (it.args[0], self.type_of(it.args[0]));
+        let recipe = match it.opcode {
+            FloatAdd => return self.binary(Binary::Float(FloatOperation::Add), it),
+            FloatSub => return self.binary(Binary::Float(FloatOperation::Subtract), it),
+            FloatMul => return self.binary(Binary::Float(FloatOperation::Multiply), it),
+            FloatDiv => return self.binary(Binary::Float(FloatOperation::Divide), it),
+            FloatMin | FloatMax => {
+                self.step.reuse = Reuse::First;
+                self.operand(first, Constraint::Any);
+                self.operand(it.args[1], Constraint::LateRegister);
+                let is_min = it.opcode == FloatMin;
+                return Recipe::FloatExtreme(if is_min {
+                    FloatOperation::Minimum
+                } else {
+                    FloatOperation::Maximum
+                });
+            }
+            Sqrt => Recipe::FloatUnary(FloatOperation::SquareRoot, Precision::of(from)),
+            FloatResize => Recipe::FloatUnary(FloatOperation::Resize, Precision::of(from)),
+            FloatNeg => Recipe::FloatNegate,
+            FloatAbs => Recipe::FloatAbsolute,
+            Floor => Recipe::Round(Rounding::Down),
+            Ceil => Recipe::Round(Rounding::Up),
+            RoundToZero => Recipe::Round(Rounding::ToZero),
+            RoundToEven => Recipe::Round(Rounding::ToEven),
+            SignedToFloat => Recipe::IntegerToFloat(Size::of(from)),
+            FloatToInteger => Recipe::FloatToInteger(Precision::of(from)),
+            opcode => unreachable!("`{}` is lowered before selection", opcode.name()),
+        };
+        self.in_place(first, recipe)
+    }
+
+    /// A recipe with one operand, whose register it would best overwrite.
+    #[inline]
+    fn in_place(&mut self, operand: Value, recipe: Recipe) -> Recipe {
+        self.step.reuse = Reuse::First;
+        self.operand(operand, Constraint::Any);
+        recipe
+    }
+
+    #[inline]
+    fn extended(&mut self, value: Value) -> Source {
+        let source = self.memory_or_operand(value, Constraint::Any);
+        if source == Source::Operand {
+            self.step.reuse = Reuse::First;
+        }
+        source
+    }
+
+    fn count(&mut self, word: Value, feature: CpuFeatures, with: Count, without: Count) -> Recipe {
+        self.in_place(
+            word,
+            Recipe::Count(if self.features.contains(feature) { with } else { without }),
+        )
+    }
+
+    #[inline]
+    fn add(&mut self, it: &Instruction) -> Recipe {
+        let [left, right, _] = it.args;
+        let inner = &self.function[left];
+        let sum = match self.immediate(right) {
+            Some(offset)
+                if inner.opcode == Opcode::Add
+                    && self.is_used_once(left)
+                    && self.immediate(inner.args[1]).is_none() =>
+            {
+                Some(self.sum_of(inner.args[0], inner.args[1], offset, Greed::Unshared))
+            }
+            Some(_) => None,
+            None => Some(self.sum_of(left, right, 0, Greed::Unshared)),
+        };
+        match sum.filter(|sum| sum.is_compound()) {
+            Some(sum) => Recipe::Lea(self.mode(sum, Constraint::Register)),
+            None => self.binary(Binary::Alu(Alu::Add), it),
+        }
+    }
+
+    #[inline]
+    fn and(&mut self, it: &Instruction) -> Recipe {
+        let Some(mask) =
+            self.function.as_constant(it.args[1]).and_then(|it| u32::try_from(it).ok())
+        else {
+            return self.binary(Binary::Alu(Alu::And), it);
+        };
+        let recipe = match [Type::I8, Type::I16, Type::I32]
+            .into_iter()
+            .find(|ty| ty.mask() == mask.into())
+        {
+            Some(ty) => Recipe::Copy(ty, Source::Operand),
+            None => Recipe::Binary(
+                Binary::Alu(Alu::And),
+                Size::Half,
+                Source::Immediate(mask as i32),
+                None,
+            ),
+        };
+        self.in_place(it.args[0], recipe)
+    }
+
+    #[inline]
+    fn binary(&mut self, operation: Binary, it: &Instruction) -> Recipe {
+        let right = self.binary_operands(operation, it);
+        Recipe::Binary(operation, Size::of(it.ty), right, None)
+    }
+
+    fn checked(&mut self, it: &Instruction) -> Recipe {
+        let (operation, flag) = checked_operation(it.arithmetic());
+        (self.step.kind, self.step.site) = (StepKind::Exit, it.site);
+        Recipe::Binary(operation, Size::of(it.ty), self.binary_operands(operation, it), Some(flag))
+    }
+
+    /// The emitter may first copy the left operand to the result, so the right one is read late, unless
+    /// it is a plain operand that can change places with the left.
+    #[inline]
+    fn binary_operands(&mut self, operation: Binary, it: &Instruction) -> Source {
+        let [mut left, mut right, _] = it.args;
+        let is_commutative = operation.is_commutative();
+        let folds = |value| {
+            self.immediate(value).is_some() || it.ty.bits() >= 32 && self.is_fusable_load(value)
+        };
+        let mut is_folded = folds(right);
+        if is_commutative && !is_folded && folds(left) {
+            (left, right, is_folded) = (right, left, true);
+        }
+        self.operand(left, Constraint::Any);
+        if !is_folded && (is_commutative || left == right) {
+            self.step.reuse = Reuse::Either;
+            return self.plain(right, Constraint::Any);
+        }
+        self.step.reuse = Reuse::First;
+        self.source(right, Constraint::LateAny)
+    }
+
+    /// A shift count or bit number for a word of this type.
+    pub(super) fn count_source(
+        &mut self,
+        ty: Type,
+        count: Value,
+        constraint: Constraint,
+    ) -> Source {
+        match self.function.as_constant(count) {
+            Some(count) => Source::Immediate((count % u64::from(ty.bits())) as i32),
+            None => self.plain(count, constraint),
+        }
+    }
+
+    fn shift(&mut self, operation: Shift, it: &Instruction) -> Recipe {
+        let [word, count, _] = it.args;
+        let is_rotation = matches!(operation, Shift::RotateLeft | Shift::RotateRight);
+        let is_variable = self.function.as_constant(count).is_none();
+        self.operand(word, Constraint::Any);
+        if is_variable && !is_rotation && self.features.contains(CpuFeatures::BMI2) {
+            self.operand(count, Constraint::Register);
+            return Recipe::ShiftAnyRegister(operation);
+        }
+        if is_variable {
+            self.step.clobbers.insert(RCX);
+        }
+        self.step.reuse = Reuse::First;
+        Recipe::Shift(operation, self.count_source(it.ty, count, Constraint::Fixed(RCX)))
+    }
+}

@@ -1,0 +1,137 @@
+//! Selects calls, returns and the arrival of parameters, by the System V convention.
+
+use super::Selection;
+use crate::ir::{Block, Instruction, Opcode, Type, Value};
+use crate::regalloc::{Constraint, StepKind};
+use crate::x64::abi::{Assigner, RAX, WORD};
+use crate::x64::recipe::{Base, Mode, Recipe, Source};
+
+impl Selection<'_> {
+    pub(super) fn select_parameters(&mut self) {
+        let parameters = self.function.blocks[Block::ENTRY].parameters;
+        let mut assigner = Assigner::arguments();
+        for index in parameters.range() {
+            let parameter = self.function.lists[index];
+            if let Err(offset) = assigner.next(self.type_of(parameter))
+                && self.out.is_needed[parameter]
+            {
+                self.step.source = parameter;
+                self.result(parameter, Constraint::Define);
+                self.finish(Recipe::Copy(
+                    self.type_of(parameter),
+                    Source::Memory(Mode::new(Base::Incoming, offset)),
+                ));
+            }
+        }
+        self.step.source = self.function.body(Block::ENTRY)[0];
+        let mut assigner = Assigner::arguments();
+        for index in parameters.range() {
+            let parameter = self.function.lists[index];
+            if let Ok(register) = assigner.next(self.type_of(parameter)) {
+                self.step.clobbers.insert(register);
+                self.result(parameter, Constraint::DefineFixed(register));
+            }
+        }
+        self.finish(Recipe::Parameters);
+    }
+
+    pub(super) fn select_return(&mut self, it: &Instruction) -> Recipe {
+        let mut assigner = Assigner::results();
+        for index in it.list().range() {
+            let value = self.function.lists[index];
+            if let Ok(register) = assigner.next(self.type_of(value)) {
+                self.step.clobbers.insert(register);
+                self.operand(value, Constraint::Fixed(register));
+            }
+        }
+        Recipe::Return
+    }
+
+    pub(super) fn select_call(&mut self, value: Value, call: &Instruction) {
+        let callee = &self.schema[call.callee()];
+        let [general, float] = self.machine.classes;
+        self.step.clobbers = (general | float) - self.machine.callee_saved;
+        self.step.kind =
+            if callee.effects.is_safepoint() { StepKind::Safepoint } else { StepKind::Call };
+        self.step.site = call.site;
+        let vector_len = self.pass_arguments(call);
+
+        let next = self.function.schedule[self.index + 1];
+        let results =
+            [Some(value), (self.function[next].opcode == Opcode::SecondResult).then_some(next)];
+        let mut assigner = Assigner::results();
+        for (&ty, result) in callee.signature.results.iter().zip(results) {
+            if let (Ok(register), Some(result)) = (assigner.next(ty), result) {
+                self.result(result, Constraint::DefineFixed(register));
+            }
+        }
+        self.finish(Recipe::Call(if callee.signature.rest == Some(Type::Traced) {
+            vector_len
+        } else {
+            0
+        }));
+
+        while let Some((argument, mode)) = self.out.stored.pop() {
+            self.store_word(argument, mode);
+        }
+    }
+
+    /// Stores an argument as a whole word, extended with zeros.
+    fn store_word(&mut self, argument: Value, mode: Mode) {
+        let ty = self.type_of(argument);
+        if let Some(bits) = self.function.as_constant(argument) {
+            let word = self.function.constant(Type::I64, bits);
+            let source = self.stored_source(word);
+            return self.finish(Recipe::Store(Type::I64, mode, source));
+        }
+        self.operand(argument, Constraint::Register);
+        self.finish(Recipe::Store(
+            if ty.is_float() { ty } else { Type::I64 },
+            mode,
+            Source::Operand,
+        ));
+        if ty == Type::F32 {
+            self.finish(Recipe::Store(Type::I64, mode, Source::Immediate(0)));
+        }
+    }
+
+    /// Makes operands of the arguments that go in registers, and notes those that must be stored.
+    /// Returns the length of the vector, if the call has one.
+    fn pass_arguments(&mut self, call: &Instruction) -> u32 {
+        let callee = &self.schema[call.callee()];
+        let mut operands = call.list().range();
+        if callee.target.address_operands() > 0 {
+            self.operand(self.function.lists[operands.start], Constraint::Fixed(RAX));
+            operands.start += 1;
+        }
+        let mut assigner = Assigner::arguments();
+        for index in operands.by_ref().take(callee.signature.parameters.len()) {
+            self.pass(self.function.lists[index], &mut assigner);
+        }
+        let vector_len = operands.len() as u32;
+        if callee.signature.rest.is_some() {
+            let slot = *self.out.vector.get_or_insert_with(|| self.function.stack_slots.add(0));
+            let bytes = &mut self.function.stack_slots[slot];
+            *bytes = vector_len.saturating_mul(WORD as u32).max(*bytes);
+            let places =
+                (0..).map(|number: i32| Mode::new(Base::Slot(slot), number.saturating_mul(WORD)));
+            self.out.stored.extend(self.function.lists[operands].iter().copied().zip(places));
+            let address =
+                Instruction::new(Opcode::SlotAddress, Type::I64, []).with_immediate(slot.0);
+            let address = self.function.intern(address);
+            let len = self.function.constant(Type::I64, vector_len.into());
+            self.pass(address, &mut assigner);
+            self.pass(len, &mut assigner);
+        }
+        self.out.outgoing_bytes = self.out.outgoing_bytes.max(assigner.stack_bytes);
+        vector_len
+    }
+
+    #[inline]
+    fn pass(&mut self, argument: Value, assigner: &mut Assigner) {
+        match assigner.next(self.type_of(argument)) {
+            Ok(register) => self.operand(argument, Constraint::Fixed(register)),
+            Err(offset) => self.out.stored.push((argument, Mode::new(Base::Outgoing, offset))),
+        }
+    }
+}
