@@ -3,7 +3,7 @@
 //! Code lives in one private anonymous mapping, whose pages are never writable and executable at once:
 //! a write takes their execute permission away for as long as it lasts.
 //!
-//! ```no_run
+//! ```
 //! use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
 //! use ripcord_core::runtime::{Embedder, Exit, Outcome, Runtime, Thread, enter};
 //! use ripcord_core::{Compiler, Options};

@@ -1,0 +1,79 @@
+//! Exit counts, and exits forced by stress.
+
+use ripcord_core::ir::{Condition, Reason, Site, Type, TypeSet};
+use ripcord_core::runtime::Outcome;
+
+use crate::machine::{EXITED, Machine, guard_zero, state};
+
+#[test]
+fn exits_are_counted_by_site_with_the_guilty_types() {
+    let mut machine = Machine::new();
+    let quiet = machine.zero_or_exit();
+    let code = machine.define(&[Type::I64, Type::I32, Type::I64], &[], |b, parameters| {
+        for (position, &x) in (10..).zip(parameters) {
+            guard_zero(b, x, position);
+        }
+        b.ret(&[]);
+    });
+    machine.on_exit(|machine, exit| {
+        *machine.log.last_mut().unwrap() = exit.count.to_string();
+        Outcome::value(0)
+    });
+    for arguments in [[0, 1, 0], [3, 0, 0], [0, 2, 0], [0, 0, 0], [0, 2, 0]] {
+        machine.run(code, &arguments);
+    }
+    assert_eq!(machine.log, ["1", "1", "2", "3"]);
+    assert_eq!(machine.runtime.exit_counts(quiet), Ok(Vec::new()));
+    let report: Vec<_> = machine.runtime.exit_report().iter().map(ToString::to_string).collect();
+    let expected = [
+        "code1 site1 guard in function 0 at 11: 3 taken, 0 forced, guilty i32 of types 0x6",
+        "code1 site0 guard in function 0 at 10: 1 taken, 0 forced, guilty i64 of types 0x8",
+    ];
+    assert_eq!(report, expected);
+}
+
+#[test]
+fn guards_that_share_a_site_share_its_count() {
+    let mut machine = Machine::new();
+    let code = machine.unary(|b, x| {
+        let site = b.site(Site::stateless(Reason::Raise));
+        for bad in [1, 2] {
+            let is_good = b.compare_immediate(Condition::NotEqual, x, bad);
+            b.guard(is_good, site);
+        }
+        x
+    });
+    assert_eq!([1, 2, 3].map(|x| machine.run(code, &[x])), [EXITED, EXITED, 3]);
+    let counts = machine.runtime.exit_counts(code).unwrap();
+    assert_eq!(counts.iter().map(|it| (it.taken, it.place)).collect::<Vec<_>>(), [(2, None)]);
+}
+
+#[test]
+fn stress_forces_every_nth_guard_and_is_counted_apart() {
+    let mut machine = Machine::new();
+    machine.compiler.options.stress = true;
+    let code = machine.zero_or_exit();
+    machine.on_exit(|_, exit| Outcome::value(if exit.forced { 2 } else { 1 }));
+    let mut run = |period, arguments: [u64; 7]| {
+        machine.thread.set_stress_period(period);
+        arguments.map(|x| machine.run(code, &[x]))
+    };
+    assert_eq!(run(3, [0; 7]), [0, 0, 2, 0, 0, 2, 0]);
+    assert_eq!(run(1, [0; 7]), [2; 7]);
+    assert_eq!(run(0, [0, 0, 5, 0, 0, 0, 0]), [0, 0, 1, 0, 0, 0, 0]);
+    let count = machine.runtime.exit_report()[0];
+    assert_eq!((count.taken, count.forced, count.guilty_types), (1, 9, TypeSet(1 << 5)));
+}
+
+#[test]
+fn stress_never_forces_an_error() {
+    let mut machine = Machine::new();
+    machine.compiler.options.stress = true;
+    machine.thread.set_stress_period(1);
+    let code = machine.unary(|b, x| {
+        let at_start = state(b, 0, &[x]);
+        b.guard_not_zero(x, Site::at(at_start).because(Reason::UnboundLocal));
+        x
+    });
+    assert_eq!(machine.run(code, &[5]), 5);
+}
