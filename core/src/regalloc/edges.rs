@@ -27,7 +27,9 @@ impl Walk<'_> {
                 }
                 let start = self.scratch.edge_edits.len();
                 self.compare_edge(edge, target);
-                self.output.edges[edge] = Span::new(start, self.scratch.edge_edits.len());
+                if self.scratch.edge_edits.len() > start {
+                    self.output.edges[edge] = Span::new(start, self.scratch.edge_edits.len());
+                }
             }
         }
     }
