@@ -9,7 +9,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::{self, Display};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
 
 use crate::code::Code;
@@ -19,7 +19,7 @@ use crate::metadata::{DecodeError, Record};
 use crate::x64::RelocationKind;
 
 const ADDRESS_BITS: u32 = 64;
-const DATA_BYTES_PER_LINE: usize = 16;
+const DATA_BYTES_PER_LINE: u32 = 8;
 /// The width of the column of machine instructions, where a note follows one.
 const TEXT_WIDTH: usize = 36;
 
@@ -27,11 +27,16 @@ impl Code {
     /// An annotated listing. `printer` must hold the function as compiling this code left it.
     ///
     /// ```
-    /// use ripcord_core::ir::{Function, Schema, text::Printer};
+    /// use ripcord_core::ir::text::{Module, Printer};
+    /// use ripcord_core::{Compiler, Options};
     ///
-    /// fn listing(code: &ripcord_core::Code, function: &Function, schema: &Schema) -> String {
-    ///     code.disassemble(&Printer::new(function, schema)).to_string()
-    /// }
+    /// let text = "function square(x: i64) -> i64 {\n y = mul x, x @7\n return y\n}";
+    /// let Module { schema, mut definitions } = Module::parse(text)?;
+    /// let function = &mut definitions[0].function;
+    /// let code = Compiler::new(Options::default()).compile(function, &schema, &mut ())?;
+    /// let listing = code.disassemble(&Printer::new(function, &schema)).to_string();
+    /// assert!(listing.contains("; v1 = mul v0, v0 @7") && listing.contains("imul"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn disassemble<'a>(&'a self, printer: &'a Printer<'a>) -> impl Display + 'a {
         fmt::from_fn(move |f| Listing::new(self, printer).write(f))
@@ -42,17 +47,24 @@ struct Listing<'a> {
     code: &'a Code,
     printer: &'a Printer<'a>,
     instructions: Vec<Instruction>,
-    /// The offsets that something jumps to.
+    /// The offsets that something jumps to or reads.
     labels: BTreeSet<u32>,
     /// Each goes beside the instruction that covers its offset.
     notes: BTreeMap<u32, Vec<String>>,
     /// The exits and safepoints. Each goes on a line of its own, after the instruction that covers its offset.
     records: BTreeMap<u32, Vec<String>>,
-    blocks: HashMap<Value, Block>,
+    /// Each IR instruction's block, and its place there.
+    places: HashMap<Value, (Block, usize)>,
+    /// The IR instructions that have machine code of their own.
+    origins: HashSet<Value>,
 }
 
 fn branch_target(instruction: &Instruction) -> Option<u32> {
     (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64() as u32)
+}
+
+fn data_target(instruction: &Instruction) -> Option<u32> {
+    instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address() as u32)
 }
 
 fn label(offset: u32) -> String {
@@ -83,18 +95,22 @@ impl<'a> Listing<'a> {
         let instructions: Vec<_> =
             Decoder::new(ADDRESS_BITS, bytes, DecoderOptions::NONE).into_iter().collect();
         let stubs = code.patch_points.iter().map(|point| point.stub);
-        let labels = instructions.iter().filter_map(branch_target).chain(stubs).collect();
+        // The installer fills in the operands that point outside the code. Until then they are zero.
+        let is_own_data = |it: &&Instruction| data_target(it) != Some(it.next_ip32());
+        let labels = instructions.iter().filter(is_own_data);
+        let labels = labels.filter_map(|it| branch_target(it).or(data_target(it)));
         let function = printer.function();
-        let members = |block| function.body(block).iter().map(move |&value| (value, block));
-        let blocks = function.blocks().flat_map(members).collect();
+        let members =
+            |block| (0..).zip(function.body(block)).map(move |(at, &it)| (it, (block, at)));
         let mut listing = Self {
             code,
             printer,
+            labels: labels.chain(stubs).collect(),
             instructions,
-            labels,
             notes: BTreeMap::new(),
             records: BTreeMap::new(),
-            blocks,
+            places: function.blocks().flat_map(members).collect(),
+            origins: code.origins.iter().filter_map(|origin| origin.value).collect(),
         };
         listing.note_relocations();
         listing.note_callees();
@@ -157,36 +173,48 @@ impl<'a> Listing<'a> {
         write!(f, "{}: ; {} bytes, ", Name(code.name()), code.bytes().len())?;
         writeln!(f, "and {} on the stack", code.stack_bytes())?;
         let mut formatter = formatter();
-        let mut shown: Option<Value> = None;
+        let mut previous = None;
+        let mut introduced = HashSet::new();
         for instruction in &self.instructions {
             let offset = instruction.ip32();
-            if self.labels.contains(&offset) {
-                writeln!(f, "{}:", label(offset))?;
-            }
+            self.write_label(f, offset)?;
             let origin = code.origin(offset).and_then(|origin| origin.value);
-            if origin != shown {
-                self.write_origin(f, origin, shown)?;
-                shown = origin;
+            if origin != previous {
+                self.write_origin(f, origin, previous, &mut introduced)?;
+                previous = origin;
             }
             self.write_instruction(f, &mut formatter, instruction)?;
         }
         self.write_data(f)
     }
 
+    fn write_label(&self, f: &mut fmt::Formatter<'_>, offset: u32) -> fmt::Result {
+        if self.labels.contains(&offset) { writeln!(f, "{}:", label(offset)) } else { Ok(()) }
+    }
+
+    /// The first time, an IR instruction comes after those just before it that have no code of their
+    /// own, such as its state and the comparison that was fused into it.
     fn write_origin(
         &self,
         f: &mut fmt::Formatter<'_>,
         origin: Option<Value>,
         previous: Option<Value>,
+        introduced: &mut HashSet<Value>,
     ) -> fmt::Result {
         let Some(value) = origin else { return writeln!(f, "    ; shared code") };
-        let block = self.blocks.get(&value);
-        if let Some(&block) =
-            block.filter(|_| block != previous.and_then(|it| self.blocks.get(&it)))
-        {
+        let Some(&(block, index)) = self.places.get(&value) else {
+            return writeln!(f, "    ; {}", self.printer.instruction(value));
+        };
+        if previous.and_then(|it| self.places.get(&it)).is_none_or(|place| place.0 != block) {
             writeln!(f, "    ; {}:", self.printer.source().block_name(block))?;
         }
-        writeln!(f, "    ; {}", self.printer.instruction(value))
+        let body = self.printer.function().body(block);
+        let silent = body[..index].iter().rev().take_while(|it| !self.origins.contains(*it));
+        let first = if introduced.insert(value) { index - silent.count() } else { index };
+        let mut lines = body[first..=index].iter();
+        lines.try_for_each(|&it| {
+            writeln!(f, "    ; {}", self.printer.instruction_in(Some(block), it))
+        })
     }
 
     fn write_instruction(
@@ -202,6 +230,14 @@ impl<'a> Listing<'a> {
         } else {
             formatter.format(instruction, &mut text);
         }
+        // The formatter would show an offset in this code just as it shows an absolute address.
+        if let Some(target) = data_target(instruction)
+            && let (Some(open), Some(close)) = (text.find('['), text.find(']'))
+        {
+            let is_relocated = target == instruction.next_ip32();
+            let place = if is_relocated { "rip".into() } else { label(target) };
+            text.replace_range(open + 1..close, &place);
+        }
         let bytes = instruction.ip32()..instruction.next_ip32();
         self.write_line(f, bytes.clone(), &text)?;
         let mut records = self.records.range(bytes).flat_map(|(_, records)| records);
@@ -209,10 +245,13 @@ impl<'a> Listing<'a> {
     }
 
     fn write_data(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut offset = self.code.instruction_bytes;
-        for line in self.code.bytes[offset as usize..].chunks(DATA_BYTES_PER_LINE) {
-            let bytes: String = line.iter().map(|byte| format!(" {byte:02x}")).collect();
-            let end = offset + line.len() as u32;
+        let (mut offset, len) = (self.code.instruction_bytes, self.code.bytes.len() as u32);
+        while offset < len {
+            let next_label = self.labels.range(offset + 1..).next().copied().unwrap_or(len);
+            let end = next_label.min(len).min(offset + DATA_BYTES_PER_LINE);
+            let bytes = self.code.bytes[offset as usize..end as usize].iter();
+            let bytes: String = bytes.map(|byte| format!(" {byte:02x}")).collect();
+            self.write_label(f, offset)?;
             self.write_line(f, offset..end, &format!("data{bytes}"))?;
             offset = end;
         }

@@ -98,11 +98,19 @@ impl<'a> Printer<'a> {
         })
     }
 
-    /// One instruction, on one line. A terminator's edges belong to its block, and are left out.
+    /// One instruction, on one line.
     pub fn instruction(&self, value: Value) -> impl Display {
+        let ends = |&block: &Block| self.function.body(block).last() == Some(&value);
+        let terminator =
+            self.function.instructions.get(value).filter(|it| it.opcode.is_terminator());
+        self.instruction_in(terminator.and_then(|_| self.function.blocks().find(ends)), value)
+    }
+
+    /// The same for a caller that knows the block, which holds a terminator's edges.
+    pub(crate) fn instruction_in(&self, block: Option<Block>, value: Value) -> impl Display {
         fmt::from_fn(move |f| {
             let catalogue = Catalogue::empty(self.schema);
-            self.writer(&catalogue).instruction(f, value, None, &mut HashSet::new())
+            self.writer(&catalogue).instruction(f, value, block, &mut HashSet::new())
         })
     }
 
