@@ -179,6 +179,11 @@ impl Run<'_> {
             verifier.check_eager_exits(function, schema, graph)?;
         }
         (self.observer)(Stage::Verify, function);
+        // The passes skip these blocks, which would be left naming values that are gone.
+        if graph.order().len() < function.blocks.len() {
+            let unreachable = function.blocks.ids().filter(|&block| !graph.is_reachable(block));
+            unreachable.for_each(|block| function.remove_block(block));
+        }
         if !function.variables.is_empty() || !function.states.frames.is_empty() {
             promoter.run(function, graph)?;
             (self.observer)(Stage::Promote, function);
