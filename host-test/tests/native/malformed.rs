@@ -343,7 +343,13 @@ fn is_comparable(function: &Function) -> bool {
         use Opcode::{Address, Bitcast, CopySign, Load, Store};
         any_opaque && matches!(it.opcode, Address | Bitcast | CopySign | Load | Store)
     };
+    // Blocks that cannot be reached are not verified.
+    let mut reachable = HashSet::from([Block::ENTRY]);
     function.blocks().all(|block| {
+        if !reachable.contains(&block) {
+            return true;
+        }
+        reachable.extend(function.successors(block).map(|(target, _)| target));
         function.successors(block).all(|(target, _)| target > block)
             && !function.body(block).iter().any(reveals)
     })
@@ -382,7 +388,9 @@ fn a_malformed_function_is_refused_and_the_compiler_goes_on() {
             _ if !is_comparable(&program.functions[0]) => {}
             _ => match harness.run(&program, &[Call::new(0, &[3, 1, 0, seed & 1])], options) {
                 Ok(_) => compared += 1,
-                Err(Failure::Undefined(cause)) if cause.contains("out of bounds") => {}
+                // Only what memory holds is beyond the verifier.
+                Err(Failure::Undefined(it)) if it.contains("bounds") || it.contains("it loads") => {
+                }
                 Err(failure) => panic!("seed {seed}: {failure}\n{program}"),
             },
         }
