@@ -1,5 +1,6 @@
 //! A set of functions with their schema, and how their callees are found.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZero;
 use std::sync::LazyLock;
@@ -71,10 +72,11 @@ pub(crate) fn machine_parameters(signature: &Signature) -> impl Iterator<Item = 
 impl Program {
     /// The program in a text. A callee without a target is the function of its name, or else a helper.
     pub fn link(mut module: Module) -> Self {
-        let target = |number, name: &str| {
-            let function = module.definitions.iter().position(|it| it.function.name() == name);
-            function.map_or_else(|| helper(number), entry)
-        };
+        // Reversed, so that the first function of a name is the one that stays.
+        let named = module.definitions.iter().map(|it| it.function.name()).enumerate().rev();
+        let places: HashMap<_, _> = named.map(|(place, name)| (name, place)).collect();
+        let target =
+            |number, name: &str| places.get(name).copied().map_or_else(|| helper(number), entry);
         let unlinked = module.schema.callees().filter(|(_, it)| it.target == UNLINKED);
         let links: Vec<_> = unlinked.map(|(id, it)| (id, target(id.index(), &it.name))).collect();
         links.into_iter().for_each(|(callee, target)| module.link(callee, target));

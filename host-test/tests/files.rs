@@ -7,7 +7,8 @@ use std::process::Command;
 use ripcord_core::ir::text::{Module, Printer};
 use ripcord_core::ir::{Function, Schema};
 use ripcord_core::{Compiler, Options};
-use ripcord_host_test::{Harness, Recipe, TestLanguage};
+use ripcord_host_test::Event::Exit;
+use ripcord_host_test::{Harness, Program, Recipe, TestLanguage};
 
 const MANUAL: &str = include_str!("../../docs/ir.md");
 const GENERATED_PROGRAMS: u64 = 60;
@@ -68,13 +69,12 @@ fn generated_programs_read_back_at_every_stage_and_still_do_the_same() {
                 .unwrap();
         }
         let module = Module::parse(&program.to_string()).unwrap();
-        let mut read = ripcord_host_test::Program::link(module.clone());
+        let mut read = Program::link(module.clone());
         read.data.clone_from(&program.data);
         let expected = harness.interpret(program, &case.calls).unwrap();
         let mut found = harness.run(&read, &case.calls, Options::default()).unwrap().trace;
         // Sites are numbered afresh, and keep their old ids as names.
         for (old, new) in expected.moments.iter().zip(&mut found.moments) {
-            use ripcord_host_test::Event::Exit;
             if let (Exit(old), Exit(new)) = (&old.event, &mut new.event) {
                 let source = &module.definition(&new.function).unwrap().source;
                 assert_eq!(source.site_name(new.site), old.site.to_string(), "seed {seed}");
