@@ -163,6 +163,14 @@ struct Run<'a> {
     observer: &'a mut dyn FnMut(Stage, &Function),
 }
 
+/// The passes skip these blocks, which would be left naming values that are gone.
+fn drop_unreachable(function: &mut Function, graph: &Graph) {
+    if graph.order().len() < function.blocks.len() {
+        let unreachable = function.blocks.ids().filter(|&block| !graph.is_reachable(block));
+        unreachable.for_each(|block| function.remove_block(block));
+    }
+}
+
 impl Run<'_> {
     fn done(&mut self, stage: Stage) {
         (self.observer)(stage, self.function);
@@ -179,11 +187,7 @@ impl Run<'_> {
             verifier.check_eager_exits(function, schema, graph)?;
         }
         (self.observer)(Stage::Verify, function);
-        // The passes skip these blocks, which would be left naming values that are gone.
-        if graph.order().len() < function.blocks.len() {
-            let unreachable = function.blocks.ids().filter(|&block| !graph.is_reachable(block));
-            unreachable.for_each(|block| function.remove_block(block));
-        }
+        drop_unreachable(function, graph);
         if !function.variables.is_empty() || !function.states.frames.is_empty() {
             promoter.run(function, graph)?;
             (self.observer)(Stage::Promote, function);
@@ -198,6 +202,7 @@ impl Run<'_> {
                 == Edges::Changed
             {
                 self.stages.graph.compute(self.function);
+                drop_unreachable(self.function, &self.stages.graph);
             }
             self.done(Stage::Simplify);
         }
