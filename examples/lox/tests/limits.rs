@@ -24,7 +24,8 @@ fn oddly_saved_source_reads_like_the_clean_one() {
     let trace = "Operand must be a number.\n[line 5] in f()\n[line 7] in script";
     assert_eq!(expected.result.as_ref().unwrap_err().to_string(), trace);
     let (marked, unfinished) = (format!("\u{feff}{clean}"), clean.trim_end().into());
-    for odd in [clean.replace('\n', "\r\n"), clean.replace(' ', "\t"), marked, unfinished] {
+    let [crlf, cr] = ["\r\n", "\r"].map(|ending| clean.replace('\n', ending));
+    for odd in [crlf, cr, clean.replace(' ', "\t"), marked, unfinished] {
         assert_eq!(run_in_all_modes(&odd), expected, "{odd:?}");
     }
 }
@@ -41,7 +42,11 @@ fn syntax_errors_are_all_reported_and_nothing_runs() {
 }
 
 #[test]
-fn deep_nesting_is_one_clear_error() {
+fn deep_nesting_is_one_clear_error_within_a_mebibyte_of_stack() {
+    std::thread::Builder::new().stack_size(1 << 20).spawn(nest_deeply).unwrap().join().unwrap();
+}
+
+fn nest_deeply() {
     for opener in
         ["(", "-", "a = ", "f(", "{", "if (a) ", "for (;;) ", "fun f() {", "class A { m() {"]
     {

@@ -66,7 +66,7 @@ impl Parser<'_> {
                 self.literal(Literal::Number(digits.parse().expect("the scanner checked it")));
             }
             (Kind::String, quoted) => {
-                self.literal(Literal::String(quoted[1..quoted.len() - 1].replace("\r\n", "\n")));
+                self.literal(Literal::String(quoted[1..quoted.len() - 1].into()));
             }
             (Kind::Identifier, name) => {
                 let binding = self.resolve(name);

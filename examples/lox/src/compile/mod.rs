@@ -32,7 +32,8 @@ pub(crate) fn compile(source: &str) -> Result<Program, Error> {
         let message = format!("Source is longer than {MAX_SOURCE} bytes.");
         return Err(Error::Syntax([SyntaxError { line: 1, place: String::new(), message }].into()));
     }
-    let mut parser = Parser::new(source);
+    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut parser = Parser::new(&source);
     parser.script();
     if !parser.errors.is_empty() {
         return Err(Error::Syntax(parser.errors));
@@ -148,7 +149,7 @@ impl<'s> Parser<'s> {
         let place = match token.kind {
             Kind::End => " at end".into(),
             Kind::Error => String::new(),
-            _ => format!(" at '{}'", token.text.replace("\r\n", "\n")),
+            _ => format!(" at '{}'", token.text),
         };
         self.errors.push(SyntaxError { line: token.line, place, message: message.into() });
     }

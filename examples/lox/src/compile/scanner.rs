@@ -31,7 +31,7 @@ pub(super) struct Scanner<'s> {
 
 impl<'s> Scanner<'s> {
     pub(super) fn new(source: &'s str) -> Self {
-        Self { rest: source.strip_prefix('\u{feff}').unwrap_or(source), line: 1 }
+        Self { rest: source, line: 1 }
     }
 
     pub(super) fn skip_to_end(&mut self) {
@@ -60,7 +60,7 @@ impl<'s> Scanner<'s> {
 
     fn skip_blanks(&mut self) {
         loop {
-            self.advance(self.span(0, |byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')));
+            self.advance(self.span(0, |byte| matches!(byte, b' ' | b'\t' | b'\n')));
             if !self.rest.starts_with("//") {
                 return;
             }

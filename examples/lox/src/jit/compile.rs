@@ -141,16 +141,14 @@ impl Context<'_> {
         Ok(code)
     }
 
-    fn dump(&mut self, ir: &Function, _code: &Code) {
+    #[cfg_attr(not(feature = "disassembler"), expect(unused_variables))]
+    fn dump(&mut self, ir: &Function, code: &Code) {
         if self.tier.options.dump_ir {
             self.diagnose(&format!("{}\n", Printer::new(ir, &self.tier.schema)));
         }
         #[cfg(feature = "disassembler")]
         if self.tier.options.dump_asm {
-            self.diagnose(&format!(
-                "{}\n",
-                _code.disassemble(&Printer::new(ir, &self.tier.schema))
-            ));
+            self.diagnose(&format!("{}\n", code.disassemble(&Printer::new(ir, &self.tier.schema))));
         }
     }
 }

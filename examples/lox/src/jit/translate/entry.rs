@@ -1,6 +1,7 @@
 //! How compiled code starts: from arguments, from a running loop's frame, or not compiled at all.
 
 use alloc::format;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::mem::offset_of;
 
@@ -58,7 +59,7 @@ pub(in crate::jit) fn translate(vm: &Context<'_>, id: UnitId, ir: &mut Function)
         depth,
         frame,
         slots: slots.split_off(HIDDEN_SLOTS),
-        stack: alloc::vec![None; height],
+        stack: vec![None; height],
         blocks: HashMap::new(),
         position: unit.code.start,
         state,
