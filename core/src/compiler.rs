@@ -264,3 +264,16 @@ impl Run<'_> {
         Ok(Code::new(function, &emitter.code, options.features, metadata))
     }
 }
+
+#[cfg(test)]
+impl Compiler {
+    /// The allocator and its input, as compiling `function` left them.
+    pub(crate) fn last_allocation<'a>(
+        &'a mut self,
+        function: &'a Function,
+        machine: &'a regalloc::Machine,
+    ) -> (Input<'a>, &'a mut Allocator) {
+        let Stages { graph, loops, layout, selector, allocator, .. } = &mut *self.stages;
+        (Input { function, graph, loops, layout, program: &selector.program, machine }, allocator)
+    }
+}

@@ -27,6 +27,8 @@ mod registers;
 mod slots;
 mod spills;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub(crate) use checker::check;

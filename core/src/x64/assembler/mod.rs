@@ -8,6 +8,8 @@ mod float;
 mod integer;
 mod operands;
 mod relax;
+#[cfg(all(test, feature = "disassembler"))]
+mod tests;
 
 use alloc::vec::Vec;
 

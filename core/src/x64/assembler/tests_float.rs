@@ -1,0 +1,102 @@
+//! Every SSE instruction, with every register in every position.
+
+use super::super::{FloatLogic, FloatOperation, Rounding};
+use super::*;
+
+const VECTOR_BYTES: u32 = 16;
+/// Each with its mnemonics' suffix and its width in bytes.
+const PRECISIONS: [(Precision, &str, u32); 2] =
+    [(Precision::Single, "ss", 4), (Precision::Double, "sd", 8)];
+
+fn places() -> impl Iterator<Item = Place> + Clone {
+    either(vectors(), memory())
+}
+
+#[test]
+fn scalar_operations() {
+    let mut bench = Bench::new();
+    for (precision, suffix, bytes) in PRECISIONS {
+        let other = if bytes == 4 { "sd" } else { "ss" };
+        let operations = [
+            (FloatOperation::Load, format!("mov{suffix}")),
+            (FloatOperation::SquareRoot, format!("sqrt{suffix}")),
+            (FloatOperation::Add, format!("add{suffix}")),
+            (FloatOperation::Multiply, format!("mul{suffix}")),
+            (FloatOperation::Resize, format!("cvt{suffix}2{other}")),
+            (FloatOperation::Subtract, format!("sub{suffix}")),
+            (FloatOperation::Minimum, format!("min{suffix}")),
+            (FloatOperation::Divide, format!("div{suffix}")),
+            (FloatOperation::Maximum, format!("max{suffix}")),
+        ];
+        let mut expect = |mnemonic: &str, write: &dyn Fn(&mut Assembler, Register, Place)| {
+            bench.expect_all(mnemonic, (vectors(), VECTOR_BYTES), (places(), bytes), write);
+        };
+        for (operation, mnemonic) in operations {
+            expect(&mnemonic, &|it, left, right| it.float(operation, precision, left, right));
+        }
+        expect(&format!("ucomi{suffix}"), &|it, a, b| it.float_compare(precision, a, b));
+        for (from, to) in pairs(vectors(), memory()) {
+            let meant = format!("mov{suffix} {},{}", name(to, bytes), name(from, bytes));
+            bench.expect(meant, |it| it.float_store(precision, to, from));
+        }
+    }
+}
+
+#[test]
+fn operations_on_whole_vectors() {
+    let operations = [
+        (FloatLogic::Copy, "movaps"),
+        (FloatLogic::And, "andps"),
+        (FloatLogic::Or, "orps"),
+        (FloatLogic::Xor, "xorps"),
+    ];
+    let mut bench = Bench::new();
+    for (operation, mnemonic) in operations {
+        let (left, right) = ((vectors(), VECTOR_BYTES), (places(), VECTOR_BYTES));
+        bench.expect_all(mnemonic, left, right, |it, a, b| it.float_logic(operation, a, b));
+    }
+}
+
+#[test]
+fn roundings_raise_no_inexact_exception() {
+    let modes = [
+        (Rounding::ToEven, 0b1000),
+        (Rounding::Down, 0b1001),
+        (Rounding::Up, 0b1010),
+        (Rounding::ToZero, 0b1011),
+    ];
+    let mut bench = Bench::new();
+    for ((precision, suffix, bytes), (rounding, mode)) in pairs(PRECISIONS, modes) {
+        for (to, from) in pairs(vectors(), either(vectors(), addresses())) {
+            let meant = format!("round{suffix} {},{},{mode}", name(to, bytes), name(from, bytes));
+            bench.expect(meant, |it| it.round(rounding, precision, to, from));
+        }
+    }
+}
+
+#[test]
+fn conversions_to_and_from_integers() {
+    let mut bench = Bench::new();
+    for ((precision, suffix, float_bytes), (size, bytes)) in pairs(PRECISIONS, SIZES) {
+        let (to, from) = ((vectors(), VECTOR_BYTES), (either(general(), memory()), bytes));
+        bench.expect_all(&format!("cvtsi2{suffix}"), to, from, |it, to, from| {
+            it.integer_to_float(precision, to, size, from);
+        });
+        let (to, from) = ((general(), bytes), (places(), float_bytes));
+        bench.expect_all(&format!("cvtt{suffix}2si"), to, from, |it, to, from| {
+            it.float_to_integer(size, to, precision, from);
+        });
+    }
+}
+
+#[test]
+fn bits_move_between_the_classes() {
+    let mut bench = Bench::new();
+    for ((size, bytes), mnemonic) in SIZES.into_iter().zip(["movd", "movq"]) {
+        for (vector, word) in pairs(vectors(), general()) {
+            let (a, b) = (name(vector, bytes), name(word, bytes));
+            bench.expect(format!("{mnemonic} {a},{b}"), |it| it.bits_to_float(size, vector, word));
+            bench.expect(format!("{mnemonic} {b},{a}"), |it| it.float_to_bits(size, word, vector));
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! What is decided last: the lengths of jumps and padding, and the places of constants and tables.
+
+use iced_x86::Mnemonic;
+
+use super::super::Label;
+use super::*;
+use crate::table::mix;
+
+const SHORT: usize = 2;
+
+/// The plain jump and every conditional one, each with its mnemonic and its long form's length.
+fn jumps() -> impl Iterator<Item = (Option<Flag>, String, usize)> {
+    let conditional = flags().map(|(flag, suffix)| (Some(flag), format!("j{suffix}"), 6));
+    conditional.chain([(None, "jmp".into(), 5)])
+}
+
+fn jump(assembler: &mut Assembler, flag: Option<Flag>, target: Label) {
+    match flag {
+        Some(flag) => assembler.jump_if(flag, target),
+        None => assembler.jump(target),
+    }
+}
+
+fn is_padding(instructions: &[Instruction]) -> bool {
+    instructions.iter().all(|it| it.mnemonic() == Mnemonic::Nop)
+}
+
+#[test]
+fn jumps_are_short_exactly_when_they_reach() {
+    let mut bench = Bench::new();
+    for (flag, mnemonic, long) in jumps() {
+        for distance in (0..4).chain(120..136).chain([300, 70_000]) {
+            let forward = bench.assemble(|it| {
+                let target = it.label();
+                jump(it, flag, target);
+                it.no_op(distance);
+                it.bind(target);
+            })[0];
+            let len = if distance <= 127 { SHORT } else { long };
+            assert_eq!(bench.text(&forward), format!("{mnemonic} {}", len + distance));
+            assert_eq!(forward.len(), len, "{mnemonic} over {distance}");
+
+            let code = bench.assemble(|it| {
+                let target = it.label();
+                it.ret();
+                it.bind(target);
+                it.no_op(distance);
+                jump(it, flag, target);
+            });
+            let backward = code.last().unwrap();
+            let len = if distance + SHORT <= 128 { SHORT } else { long };
+            assert_eq!(bench.text(backward), format!("{mnemonic} 1"));
+            assert_eq!(backward.len(), len, "{mnemonic} back over {distance}");
+        }
+    }
+}
+
+#[test]
+fn a_jump_shrinks_because_one_within_it_did() {
+    let code = Bench::new().assemble(|it| {
+        let target = it.label();
+        it.jump(target);
+        it.jump_if(Flag::EQUAL, target);
+        it.no_op(127 - SHORT);
+        it.bind(target);
+    });
+    for jump in &code[..2] {
+        assert_eq!((jump.len(), jump.near_branch_target()), (SHORT, 129));
+    }
+}
+
+/// Each label is followed by a push of its number, which shows where a jump has really landed.
+#[test]
+fn tangles_of_jumps_and_padding_keep_their_targets() {
+    const LABELS: usize = 12;
+    let mut bench = Bench::new();
+    for seed in 0..2000 {
+        let mut state = seed;
+        let mut below = |limit: usize| {
+            state = mix(state, seed + 1);
+            (state >> 32) as usize % limit
+        };
+        let (mut labels, mut targets) = (Vec::new(), Vec::new());
+        let code = bench.assemble(|it| {
+            labels.extend((0..LABELS).map(|_| it.label()));
+            for (number, &label) in labels.iter().enumerate() {
+                it.align([1, 1, 16, 32][below(4)]);
+                it.bind(label);
+                it.push_immediate(number as i32);
+                for _ in 0..below(4) {
+                    it.no_op(below(24));
+                    let target = below(LABELS);
+                    targets.push(target);
+                    jump(it, [None, Some(Flag::BELOW)][below(2)], labels[target]);
+                }
+            }
+        });
+        let all = |mnemonics: &'static [Mnemonic]| {
+            code.iter().filter(|it| mnemonics.contains(&it.mnemonic()))
+        };
+        let starts: Vec<_> = all(&[Mnemonic::Push]).map(Instruction::ip).collect();
+        let landings = all(&[Mnemonic::Jmp, Mnemonic::Jb]).map(Instruction::near_branch_target);
+        assert!(landings.eq(targets.iter().map(|&target| starts[target])), "seed {seed}");
+        let offsets = labels.iter().map(|&label| u64::from(bench.assembler.offset_of(label)));
+        assert!(offsets.eq(starts), "seed {seed}");
+    }
+}
+
+#[test]
+fn no_ops_of_every_length_are_as_few_as_can_be() {
+    const LONGEST: usize = 9;
+    let mut bench = Bench::new();
+    for len in 0..=64 {
+        let code = bench.assemble(|it| it.no_op(len));
+        assert!(is_padding(&code), "{len}");
+        assert_eq!(code.iter().map(Instruction::len).sum::<usize>(), len);
+        assert_eq!(code.len(), len.div_ceil(LONGEST));
+    }
+}
+
+#[test]
+fn alignment_pads_to_the_next_boundary_after_jumps_have_shrunk() {
+    let mut bench = Bench::new();
+    for (boundary, before) in pairs([1, 2, 4, 8, 16, 32, 64], 0..=64) {
+        let code = bench.assemble(|it| {
+            let next = it.label();
+            it.jump(next);
+            it.bind(next);
+            it.no_op(before);
+            it.align(boundary);
+            it.ret();
+        });
+        let [_, padding @ .., last] = &code[..] else { panic!("too few instructions") };
+        assert!(is_padding(padding));
+        assert_eq!(last.ip() as usize, (SHORT + before).next_multiple_of(boundary.into()));
+    }
+}
+
+#[test]
+fn a_jump_table_holds_distances_from_its_own_start() {
+    let mut bench = Bench::new();
+    let cases = [2, 0, 1, 2];
+    let code = bench.assemble(|it| {
+        let labels = [it.label(), it.label(), it.label()];
+        let table = it.jump_table(cases.iter().map(|&case| labels[case]));
+        it.lea(Size::Full, RAX, table);
+        for label in labels {
+            it.jump(label);
+            it.align(16);
+            it.bind(label);
+            it.ret();
+        }
+    });
+    let returns: Vec<_> = code.iter().filter(|it| it.mnemonic() == Mnemonic::Ret).collect();
+    let table = code[0].ip_rel_memory_address();
+    assert_eq!(table % 4, 0);
+    let (entries, _) = bench.pointee(&code[0]).as_chunks();
+    let targets =
+        entries.iter().map(|&it| table.wrapping_add_signed(i32::from_le_bytes(it).into()));
+    assert!(targets.eq(cases.map(|case| returns[case].ip())));
+}
+
+#[test]
+fn constants_are_shared_and_aligned_wherever_the_code_ends() {
+    let mut bench = Bench::new();
+    for padding in 0..32 {
+        let code = bench.assemble(|it| {
+            let (word, vector) = (it.constant(5), it.vector_constant(5));
+            assert_eq!((it.constant(5), it.vector_constant(5)), (word, vector));
+            it.lea(Size::Full, RAX, word);
+            it.lea(Size::Full, RAX, vector);
+            it.no_op(padding);
+        });
+        for (instruction, bytes) in code.iter().zip([8, 16]) {
+            assert_eq!(instruction.ip_rel_memory_address() % bytes as u64, 0);
+            assert_eq!(bench.pointee(instruction)[..bytes], 5u128.to_le_bytes()[..bytes]);
+        }
+    }
+}
+
+#[test]
+fn references_out_of_the_code_follow_the_jumps_before_them() {
+    let mut bench = Bench::new();
+    let code = bench.assemble(|it| {
+        let (next, routine) = (it.label(), it.exit_routine());
+        it.jump(next);
+        it.bind(next);
+        it.call(CELL);
+        it.store_immediate(Type::I32, POOLED, 1);
+        it.call(routine);
+    });
+    assert_eq!(bench.text(&code[1]), "call qword ptr [cell]");
+    assert_eq!(bench.text(&code[2]), "mov dword ptr [pool],1");
+    let offset = code[3].ip_rel_memory_address() as u32;
+    assert_eq!(bench.relocations[1..], [Relocation { offset, kind: RelocationKind::ExitRoutine }]);
+    assert_eq!(bench.pointee(&code[3]), [0; 8]);
+}
