@@ -1,0 +1,24 @@
+//! The static checks. Any warning fails them.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Also check the code that drives other compilers, whose first build takes minutes
+    #[arg(long)]
+    peers: bool,
+}
+
+pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
+    let peers = arguments.peers.then_some("--features=ripcord-benches/peers");
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets {peers...} -- -D warnings").run()?;
+    // One at a time, because Cargo unites the features of packages that it builds together.
+    for package in ["ripcord-core", "ripcord-lox"] {
+        cmd!(shell, "cargo clippy --package {package} --lib --no-default-features -- -D warnings")
+            .run()?;
+    }
+    let document = cmd!(shell, "cargo doc --workspace --no-deps {peers...}");
+    Ok(document.env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
