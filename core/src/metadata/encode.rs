@@ -13,6 +13,7 @@ use crate::ir::{
     CHUNK_WIDTH, Chunk, ChunkId, Function, Reason, Schema, Slot, State, StateId, Symbol, Type,
     Value,
 };
+use crate::regalloc::Register;
 use crate::table::{Span, Table};
 use crate::x64::{Home, MachineCode, SiteRecord};
 
@@ -37,6 +38,8 @@ struct Input<'a> {
     function: &'a Function,
     schema: &'a Schema,
     machine: &'a MachineCode,
+    /// What the registers hold at the record being written.
+    registers: &'a [(Register, Value)],
 }
 
 impl Encoder {
@@ -57,7 +60,8 @@ impl Encoder {
         self.state_links.reset(function.states.data.len(), Link::NONE);
         self.latest_roots = Default::default();
         for record in machine.exits.iter().chain(&machine.calls) {
-            let link = self.record(Input { function, schema, machine }, record);
+            let registers = &machine.registers[record.registers.range()];
+            let link = self.record(Input { function, schema, machine, registers }, record);
             self.index.extend([record.offset, link.0]);
         }
         self.assemble(machine)
@@ -95,7 +99,7 @@ impl Encoder {
             let description = Some(site.description).filter(|&it| it != Symbol::default());
             set(Field::Description, description.map(|symbol| symbol.0));
             set(Field::Name, site.name);
-            set(Field::Registers, self.registers(input.machine, record.registers).map(|it| it.0));
+            set(Field::Registers, self.registers(input).map(|link| link.0));
         }
         set(Field::Roots, self.roots(input.machine, record.roots).map(|link| link.0));
         let link = self.nodes.next_link();
@@ -105,13 +109,15 @@ impl Encoder {
     }
 
     /// The site's values have been written by now, so a value without a link is not one of them.
-    fn registers(&mut self, machine: &MachineCode, span: Span) -> Option<Link> {
+    fn registers(&mut self, input: Input<'_>) -> Option<Link> {
         let (link, count_offset) = (self.nodes.next_link(), self.nodes.bytes.len());
         self.nodes.bytes.push(0);
-        for &(register, value) in &machine.registers[span.range()] {
-            if let Some(value) = self.value_links.get(value).and_then(|link| link.some()) {
+        for &(register, value) in input.registers {
+            if let Some(link) = self.value_links.get(value).and_then(|link| link.some())
+                && !self.is_usual(link, register)
+            {
                 self.nodes.bytes[count_offset] += 1;
-                self.nodes.numbers([register.0.into(), value.0]);
+                self.nodes.numbers([register.0.into(), link.0]);
             }
         }
         if self.nodes.bytes[count_offset] == 0 {
@@ -119,6 +125,11 @@ impl Encoder {
             return None;
         }
         Some(self.nodes.share(link))
+    }
+
+    fn is_usual(&self, value: Link, register: Register) -> bool {
+        let item = &self.values.bytes[value.0 as usize - 1..];
+        item[0] >> tag::SHIFT == tag::REGISTER && item[1] == register.0
     }
 
     fn roots(&mut self, machine: &MachineCode, span: Span) -> Option<Link> {
@@ -215,20 +226,22 @@ impl Encoder {
             return link;
         }
         let ty = input.function[value].ty;
-        let frame_offset = |offset| Some(fold_sign(words_of(offset).into()));
+        let frame_offset = |offset| fold_sign(words_of(offset).into());
         let (tag, payload) = match input.machine.homes[value] {
-            Home::Nowhere => (tag::REGISTER, None),
+            Home::Nowhere => {
+                // Most such values never move, so later sites need not list them.
+                let holder = input.registers.iter().find(|&&(_, held)| held == value);
+                (tag::REGISTER, holder.expect("a value without a home is in a register").0.0.into())
+            }
             Home::Frame(offset) => (tag::FRAME, frame_offset(offset)),
-            Home::Constant(bits) => (tag::CONSTANT, Some(fold_sign(ty.sign_extend(bits)))),
-            Home::Object(row) => (tag::OBJECT, Some(row.into())),
-            Home::Pinned(number) => (tag::PINNED, Some(number.into())),
+            Home::Constant(bits) => (tag::CONSTANT, fold_sign(ty.sign_extend(bits))),
+            Home::Object(row) => (tag::OBJECT, row.into()),
+            Home::Pinned(number) => (tag::PINNED, number.into()),
             Home::FrameAddress(offset) => (tag::FRAME_ADDRESS, frame_offset(offset)),
         };
         let link = self.values.next_link();
         self.value_head(tag, ty);
-        if let Some(payload) = payload {
-            self.values.number(payload);
-        }
+        self.values.number(payload);
         self.value_links[value] = link;
         link
     }

@@ -14,8 +14,6 @@ pub enum Damage {
     Checksum,
     /// A link leads outside its section.
     Link,
-    /// A value is said to be in a register, and the site lists none for it.
-    NoRegister,
     /// This field has a value that it cannot have.
     Invalid(&'static str),
 }
@@ -44,7 +42,6 @@ impl fmt::Display for DecodeError {
             Damage::Version => f.write_str("unknown version"),
             Damage::Checksum => f.write_str("wrong checksum"),
             Damage::Link => f.write_str("a link leads outside its section"),
-            Damage::NoRegister => f.write_str("no register holds the value"),
             Damage::Invalid(field) => write!(f, "invalid {field}"),
         }
     }

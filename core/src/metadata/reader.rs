@@ -1,8 +1,10 @@
 //! A cursor over bytes that may be damaged. Every read is checked, and an error says where.
+//!
+//! All of it is inlined by force: otherwise each read passes its large result through memory.
 
 use core::ops::RangeBounds;
 
-use super::format::{DIGIT_BITS, Link, MORE};
+use super::format::{DIGIT_BITS, Link, MORE, REGISTERS};
 use super::{Damage, DecodeError};
 
 /// Its bytes start where the metadata does and end with the section, so offsets need no adjusting.
@@ -13,17 +15,20 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn byte(&mut self) -> Result<u8, DecodeError> {
         let byte = *self.bytes.get(self.offset).ok_or_else(|| Damage::Truncated.at(self.offset))?;
         self.offset += 1;
         Ok(byte)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wide_number(&mut self) -> Result<u64, DecodeError> {
-        let start = self.offset;
-        let (mut number, mut shift) = (0, 0);
+        let (start, first) = (self.offset, self.byte()?);
+        if first & MORE == 0 {
+            return Ok(first.into());
+        }
+        let (mut number, mut shift) = (u64::from(first & !MORE), DIGIT_BITS);
         while shift < u64::BITS {
             let byte = self.byte()?;
             number |= u64::from(byte & !MORE) << shift;
@@ -36,7 +41,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A number that must lie in `range`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bounded(
         &mut self,
         range: impl RangeBounds<u32>,
@@ -47,18 +52,23 @@ impl<'a> Reader<'a> {
         number.ok_or_else(|| Damage::Invalid(field).at(start))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn number(&mut self) -> Result<u32, DecodeError> {
         self.bounded(.., "number")
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn link(&mut self) -> Result<Link, DecodeError> {
         self.number().map(Link)
     }
 
+    #[inline(always)]
+    pub(super) fn register(&mut self) -> Result<u8, DecodeError> {
+        Ok(self.bounded(..REGISTERS as u32, "register")? as u8)
+    }
+
     /// Splits the next `len` bytes off as a section.
-    #[inline]
+    #[inline(always)]
     pub(super) fn section(&mut self, len: u64) -> Result<Reader<'a>, DecodeError> {
         let end = usize::try_from(len).ok().and_then(|len| self.offset.checked_add(len));
         let bytes = end.and_then(|end| self.bytes.get(..end));
@@ -66,13 +76,13 @@ impl<'a> Reader<'a> {
         Ok(Reader { bytes, offset: core::mem::replace(&mut self.offset, bytes.len()) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn rest(&self) -> &'a [u8] {
         &self.bytes[self.offset..]
     }
 
     /// The item of this section that a link leads to. An error blames `source`, where the link was read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow(&self, link: Link, source: usize) -> Result<Reader<'a>, DecodeError> {
         let distance = (link.0 as usize).wrapping_sub(1);
         if distance >= self.bytes.len() - self.offset {
@@ -82,14 +92,14 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a link from `source`, and follows it into this section.
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow_next(&self, source: &mut Reader<'_>) -> Result<Reader<'a>, DecodeError> {
         let start = source.offset;
         self.follow(source.link()?, start)
     }
 
     /// The same for a link that may be none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow_optional(
         &self,
         source: &mut Reader<'_>,

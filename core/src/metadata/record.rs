@@ -25,6 +25,8 @@ pub struct Record<'a> {
     pub guilty: Option<Operand>,
     state: Option<Reader<'a>>,
     roots: Option<Reader<'a>>,
+    /// A bit for each of `registers` that the site lists.
+    listed: u32,
     registers: [Link; REGISTERS],
     values: Reader<'a>,
     nodes: Reader<'a>,
@@ -71,14 +73,16 @@ impl<'a> Record<'a> {
             guilty: None,
             state,
             roots: node(Field::Roots)?,
+            listed: 0,
             registers: [Link::NONE; REGISTERS],
             values,
             nodes,
         };
         if let Some(mut list) = registers {
             for _ in 0..list.bounded(..=REGISTERS as u32, "number of registers")? {
-                let register = list.bounded(..REGISTERS as u32, "register")?;
-                record.registers[register as usize] = list.link()?;
+                let register = list.register()?;
+                record.listed |= 1 << register;
+                record.registers[usize::from(register)] = list.link()?;
             }
         }
         if has(Field::Guilty) {
@@ -111,7 +115,7 @@ impl<'a> Record<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame(&self, mut state: Reader<'a>) -> Result<FrameRecord<'_>, DecodeError> {
         let mut shape = self.nodes.follow_next(&mut state)?;
         let position = state.number()?;
@@ -141,7 +145,7 @@ impl<'a> Record<'a> {
     }
 
     /// Reads a link from `source`, and the value that it leads to.
-    #[inline]
+    #[inline(always)]
     fn operand(&self, source: &mut Reader<'a>) -> Result<Operand, DecodeError> {
         let mut value = self.value(source)?;
         let (identity, mut unsigned, mut boxing) = (value.link, false, None);
@@ -160,7 +164,7 @@ impl<'a> Record<'a> {
         Ok(Operand { location: self.location(value)?, ty, kind, ownership, boxing, identity })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, source: &mut Reader<'a>) -> Result<ValueHead<'a>, DecodeError> {
         let link_offset = source.offset;
         let link = source.link()?;
@@ -171,10 +175,11 @@ impl<'a> Record<'a> {
         Ok(ValueHead { link, offset, tag: head >> tag::SHIFT, ty, payload })
     }
 
-    #[inline]
+    #[inline(always)]
     fn location(&self, value: ValueHead<'a>) -> Result<Location, DecodeError> {
         let ValueHead { link, offset, tag, ty, mut payload } = value;
-        if let Some(register) = self.registers.iter().position(|&held| held == link) {
+        let mut listed = set_bits(self.listed);
+        if let Some(register) = listed.find(|&register| self.registers[register] == link) {
             return Ok(Location::Register(register as u8));
         }
         let mut frame_offset = || {
@@ -182,7 +187,7 @@ impl<'a> Record<'a> {
             words.checked_mul(WORD_BYTES).ok_or_else(|| Damage::Invalid("frame offset").at(offset))
         };
         Ok(match tag {
-            tag::REGISTER => return Err(Damage::NoRegister.at(offset)),
+            tag::REGISTER => Location::Register(payload.register()?),
             tag::FRAME => Location::Frame(frame_offset()?),
             tag::FRAME_ADDRESS => Location::FrameAddress(frame_offset()?),
             tag::CONSTANT => {
@@ -196,6 +201,16 @@ impl<'a> Record<'a> {
             _ => return Err(Damage::Invalid("location").at(offset)),
         })
     }
+}
+
+/// The numbers of the bits that are set, lowest first.
+#[inline]
+fn set_bits(mut bits: u32) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(lowest as usize)
+    })
 }
 
 /// A value whose first byte has been read.
@@ -234,10 +249,8 @@ impl<'a> FrameRecord<'a> {
         visit: &mut impl FnMut(usize, Operand),
     ) -> Result<(), DecodeError> {
         const { assert!(CHUNK_WIDTH == u8::BITS as usize) };
-        let mut live = chunk.byte()?;
-        while live != 0 {
-            let slot = first + live.trailing_zeros() as usize * stride;
-            live &= live - 1;
+        for child in set_bits(chunk.byte()?.into()) {
+            let slot = first + child * stride;
             if slot >= self.len as usize {
                 break;
             } else if stride == 1 {

@@ -36,7 +36,7 @@ fn many_guards_over_many_locals_cost_their_sum() {
     machine.compiler.options.check_allocation = false;
     let code = guards_over_locals(&mut machine, 2000, 500);
     let bytes = code.metadata().bytes().len();
-    assert!(bytes < 110 * (2000 + 500), "{bytes}");
+    assert!(bytes < 90 * (2000 + 500), "{bytes}");
     let (code, locals) = (machine.install(code), Vec::from_iter(0..500u64));
     for guard in [0, 499, 500, 1234, 1999] {
         machine.run(code, &[guard, locals.as_ptr() as u64]);
@@ -136,6 +136,6 @@ fn without_the_checksum_any_changed_byte_decodes_or_gives_an_error() {
         }
     }
     let causes =
-        ["version", "too early", "link", "no register", "depth of inlining", "invalid type"];
+        ["version", "too early", "link", "invalid register", "depth of inlining", "invalid type"];
     assert_eq!(causes.iter().find(|&cause| !messages.contains(cause)), None);
 }
