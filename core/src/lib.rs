@@ -2,6 +2,10 @@
 
 #![no_std]
 #![deny(unsafe_code)]
+#![cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(dead_code, reason = "only the runtime reads some of `Code`")
+)]
 
 extern crate alloc;
 #[cfg(test)]

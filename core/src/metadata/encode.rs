@@ -27,7 +27,7 @@ pub(crate) struct Encoder {
     value_links: Table<Value, Link>,
     chunk_links: Table<ChunkId, Link>,
     state_links: Table<StateId, Link>,
-    /// Neighbouring calls mostly have the very same roots, which then need not be read again.
+    /// Neighbouring calls mostly have the very same roots, which then need not be sorted again.
     latest_roots: (Span, Link),
     unwritten_states: Vec<State>,
     root_words: Vec<u32>,
@@ -136,10 +136,11 @@ impl Encoder {
         if span.is_empty() {
             return None;
         }
-        if span != self.latest_roots.0 {
+        let offsets = &machine.roots[span.range()];
+        if *offsets != machine.roots[self.latest_roots.0.range()] {
             let words = &mut self.root_words;
             words.clear();
-            words.extend(machine.roots[span.range()].iter().map(|&it| -words_of(it) as u32));
+            words.extend(offsets.iter().map(|&it| -words_of(it) as u32));
             words.sort_unstable();
             words.dedup();
             let runs = words.chunk_by(|&word, &next| word + 1 == next);
