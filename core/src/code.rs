@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use crate::ir::{Assumption, Function, Signature, Type, Value};
 use crate::metadata::Metadata;
-use crate::x64::{CpuFeatures, MachineCode, Origin, PatchPoint, Relocation};
+use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Trapdoor};
 
 /// Machine code with all that the runtime needs to run it and to leave it. It is plain data, and can
 /// move to another thread.
@@ -19,7 +19,9 @@ pub struct Code {
     pub(crate) frame_bytes: u32,
     pub(crate) features: CpuFeatures,
     pub(crate) relocations: Box<[Relocation]>,
-    pub(crate) patch_points: Box<[PatchPoint]>,
+    pub(crate) patch_points: Box<[Trapdoor]>,
+    pub(crate) faults: Box<[Trapdoor]>,
+    pub(crate) overflow_exit: Option<u32>,
     pub(crate) objects: Box<[(Type, u64)]>,
     pub(crate) assumptions: Box<[Assumption]>,
     pub(crate) metadata: Metadata,
@@ -46,6 +48,8 @@ impl Code {
             features,
             relocations: machine.relocations[..].into(),
             patch_points: machine.patch_points[..].into(),
+            faults: machine.faults[..].into(),
+            overflow_exit: machine.overflow_exit,
             objects: machine.objects.iter().map(object).collect(),
             assumptions: assumptions.into(),
             metadata,

@@ -16,3 +16,5 @@ pub const RESULTS: usize = 2;
 pub const PINNED_REGISTERS: usize = 3;
 /// The alignment of a stack slot, in bytes.
 pub const STACK_ALIGNMENT: usize = 16;
+/// The bytes from address zero on that a host which catches faults never maps.
+pub const NULL_PAGE_BYTES: usize = 4096;

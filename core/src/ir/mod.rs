@@ -28,7 +28,7 @@ pub use schema::{
     Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Schema, Signature, Symbol,
     Target,
 };
-pub use site::{Reason, Site, SiteId};
+pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};
 pub use state::{Frame, Handler, Point, Slot, State, StateData};
 pub use types::{Type, TypeSet};

@@ -44,9 +44,9 @@ pub enum Form {
     Convert,
     /// A base, an `i64` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
     Address,
-    /// An address, an offset and an alias class; the result's type is stated.
+    /// An address, an offset, an alias class and an optional site; the result's type is stated.
     Load,
-    /// An address, a value, an offset and an alias class.
+    /// An address, a value, an offset, an alias class and an optional site.
     Store,
     /// A variable; the result has its type.
     Get,
@@ -278,9 +278,9 @@ opcodes! {
 
     /// `base + index * scale + offset`. The base is an `i64` or a reference.
     Address "address" Address Pure;
-    /// The value at `address + offset`, which need not be aligned. A boolean's byte must be 0 or 1.
+    /// The value at `address + offset`, which need not be aligned. A boolean's byte must be 0 or 1. If it faults, it exits at the site.
     Load "load" Load Reads;
-    /// Writes the value at `address + offset`, which need not be aligned.
+    /// Writes the value at `address + offset`, which need not be aligned. If it faults, it exits at the site and writes nothing.
     Store "store" Store Acts;
 
     /// The variable's value. It must have been set on every path.
@@ -300,6 +300,8 @@ opcodes! {
     Guard "guard" Guard Acts;
     /// A patch point: exits at the site once the code has been invalidated, as breaking the assumption does.
     Assume "assume" Assume Acts;
+    /// Exits at the site if the stack has grown past the thread's limit.
+    CheckStack "check_stack" Exit Acts;
 
     /// Whether a reference has one of the language's types in the set.
     TypeTest "type_test" TypeTest Pure;

@@ -77,6 +77,17 @@ impl Reason {
     }
 }
 
+/// How a null check, a division or a stack check finds out that it has failed.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub enum Check {
+    /// By a test and a branch.
+    #[default]
+    Explicit,
+    /// By a fault that the host catches. That costs nothing when it passes and microseconds when it
+    /// fails, so recompile a site that keeps failing as explicit.
+    Implicit,
+}
+
 /// What an exit reports, or what a stack walk finds at a call.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub struct Site {
@@ -90,6 +101,8 @@ pub struct Site {
     pub name: Option<u32>,
     /// The value that was not as expected.
     pub guilty: Option<Value>,
+    /// Whether a check that exits here may be left to the processor.
+    pub check: Check,
 }
 
 impl Site {
@@ -113,6 +126,12 @@ impl Site {
     #[must_use]
     pub fn because(self, reason: Reason) -> Self {
         Self { reason, ..self }
+    }
+
+    /// The same with another way of checking.
+    #[must_use]
+    pub fn checked(self, check: Check) -> Self {
+        Self { check, ..self }
     }
 
     /// The same with a description.

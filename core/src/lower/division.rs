@@ -4,7 +4,7 @@
 //! Multiplication".
 
 use super::machine::{Expander, extension};
-use crate::ir::{Condition, Instruction, Opcode, SiteId, Type, Value};
+use crate::ir::{Check, Condition, Instruction, Opcode, SiteId, Type, Value};
 
 fn is_signed(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::SignedDiv | Opcode::SignedRem)
@@ -31,9 +31,22 @@ impl Expander<'_, '_> {
             return self.binary(Opcode::Sub, dividend, multiple);
         }
         match it.site() {
+            Some(site) if self.b.function[site].check == Check::Implicit && it.ty.bits() >= 32 => {
+                self.divide_or_fault(it)
+            }
             Some(site) => self.divide_or_exit(it.opcode, dividend, divisor, site),
             None => self.divide_totally(it.opcode, dividend, divisor),
         }
+    }
+
+    /// The processor faults exactly when the division must exit, but for the remainder of `MIN / -1`.
+    fn divide_or_fault(&mut self, it: &Instruction) -> Value {
+        let mut division = *it;
+        if it.opcode == Opcode::SignedRem {
+            let is_safe = self.b.compare_immediate(Condition::NotEqual, it.args[1], u64::MAX);
+            division.args[1] = self.one_unless(is_safe, it.args[1]);
+        }
+        self.b.push(division)
     }
 
     fn divide_or_exit(

@@ -1,6 +1,6 @@
 //! Says which arithmetic is expanded before selection, and dispatches it.
 //!
-//! What is left for the selector: arithmetic on 32 and 64 bits only, divisions that cannot fault, and
+//! What is left for the selector: arithmetic on 32 and 64 bits only, divisions that exit only by faulting, and
 //! signed conversions. No expansion branches, so the graph's analyses stay valid.
 
 use super::Expansions;

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::Assumption;
-use crate::x64::PatchPoint;
+use crate::x64::Trapdoor;
 use crate::x64::abi::PATCH_BYTES;
 
 /// The opcode of `jmp rel32`.
@@ -92,7 +92,7 @@ impl Runtime {
     }
 }
 
-fn jump(point: &PatchPoint) -> [u8; PATCH_BYTES] {
+fn jump(point: &Trapdoor) -> [u8; PATCH_BYTES] {
     let distance = point.stub.wrapping_sub(point.offset + PATCH_BYTES as u32);
     let mut bytes = [JUMP; PATCH_BYTES];
     bytes[1..].copy_from_slice(&distance.to_le_bytes());

@@ -64,7 +64,7 @@ impl Context<'_> {
         let result = self.result_type(instruction, previous)?;
         let needs_site = matches!(
             instruction.opcode,
-            Opcode::Checked | Opcode::Guard | Opcode::Assume | Opcode::Exit
+            Opcode::Checked | Opcode::Guard | Opcode::Assume | Opcode::CheckStack | Opcode::Exit
         );
         if needs_site && instruction.site().is_none() {
             Err(Fault::MissingState)

@@ -13,6 +13,8 @@
 //! - An exit pushes its number and calls the exit routine, with every register as the site left it.
 //!   The routine returns the function's results in their usual registers, and the function's own
 //!   epilogue then restores `rsp` and the callee-saved registers from `rbp`.
+//! - An instruction that may fault has changed nothing when it does, so the host need only set the
+//!   program counter to its stub.
 //! - In stress mode, each speculative exit first decrements the word at [`STRESS_COUNTDOWN`], and is
 //!   taken if that makes it zero.
 
@@ -23,6 +25,8 @@ use crate::regalloc::{Machine, Register, RegisterSet};
 pub(crate) const LAST_STACK_POINTER: i32 = 0;
 /// The offset in the context of the number of guards still to pass before a forced exit.
 pub(crate) const STRESS_COUNTDOWN: i32 = 8;
+/// The offset in the context of the lowest stack pointer that passes an explicit stack check.
+pub(crate) const STACK_LIMIT: i32 = 16;
 /// The alignment that code needs for its loops and constants.
 pub(crate) const CODE_ALIGNMENT: usize = 32;
 /// The length of a patch point: a no-op that a `jmp rel32` replaces.

@@ -14,5 +14,5 @@ mod select;
 pub(crate) use emit::Emitter;
 pub use features::CpuFeatures;
 pub use output::Origin;
-pub(crate) use output::{Home, MachineCode, PatchPoint, Relocation, RelocationKind, SiteRecord};
+pub(crate) use output::{Home, MachineCode, Relocation, RelocationKind, SiteRecord, Trapdoor};
 pub(crate) use select::Selector;

@@ -53,9 +53,10 @@ pub(crate) struct Relocation {
     pub(crate) kind: RelocationKind,
 }
 
-/// A no-op that invalidation turns into a jump to an exit's stub.
+/// An instruction that reaches an exit's stub without a jump of its own: a no-op that invalidation
+/// patches, or an access or division that may fault.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct PatchPoint {
+pub(crate) struct Trapdoor {
     pub(crate) offset: u32,
     pub(crate) stub: u32,
 }
@@ -81,7 +82,11 @@ pub(crate) struct MachineCode {
     /// `rbp - rsp`, after the prologue.
     pub(crate) frame_bytes: u32,
     pub(crate) relocations: Vec<Relocation>,
-    pub(crate) patch_points: Vec<PatchPoint>,
+    pub(crate) patch_points: Vec<Trapdoor>,
+    /// By rising offset.
+    pub(crate) faults: Vec<Trapdoor>,
+    /// The exit to report if any instruction runs into the stack's guard page. It has no state.
+    pub(crate) overflow_exit: Option<u32>,
     /// The `object` values that the code or a state uses, by row.
     pub(crate) objects: Vec<Value>,
     /// By the number that their stubs push.

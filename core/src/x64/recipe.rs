@@ -4,7 +4,7 @@
 //! each part taking as many as it has, and then come the results.
 
 use super::assembler::{Alu, Count, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary};
-use crate::ir::{Scale, StackSlot, Type};
+use crate::ir::{Scale, SiteId, StackSlot, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Base {
@@ -23,11 +23,13 @@ pub(super) struct Mode {
     pub(super) base: Base,
     pub(super) index: Option<Scale>,
     pub(super) displacement: i32,
+    /// Where the access exits if it faults.
+    pub(super) site: SiteId,
 }
 
 impl Mode {
     pub(super) fn new(base: Base, displacement: i32) -> Self {
-        Self { base, index: None, displacement }
+        Self { base, index: None, displacement, site: SiteId::NONE }
     }
 }
 
@@ -136,6 +138,7 @@ pub(super) enum Recipe {
     Call(u32),
     Guard(Check),
     Assume,
+    CheckStack,
     Jump,
     Branch(Check),
     /// The index, and two temporaries.

@@ -1,7 +1,10 @@
 //! Addresses, loads and stores.
 
-use super::Builder;
-use crate::ir::{AliasClass, Instruction, Opcode, Scale, StackSlot, Type, Value};
+use super::{Builder, IntoSite};
+use crate::ir::{
+    AliasClass, Check, Condition, Instruction, Opcode, Scale, Site, SiteId, StackSlot, Type, Value,
+    limits,
+};
 
 impl Builder<'_> {
     /// The pointer to the running thread's context. It is always in a register.
@@ -48,14 +51,119 @@ impl Builder<'_> {
     /// Reads at `address + offset`. The address is an `i64` or a reference.
     #[inline]
     pub fn load(&mut self, ty: Type, class: AliasClass, address: Value, offset: i32) -> Value {
-        let load = Instruction::new(Opcode::Load, ty, [address]);
-        self.push(load.with_variant(class.0).with_immediate(offset as u32))
+        self.access(Instruction::new(Opcode::Load, ty, [address]), class, offset, SiteId::NONE)
     }
 
     /// Writes at `address + offset`. The address is an `i64` or a reference.
     #[inline]
     pub fn store(&mut self, class: AliasClass, address: Value, offset: i32, value: Value) {
-        let store = Instruction::new(Opcode::Store, Type::Void, [address, value]);
-        self.push(store.with_variant(class.0).with_immediate(offset as u32));
+        self.access(
+            Instruction::new(Opcode::Store, Type::Void, [address, value]),
+            class,
+            offset,
+            SiteId::NONE,
+        );
+    }
+
+    /// A load that exits at `site` if it faults, as it does on a guard page. The host must catch faults.
+    #[inline]
+    pub fn faulting_load(
+        &mut self,
+        ty: Type,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+        site: impl IntoSite,
+    ) -> Value {
+        let site = site.into_site(self);
+        self.access(Instruction::new(Opcode::Load, ty, [address]), class, offset, site)
+    }
+
+    /// A store that exits at `site` if it faults, as it does on a guard page. The host must catch faults.
+    #[inline]
+    pub fn faulting_store(
+        &mut self,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+        value: Value,
+        site: impl IntoSite,
+    ) {
+        let site = site.into_site(self);
+        self.access(
+            Instruction::new(Opcode::Store, Type::Void, [address, value]),
+            class,
+            offset,
+            site,
+        );
+    }
+
+    /// A load that exits at `site` if the address is null, by the site's way of checking.
+    pub fn load_unless_null(
+        &mut self,
+        ty: Type,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+        site: impl IntoSite,
+    ) -> Value {
+        let site = self.check_null(address, offset, site);
+        self.access(Instruction::new(Opcode::Load, ty, [address]), class, offset, site)
+    }
+
+    /// A store that exits at `site` if the address is null, by the site's way of checking.
+    pub fn store_unless_null(
+        &mut self,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+        value: Value,
+        site: impl IntoSite,
+    ) {
+        let site = self.check_null(address, offset, site);
+        self.access(
+            Instruction::new(Opcode::Store, Type::Void, [address, value]),
+            class,
+            offset,
+            site,
+        );
+    }
+
+    /// Returns the site if the access itself can be the check, and otherwise builds a guard.
+    fn check_null(&mut self, address: Value, offset: i32, site: impl IntoSite) -> SiteId {
+        let site = site.into_site(self);
+        let would_fault =
+            usize::try_from(offset).is_ok_and(|offset| offset < limits::NULL_PAGE_BYTES);
+        if would_fault
+            && matches!(self.function.sites.get(site), Some(Site { check: Check::Implicit, .. }))
+        {
+            return site;
+        }
+        let is_not_null = self.compare_immediate(Condition::NotEqual, address, 0);
+        self.guard(is_not_null, site);
+        SiteId::NONE
+    }
+
+    #[inline]
+    fn access(
+        &mut self,
+        access: Instruction,
+        class: AliasClass,
+        offset: i32,
+        site: SiteId,
+    ) -> Value {
+        self.push(access.with_variant(class.0).with_immediate(offset as u32).with_site(site))
+    }
+
+    /// Exits at `site` if the stack has grown past the thread's limit. Put it first in every function
+    /// that may recurse.
+    ///
+    /// An implicit check is left to the stack's guard page if its site only unwinds, without a state, and
+    /// the function calls no native code. The interpreter and native code need stack to run on, and only
+    /// a check ahead of the guard page can keep some for them.
+    pub fn check_stack(&mut self, site: impl IntoSite) -> SiteId {
+        let site = site.into_site(self);
+        self.push(Instruction::new(Opcode::CheckStack, Type::Void, []).with_site(site));
+        site
     }
 }

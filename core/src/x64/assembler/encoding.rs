@@ -96,6 +96,7 @@ impl Assembler {
     /// `reg` is a register's number, or the digit that extends the opcode.
     #[inline]
     pub(super) fn encode(&mut self, op: Op, reg: u8, place: Place) {
+        self.note_access(place);
         if op.prefix != 0 {
             self.byte(op.prefix);
         }
@@ -111,6 +112,13 @@ impl Assembler {
         }
         self.byte(op.code as u8);
         self.modrm(reg, place, op.trailing);
+    }
+
+    #[inline]
+    fn note_access(&mut self, place: Place) {
+        if place.may_fault() {
+            self.note_fault();
+        }
     }
 
     /// Encodes, and adds an immediate of `len` bytes.
@@ -143,6 +151,7 @@ impl Assembler {
         };
         let extensions = reg >> 3 << 2 | extensions(place);
         let third = (op.rex & REX_W) << 4 | (!number(extra) & 15) << 3 | prefix;
+        self.note_access(place);
         self.bytes.extend_from_slice(&[VEX, !extensions << 5 | MAP, third, op.code as u8]);
         self.modrm(reg, place, 0);
     }
@@ -167,7 +176,7 @@ impl Assembler {
     }
 
     #[inline]
-    fn address(&mut self, reg: u8, Address { base, index, displacement }: Address) {
+    fn address(&mut self, reg: u8, Address { base, index, displacement, .. }: Address) {
         let scaled =
             index.map_or(SIB << 3, |(index, scale)| (scale as u8) << 6 | (number(index) & 7) << 3);
         let Some(base) = base.map(|base| number(base) & 7) else {

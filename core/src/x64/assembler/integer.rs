@@ -166,7 +166,7 @@ impl Assembler {
 
     /// Only the zero flag is meaningful afterwards, which lets a small mask test a single byte.
     pub(in crate::x64) fn test_immediate(&mut self, size: Size, left: Place, mask: i32) {
-        if u8::try_from(mask).is_ok() {
+        if u8::try_from(mask).is_ok() && !left.may_fault() {
             self.encode_with(Op::new(0xf6).low_byte_of(left), 0, left, mask, 1);
         } else {
             self.encode_with(Op::new(0xf7).sized(size), 0, left, mask, 4);

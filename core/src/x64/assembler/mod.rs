@@ -68,6 +68,8 @@ pub(super) struct Assembler {
     shifts: Vec<u32>,
     labels: Table<Label, Mark>,
     fixups: Vec<Fixup>,
+    /// The instructions that may fault, in order.
+    pub(super) faults: Vec<Mark>,
     relocations: Vec<(Mark, RelocationKind)>,
     /// The constants and jump tables that follow the code.
     pool: Vec<u8>,
@@ -86,6 +88,7 @@ impl Assembler {
         self.gaps.clear();
         self.labels.reset(labels, Mark::default());
         self.fixups.clear();
+        self.faults.clear();
         self.relocations.clear();
         self.pool.clear();
         self.pool_alignment = 1;
@@ -98,6 +101,12 @@ impl Assembler {
     #[inline]
     pub(super) fn mark(&self) -> Mark {
         Mark { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    /// Lists the next instruction as one that may fault.
+    #[inline]
+    pub(super) fn note_fault(&mut self) {
+        self.faults.push(self.mark());
     }
 
     pub(super) fn label(&mut self) -> Label {

@@ -29,6 +29,8 @@ pub(in crate::x64) struct Address {
     pub(in crate::x64) base: Option<Register>,
     pub(in crate::x64) index: Option<(Register, Scale)>,
     pub(in crate::x64) displacement: i32,
+    /// Whether the instruction is to be listed as one that may fault.
+    pub(in crate::x64) may_fault: bool,
 }
 
 /// The operand that may be a register or memory.
@@ -44,13 +46,23 @@ pub(in crate::x64) enum Place {
 
 impl Place {
     #[inline]
+    pub(super) fn may_fault(self) -> bool {
+        matches!(self, Place::Memory(Address { may_fault: true, .. }))
+    }
+
+    #[inline]
     pub(in crate::x64) fn at(base: Register, displacement: i32) -> Place {
-        Place::Memory(Address { base: Some(base), index: None, displacement })
+        Place::Memory(Address { base: Some(base), index: None, displacement, may_fault: false })
     }
 
     #[inline]
     pub(in crate::x64) fn indexed(base: Register, index: Register, scale: Scale) -> Place {
-        Place::Memory(Address { base: Some(base), index: Some((index, scale)), displacement: 0 })
+        Place::Memory(Address {
+            base: Some(base),
+            index: Some((index, scale)),
+            displacement: 0,
+            may_fault: false,
+        })
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::Emission;
 use super::moves::is_vector;
-use crate::ir::{Scale, Type};
+use crate::ir::{Scale, SiteId, Type};
 use crate::regalloc::{Location, Register, Step};
 use crate::x64::abi::{RDX, RSP};
 use crate::x64::assembler::{
@@ -39,7 +39,7 @@ impl Emission<'_> {
                 }
             }
             Recipe::Binary(operation, size, right, Some(flag)) => {
-                let stub = self.exit(step);
+                let stub = self.exit(self.site_of(step));
                 let (left, right) = (self.take(), self.take_source(right));
                 self.binary(operation, size, to, left, right);
                 self.asm.jump_if(flag, stub);
@@ -54,7 +54,7 @@ impl Emission<'_> {
                 self.asm.shift_by(operation, size, to, word, count);
             }
             Recipe::Count(operation) => self.count(operation, ty, to),
-            Recipe::Wide(operation) => self.wide(operation, size),
+            Recipe::Wide(operation) => self.wide(operation, size, self.site_of(step)),
             Recipe::Boolean(check) => self.boolean(to, check),
             Recipe::Select(check) => self.select(ty, to, check),
             _ => self.compute_float(ty, to, recipe),
@@ -213,12 +213,16 @@ impl Emission<'_> {
         }
     }
 
-    fn wide(&mut self, operation: Unary, size: Size) {
+    fn wide(&mut self, operation: Unary, size: Size, site: SiteId) {
+        let may_fault = self.expect_fault(site);
         let (_in_rax, right) = (self.take(), self.take_place());
         match operation {
             Unary::Divide => self.asm.alu(Alu::Xor, Size::Half, RDX, RDX.into()),
             Unary::DivideSigned => self.asm.spread_sign(size),
             _ => {}
+        }
+        if may_fault {
+            self.asm.note_fault();
         }
         self.asm.unary(operation, size, right);
     }

@@ -14,7 +14,7 @@ use self::sites::Sites;
 use super::assembler::{Address, Assembler, Label, Mark, Place};
 use super::recipe::{Base, Mode, Recipe, Source};
 use super::{MachineCode, Origin, Selector, abi};
-use crate::ir::{Block, EdgeId, Error, Function, Schema, StackSlot, Value};
+use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
 use crate::regalloc::{Allocation, Input, Location, Register, Step};
 use crate::table::Table;
 
@@ -49,6 +49,8 @@ struct Emission<'a> {
     frame: Frame<'a>,
     is_stressed: bool,
     block: Block,
+    /// The instruction that the current step is for.
+    source: Value,
     /// The block that will be emitted next.
     next: Option<Block>,
     /// The places of the current step's operands that its recipe has not yet taken.
@@ -95,6 +97,7 @@ impl Emitter {
             frame,
             is_stressed,
             block: Block::ENTRY,
+            source: Value::NONE,
             next: None,
             operands: &[],
         };
@@ -118,6 +121,7 @@ impl Emission<'_> {
             let steps = self.input.program.blocks[block];
             for index in steps.start..steps.end {
                 let step = &self.input.program.steps[index as usize];
+                self.source = step.source;
                 self.note_origin(Some(step.source));
                 while let [(_, edit), rest @ ..] = edits
                     && edits[0].0 == index
@@ -141,13 +145,14 @@ impl Emission<'_> {
             Recipe::Update(operation, ty, mode, source) => self.update(operation, ty, mode, source),
             Recipe::Call(traced_words) => self.call(step, traced_words),
             Recipe::Guard(check) => {
-                let stub = self.exit(step);
+                let stub = self.exit(self.site_of(step));
                 self.test(check);
                 self.jump_when(check.outcome.negated(), stub);
             }
-            Recipe::Assume => self.assume(step),
+            Recipe::Assume => self.assume(self.site_of(step)),
+            Recipe::CheckStack => self.check_stack(self.site_of(step)),
             Recipe::Exit => {
-                let stub = self.stub(step);
+                let stub = self.stub(self.site_of(step));
                 self.asm.jump(stub);
             }
             Recipe::Jump => self.leave_by(self.edge(0)),
@@ -157,6 +162,11 @@ impl Emission<'_> {
             Recipe::Crash => self.asm.crash(),
             _ => self.compute(step, recipe),
         }
+    }
+
+    #[inline]
+    fn site_of(&self, step: &Step) -> SiteId {
+        self.function[step.source].site
     }
 
     #[inline]
@@ -202,7 +212,8 @@ impl Emission<'_> {
     }
 
     #[inline]
-    fn take_address(&mut self, Mode { base, index, displacement }: Mode) -> Place {
+    fn take_address(&mut self, Mode { base, index, displacement, site }: Mode) -> Place {
+        let may_fault = self.expect_fault(site);
         let (base, offset) = match base {
             Base::None => (None, 0),
             Base::Operand => (Some(self.take_register()), 0),
@@ -211,7 +222,7 @@ impl Emission<'_> {
             Base::Outgoing => (Some(abi::RSP), 0),
         };
         let index = index.map(|scale| (self.take_register(), scale));
-        Place::Memory(Address { base, index, displacement: displacement + offset })
+        Place::Memory(Address { base, index, displacement: displacement + offset, may_fault })
     }
 
     /// The source as a place, or else its immediate.

@@ -4,12 +4,14 @@ use alloc::vec::Vec;
 
 use super::{Emission, register_of};
 use crate::analysis::StateWalk;
-use crate::ir::{Function, Opcode, SiteId, Target, Type, Value};
+use crate::ir::{Block, Check, Function, Opcode, SiteId, Target, Type, Value};
 use crate::regalloc::{Location, Step, StepKind};
 use crate::table::{Span, Table};
-use crate::x64::abi::{LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STRESS_COUNTDOWN, WORD};
-use crate::x64::assembler::{Alu, Flag, Label, Mark, Place};
-use crate::x64::{Home, MachineCode, PatchPoint, RelocationKind, SiteRecord};
+use crate::x64::abi::{
+    LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_LIMIT, STRESS_COUNTDOWN, WORD,
+};
+use crate::x64::assembler::{Alu, Flag, Label, Mark, Place, Size};
+use crate::x64::{Home, MachineCode, RelocationKind, SiteRecord, Trapdoor};
 
 #[derive(Default)]
 pub(super) struct Sites {
@@ -18,9 +20,11 @@ pub(super) struct Sites {
     /// Each exit's stub, and the instruction that it is for.
     stubs: Vec<(Label, Value)>,
     /// Exits that report no values have nothing to tell them apart, and share their site's stub.
-    shared: Table<SiteId, Option<Label>>,
+    shared: Table<SiteId, Option<u32>>,
     return_addresses: Vec<Mark>,
     patch_points: Vec<(Mark, Label)>,
+    /// One for each of the assembler's faults.
+    fault_stubs: Vec<Label>,
     /// Each object's row in the table. Empty until one is used.
     rows: Table<Value, Option<u32>>,
     walk: StateWalk,
@@ -34,6 +38,8 @@ impl Sites {
         self.shared.reset(function.sites.len(), None);
         self.return_addresses.clear();
         self.patch_points.clear();
+        self.fault_stubs.clear();
+        code.overflow_exit = None;
         self.rows.clear();
         code.objects.clear();
         code.exits.clear();
@@ -104,42 +110,71 @@ impl Emission<'_> {
         self.sites.return_addresses.push(self.asm.mark());
     }
 
-    /// The label that leaves through the step's site.
+    /// The label that leaves through a site of the current step.
     #[inline]
-    pub(super) fn stub(&mut self, step: &Step) -> Label {
-        let registers = self.allocation.placements[self.sites.passed].registers;
-        self.sites.passed += 1;
-        if let Some(shared) = self.sites.shared[step.site] {
+    pub(super) fn stub(&mut self, site: SiteId) -> Label {
+        let number = self.exit_number(site);
+        self.sites.stubs[number as usize].0
+    }
+
+    #[inline]
+    fn exit_number(&mut self, site: SiteId) -> u32 {
+        if let Some(shared) = self.sites.shared[site] {
             return shared;
         }
-        let stub = self.asm.label();
-        self.sites.stubs.push((stub, step.source));
+        let number = self.sites.stubs.len() as u32;
+        let mut registers = Span::default();
+        if self.function[site].names_values() {
+            registers = self.allocation.placements[self.sites.passed].registers;
+            self.sites.passed += 1;
+        } else {
+            self.sites.shared[site] = Some(number);
+        }
+        self.sites.stubs.push((self.asm.label(), self.source));
         self.code.exits.push(SiteRecord {
-            site: Some(step.site),
+            site: Some(site),
             offset: 0,
             registers,
             roots: Span::default(),
         });
-        if !self.function[step.site].names_values() {
-            self.sites.shared[step.site] = Some(stub);
-        }
-        stub
+        number
     }
 
     /// The stub of an exit that is not always taken. In stress mode this also emits the forced one.
     #[inline]
-    pub(super) fn exit(&mut self, step: &Step) -> Label {
-        let stub = self.stub(step);
-        if self.is_stressed && self.function[step.site].reason.is_speculative() {
+    pub(super) fn exit(&mut self, site: SiteId) -> Label {
+        let stub = self.stub(site);
+        if self.is_stressed && self.function[site].reason.is_speculative() {
             self.asm.alu_immediate(Alu::Sub, Type::I64, Place::at(PINNED[0], STRESS_COUNTDOWN), 1);
             self.asm.jump_if(Flag::EQUAL, stub);
         }
         stub
     }
 
+    /// Says whether there is a site, to which the next instruction listed as faulting then exits.
+    #[inline]
+    pub(super) fn expect_fault(&mut self, site: SiteId) -> bool {
+        let stub = site.some().map(|site| self.exit(site));
+        self.sites.fault_stubs.extend(stub);
+        stub.is_some()
+    }
+
+    pub(super) fn check_stack(&mut self, id: SiteId) {
+        let site = &self.function[id];
+        let needs_no_stack = !site.names_values() && !self.selector.calls_native;
+        if site.check == Check::Implicit && needs_no_stack && self.block == Block::ENTRY {
+            let number = self.exit_number(id);
+            self.code.overflow_exit.get_or_insert(number);
+        } else {
+            let stub = self.exit(id);
+            self.asm.alu(Alu::Compare, Size::Full, RSP, Place::at(PINNED[0], STACK_LIMIT));
+            self.asm.jump_if(Flag::BELOW, stub);
+        }
+    }
+
     /// Each patch point has five bytes of its own, so no patch can overlap anything.
-    pub(super) fn assume(&mut self, step: &Step) {
-        let stub = self.exit(step);
+    pub(super) fn assume(&mut self, site: SiteId) {
+        let stub = self.exit(site);
         self.sites.patch_points.push((self.asm.mark(), stub));
         self.asm.no_op(PATCH_BYTES);
     }
@@ -174,12 +209,16 @@ impl Emission<'_> {
         for (record, &mark) in code.calls.iter_mut().zip(&self.sites.return_addresses) {
             record.offset = asm.offset(mark);
         }
-        let patch_point = |&(mark, stub): &(Mark, Label)| PatchPoint {
+        let trapdoor = |(mark, stub): (Mark, Label)| Trapdoor {
             offset: asm.offset(mark),
             stub: asm.offset_of(stub),
         };
         code.patch_points.clear();
-        code.patch_points.extend(self.sites.patch_points.iter().map(patch_point));
+        code.patch_points.extend(self.sites.patch_points.iter().copied().map(trapdoor));
+        code.faults.clear();
+        code.faults.extend(
+            asm.faults.iter().copied().zip(self.sites.fault_stubs.iter().copied()).map(trapdoor),
+        );
         code.registers.clone_from(&self.allocation.registers);
         self.list_homes();
     }

@@ -1,7 +1,7 @@
 //! Fuses address arithmetic into accesses, and loads into their users.
 
-use super::Selection;
-use crate::ir::{Instruction, Opcode, Scale, Type, Value};
+use super::{Need, Selection};
+use crate::ir::{Instruction, Opcode, Scale, SiteId, Type, Value};
 use crate::regalloc::Constraint;
 use crate::x64::assembler::Alu;
 use crate::x64::recipe::{Base, Mode, Recipe, Source};
@@ -147,25 +147,48 @@ impl Selection<'_> {
         if let Some((index, _)) = sum.index {
             self.operand(self.same_bits(index), constraint);
         }
-        Mode { base, index: sum.index.map(|index| index.1), displacement: sum.displacement }
+        Mode {
+            base,
+            index: sum.index.map(|index| index.1),
+            displacement: sum.displacement,
+            site: SiteId::NONE,
+        }
     }
 
     #[inline]
     pub(super) fn access(&mut self, access: &Instruction, constraint: Constraint) -> Mode {
-        self.mode(self.sum(access.args[0], access.offset()), constraint)
+        self.may_exit(access.site);
+        Mode {
+            site: access.site,
+            ..self.mode(self.sum(access.args[0], access.offset()), constraint)
+        }
     }
 
-    /// Whether the value is a load that only the current step needs, and would read the same there.
+    /// Whether the value is a load that only the current step needs, and would do the same there.
     #[inline]
     pub(super) fn is_fusable_load(&self, value: Value) -> bool {
-        if self.function[value].opcode != Opcode::Load || !self.is_used_once(value) {
+        let load = &self.function[value];
+        if load.opcode != Opcode::Load
+            || !self.is_used_once(value)
+            || load.site().is_some_and(|site| self.function[site].names_values())
+        {
             return false;
         }
+        let can_pass = |&&it: &&Value| {
+            let other = &self.function[it];
+            // Which of two exits comes first matters, unless they are the same.
+            let is_rival =
+                load.site().is_some() && other.site().is_some_and(|site| site != load.site);
+            !is_rival && !matches!(other.opcode, Opcode::Store | Opcode::Call)
+        };
         let start = self.function.blocks[self.block].body.start as usize;
         let before = self.function.schedule[start..self.index].iter().rev().take(REACH);
-        let mut passed = before
-            .take_while(|&&it| !matches!(self.function[it].opcode, Opcode::Store | Opcode::Call));
-        passed.any(|&it| it == value)
+        before.take_while(can_pass).any(|&it| it == value)
+    }
+
+    #[inline]
+    fn note_fused(&mut self, load: Value) {
+        self.out.needs[load] = self.out.needs[load].max(Need::Fused);
     }
 
     #[inline]
@@ -174,6 +197,7 @@ impl Selection<'_> {
             return self.plain(value, constraint);
         }
         let load = self.function[value];
+        self.note_fused(value);
         let registers =
             if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register };
         Source::Memory(self.access(&load, registers))
@@ -182,7 +206,8 @@ impl Selection<'_> {
     pub(super) fn select_store(&mut self, store: &Instruction) -> Recipe {
         let (mut value, ty) = (store.args[1], self.type_of(store.args[1]));
         let mode = self.access(store, Constraint::Register);
-        if let Some((operation, right)) = self.update_of(store) {
+        if let Some((operation, load, right)) = self.update_of(store) {
+            self.note_fused(load);
             return Recipe::Update(operation, ty, mode, self.stored_source(right));
         }
         if self.function[value].opcode == Opcode::Truncate {
@@ -199,21 +224,21 @@ impl Selection<'_> {
             .map_or_else(|| self.plain(value, Constraint::Register), Source::Immediate)
     }
 
-    /// The operation and its other operand, if the store writes back what was loaded from its address.
-    fn update_of(&self, store: &Instruction) -> Option<(Alu, Value)> {
+    /// The operation, the load and the other operand, if the store writes back what was loaded from its address.
+    fn update_of(&self, store: &Instruction) -> Option<(Alu, Value, Value)> {
         let it = self.part(store.args[1], Greed::Unshared)?;
         let operation = super::arithmetic::alu_of(it.opcode)?;
         let is_reload = |value: Value| {
             let load = &self.function[value];
-            load.args[0] == store.args[0]
+            (load.args[0], load.site) == (store.args[0], store.site)
                 && load.offset() == store.offset()
                 && self.is_fusable_load(value)
         };
         let [left, right, _] = it.args;
         if is_reload(left) {
-            Some((operation, right))
+            Some((operation, left, right))
         } else {
-            (operation != Alu::Sub && is_reload(right)).then_some((operation, left))
+            (operation != Alu::Sub && is_reload(right)).then_some((operation, right, left))
         }
     }
 }

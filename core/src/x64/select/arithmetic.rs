@@ -5,7 +5,7 @@ use super::Selection;
 use super::addresses::Greed;
 use super::conditions::Loads;
 use crate::ir::{Arithmetic, Instruction, Opcode, Type, Value};
-use crate::regalloc::{Constraint, RegisterSet, Reuse, StepKind};
+use crate::regalloc::{Constraint, RegisterSet, Reuse};
 use crate::x64::CpuFeatures;
 use crate::x64::abi::{RAX, RCX, RDX};
 use crate::x64::assembler::{
@@ -48,6 +48,7 @@ impl Selection<'_> {
             }
         };
         self.step.clobbers = RegisterSet::of(&[RAX, RDX]);
+        self.may_exit(it.site);
         self.operand(it.args[0], Constraint::Fixed(RAX));
         self.operand(it.args[1], Constraint::LateAny);
         self.result(value, Constraint::DefineFixed(result));
@@ -215,7 +216,7 @@ impl Selection<'_> {
 
     fn checked(&mut self, it: &Instruction) -> Recipe {
         let (operation, flag) = checked_operation(it.arithmetic());
-        (self.step.kind, self.step.site) = (StepKind::Exit, it.site);
+        self.may_exit(it.site);
         Recipe::Binary(operation, Size::of(it.ty), self.binary_operands(operation, it), Some(flag))
     }
 

@@ -1,6 +1,6 @@
 //! Selects calls, returns and the arrival of parameters, by the System V convention.
 
-use super::Selection;
+use super::{Need, Selection};
 use crate::ir::{Block, Instruction, Opcode, Type, Value};
 use crate::regalloc::{Constraint, StepKind};
 use crate::x64::abi::{Assigner, RAX, WORD};
@@ -13,7 +13,7 @@ impl Selection<'_> {
         for index in parameters.range() {
             let parameter = self.function.lists[index];
             if let Err(offset) = assigner.next(self.type_of(parameter))
-                && self.out.is_needed[parameter]
+                && self.out.needs[parameter] == Need::Step
             {
                 self.step.source = parameter;
                 self.result(parameter, Constraint::Define);
@@ -54,6 +54,7 @@ impl Selection<'_> {
         self.step.kind =
             if callee.effects.is_safepoint() { StepKind::Safepoint } else { StepKind::Call };
         self.step.site = call.site;
+        self.out.calls_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);
 
         let next = self.function.schedule[self.index + 1];

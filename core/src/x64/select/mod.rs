@@ -14,11 +14,20 @@ use super::CpuFeatures;
 use super::recipe::{Mode, Recipe, Source};
 use crate::analysis::Layout;
 use crate::ir::{
-    Block, Form, Function, Instruction, Opcode, Schema, SiteId, StackSlot, Type, Value,
+    Block, Form, Function, Instruction, Opcode, Schema, Site, SiteId, StackSlot, Type, Value,
 };
 use crate::opt::Uses;
 use crate::regalloc::{Constraint, Machine, Operand, Program, RegisterSet, Reuse, Step, StepKind};
 use crate::table::{Span, Table};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// It gets a step only if it must run.
+    Unknown,
+    /// A later step does all that it does.
+    Fused,
+    Step,
+}
 
 #[derive(Default)]
 pub(crate) struct Selector {
@@ -29,7 +38,9 @@ pub(crate) struct Selector {
     pub(super) outgoing_bytes: i32,
     /// Where vector calls put their arguments.
     pub(super) vector: Option<StackSlot>,
-    is_needed: Table<Value, bool>,
+    needs: Table<Value, Need>,
+    /// Whether any call leaves compiled code.
+    pub(super) calls_native: bool,
     /// The values of one call that go through memory, and where.
     stored: Vec<(Value, Mode)>,
 }
@@ -61,9 +72,10 @@ impl Selector {
         self.program.operands.clear();
         self.program.blocks.reset(function.blocks.len(), Span::default());
         self.recipes.clear();
-        (self.outgoing_bytes, self.vector) = (0, None);
-        self.is_needed.clear();
-        self.is_needed.extend(uses.iter().map(|uses| uses.by_site));
+        (self.outgoing_bytes, self.vector, self.calls_native) = (0, None, false);
+        self.needs.clear();
+        self.needs
+            .extend(uses.iter().map(|uses| if uses.by_site { Need::Step } else { Need::Unknown }));
         let step = blank_step(Value::NONE, 0);
         let mut selection = Selection {
             out: self,
@@ -106,7 +118,10 @@ impl Selection<'_> {
         for index in self.function.blocks[block].body.range().rev() {
             let value = self.function.schedule[index];
             let instruction = self.function[value];
-            if self.out.is_needed[value] || self.function.is_required(self.schema, &instruction) {
+            let need = self.out.needs[value];
+            if need == Need::Step
+                || need == Need::Unknown && self.function.is_required(self.schema, &instruction)
+            {
                 (self.index, self.step.source) = (index, value);
                 self.select(value, &instruction);
             }
@@ -121,7 +136,7 @@ impl Selection<'_> {
     fn select(&mut self, value: Value, it: &Instruction) {
         let recipe = match it.opcode.form() {
             Form::Call => return self.select_call(value, it),
-            Form::SecondResult => return self.out.is_needed[it.args[0]] = true,
+            Form::SecondResult => return self.out.needs[it.args[0]] = Need::Step,
             Form::Store => self.select_store(it),
             Form::Guard | Form::Assume | Form::Exit => self.select_exit(it),
             Form::Jump | Form::Branch | Form::Switch | Form::Return | Form::Crash => {
@@ -132,8 +147,16 @@ impl Selection<'_> {
         self.finish(recipe);
     }
 
+    /// Tells the allocator of a site, if an exit there has values to report.
+    #[inline]
+    fn may_exit(&mut self, site: SiteId) {
+        if self.function.sites.get(site).is_some_and(Site::names_values) {
+            (self.step.kind, self.step.site) = (StepKind::Exit, site);
+        }
+    }
+
     fn select_exit(&mut self, it: &Instruction) -> Recipe {
-        (self.step.kind, self.step.site) = (StepKind::Exit, it.site);
+        self.may_exit(it.site);
         match it.opcode {
             Opcode::Guard => {
                 let check = self.check(it.args[0]);
@@ -141,6 +164,7 @@ impl Selection<'_> {
                 Recipe::Guard(check)
             }
             Opcode::Assume => Recipe::Assume,
+            Opcode::CheckStack => Recipe::CheckStack,
             _ => Recipe::Exit,
         }
     }
@@ -172,8 +196,8 @@ impl Selection<'_> {
     #[inline]
     fn operand(&mut self, value: Value, constraint: Constraint) {
         // Values made during selection are constants, and lie past the table's end.
-        if let Some(is_needed) = self.out.is_needed.get_mut(value.index()) {
-            *is_needed = true;
+        if let Some(need) = self.out.needs.get_mut(value.index()) {
+            *need = Need::Step;
         }
         self.out.program.operands.push(Operand { value, constraint });
     }

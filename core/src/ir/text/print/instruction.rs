@@ -10,8 +10,8 @@ use super::usage::is_whole;
 use crate::ir::text::inference::{ResultType, declared_operand, peer, result_type, usual_reason};
 use crate::ir::text::{Constant, Source};
 use crate::ir::{
-    AliasClass, Block, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot, State,
-    Type, Value,
+    AliasClass, Block, Check, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot,
+    State, Type, Value,
 };
 
 pub(super) struct Writer<'a> {
@@ -232,6 +232,9 @@ impl Writer<'_> {
         }
         if let Some(guilty) = site.guilty {
             write!(f, " blame {}", self.operand(guilty, None))?;
+        }
+        if site.check == Check::Implicit {
+            f.write_str(" implicit")?;
         }
         if is_named { write!(f, " as {}", self.source.sites.name(id)) } else { Ok(()) }
     }

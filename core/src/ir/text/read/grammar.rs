@@ -12,8 +12,8 @@ use super::syntax::{
 use crate::ir::text::inference::{ResultType, result_type};
 use crate::ir::text::{Error, Location};
 use crate::ir::{
-    AliasClass, Arithmetic, Assumption, Condition, FloatCondition, Form, Handler, Instruction,
-    Opcode, Reason, Scale, Type,
+    AliasClass, Arithmetic, Assumption, Check, Condition, FloatCondition, Form, Handler,
+    Instruction, Opcode, Reason, Scale, Type,
 };
 
 /// The words that are constants, and so cannot name a value.
@@ -358,7 +358,7 @@ impl<'a> Cursor<'a> {
 
     fn site(&mut self, form: Form) -> Result<Option<Site<'a>>, Error> {
         let is_required = matches!(form, Form::Checked | Form::Guard | Form::Assume | Form::Exit);
-        if !is_required && !matches!(form, Form::Division | Form::Call) {
+        if !is_required && !matches!(form, Form::Division | Form::Call | Form::Load | Form::Store) {
             return Ok(None);
         }
         if self.accept("via")? {
@@ -374,6 +374,7 @@ impl<'a> Cursor<'a> {
             description: self.quoted()?,
             name: self.clause("name", Self::number)?,
             guilty: self.clause("blame", Self::operand)?,
+            check: if self.accept("implicit")? { Check::Implicit } else { Check::Explicit },
             label: self.clause("as", |it| it.word("a name for the site"))?,
         })))
     }

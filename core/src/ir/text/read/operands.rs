@@ -167,6 +167,7 @@ impl Resolver<'_> {
             reason: site.reason.unwrap_or(usual_reason(opcode)),
             description: self.declarations.schema.intern(site.description.as_deref().unwrap_or("")),
             name: site.name,
+            check: site.check,
             guilty: site.guilty.map(|guilty| self.operand(&guilty, None)).transpose()?,
         })
     }

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::cursor::{Global, Word};
 use crate::ir::text::Location;
 use crate::ir::text::constant::Literal;
-use crate::ir::{Assumption, Handler, Instruction, Reason, Signature, Type};
+use crate::ir::{Assumption, Check, Handler, Instruction, Reason, Signature, Type};
 
 pub(super) struct Function<'a> {
     pub(super) name: Global,
@@ -86,6 +86,7 @@ pub(super) struct OwnSite<'a> {
     pub(super) description: Option<String>,
     pub(super) name: Option<u32>,
     pub(super) guilty: Option<Operand<'a>>,
+    pub(super) check: Check,
     pub(super) label: Option<Word<'a>>,
 }
 
