@@ -1,7 +1,8 @@
 //! Ripcord's host for Linux on x86-64.
 //!
 //! Code lives in one private anonymous mapping, whose pages are never writable and executable at once:
-//! a write takes their execute permission away for as long as it lasts.
+//! a write takes their execute permission away for as long as it lasts. Signal handlers are installed only
+//! once there is code that may fault.
 //!
 //! ```
 //! use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
@@ -39,15 +40,21 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod mapping;
+mod ranges;
+mod signals;
+mod stacks;
+
 use std::ops::Range;
-use std::ptr::{self, NonNull};
-use std::{io, process, slice};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::{process, slice};
 
-use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE, c_int};
+pub use mapping::GuardedMemory;
+use mapping::{Mapping, PAGE_BYTES};
 use ripcord_core::CpuFeatures;
-use ripcord_core::runtime::{Access, Host, Refusal};
+use ripcord_core::runtime::{Access, Host, Refusal, Stack};
 
-const PAGE_BYTES: usize = 4096;
 const DEFAULT_RESERVATION_BYTES: usize = 1 << 30;
 
 /// The extensions that this processor has.
@@ -64,13 +71,10 @@ pub fn cpu_features() -> CpuFeatures {
 /// A range of this process's addresses for a [`Runtime`](ripcord_core::runtime::Runtime).
 #[derive(Debug)]
 pub struct LinuxHost {
-    reservation: NonNull<[u8]>,
+    /// First, so that it is dropped before the addresses can be used again.
+    listing: OnceLock<ranges::Listing>,
+    mapping: Mapping,
 }
-
-// SAFETY: a mapping belongs to the process, not to a thread.
-unsafe impl Send for LinuxHost {}
-// SAFETY: the methods that change the mapping are unsafe, and their callers keep other threads away.
-unsafe impl Sync for LinuxHost {}
 
 impl LinuxHost {
     /// Reserves 1 GiB of addresses. They take no memory until they are used.
@@ -80,47 +84,14 @@ impl LinuxHost {
 
     /// Reserves this many bytes, rounded up to pages. About three quarters of them are for code.
     pub fn with_capacity(bytes: usize) -> Result<Self, Refusal> {
-        let bytes = bytes.checked_next_multiple_of(PAGE_BYTES).ok_or(Refusal::OutOfMemory)?;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        let base = unsafe { libc::mmap(ptr::null_mut(), bytes, PROT_NONE, flags, -1, 0) };
-        let base = NonNull::new(base).filter(|_| base != libc::MAP_FAILED);
-        let base = base.ok_or_else(last_refusal)?;
-        Ok(Self { reservation: NonNull::slice_from_raw_parts(base.cast(), bytes) })
-    }
-
-    fn pointer(&self, offset: usize) -> *mut u8 {
-        self.reservation.cast::<u8>().as_ptr().wrapping_add(offset)
-    }
-
-    /// # Safety
-    ///
-    /// The pages must be in the reservation, and nothing may need a permission that they lose.
-    unsafe fn protect(&self, pages: &Range<usize>, access: Access) -> Result<(), Refusal> {
-        let protection: c_int = match access {
-            Access::Code => PROT_READ | PROT_EXEC,
-            Access::Data => PROT_READ | PROT_WRITE,
-        };
-        // SAFETY: the caller's promise.
-        match unsafe { libc::mprotect(self.pointer(pages.start).cast(), pages.len(), protection) } {
-            0 => Ok(()),
-            _ => Err(last_refusal()),
-        }
-    }
-}
-
-fn last_refusal() -> Refusal {
-    match io::Error::last_os_error().raw_os_error().unwrap_or_default() {
-        libc::ENOMEM => Refusal::OutOfMemory,
-        libc::EACCES | libc::EPERM => Refusal::Forbidden,
-        number => Refusal::Other(number),
+        Ok(Self { listing: OnceLock::new(), mapping: Mapping::reserve(bytes)? })
     }
 }
 
 // SAFETY: the mapping is private and stays until the drop, and fresh anonymous pages are zeros.
 unsafe impl Host for LinuxHost {
     fn reservation(&self) -> NonNull<[u8]> {
-        self.reservation
+        self.mapping.0
     }
 
     fn page_bytes(&self) -> usize {
@@ -133,7 +104,7 @@ unsafe impl Host for LinuxHost {
 
     unsafe fn commit(&self, pages: Range<usize>, access: Access) -> Result<(), Refusal> {
         // SAFETY: the pages are in the reservation and unused.
-        unsafe { self.protect(&pages, access) }
+        unsafe { self.mapping.protect(&pages, access) }
     }
 
     unsafe fn write_code(
@@ -143,23 +114,26 @@ unsafe impl Host for LinuxHost {
     ) -> Result<(), Refusal> {
         // SAFETY: no other thread uses the pages, and this one returns to them only after this call.
         let written = unsafe {
-            self.protect(&pages, Access::Data)
-                .map(|()| write(slice::from_raw_parts_mut(self.pointer(pages.start), pages.len())))
+            self.mapping.protect(&pages, Access::Data).map(|()| {
+                write(slice::from_raw_parts_mut(self.mapping.pointer(pages.start), pages.len()))
+            })
         };
         // Also after a refusal, which may have come when some of the pages were already changed.
         // SAFETY: the writable view is gone.
-        if let Err(refusal) = unsafe { self.protect(&pages, Access::Code) } {
+        if let Err(refusal) = unsafe { self.mapping.protect(&pages, Access::Code) } {
             // Frames on the stack may return into these pages, so there is no way to go on.
             eprintln!("ripcord: cannot make code executable again: {refusal}");
             process::abort();
         }
         written
     }
-}
 
-impl Drop for LinuxHost {
-    fn drop(&mut self) {
-        // SAFETY: the runtime drops its host after the last thread that could run the code.
-        unsafe { libc::munmap(self.pointer(0).cast(), self.reservation.len()) };
+    fn stack(&self) -> Stack {
+        stacks::own().unwrap_or_default()
+    }
+
+    fn catch_faults(&self) -> Result<(), Refusal> {
+        self.listing.get_or_init(|| ranges::Listing::new(self.mapping.0));
+        signals::prepare_thread()
     }
 }

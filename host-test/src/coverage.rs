@@ -1,6 +1,6 @@
 //! What a generated case exercised when it ran, so that the fuzzer can show that it reaches everything.
 
-use ripcord_core::ir::{Declaration, Function, Instruction, Opcode, Reason, Target};
+use ripcord_core::ir::{Declaration, Form, Function, Instruction, Opcode, Reason, Target};
 
 use crate::generate::{Case, STATEMENTS};
 use crate::harness::Report;
@@ -30,6 +30,9 @@ const RUNS: &[(&str, Test)] = &[
     ("exit after a failed call", |_, report| {
         exits(report).any(|it| it.reason == Reason::CalleeFailed)
     }),
+    ("exit of a load", |case, report| exits_at(case, report, Form::Load)),
+    ("exit of a store", |case, report| exits_at(case, report, Form::Store)),
+    ("exit of a division", |case, report| exits_at(case, report, Form::Division)),
     ("exit that unwinds", |_, report| exits(report).any(|it| !it.resumes)),
     ("exit with inlined frames", |_, report| exits(report).any(|it| it.frames.len() > 1)),
     ("exit with over 64 slots", |_, report| {
@@ -60,6 +63,12 @@ fn exits(report: &Report) -> impl Iterator<Item = &ExitImage> {
         .trace
         .events()
         .filter_map(|it| if let Event::Exit(exit) = it { Some(exit) } else { None })
+}
+
+fn exits_at(case: &Case, report: &Report, form: Form) -> bool {
+    executed(case, report).filter(|(_, it, _)| it.opcode.form() == form).any(|(function, it, _)| {
+        exits(report).any(|exit| exit.function == function.name() && it.site() == Some(exit.site))
+    })
 }
 
 /// The instructions that ran, each with its function and its source position.

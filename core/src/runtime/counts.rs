@@ -16,6 +16,7 @@ use crate::ir::{Reason, SiteId, Symbol, Type, TypeSet};
 pub(super) struct Counter {
     taken: AtomicU32,
     forced: AtomicU32,
+    faults: AtomicU32,
     guilty_types: AtomicU32,
 }
 
@@ -25,6 +26,10 @@ impl Counter {
         let seen = self.guilty_types.load(Ordering::Relaxed);
         self.guilty_types.store(seen | guilty_types.0, Ordering::Relaxed);
         increment(&self.taken)
+    }
+
+    pub(super) fn count_fault(&self) {
+        increment(&self.faults);
     }
 
     /// Returns the count of exits that were not forced.
@@ -89,6 +94,8 @@ pub struct SiteCount {
     pub place: Option<(u32, u32)>,
     /// How often it exited of its own accord.
     pub taken: u32,
+    /// How many of those exits began as a fault, which takes far longer than an explicit check.
+    pub faults: u32,
     /// How often stress made it exit.
     pub forced: u32,
     /// The machine type of its guilty value.
@@ -104,6 +111,9 @@ impl fmt::Display for SiteCount {
             write!(f, " in function {function} at {position}")?;
         }
         write!(f, ": {} taken, {} forced", self.taken, self.forced)?;
+        if self.faults > 0 {
+            write!(f, ", {} by faults", self.faults)?;
+        }
         self.guilty.map_or(Ok(()), |ty| write!(f, ", guilty {ty}"))?;
         if self.guilty_types != TypeSet::EMPTY {
             write!(f, " of types {:#x}", self.guilty_types.0)?;
@@ -140,6 +150,7 @@ fn site_counts(installed: &Installed) -> Vec<SiteCount> {
             description: record.description,
             place: record.frames().flatten().next().map(|frame| (frame.function, frame.position)),
             taken: counter.taken.load(Ordering::Relaxed),
+            faults: counter.faults.load(Ordering::Relaxed),
             forced: counter.forced.load(Ordering::Relaxed),
             guilty: record.guilty.map(|guilty| guilty.ty),
             guilty_types: TypeSet(counter.guilty_types.load(Ordering::Relaxed)),

@@ -21,7 +21,8 @@ type StackArguments = SmallVec<[u64; 8]>;
 /// # Safety
 ///
 /// - The code, and all that it can call, must be sound for these arguments: the addresses that it uses
-///   are valid, and callees have their declared signatures and effects. The stack must have room.
+///   are valid, and callees have their declared signatures and effects. A function that may
+///   recurse, or that calls native code beneath one that does, must check the stack first.
 /// - A helper may use the context only through the pointer that compiled code passes to it.
 /// - Until this returns, the context's [`Thread`] must not be moved or replaced, and no other thread may
 ///   install or invalidate code in its runtime.
@@ -33,15 +34,24 @@ pub unsafe fn enter<E: Embedder>(
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
     // SAFETY: an embedder starts with its thread, and the pointer is good for all of it.
-    unsafe { run(ptr::from_mut(context).cast(), exit::dispatch::<E>, code, arguments) }
+    unsafe {
+        run(
+            ptr::from_mut(context).cast(),
+            exit::dispatch::<E>,
+            exit::report_dropped::<E>,
+            code,
+            arguments,
+        )
+    }
 }
 
 /// # Safety
 ///
-/// As for [`enter`]. `dispatch` must be for the type of the context that `thread` starts.
+/// As for [`enter`]. `dispatch` and `report_dropped` must be for the type of the context that `thread` starts.
 unsafe fn run(
     thread: *mut Thread,
     dispatch: stubs::Dispatch,
+    report_dropped: unsafe fn(*mut Thread) -> EnterError,
     code: CodeId,
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
@@ -58,6 +68,10 @@ unsafe fn run(
 
     // SAFETY: this reference is not used once compiled code runs.
     let before = unsafe { &mut *thread };
+    if before.stack.is_exhausted_at(ptr::from_ref(&call).addr()) {
+        return Err(EnterError::StackOverflow);
+    }
+    before.prepare_for_faults().map_err(EnterError::CannotCatchFaults)?;
     let activation = Activation {
         stub_frame: Cell::new(0),
         dispatch,
@@ -70,16 +84,18 @@ unsafe fn run(
     before.activation = &activation;
     // SAFETY: the call fits the code's signature, and the caller vouches for the code.
     let status = unsafe { stubs::call_compiled(&activation, &mut call) };
+    let outcome = match status {
+        Status::Returned => Ok(call.results.read(&signature.results)),
+        Status::Abandoned => Err(EnterError::Abandoned),
+        Status::EmptyEntry => Err(EnterError::EmptyEntry),
+        // SAFETY: the activation is still the innermost.
+        Status::Dropped => Err(unsafe { report_dropped(thread) }),
+    };
     // SAFETY: every helper and handler has returned, and with it its borrow of the context.
     let after = unsafe { &mut *thread };
     after.activation = activation.outer;
     after.last_stack_pointer = activation.outer_stack_pointer;
-
-    match status {
-        Status::Returned => Ok(call.results.read(&signature.results)),
-        Status::Abandoned => Err(EnterError::Abandoned),
-        Status::EmptyEntry => Err(EnterError::EmptyEntry),
-    }
+    outcome
 }
 
 /// Places the arguments by System V. The call points into `stack`.

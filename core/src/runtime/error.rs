@@ -20,6 +20,8 @@ pub enum RuntimeError {
     Broken(Assumption),
     /// The code was compiled for extensions that the processor lacks.
     MissingFeatures(CpuFeatures),
+    /// The code exits by faulting, and the host cannot catch faults.
+    CannotCatchFaults(Refusal),
     /// This runtime did not make the entry.
     UnknownEntry(Entry),
     /// This runtime did not install the code.
@@ -49,6 +51,10 @@ impl fmt::Display for RuntimeError {
                 f.write_str("the code needs extensions that the processor lacks: ")?;
                 bitflags::parser::to_writer(features, f)
             }
+            Self::CannotCatchFaults(refusal) => write!(
+                f,
+                "the code has implicit checks, but the host cannot catch faults: {refusal}"
+            ),
             Self::UnknownEntry(entry) => write!(f, "{entry} is not of this runtime"),
             Self::UnknownCode(code) => write!(f, "{code} is not of this runtime"),
             Self::Invalidated(code) => write!(f, "{code} has been invalidated"),
@@ -62,10 +68,15 @@ impl core::error::Error for RuntimeError {}
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
 pub enum EnterError {
-    /// The embedder answered an exit with [`Outcome::Abandon`](super::Outcome::Abandon).
+    /// The embedder answered an exit with [`Outcome::Abandon`](super::Outcome::Abandon), or was told of one
+    /// whose frames had been [dropped](super::Exit::dropped).
     Abandoned,
     /// Compiled code called an entry that leads nowhere. Its frames were abandoned.
     EmptyEntry,
+    /// The stack ran out where no exit could be reported. Any compiled frames were abandoned.
+    StackOverflow,
+    /// The runtime has code that exits by faulting, and the host cannot catch this thread's faults. Nothing ran.
+    CannotCatchFaults(Refusal),
     /// The thread's runtime did not install the code. Nothing ran.
     UnknownCode(CodeId),
     /// The number of arguments is wrong. Nothing ran.
@@ -82,6 +93,8 @@ impl fmt::Display for EnterError {
         match *self {
             Self::Abandoned => f.write_str("an exit abandoned the compiled frames"),
             Self::EmptyEntry => f.write_str("compiled code called an entry that holds no code"),
+            Self::StackOverflow => f.write_str("the native stack is exhausted"),
+            Self::CannotCatchFaults(refusal) => RuntimeError::CannotCatchFaults(refusal).fmt(f),
             Self::UnknownCode(code) => RuntimeError::UnknownCode(code).fmt(f),
             Self::Arguments { expected, given } => {
                 write!(f, "the function takes {expected} arguments, but was given {given}")

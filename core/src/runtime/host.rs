@@ -4,6 +4,7 @@ use core::fmt;
 use core::ops::Range;
 use core::ptr::NonNull;
 
+use super::Stack;
 use crate::CpuFeatures;
 
 /// What committed pages are for.
@@ -22,6 +23,8 @@ pub enum Refusal {
     OutOfMemory,
     /// Its policy forbids executable memory.
     Forbidden,
+    /// It has no way to do that.
+    Unsupported,
     /// Another cause, by the host's own number.
     Other(i32),
 }
@@ -31,6 +34,7 @@ impl fmt::Display for Refusal {
         match self {
             Refusal::OutOfMemory => f.write_str("out of memory"),
             Refusal::Forbidden => f.write_str("executable memory is forbidden"),
+            Refusal::Unsupported => f.write_str("not supported"),
             Refusal::Other(number) => write!(f, "host error {number}"),
         }
     }
@@ -73,4 +77,18 @@ pub unsafe trait Host: Send + Sync {
         pages: Range<usize>,
         write: &mut dyn FnMut(&mut [u8]),
     ) -> Result<(), Refusal>;
+
+    /// The calling thread's stack.
+    fn stack(&self) -> Stack {
+        Stack::default()
+    }
+
+    /// From now on, gives the calling thread's faults in the reservation to
+    /// [`Trap::recover`](super::Trap::recover), on a stack of their own. It is called often.
+    ///
+    /// A host that agrees must know its [`stack`](Self::stack), keep a guard page below that, and never map
+    /// the [null page](crate::ir::limits::NULL_PAGE_BYTES).
+    fn catch_faults(&self) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
 }

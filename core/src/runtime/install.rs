@@ -49,6 +49,7 @@ impl Runtime {
         let (mut code_end, mut data_end) = (self.code_area.next, self.data_area.next);
         for code in codes {
             self.check_installable(&code, ticket)?;
+            self.space.expect_faults_of(&code)?;
             let start = (code_end + HEADER_BYTES).next_multiple_of(CODE_ALIGNMENT);
             let number = (self.functions.len() + batch.0.len()) as u32;
             let id = CodeId { number, start: start.try_into().or(Err(RuntimeError::Full))? };

@@ -24,8 +24,10 @@ mod host;
 mod install;
 mod invalidate;
 mod space;
+mod stack;
 mod stubs;
 mod thread;
+mod trap;
 mod walk;
 
 use alloc::sync::Arc;
@@ -42,7 +44,9 @@ pub use frames::{Datum, Frames, SourceFrame, SourceSlot};
 pub use host::{Access, Host, Refusal};
 pub use invalidate::Ticket;
 pub use space::CodeId;
+pub use stack::Stack;
 pub use thread::Thread;
+pub use trap::Trap;
 pub use walk::CompiledFrame;
 
 use crate::ir::{Assumption, Entry};

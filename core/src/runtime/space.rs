@@ -9,7 +9,7 @@ use alloc::boxed::Box;
 use core::fmt;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::counts::Counters;
 use super::{Access, Host, RuntimeError};
@@ -100,6 +100,8 @@ pub(super) struct Space {
     bitmap: usize,
     /// All code ends before this, and the bitmap is committed that far.
     code_end: AtomicUsize,
+    /// Whether each thread must have the host catch its faults.
+    pub(super) may_fault: AtomicBool,
 }
 
 // SAFETY: `base` points into the host's memory, whose shared words are read and written atomically.
@@ -128,7 +130,8 @@ impl Space {
             Area::new(data..bitmap, Access::Data),
             Area::new(bitmap..len, Access::Data),
         ];
-        Ok((Self { host, base, page_bytes, bitmap, code_end: AtomicUsize::new(0) }, areas))
+        let (code_end, may_fault) = Default::default();
+        Ok((Self { host, base, page_bytes, bitmap, code_end, may_fault }, areas))
     }
 
     pub(super) fn address(&self, offset: usize) -> u64 {

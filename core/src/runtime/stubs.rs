@@ -19,6 +19,8 @@ pub(super) enum Status {
     Returned = 0,
     Abandoned,
     EmptyEntry,
+    /// The stack ran out, and the thread has a [`DroppedExit`].
+    Dropped,
 }
 
 /// `rax` and `rdx`, then `xmm0` and `xmm1`.
@@ -77,6 +79,19 @@ pub(super) struct ExitFrame {
     pub(super) registers: [u64; 32],
     pub(super) return_address: u64,
     pub(super) number: u64,
+}
+
+/// An exit for which the stack had no room.
+#[derive(Clone, Copy, Default)]
+pub(super) struct DroppedExit {
+    /// Somewhere in the code.
+    pub(super) address: u64,
+    pub(super) number: u64,
+}
+
+impl DroppedExit {
+    /// The number when code without an exit for that ran into the guard page.
+    pub(super) const NONE: u64 = u64::MAX;
 }
 
 /// Handles an exit, given the context.
@@ -166,13 +181,32 @@ pub(super) unsafe extern "sysv64" fn empty_entry() {
     )
 }
 
+/// Where code goes on when the stack has run out. It needs no room, and no valid stack pointer.
+#[unsafe(naked)]
+pub(super) unsafe extern "sysv64" fn drop_frames() {
+    naked_asm!(
+        "mov eax, {status}",
+        "jmp {leave}",
+        status = const Status::Dropped as u32,
+        leave = sym leave_activation,
+    )
+}
+
 // The exit's number and return address take an aligned stack to an aligned one.
 const _: () = assert!(size_of::<ExitFrame>().is_multiple_of(16));
 
-/// Completes an [`ExitFrame`] and calls the activation's dispatcher.
+/// Completes an [`ExitFrame`] and calls the activation's dispatcher, if the stack has room for that.
 #[unsafe(naked)]
 pub(super) unsafe extern "sysv64" fn exit_routine() {
     naked_asm!(
+        "cmp rsp, [r15 + {floor}]",
+        "jae 2f",
+        "cmp rsp, [r15 + {end}]",
+        "jb 2f",
+        "pop qword ptr [r15 + {dropped_address}]",
+        "pop qword ptr [r15 + {dropped_number}]",
+        "jmp {drop_frames}",
+        "2:",
         "sub rsp, 8 * 16",
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
         "movq qword ptr [rsp + 8 * \\number], xmm\\number",
@@ -193,6 +227,11 @@ pub(super) unsafe extern "sysv64" fn exit_routine() {
         "movq xmm1, qword ptr [rsp + 24]",
         "add rsp, {return_address}",
         "ret",
+        floor = const offset_of!(Thread, stack.floor),
+        end = const offset_of!(Thread, stack.end),
+        dropped_address = const offset_of!(Thread, dropped.address),
+        dropped_number = const offset_of!(Thread, dropped.number),
+        drop_frames = sym drop_frames,
         registers = const offset_of!(ExitFrame, registers),
         return_address = const offset_of!(ExitFrame, return_address),
         activation = const offset_of!(Thread, activation),

@@ -6,8 +6,8 @@ use core::mem::offset_of;
 use core::ptr;
 
 use super::space::Space;
-use super::stubs::Dispatch;
-use super::{Exit, Frames, Runtime};
+use super::stubs::{Dispatch, DroppedExit};
+use super::{Exit, Frames, Runtime, Stack};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::x64::abi;
 
@@ -17,6 +17,7 @@ pub struct Thread {
     /// At the innermost activation's latest native safepoint, or zero before its first.
     pub(super) last_stack_pointer: usize,
     stress_countdown: u64,
+    pub(super) stack: Stack,
     /// The innermost, or null.
     pub(super) activation: *const Activation,
     stress_period: u64,
@@ -24,11 +25,17 @@ pub struct Thread {
     pub(super) space: Arc<Space>,
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Frames,
+    /// What is left of an exit whose frames are being dropped.
+    pub(super) dropped: DroppedExit,
+    /// Whether a fault led to the exit being taken.
+    pub(super) has_faulted: bool,
+    pub(super) catches_faults: bool,
 }
 
 const _: () = {
     assert!(offset_of!(Thread, last_stack_pointer) == abi::LAST_STACK_POINTER as usize);
     assert!(offset_of!(Thread, stress_countdown) == abi::STRESS_COUNTDOWN as usize);
+    assert!(offset_of!(Thread, stack.limit) == abi::STACK_LIMIT as usize);
 };
 
 /// One call of `enter` that has not returned. It lives in that call's frame.
@@ -48,17 +55,31 @@ pub(super) struct Activation {
 }
 
 impl Thread {
-    /// A thread that can run the code of `runtime`.
+    /// A thread that can run the code of `runtime`, on the stack of the caller.
     pub fn new(runtime: &Runtime) -> Self {
         Self {
             last_stack_pointer: 0,
             stress_countdown: u64::MAX,
+            stack: runtime.space.host.stack(),
             activation: ptr::null(),
             stress_period: 0,
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
             spare_frames: Frames::default(),
+            dropped: DroppedExit::default(),
+            has_faulted: false,
+            catches_faults: false,
         }
+    }
+
+    /// The stack that compiled code runs on.
+    pub fn stack(&self) -> Stack {
+        self.stack
+    }
+
+    /// Changes the stack's limit or reserve, or tells of a switch to another stack. It holds at once.
+    pub fn set_stack(&mut self, stack: Stack) {
+        self.stack = stack;
     }
 
     /// Sets what pinned registers 1 and 2 hold, from the next [`enter`](super::enter) on.

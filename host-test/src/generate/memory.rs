@@ -1,7 +1,7 @@
 //! Statements that read and write memory, through every shape of address. Accesses crowd into a few
 //! bytes, at any alignment, so that they overlap.
 
-use ripcord_core::ir::{AliasClass, Form, Opcode, Scale, Type, Value};
+use ripcord_core::ir::{AliasClass, Form, IntoSite, Opcode, Scale, SiteId, Type, Value};
 
 use super::declarations::{FLAGS, Region};
 use super::edges::interesting;
@@ -18,6 +18,17 @@ pub(super) struct Pointer {
     /// How many there are: at least a word.
     room: usize,
     pub(super) region: Region,
+    on_fault: OnFault,
+}
+
+/// What the accesses through a pointer do if it leads to the null page or the guard page instead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnFault {
+    /// It never does.
+    Impossible,
+    OwnSite,
+    /// With one site, a load and a store can become one instruction.
+    Shared(SiteId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +62,7 @@ impl Writer<'_> {
         let writable = self.declared.parts.len() - usize::from(access == Access::Write);
         let (region, range) = self.declared.parts[self.random.below(writable)].clone();
         let (base, offset) = self.in_context(range.start);
-        Pointer { base, offset, room: range.len(), region }
+        Pointer { base, offset, room: range.len(), region, on_fault: OnFault::Impossible }
     }
 
     /// The same bytes from a base that is far away, as far as a displacement reaches.
@@ -109,7 +120,40 @@ impl Writer<'_> {
         let (fresh, number) = (self.start_of_part(access), self.random.below(8));
         let earlier = self.pointers.iter().rev().nth(number).copied();
         let earlier = earlier.filter(|it| access == Access::Read || it.region.poke.is_some());
-        let mut pointer = earlier.unwrap_or(fresh);
+        self.vary(earlier.unwrap_or(fresh))
+    }
+
+    /// A pointer for accesses that may have sites. If they do, it may be bad.
+    fn risky_pointer(&mut self, access: Access) -> Pointer {
+        let pointer = self.any_pointer(access);
+        if !self.random.percent(self.style.faulting) || self.frames.is_empty() {
+            return pointer;
+        }
+        let on_fault = match self.random.percent(50) {
+            true => OnFault::OwnSite,
+            false => OnFault::Shared(self.bare_site().into_site(&mut self.b)),
+        };
+        if self.random.percent(25) {
+            return Pointer { on_fault, ..pointer };
+        }
+        let guard = self.recipe.context.wrapping_add_signed(layout::GUARD.start.into());
+        let bad = self.random.pick(&[0, guard]).wrapping_sub(pointer.offset as u64);
+        let (bad, any) = (self.b.constant(Type::I64, bad), self.operand(Type::Bool));
+        let is_good = self.likely(any);
+        let base = self.b.select(is_good, pointer.base, bad);
+        self.vary(Pointer { base, on_fault, ..pointer })
+    }
+
+    fn site_for(&mut self, pointer: Pointer) -> Option<SiteId> {
+        match pointer.on_fault {
+            OnFault::Impossible => None,
+            OnFault::OwnSite => Some(self.any_site().into_site(&mut self.b)),
+            OnFault::Shared(site) => Some(site),
+        }
+    }
+
+    /// Some of the same bytes, by another shape of address.
+    fn vary(&mut self, mut pointer: Pointer) -> Pointer {
         if self.random.percent(15) {
             pointer = self.rebase(pointer);
         }
@@ -130,12 +174,18 @@ impl Writer<'_> {
 
     fn read(&mut self, ty: Type, pointer: Pointer) -> Value {
         let class = self.class_of(pointer);
-        self.b.load(ty, class, pointer.base, pointer.offset)
+        match self.site_for(pointer) {
+            Some(site) => self.b.faulting_load(ty, class, pointer.base, pointer.offset, site),
+            None => self.b.load(ty, class, pointer.base, pointer.offset),
+        }
     }
 
     fn write_to(&mut self, pointer: Pointer, value: Value) {
         let (class, value) = (self.class_of(pointer), self.with_specified_bits(value));
-        self.b.store(class, pointer.base, pointer.offset, value);
+        match self.site_for(pointer) {
+            Some(site) => self.b.faulting_store(class, pointer.base, pointer.offset, value, site),
+            None => self.b.store(class, pointer.base, pointer.offset, value),
+        }
         self.effects += 1;
     }
 
@@ -153,13 +203,13 @@ impl Writer<'_> {
         if ty == Type::Bool {
             return self.load_from_cell(ty);
         }
-        let pointer = self.any_pointer(Access::Read);
+        let pointer = self.risky_pointer(Access::Read);
         let value = self.read(ty, pointer);
         self.offer_knowing(value, Known::Bits);
     }
 
     pub(super) fn store(&mut self) {
-        let (ty, pointer) = (self.type_where(is_plain), self.any_pointer(Access::Write));
+        let (ty, pointer) = (self.type_where(is_plain), self.risky_pointer(Access::Write));
         let value = if self.random.percent(20) { self.constant(ty) } else { self.operand(ty) };
         self.write_to(pointer, value);
         if self.random.percent(25) {
@@ -171,7 +221,7 @@ impl Writer<'_> {
 
     /// A load with one use, and sometimes a write to the same place before that use.
     fn lone_load(&mut self, ty: Type) -> Value {
-        let pointer = self.any_pointer(Access::Write);
+        let pointer = self.risky_pointer(Access::Write);
         let loaded = self.read(ty, pointer);
         match self.random.below(10) {
             0 => {
@@ -216,7 +266,7 @@ impl Writer<'_> {
 
     pub(super) fn update_in_place(&mut self) {
         use Opcode::{Add, And, Or, Sub, Xor};
-        let (ty, pointer) = (self.integer_type(), self.any_pointer(Access::Write));
+        let (ty, pointer) = (self.integer_type(), self.risky_pointer(Access::Write));
         let mut operands = [self.read(ty, pointer), self.pair(ty).1];
         if self.random.percent(20) {
             self.offer(operands[0]);
@@ -239,7 +289,13 @@ impl Writer<'_> {
         let unused = self.random.pick(&[0, 0, 0, 1, 4, 8, 120, 5000]);
         let slot = self.b.stack_slot((room + unused) as u32);
         let (base, offset) = (self.b.slot_address(slot), self.random.pick(&[0, unused as i32]));
-        let pointer = Pointer { base, offset, room, region: self.declared.stack };
+        let pointer = Pointer {
+            base,
+            offset,
+            room,
+            region: self.declared.stack,
+            on_fault: OnFault::Impossible,
+        };
         for offset in (offset..).step_by(WORD).take(room / WORD) {
             let word = self.operand(Type::I64);
             self.write_to(Pointer { offset, ..pointer }, word);

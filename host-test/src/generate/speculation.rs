@@ -1,8 +1,8 @@
 //! Statements about frame states and exits: variables, states, checks and boxes.
 
 use ripcord_core::ir::{
-    Arithmetic, Assumption, Condition, Form, Handler, Point, Reason, Site, Slot, State, Type,
-    TypeSet, Value, Variable,
+    Arithmetic, Assumption, Check, Condition, Form, Handler, Point, Reason, Site, Slot, State,
+    Type, TypeSet, Value, Variable,
 };
 
 use super::Verdict;
@@ -196,7 +196,14 @@ impl Writer<'_> {
             description: self.random.pick(&self.declared.descriptions),
             name: self.random.percent(20).then(|| self.offset() as u32),
             guilty: self.random.percent(30).then(|| self.mention(ty)),
+            check: self.random.pick(&[Check::Explicit, Check::Implicit]),
         }
+    }
+
+    /// A site that reports no values, so that it can be shared across effects.
+    pub(super) fn bare_site(&mut self) -> Site {
+        let reason = Reason::Raise;
+        Site { reason, check: Check::Implicit, ..Site::default() }
     }
 
     /// How a check came out in the survey. During that, it logs the outcome instead.
@@ -279,6 +286,11 @@ impl Writer<'_> {
             _ => self.b.binary(opcode, left, right),
         };
         self.offer(result);
+    }
+
+    pub(super) fn stack_check(&mut self) {
+        let site = if self.random.percent(50) { self.any_site() } else { self.bare_site() };
+        self.b.check_stack(site);
     }
 
     pub(super) fn assumption(&mut self) {

@@ -61,6 +61,7 @@ statements! {
     guard Exits 14,
     checked_arithmetic Exits 8,
     checked_division Exits 3,
+    stack_check Exits 2,
     assumption Exits 3,
     early_departure Exits 3,
     helper_call Calls 12,

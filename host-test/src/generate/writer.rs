@@ -48,6 +48,8 @@ pub(super) struct Style {
     constants: usize,
     observed: usize,
     pub(super) calls: bool,
+    /// How often, in percent, an access has a site.
+    pub(super) faulting: usize,
     /// How often, in percent, a check that may fail is kept as it is.
     pub(super) daring: usize,
 }
@@ -71,6 +73,7 @@ impl Style {
             constants: random.pick(&[3, 10, 25]),
             observed: random.pick(&[60, 90, 100]),
             calls,
+            faulting: if exits { random.pick(&[0, 10, 60]) } else { 0 },
             daring: random.pick(&[0, 0, 0, 3, 10]),
         }
     }

@@ -41,7 +41,10 @@ impl<'a> Oracle<'a> {
             Form::Address => {
                 displace(x.bits.wrapping_add(y.bits.wrapping_mul(it.scale().factor())), it)
             }
-            Form::Load => self.load(it.ty, displace(x.bits, it))?,
+            Form::Load => {
+                let address = self.reach(it, x)?;
+                self.load(it.ty, address)?
+            }
             Form::Get => match self.top().variables[it.variable().index()] {
                 Some((_, bits)) => bits,
                 None => return Err(format!("{} is not set", it.variable()).into()),
@@ -63,17 +66,29 @@ impl<'a> Oracle<'a> {
     fn act(&mut self, function: &Function, value: Value, [x, y]: [Number; 2]) -> Result<(), Stop> {
         let it = &function[value];
         match it.opcode {
-            Opcode::Store => self.world.memory.write(y.ty, displace(x.bits, it), y.bits)?,
+            Opcode::Store => {
+                let address = self.reach(it, x)?;
+                self.world.memory.write(y.ty, address, y.bits)?;
+            }
             Opcode::Set => self.top().variables[it.variable().index()] = Some((x.ty, x.bits)),
             Opcode::Unset => self.top().variables[it.variable().index()] = None,
             Opcode::State => self.top().take_snapshot(function.as_state(value).expect("it is one")),
             Opcode::Guard => self.check(it, x.bits == 1)?,
             Opcode::Assume => self.check(it, !self.stack.is_invalidated(function))?,
+            // Calls never nest deeply enough here to fail it.
+            Opcode::CheckStack => self.check(it, true)?,
             Opcode::Exit => self.check(it, false)?,
             opcode if opcode.is_terminator() => {}
             opcode => return Err(format!("a `{}` stands in a block", opcode.name()).into()),
         }
         Ok(())
+    }
+
+    /// The address of an access, unless that faults and has a site to exit at.
+    fn reach(&mut self, access: &Instruction, base: Number) -> Result<u64, Stop> {
+        let address = displace(base.bits, access);
+        self.check(access, !self.world.memory.faults_at(address))?;
+        Ok(address)
     }
 
     fn load(&self, ty: Type, address: u64) -> Result<u64, String> {

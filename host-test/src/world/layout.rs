@@ -19,6 +19,9 @@ pub const HEAP_LIMIT: i32 = 936;
 /// For indirect calls: a word for each declared callee, with the address of its code.
 pub const CALLEES: Range<i32> = 1024..1024 + 8 * HELPERS as i32;
 
+/// A page at which every access faults.
+pub const GUARD: Range<i32> = -4096..0;
+
 /// How many callees a schema may declare.
 pub const HELPERS: usize = 256;
 /// The content of pinned register 2.

@@ -8,6 +8,7 @@ use ripcord_core::ir::{Type, limits};
 use super::layout;
 
 const CONTEXT_BYTES: u64 = 4096;
+const GUARD_BYTES: usize = -layout::GUARD.start as usize;
 pub(super) const SPACE_BYTES: u64 = 1 << 16;
 /// The heap moves round a ring, so that a stale address stays invalid over several collections.
 const SPACES: u64 = 7;
@@ -37,13 +38,23 @@ impl Memory {
     pub(super) fn new(near: u64) -> io::Result<Self> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let (near, bytes) = (near.saturating_sub(GUARD_BYTES as u64), GUARD_BYTES + MAPPED_BYTES);
         // SAFETY: without MAP_FIXED, the kernel only gives addresses that nothing else uses.
-        let base = unsafe { libc::mmap(near as _, MAPPED_BYTES, access, flags, -1, 0) };
-        if base == libc::MAP_FAILED {
+        let guard = unsafe { libc::mmap(near as _, bytes, access, flags, -1, 0) };
+        // SAFETY: the page is the first of the new mapping.
+        if guard == libc::MAP_FAILED
+            || unsafe { libc::mprotect(guard, GUARD_BYTES, libc::PROT_NONE) } != 0
+        {
             return Err(io::Error::last_os_error());
         }
         let (slots, slot_roots) = Default::default();
-        Ok(Self { base: base as u64, space: 0, slots, slot_roots, native_stack: 0..0 })
+        Ok(Self {
+            base: guard as u64 + GUARD_BYTES as u64,
+            space: 0,
+            slots,
+            slot_roots,
+            native_stack: 0..0,
+        })
     }
 
     pub(super) fn reset(&mut self) {
@@ -54,7 +65,7 @@ impl Memory {
 
     /// The address at an offset in the context.
     pub(crate) fn at(&self, offset: i32) -> u64 {
-        self.base + offset as u64
+        self.base.wrapping_add_signed(offset.into())
     }
 
     /// The part of the heap that is in use.
@@ -109,6 +120,12 @@ impl Memory {
     fn is_open(&self, address: u64, len: usize) -> bool {
         let context = self.at(layout::DATA.start)..self.at(layout::CALLEES.end);
         [&context, &self.space(), &self.native_stack].iter().any(|it| covers(it, address, len))
+    }
+
+    /// Whether an access that starts here is sure to fault.
+    pub(crate) fn faults_at(&self, address: u64) -> bool {
+        let guard = self.at(layout::GUARD.start)..self.at(layout::GUARD.end);
+        address < limits::NULL_PAGE_BYTES as u64 || guard.contains(&address)
     }
 
     /// The stack slot that holds all of an access, and the access's place in it.
@@ -177,6 +194,6 @@ fn covers(range: &Range<u64>, address: u64, len: usize) -> bool {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `new` made, and no code runs in the world any more.
-        unsafe { libc::munmap(self.base as _, MAPPED_BYTES) };
+        unsafe { libc::munmap(self.at(layout::GUARD.start) as _, GUARD_BYTES + MAPPED_BYTES) };
     }
 }

@@ -1,0 +1,88 @@
+//! From a processor's fault in compiled code to the place where that code goes on.
+//!
+//! This runs in a signal or interrupt handler, so it takes no lock, allocates nothing and calls neither
+//! the host nor the embedder. The exit itself is taken after the handler has returned.
+
+use core::sync::atomic::Ordering;
+
+use super::space::{Space, WORD_BYTES};
+use super::stubs::{self, DroppedExit};
+use super::{Refusal, RuntimeError, Thread};
+use crate::Code;
+
+/// A frame of this size can pass from above the stack limit to the guard page before its check runs.
+const LARGE_FRAME_BYTES: u32 = 4096;
+
+/// A fault of the processor: a refused access, or a division's error.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Trap {
+    /// The address of the instruction.
+    pub program_counter: usize,
+    /// `rsp`.
+    pub stack_pointer: usize,
+    /// The address that a page fault was for.
+    pub address: Option<usize>,
+}
+
+impl Trap {
+    /// Where to resume, with all other registers as they were. `None` means that the fault is a real crash.
+    ///
+    /// # Safety
+    ///
+    /// The fault must have stopped the calling thread at an instruction in a host's reservation, and
+    /// `thread` must be what `r15` then held. The caller must resume as told.
+    pub unsafe fn recover(self, thread: *mut Thread) -> Option<usize> {
+        // SAFETY: compiled code keeps its thread in `r15`, and nothing borrows that while it runs.
+        let thread = unsafe { &mut *thread };
+        let (installed, offset) = thread.space.find(self.program_counter as u64)?;
+        let code = &installed.code;
+        let is_overflow = match self.address {
+            Some(address) => self.is_in_frame(address, code),
+            // As when there was no room to deliver some other signal or interrupt.
+            None => thread.stack.is_exhausted_at(self.stack_pointer),
+        };
+        let resumption = if is_overflow {
+            let number = code.overflow_exit.map_or(DroppedExit::NONE, u64::from);
+            thread.dropped = DroppedExit { address: self.program_counter as u64, number };
+            stubs::drop_frames as *const () as usize
+        } else {
+            let found = code.faults.binary_search_by_key(&offset, |fault| fault.offset).ok()?;
+            self.program_counter - offset as usize + code.faults[found].stub as usize
+        };
+        thread.has_faulted = true;
+        Some(resumption)
+    }
+
+    /// The word that a push or a call would write counts too.
+    fn is_in_frame(self, address: usize, code: &Code) -> bool {
+        let lowest = self.stack_pointer.wrapping_sub(WORD_BYTES);
+        address.wrapping_sub(lowest) < WORD_BYTES + code.frame_bytes as usize
+    }
+}
+
+impl Space {
+    /// Has the host catch faults from now on, if this code needs that or is safer for it.
+    pub(super) fn expect_faults_of(&self, code: &Code) -> Result<(), RuntimeError> {
+        let is_needed = !code.faults.is_empty() || code.overflow_exit.is_some();
+        if is_needed || code.frame_bytes >= LARGE_FRAME_BYTES {
+            match self.host.catch_faults() {
+                Ok(()) => self.may_fault.store(true, Ordering::Relaxed),
+                Err(refusal) if is_needed => return Err(RuntimeError::CannotCatchFaults(refusal)),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Thread {
+    /// Code may have been installed since the last call, and by another thread.
+    #[inline]
+    pub(super) fn prepare_for_faults(&mut self) -> Result<(), Refusal> {
+        if !self.catches_faults && self.space.may_fault.load(Ordering::Relaxed) {
+            self.space.host.catch_faults()?;
+            self.catches_faults = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Turns the faults of compiled code into exits, and passes all others on to whoever had them before.
+//!
+//! The handler only moves the program counter. It stays installed for the life of the process, since a
+//! later handler may be passing faults on to it.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t, ucontext_t};
+use ripcord_core::runtime::{Refusal, Trap};
+
+use crate::mapping::checked;
+use crate::{ranges, stacks};
+
+type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+
+/// Each signal, and the action that ours replaced.
+static SIGNALS: [(c_int, OnceLock<sigaction>); 3] = [
+    (libc::SIGSEGV, OnceLock::new()),
+    (libc::SIGBUS, OnceLock::new()),
+    (libc::SIGFPE, OnceLock::new()),
+];
+
+thread_local! {
+    static IS_PREPARED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes sure that the calling thread's faults reach the handler.
+pub(crate) fn prepare_thread() -> Result<(), Refusal> {
+    static INSTALLED: OnceLock<Result<(), Refusal>> = OnceLock::new();
+    if !IS_PREPARED.get() {
+        // Without its bounds, an exit near the end of the stack would crash.
+        stacks::own()?;
+        stacks::provide_alternate()?;
+        (*INSTALLED.get_or_init(install))?;
+        unblock();
+        IS_PREPARED.set(true);
+    }
+    Ok(())
+}
+
+fn install() -> Result<(), Refusal> {
+    for (signal, previous) in &SIGNALS {
+        // SAFETY: zeros are a valid action, and the previous one is known before the handler can run.
+        unsafe {
+            let mut action: sigaction = mem::zeroed();
+            checked(sigaction(*signal, ptr::null(), &mut action))?;
+            previous.get_or_init(|| action);
+            // The mask and the other flags stay, as the previous handler expects them.
+            action.sa_sigaction = handle as Handler as usize;
+            action.sa_flags &= !libc::SA_RESETHAND;
+            action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
+            checked(sigaction(*signal, &action, ptr::null_mut()))?;
+        }
+    }
+    Ok(())
+}
+
+/// A fault whose signal is blocked kills the process, and thread pools often block every signal.
+fn unblock() {
+    // SAFETY: zeros are the empty set.
+    unsafe {
+        let mut set = mem::zeroed();
+        for (signal, _) in &SIGNALS {
+            libc::sigaddset(&mut set, *signal);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+    }
+}
+
+unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    // SAFETY: these are the kernel's arguments for this thread's signal.
+    unsafe {
+        if recover(&*info, &mut *context.cast()).is_none() {
+            pass_on(signal, info, context);
+        }
+    }
+}
+
+/// Whether a process sent the signal, so that the instruction at which it arrived did nothing wrong.
+fn was_sent(info: &siginfo_t) -> bool {
+    info.si_code <= libc::SI_USER
+}
+
+/// # Safety
+///
+/// The arguments must be those of the signal that the calling thread is handling.
+unsafe fn recover(info: &siginfo_t, context: &mut ucontext_t) -> Option<()> {
+    let registers = &mut context.uc_mcontext.gregs;
+    let [program_counter, stack_pointer, thread] =
+        [libc::REG_RIP, libc::REG_RSP, libc::REG_R15].map(|it| registers[it as usize] as usize);
+    let is_page_fault = info.si_signo != libc::SIGFPE && info.si_code != libc::SI_KERNEL;
+    // SAFETY: each of these signals has the field.
+    let address = is_page_fault.then(|| unsafe { info.si_addr() }.addr());
+    let is_wild_jump = address == Some(program_counter);
+    if was_sent(info) || is_wild_jump || !ranges::contains(program_counter) {
+        return None;
+    }
+    let trap = Trap { program_counter, stack_pointer, address };
+    // SAFETY: an instruction in a reservation has faulted, and returning resumes as told.
+    let resumption = unsafe { trap.recover(ptr::with_exposed_provenance_mut(thread)) }?;
+    registers[libc::REG_RIP as usize] = resumption as i64;
+    Some(())
+}
+
+/// Does what the kernel would have done without our handler.
+///
+/// # Safety
+///
+/// As for [`recover`].
+unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let previous = SIGNALS.iter().find(|it| it.0 == signal).and_then(|it| it.1.get());
+    let (handler, flags) = previous.map_or((SIG_DFL, 0), |it| (it.sa_sigaction, it.sa_flags));
+    // SAFETY: the flags say which type the handler has, and these calls are allowed in a handler.
+    unsafe {
+        match handler {
+            SIG_IGN if was_sent(&*info) => {}
+            SIG_DFL | SIG_IGN => {
+                libc::signal(signal, SIG_DFL);
+                // An instruction faults again by itself, which leaves its details in the core dump.
+                if was_sent(&*info) || (*info).si_code == libc::SI_KERNEL {
+                    libc::raise(signal);
+                }
+            }
+            _ => {
+                if flags & libc::SA_RESETHAND != 0 {
+                    libc::signal(signal, SIG_DFL);
+                }
+                if flags & libc::SA_SIGINFO == 0 {
+                    mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal);
+                } else {
+                    mem::transmute::<usize, Handler>(handler)(signal, info, context);
+                }
+            }
+        }
+    }
+}
