@@ -1,0 +1,185 @@
+//! What WebAssembly declares to Ripcord: its kinds of memory, its helpers and its signatures.
+
+use std::collections::HashMap;
+use std::ops::Index;
+
+use ripcord_core::ir::{
+    AliasClass, AliasSet, Callee, Declaration, Effects, Entry, May, Memory, Schema, Signature,
+    Target, Type, limits,
+};
+use ripcord_core::runtime::Runtime;
+use wasmparser::FuncType;
+
+use crate::context::{Context, MemoryId, Slot};
+use crate::error::Error;
+use crate::helpers;
+use crate::value::machine_type;
+
+/// Nothing collects, invalidates or walks the stack, so no call is a safepoint.
+const CALL_EFFECTS: Effects = Effects { may: May::empty(), ..Effects::USER_CODE };
+
+/// Equal for equal function types, in whichever module.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SignatureId(pub(crate) u32);
+
+pub(crate) struct SignatureData {
+    pub(crate) ty: FuncType,
+    /// It lacks the results that go through the transfer area.
+    pub(crate) machine: Signature,
+    pub(crate) indirect: Callee,
+    pub(crate) bridge: Bridge,
+}
+
+/// Compiled code that stands in for any function of its signature that cannot be called directly: an
+/// unresolved import, a function with another memory, or a table's element of the wrong type.
+#[derive(Clone, Copy)]
+pub(crate) struct Bridge {
+    pub(crate) entry: Entry,
+    pub(crate) callee: Callee,
+    /// Holds its address, or zero until some code needs it.
+    pub(crate) address: Slot,
+}
+
+pub(crate) struct Classes {
+    pub(crate) memory: AliasClass,
+    pub(crate) globals: AliasClass,
+    pub(crate) elements: AliasClass,
+    /// The sizes of memories, and the places and sizes of tables.
+    pub(crate) extents: AliasClass,
+    pub(crate) transfer: AliasClass,
+    /// Function records, constant globals, and the places of tables that cannot grow.
+    pub(crate) fixed: AliasClass,
+}
+
+/// The functions of the same names in [`helpers`].
+pub(crate) struct Helpers {
+    pub(crate) memory_grow: Callee,
+    pub(crate) memory_copy: Callee,
+    pub(crate) memory_fill: Callee,
+    pub(crate) memory_init: Callee,
+    pub(crate) data_drop: Callee,
+    pub(crate) table_grow: Callee,
+    pub(crate) table_copy: Callee,
+    pub(crate) table_fill: Callee,
+    pub(crate) table_init: Callee,
+    pub(crate) element_drop: Callee,
+    pub(crate) cross_bridge: Callee,
+}
+
+pub(crate) struct Declared {
+    pub(crate) schema: Schema,
+    pub(crate) classes: Classes,
+    pub(crate) helpers: Helpers,
+    /// The pinned register that holds the memory's base.
+    pub(crate) base_register: usize,
+    signatures: Vec<SignatureData>,
+    signature_ids: HashMap<FuncType, SignatureId>,
+    keys: HashMap<(SignatureId, Option<MemoryId>), u32>,
+}
+
+impl Declared {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let mut schema = Schema::new();
+        let classes = Classes {
+            memory: schema.alias_class("memory", Memory::Heap)?,
+            globals: schema.alias_class("globals", Memory::Heap)?,
+            elements: schema.alias_class("elements", Memory::Heap)?,
+            extents: schema.alias_class("extents", Memory::Heap)?,
+            transfer: schema.alias_class("transfer", Memory::Heap)?,
+            fixed: schema.alias_class("fixed", Memory::Immutable)?,
+        };
+        Ok(Self {
+            helpers: Helpers::declare(&mut schema, &classes)?,
+            base_register: schema.pin_register()?,
+            schema,
+            classes,
+            signatures: Vec::new(),
+            signature_ids: HashMap::new(),
+            keys: HashMap::new(),
+        })
+    }
+
+    pub(crate) fn signature(
+        &mut self,
+        ty: FuncType,
+        runtime: &mut Runtime,
+        context: &mut Context,
+    ) -> Result<SignatureId, Error> {
+        if let Some(&id) = self.signature_ids.get(&ty) {
+            return Ok(id);
+        }
+        let id = SignatureId(self.signatures.len() as u32);
+        let machine = Signature {
+            parameters: ty.params().iter().copied().map(machine_type).collect(),
+            results: ty.results().iter().copied().map(machine_type).take(limits::RESULTS).collect(),
+            rest: None,
+        };
+        let (entry, address) = (runtime.create_entry(None)?, context.add_slot(0)?);
+        let callee =
+            self.declare(format!("bridge{}", id.0), machine.clone(), Target::Entry(entry))?;
+        let indirect =
+            self.declare(format!("indirect{}", id.0), machine.clone(), Target::IndirectCompiled)?;
+        self.signature_ids.insert(ty.clone(), id);
+        let bridge = Bridge { entry, callee, address };
+        self.signatures.push(SignatureData { ty, machine, indirect, bridge });
+        Ok(id)
+    }
+
+    /// The key in the records of the functions that have this signature and this memory.
+    pub(crate) fn key(&mut self, signature: SignatureId, memory: Option<MemoryId>) -> u32 {
+        let next = self.keys.len() as u32;
+        *self.keys.entry((signature, memory)).or_insert(next)
+    }
+
+    /// Declares compiled code.
+    pub(crate) fn declare(
+        &mut self,
+        name: String,
+        signature: Signature,
+        target: Target,
+    ) -> Result<Callee, Error> {
+        let declaration = Declaration::new(name, signature, target);
+        Ok(self.schema.declare(declaration.with_effects(CALL_EFFECTS))?)
+    }
+}
+
+impl Index<SignatureId> for Declared {
+    type Output = SignatureData;
+
+    #[inline]
+    fn index(&self, id: SignatureId) -> &SignatureData {
+        &self.signatures[id.0 as usize]
+    }
+}
+
+impl Helpers {
+    fn declare(schema: &mut Schema, classes: &Classes) -> Result<Self, Error> {
+        use Type::{Bool, I32, I64};
+        let Classes { memory, elements, extents, .. } = *classes;
+        let segments = schema.alias_class("segments", Memory::Heap)?;
+        macro_rules! helpers {
+            ($($name:ident($($parameter:ident),*) $(-> $result:ident)?, writes $writes:expr;)*) => {
+                Self {$($name: {
+                    let signature = Signature::new(&[I64, $($parameter),*], &[$($result)?]);
+                    let target = Target::Native(helpers::$name as *const () as u64);
+                    let effects = Effects { writes: AliasSet::from($writes), ..CALL_EFFECTS };
+                    let declaration = Declaration::new(stringify!($name), signature, target);
+                    schema.declare(declaration.with_effects(effects))?
+                },)*}
+            };
+        }
+        Ok(helpers! {
+            memory_grow(I32) -> I32, writes extents;
+            memory_copy(I32, I32, I32) -> Bool, writes memory;
+            memory_fill(I32, I32, I32) -> Bool, writes memory;
+            memory_init(I32, I32, I32, I32) -> Bool, writes memory;
+            data_drop(I32), writes segments;
+            table_grow(I64, I32, I32) -> I32, writes extents | elements;
+            table_copy(I32, I32, I32, I32, I32) -> Bool, writes elements;
+            table_fill(I32, I64, I32, I32) -> Bool, writes elements;
+            table_init(I32, I32, I32, I32, I32) -> Bool, writes elements;
+            element_drop(I32), writes segments;
+            cross_bridge(I32, I32) -> Bool, writes CALL_EFFECTS.writes;
+        })
+    }
+}
