@@ -176,9 +176,11 @@ impl Selection<'_> {
         }
         let can_pass = |&&it: &&Value| {
             let other = &self.function[it];
-            // Which of two exits comes first matters, unless they are the same.
-            let is_rival =
-                load.site().is_some() && other.site().is_some_and(|site| site != load.site);
+            // Which of two exits comes first matters, unless they are the same. And a load without a
+            // site may be safe only because this one did not fault.
+            let is_rival = load.site().is_some()
+                && other.site != load.site
+                && (other.site().is_some() || other.opcode == Opcode::Load);
             !is_rival && !matches!(other.opcode, Opcode::Store | Opcode::Call)
         };
         let start = self.function.blocks[self.block].body.start as usize;
