@@ -42,9 +42,8 @@ impl Memory {
         // SAFETY: without MAP_FIXED, the kernel only gives addresses that nothing else uses.
         let guard = unsafe { libc::mmap(near as _, bytes, access, flags, -1, 0) };
         // SAFETY: the page is the first of the new mapping.
-        if guard == libc::MAP_FAILED
-            || unsafe { libc::mprotect(guard, GUARD_BYTES, libc::PROT_NONE) } != 0
-        {
+        let protect = || unsafe { libc::mprotect(guard, GUARD_BYTES, libc::PROT_NONE) };
+        if guard == libc::MAP_FAILED || protect() != 0 {
             return Err(io::Error::last_os_error());
         }
         let (slots, slot_roots) = Default::default();
