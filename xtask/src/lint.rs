@@ -11,7 +11,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let peers = arguments.peers.then_some("--features=ripcord-benches/peers");
+    let peers = arguments
+        .peers
+        .then_some("--features=ripcord-benches/peers,wasm-bench-wasmtime/wasm-peers");
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets {peers...} -- -D warnings").run()?;
     // One at a time, because Cargo unites the features of packages that it builds together.
