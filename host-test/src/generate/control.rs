@@ -174,22 +174,26 @@ impl Writer<'_> {
         let count_down = |it: &mut Self| it.b.binary_immediate(Opcode::Sub, counter, 1);
         let early = self.random.percent(50).then(|| count_down(self));
         let restart = early.filter(|_| tests_first).map(|next| (header.clone(), next));
-        self.loops.push(Loop { exit: exit.clone(), restart });
+        // With one way out, at the bottom, the body's values are still available afterwards.
+        let (has_one_exit, depth) = (!tests_first && self.random.percent(50), self.loops.len());
+        self.loops.extend((!has_one_exit).then(|| Loop { exit: exit.clone(), restart }));
         self.repeats *= trips;
         self.sequence(self.budget);
         self.repeats /= trips;
-        self.loops.pop();
+        self.loops.truncate(depth);
 
         let next = early.unwrap_or_else(|| count_down(self));
         let arguments = self.counted_arguments(next, &header, &own);
         let results = self.arguments(&exit, &own);
-        self.observe_unused(scope);
+        if !has_one_exit {
+            self.observe_unused(scope);
+            self.leave(scope);
+        }
         if tests_first {
             self.b.jump(header.block, &arguments);
         } else {
             self.test_counter(next, (header.block, &arguments), (exit.block, &results));
         }
-        self.leave(scope);
         self.effects += 1;
         self.enter(&exit);
     }

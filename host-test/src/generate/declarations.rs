@@ -51,12 +51,15 @@ pub(super) struct Declarations {
     /// Of the typed cells in the context.
     pub(super) cells: AliasClass,
     pub(super) fields: AliasClass,
+    /// Of a record's own number, which is immutable.
+    pub(super) identity: AliasClass,
     pub(super) small: BoxRule,
     pub(super) number: BoxRule,
     pub(super) descriptions: [Symbol; 3],
     /// Takes a check's key and its outcome.
     pub(super) survey: Callee,
     pub(super) invalidate: Callee,
+    pub(super) collect: Callee,
     /// By type, in the order of [`Type::ALL`].
     pub(super) logs: Vec<Callee>,
     pub(super) helpers: Vec<Callable>,
@@ -208,11 +211,13 @@ impl Declarations {
             stack: it.region("stack", Memory::Private)?,
             cells: it.schema.alias_class("cells", Memory::Heap)?,
             fields: it.schema.alias_class("fields", Memory::Heap)?,
+            identity: it.schema.alias_class("identity", Memory::Immutable)?,
             small,
             number,
             descriptions: ["", "wrong guess", "naïve \"guess\""].map(|text| it.schema.intern(text)),
             survey: it.helper(SURVEY, [&[Type::I64, Type::Bool], &[]], INTERACTS)?,
             invalidate: it.helper("invalidate", [&[Type::I32], &[]], invalidates)?,
+            collect: it.helper("collect", [&[], &[]], Effects::ALLOCATES)?,
             logs: Type::ALL.into_iter().map(|ty| it.log(ty)).collect::<Result<_, _>>()?,
             helpers: (0..helpers).map(|number| it.any_helper(number)).collect::<Result<_, _>>()?,
             functions: (0..functions)

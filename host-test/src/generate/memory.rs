@@ -358,8 +358,19 @@ impl Writer<'_> {
         let mut offset = if ty == Type::Traced { layout::RECORD_LINK } else { layout::RECORD_WORD };
         let key = self.random.word();
         let mut base = self.apart(key, Self::any_record);
+        if self.random.percent(15) {
+            let number = self.b.load(Type::I64, self.declared.identity, base, layout::PAYLOAD);
+            return self.offer(number);
+        }
         if self.random.percent(40) {
             let index = if ty.bytes() < 8 { self.index(1) } else { self.b.i64(0) };
+            if self.style.calls && self.random.percent(40) {
+                // The same address before a collection, which must not stand for the one after it.
+                let stale = self.b.address(base, index, Scale::Four, offset);
+                let before = self.b.load(ty, self.declared.fields, stale, 0);
+                self.offer(before);
+                self.b.call(self.declared.collect, &[]);
+            }
             (base, offset) = (self.b.address(base, index, Scale::Four, offset), 0);
         }
         if self.random.percent(50) {

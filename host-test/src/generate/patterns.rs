@@ -54,8 +54,8 @@ impl Writer<'_> {
             Type::F32 => self.b.f32(float),
             Type::F64 => self.b.f64(float.into()),
             _ => {
-                let choices =
-                    [0, 0, 1, 1, !0, !0, 2, 3, 4, 8, 0xff, sign, sign - 1, width - 1, width];
+                let small = [0, 0, 1, 1, !0, !0, 2, 3, 4, 8, 0xff, 0xffff, 0xffff_ffff];
+                let choices = [&small[..], &[sign, sign - 1, width / 2, width - 1, width]].concat();
                 self.b.constant(ty, self.random.pick(&choices))
             }
         }

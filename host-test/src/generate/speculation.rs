@@ -244,7 +244,11 @@ impl Writer<'_> {
         }
         let (passes, site) = (self.likely(condition), self.any_site());
         let site = self.b.guard(passes, site);
-        if self.random.percent(10) {
+        if self.random.percent(20) {
+            // The site's values then move between its two exits.
+            if self.random.percent(50) {
+                self.nested(0, Self::register_pressure);
+            }
             let ty = self.integer_type();
             let (left, right) = self.pair(ty);
             let second = self.compare_any(left, right);

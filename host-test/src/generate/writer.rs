@@ -15,6 +15,9 @@ use super::{Recipe, any_record};
 use crate::random::{Random, mix};
 use crate::world::layout;
 
+/// Enough statements for long jumps, and for more exits than a byte can number.
+const HUGE_BUDGET: usize = 600;
+
 /// What the generator can rely on about a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Known {
@@ -119,7 +122,9 @@ impl<'a> Writer<'a> {
     ) -> Vec<u64> {
         let mut random = Random::new(key);
         let sizes: &[_] = if number == 0 { &[4, 12, 25, 25, 50, 50, 120] } else { &[3, 8, 20] };
-        let (style, budget) = (Style::new(&mut random), random.pick(sizes));
+        let is_huge = number == 0 && random.percent(1);
+        let budget = if is_huge { HUGE_BUDGET } else { random.pick(sizes) };
+        let style = Style::new(&mut random);
         let (loops, written, values, pointers, states, readable, frames) = Default::default();
         let (repeats, effects) = (1 + number, 0);
         #[rustfmt::skip]
@@ -216,7 +221,7 @@ impl<'a> Writer<'a> {
     pub(super) fn known(&self, value: Value) -> Known {
         match self.b.function()[value].opcode {
             Opcode::Constant if self.b.type_of(value).is_float() => Known::Bits,
-            Opcode::Object => Known::Record,
+            Opcode::Object if self.b.type_of(value) == Type::Traced => Known::Record,
             _ => self
                 .values
                 .iter()
@@ -247,7 +252,8 @@ impl<'a> Writer<'a> {
             return self.record_constant();
         }
         let bits = interesting(&mut self.random, ty);
-        self.b.constant(ty, bits)
+        let is_object = ty == Type::Counted && self.random.percent(30);
+        if is_object { self.b.object(ty, bits) } else { self.b.constant(ty, bits) }
     }
 
     pub(super) fn record_constant(&mut self) -> Value {

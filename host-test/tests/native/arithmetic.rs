@@ -253,3 +253,45 @@ fn conversions() {
         }
     }
 }
+
+/// Checks a chain of instructions that the simplifier may merge, with its constants on the right.
+fn check_chain(name: &str, operands: [Type; 2], result: Type, build: Build<'_>) {
+    Operation { name: format!("chain of {name}"), operands, result, build }.check(&BINARY[..2]);
+}
+
+#[test]
+fn an_operation_repeated() {
+    for ty in INTEGERS {
+        for opcode in opcodes(&[Form::IntegerBinary, Form::LogicBinary, Form::Shift]) {
+            check_chain(opcode.name(), [ty; 2], ty, &|b, x, y| {
+                let once = b.binary(opcode, x, y);
+                b.binary(opcode, once, y)
+            });
+        }
+    }
+}
+
+#[test]
+fn a_division_still_exits_after_its_unchecked_twin() {
+    for opcode in opcodes(&[Form::Division]) {
+        check_chain(opcode.name(), [Type::I32; 2], Type::I32, &|b, x, y| {
+            let (unchecked, state) = (b.binary(opcode, x, y), state_of(b, x, y));
+            let checked = b.checked_division(opcode, x, y, state);
+            b.add(unchecked, checked)
+        });
+    }
+}
+
+#[test]
+fn comparisons_of_extended_values() {
+    for (narrow, wide) in [(Type::I8, Type::I16), (Type::I32, Type::I64)] {
+        for extension in [Opcode::ZeroExtend, Opcode::SignExtend] {
+            for &condition in Condition::ALL {
+                check_chain(condition.name(), [narrow, wide], Type::Bool, &|b, x, y| {
+                    let extended = b.convert(extension, wide, x);
+                    b.compare(condition, extended, y)
+                });
+            }
+        }
+    }
+}

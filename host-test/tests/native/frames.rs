@@ -134,3 +134,25 @@ fn loads_stores_and_calls_reach_any_address() {
         }
     }
 }
+
+#[test]
+fn offsets_that_add_up_past_a_displacement_reach_their_address() {
+    let mut harness = Harness::new().unwrap();
+    let (extremes, signature) =
+        ([i32::MIN, -1, 1, i32::MAX], Signature::new(&[Type::I64], &[Type::I8]));
+    for (addend, offset) in extremes.into_iter().flat_map(|one| extremes.map(|other| (one, other)))
+    {
+        let schema = Schema::new();
+        let read = function(&schema, "read", &signature, |b, given| {
+            let constant = b.i64(addend.into());
+            let address = b.add(given[0], constant);
+            let byte = b.load(Type::I8, AliasClass::ANY, address, offset);
+            b.ret(&[byte]);
+        });
+        let program = Program { schema, functions: vec![read], data: vec![42] };
+        let distance = i64::from(layout::DATA.start) - i64::from(addend) - i64::from(offset);
+        let (base, options) = (harness.context().wrapping_add_signed(distance), harness.options());
+        let trace = agree(&mut harness, &program, &[Call::new(0, &[base])], options);
+        assert_eq!(trace.to_string(), "return 42\n");
+    }
+}
