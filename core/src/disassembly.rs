@@ -94,7 +94,7 @@ impl<'a> Listing<'a> {
         let bytes = &code.bytes[..code.instruction_bytes as usize];
         let instructions: Vec<_> =
             Decoder::new(ADDRESS_BITS, bytes, DecoderOptions::NONE).into_iter().collect();
-        let stubs = code.patch_points.iter().map(|point| point.stub);
+        let stubs = code.patch_points.iter().chain(&code.faults).map(|it| it.stub);
         // The installer fills in the operands that point outside the code. Until then they are zero.
         let is_own_data = |it: &&Instruction| data_target(it) != Some(it.next_ip32());
         let labels = instructions.iter().filter(is_own_data);
@@ -135,6 +135,12 @@ impl<'a> Listing<'a> {
         }
         for point in &self.code.patch_points {
             self.note(point.offset, format!("patch point, to {}", label(point.stub)));
+        }
+        for fault in &self.code.faults {
+            self.note(fault.offset, format!("may fault, to {}", label(fault.stub)));
+        }
+        if let Some(number) = self.code.overflow_exit {
+            self.note(0, format!("stack overflow is exit {number}"));
         }
     }
 

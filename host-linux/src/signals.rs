@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t, ucontext_t};
-use ripcord_core::runtime::{Refusal, Trap};
+use ripcord_core::runtime::{Refusal, Trap, TrapKind};
 
 use crate::mapping::checked;
 use crate::{ranges, stacks};
@@ -90,14 +90,17 @@ unsafe fn recover(info: &siginfo_t, context: &mut ucontext_t) -> Option<()> {
     let registers = &mut context.uc_mcontext.gregs;
     let [program_counter, stack_pointer, thread] =
         [libc::REG_RIP, libc::REG_RSP, libc::REG_R15].map(|it| registers[it as usize] as usize);
-    let is_page_fault = info.si_signo != libc::SIGFPE && info.si_code != libc::SI_KERNEL;
-    // SAFETY: each of these signals has the field.
-    let address = is_page_fault.then(|| unsafe { info.si_addr() }.addr());
-    let is_wild_jump = address == Some(program_counter);
+    let kind = match (info.si_signo, info.si_code) {
+        (libc::SIGFPE, _) => TrapKind::Division,
+        (_, libc::SI_KERNEL) => TrapKind::Protection,
+        // SAFETY: the other two signals have the field.
+        _ => TrapKind::Page(unsafe { info.si_addr() }.addr()),
+    };
+    let is_wild_jump = kind == TrapKind::Page(program_counter);
     if was_sent(info) || is_wild_jump || !ranges::contains(program_counter) {
         return None;
     }
-    let trap = Trap { program_counter, stack_pointer, address };
+    let trap = Trap { program_counter, stack_pointer, kind };
     // SAFETY: an instruction in a reservation has faulted, and returning resumes as told.
     let resumption = unsafe { trap.recover(ptr::with_exposed_provenance_mut(thread)) }?;
     registers[libc::REG_RIP as usize] = resumption as i64;

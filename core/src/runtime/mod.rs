@@ -46,7 +46,7 @@ pub use invalidate::Ticket;
 pub use space::CodeId;
 pub use stack::Stack;
 pub use thread::Thread;
-pub use trap::Trap;
+pub use trap::{Trap, TrapKind};
 pub use walk::CompiledFrame;
 
 use crate::ir::{Assumption, Entry};

@@ -20,8 +20,19 @@ pub struct Trap {
     pub program_counter: usize,
     /// `rsp`.
     pub stack_pointer: usize,
-    /// The address that a page fault was for.
-    pub address: Option<usize>,
+    /// What went wrong.
+    pub kind: TrapKind,
+}
+
+/// What the processor objected to.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum TrapKind {
+    /// An access to this address.
+    Page(usize),
+    /// A division.
+    Division,
+    /// Something without an address: one that is not canonical, or a stack with no room for a signal.
+    Protection,
 }
 
 impl Trap {
@@ -36,10 +47,10 @@ impl Trap {
         let thread = unsafe { &mut *thread };
         let (installed, offset) = thread.space.find(self.program_counter as u64)?;
         let code = &installed.code;
-        let is_overflow = match self.address {
-            Some(address) => self.is_in_frame(address, code),
-            // As when there was no room to deliver some other signal or interrupt.
-            None => thread.stack.is_exhausted_at(self.stack_pointer),
+        let is_overflow = match self.kind {
+            TrapKind::Page(address) => self.is_in_frame(address, code),
+            TrapKind::Division => false,
+            TrapKind::Protection => thread.stack.is_exhausted_at(self.stack_pointer),
         };
         let resumption = if is_overflow {
             let number = code.overflow_exit.map_or(DroppedExit::NONE, u64::from);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use ripcord_core::CpuFeatures;
-use ripcord_core::ir::{Opcode, Type};
+use ripcord_core::ir::{AliasClass, Builder, Check, Opcode, Reason, Site, Type, Value};
 use ripcord_core::runtime::{Access, Host, Refusal, Runtime, RuntimeError};
 use ripcord_host_linux::LinuxHost;
 
@@ -218,4 +218,24 @@ fn a_batch_takes_one_write_and_each_address_leads_to_its_function() {
     assert_eq!([0, u64::MAX].map(|address| runtime.find(address)), [None; 2]);
     let code_bytes = codes.iter().map(|code| code.bytes().len()).sum();
     assert_eq!((runtime.statistics().functions, runtime.statistics().code_bytes), (60, code_bytes));
+}
+
+#[test]
+fn a_host_that_cannot_catch_faults_takes_only_explicit_checks() {
+    let mut machine = Strict::machine();
+    let checks: [fn(&mut Builder<'_>, Value, Site); 3] = [
+        |b, x, site| _ = b.load_unless_null(Type::I64, AliasClass::ANY, x, 0, site),
+        |b, x, site| _ = b.checked_division(Opcode::UnsignedDiv, x, x, site),
+        |b, _, site| _ = b.check_stack(site),
+    ];
+    for build in checks {
+        let refusal = RuntimeError::CannotCatchFaults(Refusal::Unsupported);
+        for (check, expected) in [(Check::Implicit, Some(refusal)), (Check::Explicit, None)] {
+            let code = machine.compile_unary(|b, x| {
+                build(b, x, Site::stateless(Reason::Raise).checked(check));
+                x
+            });
+            assert_eq!(machine.runtime.install(code, machine.runtime.ticket()).err(), expected);
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Statements that read and write memory, through every shape of address. Accesses crowd into a few
 //! bytes, at any alignment, so that they overlap.
 
-use ripcord_core::ir::{AliasClass, Form, IntoSite, Opcode, Scale, SiteId, Type, Value};
+use ripcord_core::ir::{AliasClass, Form, Opcode, Scale, SiteId, Type, Value};
 
 use super::declarations::{FLAGS, Region};
 use super::edges::interesting;
@@ -131,7 +131,7 @@ impl Writer<'_> {
         }
         let on_fault = match self.random.percent(50) {
             true => OnFault::OwnSite,
-            false => OnFault::Shared(self.bare_site().into_site(&mut self.b)),
+            false => OnFault::Shared(self.b.site(Self::bare_site())),
         };
         if self.random.percent(25) {
             return Pointer { on_fault, ..pointer };
@@ -147,7 +147,10 @@ impl Writer<'_> {
     fn site_for(&mut self, pointer: Pointer) -> Option<SiteId> {
         match pointer.on_fault {
             OnFault::Impossible => None,
-            OnFault::OwnSite => Some(self.any_site().into_site(&mut self.b)),
+            OnFault::OwnSite => {
+                let site = self.any_site();
+                Some(self.b.site(site))
+            }
             OnFault::Shared(site) => Some(site),
         }
     }

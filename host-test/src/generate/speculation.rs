@@ -201,9 +201,8 @@ impl Writer<'_> {
     }
 
     /// A site that reports no values, so that it can be shared across effects.
-    pub(super) fn bare_site(&mut self) -> Site {
-        let reason = Reason::Raise;
-        Site { reason, check: Check::Implicit, ..Site::default() }
+    pub(super) fn bare_site() -> Site {
+        Site::stateless(Reason::Raise).checked(Check::Implicit)
     }
 
     /// How a check came out in the survey. During that, it logs the outcome instead.
@@ -293,7 +292,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn stack_check(&mut self) {
-        let site = if self.random.percent(50) { self.any_site() } else { self.bare_site() };
+        let site = if self.random.percent(50) { self.any_site() } else { Self::bare_site() };
         self.b.check_stack(site);
     }
 

@@ -1,0 +1,209 @@
+//! What needs a process of its own: real crashes, other signal handlers, and the main thread.
+//!
+//! Each case runs this program again, with the case's name in the environment.
+
+#![allow(dead_code, reason = "the modules are shared with the other tests")]
+
+#[path = "runtime/heap.rs"]
+mod heap;
+#[path = "runtime/machine.rs"]
+mod machine;
+#[path = "runtime/recursion.rs"]
+mod recursion;
+
+use std::hint::black_box;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, mem, ptr, thread};
+
+use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGFPE, SIGSEGV, c_int};
+use machine::{EXITED, Machine};
+use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
+use ripcord_core::ir::{AliasClass, Builder, Check, Condition, Reason, Site, Type};
+use ripcord_core::runtime::{EnterError, Outcome};
+
+const CASE_VARIABLE: &str = "RIPCORD_CASE";
+const WILD: u64 = 16;
+const RUST_OVERFLOW: &str = "has overflowed its stack";
+const PASSED_ON: &str = "the earlier handler ran";
+
+macro_rules! cases {
+    ($($case:ident => $signal:expr, $message:expr;)*) => {
+        /// Each with the signal that must kill it, and what it must print.
+        const CASES: &[(&str, fn(), Option<c_int>, &str)] =
+            &[$((stringify!($case), $case, $signal, $message)),*];
+    };
+}
+
+cases! {
+    both_kinds_of_check_work_on_the_main_thread => None, "";
+    handlers_wait_for_code_that_needs_them => None, "";
+    a_huge_frame_cannot_pass_an_explicit_check => None, "";
+    a_signal_with_no_room_on_the_stack_is_an_overflow => None, "";
+    a_sent_signal_that_was_ignored_still_is => None, "";
+    a_sent_signal_still_kills => Some(SIGFPE), "";
+    a_wild_access_in_a_helper_kills => Some(SIGSEGV), "";
+    a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
+    a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
+    an_earlier_handler_that_runs_once_gets_a_wild_access => Some(SIGSEGV), PASSED_ON;
+    rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
+    rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
+}
+
+fn main() {
+    if let Ok(name) = env::var(CASE_VARIABLE) {
+        return CASES.iter().find(|case| case.0 == name).unwrap().1();
+    }
+    for (resource, bytes) in [(libc::RLIMIT_CORE, 0), (libc::RLIMIT_STACK, 1 << 20)] {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
+        // SAFETY: this process needs no more than that.
+        assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
+    }
+    for &(name, _, signal, message) in CASES {
+        let output =
+            Command::new(env::current_exe().unwrap()).env(CASE_VARIABLE, name).output().unwrap();
+        let (status, stderr) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let ends_right = status.signal() == signal && status.success() == signal.is_none();
+        assert!(ends_right && stderr.contains(message), "{name}: {status}\n{stderr}");
+        println!("test {name} ... ok");
+    }
+}
+
+/// A machine that has caught a fault.
+fn catching() -> Machine {
+    let mut machine = Machine::new();
+    let site = Site::stateless(Reason::Raise);
+    let code =
+        machine.unary(|b, address| b.faulting_load(Type::I64, AliasClass::ANY, address, 0, site));
+    assert_eq!(machine.run(code, &[WILD]), EXITED);
+    machine
+}
+
+/// Returns the handler that it replaces.
+fn set_handler(signal: c_int, handler: usize, flags: c_int) -> usize {
+    // SAFETY: zeros are an action, and the cases' handlers do only what a handler may.
+    unsafe {
+        let mut action =
+            libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..mem::zeroed() };
+        libc::sigaction(signal, &{ action }, &mut action);
+        action.sa_sigaction
+    }
+}
+
+fn in_helper(helper: fn(u64) -> u64) {
+    let mut machine = catching();
+    let callback = machine.callback;
+    machine.on_call(move |_, argument| helper(argument));
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.run(code, &[WILD]);
+}
+
+fn recurse_natively(depth: u64) -> u64 {
+    if black_box(depth) == ENDLESS { 0 } else { black_box(recurse_natively(depth + 1)) + 1 }
+}
+
+fn both_kinds_of_check_work_on_the_main_thread() {
+    survive_overflows(&mut Machine::new());
+}
+
+fn handlers_wait_for_code_that_needs_them() {
+    let mut machine = Machine::new();
+    let code = machine.zero_or_exit();
+    assert_eq!(machine.run(code, &[1]), EXITED);
+    assert_eq!(set_handler(SIGFPE, SIG_DFL, 0), SIG_DFL);
+    catching();
+    assert_ne!(set_handler(SIGFPE, SIG_DFL, 0), SIG_DFL);
+}
+
+fn a_huge_frame_cannot_pass_an_explicit_check() {
+    let mut machine = Machine::new();
+    let top = |b: &mut Builder<'_>, depth| {
+        b.check_stack(overflow_site(Check::Explicit));
+        take_stack(b, 700 << 10, depth);
+    };
+    let code = recursive(&mut machine, top, |_, x| x);
+    assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::StackOverflow));
+}
+
+/// The code goes to the very end of the stack, says so, and spins there.
+fn a_signal_with_no_room_on_the_stack_is_an_overflow() {
+    static IS_SPINNING: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn nothing(_: c_int) {}
+    set_handler(libc::SIGUSR1, nothing as *const () as usize, 0);
+    let mut machine = Machine::new();
+    let nearly_the_end = machine.thread.stack().end() as u64 + 128;
+    let top = |b: &mut Builder<'_>, _| {
+        b.check_stack(overflow_site(Check::Implicit));
+        let (spin, go_on, pointer) = (b.block(), b.block(), b.stack_pointer());
+        let is_at_end = b.compare_immediate(Condition::Less, pointer, nearly_the_end);
+        b.branch(is_at_end, spin, go_on);
+        b.switch_to(spin);
+        let flag = b.constant(Type::I64, IS_SPINNING.as_ptr() as u64);
+        b.store(AliasClass::ANY, flag, 0, pointer);
+        b.jump(spin, &[]);
+        b.switch_to(go_on);
+    };
+    let code = recursive(&mut machine, top, |_, x| x);
+    // SAFETY: it has no conditions.
+    let main = unsafe { libc::pthread_self() };
+    thread::spawn(move || {
+        while IS_SPINNING.load(Ordering::Relaxed) == 0 {
+            thread::yield_now();
+        }
+        // SAFETY: the main thread is alive.
+        unsafe { libc::pthread_kill(main, libc::SIGUSR1) };
+    });
+    machine.on_exit(|_, _| Outcome::Abandon);
+    assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::Abandoned));
+    assert_ne!(IS_SPINNING.load(Ordering::Relaxed), 0);
+}
+
+fn a_sent_signal_that_was_ignored_still_is() {
+    set_handler(SIGFPE, SIG_IGN, 0);
+    a_sent_signal_still_kills();
+}
+
+fn a_sent_signal_still_kills() {
+    catching();
+    // SAFETY: it touches no memory.
+    unsafe { libc::raise(SIGFPE) };
+}
+
+fn a_wild_access_in_a_helper_kills() {
+    // SAFETY: nothing is mapped there, so the process ends, as it is meant to.
+    in_helper(|address| unsafe { ptr::read_volatile(address as *const u64) });
+}
+
+fn a_wild_access_without_a_site_kills() {
+    let mut machine = catching();
+    let code = machine.unary(|b, address| {
+        b.check_stack(overflow_site(Check::Implicit));
+        let wild = b.load(Type::I64, AliasClass::ANY, address, 0);
+        b.faulting_load(Type::I64, AliasClass::ANY, wild, 0, Site::stateless(Reason::Raise))
+    });
+    let _ = machine.enter(code, &[WILD]);
+}
+
+fn a_wild_access_kills_without_an_earlier_handler() {
+    set_handler(SIGSEGV, SIG_DFL, 0);
+    a_wild_access_without_a_site_kills();
+}
+
+fn an_earlier_handler_that_runs_once_gets_a_wild_access() {
+    extern "C" fn report(_: c_int) {
+        // SAFETY: a handler may write.
+        unsafe { libc::write(libc::STDERR_FILENO, PASSED_ON.as_ptr().cast(), PASSED_ON.len()) };
+    }
+    set_handler(SIGSEGV, report as *const () as usize, libc::SA_RESETHAND);
+    a_wild_access_without_a_site_kills();
+}
+
+fn rust_reports_its_overflow_of_the_main_thread() {
+    survive_overflows(&mut Machine::new());
+    recurse_natively(0);
+}
+
+fn rust_reports_its_overflow_in_a_helper_on_another_thread() {
+    thread::spawn(|| in_helper(recurse_natively)).join().unwrap();
+}
