@@ -107,7 +107,7 @@ fn register_name(register: Register, bytes: u32) -> String {
 }
 
 fn address_name(place: Place) -> String {
-    let Place::Memory(Address { base, index, displacement }) = place else {
+    let Place::Memory(Address { base, index, displacement, .. }) = place else {
         return if place == CELL { "[cell]" } else { "[pool]" }.into();
     };
     let index = index.map(|(index, scale)| {
@@ -217,12 +217,13 @@ impl Bench {
 fn every_address() -> impl Iterator<Item = Address> {
     let indexes = pairs(general().filter(|&index| index != RSP), SCALES.map(|it| it.0));
     let indexes: Vec<_> = indexes.map(Some).chain([None]).collect();
-    pairs(pairs(general().map(Some).chain([None]), indexes), NUMBERS)
-        .map(|((base, index), displacement)| Address { base, index, displacement })
+    pairs(pairs(general().map(Some).chain([None]), indexes), NUMBERS).map(
+        |((base, index), displacement)| Address { base, index, displacement, may_fault: false },
+    )
 }
 
 /// The fewest bytes that can follow an opcode for this address.
-fn shortest_len(Address { base, index, displacement }: Address) -> usize {
+fn shortest_len(Address { base, index, displacement, .. }: Address) -> usize {
     let Some(base) = base else { return 6 };
     let displacement_len = match displacement {
         0 if base != RBP && base != R13 => 0,
