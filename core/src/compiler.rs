@@ -2,14 +2,16 @@
 
 use alloc::boxed::Box;
 
-use crate::analysis::{Graph, Layout, Loops};
+use crate::analysis::Layout;
 use crate::code::Code;
-use crate::ir::{Error, Function, Schema};
-use crate::lower::{Capabilities, Expansions, Language, Lowerer};
+use crate::ir::{Error, Function, Language, Opcode, Schema};
+use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
-use crate::opt::{Edges, Promoter, Simplifier, Sweeper};
+use crate::opt::{
+    self, Admission, Cleaner, Cleaning, Escape, Inliner, Inlining, Log, Passes, Peeler, Sinker,
+    Trimmer, Unboxer, Workbench,
+};
 use crate::regalloc::{self, Allocator, Input};
-use crate::verify::{self, Verifier};
 use crate::x64::{CpuFeatures, Emitter, Selector, abi};
 
 /// How to compile.
@@ -17,8 +19,8 @@ use crate::x64::{CpuFeatures, Emitter, Selector, abi};
 pub struct Options {
     /// What the processor has. The default is the baseline, SSE2.
     pub features: CpuFeatures,
-    /// Whether to fold and number values. Switch it off only to find a fault.
-    pub simplify: bool,
+    /// The optional passes that run.
+    pub passes: Passes,
     /// Whether to prove each register allocation right. This is for testing Ripcord itself.
     pub check_allocation: bool,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
@@ -29,24 +31,36 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             features: CpuFeatures::empty(),
-            simplify: true,
+            passes: Passes::all(),
             check_allocation: false,
             stress: false,
         }
     }
 }
 
-/// A step of the pipeline. They run in this order, and one with nothing to do is skipped.
+/// A step of the pipeline. One with nothing to do is skipped, and some run more than once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Stage {
     /// Checks the IR.
     Verify,
     /// Turns variables into SSA values.
     Promote,
-    /// Folds constants and branches, and numbers values.
+    /// Folds, numbers values, and removes needless checks and accesses.
     Simplify,
     /// Removes dead code.
     Sweep,
+    /// Puts callees' bodies in place of calls.
+    Inline,
+    /// Drops the slots, polls and hints that nothing can observe.
+    Trim,
+    /// Merges blocks and threads jumps.
+    Clean,
+    /// Peels the first iteration off loops.
+    Peel,
+    /// Passes raw values in place of boxes.
+    Unbox,
+    /// Removes allocations, or puts them off.
+    Escape,
     /// Expands the language's operations and those that the processor lacks. What it adds then goes
     /// through the stages above.
     Lower,
@@ -78,19 +92,23 @@ pub enum Stage {
 pub struct Compiler {
     /// How to compile. It can be changed between functions.
     pub options: Options,
+    /// What to inline.
+    pub inlining: Inlining,
     stages: Box<Stages>,
 }
 
 /// The working memory of every stage.
 #[derive(Default)]
 struct Stages {
-    graph: Graph,
-    loops: Loops,
+    bench: Workbench,
+    inliner: Inliner,
+    trimmer: Trimmer,
+    cleaner: Cleaner,
+    peeler: Peeler,
+    unboxer: Unboxer,
+    escape: Escape,
+    sinker: Sinker,
     layout: Layout,
-    verifier: Verifier,
-    promoter: Promoter,
-    simplifier: Simplifier,
-    sweeper: Sweeper,
     lowerer: Lowerer,
     selector: Selector,
     allocator: Allocator,
@@ -101,12 +119,17 @@ struct Stages {
 impl Compiler {
     /// A compiler whose working memory will grow to suit the largest function that it is given.
     pub fn new(options: Options) -> Self {
-        Self { options, stages: Box::default() }
+        Self { options, inlining: Inlining::default(), stages: Box::default() }
     }
 
     /// Checks a function without compiling it or changing it.
     pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
-        self.start(&mut function.clone(), schema, &mut |_, _| {}).admit(Admission::First)
+        self.start(&mut function.clone(), schema, &mut |_, _| {}).admit(Admission::Function(&[]))
+    }
+
+    /// What the passes did to the function compiled last, and why.
+    pub fn log(&self) -> &Log {
+        &self.stages.bench.log
     }
 
     /// Compiles a function, which is left in its optimized and lowered form. After an error the
@@ -129,8 +152,8 @@ impl Compiler {
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
         let mut run = self.start(function, schema, observer);
-        run.admit(Admission::First)?;
-        run.optimize();
+        run.admit(Admission::Function(&[]))?;
+        run.optimize(language)?;
         run.lower(language)?;
         run.generate()
     }
@@ -141,34 +164,26 @@ impl Compiler {
         schema: &'a Schema,
         observer: &'a mut dyn FnMut(Stage, &Function),
     ) -> Run<'a> {
-        Run { stages: &mut self.stages, options: self.options, function, schema, observer }
+        self.stages.bench.log.clear();
+        Run {
+            stages: &mut self.stages,
+            options: self.options,
+            inlining: &self.inlining,
+            function,
+            schema,
+            observer,
+        }
     }
-}
-
-/// Which IR is being admitted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Admission {
-    First,
-    /// The language's expansions, whose values start at this number. Their effects are the declared
-    /// ones of the operations that they replace, which have been checked.
-    Expansions(usize),
 }
 
 /// One function on its way through the stages. The graph is up to date between methods.
 struct Run<'a> {
     stages: &'a mut Stages,
     options: Options,
+    inlining: &'a Inlining,
     function: &'a mut Function,
     schema: &'a Schema,
     observer: &'a mut dyn FnMut(Stage, &Function),
-}
-
-/// The passes skip these blocks, which would be left naming values that are gone.
-fn drop_unreachable(function: &mut Function, graph: &Graph) {
-    if graph.order().len() < function.blocks.len() {
-        let unreachable = function.blocks.ids().filter(|&block| !graph.is_reachable(block));
-        unreachable.for_each(|block| function.remove_block(block));
-    }
 }
 
 impl Run<'_> {
@@ -177,40 +192,127 @@ impl Run<'_> {
     }
 
     /// Verifies the embedder's IR and brings it into SSA form.
-    fn admit(&mut self, admission: Admission) -> Result<(), Error> {
-        let Stages { graph, verifier, promoter, .. } = self.stages;
-        let (function, schema) = (&mut *self.function, self.schema);
-        verify::check_outline(function)?;
-        graph.compute(function);
-        verifier.check(function, schema, graph)?;
-        if admission == Admission::First {
-            verifier.check_eager_exits(function, schema, graph)?;
+    fn admit(&mut self, admission: Admission<'_>) -> Result<(), Error> {
+        self.stages.bench.verify(self.function, self.schema, admission)?;
+        self.done(Stage::Verify);
+        if self.stages.bench.promote(self.function)? {
+            self.done(Stage::Promote);
         }
-        (self.observer)(Stage::Verify, function);
-        drop_unreachable(function, graph);
-        if !function.variables.is_empty() || !function.states.frames.is_empty() {
-            promoter.run(function, graph)?;
-            (self.observer)(Stage::Promote, function);
-        }
-        let first_new = if let Admission::Expansions(first) = admission { first } else { 0 };
-        verifier.check_derived_pointers(function, schema, graph, first_new)
+        self.stages.bench.verify_pointers(self.function, self.schema, admission)
     }
 
-    fn optimize(&mut self) {
-        if self.options.simplify {
-            if self.stages.simplifier.run(self.function, self.schema, &self.stages.graph)
-                == Edges::Changed
-            {
-                self.stages.graph.compute(self.function);
-                drop_unreachable(self.function, &self.stages.graph);
+    fn optimize(&mut self, language: &mut dyn Language) -> Result<(), Error> {
+        self.simplify();
+        if self.has(Passes::INLINE) {
+            let Stages { inliner, bench, .. } = self.stages;
+            if inliner.run(
+                self.function,
+                self.schema,
+                bench,
+                (language, self.inlining, self.options.passes),
+            )? {
+                self.done(Stage::Inline);
+                self.simplify();
+            }
+        }
+        opt::remove_hints(
+            self.function,
+            &self.stages.bench,
+            &[Opcode::Count, Opcode::RefuseInlining],
+        );
+        if opt::speculates(self.function) {
+            self.speculate()?;
+        }
+        opt::remove_hints(self.function, &self.stages.bench, &[Opcode::HasType]);
+        self.sweep();
+        Ok(())
+    }
+
+    /// The passes that only code with states or the language's operations needs.
+    fn speculate(&mut self) -> Result<(), Error> {
+        if self.has(Passes::TRIM) {
+            self.stages.trimmer.run(self.function, self.schema, &mut self.stages.bench);
+            self.done(Stage::Trim);
+        }
+        let mut allocations = 0..if self.function.may_have(&[Opcode::Allocate]) {
+            self.function.value_count()
+        } else {
+            0
+        };
+        while self.has(Passes::ESCAPE) && !allocations.is_empty() {
+            self.sweep();
+            if self.stages.escape.run(
+                self.function,
+                self.schema,
+                &mut self.stages.bench,
+                &mut allocations,
+            ) {
+                self.repair(Stage::Escape)?;
+            }
+        }
+        self.unbox();
+        self.clean();
+        if self.has(Passes::PEEL) && !self.stages.bench.graph.retreating_edges().is_empty() {
+            self.sweep();
+            if self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench) {
+                self.stages.bench.analyze(self.function);
+                self.repair(Stage::Peel)?;
+                self.unbox();
+                self.clean();
+            }
+        }
+        if self.has(Passes::UNBOX) {
+            self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
+        }
+        Ok(())
+    }
+
+    fn has(&self, pass: Passes) -> bool {
+        self.options.passes.contains(pass)
+    }
+
+    /// Brings the variables that a stage has made into SSA form, and simplifies what that opens up.
+    fn repair(&mut self, stage: Stage) -> Result<(), Error> {
+        self.stages.bench.sweep(self.function, self.schema);
+        self.stages.bench.promote(self.function)?;
+        self.done(stage);
+        self.simplify();
+        Ok(())
+    }
+
+    fn simplify(&mut self) {
+        if self.has(Passes::SIMPLIFY) {
+            let passes = self.options.passes;
+            if self.stages.bench.simplify(self.function, self.schema, passes) {
+                self.stages.bench.simplify(self.function, self.schema, passes);
             }
             self.done(Stage::Simplify);
         }
+    }
+
+    fn unbox(&mut self) {
+        if self.has(Passes::UNBOX)
+            && self.stages.unboxer.run(self.function, self.schema, &mut self.stages.bench)
+        {
+            self.done(Stage::Unbox);
+            self.simplify();
+        }
+    }
+
+    fn clean(&mut self) {
+        if !self.has(Passes::CLEAN) || self.stages.bench.graph.order().len() == 1 {
+            return;
+        }
         self.sweep();
+        let cleaning = self.stages.cleaner.run(self.function, &mut self.stages.bench);
+        self.done(Stage::Clean);
+        if cleaning == Cleaning::Threaded {
+            self.simplify();
+        }
     }
 
     fn sweep(&mut self) {
-        self.stages.sweeper.run(self.function, self.schema, &self.stages.graph);
+        self.stages.bench.sweep(self.function, self.schema);
         self.done(Stage::Sweep);
     }
 
@@ -218,7 +320,8 @@ impl Run<'_> {
         let first_new = self.function.value_count();
         if self.expand(&mut language)? {
             self.admit(Admission::Expansions(first_new))?;
-            self.optimize();
+            self.simplify();
+            self.sweep();
         }
         let features = self.options.features;
         let (counts_ones, rounds) =
@@ -230,8 +333,12 @@ impl Run<'_> {
     }
 
     fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {
-        let found =
-            self.stages.lowerer.run(self.function, self.schema, &self.stages.graph, family)?;
+        let found = self.stages.lowerer.run(
+            self.function,
+            self.schema,
+            &self.stages.bench.graph,
+            family,
+        )?;
         if found {
             self.done(Stage::Lower);
         }
@@ -239,14 +346,13 @@ impl Run<'_> {
     }
 
     fn generate(self) -> Result<Code, Error> {
-        let Run { stages, options, function, schema, observer } = self;
-        let Stages {
-            graph, loops, layout, sweeper, selector, allocator, emitter, metadata, ..
-        } = stages;
+        let Run { stages, options, function, schema, observer, .. } = self;
+        let Stages { bench, layout, selector, allocator, emitter, metadata, .. } = stages;
         let machine = &abi::machine(schema.pinned_registers());
-        loops.compute(function, graph);
+        bench.find_loops(function);
+        let (graph, loops) = (&bench.graph, bench.loops());
         layout.compute(function, graph, loops);
-        selector.run(function, schema, layout, sweeper.uses(), (options.features, machine));
+        selector.run(function, schema, layout, bench.uses(), (options.features, machine));
         observer(Stage::Select, function);
 
         let input = Input { function, graph, loops, layout, program: &selector.program, machine };
@@ -273,7 +379,8 @@ impl Compiler {
         function: &'a Function,
         machine: &'a regalloc::Machine,
     ) -> (Input<'a>, &'a mut Allocator) {
-        let Stages { graph, loops, layout, selector, allocator, .. } = &mut *self.stages;
+        let Stages { bench, layout, selector, allocator, .. } = &mut *self.stages;
+        let (graph, loops) = (&bench.graph, bench.loops());
         (Input { function, graph, loops, layout, program: &selector.program, machine }, allocator)
     }
 }

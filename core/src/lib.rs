@@ -39,5 +39,6 @@ mod disassembly;
 
 pub use code::Code;
 pub use compiler::{Compiler, Options, Stage};
-pub use lower::{Language, LanguageOperation};
+pub use ir::{Language, LanguageOperation};
+pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};
 pub use x64::{CpuFeatures, Origin};

@@ -206,13 +206,18 @@ impl<K: Id, V: Copy> Chains<K, V> {
     }
 
     #[inline]
+    pub(crate) fn has(&self, id: K) -> bool {
+        self.heads.has(id)
+    }
+
+    #[inline]
     pub(crate) fn newest(&self, id: K) -> Option<V> {
         self.iter(id).next()
     }
 
     #[inline]
     pub(crate) fn iter(&self, id: K) -> impl Iterator<Item = V> + '_ {
-        let mut at = self.heads[id];
+        let mut at = self.heads.get(id).copied().unwrap_or(Self::END);
         core::iter::from_fn(move || {
             let &(item, next) = self.links.get(at as usize)?;
             at = next;

@@ -10,7 +10,7 @@ type Test = fn(&Case, &Report) -> bool;
 
 /// Features of a whole run.
 const RUNS: &[(&str, Test)] = &[
-    ("simplify off", |case, _| !case.options.simplify),
+    ("simplify off", |case, _| case.options.passes.is_empty()),
     ("baseline processor", |case, _| case.options.features.is_empty()),
     ("pinned registers", |case, _| case.program.schema.pinned_registers() > 1),
     ("first call runs to its end", |_, report| {

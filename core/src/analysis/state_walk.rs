@@ -43,6 +43,8 @@ impl StateWalk {
                 break;
             }
             self.pending.extend(function.states.data[id].root());
+            let fields = function.removed_objects(state).flat_map(|object| object.1);
+            fields.filter_map(|field| field.value()).for_each(&mut visit);
             next = function.states.data[id].parent;
         }
         while let Some(chunk) = self.pending.pop() {

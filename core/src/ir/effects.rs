@@ -48,6 +48,9 @@ impl Memory {
 }
 
 /// A part of memory that overlaps no other class.
+///
+/// Within a class, accesses straight through references overlap only where their offsets do: such a
+/// reference must point to the start of its object, or always the same distance from it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct AliasClass(pub(crate) u8);
 
@@ -129,6 +132,8 @@ bitflags::bitflags! {
         const INSPECT = 1 << 2;
         /// Do something that the program can observe outside memory, such as output.
         const INTERACT = 1 << 3;
+        /// Walk the stack for its callers' functions and positions alone, as for a backtrace.
+        const TRACE = 1 << 4;
     }
 }
 
@@ -171,7 +176,7 @@ impl Effects {
     /// Whether the runtime may look at the native stack meanwhile.
     #[inline]
     pub fn is_safepoint(&self) -> bool {
-        self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT)
+        self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT | May::TRACE)
     }
 }
 
@@ -194,8 +199,16 @@ impl Function {
             Opcode::Store => Effects { writes: instruction.alias_class().set(), ..Effects::PURE },
             Opcode::Call => schema[instruction.callee()].effects,
             Opcode::Box => schema[instruction.box_rule()].effects,
+            Opcode::Allocate => Effects::ALLOCATES,
             _ => Effects::PURE,
         }
+    }
+
+    /// Whether any instruction's result depends on where the collector has put an object.
+    pub(crate) fn has_derived_pointers(&self) -> bool {
+        self.may_have(&[Opcode::Bitcast, Opcode::Address])
+            && self.has_traced_values
+            && self.instructions.iter().any(|it| self.exposes_address(it))
     }
 
     /// Whether an instruction's result depends on where the collector has put an object.
@@ -225,7 +238,7 @@ impl Function {
         self.operands(instruction).get(operand).is_some_and(is_counted)
             && match instruction.opcode {
                 Opcode::Store => operand == 1,
-                Opcode::Return => true,
+                Opcode::Return | Opcode::Allocate => true,
                 Opcode::Call => {
                     let callee = &schema[instruction.callee()];
                     let argument = operand.checked_sub(callee.target.address_operands());
@@ -242,7 +255,7 @@ impl Function {
             Opcode::Load => ResultOwnership::Borrowed(instruction.alias_class().set()),
             Opcode::Call => schema[instruction.callee()].result,
             Opcode::SecondResult => schema[self[instruction.args[0]].callee()].result,
-            Opcode::Box => ResultOwnership::Owned,
+            Opcode::Box | Opcode::Allocate => ResultOwnership::Owned,
             _ => ResultOwnership::Borrowed(AliasSet::NONE),
         })
     }

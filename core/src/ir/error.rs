@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{Block, Type, Value, Variable};
+use super::{Block, Callee, Type, Value, Variable};
 
 /// A refusal: its cause and its place.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -11,6 +11,8 @@ pub struct Error {
     pub fault: Fault,
     /// Where.
     pub place: Place,
+    /// The callee whose body the place is in, if that was built for inlining.
+    pub inlined: Option<Callee>,
 }
 
 /// The part of the input that an [`Error`] is about.
@@ -85,6 +87,8 @@ pub enum Fault {
     DerivedPointer(Value),
     /// A `second_result` does not come straight after a call with two results.
     SecondResult,
+    /// A removed object is used outside a state, or a site's state does not give its fields.
+    Removed(Value),
     /// The embedder's expansion of a language operation is missing or breaks a rule.
     Expansion(&'static str),
     /// The allocation checker found the compiler's own output wrong. This is a bug in Ripcord.
@@ -93,17 +97,23 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn at(self, value: Value) -> Error {
-        Error { fault: self, place: Place::Instruction(value) }
+        Error { fault: self, place: Place::Instruction(value), inlined: None }
     }
 
     pub(crate) fn in_block(self, block: Block) -> Error {
-        Error { fault: self, place: Place::Block(block) }
+        Error { fault: self, place: Place::Block(block), inlined: None }
+    }
+}
+
+impl Error {
+    pub(crate) fn within(self, callee: Callee) -> Error {
+        Error { inlined: Some(callee), ..self }
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Error {
-        Error { fault, place: Place::Whole }
+        Error { fault, place: Place::Whole, inlined: None }
     }
 }
 
@@ -135,6 +145,9 @@ impl fmt::Display for Fault {
             Fault::DerivedPointer(value) => {
                 write!(f, "{value} is derived from a traced reference, which may have moved since")
             }
+            Fault::Removed(value) => {
+                write!(f, "{value} is a removed object, and nothing here describes it")
+            }
             Fault::SecondResult => f.write_str("it must directly follow a call with two results"),
             Fault::Allocation(cause, value) => write!(f, "wrong allocation of {value}: {cause}"),
         }
@@ -143,6 +156,7 @@ impl fmt::Display for Fault {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inlined.map_or(Ok(()), |callee| write!(f, "in the body of {callee}: "))?;
         match self.place {
             Place::Whole => write!(f, "{}", self.fault),
             Place::Block(block) => write!(f, "{block}: {}", self.fault),

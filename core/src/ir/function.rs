@@ -11,7 +11,9 @@ use core::ops::Index;
 use hashbrown::HashTable;
 
 use super::state::States;
-use super::{Assumption, Error, Frame, Instruction, Opcode, Signature, Site, SiteId, Type, Value};
+use super::{
+    Assumption, Error, Frame, Instruction, Opcode, Opcodes, Signature, Site, SiteId, Type, Value,
+};
 use crate::table::{Span, Table, id, mix};
 
 id! {
@@ -94,6 +96,12 @@ pub struct Function {
     pub(crate) states: States,
     /// The key of every `assume` that was built. It outlives an `assume` that another makes redundant.
     pub(crate) assumptions: Vec<Assumption>,
+    /// For a site that a pass copied, the one that its exits report. It may be shorter than `sites`.
+    originals: Table<SiteId, SiteId>,
+    /// Every opcode that was ever added, so that a pass can tell at once that it has nothing to do.
+    opcodes: Opcodes,
+    pub(super) has_traced_values: bool,
+    pub(crate) has_narrow_values: bool,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     floating: HashTable<Value>,
@@ -125,6 +133,8 @@ impl Function {
         self.states.clear();
         self.assumptions.clear();
         self.misuse = None;
+        self.originals.clear();
+        (self.opcodes, self.has_traced_values, self.has_narrow_values) = Default::default();
         self.floating.clear();
     }
 
@@ -135,6 +145,17 @@ impl Function {
         self.states.frame_variables.clear();
     }
 
+    /// Takes instructions out of a block's schedule. Nothing may use them.
+    pub(crate) fn retain(&mut self, block: Block, keep: impl Fn(&Instruction) -> bool) {
+        let body = &mut self.blocks[block].body;
+        let mut end = body.start as usize;
+        for index in body.range() {
+            self.schedule[end] = self.schedule[index];
+            end += usize::from(keep(&self.instructions[self.schedule[index]]));
+        }
+        body.end = end as u32;
+    }
+
     /// Takes a block that cannot be reached out of the function.
     pub(crate) fn remove_block(&mut self, block: Block) {
         self.blocks[block] = BlockData::default();
@@ -143,8 +164,43 @@ impl Function {
     /// Adds an instruction without scheduling it.
     #[inline]
     pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {
+        self.opcodes.insert(instruction.opcode);
+        self.has_traced_values |= instruction.ty == Type::Traced;
+        self.has_narrow_values |= matches!(instruction.ty, Type::I8 | Type::I16);
         self.positions.push(position);
         self.instructions.add(instruction)
+    }
+
+    /// Makes a value another instruction of its type, in place.
+    #[inline]
+    pub(crate) fn redefine(&mut self, value: Value, instruction: Instruction) {
+        self.opcodes.insert(instruction.opcode);
+        self.instructions[value] = instruction;
+    }
+
+    /// False if no instruction has any of these opcodes.
+    #[inline]
+    pub(crate) fn may_have(&self, opcodes: &[Opcode]) -> bool {
+        self.opcodes.has_any(opcodes)
+    }
+
+    /// Adds a site whose exits report as those of `original` do.
+    pub(crate) fn add_site_for(&mut self, original: SiteId, site: Site) -> SiteId {
+        let reported = self.reported_site(original);
+        self.originals.resize(self.sites.len(), SiteId::NONE);
+        self.originals.push(reported);
+        self.sites.add(site)
+    }
+
+    /// The id that exits at a site report: that of the site it was copied from, if any.
+    pub fn reported_site(&self, site: SiteId) -> SiteId {
+        self.originals.get(site).and_then(|original| original.some()).unwrap_or(site)
+    }
+
+    /// The last instruction of a block that has any.
+    #[inline]
+    pub(crate) fn terminator(&self, block: Block) -> Value {
+        self.schedule[self.blocks[block].body.end as usize - 1]
     }
 
     pub(crate) fn add_parameter(&mut self, ty: Type) -> Value {

@@ -1,8 +1,8 @@
 //! The instruction record, and the attributes that it can carry.
 
 use super::{
-    AliasClass, Assumption, BoxRule, Callee, Opcode, SiteId, StackSlot, StateId, Type, TypeSet,
-    Variable,
+    AliasClass, Assumption, BoxRule, Callee, ObjectKind, Opcode, SiteId, StackSlot, StateId,
+    Symbol, Type, TypeSet, Variable,
 };
 use crate::table::{Span, id};
 
@@ -227,7 +227,7 @@ impl Instruction {
 
     #[inline]
     pub(crate) fn has_operand_list(&self) -> bool {
-        matches!(self.opcode, Opcode::Call | Opcode::Return)
+        matches!(self.opcode, Opcode::Call | Opcode::Return | Opcode::Allocate)
     }
 
     #[inline]
@@ -315,9 +315,24 @@ impl Instruction {
         Assumption(self.immediate)
     }
 
-    /// The types that a `type_test` accepts.
+    /// The types of a `type_test` or a `has_type`.
     pub fn types(&self) -> TypeSet {
         TypeSet(self.immediate)
+    }
+
+    /// The kind of an `allocate` or a `removed`.
+    pub fn object_kind(&self) -> ObjectKind {
+        ObjectKind(self.immediate)
+    }
+
+    /// The number in a `count`.
+    pub fn count(&self) -> u32 {
+        self.immediate
+    }
+
+    /// The reason in a `refuse_inlining`.
+    pub fn symbol(&self) -> Symbol {
+        Symbol(self.immediate)
     }
 
     /// The rule of a `box` or an `unbox`.

@@ -8,6 +8,7 @@ mod effects;
 mod error;
 mod function;
 mod instruction;
+mod language;
 pub mod limits;
 mod opcode;
 mod schema;
@@ -16,17 +17,18 @@ mod state;
 pub mod text;
 mod types;
 
-pub use builder::{Builder, IntoSite};
+pub use builder::{Builder, IntoSite, Otherwise};
 pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
 pub use error::{Error, Fault, Place};
 pub use function::{Block, Function, StackSlot, Variable};
 pub(crate) use function::{Edge, EdgeId};
 pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale, Value};
-pub(crate) use opcode::Nature;
+pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile};
 pub use opcode::{Form, Opcode};
+pub(crate) use opcode::{Nature, Opcodes};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Schema, Signature, Symbol,
-    Target,
+    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Field, ObjectKind,
+    ObjectLayout, Schema, Signature, Symbol, Target,
 };
 pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};

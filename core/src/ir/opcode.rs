@@ -68,6 +68,16 @@ pub enum Form {
     TypeTest,
     /// A box rule and a value on one side of it; the result is on the other.
     Boxing,
+    /// An object kind and a value for each of its fields; the result has the kind's type.
+    Allocate,
+    /// A reference and a [`TypeSet`](super::TypeSet).
+    HasType,
+    /// A reference.
+    KeepAlive,
+    /// A number and an optional site.
+    Count,
+    /// A symbol.
+    Note,
     /// One edge.
     Jump,
     /// A boolean and two edges.
@@ -83,14 +93,14 @@ pub enum Form {
 }
 
 impl Form {
-    /// How many operands an instruction holds itself. Calls and returns keep theirs in a list.
+    /// How many operands an instruction holds itself. Calls, returns and allocations keep theirs in a list.
     const fn arity(self) -> u8 {
         use Form::*;
         match self {
             Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
-            | Return | Exit | Crash => 0,
+            | Return | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
-            | Guard | TypeTest | Boxing | Branch | Switch => 1,
+            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
             | Compare | FloatBinary | FloatCompare | Address | Store => 2,
             Select => 3,
@@ -163,6 +173,8 @@ opcodes! {
     Pinned "pinned" Floating Pure;
     /// The address of a stack slot.
     SlotAddress "slot" Floating Pure;
+    /// Stands for a removed allocation in states, which say what its fields hold.
+    Removed "removed" Floating Pure;
     /// A block's parameter.
     Parameter "parameter" Parameter Reads;
     /// The native stack pointer.
@@ -302,6 +314,14 @@ opcodes! {
     Assume "assume" Assume Acts;
     /// Exits at the site if the stack has grown past the thread's limit.
     CheckStack "check_stack" Exit Acts;
+    /// Exits at the site if the thread has been interrupted. A small function without calls loses the one at its entry.
+    Poll "poll" Exit Acts;
+    /// Keeps a reference a root up to here.
+    KeepAlive "keep_alive" KeepAlive Acts;
+    /// How often the profile saw this point reached. With a site, inlining may leave the rest out and exit there.
+    Count "count" Count Acts;
+    /// Refuses, for this reason, to be inlined with a region that holds this point.
+    RefuseInlining "refuse_inlining" Note Acts;
 
     /// Whether a reference has one of the language's types in the set.
     TypeTest "type_test" TypeTest Pure;
@@ -309,6 +329,10 @@ opcodes! {
     Box "box" Boxing Pure;
     /// The raw value in a reference that is known to have the rule's types.
     Unbox "unbox" Boxing Pure;
+    /// Promises that a reference has one of the language's types in the set. Nothing is checked.
+    HasType "has_type" HasType Acts;
+    /// A new object with these fields. One that does not escape is never made, and exits make it instead.
+    Allocate "allocate" Allocate Reads;
 
     /// Goes to a block.
     Jump "jump" Jump Ends;
@@ -335,5 +359,21 @@ impl Opcode {
     #[inline]
     pub const fn is_floating(self) -> bool {
         matches!(self.form(), Form::Floating)
+    }
+}
+
+/// A set of opcodes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub(crate) struct Opcodes([u64; 2]);
+
+impl Opcodes {
+    #[inline]
+    pub(crate) fn insert(&mut self, opcode: Opcode) {
+        self.0[opcode as usize / 64] |= 1 << (opcode as usize % 64);
+    }
+
+    #[inline]
+    pub(crate) fn has_any(self, opcodes: &[Opcode]) -> bool {
+        opcodes.iter().any(|&it| self.0[it as usize / 64] >> (it as usize % 64) & 1 != 0)
     }
 }

@@ -55,8 +55,39 @@ pub struct Boxing {
     pub boxed: Type,
     /// The language's types that a box can have.
     pub types: TypeSet,
+    /// For a boolean: those of `types` that its box has exactly when it is false. Otherwise empty.
+    pub if_false: TypeSet,
     /// [`Effects::PURE`] for a tagged immediate, [`Effects::ALLOCATES`] for a box on the heap.
     pub effects: Effects,
+}
+
+id! {
+    /// A declared layout of objects that compiled code can allocate.
+    pub ObjectKind, "kind"
+}
+
+/// One field of an [`ObjectLayout`].
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Field {
+    /// The class that accesses to it name.
+    pub class: AliasClass,
+    /// Its offset from the reference.
+    pub offset: i32,
+    /// What it holds.
+    pub ty: Type,
+}
+
+/// The meaning of an [`ObjectKind`]. The fields are all that tells two such objects apart, but identity.
+#[derive(Clone, PartialEq, Debug)]
+pub struct ObjectLayout {
+    /// The name in dumps.
+    pub name: String,
+    /// The type of the reference.
+    pub ty: Type,
+    /// The language's types that such an object can have.
+    pub types: TypeSet,
+    /// By rising offset, and apart.
+    pub fields: Vec<Field>,
 }
 
 /// The types that a function takes and returns, by the System V convention.
@@ -201,6 +232,7 @@ pub struct Schema {
     declared_classes: AliasSet,
     pub(crate) callees: Table<Callee, Declaration>,
     pub(crate) boxings: Vec<Boxing>,
+    pub(crate) layouts: Table<ObjectKind, ObjectLayout>,
     pub(crate) symbols: Table<Symbol, String>,
     interned: HashMap<String, Symbol>,
     pinned_registers: usize,
@@ -220,6 +252,7 @@ impl Schema {
             declared_classes: AliasSet::NONE,
             callees: Table::default(),
             boxings: Vec::new(),
+            layouts: Table::default(),
             symbols: Table::default(),
             interned: HashMap::new(),
             pinned_registers: 1,
@@ -241,8 +274,8 @@ impl Schema {
     }
 
     #[inline]
-    pub(crate) fn declared_classes(&self) -> AliasSet {
-        self.declared_classes
+    pub(crate) fn has_class(&self, class: AliasClass) -> bool {
+        class == AliasClass::ANY || self.declared_classes.contains(class.set())
     }
 
     /// Declares a function. It fails when the declaration contradicts itself.
@@ -263,6 +296,26 @@ impl Schema {
         let rule = BoxRule(u16::try_from(self.boxings.len()).map_err(|_| limit)?);
         self.boxings.push(boxing);
         Ok(rule)
+    }
+
+    /// Declares a kind of object. It fails unless that is a reference whose fields are in order and apart.
+    pub fn object_kind(&mut self, layout: ObjectLayout) -> Result<ObjectKind, Error> {
+        let end = |field: &Field| i64::from(field.offset) + i64::from(field.ty.bytes());
+        if !layout.ty.is_reference() {
+            return Err(Fault::Declaration("an object is a reference").into());
+        } else if !layout.fields.is_sorted_by(|field, next| end(field) <= next.offset.into()) {
+            return Err(Fault::Declaration("fields must be in order and apart").into());
+        } else if layout.fields.iter().any(|field| field.ty == Type::Void) {
+            return Err(Fault::VoidValue.into());
+        } else if !layout.fields.iter().all(|field| self.has_class(field.class)) {
+            return Err(Fault::Unknown("alias class").into());
+        }
+        Ok(self.layouts.add(layout))
+    }
+
+    /// The declared kinds of object, in order.
+    pub fn object_kinds(&self) -> impl Iterator<Item = (ObjectKind, &ObjectLayout)> {
+        self.layouts.ids().zip(self.layouts.iter())
     }
 
     /// Keeps one more register out of allocation, and returns its number for
@@ -325,5 +378,14 @@ impl Index<Symbol> for Schema {
 
     fn index(&self, symbol: Symbol) -> &str {
         &self.symbols[symbol]
+    }
+}
+
+impl Index<ObjectKind> for Schema {
+    type Output = ObjectLayout;
+
+    #[inline]
+    fn index(&self, kind: ObjectKind) -> &ObjectLayout {
+        &self.layouts[kind]
     }
 }

@@ -4,8 +4,8 @@ use super::{State, Symbol, Value};
 use crate::table::id;
 
 id! {
-    /// A site of one function. Optimization never renumbers sites, so an exit reports the id that the
-    /// builder returned.
+    /// A site of one function. An exit reports the id that the builder returned, also from a copy that
+    /// optimization made. The sites of inlined functions get new ids.
     pub SiteId, "site"
 }
 
@@ -29,6 +29,10 @@ pub enum Reason {
     Reraise,
     /// A callee failed.
     CalleeFailed,
+    /// The thread was interrupted.
+    Interrupted,
+    /// Inlining left out the code that comes next, as too rarely run.
+    LeftOut,
     /// A reason of the embedder's own.
     Custom(u8),
 }
@@ -46,6 +50,8 @@ impl Reason {
             Raise,
             Reraise,
             CalleeFailed,
+            Interrupted,
+            LeftOut,
         ]
     };
 
@@ -60,6 +66,8 @@ impl Reason {
             Reason::Raise => "raise",
             Reason::Reraise => "reraise",
             Reason::CalleeFailed => "callee_failed",
+            Reason::Interrupted => "interrupted",
+            Reason::LeftOut => "left_out",
             Reason::Custom(_) => "custom",
         }
     }
@@ -67,7 +75,7 @@ impl Reason {
     /// Whether the program did nothing wrong, so that it always goes on in the interpreter.
     #[inline]
     pub const fn is_speculative(self) -> bool {
-        matches!(self, Reason::Guard | Reason::Invalidated)
+        matches!(self, Reason::Guard | Reason::Invalidated | Reason::Interrupted | Reason::LeftOut)
     }
 
     /// Whether the interpreter repeats what ran since the state. No visible effect may lie there.

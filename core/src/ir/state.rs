@@ -135,6 +135,8 @@ pub struct StateData {
     pub parent: Option<State>,
     pub(crate) handlers: Span,
     pub(crate) slots: Slots,
+    /// In `States::removed`.
+    pub(crate) removed: Span,
 }
 
 impl StateData {
@@ -188,6 +190,9 @@ pub(crate) struct States {
     pub(crate) data: Table<StateId, StateData>,
     pub(crate) chunks: Table<ChunkId, Chunk>,
     pub(crate) handlers: Vec<Handler>,
+    /// Each `removed` value that a state describes, and its run of `fields`.
+    pub(crate) removed: Vec<(Value, Span)>,
+    pub(crate) fields: Vec<Slot>,
     /// Each frame's run of `frame_variables`.
     pub(crate) frames: Table<Frame, Span>,
     pub(crate) frame_variables: Vec<Variable>,
@@ -200,6 +205,8 @@ impl States {
         self.data.clear();
         self.chunks.clear();
         self.handlers.clear();
+        self.removed.clear();
+        self.fields.clear();
         self.frames.clear();
         self.frame_variables.clear();
         self.interned.clear();
@@ -209,7 +216,17 @@ impl States {
         let Point { function, position, locals, cells, handlers, parent } = point;
         let handlers = Span::append(&mut self.handlers, handlers.iter().copied());
         let len = u32::try_from(len).unwrap_or(u32::MAX);
-        self.data.add(StateData { function, position, locals, cells, len, parent, handlers, slots })
+        self.data.add(StateData {
+            function,
+            position,
+            locals,
+            cells,
+            len,
+            parent,
+            handlers,
+            slots,
+            removed: Span::default(),
+        })
     }
 
     pub(crate) fn intern(&mut self, chunk: Chunk) -> ChunkId {
@@ -281,6 +298,23 @@ impl Function {
     /// A state's handlers, outermost first.
     pub fn handlers(&self, state: State) -> &[Handler] {
         &self.states.handlers[self.state(state).handlers.range()]
+    }
+
+    /// The removed objects that a site with this state must rebuild, its callers' included: the `removed`
+    /// value that slots name each by, and its fields. What a parent state says of them does not count.
+    pub fn removed_objects(&self, state: State) -> impl ExactSizeIterator<Item = (Value, &[Slot])> {
+        let objects = self.states.removed[self.state(state).removed.range()].iter();
+        objects.map(|&(object, fields)| (object, &self.states.fields[fields.range()]))
+    }
+
+    /// A state's slots, and then the fields of the objects that it describes.
+    pub(crate) fn all_slots(&self, state: State) -> impl Iterator<Item = Slot> + '_ {
+        self.slots(state).chain(self.removed_objects(state).flat_map(|object| object.1).copied())
+    }
+
+    /// A state and then its callers', innermost first.
+    pub fn state_chain(&self, state: Option<State>) -> impl Iterator<Item = State> + '_ {
+        core::iter::successors(state, |&state| self.state(state).parent)
     }
 
     /// The declared frames.

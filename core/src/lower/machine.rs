@@ -44,6 +44,10 @@ fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
 }
 
 impl Expansions for Capabilities {
+    fn may_cover(&self, _: &Function) -> bool {
+        true
+    }
+
     #[inline]
     fn covers(&self, function: &Function, it: &Instruction) -> bool {
         use Opcode::*;

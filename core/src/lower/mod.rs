@@ -2,23 +2,26 @@
 //! embedder, and then the arithmetic that the selector does not take.
 
 mod division;
+mod embedder;
 mod float;
 mod integer;
-mod language;
+
 mod machine;
 
+use alloc::borrow::ToOwned;
 use alloc::vec::Vec;
 
-pub use language::{Language, LanguageOperation};
 pub(crate) use machine::Capabilities;
 
 use crate::analysis::Graph;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
 use crate::opt::Replacements;
-use crate::table::Span;
 
 /// One family of expansions.
 pub(crate) trait Expansions {
+    /// A quick test that is false for most functions with nothing to expand.
+    fn may_cover(&self, function: &Function) -> bool;
+
     fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
 
     /// Builds what the instruction means, and returns its result.
@@ -32,8 +35,8 @@ pub(crate) trait Expansions {
 #[derive(Default)]
 pub(crate) struct Lowerer {
     replacements: Replacements,
-    /// The blocks as they were, in the order in which they were built.
-    blocks: Vec<(Block, Span)>,
+    /// The blocks, in the order in which they were built.
+    blocks: Vec<Block>,
     /// Each expanded instruction, and its result.
     results: Vec<(Value, Value)>,
 }
@@ -49,12 +52,13 @@ impl Lowerer {
         family: &mut impl Expansions,
     ) -> Result<bool, Error> {
         let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
-        if !scheduled.any(|&value| family.covers(function, &function[value])) {
+        if !family.may_cover(function)
+            || !scheduled.any(|&value| family.covers(function, &function[value]))
+        {
             return Ok(false);
         }
-        self.blocks.clear();
-        self.blocks.extend(graph.order().iter().map(|&block| (block, function.blocks[block].body)));
-        self.blocks.sort_unstable_by_key(|(_, body)| body.start);
+        graph.order().clone_into(&mut self.blocks);
+        self.blocks.sort_unstable_by_key(|&block| function.blocks[block].body.start);
         self.results.clear();
         let first_new = function.schedule.len();
         for index in 0..self.blocks.len() {
@@ -71,12 +75,10 @@ impl Lowerer {
     fn rebuild(
         &mut self,
         mut builder: Builder<'_>,
-        (block, body): (Block, Span),
+        block: Block,
         family: &mut impl Expansions,
     ) -> Result<(), Error> {
-        let edges = builder.function.blocks[block].edges;
-        builder.function.blocks[block].body = Span::default();
-        builder.switch_to(block);
+        let (body, edges) = builder.reopen(block);
         for index in body.range() {
             let value = builder.function.schedule[index];
             let instruction = builder.function[value];
@@ -86,7 +88,7 @@ impl Lowerer {
                     family.expand(&mut builder, &instruction).map_err(|it| it.at(value))?;
                 self.results.push((value, result));
             } else {
-                builder.function.schedule.push(value);
+                builder.keep(value);
             }
         }
         builder.close(edges);

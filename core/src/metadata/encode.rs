@@ -92,7 +92,7 @@ impl Encoder {
         let mut set = |field: Field, number: Option<u32>| fields[field as usize] = number;
         if let Some(id) = record.site {
             let site = &input.function[id];
-            set(Field::Site, Some(id.0));
+            set(Field::Site, Some(input.function.reported_site(id).0));
             set(Field::State, site.state.map(|state| self.state(input, state).0));
             set(Field::Guilty, site.guilty.map(|guilty| self.value(input, guilty).0));
             set(Field::Reason, (site.reason != Reason::Guard).then(|| reason_number(site.reason)));
@@ -235,6 +235,7 @@ impl Encoder {
                 (tag::REGISTER, holder.expect("a value without a home is in a register").0.0.into())
             }
             Home::Frame(offset) => (tag::FRAME, frame_offset(offset)),
+            Home::Removed => todo!(),
             Home::Constant(bits) => (tag::CONSTANT, fold_sign(ty.sign_extend(bits))),
             Home::Object(row) => (tag::OBJECT, row.into()),
             Home::Pinned(number) => (tag::PINNED, number.into()),

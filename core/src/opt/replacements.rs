@@ -39,10 +39,29 @@ impl Replacements {
         if let Some(site) = instruction.site() {
             let guilty = &mut function.sites[site].guilty;
             *guilty = guilty.map(|guilty| self.resolve(guilty));
-        } else if instruction.opcode == Opcode::State
-            && let Some(root) = function.states.data[instruction.state_id()].root()
-        {
-            self.apply_to_chunk(function, root);
+        } else if instruction.opcode == Opcode::State {
+            let state = function.states.data[instruction.state_id()];
+            self.apply_to_chunk(function, state.root().unwrap_or(ChunkId::NONE));
+            for &(_, fields) in &function.states.removed[state.removed.range()] {
+                self.apply_to_slots(
+                    &function.instructions,
+                    &mut function.states.fields[fields.range()],
+                );
+            }
+        }
+    }
+
+    fn apply_to_slots(&self, instructions: &Table<Value, Instruction>, slots: &mut [Slot]) {
+        for slot in slots {
+            if let Some(value) = slot.value_mut() {
+                *value = self.resolve(*value);
+            }
+            // The exit can box the raw value itself, so the state need not keep the box alive.
+            if let Slot::Value(value) = *slot
+                && let boxed @ Instruction { opcode: Opcode::Box, .. } = instructions[value]
+            {
+                *slot = Slot::Boxed(boxed.args[0], boxed.box_rule());
+            }
         }
     }
 
@@ -62,20 +81,7 @@ impl Replacements {
         }
         self.rewritten[chunk] = true;
         match &mut function.states.chunks[chunk] {
-            Chunk::Leaf(slots) => {
-                for slot in slots {
-                    if let Some(value) = slot.value_mut() {
-                        *value = self.resolve(*value);
-                    }
-                    // The exit can box the raw value itself, so the state need not keep the box alive.
-                    if let Slot::Value(value) = *slot
-                        && let boxed @ Instruction { opcode: Opcode::Box, .. } =
-                            function.instructions[value]
-                    {
-                        *slot = Slot::Boxed(boxed.args[0], boxed.box_rule());
-                    }
-                }
-            }
+            Chunk::Leaf(slots) => self.apply_to_slots(&function.instructions, slots),
             &mut Chunk::Branch(children) => {
                 children.into_iter().for_each(|child| self.apply_to_chunk(function, child));
             }

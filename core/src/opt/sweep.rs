@@ -3,6 +3,7 @@
 
 use alloc::vec::Vec;
 
+use super::Log;
 use crate::analysis::{Graph, StateWalk};
 use crate::ir::{Block, Function, Opcode, Schema, SiteId, Value};
 use crate::table::{Span, Table};
@@ -63,18 +64,26 @@ pub(crate) struct Sweeper {
 }
 
 impl Sweeper {
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, graph: &Graph) {
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        graph: &Graph,
+        log: &mut Log,
+    ) {
         self.mark_required(function, schema, graph);
         while let Some(value) = self.marks.pending.pop() {
             self.mark_operands(function, graph, value);
         }
-        for block in function.blocks.ids() {
-            if graph.is_reachable(block) {
-                self.compact(function, graph, block);
-            } else {
-                function.remove_block(block);
+        if function.may_have(&[Opcode::Allocate]) {
+            let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+            for &value in scheduled.filter(|&&it| {
+                function[it].opcode == Opcode::Allocate && !self.marks.uses[it].is_live
+            }) {
+                log.note_dead_allocation(function, value);
             }
         }
+        graph.order().iter().for_each(|&block| self.compact(function, graph, block));
     }
 
     pub(crate) fn uses(&self) -> &Table<Value, Uses> {

@@ -134,7 +134,7 @@ impl Verifier {
     ) -> Result<(), Fault> {
         let instruction = &context.function[value];
         for &operand in context.function.operands(instruction) {
-            self.check_use(context, operand)?;
+            self.check_operand(context, operand)?;
         }
         context.check_types(instruction, previous)?;
         if instruction.opcode == Opcode::State {
@@ -148,7 +148,7 @@ impl Verifier {
             let parameters = context.function.parameters(target);
             typing::match_count(arguments.len(), parameters.len())?;
             for (&argument, &parameter) in arguments.iter().zip(parameters) {
-                self.check_use(context, argument)?;
+                self.check_operand(context, argument)?;
                 context.expect(argument, context.function[parameter].ty)?;
             }
         }
@@ -159,6 +159,16 @@ impl Verifier {
     fn check_available(&self, context: Context<'_>, value: Value) -> Result<Region, Fault> {
         let region = *self.available.get(value).ok_or(Fault::Unknown("value"))?;
         if region.contains(context.here) { Ok(region) } else { Err(Fault::Unavailable(value)) }
+    }
+
+    #[inline]
+    fn check_operand(&self, context: Context<'_>, value: Value) -> Result<(), Fault> {
+        self.check_use(context, value)?;
+        if context.function[value].opcode == Opcode::Removed {
+            Err(Fault::Removed(value))
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
@@ -180,6 +190,10 @@ fn check_floating(
         Opcode::SlotAddress => {
             known(function.stack_slots.has(instruction.stack_slot()), "stack slot")
         }
+        Opcode::Removed => known(
+            schema.layouts.get(instruction.object_kind()).is_some_and(|it| it.ty == instruction.ty),
+            "object kind",
+        ),
         Opcode::Object if !instruction.ty.is_reference() => {
             Err(Fault::Conversion(Type::Traced, instruction.ty))
         }

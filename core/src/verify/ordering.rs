@@ -43,7 +43,7 @@ impl Verifier {
         graph: &Graph,
         first: usize,
     ) -> Result<(), Error> {
-        if !function.instructions.iter().any(|it| function.exposes_address(it)) {
+        if !function.has_derived_pointers() {
             return Ok(());
         }
         self.derived.reset(function.value_count(), false);

@@ -1,18 +1,24 @@
 //! Checks states and sites. Each chunk is checked once, however many states share it.
 
+use super::typing::match_count;
 use super::{Context, Verifier, known, within};
 use crate::analysis::Region;
-use crate::ir::{Chunk, ChunkId, Fault, Frame, SiteId, Slot, Slots, State, StateId, limits};
+use crate::ir::{
+    Chunk, ChunkId, Fault, Frame, Function, Opcode, SiteId, Slot, Slots, State, StateId, Value,
+    limits,
+};
 
 impl Verifier {
     pub(super) fn check_site(&self, context: Context<'_>, site: SiteId) -> Result<(), Fault> {
         let site = context.function.sites.get(site).ok_or(Fault::Unknown("site"))?;
         known(context.schema.symbols.has(site.description), "symbol")?;
         if let Some(guilty) = site.guilty {
-            self.check_use(context, guilty)?;
+            self.check_operand(context, guilty)?;
         }
         match site.state {
-            Some(state) => self.check_state_use(context, state).map(drop),
+            Some(state) => self
+                .check_state_use(context, state)
+                .and_then(|_| check_removed(context.function, state)),
             None if site.reason.is_speculative() => Err(Fault::MissingState),
             None => Ok(()),
         }
@@ -34,10 +40,35 @@ impl Verifier {
             state.parent.map(|parent| self.check_state_use(context, parent)).transpose()?;
         self.depths[id] = parent.map_or(0, |parent| self.depths[parent]) + 1;
         within("frames in a state", self.depths[id] as usize, limits::STATE_DEPTH)?;
+        for &(object, fields) in &context.function.states.removed[state.removed.range()] {
+            self.check_fields(context, object, &context.function.states.fields[fields.range()])?;
+        }
         match state.slots {
             Slots::Tree(root) => self.check_chunk(context, root).map(drop),
             Slots::Snapshot(frame) => check_snapshot(context, frame, state.len as usize),
         }
+    }
+
+    fn check_fields(
+        &self,
+        context: Context<'_>,
+        object: Value,
+        slots: &[Slot],
+    ) -> Result<(), Fault> {
+        let it =
+            context.function.instructions.get(object).filter(|it| it.opcode == Opcode::Removed);
+        let fields =
+            &context.schema[it.ok_or(Fault::Unknown("removed object"))?.object_kind()].fields;
+        match_count(slots.len(), fields.len())?;
+        for (&slot, field) in slots.iter().zip(fields) {
+            self.check_slot(context, slot)?;
+            match slot {
+                Slot::Boxed(_, rule) if context.schema[rule].boxed == field.ty => {}
+                Slot::Value(value) => _ = context.expect(value, field.ty)?,
+                _ => return Err(Fault::StateLayout),
+            }
+        }
+        Ok(())
     }
 
     /// Recurses once for each level of the tree.
@@ -83,4 +114,18 @@ impl Verifier {
 fn check_snapshot(context: Context<'_>, frame: Frame, len: usize) -> Result<(), Fault> {
     let variables = context.function.states.frames.get(frame).ok_or(Fault::Unknown("frame"))?;
     if len <= variables.len() { Ok(()) } else { Err(Fault::StateLayout) }
+}
+
+/// A site's own state must describe every removed object that its frames lead to.
+fn check_removed(function: &Function, state: State) -> Result<(), Fault> {
+    if !function.may_have(&[Opcode::Removed]) {
+        return Ok(());
+    }
+    let callers =
+        function.state_chain(Some(state)).skip(1).flat_map(|caller| function.slots(caller));
+    let mut values = function.all_slots(state).chain(callers).filter_map(Slot::value);
+    let is_described = |value| function.removed_objects(state).any(|object| object.0 == value);
+    let missing =
+        values.find(|&value| function[value].opcode == Opcode::Removed && !is_described(value));
+    missing.map_or(Ok(()), |value| Err(Fault::Removed(value)))
 }

@@ -1,7 +1,7 @@
 //! The typing rule of each [`Form`]. The operands are known to exist and to have a result.
 
 use super::{Context, known};
-use crate::ir::{AliasClass, Condition, Fault, Form, Instruction, Opcode, Type, Value};
+use crate::ir::{Condition, Fault, Form, Instruction, Opcode, Type, Value};
 
 /// A family of types, and its name in errors.
 struct Family(fn(Type) -> bool, &'static str);
@@ -64,7 +64,12 @@ impl Context<'_> {
         let result = self.result_type(instruction, previous)?;
         let needs_site = matches!(
             instruction.opcode,
-            Opcode::Checked | Opcode::Guard | Opcode::Assume | Opcode::CheckStack | Opcode::Exit
+            Opcode::Checked
+                | Opcode::Guard
+                | Opcode::Assume
+                | Opcode::CheckStack
+                | Opcode::Poll
+                | Opcode::Exit
         );
         if needs_site && instruction.site().is_none() {
             Err(Fault::MissingState)
@@ -125,22 +130,27 @@ impl Context<'_> {
             Form::Guard | Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),
             Form::TypeTest => self.expect_in(first, REFERENCE).map(gives(Type::Bool)),
             Form::Boxing => self.boxing_type(it),
+            Form::Allocate => self.object_type(it),
+            Form::HasType | Form::KeepAlive => {
+                self.expect_in(first, REFERENCE).map(gives(Type::Void))
+            }
+            Form::Note => {
+                known(self.schema.symbols.has(it.symbol()), "symbol").map(|()| Type::Void)
+            }
             Form::Switch => self.expect_in(first, INTEGER).map(gives(Type::Void)),
             Form::Return => {
                 let results = &self.function.signature.results;
                 self.match_types(self.function.operands(it), results).map(|()| Type::Void)
             }
-            Form::State | Form::Assume | Form::Jump | Form::Exit | Form::Crash => Ok(Type::Void),
+            Form::State | Form::Count | Form::Assume | Form::Jump | Form::Exit | Form::Crash => {
+                Ok(Type::Void)
+            }
         }
     }
 
     #[inline]
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
-        let class = access.alias_class();
-        known(
-            class == AliasClass::ANY || self.schema.declared_classes().contains(class.set()),
-            "alias class",
-        )?;
+        known(self.schema.has_class(access.alias_class()), "alias class")?;
         self.expect_in(access.args[0], POINTER)
     }
 
@@ -172,6 +182,20 @@ impl Context<'_> {
             Some(&self.function[call]).filter(|it| call == previous && it.opcode == Opcode::Call);
         let results = call.map(|call| &self.schema[call.callee()].signature.results);
         results.and_then(|results| results.get(1).copied()).ok_or(Fault::SecondResult)
+    }
+
+    fn object_type(&self, allocation: &Instruction) -> Result<Type, Fault> {
+        let layout = self
+            .schema
+            .layouts
+            .get(allocation.object_kind())
+            .ok_or(Fault::Unknown("object kind"))?;
+        let values = self.function.operands(allocation);
+        match_count(values.len(), layout.fields.len())?;
+        for (&value, field) in values.iter().zip(&layout.fields) {
+            self.expect(value, field.ty)?;
+        }
+        Ok(layout.ty)
     }
 
     fn boxing_type(&self, instruction: &Instruction) -> Result<Type, Fault> {

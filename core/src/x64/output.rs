@@ -21,6 +21,8 @@ pub(crate) enum Home {
     Pinned(u8),
     /// It is the frame pointer plus this offset.
     FrameAddress(i32),
+    /// It is an object that the site's state describes.
+    Removed,
 }
 
 /// One exit, or one call that is a safepoint.

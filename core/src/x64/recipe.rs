@@ -3,7 +3,9 @@
 //! A recipe names no values. Its step's operands come in the order in which its parts are listed here,
 //! each part taking as many as it has, and then come the results.
 
-use super::assembler::{Alu, Count, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary};
+use super::assembler::{
+    Alu, BitCount, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary,
+};
 use crate::ir::{Scale, SiteId, StackSlot, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -102,8 +104,8 @@ pub(super) struct Check {
 /// Where a type is not given, it is that of the step's IR instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Recipe {
-    /// The results are in their registers already.
-    Parameters,
+    /// No code: the results are in their registers already, or the operands need only be alive.
+    Nothing,
     /// The source, which has this type's width, extended with zeros or moved between classes.
     Copy(Type, Source),
     SignExtend(Type, Source),
@@ -119,7 +121,7 @@ pub(super) enum Recipe {
     Shift(Shift, Source),
     /// BMI2's shift of one operand by another.
     ShiftAnyRegister(Shift),
-    Count(Count),
+    Count(BitCount),
     /// An operation on `rax` and an operand, into `rdx:rax`.
     Wide(Unary),
     /// An operation on one operand of this precision.
@@ -139,6 +141,8 @@ pub(super) enum Recipe {
     Guard(Check),
     Assume,
     CheckStack,
+    /// It has a temporary.
+    Poll,
     Jump,
     Branch(Check),
     /// The index, and two temporaries.

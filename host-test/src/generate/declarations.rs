@@ -197,7 +197,7 @@ impl Declarations {
         schema.alias_class("allocation", Memory::Scratch)?;
         let boxed = Type::Traced;
         let mut rule = |name: &str, raw, types, effects| {
-            schema.box_rule(Boxing { name: name.into(), raw, boxed, types, effects })
+            schema.box_rule(Boxing { name: name.into(), raw, boxed, types, if_false: Default::default(), effects })
         };
         let small = rule("small", Type::I32, types::SMALL, Effects::PURE)?;
         let number = rule("number", Type::F64, types::NUMBER, Effects::ALLOCATES)?;

@@ -75,7 +75,7 @@ impl Recipe {
         let wanted = random.pick(&[0, u32::MAX, u32::MAX]) ^ (random.word() & random.word()) as u32;
         let options = Options {
             features: CpuFeatures::from_bits_truncate(wanted) & harness.features(),
-            simplify: random.percent(70),
+            passes: if random.percent(70) { ripcord_core::Passes::all() } else { ripcord_core::Passes::empty() },
             check_allocation: true,
             stress: random.percent(30),
         };

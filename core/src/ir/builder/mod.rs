@@ -5,12 +5,14 @@
 
 mod arithmetic;
 mod control;
+mod dispatch;
 mod memory;
 mod speculation;
 mod variables;
 
 use core::mem;
 
+pub use dispatch::Otherwise;
 pub use speculation::IntoSite;
 
 use super::{Block, Error, Fault, Function, Instruction, Schema, Signature, Type, Value};
@@ -157,6 +159,19 @@ impl<'a> Builder<'a> {
         }
         self.function.schedule.push(value);
         value
+    }
+
+    /// Empties a block and starts to fill it again. Returns the body and the edges that it had.
+    pub(crate) fn reopen(&mut self, block: Block) -> (Span, Span) {
+        let body = mem::take(&mut self.function.blocks[block].body);
+        self.switch_to(block);
+        (body, self.function.blocks[block].edges)
+    }
+
+    /// Schedules an instruction that exists.
+    #[inline]
+    pub(crate) fn keep(&mut self, value: Value) {
+        self.function.schedule.push(value);
     }
 
     /// Closes the current block, whose terminator is the last instruction in the schedule.

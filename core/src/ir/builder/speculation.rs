@@ -2,9 +2,11 @@
 
 use super::Builder;
 use crate::ir::{
-    Assumption, BoxRule, Condition, Frame, Instruction, Opcode, Point, Reason, Site, SiteId, Slot,
-    Slots, State, Type, TypeSet, Value,
+    Assumption, BoxRule, Condition, Frame, Instruction, ObjectKind, Opcode, Point, Reason, Site,
+    SiteId, Slot, Slots, State, Symbol, Type, TypeSet, Value,
 };
+
+use crate::table::Span;
 
 /// What can stand for a site: a [`State`] to resume at, a whole [`Site`], or the id of one to share.
 pub trait IntoSite {
@@ -106,6 +108,51 @@ impl Builder<'_> {
         let assume = Instruction::new(Opcode::Assume, Type::Void, []);
         self.push(assume.with_immediate(assumption.0).with_site(site));
         site
+    }
+
+    /// Exits to `state` if the thread has been interrupted. Put one in every loop.
+    pub fn poll(&mut self, state: State) -> SiteId {
+        let site = self.site(Site::at(state).because(Reason::Interrupted));
+        self.push(Instruction::new(Opcode::Poll, Type::Void, []).with_site(site));
+        site
+    }
+
+    /// Keeps a reference a root up to here, although nothing uses it.
+    pub fn keep_alive(&mut self, reference: Value) {
+        self.push(Instruction::new(Opcode::KeepAlive, Type::Void, [reference]));
+    }
+
+    /// Says how often the profile saw this point reached. That holds for what the point dominates, up
+    /// to the next count. Given a state to resume at, inlining may leave all that out if it is rare.
+    pub fn count(&mut self, times: u32, state: Option<State>) {
+        let site =
+            state.map_or(SiteId::NONE, |state| self.site(Site::at(state).because(Reason::LeftOut)));
+        self.push(
+            Instruction::new(Opcode::Count, Type::Void, []).with_immediate(times).with_site(site),
+        );
+    }
+
+    /// Refuses to be inlined, unless specialization or region selection leaves this point out.
+    pub fn refuse_inlining(&mut self, reason: Symbol) {
+        self.push(
+            Instruction::new(Opcode::RefuseInlining, Type::Void, []).with_immediate(reason.0),
+        );
+    }
+
+    /// Promises that a reference has one of these types. Nothing checks it.
+    pub fn has_type(&mut self, reference: Value, types: TypeSet) {
+        self.push(
+            Instruction::new(Opcode::HasType, Type::Void, [reference]).with_immediate(types.0),
+        );
+    }
+
+    /// Makes an object, with a value for each of the kind's fields.
+    pub fn allocate(&mut self, kind: ObjectKind, fields: &[Value]) -> Value {
+        let ty = self.schema.layouts.get(kind).map_or(Type::Void, |layout| layout.ty);
+        let fields = Span::append(&mut self.function.lists, fields.iter().copied());
+        self.push(
+            Instruction::new(Opcode::Allocate, ty, []).with_list(fields).with_immediate(kind.0),
+        )
     }
 
     /// Whether a reference has one of these types.

@@ -17,6 +17,7 @@ pub(super) enum ResultType {
 pub(super) fn result_type(form: Form) -> ResultType {
     use Form::*;
     match form {
+        Form::Allocate | Form::HasType | Form::KeepAlive | Form::Count | Form::Note => todo!(),
         Nullary | Address => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit

@@ -37,7 +37,7 @@ pub(in crate::x64) enum Unary {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(in crate::x64) enum Count {
+pub(in crate::x64) enum BitCount {
     Ones,
     TrailingZeros,
     LeadingZeros,
@@ -248,17 +248,17 @@ impl Assembler {
 
     pub(in crate::x64) fn count(
         &mut self,
-        operation: Count,
+        operation: BitCount,
         size: Size,
         to: Register,
         word: Place,
     ) {
         let (prefix, code) = match operation {
-            Count::Ones => (REPEAT_PREFIX, 0x0fb8),
-            Count::TrailingZeros => (REPEAT_PREFIX, 0x0fbc),
-            Count::LeadingZeros => (REPEAT_PREFIX, 0x0fbd),
-            Count::LowestOne => (0, 0x0fbc),
-            Count::HighestOne => (0, 0x0fbd),
+            BitCount::Ones => (REPEAT_PREFIX, 0x0fb8),
+            BitCount::TrailingZeros => (REPEAT_PREFIX, 0x0fbc),
+            BitCount::LeadingZeros => (REPEAT_PREFIX, 0x0fbd),
+            BitCount::LowestOne => (0, 0x0fbc),
+            BitCount::HighestOne => (0, 0x0fbd),
         };
         self.encode(Op::new(code).prefixed(prefix).sized(size), number(to), word);
     }

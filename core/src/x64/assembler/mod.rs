@@ -16,7 +16,7 @@ use alloc::vec::Vec;
 use hashbrown::HashMap;
 
 pub(super) use self::float::{FloatLogic, FloatOperation, Precision, Rounding};
-pub(super) use self::integer::{Alu, Count, Shift, Unary};
+pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
 use super::{Relocation, RelocationKind};
 use crate::table::{Span, Table, id};

@@ -1,6 +1,6 @@
 //! Every instruction on general registers, with every register in every position.
 
-use super::super::{Alu, Count, Unary};
+use super::super::{Alu, BitCount, Unary};
 use super::*;
 
 const TYPES: [(Type, u32); 9] = [
@@ -44,11 +44,11 @@ fn with_immediates(bytes: u32) -> impl Iterator<Item = (Place, i32)> {
 #[test]
 fn operations_on_a_register_and_a_place() {
     let counts = [
-        (Count::Ones, "popcnt"),
-        (Count::TrailingZeros, "tzcnt"),
-        (Count::LeadingZeros, "lzcnt"),
-        (Count::LowestOne, "bsf"),
-        (Count::HighestOne, "bsr"),
+        (BitCount::Ones, "popcnt"),
+        (BitCount::TrailingZeros, "tzcnt"),
+        (BitCount::LeadingZeros, "lzcnt"),
+        (BitCount::LowestOne, "bsf"),
+        (BitCount::HighestOne, "bsr"),
     ];
     let mut bench = Bench::new();
     for (size, bytes) in SIZES {

@@ -9,7 +9,7 @@ use crate::ir::{Scale, SiteId, Type};
 use crate::regalloc::{Location, Register, Step};
 use crate::x64::abi::{RDX, RSP};
 use crate::x64::assembler::{
-    Alu, Count, Flag, FloatLogic, FloatOperation, Place, Precision, Shift, Size, Unary,
+    Alu, BitCount, Flag, FloatLogic, FloatOperation, Place, Precision, Shift, Size, Unary,
 };
 use crate::x64::recipe::{Binary, Recipe, Source};
 
@@ -197,13 +197,13 @@ impl Emission<'_> {
         }
     }
 
-    fn count(&mut self, operation: Count, ty: Type, to: Register) {
+    fn count(&mut self, operation: BitCount, ty: Type, to: Register) {
         let (word, width) = (self.take_place(), ty.bits() as i32);
         self.asm.count(operation, Size::of(ty), to, word);
         // The index of the highest one, inverted within the width, is the number of zeros above it.
         let (for_zero, inversion) = match operation {
-            Count::LowestOne => (width, None),
-            Count::HighestOne => (2 * width - 1, Some(width - 1)),
+            BitCount::LowestOne => (width, None),
+            BitCount::HighestOne => (2 * width - 1, Some(width - 1)),
             _ => return,
         };
         let for_zero = self.asm.constant(for_zero as u64);

@@ -140,7 +140,7 @@ impl Emission<'_> {
     #[inline]
     fn emit_step(&mut self, step: &Step, recipe: Recipe) {
         match recipe {
-            Recipe::Parameters => {}
+            Recipe::Nothing => {}
             Recipe::Store(ty, mode, source) => self.store(ty, mode, source),
             Recipe::Update(operation, ty, mode, source) => self.update(operation, ty, mode, source),
             Recipe::Call(traced_words) => self.call(step, traced_words),
@@ -150,6 +150,7 @@ impl Emission<'_> {
                 self.jump_when(check.outcome.negated(), stub);
             }
             Recipe::Assume => self.assume(self.site_of(step)),
+            Recipe::Poll => self.poll(self.site_of(step)),
             Recipe::CheckStack => self.check_stack(self.site_of(step)),
             Recipe::Exit => {
                 let stub = self.stub(self.site_of(step));

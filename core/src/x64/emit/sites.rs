@@ -8,7 +8,8 @@ use crate::ir::{Block, Check, Function, Opcode, SiteId, Target, Type, Value};
 use crate::regalloc::{Location, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
-    LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_LIMIT, STRESS_COUNTDOWN, WORD,
+    INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_LIMIT, STRESS_COUNTDOWN,
+    WORD,
 };
 use crate::x64::assembler::{Alu, Flag, Label, Mark, Place, Size};
 use crate::x64::{Home, MachineCode, RelocationKind, SiteRecord, Trapdoor};
@@ -159,6 +160,13 @@ impl Emission<'_> {
         stub.is_some()
     }
 
+    pub(super) fn poll(&mut self, site: SiteId) {
+        let (stub, flag) = (self.exit(site), self.take_result());
+        self.asm.mov(Size::Full, flag, Place::at(PINNED[0], INTERRUPT_FLAG));
+        self.asm.alu_immediate(Alu::Compare, Type::I8, Place::at(flag, 0), 0);
+        self.asm.jump_if(Flag::EQUAL.negated(), stub);
+    }
+
     pub(super) fn check_stack(&mut self, id: SiteId) {
         let site = &self.function[id];
         let needs_no_stack = !site.names_values() && !self.selector.calls_native;
@@ -238,6 +246,7 @@ impl Emission<'_> {
             self.code.homes[value] = match it.opcode {
                 Opcode::Constant => Home::Constant(it.bits()),
                 Opcode::Object => Home::Object(self.object_row(value)),
+                Opcode::Removed => Home::Removed,
                 Opcode::Pinned => Home::Pinned(it.pinned_number() as u8),
                 Opcode::SlotAddress => Home::FrameAddress(self.frame.slots[it.stack_slot()]),
                 _ => {

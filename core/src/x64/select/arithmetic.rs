@@ -9,7 +9,7 @@ use crate::regalloc::{Constraint, RegisterSet, Reuse};
 use crate::x64::CpuFeatures;
 use crate::x64::abi::{RAX, RCX, RDX};
 use crate::x64::assembler::{
-    Alu, Count, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary,
+    Alu, BitCount, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary,
 };
 use crate::x64::recipe::{Binary, Recipe, Source};
 
@@ -88,12 +88,12 @@ impl Selection<'_> {
             Rotl => self.shift(Shift::RotateLeft, it),
             Rotr => self.shift(Shift::RotateRight, it),
             LeadingZeros => {
-                self.count(first, CpuFeatures::LZCNT, Count::LeadingZeros, Count::HighestOne)
+                self.count(first, CpuFeatures::LZCNT, BitCount::LeadingZeros, BitCount::HighestOne)
             }
             TrailingZeros => {
-                self.count(first, CpuFeatures::BMI1, Count::TrailingZeros, Count::LowestOne)
+                self.count(first, CpuFeatures::BMI1, BitCount::TrailingZeros, BitCount::LowestOne)
             }
-            CountOnes => self.in_place(first, Recipe::Count(Count::Ones)),
+            CountOnes => self.in_place(first, Recipe::Count(BitCount::Ones)),
             Select => {
                 let check = self.simple_check(first);
                 self.operand(second, Constraint::Any);
@@ -158,7 +158,13 @@ impl Selection<'_> {
         source
     }
 
-    fn count(&mut self, word: Value, feature: CpuFeatures, with: Count, without: Count) -> Recipe {
+    fn count(
+        &mut self,
+        word: Value,
+        feature: CpuFeatures,
+        with: BitCount,
+        without: BitCount,
+    ) -> Recipe {
         self.in_place(
             word,
             Recipe::Count(if self.features.contains(feature) { with } else { without }),

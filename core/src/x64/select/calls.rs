@@ -32,7 +32,7 @@ impl Selection<'_> {
                 self.result(parameter, Constraint::DefineFixed(register));
             }
         }
-        self.finish(Recipe::Parameters);
+        self.finish(Recipe::Nothing);
     }
 
     pub(super) fn select_return(&mut self, it: &Instruction) -> Recipe {

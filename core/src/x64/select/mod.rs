@@ -138,6 +138,10 @@ impl Selection<'_> {
             Form::Call => return self.select_call(value, it),
             Form::SecondResult => return self.out.needs[it.args[0]] = Need::Step,
             Form::Store => self.select_store(it),
+            Form::KeepAlive => {
+                self.operand(it.args[0], Constraint::Any);
+                Recipe::Nothing
+            }
             Form::Guard | Form::Assume | Form::Exit => self.select_exit(it),
             Form::Jump | Form::Branch | Form::Switch | Form::Return | Form::Crash => {
                 self.select_terminator(it)
@@ -165,6 +169,10 @@ impl Selection<'_> {
             }
             Opcode::Assume => Recipe::Assume,
             Opcode::CheckStack => Recipe::CheckStack,
+            Opcode::Poll => {
+                self.result(Value::NONE, Constraint::Temporary);
+                Recipe::Poll
+            }
             _ => Recipe::Exit,
         }
     }

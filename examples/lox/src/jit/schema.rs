@@ -67,6 +67,7 @@ impl Declared {
             raw,
             boxed: Traced,
             types,
+            if_false: if raw == Bool { FALSE } else { TypeSet::EMPTY },
             effects: Effects::PURE,
         };
         let helper = |name, address: *const (), parameters: &[Type], rest| {

@@ -84,7 +84,7 @@ impl Input {
         };
         let features =
             if self.baseline { CpuFeatures::empty() } else { ripcord_host_linux::cpu_features() };
-        Ok((file, chosen, Options { simplify: !self.no_simplify, ..checked(features) }))
+        Ok((file, chosen, Options { passes: if self.no_simplify { ripcord_core::Passes::empty() } else { ripcord_core::Passes::all() }, ..checked(features) }))
     }
 }
 

@@ -113,7 +113,7 @@ impl Subject<'_> {
             ("in the oracle", Machine::Oracle),
             ("natively", Machine::Native(full)),
             ("at the baseline", Machine::Native(checked(CpuFeatures::empty()))),
-            ("without simplifying", Machine::Native(Options { simplify: false, ..full })),
+            ("without simplifying", Machine::Native(Options { passes: ripcord_core::Passes::empty(), ..full })),
         ] {
             let events = run::events(self.file, self.function, arguments, machine);
             let events = events.map_err(|error| error.context(name))?;

@@ -141,7 +141,14 @@ impl Declarations {
         cursor.expect("`types`")?;
         let types = TypeSet(cursor.number()?);
         let effects = if cursor.accept("allocates")? { Effects::ALLOCATES } else { Effects::PURE };
-        let boxing = Boxing { name: name.key.name.clone(), raw, boxed, types, effects };
+        let boxing = Boxing {
+            name: name.key.name.clone(),
+            raw,
+            boxed,
+            types,
+            if_false: Default::default(),
+            effects,
+        };
         let is_same = |schema: &Schema, rule, boxing: &Boxing| schema[rule] == *boxing;
         self.rules.declare(&name, (&mut self.schema, boxing), is_same, Schema::box_rule).map(drop)
     }

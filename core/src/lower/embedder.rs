@@ -1,34 +1,9 @@
-//! The callback through which the embedder gives its language's operations a body.
+//! Expands the language's operations through the embedder, and holds each expansion to its rules.
 
 use super::Expansions;
-use crate::ir::{BoxRule, Builder, Fault, Function, Instruction, Opcode, TypeSet, Value};
-
-/// An operation that core has optimized by its declared meaning, and that now needs code.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-#[non_exhaustive]
-pub enum LanguageOperation {
-    /// Whether the reference has one of the types.
-    TypeTest(Value, TypeSet),
-    /// The raw value, boxed by the rule.
-    Box(Value, BoxRule),
-    /// The raw value in the reference.
-    Unbox(Value, BoxRule),
-}
-
-/// The embedder's side of compilation.
-pub trait Language {
-    /// Builds the operation from low-level ones and returns its result, or `None` if the language has
-    /// no such operation. The expansion may make blocks and variables, but no states, sites or language
-    /// operations. It must end in an open block, and stay within the operation's declared effects.
-    fn expand(&mut self, builder: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value>;
-}
-
-/// The language that has no operations of its own.
-impl Language for () {
-    fn expand(&mut self, _: &mut Builder<'_>, _: LanguageOperation) -> Option<Value> {
-        None
-    }
-}
+use crate::ir::{
+    Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode, Site, Value,
+};
 
 fn operation(instruction: &Instruction) -> Option<LanguageOperation> {
     let operand = instruction.args[0];
@@ -36,11 +11,16 @@ fn operation(instruction: &Instruction) -> Option<LanguageOperation> {
         Opcode::TypeTest => Some(LanguageOperation::TypeTest(operand, instruction.types())),
         Opcode::Box => Some(LanguageOperation::Box(operand, instruction.box_rule())),
         Opcode::Unbox => Some(LanguageOperation::Unbox(operand, instruction.box_rule())),
+        Opcode::Allocate => Some(LanguageOperation::Allocate(instruction.object_kind())),
         _ => None,
     }
 }
 
 impl Expansions for &mut dyn Language {
+    fn may_cover(&self, function: &Function) -> bool {
+        function.may_have(&[Opcode::TypeTest, Opcode::Box, Opcode::Unbox, Opcode::Allocate])
+    }
+
     #[inline]
     fn covers(&self, _: &Function, instruction: &Instruction) -> bool {
         operation(instruction).is_some()
@@ -66,10 +46,15 @@ impl Expansions for &mut dyn Language {
         let (function, schema) = (builder.function(), builder.schema());
         let declared = function.effects(schema, instruction).may;
         for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
-            if operation(added).is_some() || added.opcode == Opcode::State || added.site().is_some()
+            if operation(added).is_some()
+                || added.opcode == Opcode::State
+                || added
+                    .site()
+                    .and_then(|site| function.sites.get(site))
+                    .is_some_and(Site::names_values)
             {
                 return Err(Fault::Expansion(
-                    "an expansion cannot use states, sites or language operations",
+                    "an expansion cannot use states or language operations",
                 ));
             }
             let callee =
@@ -78,6 +63,13 @@ impl Expansions for &mut dyn Language {
                 return Err(Fault::Expansion(
                     "the expansion may do more than its operation declares",
                 ));
+            }
+        }
+        if instruction.opcode == Opcode::Allocate {
+            for (field, index) in
+                schema[instruction.object_kind()].fields.iter().zip(instruction.list().range())
+            {
+                builder.store(field.class, value, field.offset, builder.function.lists[index]);
             }
         }
         Ok(value)

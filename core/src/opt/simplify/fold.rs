@@ -5,7 +5,8 @@
 
 use super::evaluate::{compare, evaluate};
 use crate::ir::{
-    Arithmetic, Condition, Form, Function, Instruction, Nature, Opcode, Schema, SiteId, Type, Value,
+    Arithmetic, Boxing, Condition, Form, Function, Instruction, Nature, Opcode, Schema, SiteId,
+    Type, TypeSet, Value,
 };
 
 pub(super) enum Folded {
@@ -242,10 +243,15 @@ impl Folder<'_> {
                 (it.box_rule() == inner.box_rule()).then_some(Folded::Value(inner.args[0]))
             }
             (Opcode::TypeTest, Opcode::Box) => {
-                let types = self.schema[inner.box_rule()].types;
-                let (always, sometimes) =
-                    (it.types().contains(types), it.types().intersects(types));
-                if always || !sometimes { self.constant(Type::Bool, always.into()) } else { None }
+                let (Boxing { types, if_false, raw, .. }, truth) =
+                    (&self.schema[inner.box_rule()], inner.args[0]);
+                match it.types() & *types {
+                    TypeSet::EMPTY => self.constant(Type::Bool, 0),
+                    accepted if accepted == *types => self.constant(Type::Bool, 1),
+                    _ if *raw != Type::Bool => None,
+                    accepted if accepted == *if_false => rewrite(Opcode::Not, Type::Bool, [truth]),
+                    accepted => (accepted == *types & !*if_false).then_some(Folded::Value(truth)),
+                }
             }
             _ => None,
         }

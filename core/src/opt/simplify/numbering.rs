@@ -13,9 +13,8 @@ use crate::table::mix;
 pub(super) struct Numbering {
     /// Open addressing, never more than half full.
     table: Vec<(Value, Region)>,
-    /// Computed only if the function has something that a collection, or an invalidation, outdates.
+    /// Computed only if the function has something that a collection outdates.
     collection_epochs: Epochs,
-    invalidation_epochs: Epochs,
 }
 
 /// What must be equal for one instruction to stand for another, if any can.
@@ -25,8 +24,6 @@ fn key(instruction: &Instruction) -> Option<Instruction> {
     let key = instruction.with_site(SiteId::NONE);
     match instruction.opcode {
         Opcode::Guard => Some(key),
-        // Breaking any assumption invalidates the whole code, so one patch point serves for all.
-        Opcode::Assume => Some(key.with_immediate(0)),
         Opcode::Load => {
             Memory::Immutable.classes().contains(key.alias_class().set()).then_some(key)
         }
@@ -51,13 +48,9 @@ impl Numbering {
         let scheduled: usize = graph.order().iter().map(|&block| function.body(block).len()).sum();
         self.table.clear();
         self.table.resize((2 * scheduled).next_power_of_two(), (Value::NONE, Region::NOWHERE));
-        if function.instructions.iter().any(|it| function.exposes_address(it)) {
+        if function.has_derived_pointers() {
             self.collection_epochs
                 .compute(function, schema, graph, |it| it.may.contains(May::COLLECT));
-        }
-        if !function.assumptions.is_empty() {
-            self.invalidation_epochs
-                .compute(function, schema, graph, |it| it.may.contains(May::INVALIDATE));
         }
     }
 
@@ -86,11 +79,7 @@ impl Numbering {
     }
 
     fn still_holds(&self, function: &Function, earlier: Value, later: Value) -> bool {
-        if function[later].opcode == Opcode::Assume {
-            self.invalidation_epochs.are_same(earlier, later)
-        } else {
-            !function.exposes_address(&function[later])
-                || self.collection_epochs.are_same(earlier, later)
-        }
+        !function.exposes_address(&function[later])
+            || self.collection_epochs.are_same(earlier, later)
     }
 }

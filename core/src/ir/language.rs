@@ -1,0 +1,106 @@
+//! The callbacks through which the compiler asks the embedder for code.
+
+use core::ops::RangeInclusive;
+
+use super::{Assumption, BoxRule, Builder, Callee, ObjectKind, TypeSet, Value};
+
+/// An operation that core has optimized by its declared meaning, and that now needs code.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub enum LanguageOperation {
+    /// Whether the reference has one of the types.
+    TypeTest(Value, TypeSet),
+    /// The raw value, boxed by the rule.
+    Box(Value, BoxRule),
+    /// The raw value in the reference.
+    Unbox(Value, BoxRule),
+    /// A new object. Core stores its fields straight afterwards.
+    Allocate(ObjectKind),
+}
+
+/// What keeps a call going to the same body.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Binding {
+    /// Nothing can change it.
+    Fixed,
+    /// It stays while this holds. The caller must `assume` it before the call.
+    Assumed(Assumption),
+    /// It can change without notice, so it is never inlined.
+    Replaceable,
+}
+
+/// Whether a function's feedback has settled.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Profile {
+    /// It has: what never ran can be left out, and the cost can be remembered.
+    Complete,
+    /// Building it again may give another body.
+    Partial,
+}
+
+/// What the inliner must know about a function before it asks for the body.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct CalleeInfo {
+    /// How many arguments it can take. For fewer than the most, the body supplies the defaults.
+    pub arguments: RangeInclusive<usize>,
+    /// What keeps calls going to this body.
+    pub binding: Binding,
+    /// Whether its frame can outlive the call, as a generator's does. It is then never inlined.
+    pub is_resumable: bool,
+    /// Whether its feedback has settled.
+    pub profile: Profile,
+    /// A number that changes when it is redefined, so that its old cost is forgotten.
+    pub version: u32,
+}
+
+impl CalleeInfo {
+    /// An ordinary function that takes this many arguments and never changes.
+    pub fn new(arguments: usize) -> Self {
+        Self {
+            arguments: arguments..=arguments,
+            binding: Binding::Fixed,
+            is_resumable: false,
+            profile: Profile::Partial,
+            version: 0,
+        }
+    }
+}
+
+/// Which body the inliner wants.
+#[derive(Clone, Copy, Debug)]
+pub struct InlineRequest<'a> {
+    /// The function.
+    pub callee: Callee,
+    /// The language's types that each argument can have. Core folds tests of them in the body.
+    pub arguments: &'a [TypeSet],
+}
+
+/// The embedder's side of compilation.
+pub trait Language {
+    /// Builds the operation from low-level ones and returns its result, or `None` if the language has
+    /// no such operation. The expansion may make blocks, variables and stateless exits, but no states
+    /// or language operations. It must end in an open block, and stay within the declared effects.
+    fn expand(&mut self, builder: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value>;
+
+    /// Whether to offer it calls at all. If not, the inliner costs nothing.
+    fn inlines(&self) -> bool {
+        false
+    }
+
+    /// Describes a function that a call could inline, or gives `None` if it has no body to offer. A
+    /// native function can have one too.
+    fn describe(&mut self, _callee: Callee) -> Option<CalleeInfo> {
+        None
+    }
+
+    /// Builds a described function just as if it were compiled alone. The entry block has a parameter for
+    /// each of the call's arguments. Core gives the states their parent.
+    fn build(&mut self, _builder: Builder<'_>, _request: InlineRequest<'_>) {}
+}
+
+/// The language that has no operations of its own, and inlines nothing.
+impl Language for () {
+    fn expand(&mut self, _: &mut Builder<'_>, _: LanguageOperation) -> Option<Value> {
+        None
+    }
+}

@@ -1,0 +1,205 @@
+//! Partial escape analysis: an object exists only from where it escapes, on the paths where it does.
+//!
+//! Until then its fields are variables, and a site describes it for the exit to rebuild. Where paths
+//! meet and the object exists on one, it is made on the others too; if nothing then uses it, a sweep
+//! removes those. One walk does both jobs. It is first run dry, until it is settled which objects must
+//! exist at each join, and then once more to rewrite. SSA construction does the rest.
+
+mod sites;
+mod walk;
+
+use alloc::vec::Vec;
+
+use self::walk::Walk;
+use super::log::NEVER_ESCAPES;
+use super::remap::{Remapper, summarize_chunks};
+use super::{Passes, Verdict, Workbench};
+use crate::ir::{
+    Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Type, Value, Variable,
+};
+use crate::table::{Span, Table};
+
+/// A set of objects, by their numbers.
+type Objects = u64;
+
+const MOST_OBJECTS: usize = Objects::BITS as usize;
+const MOST_FIELDS: usize = 64;
+const MOST_DRY_RUNS: usize = 12;
+
+fn members(mut objects: Objects) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let number = objects.trailing_zeros() as usize;
+        objects &= objects.checked_sub(1)?;
+        Some(number)
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Object {
+    allocation: Value,
+    block: Block,
+    /// Holds the reference once the object exists. The fields' variables follow it.
+    variable: Variable,
+    /// What states name it by until then.
+    token: Value,
+    /// The place of the remark on it in the log.
+    remark: usize,
+}
+
+/// A field of an absent object that refers to an absent object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Link {
+    owner: u8,
+    field: u8,
+    target: u8,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Boundary {
+    /// The objects that have been allocated in the program's eyes, but do not exist yet.
+    absent: Objects,
+    /// In `Escape::link_pool`.
+    links: Span,
+}
+
+#[derive(Clone, Copy, Default)]
+struct BlockInfo {
+    entry: Boundary,
+    /// The objects that the edges into it must make.
+    must_exist: Objects,
+}
+
+#[derive(Default)]
+pub(crate) struct Escape {
+    objects: Vec<Object>,
+    /// The object that a value is: its allocation, or a load of a link.
+    numbers: Table<Value, Option<u8>>,
+    blocks: Table<Block, BlockInfo>,
+    link_pool: Vec<Link>,
+    links: Vec<Link>,
+    /// The objects that each chunk names.
+    chunks: Table<ChunkId, Objects>,
+    remapper: Remapper,
+    /// Each site's latest copy and each state's, with the version of the objects that it describes.
+    site_copies: Table<SiteId, (u32, SiteId)>,
+    state_copies: Table<Value, (u32, Value)>,
+    scratch: Vec<Value>,
+}
+
+impl Escape {
+    /// Works on the allocations whose numbers are in the range, as many as it can at once, and moves the range past
+    /// them. Says whether it changed anything: the function then has variables, and a new graph.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+        range: &mut core::ops::Range<usize>,
+    ) -> bool {
+        self.choose(function, schema, bench, range);
+        // Making an object later than it was would put a collection where a derived pointer may be live.
+        let may_delay = !function.has_derived_pointers();
+        while !self.objects.is_empty() {
+            let refused = match self.settle(function, schema, bench) {
+                Some(made) if may_delay || made == 0 => {
+                    self.rewrite(function, schema, bench, made);
+                    return true;
+                }
+                made => made.unwrap_or(Objects::MAX),
+            };
+            for number in (0..self.objects.len()).rev().filter(|number| refused >> number & 1 != 0)
+            {
+                let allocation = self.objects.remove(number).allocation;
+                bench.log.note(
+                    Passes::ESCAPE,
+                    Verdict::Refused,
+                    function,
+                    allocation,
+                    "it escapes, and cannot be made later",
+                );
+            }
+        }
+        false
+    }
+
+    fn choose(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &Workbench,
+        range: &mut core::ops::Range<usize>,
+    ) {
+        self.objects.clear();
+        for &block in bench.graph.order() {
+            let is_candidate = |&&value: &&Value| {
+                let it = &function[value];
+                it.opcode == Opcode::Allocate
+                    && range.contains(&value.index())
+                    && it.ty == Type::Traced
+                    && schema[it.object_kind()].fields.len() <= MOST_FIELDS
+            };
+            let object = |&allocation| Object {
+                allocation,
+                block,
+                variable: Variable::NONE,
+                token: Value::NONE,
+                remark: 0,
+            };
+            self.objects.extend(function.body(block).iter().filter(is_candidate).map(object));
+        }
+        self.objects.sort_unstable_by_key(|object| object.allocation);
+        range.start =
+            self.objects.get(MOST_OBJECTS).map_or(range.end, |object| object.allocation.index());
+        self.objects.truncate(MOST_OBJECTS);
+    }
+
+    /// Returns the objects that are made on some path, unless the joins did not settle.
+    fn settle(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Option<Objects> {
+        self.numbers.reset(function.value_count(), None);
+        (0..)
+            .zip(&self.objects)
+            .for_each(|(number, object)| self.numbers[object.allocation] = Some(number));
+        self.blocks.reset(function.blocks.len(), BlockInfo::default());
+        (0..MOST_DRY_RUNS)
+            .find_map(|_| Walk::dry(self, Builder::resume(function, schema), bench).run())
+    }
+
+    fn rewrite(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+        made: Objects,
+    ) {
+        let numbers = &self.numbers;
+        summarize_chunks(function, &mut self.chunks, |value| {
+            numbers.get(value).copied().flatten().map_or(0, |it| 1 << it)
+        });
+        self.remapper.reset(function);
+        self.site_copies.reset(function.sites.len(), (0, SiteId::NONE));
+        self.state_copies.reset(function.value_count(), (0, Value::NONE));
+        let mut b = Builder::resume(function, schema);
+        for (number, object) in self.objects.iter_mut().enumerate() {
+            let it = b.function[object.allocation];
+            let (verdict, cause) = if made >> number & 1 == 0 {
+                (Verdict::Removed, NEVER_ESCAPES)
+            } else {
+                (Verdict::Delayed, "it is made where it escapes")
+            };
+            object.remark = bench.log.remarks().len();
+            bench.log.note(Passes::ESCAPE, verdict, b.function, object.allocation, cause);
+            object.variable = b.variable(it.ty);
+            schema[it.object_kind()].fields.iter().for_each(|field| _ = b.variable(field.ty));
+            let token =
+                Instruction::new(Opcode::Removed, it.ty, []).with_bits(object.allocation.0.into());
+            object.token = b.function.intern(token.with_immediate(it.immediate));
+        }
+        Walk::rewriting(self, b, bench).run();
+        bench.analyze(function);
+    }
+}

@@ -1,0 +1,110 @@
+//! The reasons not to inline a call: first those that need no body, then those that the region gives.
+
+use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
+use crate::ir::{Binding, CalleeInfo, Function, Opcode, limits};
+use crate::opt::{Cause, Workbench};
+
+/// A body of no more than this takes about the room of the call, and is inlined whatever the budgets.
+const TINY_BYTES: u32 = 48;
+/// A call is not worth a larger body if it runs less often than once in this many entries.
+const RARITY: u64 = 100;
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), Cause> {
+    if holds { Ok(()) } else { Err(Cause::Core(otherwise)) }
+}
+
+impl Inliner {
+    fn chain(&self, candidate: &Candidate) -> impl Iterator<Item = &Inlined> {
+        core::iter::successors(candidate.within.map(|it| &self.inlined[it]), |it| {
+            it.within.map(|it| &self.inlined[it])
+        })
+    }
+
+    pub(super) fn check_call(
+        &self,
+        function: &Function,
+        policy: &Inlining,
+        candidate: &Candidate,
+        info: &CalleeInfo,
+    ) -> Result<(), Cause> {
+        let (call, limits) = (&function[candidate.call], &policy.limits);
+        let arguments = candidate.types.len();
+        let is_bound = match info.binding {
+            Binding::Fixed => true,
+            Binding::Assumed(assumption) => function.assumptions().contains(&assumption),
+            Binding::Replaceable => false,
+        };
+        let repeats = self.chain(candidate).filter(|it| it.callee == call.callee()).count();
+        require(!policy.denied.contains(&call.callee()), "it is on the deny list")?;
+        require(is_bound, "it can be replaced, and no assumption says that it is not")?;
+        require(!info.is_resumable, "it is resumable")?;
+        require(arguments <= *info.arguments.end(), "the call has too many arguments")?;
+        require(
+            arguments >= *info.arguments.start(),
+            "the call has too few arguments, and no default fills them",
+        )?;
+        require(self.chain(candidate).count() < limits.depth, "it is nested too deep")?;
+        require(repeats <= limits.recursion, "it is recursive")?;
+        require(candidate.weight > 0, "the call never ran")
+    }
+
+    pub(super) fn check_cost(
+        &self,
+        policy: &Inlining,
+        candidate: &Candidate,
+        cost: u32,
+    ) -> Result<(), Cause> {
+        if cost <= TINY_BYTES && self.spent < policy.limits.function_bytes.saturating_mul(2) {
+            return Ok(());
+        }
+        let chain = self.chain(candidate).fold(cost, |sum, it| sum.saturating_add(it.cost));
+        require(cost <= policy.limits.callee_bytes, "it is too large")?;
+        require(candidate.weight.saturating_mul(RARITY) >= ENTRY_WEIGHT, "the call is rare")?;
+        require(chain <= policy.limits.chain_bytes, "its chain's budget is spent")?;
+        require(
+            self.spent.saturating_add(cost) <= policy.limits.function_bytes,
+            "the function's budget is spent",
+        )
+    }
+
+    /// Judges the selected region, which the workbench has analyzed.
+    pub(super) fn check_region(
+        &self,
+        function: &Function,
+        body: &Function,
+        bench: &Workbench,
+        policy: &Inlining,
+        candidate: &Candidate,
+    ) -> Result<(), Cause> {
+        let parent = function[candidate.call].site().and_then(|site| function[site].state);
+        let callers = || function.state_chain(parent);
+        let slots_below =
+            callers().fold(0u32, |sum, state| sum.saturating_add(function.state(state).len));
+        let mut returns = false;
+        for &value in bench.graph.order().iter().flat_map(|&block| body.body(block)) {
+            let it = &body[value];
+            if it.opcode == Opcode::RefuseInlining {
+                return Err(Cause::Embedder(it.symbol()));
+            } else if let Some(state) = body.as_state(value) {
+                let frames = || body.state_chain(Some(state));
+                let slots = frames()
+                    .fold(slots_below, |sum, state| sum.saturating_add(body.state(state).len));
+                let depth = frames().count() + callers().count();
+                require(
+                    slots <= policy.limits.stack_slots && depth <= limits::STATE_DEPTH,
+                    "its frame would be too deep in the stack",
+                )?;
+            }
+            let needs_caller =
+                it.site().is_some() && !matches!(it.opcode, Opcode::Count | Opcode::CheckStack);
+            require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
+            returns |= it.opcode == Opcode::Return;
+        }
+        let stack: u64 = body.stack_slots().map(|slot| u64::from(slot.1)).sum();
+        require(
+            stack <= u64::from(policy.limits.stack_slots) * 8,
+            "its frame would be too deep in the stack",
+        )?;
+        require(returns, "its region never returns")
+    }
+}

@@ -1,0 +1,347 @@
+//! Inlining, hottest call first.
+//!
+//! The embedder builds a callee into a function of its own, which is simplified for the call's argument
+//! types and cut down to a region. Only then is it judged, so a refusal leaves nothing to undo. An
+//! accepted body is copied in, and its own calls join the queue. Nothing here recurses.
+
+mod decide;
+mod policy;
+mod region;
+
+use alloc::vec::Vec;
+
+use self::policy::CostKey;
+pub use self::policy::{CostCache, InlineLimits, Inlining};
+use super::copy::{Copier, Graft};
+use super::{Admission, CallSite, Cause, Passes, Remark, Verdict, Workbench};
+use crate::ir::{
+    Block, Callee, CalleeInfo, Edge, Error, Function, InlineRequest, Instruction, Language, Opcode,
+    Profile, Schema, Signature, Type, TypeSet, Value,
+};
+use crate::table::{Span, Table};
+
+/// The weight of a call that runs once each time the function being compiled is entered.
+const ENTRY_WEIGHT: u64 = 1 << 16;
+/// Without counts, how many times a loop is taken to run.
+const TRIPS: u64 = 8;
+/// The most bodies that are built for one function, accepted or not.
+const MOST_ATTEMPTS: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    call: Value,
+    block: Block,
+    weight: u64,
+    /// The arguments' types, in `Inliner::types`.
+    types: Span,
+    /// The inlined body that it is in.
+    within: Option<usize>,
+}
+
+struct Inlined {
+    callee: Callee,
+    cost: u32,
+    within: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Inliner {
+    /// The hottest is last.
+    queue: Vec<Candidate>,
+    types: Vec<TypeSet>,
+    inlined: Vec<Inlined>,
+    spent: u32,
+    attempts: usize,
+    body: Function,
+    signature: Signature,
+    /// Callees get a workbench of their own, so that the caller's keeps what it knows.
+    bench: Workbench,
+    /// Each block's weight at its end.
+    weights: Table<Block, u64>,
+    copier: Copier,
+}
+
+/// What every step needs of the compile.
+struct Context<'a> {
+    schema: &'a Schema,
+    language: &'a mut dyn Language,
+    policy: &'a Inlining,
+    passes: Passes,
+}
+
+impl Inliner {
+    /// The function must have just been simplified. Says whether anything was inlined.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+        (language, policy, passes): (&mut dyn Language, &Inlining, Passes),
+    ) -> Result<bool, Error> {
+        if !function.may_have(&[Opcode::Call]) || !language.inlines() {
+            return Ok(false);
+        }
+        self.queue.clear();
+        self.types.clear();
+        self.inlined.clear();
+        (self.spent, self.attempts) = (0, 0);
+        self.collect(function, schema, bench, ENTRY_WEIGHT, None);
+        self.queue.sort_by_key(|it| it.weight);
+        let mut context = Context { schema, language, policy, passes };
+        while let Some(candidate) = self.queue.pop() {
+            self.consider(function, bench, &mut context, candidate)?;
+        }
+        if !self.inlined.is_empty() {
+            bench.analyze(function);
+        }
+        Ok(!self.inlined.is_empty())
+    }
+
+    /// Queues a function's calls. `entry` is the weight of entering it.
+    fn collect(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+        entry: u64,
+        within: Option<usize>,
+    ) {
+        bench.find_loops(function);
+        let (first, entries) =
+            (self.queue.len(), region::entry_count(function).map(|count| u128::from(count.max(1))));
+        self.weights.reset(function.blocks.len(), entry);
+        for &block in bench.graph.order() {
+            let (loops, dominator) = (bench.loops(), bench.graph.dominator(block));
+            let mut weight = self.weights[dominator];
+            if function.is_cold(block) {
+                weight = weight.min(1);
+            } else if loops.depth(block) != loops.depth(dominator) {
+                weight = if loops.is_header(block) {
+                    weight.saturating_mul(TRIPS)
+                } else {
+                    weight.div_ceil(TRIPS)
+                };
+            }
+            for &value in function.body(block) {
+                let it = &function[value];
+                if it.opcode == Opcode::Count {
+                    let share =
+                        (u128::from(entry) * u128::from(it.count())).div_ceil(entries.unwrap_or(1));
+                    weight = share.try_into().unwrap_or(u64::MAX);
+                } else if it.opcode == Opcode::Call {
+                    let arguments =
+                        it.list().range().skip(schema[it.callee()].target.address_operands());
+                    let known = &bench.simplifier.argument_types;
+                    let types = Span::append(
+                        &mut self.types,
+                        arguments.map(|index| known.get(index).copied().unwrap_or(TypeSet::ANY)),
+                    );
+                    self.queue.push(Candidate { call: value, block, weight, types, within });
+                }
+            }
+            self.weights[block] = weight;
+        }
+        // Of calls that weigh the same, the earliest goes first.
+        self.queue[first..].reverse();
+    }
+
+    fn consider(
+        &mut self,
+        function: &mut Function,
+        bench: &mut Workbench,
+        context: &mut Context<'_>,
+        candidate: Candidate,
+    ) -> Result<(), Error> {
+        let callee = function[candidate.call].callee();
+        let mut call = CallSite {
+            caller: candidate.within.map(|it| self.inlined[it].callee),
+            callee,
+            cost: None,
+        };
+        let decision = match context.language.describe(callee) {
+            Some(info) => self.judge(function, context, &candidate, &info, &mut call.cost)?,
+            None => Err(Cause::Core("its body is unknown")),
+        };
+        let (verdict, cause) = decision.map_or_else(
+            |cause| (Verdict::Refused, cause),
+            |()| (Verdict::Inlined, Cause::Core("it fits")),
+        );
+        let (value, position) = (Some(candidate.call), function.position(candidate.call));
+        bench.log.remarks.push(Remark {
+            pass: Passes::INLINE,
+            verdict,
+            value,
+            opcode: Opcode::Call,
+            position,
+            cause,
+            call: Some(call),
+        });
+        if let (Ok(()), Some(cost)) = (decision, call.cost) {
+            bench.log.remarks.extend(
+                self.bench.log.remarks.iter().map(|&remark| Remark { value: None, ..remark }),
+            );
+            self.inlined.push(Inlined { callee, cost, within: candidate.within });
+            self.spent = self.spent.saturating_add(cost);
+            self.splice(function, context.schema, candidate);
+        }
+        Ok(())
+    }
+
+    /// Leaves an accepted body in `self.body`. The outer error is the embedder's IR being wrong.
+    fn judge(
+        &mut self,
+        function: &Function,
+        context: &mut Context<'_>,
+        candidate: &Candidate,
+        info: &CalleeInfo,
+        cost: &mut Option<u32>,
+    ) -> Result<Result<(), Cause>, Error> {
+        let (policy, callee) = (context.policy, function[candidate.call].callee());
+        let key = CostKey::new(
+            callee,
+            info.version,
+            &self.types[candidate.types.range()],
+            policy.limits.callee_bytes,
+        );
+        *cost = policy.costs.get(key);
+        let early = self.check_call(function, policy, candidate, info).and(self.check_cost(
+            policy,
+            candidate,
+            cost.unwrap_or(0),
+        ));
+        if early.is_err() {
+            return Ok(early);
+        } else if self.attempts == MOST_ATTEMPTS {
+            return Ok(Err(Cause::Core("too many callees have been tried")));
+        }
+        self.attempts += 1;
+        self.specialize(function, context, candidate)?;
+        let measured = region::select(
+            &mut self.body,
+            context.schema,
+            &mut self.bench,
+            info.profile,
+            policy.limits.callee_bytes,
+        );
+        *cost = Some(measured);
+        if info.profile == Profile::Complete {
+            policy.costs.insert(key, measured);
+        }
+        Ok(self
+            .check_region(function, &self.body, &self.bench, policy, candidate)
+            .and(self.check_cost(policy, candidate, measured)))
+    }
+
+    fn specialize(
+        &mut self,
+        function: &Function,
+        context: &mut Context<'_>,
+        candidate: &Candidate,
+    ) -> Result<(), Error> {
+        let (schema, call) = (context.schema, &function[candidate.call]);
+        let (declaration, arguments) =
+            (&schema[call.callee()], &self.types[candidate.types.range()]);
+        let operands = &function.operands(call)[declaration.target.address_operands()..];
+        self.signature.parameters.clear();
+        self.signature.parameters.extend(operands.iter().map(|&operand| function[operand].ty));
+        self.signature.results.clone_from(&declaration.signature.results);
+        let builder = self.body.build(schema, &declaration.name, &self.signature);
+        context.language.build(builder, InlineRequest { callee: call.callee(), arguments });
+
+        let (body, bench, admission) =
+            (&mut self.body, &mut self.bench, Admission::Function(arguments));
+        bench.log.clear();
+        let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
+        admitted
+            .and_then(|_| bench.verify_pointers(body, schema, admission))
+            .map_err(|error| error.within(call.callee()))?;
+        bench.simplify(body, schema, context.passes);
+        Ok(())
+    }
+
+    /// Splits the call's block, whose second half takes the results as parameters, and copies the body in.
+    fn splice(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        Candidate { call, block, weight, .. }: Candidate,
+    ) {
+        let (it, data) = (function[call], function.blocks[block]);
+        let at = data.body.start as usize
+            + function.body(block).iter().take_while(|&&value| value != call).count();
+        let continuation = function.add_block(&[]);
+        let (start, mut rest) = (function.lists.len(), at + 1);
+        for (number, &ty) in self.signature.results.iter().enumerate() {
+            let is_taken =
+                number == 0 || function[function.schedule[rest]].opcode == Opcode::SecondResult;
+            let result = if !is_taken {
+                function.add_parameter(ty)
+            } else if number == 0 {
+                call
+            } else {
+                function.schedule[rest]
+            };
+            rest += usize::from(is_taken && number > 0);
+            function.redefine(result, Instruction::new(Opcode::Parameter, ty, []));
+            function.lists.push(result);
+        }
+        let tail = &mut function.blocks[continuation];
+        (tail.parameters, tail.body, tail.edges) = (
+            Span::new(start, function.lists.len()),
+            Span::new(rest, data.body.end as usize),
+            data.edges,
+        );
+        let moved = function.body(continuation);
+        self.queue
+            .iter_mut()
+            .filter(|it| it.block == block && moved.contains(&it.call))
+            .for_each(|it| it.block = continuation);
+
+        let entry = self.graft(function, schema, &it, continuation, weight);
+        let arguments = Span {
+            start: it.list().start + schema[it.callee()].target.address_operands() as u32,
+            ..it.list()
+        };
+        function.schedule[at] =
+            function.add(Instruction::new(Opcode::Jump, Type::Void, []), function.position(call));
+        function.blocks[block].body.end = at as u32 + 1;
+        function.blocks[block].edges =
+            Span::append(&mut function.edges, [Edge { target: entry, arguments }]);
+    }
+
+    fn graft(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        call: &Instruction,
+        continuation: Block,
+        weight: u64,
+    ) -> Block {
+        let (mut body, mut bench) =
+            (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
+        // It has no native frame now, and its caller polls.
+        body.retain(Block::ENTRY, |it| !matches!(it.opcode, Opcode::CheckStack | Opcode::Poll));
+        let first = self.queue.len();
+        self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
+        super::remove_hints(&mut body, &bench, &[Opcode::Count]);
+
+        let parent = call.site().and_then(|site| function[site].state);
+        let graft = Graft {
+            callee: &body,
+            parent,
+            continuation,
+            first_slot: function.stack_slots.len() as u32,
+        };
+        function.stack_slots.extend_from_slice(&body.stack_slots);
+        function.assumptions.extend_from_slice(&body.assumptions);
+        self.copier.reset(&body);
+        let entry = self.copier.copy(function, Some(graft), bench.graph.order());
+        for candidate in &mut self.queue[first..] {
+            candidate.call = self.copier.copy_of(candidate.call).unwrap_or(candidate.call);
+            candidate.block = Block(entry.0 + bench.graph.rank(candidate.block));
+        }
+        self.queue.sort_by_key(|it| it.weight);
+        (self.body, self.bench) = (body, bench);
+        entry
+    }
+}

@@ -1,0 +1,198 @@
+//! The passes, their switches, and the log of what they did and declined to do.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::ir::{Callee, Function, Opcode, Schema, Symbol, Value};
+
+bitflags::bitflags! {
+    /// The optional passes. All are on by default: switch one off only to find a fault, or its worth.
+    #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+    pub struct Passes: u16 {
+        /// Folding and value numbering. The next two are part of the same walk, and need it.
+        const SIMPLIFY = 1;
+        /// Removing the checks that types, branches, ranges and earlier checks decide.
+        const GUARDS = 1 << 1;
+        /// Removing repeated loads, dead stores and repeated patch points.
+        const MEMORY = 1 << 2;
+        /// Inlining.
+        const INLINE = 1 << 3;
+        /// Peeling a loop's first iteration, which takes invariant checks and loads out of the rest.
+        const PEEL = 1 << 4;
+        /// Passing values from block to block unboxed.
+        const UNBOX = 1 << 5;
+        /// Removing allocations, or putting them off until they escape.
+        const ESCAPE = 1 << 6;
+        /// Merging blocks and threading jumps.
+        const CLEAN = 1 << 7;
+        /// Dropping the slots and polls that nothing can observe.
+        const TRIM = 1 << 8;
+    }
+}
+
+impl Passes {
+    /// The name of one pass.
+    pub fn name(self) -> &'static str {
+        self.iter_names().next().map_or("", |(name, _)| name)
+    }
+}
+
+/// What a pass did with an instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Verdict {
+    /// It is gone.
+    Removed,
+    /// It is gone from a loop, since the same runs before the loop.
+    Hoisted,
+    /// It runs later, or on fewer paths.
+    Delayed,
+    /// It does something cheaper.
+    Changed,
+    /// The callee's body took its place.
+    Inlined,
+    /// It stays as it is.
+    Refused,
+}
+
+/// Why.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Cause {
+    /// In the compiler's words.
+    Core(&'static str),
+    /// In the embedder's.
+    Embedder(Symbol),
+}
+
+/// The call that an inlining decision is about.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct CallSite {
+    /// The inlined function that makes the call, unless it is the one being compiled.
+    pub caller: Option<Callee>,
+    /// The function called.
+    pub callee: Callee,
+    /// The estimated bytes of its specialized body, if the decision got that far.
+    pub cost: Option<u32>,
+}
+
+/// One line of the log.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Remark {
+    /// The pass that speaks.
+    pub pass: Passes,
+    /// What it did.
+    pub verdict: Verdict,
+    /// To which instruction. One that left a callee before that was inlined has no number here.
+    pub value: Option<Value>,
+    /// What that instruction was.
+    pub opcode: Opcode,
+    /// Its source position.
+    pub position: u32,
+    /// Why.
+    pub cause: Cause,
+    /// For the inliner's remarks.
+    pub call: Option<CallSite>,
+}
+
+impl Remark {
+    /// The remark as a line of text, with the schema's names quoted.
+    pub fn display<'a>(&'a self, schema: &'a Schema) -> impl fmt::Display + 'a {
+        fmt::from_fn(move |f| {
+            let verdict = ["removed", "hoisted", "delayed", "changed", "inlined", "refused"]
+                [self.verdict as usize];
+            self.pass.name().chars().try_for_each(|it| write!(f, "{}", it.to_ascii_lowercase()))?;
+            write!(f, ": {verdict} {}", self.opcode.name())?;
+            self.value.map_or(Ok(()), |value| write!(f, " {value}"))?;
+            write!(f, " @{}", self.position)?;
+            if let Some(CallSite { caller, callee, cost }) = self.call {
+                write!(f, " of {:?}", schema[callee].name)?;
+                caller.map_or(Ok(()), |caller| write!(f, " in {:?}", schema[caller].name))?;
+                cost.map_or(Ok(()), |cost| write!(f, ", {cost} bytes"))?;
+            }
+            match self.cause {
+                Cause::Core(cause) => write!(f, ": {cause}"),
+                Cause::Embedder(symbol) => write!(f, ": {:?}", &schema[symbol]),
+            }
+        })
+    }
+}
+
+pub(super) const NEVER_ESCAPES: &str = "it does not escape";
+
+/// The remarks on the function compiled last, in order.
+#[derive(Default, Debug)]
+pub struct Log {
+    pub(super) remarks: Vec<Remark>,
+    /// Each allocation that escape analysis has put in place of another, and the remark on that other.
+    pub(super) stand_ins: Vec<(Value, usize)>,
+}
+
+impl Log {
+    /// Every remark.
+    pub fn remarks(&self) -> &[Remark] {
+        &self.remarks
+    }
+
+    /// How many calls were inlined.
+    pub fn inlined_calls(&self) -> usize {
+        self.remarks.iter().filter(|it| it.verdict == Verdict::Inlined).count()
+    }
+
+    /// How many guards, overflow checks and patch points were removed or hoisted.
+    pub fn guards_removed(&self) -> usize {
+        self.count_gone(&[Opcode::Guard, Opcode::Checked, Opcode::Assume])
+    }
+
+    /// How many allocations were removed on every path.
+    pub fn allocations_removed(&self) -> usize {
+        self.count_gone(&[Opcode::Allocate])
+    }
+
+    fn count_gone(&self, opcodes: &[Opcode]) -> usize {
+        let is_gone = |it: &&Remark| matches!(it.verdict, Verdict::Removed | Verdict::Hoisted);
+        self.remarks.iter().filter(is_gone).filter(|it| opcodes.contains(&it.opcode)).count()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.remarks.clear();
+        self.stand_ins.clear();
+    }
+
+    /// An allocation that was only put off counts as removed once all its stand-ins have proved dead.
+    pub(super) fn note_dead_allocation(&mut self, function: &Function, value: Value) {
+        let Some(index) = self.stand_ins.iter().position(|it| it.0 == value) else {
+            return self.note(
+                Passes::SIMPLIFY,
+                Verdict::Removed,
+                function,
+                value,
+                "nothing uses it",
+            );
+        };
+        let (_, remark) = self.stand_ins.swap_remove(index);
+        if self.stand_ins.iter().all(|it| it.1 != remark) {
+            self.remarks[remark].verdict = Verdict::Removed;
+            self.remarks[remark].cause = Cause::Core(NEVER_ESCAPES);
+        }
+    }
+
+    /// Call it while the instruction is still what it was.
+    pub(super) fn note(
+        &mut self,
+        pass: Passes,
+        verdict: Verdict,
+        function: &Function,
+        value: Value,
+        cause: &'static str,
+    ) {
+        let (opcode, position) = (function[value].opcode, function.position(value));
+        self.remarks.push(Remark {
+            pass,
+            verdict,
+            value: Some(value),
+            opcode,
+            position,
+            cause: Cause::Core(cause),
+            call: None,
+        });
+    }
+}

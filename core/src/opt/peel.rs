@@ -1,0 +1,314 @@
+//! Peels the first iteration off innermost loops, so that simplifying takes what is invariant out of
+//! the rest. Nothing is moved, so each check keeps its own state and runs only if it would have.
+//!
+//! A value that is used after its loop then has two definitions. It goes through a variable, and SSA
+//! construction merges them.
+
+use alloc::vec::Vec;
+
+use super::copy::Copier;
+use super::remap::{Mapping, Remapper, state_instruction, summarize_chunks};
+use super::{Passes, Verdict, Workbench};
+use crate::analysis::StateWalk;
+use crate::ir::{
+    AliasSet, Block, Builder, ChunkId, Function, Nature, Opcode, Schema, Site, Value, Variable,
+};
+use crate::table::{Groups, Table};
+
+/// The most instructions in a loop that is peeled, and in all of a function's together.
+const LARGEST_LOOP: usize = 600;
+const BUDGET: usize = 2400;
+
+#[derive(Default)]
+pub(crate) struct Peeler {
+    /// The blocks whose innermost loop each header heads, in order.
+    members: Groups<Block, Block>,
+    pairs: Vec<(Block, Block)>,
+    /// By header: whether the loop is out of the running.
+    is_excluded: Table<Block, bool>,
+    chosen: Vec<Block>,
+    /// For each value of a chosen loop, its header.
+    loop_of: Table<Value, Block>,
+    is_variant: Table<Value, bool>,
+    /// For each value that is used after its loop.
+    variables: Table<Value, Option<Variable>>,
+    holds_any: Table<ChunkId, u64>,
+    walk: StateWalk,
+    remapper: Remapper,
+    copier: Copier,
+}
+
+impl Peeler {
+    /// Says whether it peeled any. The function then has variables, and the graph is out of date.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> bool {
+        if bench.graph.retreating_edges().is_empty() {
+            return false;
+        }
+        bench.find_loops(function);
+        self.choose(function, schema, bench);
+        self.drop_loops_whose_states_leak(function, bench);
+        if self.chosen.is_empty() {
+            return false;
+        }
+        if self.find_outside_uses(&mut Builder::resume(function, schema), bench) {
+            self.route_through_variables(&mut Builder::resume(function, schema), bench);
+        }
+        self.copier.reset(function);
+        for &header in &self.chosen {
+            bench.log.note(
+                Passes::PEEL,
+                Verdict::Changed,
+                function,
+                function.terminator(header),
+                "its loop's first iteration is peeled",
+            );
+            let first = self.copier.copy(function, None, &self.members[header]);
+            self.pairs.push((header, first));
+        }
+        self.redirect_entries(function, bench);
+        true
+    }
+
+    /// Sends every edge that enters a peeled loop to the copy, the edges of other loops' copies too.
+    fn redirect_entries(&mut self, function: &mut Function, bench: &Workbench) {
+        let originals = self.is_excluded.len();
+        for block in function.blocks.ids() {
+            let copied_from = self.pairs.iter().rfind(|pair| pair.1 <= block).map(|pair| pair.0);
+            let own_loop =
+                if block.index() < originals { bench.loops().header(block) } else { copied_from };
+            for edge in function.blocks[block].edge_ids() {
+                let target = &mut function.edges[edge].target;
+                if let Some(pair) =
+                    self.pairs.iter().find(|pair| pair.0 == *target && own_loop != Some(pair.0))
+                {
+                    *target = pair.1;
+                }
+            }
+        }
+    }
+
+    fn choose(&mut self, function: &Function, schema: &Schema, bench: &mut Workbench) {
+        let (graph, loops) = (&bench.graph, bench.loops());
+        self.pairs.clear();
+        self.pairs
+            .extend(graph.order().iter().filter_map(|&block| Some((loops.header(block)?, block))));
+        self.members.fill(function.blocks.len(), &self.pairs);
+        self.is_excluded.reset(function.blocks.len(), false);
+        self.pairs
+            .drain(..)
+            .filter_map(|pair| loops.outer(pair.0))
+            .for_each(|outer| self.is_excluded[outer] = true);
+        self.loop_of.reset(function.value_count(), Block::NONE);
+        self.is_variant.reset(function.value_count(), false);
+        self.chosen.clear();
+        self.chosen.extend(
+            graph.order().iter().filter(|&&it| loops.is_header(it) && !self.is_excluded[it]),
+        );
+        let (mut chosen, mut budget) = (core::mem::take(&mut self.chosen), BUDGET);
+        chosen.retain(|&header| {
+            let size: usize =
+                self.members[header].iter().map(|&block| function.body(block).len()).sum();
+            let is_worth_it = self.has_invariants(function, schema, header);
+            if is_worth_it && size > budget.min(LARGEST_LOOP) {
+                bench.log.note(
+                    Passes::PEEL,
+                    Verdict::Refused,
+                    function,
+                    function.terminator(header),
+                    "its loop is too large",
+                );
+                return false;
+            }
+            budget -= if is_worth_it { size } else { 0 };
+            is_worth_it
+        });
+        self.chosen = chosen;
+    }
+
+    /// Whether a second iteration would repeat a check or a load of the first, or know a type better.
+    fn has_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
+        let values = || {
+            self.members[header]
+                .iter()
+                .flat_map(|&it| function.parameters(it).iter().chain(function.body(it)))
+        };
+        // A store usually hits another field than a given load of its class does.
+        let calls = values().map(|&value| &function[value]).filter(|it| it.opcode == Opcode::Call);
+        let clobbered =
+            calls.fold(AliasSet::NONE, |all, call| all | function.effects(schema, call).writes);
+        let mut found = false;
+        for &value in values() {
+            let it = &function[value];
+            let is_invariant =
+                function.operands(it).iter().all(|&operand| !self.is_variant[operand])
+                    && match it.opcode {
+                        Opcode::Load => !clobbered.intersects(it.alias_class().set()),
+                        Opcode::Assume => clobbered == AliasSet::NONE,
+                        opcode => {
+                            matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
+                                || opcode == Opcode::Guard
+                        }
+                    };
+            self.loop_of[value] = header;
+            self.is_variant[value] = !is_invariant;
+            found |= is_invariant
+                && matches!(
+                    it.opcode,
+                    Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
+                )
+                || it.opcode == Opcode::TypeTest
+                    && function.parameters(header).contains(&it.args[0]);
+        }
+        found
+    }
+
+    /// A state cannot go through a variable.
+    fn drop_loops_whose_states_leak(&mut self, function: &Function, bench: &Workbench) {
+        for &block in bench.graph.order() {
+            for &value in function.body(block) {
+                let own = function[value].site().and_then(|site| function[site].state);
+                let state = own.or_else(|| function.state(function.as_state(value)?).parent);
+                if let Some(header) = state.and_then(|state| self.loop_of[state.value()].some())
+                    && bench.loops().header(block) != Some(header)
+                {
+                    self.chosen.retain(|&it| it != header);
+                }
+            }
+        }
+        self.is_excluded.iter_mut().for_each(|it| *it = true);
+        self.chosen.iter().for_each(|&header| self.is_excluded[header] = false);
+        let is_chosen = |header: Block| self.is_excluded.get(header) == Some(&false);
+        self.loop_of
+            .iter_mut()
+            .filter(|header| !is_chosen(**header))
+            .for_each(|header| *header = Block::NONE);
+    }
+
+    fn find_outside_uses(&mut self, b: &mut Builder<'_>, bench: &Workbench) -> bool {
+        self.variables.reset(b.function.value_count(), None);
+        self.walk.reset(b.function);
+        let mut last_loop = None;
+        for &block in bench.graph.order() {
+            let own_loop = bench.loops().header(block).filter(|&header| !self.is_excluded[header]);
+            if core::mem::replace(&mut last_loop, own_loop) != own_loop {
+                self.walk.forget();
+            }
+            let mut note = |value: Value| {
+                if self.loop_of[value].some().is_some_and(|header| Some(header) != own_loop) {
+                    self.variables[value] = Some(Variable::NONE);
+                }
+            };
+            for &value in b.function.body(block) {
+                b.function.operands(&b.function[value]).iter().copied().for_each(&mut note);
+                if let Some(site) = b.function[value].site() {
+                    self.walk.visit(b.function, site, &mut note);
+                }
+            }
+            b.function.successors(block).flat_map(|edge| edge.1).copied().for_each(&mut note);
+        }
+        for value in self.variables.ids() {
+            self.variables[value] = self.variables[value].map(|_| b.variable(b.type_of(value)));
+        }
+        self.variables.iter().any(Option::is_some)
+    }
+
+    fn route_through_variables(&mut self, b: &mut Builder<'_>, bench: &Workbench) {
+        summarize_chunks(b.function, &mut self.holds_any, |value| {
+            matches!(self.variables.get(value), Some(Some(_))).into()
+        });
+        self.remapper.reset(b.function);
+        for &block in bench.graph.order() {
+            let Self { loop_of, variables, holds_any, remapper, .. } = self;
+            let mut router =
+                Router { b, loop_of, variables, holds_any, own_loop: bench.loops().header(block) };
+            remapper.forget();
+            router.rebuild(block, remapper);
+        }
+    }
+}
+
+/// Rewrites one block: its own loop's values are set, and other loops' are got.
+struct Router<'a, 'b> {
+    b: &'a mut Builder<'b>,
+    loop_of: &'a Table<Value, Block>,
+    variables: &'a Table<Value, Option<Variable>>,
+    holds_any: &'a Table<ChunkId, u64>,
+    own_loop: Option<Block>,
+}
+
+impl Mapping for Router<'_, '_> {
+    fn source(&self) -> &Function {
+        self.b.function
+    }
+
+    fn target(&mut self) -> &mut Function {
+        self.b.function
+    }
+
+    fn value(&mut self, value: Value) -> Value {
+        let variable = self.variables[value].filter(|_| Some(self.loop_of[value]) != self.own_loop);
+        variable.map_or(value, |variable| self.b.get(variable))
+    }
+
+    fn may_change(&self, chunk: ChunkId) -> bool {
+        self.holds_any[chunk] != 0
+    }
+}
+
+impl Router<'_, '_> {
+    fn rebuild(&mut self, block: Block, remapper: &mut Remapper) {
+        let (body, edges) = self.b.reopen(block);
+        self.b.function.blocks[block]
+            .parameters
+            .range()
+            .for_each(|index| self.define(self.b.function.lists[index]));
+        let mut unset = Value::NONE;
+        for index in body.range() {
+            let value = self.b.function.schedule[index];
+            self.rewrite(value, remapper);
+            if index + 1 == body.end as usize {
+                self.rewrite_arguments(edges);
+            }
+            self.b.keep(value);
+            // Nothing may come between a call and its second result.
+            let next = self.b.function.schedule[index + 1..body.end as usize].first();
+            let is_paired =
+                next.is_some_and(|&next| self.b.function[next].opcode == Opcode::SecondResult);
+            if is_paired {
+                unset = value;
+            } else {
+                [core::mem::replace(&mut unset, Value::NONE), value]
+                    .into_iter()
+                    .for_each(|it| self.define(it));
+            }
+        }
+        self.b.close(edges);
+    }
+
+    fn define(&mut self, value: Value) {
+        if let Some(&Some(variable)) = self.variables.get(value) {
+            self.b.set(variable, value);
+        }
+    }
+
+    fn rewrite(&mut self, value: Value, remapper: &mut Remapper) {
+        self.rewrite_operands(value);
+        if let Some(state) = self.b.function.as_state(value) {
+            let state = remapper.state(self, *self.b.function.state(state));
+            let instruction = state_instruction(self.b.function, state);
+            self.b.function.redefine(value, instruction);
+        } else if let Some(id) = self.b.function[value].site() {
+            let site = self.b.function[id];
+            let guilty = site.guilty.map(|guilty| self.value(guilty));
+            if guilty != site.guilty {
+                self.b.function.instructions[value].site =
+                    self.b.function.add_site_for(id, Site { guilty, ..site });
+            }
+        }
+    }
+}

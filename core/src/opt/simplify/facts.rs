@@ -1,0 +1,274 @@
+//! What is known about values: their language types, their ranges, and the conditions that hold.
+//!
+//! A fact is tagged with the block in which it was learnt, and holds wherever that dominates. The walk
+//! learns in program order, so a fact from half-way down a block is never seen too early. Only a
+//! value's latest few facts are searched, which keeps the time linear.
+
+use super::range::{Orders, Range};
+use crate::analysis::Graph;
+use crate::ir::{
+    Arithmetic, Block, Condition, Function, Instruction, Opcode, Schema, Type, TypeSet, Value,
+};
+use crate::table::Chains;
+
+const MOST_FACTS: usize = 12;
+/// How deep `and`, `or` and `not` are taken apart.
+const MOST_LEVELS: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub(super) enum Fact {
+    Truth(bool),
+    Types(TypeSet),
+    Range(Range),
+    /// How the value stands to another.
+    Relation(Orders, Value),
+}
+
+#[derive(Default)]
+pub(super) struct Facts {
+    chains: Chains<Value, (Block, Fact)>,
+}
+
+/// The facts as they stand in one block.
+pub(super) struct View<'a> {
+    pub(super) facts: &'a mut Facts,
+    pub(super) function: &'a Function,
+    pub(super) schema: &'a Schema,
+    pub(super) graph: &'a Graph,
+    pub(super) block: Block,
+}
+
+impl Facts {
+    pub(super) fn reset(&mut self, function: &Function) {
+        self.chains.reset(function.value_count());
+    }
+}
+
+impl View<'_> {
+    /// Values made during the walk are constants, and need no facts.
+    #[inline]
+    pub(super) fn add(&mut self, value: Value, fact: Fact) {
+        if self.facts.chains.has(value) {
+            self.facts.chains.push(value, (self.block, fact));
+        }
+    }
+
+    #[inline]
+    fn about(&self, value: Value) -> impl Iterator<Item = (Block, Fact)> + '_ {
+        self.facts
+            .chains
+            .iter(value)
+            .take(MOST_FACTS)
+            .filter(|it| self.graph.dominates(it.0, self.block))
+    }
+
+    /// A boolean's value, and the block in which that was learnt.
+    #[inline]
+    pub(super) fn truth(&self, value: Value) -> Option<(bool, Block)> {
+        self.about(value).find_map(|(block, fact)| {
+            if let Fact::Truth(truth) = fact { Some((truth, block)) } else { None }
+        })
+    }
+
+    pub(super) fn types(&self, value: Value) -> TypeSet {
+        let it = &self.function[value];
+        match it.opcode {
+            Opcode::Box => self.schema[it.box_rule()].types,
+            Opcode::Allocate => self.schema[it.object_kind()].types,
+            _ => self.about(value).fold(TypeSet::ANY, |all, it| {
+                if let Fact::Types(types) = it.1 { all & types } else { all }
+            }),
+        }
+    }
+
+    pub(super) fn range(&self, value: Value) -> Range {
+        let ty = self.function[value].ty;
+        if let Some(bits) = self.function.as_constant(value) {
+            return Range::exactly(ty.sign_extend(bits));
+        }
+        self.about(value).fold(Range::of(ty), |all, it| {
+            if let Fact::Range(range) = it.1 { all.meet(range) } else { all }
+        })
+    }
+
+    /// The block of the latest fact about a value.
+    pub(super) fn source(&self, value: Value) -> Option<Block> {
+        self.about(value).next().map(|it| it.0)
+    }
+
+    pub(super) fn learn(&mut self, condition: Value, truth: bool) {
+        self.learn_within(condition, truth, MOST_LEVELS);
+    }
+
+    fn learn_within(&mut self, condition: Value, truth: bool, levels: u32) {
+        let it = &self.function[condition];
+        let [left, right, _] = it.args;
+        match it.opcode {
+            Opcode::Constant => return,
+            Opcode::Not if levels > 0 => self.learn_within(left, !truth, levels - 1),
+            Opcode::And | Opcode::Or if levels > 0 && truth == (it.opcode == Opcode::And) => {
+                [left, right]
+                    .into_iter()
+                    .for_each(|part| self.learn_within(part, truth, levels - 1));
+            }
+            Opcode::TypeTest => self.add(
+                left,
+                Fact::Types(self.types(left) & if truth { it.types() } else { !it.types() }),
+            ),
+            Opcode::Compare => {
+                let holds = if truth { it.condition() } else { it.condition().negated() };
+                self.learn_comparison(left, holds, right);
+                self.learn_comparison(right, holds.swapped(), left);
+            }
+            _ => {}
+        }
+        self.add(condition, Fact::Truth(truth));
+    }
+
+    fn learn_comparison(&mut self, value: Value, condition: Condition, other: Value) {
+        let ty = self.function[value].ty;
+        if self.function.as_constant(value).is_some() {
+            return;
+        }
+        self.add(value, Fact::Relation(Orders::of(condition), other));
+        if ty.is_integer() {
+            let known = self.range(value);
+            let range = known.restricted(condition, self.range(other));
+            if range != known && !range.is_empty() {
+                self.add(value, Fact::Range(range));
+            }
+        } else if ty.is_reference()
+            && condition == Condition::Equal
+            && self.types(other) != TypeSet::ANY
+        {
+            self.add(value, Fact::Types(self.types(other)));
+        }
+    }
+
+    /// The result of a test, if the facts decide it, and which facts did.
+    #[inline]
+    pub(super) fn decide(&self, it: &Instruction) -> Option<(bool, &'static str)> {
+        let [left, right, _] = it.args;
+        match it.opcode {
+            Opcode::TypeTest => {
+                let types = self.types(left);
+                let is_decided = it.types().contains(types) || !it.types().intersects(types);
+                is_decided.then(|| (it.types().contains(types), "its types are known"))
+            }
+            Opcode::Compare => Some((
+                self.orders(left, right).decide(it.condition())?,
+                "ranges, types or an earlier test decide it",
+            )),
+            Opcode::Overflows => self.always_fits(it).then_some((false, "its range fits")),
+            _ => None,
+        }
+    }
+
+    fn orders(&self, left: Value, right: Value) -> Orders {
+        let ty = self.function[left].ty;
+        let mut orders = Orders::all();
+        if ty.is_integer() {
+            orders = Orders::between(self.range(left), self.range(right));
+        } else if ty.is_reference() && !self.types(left).intersects(self.types(right)) {
+            orders -= Orders::EQUAL;
+        }
+        for (_, fact) in self.about(left) {
+            if let Fact::Relation(known, other) = fact
+                && other == right
+            {
+                orders &= known;
+            }
+        }
+        orders
+    }
+
+    /// The range of an addition, subtraction or multiplication if it does not wrap, and whether it cannot.
+    pub(super) fn exact(&self, opcode: Opcode, left: Value, right: Value) -> (Range, bool) {
+        let operation = match opcode {
+            Opcode::Add => |a, b| a + b,
+            Opcode::Sub => |a, b| a - b,
+            _ => |a, b| a * b,
+        };
+        self.range(left).combine(self.range(right), self.function[left].ty, operation)
+    }
+
+    /// Whether a `checked` or an `overflows` cannot overflow.
+    pub(super) fn always_fits(&self, it: &Instruction) -> bool {
+        let (arithmetic, [left, right, _]) = (it.arithmetic(), it.args);
+        if arithmetic == Arithmetic::UnsignedSub {
+            return self.orders(left, right).decide(Condition::AboveOrEqual) == Some(true);
+        }
+        let are_natural = || self.range(left).low >= 0 && self.range(right).low >= 0;
+        self.exact(arithmetic.wrapping(), left, right).1
+            && (arithmetic.is_signed() || are_natural())
+    }
+
+    /// Notes what follows from an instruction's having run.
+    #[inline]
+    pub(super) fn observe(&mut self, value: Value) {
+        let it = &self.function[value];
+        let [first, second, third] = it.args;
+        match it.opcode {
+            Opcode::Guard => self.learn(first, true),
+            Opcode::HasType => self.add(first, Fact::Types(it.types())),
+            Opcode::Unbox => self.add(first, Fact::Types(self.schema[it.box_rule()].types)),
+            Opcode::Select if it.ty.is_reference() => {
+                self.add(value, Fact::Types(self.types(second) | self.types(third)))
+            }
+            _ if it.ty.is_integer() => {
+                if let Some(range) = self.range_of(it).filter(|&range| range != Range::of(it.ty)) {
+                    self.add(value, Fact::Range(range));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn range_of(&self, it: &Instruction) -> Option<Range> {
+        use Opcode::*;
+        let [first, second, third] = it.args;
+        let natural = |value| Some(self.range(value)).filter(|range| range.low >= 0);
+        let count =
+            || self.function.as_constant(second).map(|count| count % u64::from(it.ty.bits()));
+        match it.opcode {
+            Add | Sub | Mul => {
+                Some(self.exact(it.opcode, first, second)).filter(|it| it.1).map(|it| it.0)
+            }
+            Checked if it.arithmetic().is_signed() => {
+                Some(self.exact(it.arithmetic().wrapping(), first, second).0)
+            }
+            And => natural(first)
+                .into_iter()
+                .chain(natural(second))
+                .map(|it| it.high)
+                .min()
+                .map(Range::up_to),
+            Shr | Sar => {
+                let (count, Range { low, high }) =
+                    (count().filter(|&count| count > 0)?, self.range(first));
+                let is_shifted_whole = it.opcode == Sar || low >= 0;
+                Some(if is_shifted_whole {
+                    Range { low: low >> count, high: high >> count }
+                } else {
+                    Range::up_to((it.ty.mask() >> count) as i64)
+                })
+            }
+            UnsignedRem => {
+                natural(second).filter(|it| it.low > 0).map(|it| Range::up_to(it.high - 1))
+            }
+            SignedRem => natural(first)
+                .and(natural(second))
+                .filter(|it| it.low > 0)
+                .map(|it| Range::up_to(it.high - 1)),
+            LeadingZeros | TrailingZeros | CountOnes => Some(Range::up_to(it.ty.bits().into())),
+            ZeroExtend if self.function[first].ty == Type::Bool => Some(Range::up_to(1)),
+            ZeroExtend => {
+                natural(first).or(Some(Range::up_to(self.function[first].ty.mask() as i64)))
+            }
+            SignExtend => Some(self.range(first)),
+            Truncate => Some(self.range(first)).filter(|&range| Range::of(it.ty).contains(range)),
+            Select => Some(self.range(second).join(self.range(third))),
+            _ => None,
+        }
+    }
+}

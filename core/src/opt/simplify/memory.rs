@@ -1,0 +1,362 @@
+//! What memory is known to hold, and whether a patch point has been passed since the code could last
+//! have been invalidated: one forward dataflow, carried along the walk.
+//!
+//! A join keeps what all its edges agree on. A loop's header keeps what nothing in the loop may write,
+//! which is summed up beforehand. Only the latest few cells are kept, so the time stays linear.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Graph, Loops};
+use crate::ir::{
+    AliasClass, AliasSet, Block, Effects, Function, Instruction, May, Opcode, Schema, Type, Value,
+};
+use crate::table::{Span, Table};
+
+const MOST_CELLS: usize = 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Access {
+    base: Value,
+    offset: i32,
+    class: AliasClass,
+    ty: Type,
+}
+
+impl Access {
+    #[inline]
+    fn of(function: &Function, it: &Instruction) -> Access {
+        let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
+        Access { base: it.args[0], offset: it.offset(), class: it.alias_class(), ty }
+    }
+
+    /// A bit for each word that it touches, hashed with its class. `None` if the place is not static.
+    fn signature(&self, function: &Function) -> Option<(usize, u64)> {
+        let (kind, base) = match function.as_constant(self.base) {
+            _ if self.class == AliasClass::ANY => return None,
+            _ if function[self.base].ty.is_reference() => (0, 0),
+            address => (1, address?),
+        };
+        let start = base.wrapping_add_signed(self.offset.into());
+        let bit = |address: u64| {
+            1u64.rotate_left((address / 8) as u32 % 64 + 13 * u32::from(self.class.0))
+        };
+        Some((kind, bit(start) | bit(start.wrapping_add(u64::from(self.ty.bytes()) - 1))))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cell {
+    access: Access,
+    value: Value,
+    block: Block,
+    /// The store that wrote it, while nothing can have seen that.
+    unseen_store: Value,
+}
+
+/// All that a loop may do.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    /// The classes that are written at unknown places.
+    anywhere: AliasSet,
+    /// The classes written through references and at constant addresses, and the signatures of those.
+    classes: [AliasSet; 2],
+    words: [u64; 2],
+    may: May,
+}
+
+impl Summary {
+    fn absorb(&mut self, other: Summary) {
+        self.anywhere = self.anywhere | other.anywhere;
+        self.classes = [0, 1].map(|kind| self.classes[kind] | other.classes[kind]);
+        self.words = [0, 1].map(|kind| self.words[kind] | other.words[kind]);
+        self.may |= other.may;
+    }
+
+    fn spares(&self, function: &Function, access: &Access) -> bool {
+        let (class, signature) = (access.class.set(), access.signature(function));
+        let misses = |kind: usize| {
+            !self.classes[kind].intersects(class)
+                || signature.is_some_and(|it| it.0 == kind && it.1 & self.words[kind] == 0)
+        };
+        survives(access, self.anywhere, self.may) && misses(0) && misses(1)
+    }
+}
+
+/// A collection changes the bits of references, whatever type they were loaded as.
+fn survives(access: &Access, writes: AliasSet, may: May) -> bool {
+    !writes.intersects(access.class.set())
+        && !(access.ty == Type::I64 && may.contains(May::COLLECT))
+}
+
+/// What the walk should do with an instruction.
+pub(super) enum Finding {
+    Nothing,
+    /// This value, which memory has held since that block, is what the load would give.
+    Loaded(Value, Block),
+    /// It changes nothing, given what happened in that block.
+    Redundant(Block),
+    /// It makes this earlier store pointless.
+    Overwrites(Value),
+}
+
+#[derive(Default)]
+pub(super) struct KnownMemory {
+    cells: Vec<Cell>,
+    /// The block of a patch point that has been passed since the last possible invalidation.
+    checked: Option<Block>,
+    /// Each block's cells in `pool`, and its `checked`, at its end.
+    exits: Table<Block, (Span, Option<Block>)>,
+    pool: Vec<Cell>,
+    /// By header. Empty if loops are not known.
+    summaries: Table<Block, Summary>,
+    /// For each allocation, its innermost loop.
+    allocated_in: Table<Value, Option<Block>>,
+    /// When the walk passed each value. An allocation differs from every value before it.
+    times: Table<Value, u32>,
+    now: u32,
+}
+
+impl KnownMemory {
+    pub(super) fn reset(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        loops: Option<&Loops>,
+    ) {
+        self.exits.reset(function.blocks.len(), (Span::default(), None));
+        self.pool.clear();
+        self.summaries.clear();
+        let tracked =
+            if function.may_have(&[Opcode::Allocate]) { function.value_count() } else { 0 };
+        self.times.reset(tracked, 0);
+        self.now = 0;
+        if let Some(loops) = loops.filter(|_| !graph.retreating_edges().is_empty()) {
+            self.allocated_in.reset(tracked, None);
+            self.summarize(function, schema, graph, loops);
+        }
+    }
+
+    fn summarize(&mut self, function: &Function, schema: &Schema, graph: &Graph, loops: &Loops) {
+        self.summaries.reset(function.blocks.len(), Summary::default());
+        for (&block, header) in
+            graph.order().iter().filter_map(|block| Some((block, loops.header(*block)?)))
+        {
+            let summary = &mut self.summaries[header];
+            for &value in function.body(block) {
+                let it = &function[value];
+                let Effects { mut writes, may, .. } = function.effects(schema, it);
+                if it.opcode == Opcode::Allocate {
+                    self.allocated_in[value] = Some(header);
+                } else if it.opcode == Opcode::Store {
+                    if self.allocated_in.get(it.args[0]) == Some(&Some(header)) {
+                        continue;
+                    } else if let Some((kind, words)) = Access::of(function, it).signature(function)
+                    {
+                        summary.classes[kind] =
+                            summary.classes[kind] | core::mem::take(&mut writes);
+                        summary.words[kind] |= words;
+                    }
+                }
+                summary.anywhere = summary.anywhere | writes;
+                summary.may |= may;
+            }
+        }
+        for &header in graph.order().iter().rev().filter(|&&block| loops.is_header(block)) {
+            if let Some(outer) = loops.outer(header) {
+                let inner = self.summaries[header];
+                self.summaries[outer].absorb(inner);
+            }
+        }
+    }
+
+    /// Starts a block with what holds on all the forward edges that can be taken.
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        block: Block,
+        mut sources: impl Iterator<Item = Block>,
+    ) {
+        self.cells.clear();
+        self.checked = None;
+        let Some((first, checked)) = sources.next().map(|source| self.exits[source]) else {
+            return;
+        };
+        self.cells.extend_from_slice(&self.pool[first.range()]);
+        self.checked = checked;
+        if self.cells.is_empty() && checked.is_none() {
+            return;
+        }
+        for (cells, checked) in sources.map(|source| self.exits[source]) {
+            let cells = &self.pool[cells.range()];
+            self.cells.retain(|cell| {
+                cells.iter().any(|it| (it.access, it.value) == (cell.access, cell.value))
+            });
+            self.checked = checked.and(self.checked);
+        }
+        let mut retreating = graph
+            .predecessors(block)
+            .iter()
+            .filter(|it| !graph.is_forward(it.block, block))
+            .peekable();
+        if retreating.peek().is_some() {
+            let is_natural = retreating.all(|it| graph.dominates(block, it.block));
+            let summary = self.summaries.get(block).filter(|_| is_natural);
+            self.cells.retain(|cell| summary.is_some_and(|it| it.spares(function, &cell.access)));
+            self.checked.take_if(|_| summary.is_none_or(|it| it.may.contains(May::INVALIDATE)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, block: Block) {
+        let cells = self.cells.iter().map(|&cell| Cell { unseen_store: Value::NONE, ..cell });
+        self.exits[block] = (Span::append(&mut self.pool, cells), self.checked);
+    }
+
+    /// Notes when a value was defined. Call it for every one.
+    #[inline]
+    pub(super) fn pass(&mut self, value: Value) {
+        if let Some(time) = self.times.get_mut(value.index()) {
+            self.now += 1;
+            *time = self.now;
+        }
+    }
+
+    #[inline]
+    pub(super) fn visit(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        block: Block,
+        value: Value,
+    ) -> Finding {
+        let it = &function[value];
+        if it.site().is_some() {
+            self.show_stores(|_, _| true);
+        }
+        match it.opcode {
+            Opcode::Load => self.load(function, block, value),
+            Opcode::Store => self.store(function, block, value),
+            // Breaking any assumption invalidates the whole code, so one patch point serves for all.
+            Opcode::Assume => {
+                let earlier = self.checked;
+                self.checked.get_or_insert(block);
+                earlier.map_or(Finding::Nothing, Finding::Redundant)
+            }
+            Opcode::Call | Opcode::Box | Opcode::Allocate => {
+                self.run(function.effects(schema, it));
+                if it.opcode == Opcode::Allocate {
+                    for (field, &content) in
+                        schema[it.object_kind()].fields.iter().zip(function.operands(it))
+                    {
+                        let access = Access {
+                            base: value,
+                            offset: field.offset,
+                            class: field.class,
+                            ty: field.ty,
+                        };
+                        self.remember(Cell {
+                            access,
+                            value: content,
+                            block,
+                            unseen_store: Value::NONE,
+                        });
+                    }
+                }
+                Finding::Nothing
+            }
+            _ => Finding::Nothing,
+        }
+    }
+
+    fn run(&mut self, effects: Effects) {
+        if effects != Effects::PURE {
+            self.show_stores(|_, _| true);
+
+            self.cells.retain(|cell| survives(&cell.access, effects.writes, effects.may));
+            self.checked.take_if(|_| effects.may.contains(May::INVALIDATE));
+        }
+    }
+
+    #[inline]
+    fn show_stores(&mut self, may_see: impl Fn(&Self, &Access) -> bool) {
+        for index in 0..self.cells.len() {
+            if self.cells[index].unseen_store != Value::NONE
+                && may_see(self, &self.cells[index].access)
+            {
+                self.cells[index].unseen_store = Value::NONE;
+            }
+        }
+    }
+
+    #[inline]
+    fn load(&mut self, function: &Function, block: Block, load: Value) -> Finding {
+        let access = Access::of(function, &function[load]);
+        if let Some(cell) = self.cells.iter().find(|cell| cell.access == access) {
+            return Finding::Loaded(cell.value, cell.block);
+        }
+        self.show_stores(|this, stored| this.may_overlap(function, stored, &access));
+        if function[load].site().is_none() {
+            self.remember(Cell { access, value: load, block, unseen_store: Value::NONE });
+        }
+        Finding::Nothing
+    }
+
+    #[inline]
+    fn store(&mut self, function: &Function, block: Block, store: Value) -> Finding {
+        let it = &function[store];
+        let (access, value) = (Access::of(function, it), it.args[1]);
+        let earlier = self.cells.iter().find(|cell| cell.access == access).copied();
+        if let Some(cell) = earlier.filter(|cell| cell.value == value && it.site().is_none()) {
+            return Finding::Redundant(cell.block);
+        }
+        let mut cells = core::mem::take(&mut self.cells);
+        cells.retain(|cell| !self.may_overlap(function, &cell.access, &access));
+        self.cells = cells;
+        if it.site().is_none() {
+            self.remember(Cell { access, value, block, unseen_store: store });
+        }
+        earlier
+            .and_then(|cell| cell.unseen_store.some())
+            .map_or(Finding::Nothing, Finding::Overwrites)
+    }
+
+    fn remember(&mut self, cell: Cell) {
+        if self.cells.len() == MOST_CELLS {
+            self.cells.drain(..MOST_CELLS / 4);
+        }
+        self.cells.push(cell);
+    }
+
+    fn may_overlap(&self, function: &Function, a: &Access, b: &Access) -> bool {
+        if !a.class.set().intersects(b.class.set()) {
+            return false;
+        }
+        let overlap_at = |distance: i64| {
+            let distance = i128::from(distance) + i128::from(b.offset) - i128::from(a.offset);
+            -i128::from(b.ty.bytes()) < distance && distance < a.ty.bytes().into()
+        };
+        let (first, second) = (&function[a.base], &function[b.base]);
+        let is_newer = |new: Value, old: Value| {
+            function[new].opcode == Opcode::Allocate && self.times.get(old) < self.times.get(new)
+        };
+        match (first.opcode, second.opcode) {
+            _ if a.base == b.base => overlap_at(0),
+            (Opcode::Constant, Opcode::Constant) => {
+                overlap_at(second.bits().wrapping_sub(first.bits()) as i64)
+            }
+            (Opcode::SlotAddress, Opcode::SlotAddress) => false,
+            _ if is_newer(a.base, b.base) || is_newer(b.base, a.base) => false,
+            _ if first.ty.is_reference()
+                && second.ty.is_reference()
+                && a.class == b.class
+                && a.class != AliasClass::ANY =>
+            {
+                overlap_at(0)
+            }
+            _ => true,
+        }
+    }
+}
