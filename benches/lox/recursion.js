@@ -58,6 +58,6 @@ return null;
 };
 show(ackermann_(3, 9));
 show(countEvens_(6000));
-show(partitions_(63, 63));
-show(placeQueens_(10, 0, null));
+show(partitions_(60, 60));
+show(placeQueens_(11, 0, null));
 })();
