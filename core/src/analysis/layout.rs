@@ -113,6 +113,12 @@ impl Layout {
         self.nodes[block].frequency
     }
 
+    /// The frequency in four bytes, for tables that have a row for every value.
+    #[inline]
+    pub(crate) fn heat(&self, block: Block) -> u32 {
+        (self.frequency(block) >> 6).try_into().unwrap_or(u32::MAX)
+    }
+
     #[inline]
     pub(crate) fn is_cold(&self, block: Block) -> bool {
         self.frequency(block) == 0

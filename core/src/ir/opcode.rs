@@ -42,7 +42,7 @@ pub enum Form {
     Select,
     /// One value; the result's type is stated, and each opcode says which pairs it takes.
     Convert,
-    /// A base, an `i64` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
+    /// A base, an `i64` or unsigned `i32` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
     Address,
     /// An address, an offset, an alias class and an optional site; the result's type is stated.
     Load,
@@ -138,17 +138,20 @@ macro_rules! opcodes {
             /// The opcode's operands, attributes and typing rule.
             #[inline]
             pub const fn form(self) -> Form {
-                match self { $(Opcode::$variant => Form::$form,)* }
+                const FORMS: &[Form] = &[$(Form::$form),*];
+                FORMS[self as usize]
             }
 
             #[inline]
             pub(crate) const fn nature(self) -> Nature {
-                match self { $(Opcode::$variant => Nature::$nature,)* }
+                const NATURES: &[Nature] = &[$(Nature::$nature),*];
+                NATURES[self as usize]
             }
 
             #[inline]
             pub(crate) const fn arity(self) -> usize {
-                (match self { $(Opcode::$variant => const { Form::$form.arity() },)* }) as usize
+                const ARITIES: &[u8] = &[$(Form::$form.arity()),*];
+                ARITIES[self as usize] as usize
             }
         }
     };

@@ -13,12 +13,17 @@ const HEADROOM: u32 = 2;
 /// How many of a loop's steps are searched for values to fetch ahead of it.
 const LOOKAHEAD: u32 = 128;
 
+/// A value that a loop uses once in this many runs is not worth a register throughout.
+const RARE: u32 = 4;
+
 impl Walk<'_> {
     pub(super) fn enter_block(&mut self, block: Block) {
         let previous = core::mem::replace(&mut self.block, block);
-        self.step = self.input.program.blocks[block].start;
+        Span { start: self.step, end: self.block_end } = self.input.program.blocks[block];
         self.locked = RegisterSet::EMPTY;
         self.scope = self.scope_of(block);
+        let outermost = self.input.loops.header(block).unwrap_or(Block::ENTRY);
+        self.scope_frequency = self.input.layout.heat(outermost);
         if let Some(primary) = self.likeliest_predecessor() {
             if primary.block != previous {
                 self.restore(self.scratch.exits[primary.block]);
@@ -34,6 +39,11 @@ impl Walk<'_> {
             }
         }
         self.scratch.entries[block] = self.snapshot();
+        self.unread = if self.input.graph.predecessors(block).len() > 1 {
+            self.occupied
+        } else {
+            RegisterSet::EMPTY
+        };
     }
 
     pub(super) fn leave_block(&mut self) {
@@ -107,14 +117,15 @@ impl Walk<'_> {
         }
     }
 
-    /// Sends home what the loop does not use, unless the registers will hold everything throughout.
+    /// Sends home what the loop seldom uses, unless the registers will hold everything throughout.
     fn make_room_for_loop(&mut self, facts: LoopFacts) {
         for (class, pressure) in self.input.machine.classes.into_iter().zip(facts.pressure) {
             if pressure + 1 < class.len() && facts.calls == 0 {
                 continue;
             }
             for register in (self.occupied & class).iter() {
-                if self.distance(self.occupant(register)) >= FAR {
+                let value = self.occupant(register);
+                if self.distance(value) >= FAR || self.rarity(value) >= RARE {
                     self.release(register);
                 }
             }
@@ -151,10 +162,7 @@ impl Walk<'_> {
 
     fn room_for_parameter(&mut self, parameter: Value, may_stay_home: bool) -> Option<Register> {
         let (class, distance) = (self.class_of(parameter), self.distance(parameter));
-        if may_stay_home
-            && self.liveness.lives[parameter].next_use
-                >= self.input.program.blocks[self.block].end - 1
-        {
+        if may_stay_home && self.liveness.lives[parameter].next_use >= self.block_end - 1 {
             return None;
         }
         if let Some(free) = self.choose(parameter, class - self.occupied) {
@@ -216,6 +224,7 @@ impl Walk<'_> {
         let free = self.class_of(value) - self.occupied;
         let suitable = if always_calls { free & self.input.machine.callee_saved } else { free };
         if free.len() > HEADROOM
+            && self.rarity(value) < RARE
             && (life.crosses_call || !always_calls)
             && let Some(register) = self.choose(value, suitable)
         {

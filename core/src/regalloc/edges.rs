@@ -40,7 +40,7 @@ impl Walk<'_> {
         let mut parameter_registers = [(Value::NONE, Register(0)); Register::COUNT];
         let mut count = 0;
         self.scratch.moves.clear();
-        for register in entry.occupied.iter() {
+        for register in (entry.occupied - entry.withdrawn).iter() {
             let value = self.scratch.occupant_in(entry, register);
             if self.liveness.lives[value].block == target {
                 parameter_registers[count] = (value, register);

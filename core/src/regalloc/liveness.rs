@@ -43,6 +43,8 @@ pub(super) struct Life {
     pub(super) next_use: u32,
     /// The step of its latest use so far; in the backward walk, the end of its range in `block`.
     pub(super) last_use: u32,
+    /// The sum of the frequencies of its uses as an operand.
+    pub(super) heat: u32,
     pub(super) is_in_state: bool,
     /// Whether it would rather be in a register that survives calls.
     pub(super) crosses_call: bool,
@@ -125,9 +127,10 @@ impl Liveness {
         self.reset(input);
         for &block in input.layout.order().iter().rev() {
             self.states.forget();
+            let frequency = input.layout.heat(block);
             let steps = input.program.blocks[block];
             for step in (steps.start..steps.end).rev() {
-                self.visit_step(input, block, step);
+                self.visit_step(input, block, frequency, step);
             }
             for &parameter in input.parameters(block) {
                 self.define(input, parameter, block, read_position(steps.start));
@@ -147,6 +150,7 @@ impl Liveness {
             feeds: Value::NONE,
             next_use: NEVER,
             last_use: 0,
+            heat: 0,
             is_in_state: false,
             crosses_call: false,
             wish: None,
@@ -181,7 +185,7 @@ impl Liveness {
     }
 
     #[inline]
-    fn visit_step(&mut self, input: Input<'_>, block: Block, index: u32) {
+    fn visit_step(&mut self, input: Input<'_>, block: Block, frequency: u32, index: u32) {
         let step = &input.program.steps[index as usize];
         if let Some(site) = step.site.some() {
             let Self { states, lives, distant_uses, .. } = self;
@@ -209,6 +213,11 @@ impl Liveness {
             } else if is_reused && life.next_use == NEVER {
                 life.feeds = result;
             }
+            life.heat = life.heat.saturating_add(if operand.constraint == Constraint::Edge {
+                0
+            } else {
+                frequency
+            });
             self.following_uses[number] = core::mem::replace(&mut life.next_use, index);
             let end = write_position(index) + u32::from(operand.constraint == Constraint::Edge);
             extend(life, &mut self.distant_uses, operand.value, block, end);

@@ -109,8 +109,11 @@ impl Walk<'_> {
         if let Some(register) = store.first_register.filter(|_| block == definition) {
             return Some((self.liveness.ranges_of(value)[0].start / 2 + 1, register));
         }
-        let (register, _) =
-            self.scratch.contents(self.scratch.entries[block]).find(|it| it.1 == value)?;
+        let entry = self.scratch.entries[block];
+        let (register, _) = self
+            .scratch
+            .contents(entry)
+            .find(|it| it.1 == value && !entry.withdrawn.contains(it.0))?;
         Some((self.input.program.blocks[block].start, register))
     }
 }

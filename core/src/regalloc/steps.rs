@@ -21,6 +21,7 @@ impl Walk<'_> {
             self.clear_clobbers(step, uses);
         }
         let (inputs, late) = self.place_uses(step, uses);
+        self.unread = self.unread - inputs;
         self.release_ended(inputs - late, write_position(index));
         self.locked = late | step.clobbers;
         let mut outputs = RegisterSet::EMPTY;
@@ -34,7 +35,7 @@ impl Walk<'_> {
         }
         let touched = if step.site.some().is_some() { self.occupied } else { inputs | outputs };
         // What a terminator leaves, each successor sorts out for itself.
-        if index + 1 < self.input.program.blocks[self.block].end {
+        if index + 1 < self.block_end {
             self.release_ended(touched, end_position(index));
         }
     }
@@ -110,7 +111,7 @@ impl Walk<'_> {
     }
 
     fn is_worth_loading(&self, value: Value) -> bool {
-        self.liveness.lives[value].next_use < self.input.program.blocks[self.block].end
+        self.liveness.lives[value].next_use < self.block_end
             && !(self.class_of(value) - self.occupied - self.locked).is_empty()
     }
 
@@ -150,6 +151,7 @@ impl Walk<'_> {
         for (number, &Operand { value, constraint }) in step.operands.range().zip(uses) {
             if let Constraint::Fixed(register) = constraint {
                 let (to, from) = (Location::Register(register), self.location_of(value));
+                self.register_of(value).inspect(|&it| self.unread.remove(it));
                 self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
                 self.output.locations[number] = to;
                 self.liveness.lives[value].next_use = self.liveness.following_uses[number];
@@ -206,6 +208,7 @@ impl Walk<'_> {
                 let value = self.occupant(register);
                 if self.liveness.lives[value].is_in_state {
                     self.output.registers.push((register, value));
+                    self.unread.remove(register);
                 }
             }
         }

@@ -14,6 +14,8 @@ use crate::table::{Span, Table};
 pub(super) struct Snapshot {
     pub(super) occupied: RegisterSet,
     pub(super) saved: RegisterSet,
+    /// Occupied at the start of a block at first, but emptied before anything read them.
+    pub(super) withdrawn: RegisterSet,
     /// Where the occupants start in `Scratch::occupants`.
     first: u32,
 }
@@ -65,10 +67,18 @@ pub(super) struct Walk<'a> {
     pub(super) step: u32,
     /// The steps of the innermost loop, or else all the steps as hot as this block.
     pub(super) scope: Span,
+    pub(super) scope_frequency: u32,
+    pub(super) block_end: u32,
+    /// At a join, the registers that nothing has read since the block started.
+    pub(super) unread: RegisterSet,
 }
 
 /// Added to the distance of a use outside the current loop.
 pub(super) const FAR: u32 = 1 << 28;
+/// The most steps beyond this block that the layout is trusted for.
+const HORIZON: u32 = 48;
+/// How many steps one run of a loop is taken to have.
+const STEPS_PER_USE: u32 = 24;
 
 impl<'a> Walk<'a> {
     pub(super) fn new(
@@ -95,6 +105,9 @@ impl<'a> Walk<'a> {
             block: Block::NONE,
             step: 0,
             scope: Span::default(),
+            scope_frequency: 0,
+            block_end: 0,
+            unread: RegisterSet::EMPTY,
         }
     }
 
@@ -149,6 +162,7 @@ impl<'a> Walk<'a> {
         self.liveness.lives[self.occupants[register.index()]].register = None;
         self.occupied.remove(register);
         self.saved.remove(register);
+        self.unread.remove(register);
     }
 
     /// Notes that a register's occupant is now in another, which is free.
@@ -164,8 +178,14 @@ impl<'a> Walk<'a> {
 
     /// Empties a register before the current step, leaving its occupant at home.
     pub(super) fn evict(&mut self, register: Register) {
-        if !self.saved.contains(register) {
-            let value = self.occupant(register);
+        let value = self.occupant(register);
+        if self.unread.contains(register) {
+            // It need never have been there: the edges can leave it at home.
+            self.scratch.entries[self.block].withdrawn.insert(register);
+            if self.liveness.lives[value].block == self.block {
+                self.give_home(value);
+            }
+        } else if !self.saved.contains(register) {
             self.note_store(value, self.block, self.input.layout.frequency(self.block));
             self.output.edits.push((self.step, Edit::Spill { value, from: register }));
         }
@@ -173,20 +193,36 @@ impl<'a> Walk<'a> {
     }
 
     /// Roughly how many steps will run before the value is next an operand.
+    ///
+    /// Beyond this block, the next use in the layout may be on a path that is seldom taken. So that
+    /// counts only up to a point, and after it what matters is how often the value is used at all.
     #[inline]
     pub(super) fn distance(&self, value: Value) -> u32 {
         let life = &self.liveness.lives[value];
         let Span { start, end } = self.scope;
-        if life.next_use < end {
+        let in_layout = if life.next_use < self.block_end {
+            return life.next_use - self.step;
+        } else if life.next_use < end {
             life.next_use - self.step
         } else if life.last_use >= start && self.input.program.blocks[life.block].start < start {
             // Its uses in this loop are behind, so the next is in the next iteration.
             (end - self.step) + (life.last_use - start)
         } else if life.next_use == NEVER {
-            NEVER
+            return NEVER;
         } else {
-            FAR + (life.next_use - self.step)
-        }
+            return FAR + (life.next_use - self.step);
+        };
+        self.block_end - self.step + in_layout.min(HORIZON) + self.rarity(value) * STEPS_PER_USE
+    }
+
+    /// For how many runs of the loop, or of the function, the value is used once. What it feeds counts too.
+    #[inline]
+    pub(super) fn rarity(&self, value: Value) -> u32 {
+        const RAREST: u32 = 1024;
+        let life = &self.liveness.lives[value];
+        let heat =
+            life.heat.saturating_add(self.liveness.lives.get(life.feeds).map_or(0, |fed| fed.heat));
+        (self.scope_frequency / heat.max(1)).min(RAREST)
     }
 
     /// The occupied register among these that is cheapest to empty.
@@ -267,7 +303,12 @@ impl<'a> Walk<'a> {
         self.scratch
             .occupants
             .extend(self.occupied.iter().map(|register| occupants[register.index()]));
-        Snapshot { occupied: self.occupied, saved: self.saved, first }
+        Snapshot {
+            occupied: self.occupied,
+            saved: self.saved,
+            withdrawn: RegisterSet::EMPTY,
+            first,
+        }
     }
 
     /// Goes back to the registers of a snapshot. Their `ends` are left to the caller.

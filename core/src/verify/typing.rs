@@ -11,6 +11,7 @@ const FLOAT: Family = Family(Type::is_float, "a float");
 const REFERENCE: Family = Family(Type::is_reference, "a reference");
 const LOGICAL: Family = Family(|ty| ty.is_integer() || ty == Type::Bool, "an integer or a boolean");
 const WORD: Family = Family(|ty| !ty.is_float(), "an integer, a boolean or a reference");
+const INDEX: Family = Family(|ty| matches!(ty, Type::I32 | Type::I64), "i32 or i64");
 const POINTER: Family = Family(|ty| ty == Type::I64 || ty.is_reference(), "i64 or a reference");
 
 pub(super) fn match_count(found: usize, expected: usize) -> Result<(), Fault> {
@@ -113,7 +114,10 @@ impl Context<'_> {
                     .then_some(it.ty)
                     .ok_or(Fault::Conversion(from, it.ty))
             }
-            Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
+            Form::Address => self
+                .expect_in(first, POINTER)
+                .and(self.expect_in(second, INDEX))
+                .map(gives(Type::I64)),
             Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
             Form::Load => self.check_access(it).map(gives(it.ty)),
             Form::Store => self.check_access(it).map(gives(Type::Void)),

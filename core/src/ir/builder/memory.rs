@@ -41,7 +41,7 @@ impl Builder<'_> {
         self.function.intern(address.with_immediate(slot.0))
     }
 
-    /// `base + index * scale + offset`. With a traced base, use it before the next safepoint.
+    /// `base + index * scale + offset`. An `i32` index is unsigned. With a traced base, use it before the next safepoint.
     #[inline]
     pub fn address(&mut self, base: Value, index: Value, scale: Scale, offset: i32) -> Value {
         let address = Instruction::new(Opcode::Address, Type::I64, [base, index]);

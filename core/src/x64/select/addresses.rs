@@ -118,9 +118,14 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn address_sum(&self, address: &Instruction, mut displacement: i32) -> Sum {
         let (base, scale) = (Some(address.args[0]), address.scale());
-        let index =
-            self.without_constant(address.args[1], scale.factor(), &mut displacement, Greed::All);
-        let constant = self.immediate(index).and_then(|it| it.checked_mul(scale.factor() as i32));
+        let mut index = address.args[1];
+        // A narrower sum would wrap before it is extended.
+        if self.type_of(index) == Type::I64 {
+            index = self.without_constant(index, scale.factor(), &mut displacement, Greed::All);
+        }
+        let constant =
+            self.function.as_constant(index).and_then(|bits| i32::try_from(bits as i64).ok());
+        let constant = constant.and_then(|it| it.checked_mul(scale.factor() as i32));
         self.with_constant_base(match constant.and_then(|it| it.checked_add(displacement)) {
             Some(displacement) => Sum { base, index: None, displacement },
             None => Sum { base, index: Some((index, scale)), displacement },

@@ -58,10 +58,10 @@ impl<'a> Translator<'a> {
 
     /// The address of an access, less the offset that its instruction can hold.
     #[inline]
-    fn address(&mut self, index: Value, offset: u64) -> (Value, i32) {
-        let mut index = self.b.zero_extend(Type::I64, index);
+    fn address(&mut self, mut index: Value, offset: u64) -> (Value, i32) {
         let offset = i32::try_from(offset).unwrap_or_else(|_| {
-            index = self.b.binary_immediate(Opcode::Add, index, offset);
+            let wide = self.b.zero_extend(Type::I64, index);
+            index = self.b.binary_immediate(Opcode::Add, wide, offset);
             0
         });
         (self.b.address(self.memory_base, index, Scale::One, 0), offset)
