@@ -137,7 +137,8 @@ impl Writer<'_> {
             return Pointer { on_fault, ..pointer };
         }
         let guard = self.recipe.context.wrapping_add_signed(layout::GUARD.start.into());
-        let bad = self.random.pick(&[0, guard]).wrapping_sub(pointer.offset as u64);
+        let astride = guard - self.random.below(WORD) as u64;
+        let bad = self.random.pick(&[0, astride, astride]).wrapping_sub(pointer.offset as u64);
         let (bad, any) = (self.b.constant(Type::I64, bad), self.operand(Type::Bool));
         let is_good = self.likely(any);
         let base = self.b.select(is_good, pointer.base, bad);
@@ -231,7 +232,7 @@ impl Writer<'_> {
                 let other = self.operand(ty);
                 self.write_to(pointer, other);
             }
-            1 if self.style.calls => self.poke(pointer),
+            1 if self.style.calls && pointer.on_fault == OnFault::Impossible => self.poke(pointer),
             _ => {}
         }
         loaded

@@ -42,7 +42,7 @@ impl<'a> Oracle<'a> {
                 displace(x.bits.wrapping_add(y.bits.wrapping_mul(it.scale().factor())), it)
             }
             Form::Load => {
-                let address = self.reach(it, x)?;
+                let address = self.reach(it, x, it.ty)?;
                 self.load(it.ty, address)?
             }
             Form::Get => match self.top().variables[it.variable().index()] {
@@ -67,7 +67,7 @@ impl<'a> Oracle<'a> {
         let it = &function[value];
         match it.opcode {
             Opcode::Store => {
-                let address = self.reach(it, x)?;
+                let address = self.reach(it, x, y.ty)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
             }
             Opcode::Set => self.top().variables[it.variable().index()] = Some((x.ty, x.bits)),
@@ -85,9 +85,9 @@ impl<'a> Oracle<'a> {
     }
 
     /// The address of an access, unless that faults and has a site to exit at.
-    fn reach(&mut self, access: &Instruction, base: Number) -> Result<u64, Stop> {
+    fn reach(&mut self, access: &Instruction, base: Number, ty: Type) -> Result<u64, Stop> {
         let address = displace(base.bits, access);
-        self.check(access, !self.world.memory.faults_at(address))?;
+        self.check(access, !self.world.memory.faults_at(address, ty, access.opcode))?;
         Ok(address)
     }
 

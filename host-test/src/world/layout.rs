@@ -19,6 +19,8 @@ pub const HEAP_LIMIT: i32 = 936;
 /// For indirect calls: a word for each declared callee, with the address of its code.
 pub const CALLEES: Range<i32> = 1024..1024 + 8 * HELPERS as i32;
 
+/// A page of zeros at which only stores fault. A load can start here and end in the guard page.
+pub const READ_ONLY: Range<i32> = -8192..GUARD.start;
 /// A page at which every access faults.
 pub const GUARD: Range<i32> = -4096..0;
 

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::{io, ptr};
 
-use ripcord_core::ir::{Type, limits};
+use ripcord_core::ir::{Opcode, Type, limits};
 
 use super::layout;
 
 const CONTEXT_BYTES: u64 = 4096;
-const GUARD_BYTES: usize = -layout::GUARD.start as usize;
+/// The pages before the context.
+const PROTECTED_BYTES: usize = -layout::READ_ONLY.start as usize;
 pub(super) const SPACE_BYTES: u64 = 1 << 16;
 /// The heap moves round a ring, so that a stale address stays invalid over several collections.
 const SPACES: u64 = 7;
@@ -38,22 +39,23 @@ impl Memory {
     pub(super) fn new(near: u64) -> io::Result<Self> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        let (near, bytes) = (near.saturating_sub(GUARD_BYTES as u64), GUARD_BYTES + MAPPED_BYTES);
+        let (near, bytes) =
+            (near.saturating_sub(PROTECTED_BYTES as u64), PROTECTED_BYTES + MAPPED_BYTES);
         // SAFETY: without MAP_FIXED, the kernel only gives addresses that nothing else uses.
-        let guard = unsafe { libc::mmap(near as _, bytes, access, flags, -1, 0) };
-        // SAFETY: the page is the first of the new mapping.
-        let protect = || unsafe { libc::mprotect(guard, GUARD_BYTES, libc::PROT_NONE) };
-        if guard == libc::MAP_FAILED || protect() != 0 {
+        let start = unsafe { libc::mmap(near as _, bytes, access, flags, -1, 0) };
+        let base = start.wrapping_byte_add(PROTECTED_BYTES);
+        // SAFETY: the pages are in the new mapping.
+        let protect = |pages: Range<i32>, access| unsafe {
+            libc::mprotect(base.byte_offset(pages.start as isize), pages.len(), access) == 0
+        };
+        if start == libc::MAP_FAILED
+            || !protect(layout::READ_ONLY, libc::PROT_READ)
+            || !protect(layout::GUARD, libc::PROT_NONE)
+        {
             return Err(io::Error::last_os_error());
         }
         let (slots, slot_roots) = Default::default();
-        Ok(Self {
-            base: guard as u64 + GUARD_BYTES as u64,
-            space: 0,
-            slots,
-            slot_roots,
-            native_stack: 0..0,
-        })
+        Ok(Self { base: base as u64, space: 0, slots, slot_roots, native_stack: 0..0 })
     }
 
     pub(super) fn reset(&mut self) {
@@ -121,10 +123,14 @@ impl Memory {
         [&context, &self.space(), &self.native_stack].iter().any(|it| covers(it, address, len))
     }
 
-    /// Whether an access that starts here is sure to fault.
-    pub(crate) fn faults_at(&self, address: u64) -> bool {
-        let guard = self.at(layout::GUARD.start)..self.at(layout::GUARD.end);
-        address < limits::NULL_PAGE_BYTES as u64 || guard.contains(&address)
+    /// Whether an access at this address is sure to fault.
+    pub(crate) fn faults_at(&self, address: u64, ty: Type, opcode: Opcode) -> bool {
+        let first = match opcode {
+            Opcode::Load => layout::GUARD.start + 1 - ty.bytes() as i32,
+            _ => layout::READ_ONLY.start,
+        };
+        address < limits::NULL_PAGE_BYTES as u64
+            || (self.at(first)..self.at(layout::GUARD.end)).contains(&address)
     }
 
     /// The stack slot that holds all of an access, and the access's place in it.
@@ -144,6 +150,10 @@ impl Memory {
         let len = ty.bytes() as usize;
         if self.is_open(address, len) {
             return Ok(self.get(ty, address));
+        }
+        if covers(&(self.at(layout::READ_ONLY.start)..self.at(layout::READ_ONLY.end)), address, len)
+        {
+            return Ok(0);
         }
         let (slot, range) = self.slot_of(address, len)?;
         let mut bytes = self.slots[slot].bytes[range].iter();
@@ -193,6 +203,8 @@ fn covers(range: &Range<u64>, address: u64, len: usize) -> bool {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `new` made, and no code runs in the world any more.
-        unsafe { libc::munmap(self.at(layout::GUARD.start) as _, GUARD_BYTES + MAPPED_BYTES) };
+        unsafe {
+            libc::munmap(self.at(layout::READ_ONLY.start) as _, PROTECTED_BYTES + MAPPED_BYTES)
+        };
     }
 }
