@@ -1,4 +1,4 @@
-//! Runs the checking host's fuzzer, optimized.
+//! Runs a fuzzer, optimized: the checking host's for IR, or the WebAssembly example's.
 
 use std::ffi::OsString;
 
@@ -13,6 +13,9 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(shell: &Shell, Arguments { arguments }: &Arguments) -> Result<()> {
-    let fuzz = cmd!(shell, "cargo run --release --package ripcord-host-test --bin fuzz --");
-    Ok(fuzz.args(arguments).run()?)
+    let (program, arguments) = match &arguments[..] {
+        [kind, rest @ ..] if kind == "wasm" => (["--package=ripcord-wasm", "--example=fuzz"], rest),
+        all => (["--package=ripcord-host-test", "--bin=fuzz"], all),
+    };
+    Ok(cmd!(shell, "cargo run --release {program...} -- {arguments...}").run()?)
 }

@@ -101,8 +101,9 @@ pub enum Error {
 impl From<wasmparser::Error> for Error {
     fn from(error: wasmparser::Error) -> Self {
         let (message, offset) = (error.message().to_owned(), error.offset());
-        // The reader is built without SIMD, so it takes those opcodes for unknown ones.
-        if error.missing_wasm_feature().is_some() || message.contains("SIMD") {
+        // These are the features whose errors do not always come with their flag.
+        let is_named = ["SIMD", "multiple memories"].iter().any(|name| message.contains(name));
+        if error.missing_wasm_feature().is_some() || is_named {
             Error::Unsupported { message, offset }
         } else {
             Error::Invalid { message, offset }

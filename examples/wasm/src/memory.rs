@@ -35,6 +35,10 @@ impl Memory {
     }
 
     pub(crate) fn grow(&mut self, added: u64) -> Result<(), Refusal> {
+        // Emulators refuse to protect an empty range.
+        if added == 0 {
+            return Ok(());
+        }
         let pages = self.pages() + added;
         if pages > self.maximum.unwrap_or(MAX_PAGES) {
             return Err(Refusal::OutOfMemory);

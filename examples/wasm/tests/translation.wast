@@ -1,0 +1,81 @@
+;; A call between instances with different memories crosses a bridge, and each side keeps its own.
+(module $inner
+  (memory 1)
+  (data (i32.const 0) "\07")
+  (table (export "table") 3 funcref)
+  (elem (i32.const 0) $mix)
+  (func $mix (export "mix")
+    (param i32 f64 i64 f32 i32 i32 i32 i32 i64) (result f64 i32 i64 f32 i64)
+    local.get 1
+    (i32.add (local.get 7) (i32.load8_u (local.get 0)))
+    local.get 2
+    local.get 3
+    local.get 8)
+  (func (export "bounce") (call_indirect (i32.const 1))))
+(register "inner")
+
+(module
+  (type $mix (func (param i32 f64 i64 f32 i32 i32 i32 i32 i64) (result f64 i32 i64 f32 i64)))
+  (import "inner" "mix" (func $mix (type $mix)))
+  (import "inner" "bounce" (func $bounce))
+  (import "inner" "table" (table 3 funcref))
+  (memory 2)
+  (elem (i32.const 1) $forever)
+  (func $arguments (param i32) (result i32 f64 i64 f32 i32 i32 i32 i32 i64)
+    local.get 0 f64.const 1.5 i64.const -2 f32.const 3.5
+    i32.const 0 i32.const 0 i32.const 0 i32.const 10 i64.const 4)
+  (func $own (result i32)
+    (memory.fill (i32.const 0x10000) (i32.const 9) (i32.const 1))
+    (i32.load8_u (i32.const 0x10000)))
+  (func (export "direct") (param i32) (result f64 i32 i64 f32 i64 i32)
+    (call $mix (call $arguments (local.get 0)))
+    call $own)
+  (func (export "indirect") (param i32) (result f64 i32 i64 f32 i64 i32)
+    (call_indirect (type $mix) (call $arguments (i32.const 0)) (local.get 0))
+    call $own)
+  (func $forever (export "forever") call $bounce))
+(assert_trap (invoke "direct" (i32.const 0x10000)) "out of bounds memory access")
+(assert_exhaustion (invoke "forever") "call stack exhausted")
+(assert_return (invoke "direct" (i32.const 0))
+  (f64.const 1.5) (i32.const 17) (i64.const -2) (f32.const 3.5) (i64.const 4) (i32.const 9))
+(assert_return (invoke "indirect" (i32.const 0))
+  (f64.const 1.5) (i32.const 17) (i64.const -2) (f32.const 3.5) (i64.const 4) (i32.const 9))
+(assert_trap (invoke "indirect" (i32.const 1)) "indirect call type mismatch")
+(assert_trap (invoke "indirect" (i32.const 2)) "uninitialized element")
+(assert_trap (invoke "indirect" (i32.const 3)) "undefined element")
+
+;; Indices and offsets past 2 GiB are unsigned, and their sum does not wrap.
+(module
+  (memory 0x8001)
+  (func (export "put") (param i32 i32) (i32.store offset=0x80000000 (local.get 0) (local.get 1)))
+  (func (export "get") (param i32) (result i32) (i32.load (local.get 0)))
+  (func (export "fixed") (result i32) (i32.load offset=4 (i32.const 0x80000000)))
+  (func (export "wrapped") (param i64) (result i32) (i32.load (i32.wrap_i64 (local.get 0))))
+  (func (export "last") (param i32) (drop (i64.load offset=0xffffffff (local.get 0)))))
+(invoke "put" (i32.const 4) (i32.const 77))
+(assert_return (invoke "get" (i32.const 0x80000004)) (i32.const 77))
+(assert_return (invoke "fixed") (i32.const 77))
+(assert_return (invoke "wrapped" (i64.const 0xffffffff80000004)) (i32.const 77))
+(assert_trap (invoke "put" (i32.const 0x80000000) (i32.const 1)) "out of bounds memory access")
+(assert_trap (invoke "last" (i32.const -1)) "out of bounds memory access")
+
+;; Code sees a table move and a memory grow under it, and recursion leaves room for helpers.
+(module
+  (memory 0)
+  (table 1 funcref)
+  (elem (i32.const 0) $five)
+  (func $five (result i32) i32.const 5)
+  (func (export "table") (result i32 i32)
+    (call_indirect (result i32) (i32.const 0))
+    (drop (table.grow (ref.func $five) (i32.const 100000)))
+    (call_indirect (result i32) (i32.const 100000)))
+  (func (export "memory") (result i32 i32)
+    memory.size
+    (drop (memory.grow (i32.const 1)))
+    memory.size)
+  (func $deep (export "deep")
+    (memory.copy (i32.const 0) (i32.const 1) (i32.const 100))
+    call $deep))
+(assert_return (invoke "table") (i32.const 5) (i32.const 5))
+(assert_return (invoke "memory") (i32.const 0) (i32.const 1))
+(assert_exhaustion (invoke "deep") "call stack exhausted")
