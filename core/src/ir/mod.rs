@@ -25,8 +25,8 @@ pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale,
 pub(crate) use opcode::Nature;
 pub use opcode::{Form, Opcode};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Schema, Signature, Symbol,
-    Target,
+    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, HEAP_BASE, Schema, Signature,
+    Symbol, Target,
 };
 pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};

@@ -42,7 +42,7 @@ pub enum Form {
     Select,
     /// One value; the result's type is stated, and each opcode says which pairs it takes.
     Convert,
-    /// A base, an `i64` or unsigned `i32` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
+    /// A base, an `i64` index, a [`Scale`](super::Scale) and an offset; the result is an `i64`.
     Address,
     /// An address, an offset, an alias class and an optional site; the result's type is stated.
     Load,

@@ -29,6 +29,10 @@ id! {
     pub Entry, "entry"
 }
 
+/// The pinned register that compressed addresses count from. Where a schema pins it, the address of a
+/// load or a store may be an `i32`: an unsigned distance from there.
+pub const HEAP_BASE: usize = 1;
+
 /// The embedder's key for a fact about the world, such as "this global is constant".
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct Assumption(pub u32);

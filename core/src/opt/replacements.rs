@@ -26,14 +26,23 @@ impl Replacements {
 
     #[inline]
     pub(crate) fn resolve(&self, value: Value) -> Value {
-        self.targets.get(value).copied().unwrap_or(value)
+        let Some(last) = self.targets.len().checked_sub(1) else { return value };
+        let target = self.targets.as_slice()[value.index().min(last)];
+        core::hint::select_unpredictable(value.index() <= last, target, value)
     }
 
     /// Rewrites an instruction's operands, guilty value and slots.
     #[inline]
     pub(crate) fn apply(&mut self, function: &mut Function, value: Value) {
-        for operand in function.operands_mut(value) {
-            *operand = self.resolve(*operand);
+        let instruction = &mut function.instructions[value];
+        if instruction.has_operand_list() || instruction.opcode == Opcode::Switch {
+            function
+                .operands_mut(value)
+                .iter_mut()
+                .for_each(|operand| *operand = self.resolve(*operand));
+        } else {
+            // The places that it does not use resolve to themselves, and counting them would cost more.
+            instruction.args = instruction.args.map(|operand| self.resolve(operand));
         }
         let instruction = &function[value];
         if let Some(site) = instruction.site() {

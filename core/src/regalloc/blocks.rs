@@ -26,7 +26,11 @@ impl Walk<'_> {
         self.scope_frequency = self.input.layout.heat(outermost);
         if let Some(primary) = self.likeliest_predecessor() {
             if primary.block != previous {
-                self.restore(self.scratch.exits[primary.block]);
+                self.restore(primary.block);
+            }
+            if self.input.inherits_all(block) {
+                self.unread = RegisterSet::EMPTY;
+                return self.drop_dead();
             }
             self.inherit(primary);
             let facts = self.loop_facts();
@@ -88,6 +92,19 @@ impl Walk<'_> {
         }
     }
 
+    #[inline]
+    fn drop_dead(&mut self) {
+        let position = read_position(self.step);
+        for register in self.occupied.iter() {
+            if self.ends[register.index()] <= position {
+                match self.liveness.range_end(self.occupant(register), position) {
+                    Some(end) => self.ends[register.index()] = end,
+                    None => self.release(register),
+                }
+            }
+        }
+    }
+
     /// Keeps the predecessor's values that are live here.
     fn inherit(&mut self, primary: Predecessor) {
         let lives = &self.liveness.lives;
@@ -95,12 +112,7 @@ impl Walk<'_> {
         self.scratch
             .inherited
             .extend(self.input.arguments(primary.edge).iter().map(|&it| lives[it].register));
-        for register in self.occupied.iter() {
-            match self.liveness.range_end(self.occupant(register), read_position(self.step)) {
-                Some(end) => self.ends[register.index()] = end,
-                None => self.release(register),
-            }
-        }
+        self.drop_dead();
         for other in self.input.graph.predecessors(self.block) {
             if self.saved.is_empty()
                 || other.block == primary.block
@@ -108,8 +120,8 @@ impl Walk<'_> {
             {
                 continue;
             }
-            let exit = self.scratch.exits[other.block];
-            for (_, value) in self.scratch.contents(exit).filter(|it| !exit.saved.contains(it.0)) {
+            let exit = &self.scratch.exits[other.block];
+            for value in (exit.occupied - exit.saved).iter().map(|it| exit.occupants[it.index()]) {
                 if let Some(register) = self.liveness.lives[value].register {
                     self.saved.remove(register);
                 }
@@ -120,7 +132,7 @@ impl Walk<'_> {
     /// Sends home what the loop seldom uses, unless the registers will hold everything throughout.
     fn make_room_for_loop(&mut self, facts: LoopFacts) {
         for (class, pressure) in self.input.machine.classes.into_iter().zip(facts.pressure) {
-            if pressure + 1 < class.len() && facts.calls == 0 {
+            if pressure + HEADROOM < class.len() && facts.calls == 0 {
                 continue;
             }
             for register in (self.occupied & class).iter() {
@@ -180,7 +192,7 @@ impl Walk<'_> {
     }
 
     fn define_parameter(&mut self, parameter: Value, register: Register) {
-        self.occupy(register, parameter, self.liveness.ranges_of(parameter)[0].end);
+        self.occupy(register, parameter, self.liveness.first_range(parameter).end);
         self.advertise(parameter, register);
     }
 
@@ -203,8 +215,9 @@ impl Walk<'_> {
         for step in
             &program.steps[self.step as usize..facts.end.min(self.step + LOOKAHEAD) as usize]
         {
-            let uses = program.operands_of(step).iter().filter(|it| it.constraint.is_use());
-            for operand in uses.filter(|it| it.constraint != Constraint::Edge) {
+            for operand in
+                program.split_operands(step).0.iter().filter(|it| it.constraint != Constraint::Edge)
+            {
                 self.fetch_invariant(operand.value, always_calls);
             }
         }

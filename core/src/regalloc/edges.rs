@@ -5,93 +5,84 @@
 
 use super::liveness::read_position;
 use super::parallel::Move;
-use super::walk::Walk;
-use super::{Edit, Location, Register};
-use crate::ir::{Block, EdgeId, Value};
+use super::walk::{Scratch, Snapshot, Walk};
+use super::{Edit, Location, Register, RegisterSet};
+use crate::analysis::Predecessor;
+use crate::ir::{Block, Value};
 use crate::table::Span;
 
 impl Walk<'_> {
     pub(super) fn compare_edges(&mut self) {
         self.scratch.edge_edits.clear();
-        for &block in self.input.layout.order() {
-            self.block = block;
-            let mut is_restored = false;
-            for edge in self.input.function.blocks[block].edge_ids() {
-                let target = self.input.function.edges[edge].target;
-                let inherits_all = self.input.graph.predecessors(target).len() == 1
-                    && self.input.parameters(target).is_empty();
-                if inherits_all {
-                    continue;
-                } else if !core::mem::replace(&mut is_restored, true) {
-                    self.restore(self.scratch.exits[block]);
-                }
+        let input = self.input;
+        for &target in input.layout.order()[1..].iter().filter(|&&it| !input.inherits_all(it)) {
+            let entry = self.scratch.entries[target];
+            let mut carried = entry.occupied - entry.withdrawn;
+            self.scratch.inherited.clear();
+            self.scratch
+                .inherited
+                .extend(self.input.parameters(target).iter().map(|&it| entry.register_of(it)));
+            self.scratch.inherited.iter().flatten().for_each(|&register| carried.remove(register));
+            for predecessor in self.input.graph.predecessors(target) {
                 let start = self.scratch.edge_edits.len();
-                self.compare_edge(edge, target);
+                self.compare_edge(predecessor, target, &entry, carried);
                 if self.scratch.edge_edits.len() > start {
-                    self.output.edges[edge] = Span::new(start, self.scratch.edge_edits.len());
+                    self.output.edges[predecessor.edge] =
+                        Span::new(start, self.scratch.edge_edits.len());
                 }
             }
         }
     }
 
-    fn compare_edge(&mut self, edge: EdgeId, target: Block) {
-        let entry = self.scratch.entries[target];
-        let mut unsaved = self.occupied - self.saved;
-        let mut parameter_registers = [(Value::NONE, Register(0)); Register::COUNT];
-        let mut count = 0;
-        self.scratch.moves.clear();
-        for register in (entry.occupied - entry.withdrawn).iter() {
-            let value = self.scratch.occupant_in(entry, register);
-            if self.liveness.lives[value].block == target {
-                parameter_registers[count] = (value, register);
-                count += 1;
-                continue;
+    /// `carried` are the registers in which the target expects values other than its parameters.
+    fn compare_edge(
+        &mut self,
+        source: &Predecessor,
+        target: Block,
+        entry: &Snapshot,
+        carried: RegisterSet,
+    ) {
+        let Scratch { exits, edge_edits, inherited, .. } = self.scratch;
+        let (exit, input) = (&exits[source.block], self.input);
+        let mut unsaved = exit.occupied - exit.saved;
+        let mut request = |to: Location, value: Value| {
+            let register = match to {
+                Location::Register(it)
+                    if exit.occupied.contains(it) && exit.occupants[it.index()] == value =>
+                {
+                    return Some(it);
+                }
+                _ => exit.register_of(value),
+            };
+            let from = register.map_or_else(|| input.resting_place(value), Location::Register);
+            if from != to {
+                edge_edits.push(Edit::Move { to, from, ty: input.function[value].ty });
             }
-            self.request(Location::Register(register), value);
-            if let Some(source) =
-                self.register_of(value).filter(|_| !entry.saved.contains(register))
-            {
-                unsaved.remove(source);
-            }
+            register
+        };
+        for register in carried.iter() {
+            let from = request(Location::Register(register), entry.occupants[register.index()]);
+            from.filter(|_| !entry.saved.contains(register)).inspect(|&from| unsaved.remove(from));
         }
-        for (&parameter, &argument) in
-            self.input.parameters(target).iter().zip(self.input.arguments(edge))
+        for ((&parameter, &argument), register) in
+            input.parameters(target).iter().zip(input.arguments(source.edge)).zip(inherited)
         {
-            let register = parameter_registers[..count].iter().find(|it| it.0 == parameter);
-            self.request(
-                register.map_or(Location::Home(parameter), |it| Location::Register(it.1)),
-                argument,
-            );
+            request(register.map_or(Location::Home(parameter), Location::Register), argument);
         }
-        for register in unsaved.iter() {
-            self.store_if_live(register, target);
-        }
-        let moves =
-            self.scratch.moves.iter().map(|&Move { to, from, ty }| Edit::Move { to, from, ty });
-        self.scratch.edge_edits.extend(moves);
+        unsaved.iter().for_each(|register| self.store_if_live(source.block, register, target));
     }
 
     #[inline]
-    fn request(&mut self, to: Location, value: Value) {
-        let from = self.location_of(value);
-        if from != to {
-            self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
-        }
-    }
-
-    fn store_if_live(&mut self, register: Register, target: Block) {
-        let value = self.occupant(register);
-        let start = read_position(self.input.program.blocks[target].start);
+    fn store_if_live(&mut self, source: Block, register: Register, target: Block) {
+        let value = self.scratch.exits[source].occupants[register.index()];
+        let (home, start) = (
+            self.liveness.lives[value].block,
+            read_position(self.input.program.blocks[target].start),
+        );
         // The target's own parameters are live there, but with new values.
-        if self.liveness.lives[value].block != target
-            && self.liveness.range_end(value, start).is_some()
-        {
+        if home != target && self.liveness.is_live(value, start) {
             let layout = self.input.layout;
-            self.note_store(
-                value,
-                self.block,
-                layout.frequency(self.block).min(layout.frequency(target)),
-            );
+            self.note_store(value, source, layout.frequency(source).min(layout.frequency(target)));
             self.scratch.edge_edits.push(Edit::Spill { value, from: register });
         }
     }

@@ -2,12 +2,12 @@
 //!
 //! Step `n` reads at position `2n` and writes at `2n + 1`. Blocks follow their dominators, so the walk
 //! has met all of a value's uses when it gets to the definition. A value used only in its own block is
-//! then done. For another, a search back from the uses finds the blocks that it lives through, in time
-//! proportional to their number, in any graph.
+//! then done. Another is handed to the search for ranges.
 
 use alloc::vec::Vec;
 
-use super::{Constraint, Input, Machine, Register, Step, StepKind};
+use super::ranges::RangeFinder;
+use super::{Constraint, Input, Operand, Register, Step, StepKind};
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Type, Value};
 use crate::table::{Chains, Span, Table};
@@ -33,8 +33,10 @@ pub(super) fn end_position(step: u32) -> u32 {
 /// What is known about one value. The forward walk keeps the last few fields up to date.
 #[derive(Clone, Copy)]
 pub(super) struct Life {
-    /// In `Liveness::ranges`, which are sorted and do not touch.
+    /// In `Liveness::ranges`, which are sorted.
     pub(super) ranges: Span,
+    /// The first of them that has not ended yet.
+    current_range: u32,
     /// Where it is defined; until the walk gets there, the block of the use met last.
     pub(super) block: Block,
     /// A value that would like to take over its register.
@@ -57,7 +59,7 @@ pub(super) struct Life {
 pub(super) struct LoopFacts {
     /// The step after its last hot one.
     pub(super) end: u32,
-    /// The most values of each class that are live at once.
+    /// The most values of each class that are live from one of its blocks to the next.
     pub(super) pressure: [u32; 2],
     /// The sum of the frequencies of its calls.
     pub(super) calls: u64,
@@ -73,79 +75,47 @@ pub(super) struct Liveness {
     pub(super) loops: Table<Block, LoopFacts>,
     /// For each value, the blocks that use it and where its range in each must reach.
     distant_uses: Chains<Value, (Block, u32)>,
-    /// For each step, the number of hot calls before it.
-    calls_before: Vec<u32>,
-    /// For each step, how the number of live values of each class changes there.
-    pressure_changes: Vec<[i32; 2]>,
+    /// For each step, the number of hot calls from it on.
+    calls_from: Vec<u32>,
     states: StateWalk,
-    search: Search,
-}
-
-/// The blocks that one value lives in, by their place in the layout.
-#[derive(Default)]
-struct Search {
-    places: Table<Block, u32>,
-    /// Where the value's range ends in each block, or zero.
-    ends: Vec<u32>,
-    found: Vec<u64>,
-    /// The words of `found` that are in use.
-    words: Span,
-    pending: Vec<Block>,
-}
-
-impl Search {
-    const WORD: u32 = u64::BITS;
-
-    /// Makes the value live in `block` up to `end`. If that is news, it is live on entry too.
-    #[inline]
-    fn reach(&mut self, block: Block, end: u32) {
-        let place = self.places[block];
-        let known = &mut self.ends[place as usize];
-        if *known == 0 {
-            self.found[(place / Self::WORD) as usize] |= 1 << (place % Self::WORD);
-            self.words.end = self.words.end.max(place / Self::WORD + 1);
-            self.pending.push(block);
-        }
-        *known = end.max(*known);
-    }
-
-    /// Visits the places found in order, with their ends, and forgets them.
-    fn drain(&mut self, mut visit: impl FnMut(usize, u32)) {
-        for word in self.words.range() {
-            let mut bits = core::mem::take(&mut self.found[word]);
-            while bits != 0 {
-                let place = word * Self::WORD as usize + bits.trailing_zeros() as usize;
-                bits &= bits - 1;
-                visit(place, core::mem::take(&mut self.ends[place]));
-            }
-        }
-    }
+    finder: RangeFinder,
 }
 
 impl Liveness {
     pub(super) fn compute(&mut self, input: Input<'_>) {
         self.reset(input);
+        let mut calls = 0;
         for &block in input.layout.order().iter().rev() {
             self.states.forget();
-            let frequency = input.layout.heat(block);
-            let steps = input.program.blocks[block];
-            for step in (steps.start..steps.end).rev() {
-                self.visit_step(input, block, frequency, step);
+            let (steps, heat, is_hot) = (
+                input.program.blocks[block],
+                input.layout.heat(block),
+                !input.layout.is_cold(block),
+            );
+            for (index, step) in
+                (steps.start..steps.end).zip(&input.program.steps[steps.range()]).rev()
+            {
+                calls +=
+                    u32::from(is_hot & matches!(step.kind, StepKind::Call | StepKind::Safepoint));
+                self.calls_from[index as usize] = calls;
+                self.visit_step(input, block, heat, index, step);
             }
             for &parameter in input.parameters(block) {
                 self.define(input, parameter, block, read_position(steps.start));
             }
             self.note_edges(input, block);
         }
+        self.flush(input);
         if !input.graph.retreating_edges().is_empty() {
             self.measure_loops(input);
         }
     }
 
     fn reset(&mut self, input: Input<'_>) {
-        let Input { function, program, layout, .. } = input;
+        let Input { function, program, .. } = input;
         let life = Life {
             ranges: Span::default(),
+            current_range: 0,
             block: Block::NONE,
             feeds: Value::NONE,
             next_use: NEVER,
@@ -161,32 +131,13 @@ impl Liveness {
         self.following_uses.resize(program.operands.len(), NEVER);
         self.distant_uses.reset(function.value_count());
         self.states.reset(function);
-        self.pressure_changes.clear();
-        if !input.graph.retreating_edges().is_empty() {
-            self.pressure_changes.resize(program.steps.len() + 1, [0; 2]);
-        }
-        self.search.places.reset(function.blocks.len(), 0);
-        self.search.ends.resize(layout.order().len(), 0);
-        self.search.found.resize(layout.order().len().div_ceil(Search::WORD as usize), 0);
-        self.calls_before.clear();
-        let mut calls = 0;
-        for (place, &block) in (0..).zip(layout.order()) {
-            self.search.places[block] = place;
-            let is_hot = !layout.is_cold(block);
-            self.calls_before.extend(program.steps[program.blocks[block].range()].iter().map(
-                |step| {
-                    let before = calls;
-                    calls += u32::from(is_hot && is_call(step));
-                    before
-                },
-            ));
-        }
-        self.calls_before.push(calls);
+        self.finder.reset(input);
+        self.calls_from.resize(program.steps.len() + 1, 0);
+        self.calls_from[program.steps.len()] = 0;
     }
 
     #[inline]
-    fn visit_step(&mut self, input: Input<'_>, block: Block, frequency: u32, index: u32) {
-        let step = &input.program.steps[index as usize];
+    fn visit_step(&mut self, input: Input<'_>, block: Block, heat: u32, index: u32, step: &Step) {
         if let Some(site) = step.site.some() {
             let Self { states, lives, distant_uses, .. } = self;
             states.visit(input.function, site, |value| {
@@ -196,31 +147,30 @@ impl Liveness {
                 }
             });
         }
-        let mut result = Value::NONE;
-        for number in step.operands.range().rev() {
-            let operand = input.program.operands[number];
-            if operand.constraint == Constraint::Temporary || input.is_floating(operand.value) {
-                continue;
-            } else if !operand.constraint.is_use() {
-                result = operand.value;
-                self.define(input, result, block, write_position(index));
-                continue;
-            }
-            let life = &mut self.lives[operand.value];
-            let is_reused = number - (step.operands.start as usize) < step.reuse as usize;
-            if let Constraint::Fixed(register) = operand.constraint {
+        let (uses, results) = input.program.split_operands(step);
+        let result = results.last().map_or(Value::NONE, |it| it.value);
+        let operands =
+            uses.iter().zip(&mut self.following_uses[step.operands.start as usize..][..uses.len()]);
+        for (number, (&Operand { value, constraint }, following)) in operands.enumerate().rev() {
+            let life = &mut self.lives[value];
+            if let Constraint::Fixed(register) = constraint {
                 life.wish = Some(register);
-            } else if is_reused && life.next_use == NEVER {
+            } else if number < step.reuse as usize && life.next_use == NEVER {
                 life.feeds = result;
             }
-            life.heat = life.heat.saturating_add(if operand.constraint == Constraint::Edge {
-                0
-            } else {
-                frequency
-            });
-            self.following_uses[number] = core::mem::replace(&mut life.next_use, index);
-            let end = write_position(index) + u32::from(operand.constraint == Constraint::Edge);
-            extend(life, &mut self.distant_uses, operand.value, block, end);
+            let is_edge = constraint == Constraint::Edge;
+            life.heat = life.heat.saturating_add(if is_edge { 0 } else { heat });
+            *following = core::mem::replace(&mut life.next_use, index);
+            extend(
+                life,
+                &mut self.distant_uses,
+                value,
+                block,
+                write_position(index) + u32::from(is_edge),
+            );
+        }
+        for operand in results.iter().filter(|it| it.value != Value::NONE) {
+            self.define(input, operand.value, block, write_position(index));
         }
     }
 
@@ -244,74 +194,38 @@ impl Liveness {
 
     #[inline]
     fn define(&mut self, input: Input<'_>, value: Value, block: Block, start: u32) {
-        extend(&mut self.lives[value], &mut self.distant_uses, value, block, start + 1);
-        let first = self.ranges.len();
-        let end = self.lives[value].last_use;
-        if self.distant_uses.newest(value).is_none() {
-            self.ranges.push(Span { start, end });
-        } else {
-            self.search_ranges(input, value, block, start);
-        }
-        let ty = input.function[value].ty;
-        let mut crosses_call = false;
-        for range in &self.ranges[first..] {
-            let (from, to) = (range.start.div_ceil(2) as usize, range.end as usize / 2);
-            crosses_call |= from < to && self.calls_before[from] != self.calls_before[to];
-            if !self.pressure_changes.is_empty() {
-                self.pressure_changes[range.start as usize / 2][Machine::class_number(ty)] += 1;
-                self.pressure_changes[to][Machine::class_number(ty)] -= 1;
-            }
-        }
         let life = &mut self.lives[value];
-        life.ranges = Span::new(first, self.ranges.len());
-        life.crosses_call = crosses_call && !life.is_in_state && ty != Type::Traced;
-        life.last_use = 0;
+        extend(life, &mut self.distant_uses, value, block, start + 1);
+        let range = Span { start, end: core::mem::take(&mut life.last_use) };
+        if self.distant_uses.newest(value).is_none() {
+            let span = Span::append(&mut self.ranges, [range]);
+            settle(life, input.function[value].ty, span, &[range], &self.calls_from);
+        } else if self.finder.add(input, value, block, start, &self.distant_uses) {
+            self.flush(input);
+        }
     }
 
-    fn search_ranges(&mut self, input: Input<'_>, value: Value, home: Block, start: u32) {
-        let Self { search, ranges, .. } = self;
-        let steps = |block: Block| input.program.blocks[block];
-        let first_word = search.places[home] / Search::WORD;
-        search.words = Span { start: first_word, end: first_word };
-        search.reach(home, read_position(steps(home).end));
-        search.pending.clear();
-        self.distant_uses.iter(value).for_each(|(block, end)| search.reach(block, end));
-        while let Some(block) = search.pending.pop() {
-            for predecessor in input.graph.predecessors(block) {
-                search.reach(predecessor.block, read_position(steps(predecessor.block).end));
-            }
-        }
-        let mut range = Span { start, end: start };
-        search.drain(|place, end| {
-            let block_start = read_position(steps(input.layout.order()[place]).start);
-            if block_start > range.end {
-                ranges.push(range);
-                range.start = block_start;
-            }
-            range.end = end;
+    fn flush(&mut self, input: Input<'_>) {
+        let Self { finder, ranges, lives, calls_from, .. } = self;
+        finder.flush(ranges, |value, span, ranges| {
+            settle(&mut lives[value], input.function[value].ty, span, ranges, calls_from)
         });
-        ranges.push(range);
     }
 
     fn measure_loops(&mut self, input: Input<'_>) {
         let Input { program, layout, loops, .. } = input;
         self.loops.reset(input.function.blocks.len(), LoopFacts::default());
         let hot_blocks = || layout.order().iter().copied().filter(|&block| !layout.is_cold(block));
-        let mut live = [0; 2];
-        for block in hot_blocks() {
-            let steps = program.blocks[block];
-            let mut facts = LoopFacts { end: steps.end, ..LoopFacts::default() };
-            for step in steps.range() {
-                for (class, live) in live.iter_mut().enumerate() {
-                    *live += self.pressure_changes[step][class];
-                    facts.pressure[class] = facts.pressure[class].max(*live as u32);
-                }
-            }
-            let calls =
-                self.calls_before[steps.end as usize] - self.calls_before[steps.start as usize];
-            facts.calls = u64::from(calls) * layout.frequency(block);
+        for (block, &pressure) in hot_blocks().zip(&self.finder.pressure) {
             if let Some(header) = loops.header(block) {
-                self.loops[header].absorb(facts);
+                let steps = program.blocks[block];
+                let calls =
+                    self.calls_from[steps.start as usize] - self.calls_from[steps.end as usize];
+                self.loops[header].absorb(LoopFacts {
+                    end: steps.end,
+                    pressure,
+                    calls: u64::from(calls) * layout.frequency(block),
+                });
             }
         }
         for header in hot_blocks().rev().filter(|&block| loops.is_header(block)) {
@@ -323,16 +237,34 @@ impl Liveness {
     }
 
     #[inline]
+    pub(super) fn first_range(&self, value: Value) -> Span {
+        self.ranges[self.lives[value].ranges.start as usize]
+    }
+
+    #[inline]
     pub(super) fn ranges_of(&self, value: Value) -> &[Span] {
         &self.ranges[self.lives[value].ranges.range()]
     }
 
-    /// Where the range that covers `position` ends, if the value is live there.
+    /// Where the range that covers `position` ends, if the value is live there. For one value, the
+    /// positions asked about must not go down.
     #[inline]
-    pub(super) fn range_end(&self, value: Value, position: u32) -> Option<u32> {
+    pub(super) fn range_end(&mut self, value: Value, position: u32) -> Option<u32> {
+        let life = &mut self.lives[value];
+        loop {
+            let range = self.ranges[life.current_range as usize];
+            if range.end > position || life.current_range + 1 == life.ranges.end {
+                return (range.start <= position && position < range.end).then_some(range.end);
+            }
+            life.current_range += 1;
+        }
+    }
+
+    pub(super) fn is_live(&self, value: Value, position: u32) -> bool {
         let ranges = self.ranges_of(value);
-        let range = ranges.get(ranges.partition_point(|range| range.end <= position))?;
-        (range.start <= position).then_some(range.end)
+        ranges
+            .get(ranges.partition_point(|range| range.end <= position))
+            .is_some_and(|range| range.start <= position)
     }
 }
 
@@ -344,8 +276,13 @@ impl LoopFacts {
     }
 }
 
-fn is_call(step: &Step) -> bool {
-    matches!(step.kind, StepKind::Call | StepKind::Safepoint)
+#[inline]
+fn settle(life: &mut Life, ty: Type, span: Span, ranges: &[Span], calls_from: &[u32]) {
+    let holds_call = |range: &Span| {
+        calls_from[range.start.div_ceil(2) as usize] > calls_from[range.end as usize / 2]
+    };
+    (life.ranges, life.current_range) = (span, span.start);
+    life.crosses_call = ranges.iter().any(holds_call) && !life.is_in_state && ty != Type::Traced;
 }
 
 /// Makes a value live up to `end` in the block that the walk is in.

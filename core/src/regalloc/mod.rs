@@ -23,6 +23,7 @@ mod liveness;
 mod output;
 mod parallel;
 mod program;
+mod ranges;
 mod registers;
 mod slots;
 mod spills;

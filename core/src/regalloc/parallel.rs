@@ -37,6 +37,11 @@ impl Sequencer {
         slot_of: impl Fn(Value) -> Option<u32>,
         mut emit: impl FnMut(Edit),
     ) {
+        if let &[Move { to: to @ Location::Register(_), from, ty }] = moves {
+            return if to != from {
+                emit(Edit::Move { to, from, ty })
+            };
+        }
         let cell_of = |location| match location {
             Location::Register(register) => 1 + register.index(),
             Location::Home(value) => {

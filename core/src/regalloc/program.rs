@@ -3,9 +3,9 @@
 
 use alloc::vec::Vec;
 
-use super::{Machine, Register, RegisterSet};
+use super::{Location, Machine, Register, RegisterSet};
 use crate::analysis::{Graph, Layout, Loops};
-use crate::ir::{Block, EdgeId, Function, SiteId, Value};
+use crate::ir::{Block, EdgeId, Function, Opcode, SiteId, Value};
 use crate::table::{Span, Table};
 
 /// Where an operand must be. A result may share the register of any input but a late one.
@@ -32,6 +32,15 @@ impl Constraint {
     #[inline]
     pub(crate) fn is_use(self) -> bool {
         !matches!(self, Constraint::Define | Constraint::DefineFixed(_) | Constraint::Temporary)
+    }
+
+    /// Whether it is an input whose place is the allocator's to choose.
+    #[inline]
+    pub(super) fn is_free(self) -> bool {
+        matches!(
+            self,
+            Constraint::Register | Constraint::Any | Constraint::LateRegister | Constraint::LateAny
+        )
     }
 
     #[inline]
@@ -75,6 +84,8 @@ pub(crate) struct Step {
     pub(crate) clobbers: RegisterSet,
     pub(crate) kind: StepKind,
     pub(crate) reuse: Reuse,
+    /// How many of its operands are results.
+    pub(crate) results: u8,
 }
 
 /// Steps lie in the layout's order. The entry block's parameters are results of its first steps.
@@ -87,6 +98,12 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// The uses, and the results.
+    #[inline]
+    pub(crate) fn split_operands(&self, step: &Step) -> (&[Operand], &[Operand]) {
+        self.operands_of(step).split_at(step.operands.len() - usize::from(step.results))
+    }
+
     #[inline]
     pub(crate) fn operands_of(&self, step: &Step) -> &[Operand] {
         &self.operands[step.operands.range()]
@@ -110,9 +127,27 @@ impl<'a> Input<'a> {
         if block == Block::ENTRY { &[] } else { self.function.parameters(block) }
     }
 
+    /// Whether a block can start just as its one predecessor ends, so that its edge needs no moves.
+    #[inline]
+    pub(super) fn inherits_all(&self, block: Block) -> bool {
+        self.graph.predecessors(block).len() == 1
+            && self.function.blocks[block].parameters.is_empty()
+    }
+
     #[inline]
     pub(super) fn arguments(&self, edge: EdgeId) -> &'a [Value] {
         self.function.list(self.function.edges[edge].arguments)
+    }
+
+    /// Where a value is when it has not been given a register.
+    #[inline]
+    pub(super) fn resting_place(&self, value: Value) -> Location {
+        let instruction = &self.function[value];
+        match instruction.opcode {
+            Opcode::Pinned => Location::Register(self.machine.pinned[instruction.pinned_number()]),
+            opcode if opcode.is_floating() => Location::Floating(value),
+            _ => Location::Home(value),
+        }
     }
 
     #[inline]

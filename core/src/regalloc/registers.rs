@@ -53,12 +53,6 @@ impl RegisterSet {
         self.0 &= !(1 << register.index());
     }
 
-    /// The members whose number is less than this register's.
-    #[inline]
-    pub(crate) fn below(self, register: Register) -> Self {
-        Self(self.0 & ((1 << register.index()) - 1))
-    }
-
     #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.0 == 0

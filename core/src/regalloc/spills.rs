@@ -107,13 +107,13 @@ impl Walk<'_> {
             return None;
         }
         if let Some(register) = store.first_register.filter(|_| block == definition) {
-            return Some((self.liveness.ranges_of(value)[0].start / 2 + 1, register));
+            return Some((self.liveness.first_range(value).start / 2 + 1, register));
         }
-        let entry = self.scratch.entries[block];
-        let (register, _) = self
-            .scratch
-            .contents(entry)
-            .find(|it| it.1 == value && !entry.withdrawn.contains(it.0))?;
+        let entry = match self.input.graph.predecessors(block) {
+            [only] if self.input.inherits_all(block) => &self.scratch.exits[only.block],
+            _ => &self.scratch.entries[block],
+        };
+        let register = entry.register_of(value)?;
         Some((self.input.program.blocks[block].start, register))
     }
 }

@@ -12,9 +12,7 @@ impl Walk<'_> {
     #[inline]
     pub(super) fn allocate_step(&mut self, index: u32) {
         let step = &self.input.program.steps[index as usize];
-        let operands = self.input.program.operands_of(step);
-        let (uses, results) =
-            operands.split_at(operands.iter().take_while(|it| it.constraint.is_use()).count());
+        let (uses, results) = self.input.program.split_operands(step);
         self.step = index;
         self.locked = step.clobbers;
         if !step.clobbers.is_empty() {
@@ -52,21 +50,39 @@ impl Walk<'_> {
     /// Returns the registers of the inputs, and those of the late ones.
     #[inline]
     fn place_uses(&mut self, step: &Step, uses: &[Operand]) -> (RegisterSet, RegisterSet) {
-        let is_placed_here =
-            |it: &Operand| !matches!(it.constraint, Constraint::Edge | Constraint::Fixed(_));
-        for operand in uses.iter().filter(|it| is_placed_here(it)) {
-            if let Some(register) = self.register_of(operand.value) {
-                self.locked.insert(register);
+        let (mut inputs, mut late, mut is_complete) =
+            (RegisterSet::EMPTY, RegisterSet::EMPTY, true);
+        let first = step.operands.start as usize;
+        let outputs = self.output.locations[first..][..uses.len()]
+            .iter_mut()
+            .zip(&self.liveness.following_uses[first..][..uses.len()]);
+        for (operand, (location, &following)) in uses.iter().zip(outputs) {
+            let life = &mut self.liveness.lives[operand.value];
+            (life.next_use, life.last_use) = (following, self.step);
+            match life.register {
+                _ if !operand.constraint.is_free() => {}
+                Some(register) => {
+                    *location = Location::Register(register);
+                    inputs.insert(register);
+                    late |= if operand.constraint.is_late() {
+                        RegisterSet::of(&[register])
+                    } else {
+                        RegisterSet::EMPTY
+                    };
+                }
+                None => is_complete = false,
             }
         }
-        let (mut inputs, mut late) = (RegisterSet::EMPTY, RegisterSet::EMPTY);
-        for (number, operand) in step.operands.range().zip(uses) {
-            let life = &mut self.liveness.lives[operand.value];
-            (life.next_use, life.last_use) = (self.liveness.following_uses[number], self.step);
-            if !is_placed_here(operand) {
-                continue;
-            }
-            let location = life.register.map_or_else(|| self.fetch(*operand), Location::Register);
+        self.locked |= inputs;
+        if is_complete {
+            return (inputs, late);
+        }
+        for (number, operand) in
+            step.operands.range().zip(uses).filter(|it| it.1.constraint.is_free())
+        {
+            let location = self
+                .register_of(operand.value)
+                .map_or_else(|| self.fetch(*operand), Location::Register);
             self.output.locations[number] = location;
             if let Location::Register(register) = location {
                 inputs.insert(register);
@@ -125,7 +141,7 @@ impl Walk<'_> {
                 walk.choose(value, if reusable.is_empty() { free } else { reusable })
             }),
         };
-        self.occupy(register, value, self.liveness.ranges_of(value)[0].end);
+        self.occupy(register, value, self.liveness.first_range(value).end);
         self.advertise(value, register);
         self.scratch.stores.note_definition(value, register);
         register

@@ -16,38 +16,31 @@ pub(super) struct Snapshot {
     pub(super) saved: RegisterSet,
     /// Occupied at the start of a block at first, but emptied before anything read them.
     pub(super) withdrawn: RegisterSet,
-    /// Where the occupants start in `Scratch::occupants`.
-    first: u32,
+    pub(super) occupants: [Value; Register::COUNT],
+}
+
+impl Snapshot {
+    #[inline]
+    pub(super) fn register_of(&self, value: Value) -> Option<Register> {
+        (self.occupied - self.withdrawn)
+            .iter()
+            .find(|register| self.occupants[register.index()] == value)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Scratch {
+    /// Those of blocks not yet reached are stale. A block that inherits everything has no entry.
     pub(super) entries: Table<Block, Snapshot>,
     pub(super) exits: Table<Block, Snapshot>,
-    occupants: Vec<Value>,
     /// The values that need a slot.
     pub(super) homed: Vec<Value>,
     pub(super) stores: Stores,
     pub(super) moves: Vec<Move>,
     pub(super) sequencer: Sequencer,
-    /// For each parameter of the block being entered, the register that its argument was in.
+    /// A register for each parameter of the block at hand: first its argument's, and later its own.
     pub(super) inherited: Vec<Option<Register>>,
     pub(super) edge_edits: Vec<Edit>,
-}
-
-impl Scratch {
-    #[inline]
-    pub(super) fn occupant_in(&self, snapshot: Snapshot, register: Register) -> Value {
-        self.occupants[(snapshot.first + snapshot.occupied.below(register).len()) as usize]
-    }
-
-    #[inline]
-    pub(super) fn contents(
-        &self,
-        snapshot: Snapshot,
-    ) -> impl Iterator<Item = (Register, Value)> + '_ {
-        snapshot.occupied.iter().zip(self.occupants[snapshot.first as usize..].iter().copied())
-    }
 }
 
 pub(super) struct Walk<'a> {
@@ -87,9 +80,10 @@ impl<'a> Walk<'a> {
         scratch: &'a mut Scratch,
         output: &'a mut Allocation,
     ) -> Self {
-        scratch.entries.reset(input.function.blocks.len(), Snapshot::default());
-        scratch.exits.reset(input.function.blocks.len(), Snapshot::default());
-        scratch.occupants.clear();
+        for snapshots in [&mut scratch.entries, &mut scratch.exits] {
+            let len = snapshots.len().max(input.function.blocks.len());
+            snapshots.resize(len, Snapshot::default());
+        }
         scratch.homed.clear();
         scratch.stores.reset(input.function);
         Self {
@@ -128,17 +122,7 @@ impl<'a> Walk<'a> {
 
     #[inline]
     pub(super) fn location_of(&self, value: Value) -> Location {
-        if let Some(register) = self.register_of(value) {
-            return Location::Register(register);
-        }
-        let instruction = &self.input.function[value];
-        match instruction.opcode {
-            Opcode::Pinned => {
-                Location::Register(self.input.machine.pinned[instruction.pinned_number()])
-            }
-            opcode if opcode.is_floating() => Location::Floating(value),
-            _ => Location::Home(value),
-        }
+        self.register_of(value).map_or_else(|| self.input.resting_place(value), Location::Register)
     }
 
     #[inline]
@@ -297,29 +281,27 @@ impl<'a> Walk<'a> {
         register
     }
 
-    pub(super) fn snapshot(&mut self) -> Snapshot {
-        let first = self.scratch.occupants.len() as u32;
-        let occupants = &self.occupants;
-        self.scratch
-            .occupants
-            .extend(self.occupied.iter().map(|register| occupants[register.index()]));
+    #[inline]
+    pub(super) fn snapshot(&self) -> Snapshot {
         Snapshot {
             occupied: self.occupied,
             saved: self.saved,
             withdrawn: RegisterSet::EMPTY,
-            first,
+            occupants: self.occupants,
         }
     }
 
-    /// Goes back to the registers of a snapshot. Their `ends` are left to the caller.
-    pub(super) fn restore(&mut self, snapshot: Snapshot) {
-        for register in self.occupied.iter() {
-            self.liveness.lives[self.occupants[register.index()]].register = None;
-        }
-        for (register, value) in self.scratch.contents(snapshot) {
-            self.occupants[register.index()] = value;
-            self.liveness.lives[value].register = Some(register);
-        }
-        (self.occupied, self.saved) = (snapshot.occupied, snapshot.saved);
+    /// Goes back to the registers at the end of a block. Their `ends` are left to the caller.
+    pub(super) fn restore(&mut self, block: Block) {
+        let (snapshot, lives) = (&self.scratch.exits[block], &mut self.liveness.lives);
+        self.occupied
+            .iter()
+            .for_each(|register| lives[self.occupants[register.index()]].register = None);
+        (self.occupied, self.saved, self.occupants) =
+            (snapshot.occupied, snapshot.saved, snapshot.occupants);
+        self.occupied
+            .iter()
+            .for_each(|register| lives[self.occupants[register.index()]].register = Some(register));
+        self.ends = [0; Register::COUNT];
     }
 }

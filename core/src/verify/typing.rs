@@ -1,7 +1,7 @@
 //! The typing rule of each [`Form`]. The operands are known to exist and to have a result.
 
 use super::{Context, known};
-use crate::ir::{AliasClass, Condition, Fault, Form, Instruction, Opcode, Type, Value};
+use crate::ir::{AliasClass, Condition, Fault, Form, HEAP_BASE, Instruction, Opcode, Type, Value};
 
 /// A family of types, and its name in errors.
 struct Family(fn(Type) -> bool, &'static str);
@@ -11,7 +11,6 @@ const FLOAT: Family = Family(Type::is_float, "a float");
 const REFERENCE: Family = Family(Type::is_reference, "a reference");
 const LOGICAL: Family = Family(|ty| ty.is_integer() || ty == Type::Bool, "an integer or a boolean");
 const WORD: Family = Family(|ty| !ty.is_float(), "an integer, a boolean or a reference");
-const INDEX: Family = Family(|ty| matches!(ty, Type::I32 | Type::I64), "i32 or i64");
 const POINTER: Family = Family(|ty| ty == Type::I64 || ty.is_reference(), "i64 or a reference");
 
 pub(super) fn match_count(found: usize, expected: usize) -> Result<(), Fault> {
@@ -114,10 +113,7 @@ impl Context<'_> {
                     .then_some(it.ty)
                     .ok_or(Fault::Conversion(from, it.ty))
             }
-            Form::Address => self
-                .expect_in(first, POINTER)
-                .and(self.expect_in(second, INDEX))
-                .map(gives(Type::I64)),
+            Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
             Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
             Form::Load => self.check_access(it).map(gives(it.ty)),
             Form::Store => self.check_access(it).map(gives(Type::Void)),
@@ -145,6 +141,11 @@ impl Context<'_> {
             class == AliasClass::ANY || self.schema.declared_classes().contains(class.set()),
             "alias class",
         )?;
+        if self.function[access.args[0]].ty == Type::I32
+            && self.schema.pinned_registers() > HEAP_BASE
+        {
+            return Ok(Type::I32);
+        }
         self.expect_in(access.args[0], POINTER)
     }
 

@@ -11,6 +11,7 @@ pub(super) enum Base {
     None,
     Operand,
     Slot(StackSlot),
+    Pinned(u8),
     /// The arguments that this function was passed on the stack.
     Incoming,
     /// Those of the call that it is about to make.

@@ -70,8 +70,6 @@ pub(crate) struct Declared {
     pub(crate) schema: Schema,
     pub(crate) classes: Classes,
     pub(crate) helpers: Helpers,
-    /// The pinned register that holds the memory's base.
-    pub(crate) base_register: usize,
     signatures: Vec<SignatureData>,
     signature_ids: HashMap<FuncType, SignatureId>,
     keys: HashMap<(SignatureId, Option<MemoryId>), u32>,
@@ -80,6 +78,8 @@ pub(crate) struct Declared {
 impl Declared {
     pub(crate) fn new() -> Result<Self, Error> {
         let mut schema = Schema::new();
+        // It holds the base of the memory.
+        schema.pin_register()?;
         let classes = Classes {
             memory: schema.alias_class("memory", Memory::Heap)?,
             globals: schema.alias_class("globals", Memory::Heap)?,
@@ -90,7 +90,6 @@ impl Declared {
         };
         Ok(Self {
             helpers: Helpers::declare(&mut schema, &classes)?,
-            base_register: schema.pin_register()?,
             schema,
             classes,
             signatures: Vec::new(),

@@ -1,6 +1,6 @@
 //! What each instruction does within its block.
 
-use ripcord_core::ir::{Form, Function, Instruction, Opcode, Type, TypeSet, Value};
+use ripcord_core::ir::{Form, Function, HEAP_BASE, Instruction, Opcode, Type, TypeSet, Value};
 
 use super::arithmetic::{self, Number};
 use super::{Oracle, Stop};
@@ -86,7 +86,8 @@ impl<'a> Oracle<'a> {
 
     /// The address of an access, unless that faults and has a site to exit at.
     fn reach(&mut self, access: &Instruction, base: Number, ty: Type) -> Result<u64, Stop> {
-        let address = displace(base.bits, access);
+        let origin = if base.ty == Type::I32 { self.world.pinned()[HEAP_BASE] } else { 0 };
+        let address = displace(origin.wrapping_add(base.bits), access);
         self.check(access, !self.world.memory.faults_at(address, ty, access.opcode))?;
         Ok(address)
     }

@@ -41,20 +41,20 @@ impl Builder<'_> {
         self.function.intern(address.with_immediate(slot.0))
     }
 
-    /// `base + index * scale + offset`. An `i32` index is unsigned. With a traced base, use it before the next safepoint.
+    /// `base + index * scale + offset`. With a traced base, use it before the next safepoint.
     #[inline]
     pub fn address(&mut self, base: Value, index: Value, scale: Scale, offset: i32) -> Value {
         let address = Instruction::new(Opcode::Address, Type::I64, [base, index]);
         self.push(address.with_variant(scale as u8).with_immediate(offset as u32))
     }
 
-    /// Reads at `address + offset`. The address is an `i64` or a reference.
+    /// Reads at `address + offset`. The address is an `i64`, a reference, or [compressed](crate::ir::HEAP_BASE).
     #[inline]
     pub fn load(&mut self, ty: Type, class: AliasClass, address: Value, offset: i32) -> Value {
         self.access(Instruction::new(Opcode::Load, ty, [address]), class, offset, SiteId::NONE)
     }
 
-    /// Writes at `address + offset`. The address is an `i64` or a reference.
+    /// Writes at `address + offset`. The address is an `i64`, a reference, or [compressed](crate::ir::HEAP_BASE).
     #[inline]
     pub fn store(&mut self, class: AliasClass, address: Value, offset: i32, value: Value) {
         self.access(

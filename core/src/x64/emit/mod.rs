@@ -218,6 +218,7 @@ impl Emission<'_> {
             Base::None => (None, 0),
             Base::Operand => (Some(self.take_register()), 0),
             Base::Slot(slot) => (Some(abi::RBP), self.frame.slots[slot]),
+            Base::Pinned(number) => (Some(abi::PINNED[usize::from(number)]), 0),
             Base::Incoming => (Some(abi::RBP), 2 * abi::WORD),
             Base::Outgoing => (Some(abi::RSP), 0),
         };

@@ -1,7 +1,7 @@
 //! Fuses address arithmetic into accesses, and loads into their users.
 
 use super::{Need, Selection};
-use crate::ir::{Instruction, Opcode, Scale, SiteId, Type, Value};
+use crate::ir::{HEAP_BASE, Instruction, Opcode, Scale, SiteId, Type, Value};
 use crate::regalloc::Constraint;
 use crate::x64::assembler::Alu;
 use crate::x64::recipe::{Base, Mode, Recipe, Source};
@@ -118,14 +118,9 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn address_sum(&self, address: &Instruction, mut displacement: i32) -> Sum {
         let (base, scale) = (Some(address.args[0]), address.scale());
-        let mut index = address.args[1];
-        // A narrower sum would wrap before it is extended.
-        if self.type_of(index) == Type::I64 {
-            index = self.without_constant(index, scale.factor(), &mut displacement, Greed::All);
-        }
-        let constant =
-            self.function.as_constant(index).and_then(|bits| i32::try_from(bits as i64).ok());
-        let constant = constant.and_then(|it| it.checked_mul(scale.factor() as i32));
+        let index =
+            self.without_constant(address.args[1], scale.factor(), &mut displacement, Greed::All);
+        let constant = self.immediate(index).and_then(|it| it.checked_mul(scale.factor() as i32));
         self.with_constant_base(match constant.and_then(|it| it.checked_add(displacement)) {
             Some(displacement) => Sum { base, index: None, displacement },
             None => Sum { base, index: Some((index, scale)), displacement },
@@ -144,6 +139,7 @@ impl Selection<'_> {
             {
                 Base::Slot(it.stack_slot())
             }
+            Some((_, it)) if it.opcode == Opcode::Pinned => Base::Pinned(it.pinned_number() as u8),
             Some((base, _)) => {
                 self.operand(self.same_bits(base), constraint);
                 Base::Operand
@@ -163,10 +159,25 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn access(&mut self, access: &Instruction, constraint: Constraint) -> Mode {
         self.may_exit(access.site);
-        Mode {
-            site: access.site,
-            ..self.mode(self.sum(access.args[0], access.offset()), constraint)
+        let (address, offset) = (access.args[0], access.offset());
+        let mode = match self.type_of(address) {
+            Type::I32 => self.compressed(address, offset, constraint),
+            _ => self.mode(self.sum(address, offset), constraint),
+        };
+        Mode { site: access.site, ..mode }
+    }
+
+    /// Arithmetic on a compressed address wraps at 32 bits, so none of it can move into the mode.
+    #[inline]
+    fn compressed(&mut self, address: Value, offset: i32, constraint: Constraint) -> Mode {
+        let base = Base::Pinned(HEAP_BASE as u8);
+        if let Some(displacement) =
+            self.immediate(address).filter(|&it| it >= 0).and_then(|it| it.checked_add(offset))
+        {
+            return Mode::new(base, displacement);
         }
+        self.operand(address, constraint);
+        Mode { index: Some(Scale::One), ..Mode::new(base, offset) }
     }
 
     /// Whether the value is a load that only the current step needs, and would do the same there.

@@ -108,6 +108,7 @@ fn blank_step(source: Value, first_operand: usize) -> Step {
         clobbers: RegisterSet::EMPTY,
         kind: StepKind::Plain,
         reuse: Reuse::None,
+        results: 0,
     }
 }
 
@@ -204,6 +205,7 @@ impl Selection<'_> {
 
     #[inline]
     fn result(&mut self, value: Value, constraint: Constraint) {
+        self.step.results += 1;
         self.out.program.operands.push(Operand { value, constraint });
     }
 

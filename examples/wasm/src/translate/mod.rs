@@ -31,6 +31,9 @@ use visitor::Visitor;
 
 type Validator = FuncValidator<ValidatorResources>;
 
+/// The opcodes of `if`, `br_if` and `select`. A comparison, itself one byte, hands them a boolean.
+const TAKE_A_CONDITION: [u8; 3] = [0x04, 0x0d, 0x1b];
+
 /// The module around a function.
 #[derive(Clone, Copy)]
 pub(crate) struct Environment<'a> {
@@ -62,10 +65,11 @@ struct Translator<'a> {
     skipped_constructs: u32,
     /// One for each kind of trap, shared by the whole function.
     sites: [Option<SiteId>; Trap::ALL.len()],
-    /// The latest comparison as an `i32`, and the boolean that it was made from.
-    comparison: Option<(Value, Value)>,
+    /// The body's bytes, and where the current operator starts in them.
+    body: &'a [u8],
+    position: usize,
     context: Value,
-    memory_base: Value,
+
     zero: Value,
 }
 
@@ -85,10 +89,12 @@ pub(crate) fn translate(
     let mut translator = Translator::new(environment, index, function, scratch);
     translator.declare_locals(&validator, &reader);
     translator.begin_body(ty);
+    translator.body = body.as_bytes();
     let mut visitor = Visitor { validator, translator, offset: 0 };
     let mut operators = 0;
     while !reader.eof() {
         visitor.offset = reader.original_position();
+        visitor.translator.position = reader.current_position();
         visitor.translator.b.set_position(visitor.offset as u32);
         reader.visit_operator(&mut visitor)??;
         operators += 1;
@@ -116,7 +122,7 @@ impl<'a> Translator<'a> {
         scratch.constructs.clear();
         Self {
             context: b.context(),
-            memory_base: b.pinned(declared.base_register),
+
             zero: b.i32(0),
             b,
             environment,
@@ -124,7 +130,8 @@ impl<'a> Translator<'a> {
             scratch,
             skipped_constructs: 0,
             sites: [None; _],
-            comparison: None,
+            body: &[],
+            position: 0,
         }
     }
 
@@ -192,17 +199,19 @@ impl<'a> Translator<'a> {
 
     #[inline]
     fn push_boolean(&mut self, truth: Value) {
-        let number = self.b.zero_extend(Type::I32, truth);
-        self.comparison = Some((number, truth));
-        self.push(number);
+        let next = self.body.get(self.position + 1);
+        let is_consumed = next.is_some_and(|opcode| TAKE_A_CONDITION.contains(opcode));
+        let operand = if is_consumed { truth } else { self.b.zero_extend(Type::I32, truth) };
+        self.push(operand);
     }
 
     #[inline]
     fn pop_boolean(&mut self) -> Value {
-        let number = self.pop();
-        match self.comparison {
-            Some((latest, truth)) if latest == number => truth,
-            _ => self.b.compare(Condition::NotEqual, number, self.zero),
+        let operand = self.pop();
+        if self.b.type_of(operand) == Type::Bool {
+            operand
+        } else {
+            self.b.compare(Condition::NotEqual, operand, self.zero)
         }
     }
 

@@ -1,6 +1,6 @@
 //! Locals, globals, the memory and tables.
 
-use ripcord_core::ir::{Callee, Condition, Opcode, Scale, Type, Value};
+use ripcord_core::ir::{Callee, Condition, HEAP_BASE, Opcode, Scale, Type, Value};
 use wasmparser::MemArg;
 
 use super::{Environment, Translator};
@@ -58,13 +58,13 @@ impl<'a> Translator<'a> {
 
     /// The address of an access, less the offset that its instruction can hold.
     #[inline]
-    fn address(&mut self, mut index: Value, offset: u64) -> (Value, i32) {
-        let offset = i32::try_from(offset).unwrap_or_else(|_| {
-            let wide = self.b.zero_extend(Type::I64, index);
-            index = self.b.binary_immediate(Opcode::Add, wide, offset);
-            0
-        });
-        (self.b.address(self.memory_base, index, Scale::One, 0), offset)
+    fn address(&mut self, index: Value, offset: u64) -> (Value, i32) {
+        if let Ok(offset) = i32::try_from(offset) {
+            return (index, offset);
+        }
+        let (base, index) = (self.b.pinned(HEAP_BASE), self.b.zero_extend(Type::I64, index));
+        let index = self.b.binary_immediate(Opcode::Add, index, offset);
+        (self.b.add(base, index), 0)
     }
 
     pub(super) fn load(&mut self, ty: Type, access: MemArg) {
