@@ -27,7 +27,7 @@ pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperati
 pub use opcode::{Form, Opcode};
 pub(crate) use opcode::{Nature, Opcodes};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Field, ObjectKind,
+    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Field, HEAP_BASE, ObjectKind,
     ObjectLayout, Schema, Signature, Symbol, Target,
 };
 pub use site::{Check, Reason, Site, SiteId};

@@ -148,17 +148,20 @@ macro_rules! opcodes {
             /// The opcode's operands, attributes and typing rule.
             #[inline]
             pub const fn form(self) -> Form {
-                match self { $(Opcode::$variant => Form::$form,)* }
+                const FORMS: &[Form] = &[$(Form::$form),*];
+                FORMS[self as usize]
             }
 
             #[inline]
             pub(crate) const fn nature(self) -> Nature {
-                match self { $(Opcode::$variant => Nature::$nature,)* }
+                const NATURES: &[Nature] = &[$(Nature::$nature),*];
+                NATURES[self as usize]
             }
 
             #[inline]
             pub(crate) const fn arity(self) -> usize {
-                (match self { $(Opcode::$variant => const { Form::$form.arity() },)* }) as usize
+                const ARITIES: &[u8] = &[$(Form::$form.arity()),*];
+                ARITIES[self as usize] as usize
             }
         }
     };

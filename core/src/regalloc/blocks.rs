@@ -13,15 +13,24 @@ const HEADROOM: u32 = 2;
 /// How many of a loop's steps are searched for values to fetch ahead of it.
 const LOOKAHEAD: u32 = 128;
 
+/// A value that a loop uses once in this many runs is not worth a register throughout.
+const RARE: u32 = 4;
+
 impl Walk<'_> {
     pub(super) fn enter_block(&mut self, block: Block) {
         let previous = core::mem::replace(&mut self.block, block);
-        self.step = self.input.program.blocks[block].start;
+        Span { start: self.step, end: self.block_end } = self.input.program.blocks[block];
         self.locked = RegisterSet::EMPTY;
         self.scope = self.scope_of(block);
+        let outermost = self.input.loops.header(block).unwrap_or(Block::ENTRY);
+        self.scope_frequency = self.input.layout.heat(outermost);
         if let Some(primary) = self.likeliest_predecessor() {
             if primary.block != previous {
-                self.restore(self.scratch.exits[primary.block]);
+                self.restore(primary.block);
+            }
+            if self.input.inherits_all(block) {
+                self.unread = RegisterSet::EMPTY;
+                return self.drop_dead();
             }
             self.inherit(primary);
             let facts = self.loop_facts();
@@ -34,6 +43,11 @@ impl Walk<'_> {
             }
         }
         self.scratch.entries[block] = self.snapshot();
+        self.unread = if self.input.graph.predecessors(block).len() > 1 {
+            self.occupied
+        } else {
+            RegisterSet::EMPTY
+        };
     }
 
     pub(super) fn leave_block(&mut self) {
@@ -78,6 +92,19 @@ impl Walk<'_> {
         }
     }
 
+    #[inline]
+    fn drop_dead(&mut self) {
+        let position = read_position(self.step);
+        for register in self.occupied.iter() {
+            if self.ends[register.index()] <= position {
+                match self.liveness.range_end(self.occupant(register), position) {
+                    Some(end) => self.ends[register.index()] = end,
+                    None => self.release(register),
+                }
+            }
+        }
+    }
+
     /// Keeps the predecessor's values that are live here.
     fn inherit(&mut self, primary: Predecessor) {
         let lives = &self.liveness.lives;
@@ -85,12 +112,7 @@ impl Walk<'_> {
         self.scratch
             .inherited
             .extend(self.input.arguments(primary.edge).iter().map(|&it| lives[it].register));
-        for register in self.occupied.iter() {
-            match self.liveness.range_end(self.occupant(register), read_position(self.step)) {
-                Some(end) => self.ends[register.index()] = end,
-                None => self.release(register),
-            }
-        }
+        self.drop_dead();
         for other in self.input.graph.predecessors(self.block) {
             if self.saved.is_empty()
                 || other.block == primary.block
@@ -98,8 +120,8 @@ impl Walk<'_> {
             {
                 continue;
             }
-            let exit = self.scratch.exits[other.block];
-            for (_, value) in self.scratch.contents(exit).filter(|it| !exit.saved.contains(it.0)) {
+            let exit = &self.scratch.exits[other.block];
+            for value in (exit.occupied - exit.saved).iter().map(|it| exit.occupants[it.index()]) {
                 if let Some(register) = self.liveness.lives[value].register {
                     self.saved.remove(register);
                 }
@@ -107,14 +129,15 @@ impl Walk<'_> {
         }
     }
 
-    /// Sends home what the loop does not use, unless the registers will hold everything throughout.
+    /// Sends home what the loop seldom uses, unless the registers will hold everything throughout.
     fn make_room_for_loop(&mut self, facts: LoopFacts) {
         for (class, pressure) in self.input.machine.classes.into_iter().zip(facts.pressure) {
-            if pressure + 1 < class.len() && facts.calls == 0 {
+            if pressure + HEADROOM < class.len() && facts.calls == 0 {
                 continue;
             }
             for register in (self.occupied & class).iter() {
-                if self.distance(self.occupant(register)) >= FAR {
+                let value = self.occupant(register);
+                if self.distance(value) >= FAR || self.rarity(value) >= RARE {
                     self.release(register);
                 }
             }
@@ -151,10 +174,7 @@ impl Walk<'_> {
 
     fn room_for_parameter(&mut self, parameter: Value, may_stay_home: bool) -> Option<Register> {
         let (class, distance) = (self.class_of(parameter), self.distance(parameter));
-        if may_stay_home
-            && self.liveness.lives[parameter].next_use
-                >= self.input.program.blocks[self.block].end - 1
-        {
+        if may_stay_home && self.liveness.lives[parameter].next_use >= self.block_end - 1 {
             return None;
         }
         if let Some(free) = self.choose(parameter, class - self.occupied) {
@@ -172,7 +192,7 @@ impl Walk<'_> {
     }
 
     fn define_parameter(&mut self, parameter: Value, register: Register) {
-        self.occupy(register, parameter, self.liveness.ranges_of(parameter)[0].end);
+        self.occupy(register, parameter, self.liveness.first_range(parameter).end);
         self.advertise(parameter, register);
     }
 
@@ -195,8 +215,9 @@ impl Walk<'_> {
         for step in
             &program.steps[self.step as usize..facts.end.min(self.step + LOOKAHEAD) as usize]
         {
-            let uses = program.operands_of(step).iter().filter(|it| it.constraint.is_use());
-            for operand in uses.filter(|it| it.constraint != Constraint::Edge) {
+            for operand in
+                program.split_operands(step).0.iter().filter(|it| it.constraint != Constraint::Edge)
+            {
                 self.fetch_invariant(operand.value, always_calls);
             }
         }
@@ -216,6 +237,7 @@ impl Walk<'_> {
         let free = self.class_of(value) - self.occupied;
         let suitable = if always_calls { free & self.input.machine.callee_saved } else { free };
         if free.len() > HEADROOM
+            && self.rarity(value) < RARE
             && (life.crosses_call || !always_calls)
             && let Some(register) = self.choose(value, suitable)
         {

@@ -12,15 +12,14 @@ impl Walk<'_> {
     #[inline]
     pub(super) fn allocate_step(&mut self, index: u32) {
         let step = &self.input.program.steps[index as usize];
-        let operands = self.input.program.operands_of(step);
-        let (uses, results) =
-            operands.split_at(operands.iter().take_while(|it| it.constraint.is_use()).count());
+        let (uses, results) = self.input.program.split_operands(step);
         self.step = index;
         self.locked = step.clobbers;
         if !step.clobbers.is_empty() {
             self.clear_clobbers(step, uses);
         }
         let (inputs, late) = self.place_uses(step, uses);
+        self.unread = self.unread - inputs;
         self.release_ended(inputs - late, write_position(index));
         self.locked = late | step.clobbers;
         let mut outputs = RegisterSet::EMPTY;
@@ -34,7 +33,7 @@ impl Walk<'_> {
         }
         let touched = if step.site.some().is_some() { self.occupied } else { inputs | outputs };
         // What a terminator leaves, each successor sorts out for itself.
-        if index + 1 < self.input.program.blocks[self.block].end {
+        if index + 1 < self.block_end {
             self.release_ended(touched, end_position(index));
         }
     }
@@ -51,21 +50,39 @@ impl Walk<'_> {
     /// Returns the registers of the inputs, and those of the late ones.
     #[inline]
     fn place_uses(&mut self, step: &Step, uses: &[Operand]) -> (RegisterSet, RegisterSet) {
-        let is_placed_here =
-            |it: &Operand| !matches!(it.constraint, Constraint::Edge | Constraint::Fixed(_));
-        for operand in uses.iter().filter(|it| is_placed_here(it)) {
-            if let Some(register) = self.register_of(operand.value) {
-                self.locked.insert(register);
+        let (mut inputs, mut late, mut is_complete) =
+            (RegisterSet::EMPTY, RegisterSet::EMPTY, true);
+        let first = step.operands.start as usize;
+        let outputs = self.output.locations[first..][..uses.len()]
+            .iter_mut()
+            .zip(&self.liveness.following_uses[first..][..uses.len()]);
+        for (operand, (location, &following)) in uses.iter().zip(outputs) {
+            let life = &mut self.liveness.lives[operand.value];
+            (life.next_use, life.last_use) = (following, self.step);
+            match life.register {
+                _ if !operand.constraint.is_free() => {}
+                Some(register) => {
+                    *location = Location::Register(register);
+                    inputs.insert(register);
+                    late |= if operand.constraint.is_late() {
+                        RegisterSet::of(&[register])
+                    } else {
+                        RegisterSet::EMPTY
+                    };
+                }
+                None => is_complete = false,
             }
         }
-        let (mut inputs, mut late) = (RegisterSet::EMPTY, RegisterSet::EMPTY);
-        for (number, operand) in step.operands.range().zip(uses) {
-            let life = &mut self.liveness.lives[operand.value];
-            (life.next_use, life.last_use) = (self.liveness.following_uses[number], self.step);
-            if !is_placed_here(operand) {
-                continue;
-            }
-            let location = life.register.map_or_else(|| self.fetch(*operand), Location::Register);
+        self.locked |= inputs;
+        if is_complete {
+            return (inputs, late);
+        }
+        for (number, operand) in
+            step.operands.range().zip(uses).filter(|it| it.1.constraint.is_free())
+        {
+            let location = self
+                .register_of(operand.value)
+                .map_or_else(|| self.fetch(*operand), Location::Register);
             self.output.locations[number] = location;
             if let Location::Register(register) = location {
                 inputs.insert(register);
@@ -110,7 +127,7 @@ impl Walk<'_> {
     }
 
     fn is_worth_loading(&self, value: Value) -> bool {
-        self.liveness.lives[value].next_use < self.input.program.blocks[self.block].end
+        self.liveness.lives[value].next_use < self.block_end
             && !(self.class_of(value) - self.occupied - self.locked).is_empty()
     }
 
@@ -124,7 +141,7 @@ impl Walk<'_> {
                 walk.choose(value, if reusable.is_empty() { free } else { reusable })
             }),
         };
-        self.occupy(register, value, self.liveness.ranges_of(value)[0].end);
+        self.occupy(register, value, self.liveness.first_range(value).end);
         self.advertise(value, register);
         self.scratch.stores.note_definition(value, register);
         register
@@ -150,6 +167,7 @@ impl Walk<'_> {
         for (number, &Operand { value, constraint }) in step.operands.range().zip(uses) {
             if let Constraint::Fixed(register) = constraint {
                 let (to, from) = (Location::Register(register), self.location_of(value));
+                self.register_of(value).inspect(|&it| self.unread.remove(it));
                 self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
                 self.output.locations[number] = to;
                 self.liveness.lives[value].next_use = self.liveness.following_uses[number];
@@ -206,6 +224,7 @@ impl Walk<'_> {
                 let value = self.occupant(register);
                 if self.liveness.lives[value].is_in_state {
                     self.output.registers.push((register, value));
+                    self.unread.remove(register);
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! The typing rule of each [`Form`]. The operands are known to exist and to have a result.
 
 use super::{Context, known};
-use crate::ir::{Condition, Fault, Form, Instruction, Opcode, Type, Value};
+use crate::ir::{Condition, Fault, Form, HEAP_BASE, Instruction, Opcode, Type, Value};
 
 /// A family of types, and its name in errors.
 struct Family(fn(Type) -> bool, &'static str);
@@ -151,6 +151,11 @@ impl Context<'_> {
     #[inline]
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
         known(self.schema.has_class(access.alias_class()), "alias class")?;
+        if self.function[access.args[0]].ty == Type::I32
+            && self.schema.pinned_registers() > HEAP_BASE
+        {
+            return Ok(Type::I32);
+        }
         self.expect_in(access.args[0], POINTER)
     }
 

@@ -48,13 +48,13 @@ impl Builder<'_> {
         self.push(address.with_variant(scale as u8).with_immediate(offset as u32))
     }
 
-    /// Reads at `address + offset`. The address is an `i64` or a reference.
+    /// Reads at `address + offset`. The address is an `i64`, a reference, or [compressed](crate::ir::HEAP_BASE).
     #[inline]
     pub fn load(&mut self, ty: Type, class: AliasClass, address: Value, offset: i32) -> Value {
         self.access(Instruction::new(Opcode::Load, ty, [address]), class, offset, SiteId::NONE)
     }
 
-    /// Writes at `address + offset`. The address is an `i64` or a reference.
+    /// Writes at `address + offset`. The address is an `i64`, a reference, or [compressed](crate::ir::HEAP_BASE).
     #[inline]
     pub fn store(&mut self, class: AliasClass, address: Value, offset: i32, value: Value) {
         self.access(

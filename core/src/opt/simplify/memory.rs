@@ -34,6 +34,7 @@ impl Access {
         let (kind, base) = match function.as_constant(self.base) {
             _ if self.class == AliasClass::ANY => return None,
             _ if function[self.base].ty.is_reference() => (0, 0),
+            _ if function[self.base].ty == Type::I32 => return None,
             address => (1, address?),
         };
         let start = base.wrapping_add_signed(self.offset.into());
@@ -344,7 +345,7 @@ impl KnownMemory {
         };
         match (first.opcode, second.opcode) {
             _ if a.base == b.base => overlap_at(0),
-            (Opcode::Constant, Opcode::Constant) => {
+            (Opcode::Constant, Opcode::Constant) if first.ty == second.ty => {
                 overlap_at(second.bits().wrapping_sub(first.bits()) as i64)
             }
             (Opcode::SlotAddress, Opcode::SlotAddress) => false,
