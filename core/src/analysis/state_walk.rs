@@ -43,8 +43,10 @@ impl StateWalk {
                 break;
             }
             self.pending.extend(function.states.data[id].root());
-            let fields = function.removed_objects(state).flat_map(|object| object.1);
-            fields.filter_map(|field| field.value()).for_each(&mut visit);
+            for (object, fields) in function.removed_objects(state) {
+                visit(object);
+                fields.iter().filter_map(|field| field.value()).for_each(&mut visit);
+            }
             next = function.states.data[id].parent;
         }
         while let Some(chunk) = self.pending.pop() {

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{DecodeError, FrameRecord, Kind, Location, Operand, Record};
+use super::{DecodeError, FrameRecord, Kind, Location, ObjectRecord, Operand, Record};
 use crate::ir::{Reason, Symbol};
 
 const GENERAL_REGISTERS: [&str; 16] = [
@@ -22,6 +22,7 @@ impl fmt::Display for Location {
             Location::Object(row) => write!(f, "object{row}"),
             Location::Pinned(number) => write!(f, "pinned{number}"),
             Location::FrameAddress(offset) => write!(f, "rbp{offset:+}"),
+            Location::Removed(number) => write!(f, "removed{number}"),
         }
     }
 }
@@ -58,6 +59,12 @@ impl fmt::Display for Record<'_> {
                 Err(error) => write!(f, "<{error}>")?,
             }
         }
+        for object in self.removed_objects() {
+            match object {
+                Ok(object) => write!(f, "; {object}")?,
+                Err(error) => write!(f, "; <{error}>")?,
+            }
+        }
         let mut roots = List::new(f, "; roots ");
         let decoded = self.visit_roots(|offset| roots.item(Location::Frame(offset)));
         roots.finish(decoded)
@@ -78,6 +85,17 @@ impl fmt::Display for FrameRecord<'_> {
             list.item(format_args!("handler {} over {}", handler.position, handler.stack_height));
         });
         list.finish(slots.and(handlers))?;
+        f.write_str("}")
+    }
+}
+
+impl fmt::Display for ObjectRecord<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {} {{", self.reference.location, self.kind)?;
+        let mut list = List::new(f, "");
+        let fields =
+            self.visit_fields(|offset, field| list.item(format_args!("{offset:+}: {field}")));
+        list.finish(fields)?;
         f.write_str("}")
     }
 }

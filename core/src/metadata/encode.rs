@@ -94,6 +94,10 @@ impl Encoder {
             let site = &input.function[id];
             set(Field::Site, Some(input.function.reported_site(id).0));
             set(Field::State, site.state.map(|state| self.state(input, state).0));
+            set(
+                Field::Objects,
+                site.state.and_then(|state| self.objects(input, state)).map(|link| link.0),
+            );
             set(Field::Guilty, site.guilty.map(|guilty| self.value(input, guilty).0));
             set(Field::Reason, (site.reason != Reason::Guard).then(|| reason_number(site.reason)));
             let description = Some(site.description).filter(|&it| it != Symbol::default());
@@ -106,6 +110,26 @@ impl Encoder {
         self.nodes.number(presence(fields.map(|field| field.is_some())));
         self.nodes.numbers(fields.into_iter().flatten());
         if record.site.is_some() { link } else { self.nodes.share(link) }
+    }
+
+    fn objects(&mut self, input: Input<'_>, state: State) -> Option<Link> {
+        let objects = input.function.removed_objects(state);
+        if objects.len() == 0 {
+            return None;
+        }
+        let link = self.nodes.next_link();
+        self.nodes.number(objects.len() as u32);
+        for (object, slots) in objects {
+            let (kind, reference) =
+                (input.function[object].object_kind(), self.value(input, object));
+            self.nodes.numbers([reference.0, kind.0, slots.len() as u32]);
+            for (&slot, field) in slots.iter().zip(&input.schema[kind].fields) {
+                let value = self.slot(input, slot).expect("the verifier refuses a dead field");
+                self.nodes.number(fold_sign(field.offset.into()));
+                self.nodes.number(value.0);
+            }
+        }
+        Some(self.nodes.share(link))
     }
 
     /// The site's values have been written by now, so a value without a link is not one of them.
@@ -235,7 +259,7 @@ impl Encoder {
                 (tag::REGISTER, holder.expect("a value without a home is in a register").0.0.into())
             }
             Home::Frame(offset) => (tag::FRAME, frame_offset(offset)),
-            Home::Removed => todo!(),
+            Home::Removed => (tag::REMOVED, value.0.into()),
             Home::Constant(bits) => (tag::CONSTANT, fold_sign(ty.sign_extend(bits))),
             Home::Object(row) => (tag::OBJECT, row.into()),
             Home::Pinned(number) => (tag::PINNED, number.into()),

@@ -41,6 +41,7 @@ pub(super) mod tag {
     pub(crate) const UNSIGNED: u8 = 6;
     /// Another value, to be boxed.
     pub(crate) const BOXED: u8 = 7;
+    pub(crate) const REMOVED: u8 = 8;
 }
 
 /// The optional fields of a record, in their order. Its first number has a bit for each one present.
@@ -50,6 +51,7 @@ pub(super) enum Field {
     State,
     Registers,
     Roots,
+    Objects,
     Guilty,
     Reason,
     Description,

@@ -19,8 +19,9 @@ use alloc::boxed::Box;
 pub use decode::Decoder;
 pub(crate) use encode::Encoder;
 pub use error::{Damage, DecodeError};
+pub(crate) use format::Link as Identity;
 pub use operand::{Kind, Location, Operand, Ownership};
-pub use record::{FrameRecord, Record};
+pub use record::{FrameRecord, ObjectRecord, Record};
 
 /// The encoded exits and safepoints of one function. Without any, it has no bytes.
 #[derive(Clone, PartialEq, Eq, Debug, Default)]

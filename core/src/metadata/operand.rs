@@ -19,6 +19,8 @@ pub enum Location {
     Pinned(u8),
     /// It is the frame pointer plus this offset.
     FrameAddress(i32),
+    /// Nowhere: it is the removed object that has this number in the code.
+    Removed(u32),
 }
 
 /// How a value's bits are read.
@@ -34,6 +36,9 @@ pub enum Kind {
     Float,
     /// A traced or counted reference, which may be null.
     Reference,
+    /// A reference to an object that does not exist yet. A datum's bits are its number among the
+    /// [`removed_objects`](crate::runtime::Frames::removed_objects). An exit's handler never sees one.
+    Removed,
 }
 
 impl Kind {

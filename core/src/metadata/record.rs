@@ -6,7 +6,9 @@
 use super::format::{Field, Link, REGISTERS, WORD_BYTES, tag, unfold_sign};
 use super::reader::Reader;
 use super::{Damage, DecodeError, Decoder, Kind, Location, Operand, Ownership};
-use crate::ir::{BoxRule, CHUNK_WIDTH, Chunk, Handler, Reason, SiteId, Symbol, Type, limits};
+use crate::ir::{
+    BoxRule, CHUNK_WIDTH, Chunk, Handler, ObjectKind, Reason, SiteId, Symbol, Type, limits,
+};
 
 /// What is known at one exit or safepoint.
 #[derive(Clone, Debug)]
@@ -25,6 +27,7 @@ pub struct Record<'a> {
     pub guilty: Option<Operand>,
     state: Option<Reader<'a>>,
     roots: Option<Reader<'a>>,
+    objects: Option<Reader<'a>>,
     /// A bit for each of `registers` that the site lists.
     listed: u32,
     registers: [Link; REGISTERS],
@@ -73,6 +76,7 @@ impl<'a> Record<'a> {
             guilty: None,
             state,
             roots: node(Field::Roots)?,
+            objects: node(Field::Objects)?,
             listed: 0,
             registers: [Link::NONE; REGISTERS],
             values,
@@ -129,6 +133,26 @@ impl<'a> Record<'a> {
         Ok(FrameRecord { function, position, locals, cells, len, record, parent, slots, handlers })
     }
 
+    /// The removed objects that the frames lead to. An error is the last item.
+    #[inline]
+    pub fn removed_objects(&self) -> impl Iterator<Item = Result<ObjectRecord<'_>, DecodeError>> {
+        let (mut list, mut left) = (self.objects, None);
+        core::iter::from_fn(move || {
+            let mut reader = list.take()?;
+            let mut next = || {
+                let count = left.map_or_else(|| reader.bounded(1.., "number of objects"), Ok)?;
+                let (reference, kind) = (self.operand(&mut reader)?, ObjectKind(reader.number()?));
+                let object = ObjectRecord { reference, kind, record: self, fields: reader };
+                for _ in 0..2 * u64::from(reader.number()?) {
+                    reader.wide_number()?;
+                }
+                (list, left) = ((count > 1).then_some(reader), Some(count - 1));
+                Ok(object)
+            };
+            Some(next())
+        })
+    }
+
     /// Gives the offset from the frame pointer of each word that holds a traced reference, once.
     pub fn visit_roots(&self, mut visit: impl FnMut(i32)) -> Result<(), DecodeError> {
         const FRAME_WORDS: u32 = limits::FRAME_BYTES as u32 / WORD_BYTES as u32;
@@ -158,7 +182,13 @@ impl<'a> Record<'a> {
             unsigned = value.ty.is_integer();
         }
         let ty = value.ty;
-        let kind = if unsigned { Kind::Unsigned } else { Kind::of(ty) };
+        let kind = if value.tag == tag::REMOVED {
+            Kind::Removed
+        } else if unsigned {
+            Kind::Unsigned
+        } else {
+            Kind::of(ty)
+        };
         let ownership =
             if ty == Type::Counted { Ownership::Borrowed } else { Ownership::Uncounted };
         Ok(Operand { location: self.location(value)?, ty, kind, ownership, boxing, identity })
@@ -193,6 +223,7 @@ impl<'a> Record<'a> {
             tag::CONSTANT => {
                 Location::Constant(unfold_sign(payload.wide_number()?) as u64 & ty.mask())
             }
+            tag::REMOVED => Location::Removed(payload.number()?),
             tag::OBJECT => Location::Object(payload.number()?),
             tag::PINNED => {
                 let count = limits::PINNED_REGISTERS as u32;
@@ -259,6 +290,28 @@ impl<'a> FrameRecord<'a> {
                 let child = self.record.nodes.follow_next(&mut chunk)?;
                 self.visit_chunk(child, slot, stride / CHUNK_WIDTH, visit)?;
             }
+        }
+        Ok(())
+    }
+}
+
+/// One removed object of a [`Record`].
+#[derive(Clone, Copy, Debug)]
+pub struct ObjectRecord<'a> {
+    /// What the slots and fields that refer to it hold.
+    pub reference: Operand,
+    /// What it is.
+    pub kind: ObjectKind,
+    record: &'a Record<'a>,
+    fields: Reader<'a>,
+}
+
+impl ObjectRecord<'_> {
+    /// Gives each field with its offset from the reference, in order.
+    pub fn visit_fields(&self, mut visit: impl FnMut(i32, Operand)) -> Result<(), DecodeError> {
+        let mut list = self.fields;
+        for _ in 0..list.number()? {
+            visit(unfold_sign(list.number()?.into()) as i32, self.record.operand(&mut list)?);
         }
         Ok(())
     }

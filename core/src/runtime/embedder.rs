@@ -1,7 +1,7 @@
 //! What the runtime asks of the language while code runs.
 
-use super::{Datum, Exit};
-use crate::ir::{BoxRule, TypeSet, limits};
+use super::{Datum, Exit, RemovedObject};
+use crate::ir::{BoxRule, ObjectKind, TypeSet, limits};
 
 /// The embedder's answer to an exit.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -27,7 +27,8 @@ impl Outcome {
 ///
 /// # Safety
 ///
-/// The type must be `#[repr(C)]`, with a [`Thread`](super::Thread) as its first field.
+/// The type must be `#[repr(C)]`, with a [`Thread`](super::Thread) as its first field. What
+/// [`allocate`](Self::allocate) returns must be an object whose declared fields can be written.
 pub unsafe trait Embedder {
     /// Finishes the call that compiled code has left, typically by interpreting its frames. The exit's
     /// traced references stay roots until this returns.
@@ -39,10 +40,24 @@ pub unsafe trait Embedder {
         None
     }
 
-    /// Gives up a counted box of an exit whose boxing then failed.
+    /// Allocates an object that the optimizer removed, or fails. Core stores the fields once all the exit's
+    /// objects exist, so until then the object must be safe to collect or release without them. The fields
+    /// can be read, boxes included, but those of [`Kind::Removed`](crate::metadata::Kind::Removed) have no object yet.
+    fn allocate(&mut self, _object: RemovedObject<'_>) -> Option<u64> {
+        None
+    }
+
+    /// Tells of each allocated object once all have their fields: the place for a write barrier, as a
+    /// collection may have aged the object. It must not collect.
+    fn filled(&mut self, _kind: ObjectKind, _object: u64) {}
+
+    /// Counts a reference that core is storing in a field of an allocated object. It must not collect.
+    fn retain(&mut self, _counted: u64) {}
+
+    /// Gives up a counted box or object that an exit has made, and that the handler will not get.
     fn release(&mut self, _counted: u64) {}
 
-    /// Stands in for [`exit`](Self::exit) when boxing has failed. The exit has no frames.
+    /// Stands in for [`exit`](Self::exit) when boxing or allocating has failed. The exit has no frames.
     fn boxing_failed(&mut self, _exit: &Exit) -> Outcome {
         Outcome::Abandon
     }

@@ -3,6 +3,7 @@
 //! Every value is copied out before the embedder runs at all. From then on the copies are the roots and
 //! the exiting frame is dead, so boxing and the handler are free to collect.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::mem;
 use core::ptr::NonNull;
@@ -13,8 +14,8 @@ use super::stubs::{DroppedExit, ExitFrame, ResultRegisters, Status};
 use super::{
     CodeId, Datum, Embedder, EnterError, Frames, Outcome, SourceFrame, SourceSlot, Thread,
 };
-use crate::ir::{Reason, SiteId, Symbol, Type, TypeSet};
-use crate::metadata::{Kind, Ownership, Record};
+use crate::ir::{Reason, SiteId, Symbol, TypeSet};
+use crate::metadata::Record;
 use crate::x64::abi::RBP;
 
 /// What the interpreter should do with an exit's frames.
@@ -52,7 +53,7 @@ pub struct Exit {
     /// How often the site has exited, this time included and forced exits aside.
     pub count: u32,
     guilty: SourceSlot,
-    frames: Frames,
+    frames: Box<Frames>,
 }
 
 impl Exit {
@@ -73,6 +74,8 @@ impl Exit {
 
     /// An exit without its values. It is not counted yet.
     fn new(thread: &mut Thread, code: CodeId, record: &Record<'_>) -> Self {
+        // Cleared before the handler runs, so a later request waits for the next poll. Stress never hides one.
+        let is_requested = record.reason == Reason::Interrupted && thread.take_interrupt();
         Exit {
             code,
             site: record.site.expect("every exit has a site"),
@@ -80,27 +83,23 @@ impl Exit {
             action: Action::Unwind,
             description: record.description,
             name: record.name,
-            forced: thread.take_forced_exit(),
+            forced: thread.take_forced_exit() && !is_requested,
             faulted: mem::take(&mut thread.has_faulted),
             dropped: false,
             count: 0,
             guilty: SourceSlot::default(),
-            frames: Frames::default(),
+            frames: thread.spare_frames.take().unwrap_or_default(),
         }
     }
 
     /// Copies out all that the handler gets.
-    fn decode(thread: &mut Thread, native: &NativeFrame<'_>, record: &Record<'_>) -> Self {
-        let mut frames = mem::take(&mut thread.spare_frames);
-        frames.fill(record, native).expect(INTACT);
-        frames.unboxed.sort_unstable_by_key(|(slot, operand)| (operand.identity, *slot));
-        let resumes = record.reason.is_speculative() || !frames.handlers.is_empty();
-        Exit {
-            action: if resumes { Action::Resume } else { Action::Unwind },
-            guilty: SourceSlot(record.guilty.map(|guilty| native.read(&guilty)).into()),
-            frames,
-            ..Exit::new(thread, native.installed.id, record)
+    #[inline]
+    fn copy_values(&mut self, native: &NativeFrame<'_>, record: &Record<'_>) {
+        self.frames.fill(record, native).expect(INTACT);
+        if record.reason.is_speculative() || !self.frames.handlers.is_empty() {
+            self.action = Action::Resume;
         }
+        self.guilty = SourceSlot(record.guilty.map(|guilty| native.read(&guilty)).into());
     }
 
     fn add_to_counts(&mut self, installed: &Installed, sites: usize, embedder: &impl Embedder) {
@@ -113,37 +112,6 @@ impl Exit {
             counter.count_taken(self.guilty().map_or(TypeSet::EMPTY, |it| embedder.type_of(it)));
         if self.faulted {
             counter.count_fault();
-        }
-    }
-
-    /// Boxes each value once, into all the slots that hold it. On failure, releases the boxes made.
-    fn make_boxes(&self, embedder: &mut impl Embedder) -> Option<()> {
-        let Frames { slots, unboxed, .. } = &self.frames;
-        for holders in unboxed.chunk_by(|(_, one), (_, other)| one.identity == other.identity) {
-            let (first, operand) = holders[0];
-            let (rule, ty) = operand.boxing?;
-            let Some(bits) = embedder.box_value(rule, slots[first].get()?) else {
-                self.release_owned(embedder);
-                return None;
-            };
-            for &(slot, _) in holders {
-                let ownership = match ty {
-                    Type::Counted if slot == first => Ownership::Owned,
-                    Type::Counted => Ownership::Borrowed,
-                    _ => Ownership::Uncounted,
-                };
-                let datum = Datum { bits, ty, kind: Kind::Reference, ownership, unboxed: None };
-                slots[slot].0.set(Some(datum));
-            }
-        }
-        Some(())
-    }
-
-    fn release_owned(&self, embedder: &mut impl Embedder) {
-        for slot in &self.frames.slots {
-            if let Some(datum) = slot.get().filter(|datum| datum.ownership == Ownership::Owned) {
-                embedder.release(datum.bits);
-            }
         }
     }
 }
@@ -166,14 +134,15 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let decoder = installed.code.metadata.decoder();
     let record = decoder.exit(number).expect(INTACT);
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
-    let mut exit = Exit::decode(unsafe { &mut *thread }, &native, &record);
+    let mut exit = Exit::new(unsafe { &mut *thread }, installed.id, &record);
+    exit.copy_values(&native, &record);
 
     // SAFETY: as above, and the context is an `E`.
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);
 
     activation.exit.set(Some((NonNull::from(&exit), frame_pointer)));
-    let outcome = if exit.make_boxes(embedder).is_some() {
+    let outcome = if exit.frames.rebuild(embedder).is_some() {
         embedder.exit(&exit)
     } else {
         exit.frames.clear();
@@ -182,7 +151,7 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     };
     activation.exit.set(None);
     // SAFETY: the embedder's borrow has ended.
-    unsafe { (*thread).spare_frames = exit.frames };
+    unsafe { (*thread).spare_frames = Some(exit.frames) };
 
     let Outcome::Return(results) = outcome else { return Status::Abandoned };
     saved.results.write(ResultRegisters::new(&installed.code.signature.results, results));
@@ -212,6 +181,7 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
         return EnterError::StackOverflow;
     };
     let mut exit = Exit { dropped: true, ..Exit::new(own, installed.id, &record) };
+    exit.frames.clear();
     // SAFETY: the context is an `E`, and the reference to its thread is not used again.
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);

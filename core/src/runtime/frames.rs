@@ -8,8 +8,8 @@ use core::{fmt, ptr};
 
 use super::space::{Installed, Space};
 use super::thread::Activation;
-use crate::ir::{BoxRule, Handler, Type};
-use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Record};
+use crate::ir::{BoxRule, Handler, ObjectKind, Type};
+use crate::metadata::{DecodeError, Identity, Kind, Location, Operand, Ownership, Record};
 
 /// Why decoding installed code's metadata cannot fail.
 pub(super) const INTACT: &str = "installed metadata comes from the encoder";
@@ -41,6 +41,7 @@ impl fmt::Display for Datum {
             }
             Kind::Float => write!(f, "{:?}", f64::from_bits(self.bits)),
             Kind::Reference => write!(f, "{:#x}", self.bits),
+            Kind::Removed => write!(f, "removed{}", self.bits),
         }
     }
 }
@@ -63,7 +64,9 @@ impl SourceSlot {
     }
 
     pub(super) fn visit_root(&self, visit: &mut impl FnMut(&mut u64)) {
-        if let Some(mut datum) = self.get().filter(|datum| datum.ty == Type::Traced) {
+        if let Some(mut datum) =
+            self.get().filter(|it| it.ty == Type::Traced && it.kind != Kind::Removed)
+        {
             visit(&mut datum.bits);
             self.0.set(Some(datum));
         }
@@ -90,6 +93,41 @@ pub struct SourceFrame<'a> {
     pub handlers: &'a [Handler],
 }
 
+/// An object that the optimizer removed, and that does not exist yet.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct RemovedObject<'a> {
+    /// What it is.
+    pub kind: ObjectKind,
+    /// What its fields hold, in the order of the kind's layout.
+    pub fields: &'a [SourceSlot],
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct ObjectSlots {
+    pub(super) kind: ObjectKind,
+    pub(super) fields: Range<usize>,
+    /// In `Frames::field_offsets`.
+    pub(super) first_offset: usize,
+}
+
+/// A slot that waits for a box or an object.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pending {
+    identity: Identity,
+    pub(super) slot: usize,
+    /// The type of the reference.
+    pub(super) ty: Type,
+}
+
+impl Pending {
+    /// The holders of each box or object in a sorted list.
+    #[inline]
+    pub(super) fn groups(list: &[Pending]) -> impl Iterator<Item = &[Pending]> {
+        list.chunk_by(|one, other| one.identity == other.identity)
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Layout {
     function: u32,
@@ -105,10 +143,15 @@ struct Layout {
 pub struct Frames {
     /// Outermost first.
     layouts: Vec<Layout>,
+    /// Those of the frames, then the fields of the objects, then one for each object itself.
     pub(super) slots: Vec<SourceSlot>,
     pub(super) handlers: Vec<Handler>,
-    /// The slots that are still to be boxed, by number.
-    pub(super) unboxed: Vec<(usize, Operand)>,
+    pub(super) objects: Vec<ObjectSlots>,
+    pub(super) field_offsets: Vec<i32>,
+    /// The slots that wait for a box, sorted.
+    pub(super) unboxed: Vec<Pending>,
+    /// The slots that wait for an object, sorted.
+    pub(super) unmade: Vec<Pending>,
 }
 
 impl Frames {
@@ -125,11 +168,21 @@ impl Frames {
         })
     }
 
+    /// The objects that slots of [`Kind::Removed`] stand for, by number.
+    pub fn removed_objects(&self) -> impl ExactSizeIterator<Item = RemovedObject<'_>> {
+        self.objects
+            .iter()
+            .map(|it| RemovedObject { kind: it.kind, fields: &self.slots[it.fields.clone()] })
+    }
+
     pub(super) fn clear(&mut self) {
         self.layouts.clear();
         self.slots.clear();
         self.handlers.clear();
         self.unboxed.clear();
+        self.unmade.clear();
+        self.objects.clear();
+        self.field_offsets.clear();
     }
 
     /// Replaces the frames with those of the record at which `native` is stopped.
@@ -144,12 +197,7 @@ impl Frames {
         for frame in frames.iter().rev() {
             let (first_slot, first_handler) = (self.slots.len(), self.handlers.len());
             self.slots.resize(first_slot + frame.len as usize, SourceSlot::default());
-            frame.visit_slots(|slot, operand| {
-                self.slots[first_slot + slot].0.set(Some(native.read(&operand)));
-                if operand.boxing.is_some() {
-                    self.unboxed.push((first_slot + slot, operand));
-                }
-            })?;
+            frame.visit_slots(|slot, operand| self.copy(first_slot + slot, &operand, native))?;
             frame.visit_handlers(|handler| self.handlers.push(handler))?;
             self.layouts.push(Layout {
                 function: frame.function,
@@ -159,6 +207,59 @@ impl Frames {
                 slots: first_slot..self.slots.len(),
                 handlers: first_handler..self.handlers.len(),
             });
+        }
+        self.copy_objects(record, native)?;
+        self.unboxed.sort_unstable_by_key(|it| (it.identity, it.slot));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, slot: usize, operand: &Operand, native: &NativeFrame<'_>) {
+        self.slots[slot].0.set(Some(native.read(operand)));
+        let Operand { identity, ty, .. } = *operand;
+        if let Some((_, ty)) = operand.boxing {
+            self.unboxed.push(Pending { identity, slot, ty });
+        } else if operand.kind == Kind::Removed {
+            self.unmade.push(Pending { identity, slot, ty });
+        }
+    }
+
+    fn copy_next(&mut self, operand: &Operand, native: &NativeFrame<'_>) {
+        self.slots.push(SourceSlot::default());
+        self.copy(self.slots.len() - 1, operand, native);
+    }
+
+    #[inline]
+    fn copy_objects(
+        &mut self,
+        record: &Record<'_>,
+        native: &NativeFrame<'_>,
+    ) -> Result<(), DecodeError> {
+        for object in record.removed_objects() {
+            let (object, first, first_offset) =
+                (object?, self.slots.len(), self.field_offsets.len());
+            object.visit_fields(|offset, field| {
+                self.field_offsets.push(offset);
+                self.copy_next(&field, native);
+            })?;
+            self.objects.push(ObjectSlots {
+                kind: object.kind,
+                fields: first..self.slots.len(),
+                first_offset,
+            });
+        }
+        let first_reference = self.slots.len();
+        for object in record.removed_objects() {
+            self.copy_next(&object?.reference, native);
+        }
+        self.unmade.sort_unstable_by_key(|it| (it.identity, it.slot));
+        for holders in Pending::groups(&self.unmade) {
+            let bits = (holders[holders.len() - 1].slot - first_reference) as u64;
+            for holder in holders {
+                self.slots[holder.slot]
+                    .0
+                    .update(|datum| datum.map(|datum| Datum { bits, ..datum }));
+            }
         }
         Ok(())
     }
@@ -194,6 +295,7 @@ impl NativeFrame<'_> {
             }
             Location::Pinned(number) => self.activation.pinned[usize::from(number)],
             Location::FrameAddress(offset) => self.word(offset) as u64,
+            Location::Removed(_) => 0,
         };
         let Operand { ty, kind, ownership, boxing, .. } = *operand;
         Datum { bits: operand.extend(word), ty, kind, ownership, unboxed: boxing.map(|it| it.0) }

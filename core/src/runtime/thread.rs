@@ -1,13 +1,15 @@
 //! The runtime's part of the embedder's context, and the chain of calls into compiled code.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::cell::Cell;
 use core::mem::offset_of;
 use core::ptr;
+use core::sync::atomic::AtomicBool;
 
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
-use super::{Exit, Frames, Runtime, Stack};
+use super::{Exit, Frames, Interrupter, Runtime, Stack};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::x64::abi;
 
@@ -18,13 +20,16 @@ pub struct Thread {
     pub(super) last_stack_pointer: usize,
     stress_countdown: u64,
     pub(super) stack: Stack,
+    /// The flag of `interrupter`.
+    interrupt_flag: *const AtomicBool,
+    interrupter: Interrupter,
     /// The innermost, or null.
     pub(super) activation: *const Activation,
     stress_period: u64,
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) space: Arc<Space>,
     /// The memory of the latest exit, for the next.
-    pub(super) spare_frames: Frames,
+    pub(super) spare_frames: Option<Box<Frames>>,
     /// What is left of an exit whose frames are being dropped.
     pub(super) dropped: DroppedExit,
     /// Whether a fault led to the exit being taken.
@@ -36,6 +41,7 @@ const _: () = {
     assert!(offset_of!(Thread, last_stack_pointer) == abi::LAST_STACK_POINTER as usize);
     assert!(offset_of!(Thread, stress_countdown) == abi::STRESS_COUNTDOWN as usize);
     assert!(offset_of!(Thread, stack.limit) == abi::STACK_LIMIT as usize);
+    assert!(offset_of!(Thread, interrupt_flag) == abi::INTERRUPT_FLAG as usize);
 };
 
 /// One call of `enter` that has not returned. It lives in that call's frame.
@@ -57,7 +63,10 @@ pub(super) struct Activation {
 impl Thread {
     /// A thread that can run the code of `runtime`, on the stack of the caller.
     pub fn new(runtime: &Runtime) -> Self {
+        let flag = Arc::default();
         Self {
+            interrupt_flag: Arc::as_ptr(&flag),
+            interrupter: Interrupter(flag),
             last_stack_pointer: 0,
             stress_countdown: u64::MAX,
             stack: runtime.space.host.stack(),
@@ -65,7 +74,7 @@ impl Thread {
             stress_period: 0,
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
-            spare_frames: Frames::default(),
+            spare_frames: None,
             dropped: DroppedExit::default(),
             has_faulted: false,
             catches_faults: false,
@@ -92,6 +101,17 @@ impl Thread {
     pub fn set_stress_period(&mut self, period: u64) {
         self.stress_period = period;
         self.stress_countdown = if period == 0 { u64::MAX } else { period };
+    }
+
+    /// A handle with which anyone can make this thread's next poll exit.
+    pub fn interrupter(&self) -> Interrupter {
+        self.interrupter.clone()
+    }
+
+    /// Whether a request was waiting, which it no longer is. This is an interpreter's own poll.
+    #[inline]
+    pub fn take_interrupt(&self) -> bool {
+        self.interrupter.take()
     }
 
     /// How many calls of [`enter`](super::enter) have not returned.

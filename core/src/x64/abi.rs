@@ -28,7 +28,7 @@ pub(crate) const STRESS_COUNTDOWN: i32 = 8;
 /// The offset in the context of the lowest stack pointer that passes an explicit stack check.
 pub(crate) const STACK_LIMIT: i32 = 16;
 /// The offset in the context of a pointer to a byte that is not zero while the thread is interrupted.
-pub(crate) const INTERRUPT_FLAG: i32 = 24;
+pub(crate) const INTERRUPT_FLAG: i32 = 40;
 /// The alignment that code needs for its loops and constants.
 pub(crate) const CODE_ALIGNMENT: usize = 32;
 /// The length of a patch point: a no-op that a `jmp rel32` replaces.

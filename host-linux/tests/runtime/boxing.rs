@@ -7,7 +7,17 @@ use crate::machine::{Machine, data};
 
 pub(crate) fn rule(machine: &mut Machine, boxed: Type) -> BoxRule {
     let (name, types, effects) = ("integer".into(), TypeSet(1), Effects::ALLOCATES);
-    machine.schema.box_rule(Boxing { name, raw: Type::I64, boxed, types, if_false: Default::default(), effects }).unwrap()
+    machine
+        .schema
+        .box_rule(Boxing {
+            name,
+            raw: Type::I64,
+            boxed,
+            types,
+            if_false: Default::default(),
+            effects,
+        })
+        .unwrap()
 }
 
 /// Exits with each of three values boxed in two frames, and the first also raw.

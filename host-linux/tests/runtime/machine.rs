@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use ripcord_core::ir::{
-    Block, BoxRule, Builder, Callee, Declaration, Function, Point, Schema, Signature, Site, SiteId,
-    Slot, State, Target, Type, TypeSet, Value,
+    Block, BoxRule, Builder, Callee, Declaration, Function, ObjectKind, Point, Schema, Signature,
+    Site, SiteId, Slot, State, Target, Type, TypeSet, Value,
 };
 use ripcord_core::runtime::{
-    CodeId, Datum, Embedder, EnterError, Exit, Host, Outcome, Runtime, SourceFrame, SourceSlot,
-    Thread, enter,
+    CodeId, Datum, Embedder, EnterError, Exit, Host, Outcome, RemovedObject, Runtime, SourceFrame,
+    SourceSlot, Thread, enter,
 };
 use ripcord_core::{Code, Compiler, Options};
 use ripcord_host_linux::LinuxHost;
@@ -21,6 +21,7 @@ pub(crate) const EXITED: u64 = 777;
 type OnExit = dyn Fn(&mut Machine, &Exit) -> Outcome;
 type OnCall = dyn Fn(&mut Machine, u64) -> u64;
 type OnBox = dyn Fn(&mut Machine, Datum) -> Option<u64>;
+type OnAllocate = dyn Fn(&mut Machine, RemovedObject<'_>) -> Option<u64>;
 
 #[repr(C)]
 pub(crate) struct Machine {
@@ -36,6 +37,7 @@ pub(crate) struct Machine {
     on_exit: Rc<OnExit>,
     on_call: Rc<OnCall>,
     on_box: Rc<OnBox>,
+    on_allocate: Rc<OnAllocate>,
 }
 
 // SAFETY: the thread is the first field of a `repr(C)` type.
@@ -47,6 +49,18 @@ unsafe impl Embedder for Machine {
 
     fn box_value(&mut self, _: BoxRule, raw: Datum) -> Option<u64> {
         Rc::clone(&self.on_box)(self, raw)
+    }
+
+    fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
+        Rc::clone(&self.on_allocate)(self, object)
+    }
+
+    fn filled(&mut self, kind: ObjectKind, _: u64) {
+        self.log.push(format!("filled {kind}"));
+    }
+
+    fn retain(&mut self, counted: u64) {
+        self.log.push(format!("retain {counted}"));
     }
 
     fn release(&mut self, counted: u64) {
@@ -104,6 +118,7 @@ impl Machine {
             on_exit: Rc::new(|_, _| Outcome::value(EXITED)),
             on_call: Rc::new(|_, argument| argument),
             on_box: Rc::new(|_, _| None),
+            on_allocate: Rc::new(|_, _| None),
         }
     }
 
@@ -117,6 +132,13 @@ impl Machine {
 
     pub(crate) fn on_box(&mut self, boxer: impl Fn(&mut Machine, Datum) -> Option<u64> + 'static) {
         self.on_box = Rc::new(boxer);
+    }
+
+    pub(crate) fn on_allocate(
+        &mut self,
+        allocator: impl Fn(&mut Machine, RemovedObject<'_>) -> Option<u64> + 'static,
+    ) {
+        self.on_allocate = Rc::new(allocator);
     }
 
     pub(crate) fn compile(

@@ -1,0 +1,85 @@
+//! Making the boxes and objects that compiled code did without.
+//!
+//! Every value is in a slot by now, and the slots are roots. Boxes come first, then every object, and only
+//! then their fields, with nothing that may collect in between. So cycles need no special case, and a
+//! failure leaves no object that refers to another.
+
+use core::ptr;
+
+use super::frames::Pending;
+use super::{Datum, Embedder, Frames, SourceSlot};
+use crate::ir::Type;
+use crate::metadata::{Kind, Ownership};
+
+impl Frames {
+    /// On failure, releases all that it has made.
+    #[inline]
+    pub(super) fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
+        if self.make_boxes(embedder).and_then(|()| self.allocate_objects(embedder)).is_none() {
+            release_owned(&self.slots, embedder);
+            return None;
+        }
+        if !self.objects.is_empty() {
+            self.fill_objects(embedder);
+        }
+        Some(())
+    }
+
+    fn make_boxes(&self, embedder: &mut impl Embedder) -> Option<()> {
+        for holders in Pending::groups(&self.unboxed) {
+            let raw = self.slots[holders[0].slot].get()?;
+            self.hand_out(embedder.box_value(raw.unboxed?, raw)?, holders);
+        }
+        Some(())
+    }
+
+    fn allocate_objects(&self, embedder: &mut impl Embedder) -> Option<()> {
+        for holders in Pending::groups(&self.unmade) {
+            let number = self.slots[holders[0].slot].bits()?;
+            let object = self.removed_objects().nth(number as usize)?;
+            self.hand_out(embedder.allocate(object)?, holders);
+        }
+        Some(())
+    }
+
+    /// The first holder of a counted reference owns it. That is a frame's slot, if any has it.
+    fn hand_out(&self, bits: u64, holders: &[Pending]) {
+        for (rank, &Pending { slot, ty, .. }) in holders.iter().enumerate() {
+            let ownership = match ty {
+                Type::Counted if rank == 0 => Ownership::Owned,
+                Type::Counted => Ownership::Borrowed,
+                _ => Ownership::Uncounted,
+            };
+            let datum = Datum { bits, ty, kind: Kind::Reference, ownership, unboxed: None };
+            self.slots[slot].0.set(Some(datum));
+        }
+    }
+
+    fn fill_objects(&self, embedder: &mut impl Embedder) {
+        let references = &self.slots[self.slots.len() - self.objects.len()..];
+        let made =
+            || self.objects.iter().zip(references).filter_map(|(it, at)| Some((it, at.get()?)));
+        for (object, reference) in made() {
+            let offsets = &self.field_offsets[object.first_offset..];
+            for (slot, &offset) in self.slots[object.fields.clone()].iter().zip(offsets) {
+                let Some(field) = slot.0.take() else { continue };
+                if field.ownership == Ownership::Borrowed {
+                    embedder.retain(field.bits);
+                }
+                let address = (reference.bits as usize).wrapping_add_signed(offset as isize);
+                let bytes = &field.bits.to_le_bytes()[..field.ty.bytes() as usize];
+                let address = ptr::with_exposed_provenance_mut::<u8>(address);
+                // SAFETY: the embedder promised an object of the kind, and the schema gave its fields.
+                unsafe { address.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            }
+        }
+        made().for_each(|(object, reference)| embedder.filled(object.kind, reference.bits));
+        release_owned(references, embedder);
+        references.iter().for_each(|slot| slot.0.set(None));
+    }
+}
+
+fn release_owned(slots: &[SourceSlot], embedder: &mut impl Embedder) {
+    let data = slots.iter().filter_map(SourceSlot::get);
+    data.filter(|it| it.ownership == Ownership::Owned).for_each(|it| embedder.release(it.bits));
+}
