@@ -186,10 +186,14 @@ impl Function {
 
     /// Adds a site whose exits report as those of `original` do.
     pub(crate) fn add_site_for(&mut self, original: SiteId, site: Site) -> SiteId {
-        let reported = self.reported_site(original);
+        let copy = self.sites.add(site);
+        self.report_as(copy, self.reported_site(original));
+        copy
+    }
+
+    pub(crate) fn report_as(&mut self, site: SiteId, reported: SiteId) {
         self.originals.resize(self.sites.len(), SiteId::NONE);
-        self.originals.push(reported);
-        self.sites.add(site)
+        self.originals[site] = reported;
     }
 
     /// The id that exits at a site report: that of the site it was copied from, if any.

@@ -1,6 +1,6 @@
 //! What a text may leave unsaid. The printer omits just what the reader infers, so both ask here.
 
-use crate::ir::{Form, Function, Instruction, Opcode, Reason, Schema, Type};
+use crate::ir::{Form, Function, Instruction, ObjectKind, Opcode, Reason, Schema, Type};
 
 /// Where an instruction's result gets its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,23 +10,22 @@ pub(super) enum ResultType {
     Stated,
     /// From the operand with this number.
     Operand(usize),
-    /// From the declaration of its variable, callee or box rule.
+    /// From the declaration of its variable, callee, box rule or object kind.
     Declared,
 }
 
 pub(super) fn result_type(form: Form) -> ResultType {
     use Form::*;
     match form {
-        Form::Allocate | Form::HasType | Form::KeepAlive | Form::Count | Form::Note => todo!(),
         Nullary | Address => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
-        | Crash => ResultType::Always(Type::Void),
+        | Crash | HasType | KeepAlive | Count | Note => ResultType::Always(Type::Void),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
         | FloatUnary | FloatBinary => ResultType::Operand(0),
         Select => ResultType::Operand(1),
-        Get | Call | SecondResult | Boxing => ResultType::Declared,
+        Get | Call | SecondResult | Boxing | Allocate => ResultType::Declared,
     }
 }
 
@@ -59,6 +58,7 @@ pub(super) fn declared_operand(
         Opcode::Return => function.signature.results.get(index).copied(),
         Opcode::Box => boxing().map(|boxing| boxing.raw),
         Opcode::Unbox => boxing().map(|boxing| boxing.boxed),
+        Opcode::Allocate => field_type(schema, instruction.object_kind(), index),
         Opcode::Call => {
             let callee = schema.callees.get(instruction.callee())?;
             let argument = index.checked_sub(callee.target.address_operands())?;
@@ -68,11 +68,17 @@ pub(super) fn declared_operand(
     }
 }
 
+pub(super) fn field_type(schema: &Schema, kind: ObjectKind, index: usize) -> Option<Type> {
+    Some(schema.layouts.get(kind)?.fields.get(index)?.ty)
+}
+
 /// The reason of a site that gives none: the one that the builder would give it.
 pub(super) fn usual_reason(opcode: Opcode) -> Reason {
     match opcode {
         Opcode::Assume => Reason::Invalidated,
         Opcode::Call => Reason::CalleeFailed,
+        Opcode::Poll => Reason::Interrupted,
+        Opcode::Count => Reason::LeftOut,
         _ => Reason::Guard,
     }
 }

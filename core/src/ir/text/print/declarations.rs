@@ -10,8 +10,8 @@ use super::usage::Usage;
 use super::{Name, Namesakes, series, signature};
 use crate::ir::text::{Constant, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Callee, Declaration, Effects, Failure, May, Memory,
-    ResultOwnership, Schema, Target,
+    AliasClass, AliasSet, BoxRule, Callee, Declaration, Effects, Failure, May, Memory, ObjectKind,
+    ResultOwnership, Schema, Target, TypeSet,
 };
 
 /// The declarations that a text has, each with the number of namesakes before it.
@@ -19,6 +19,7 @@ pub(super) struct Catalogue<'a> {
     schema: &'a Schema,
     classes: BTreeMap<u8, u32>,
     rules: BTreeMap<u16, u32>,
+    kinds: BTreeMap<ObjectKind, u32>,
     callees: BTreeMap<Callee, u32>,
 }
 
@@ -42,7 +43,8 @@ fn alias_sets(callee: &Declaration) -> [AliasSet; 3] {
 
 impl<'a> Catalogue<'a> {
     pub(super) fn empty(schema: &'a Schema) -> Self {
-        Self { schema, classes: BTreeMap::new(), rules: BTreeMap::new(), callees: BTreeMap::new() }
+        let (classes, rules, kinds, callees) = Default::default();
+        Self { schema, classes, rules, kinds, callees }
     }
 
     pub(super) fn whole(schema: &'a Schema) -> Self {
@@ -50,6 +52,7 @@ impl<'a> Catalogue<'a> {
             classes: schema.alias_classes().map(|(class, ..)| class).collect(),
             rules: schema.box_rules().map(|(rule, _)| rule).collect(),
             callees: schema.callees.ids().collect(),
+            kinds: schema.layouts.ids().collect(),
             ..Usage::default()
         };
         Self::used(schema, &usage)
@@ -57,21 +60,26 @@ impl<'a> Catalogue<'a> {
 
     pub(super) fn used(schema: &'a Schema, usage: &Usage) -> Self {
         let callees = usage.callees.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
+        let kinds = usage.kinds.iter().filter_map(|&id| Some((id, schema.layouts.get(id)?)));
         let classes = schema.alias_classes().filter(|&(class, memory, _)| {
             let mut sets = callees.clone().flat_map(|(_, callee)| alias_sets(callee));
-            usage.classes.contains(&class) || sets.any(|set| names_class(set, class, memory))
+            let mut fields = kinds.clone().flat_map(|(_, layout)| &layout.fields);
+            usage.classes.contains(&class)
+                || fields.any(|field| field.class == class)
+                || sets.any(|set| names_class(set, class, memory))
         });
         let rules = schema.box_rules().filter(|(rule, _)| usage.rules.contains(rule));
         Self {
             schema,
             classes: number(classes.map(|(class, _, name)| (class.0, name))),
             rules: number(rules.map(|(rule, boxing)| (rule.0, &*boxing.name))),
+            kinds: number(kinds.map(|(id, layout)| (id, &*layout.name))),
             callees: number(callees.map(|(id, callee)| (id, &*callee.name))),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.classes.len() + self.rules.len() + self.callees.len() == 0
+        self.classes.len() + self.rules.len() + self.kinds.len() + self.callees.len() == 0
             && self.schema.pinned_registers() == 1
     }
 
@@ -85,6 +93,16 @@ impl<'a> Catalogue<'a> {
         spell(name, self.rules.get(&rule.0), format_args!("rule{}", rule.0))
     }
 
+    pub(super) fn kind(&self, kind: ObjectKind) -> String {
+        let name = self.schema.layouts.get(kind).map(|layout| &*layout.name);
+        spell(name, self.kinds.get(&kind), kind)
+    }
+
+    /// The clause that names an access's or a field's class.
+    pub(super) fn in_class(&self, class: AliasClass) -> String {
+        if class == AliasClass::ANY { String::new() } else { format!(" in {}", self.class(class)) }
+    }
+
     pub(super) fn callee(&self, callee: Callee) -> String {
         let name = self.schema.callees.get(callee).map(|callee| &*callee.name);
         spell(name, self.callees.get(&callee), callee)
@@ -96,6 +114,20 @@ impl<'a> Catalogue<'a> {
         let parts = kinds.map(|memory| format!("*{}", memory.name()));
         let parts: Vec<_> = parts.chain(classes.map(|(class, ..)| self.class(class))).collect();
         series(if set == AliasSet::ALL { vec!["*".into()] } else { parts })
+    }
+
+    fn layout(&self, f: &mut Formatter<'_>, kind: ObjectKind) -> fmt::Result {
+        let it = &self.schema[kind];
+        let fields = (it.fields.iter())
+            .map(|field| format!("{}: {}{}", field.offset, field.ty, self.in_class(field.class)));
+        writeln!(
+            f,
+            "kind {}: {} types {:#x} [{}]",
+            self.kind(kind),
+            it.ty,
+            it.types.0,
+            series(fields)
+        )
     }
 
     fn declaration(&self, f: &mut Formatter<'_>, id: Callee) -> fmt::Result {
@@ -162,8 +194,13 @@ impl Display for Catalogue<'_> {
             let it = &self.schema[rule];
             let allocates = if it.effects == Effects::PURE { "" } else { " allocates" };
             write!(f, "boxing {}({}) -> {}", self.rule(rule), it.raw, it.boxed)?;
-            writeln!(f, " types {:#x}{allocates}", it.types.0)?;
+            write!(f, " types {:#x}", it.types.0)?;
+            if it.if_false != TypeSet::default() {
+                write!(f, " if_false {:#x}", it.if_false.0)?;
+            }
+            writeln!(f, "{allocates}")?;
         }
+        self.kinds.keys().try_for_each(|&kind| self.layout(f, kind))?;
         self.callees.keys().try_for_each(|&callee| self.declaration(f, callee))
     }
 }

@@ -7,11 +7,13 @@ use hashbrown::HashSet;
 use super::declarations::Catalogue;
 use super::series;
 use super::usage::is_whole;
-use crate::ir::text::inference::{ResultType, declared_operand, peer, result_type, usual_reason};
+use crate::ir::text::inference::{
+    ResultType, declared_operand, field_type, peer, result_type, usual_reason,
+};
 use crate::ir::text::{Constant, Source};
 use crate::ir::{
-    AliasClass, Block, Check, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot,
-    State, Type, Value,
+    Block, Check, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot, State, Type,
+    Value,
 };
 
 pub(super) struct Writer<'a> {
@@ -37,6 +39,14 @@ impl Writer<'_> {
                 Opcode::Pinned => return write!(f, "{name}({})", it.pinned_number()),
                 Opcode::SlotAddress => {
                     return write!(f, "{name}({})", self.source.slots.name(it.stack_slot()));
+                }
+                Opcode::Removed => {
+                    return write!(
+                        f,
+                        "{name}({}, {})",
+                        self.catalogue.kind(it.object_kind()),
+                        it.bits()
+                    );
                 }
                 Opcode::Object => write!(f, "{name}({:#x})", it.bits()).map(|()| Type::Traced)?,
                 _ if it.ty == Type::Bool => return constant.fmt(f),
@@ -112,7 +122,13 @@ impl Writer<'_> {
             Form::Call => write!(f, " {}({operands})", self.catalogue.callee(it.callee())),
             Form::Boxing => write!(f, " {}({operands})", self.catalogue.rule(it.box_rule())),
             Form::Assume => write!(f, " {}", it.assumption().0),
-            Form::TypeTest => write!(f, " {operands}, {:#x}", it.types().0),
+            Form::TypeTest | Form::HasType => write!(f, " {operands}, {:#x}", it.types().0),
+            Form::Allocate => write!(f, " {}({operands})", self.catalogue.kind(it.object_kind())),
+            Form::Count => write!(f, " {}", it.count()),
+            Form::Note => match self.schema.symbols.get(it.symbol()) {
+                Some(text) => write!(f, " {text:?}"),
+                None => write!(f, " {}", it.symbol()),
+            },
             _ if count == 0 => Ok(()),
             _ => write!(f, " {operands}"),
         }
@@ -131,8 +147,8 @@ impl Writer<'_> {
         if it.opcode == Opcode::Store {
             write!(f, ", {}", self.operand_of(it, 1))?;
         }
-        if it.opcode != Opcode::Address && it.alias_class() != AliasClass::ANY {
-            write!(f, " in {}", self.catalogue.class(it.alias_class()))?;
+        if it.opcode != Opcode::Address {
+            f.write_str(&self.catalogue.in_class(it.alias_class()))?;
         }
         Ok(())
     }
@@ -172,7 +188,7 @@ impl Writer<'_> {
             write!(f, " snapshot {}({})", self.source.frames.name(frame), data.len)?;
         } else {
             let slots: alloc::vec::Vec<_> = self.function.slots(state).collect();
-            write!(f, " [{}]", series(slots.iter().map(|&slot| self.slot(slot))))?;
+            write!(f, " [{}]", series(slots.iter().map(|&slot| self.slot(slot, None))))?;
         }
         for (keyword, count) in [("locals", data.locals), ("cells", data.cells)] {
             if count != 0 {
@@ -185,16 +201,22 @@ impl Writer<'_> {
             });
             write!(f, " handlers [{}]", series(handlers))?;
         }
-        match data.parent {
-            Some(parent) => write!(f, " parent {}", self.source.values.name(parent.value())),
-            None => Ok(()),
+        if let Some(parent) = data.parent {
+            write!(f, " parent {}", self.source.values.name(parent.value()))?;
         }
+        for (object, fields) in self.function.removed_objects(state) {
+            let kind = self.function[object].object_kind();
+            let fields = (fields.iter().enumerate())
+                .map(|(index, &field)| self.slot(field, field_type(self.schema, kind, index)));
+            write!(f, " where {} = [{}]", self.operand(object, None), series(fields))?;
+        }
+        Ok(())
     }
 
-    fn slot(&self, slot: Slot) -> impl Display {
+    fn slot(&self, slot: Slot, context: Option<Type>) -> impl Display {
         fmt::from_fn(move |f| match slot {
             Slot::Dead => f.write_str("_"),
-            Slot::Value(value) => self.operand(value, None).fmt(f),
+            Slot::Value(value) => self.operand(value, context).fmt(f),
             Slot::Unsigned(value) => write!(f, "unsigned({})", self.operand(value, None)),
             Slot::Boxed(value, rule) => {
                 let raw = self.schema.boxings.get(rule.index()).map(|boxing| boxing.raw);
@@ -235,6 +257,10 @@ impl Writer<'_> {
         }
         if site.check == Check::Implicit {
             f.write_str(" implicit")?;
+        }
+        let reported = self.function.reported_site(id);
+        if reported != id && self.source.shows(&self.source.sites, reported) {
+            write!(f, " reports {}", self.source.sites.name(reported))?;
         }
         if is_named { write!(f, " as {}", self.source.sites.name(id)) } else { Ok(()) }
     }

@@ -5,8 +5,8 @@ use alloc::collections::BTreeSet;
 use hashbrown::HashSet;
 
 use crate::ir::{
-    AliasClass, Assumption, Block, BoxRule, Callee, Form, Frame, Function, Instruction, Slot,
-    State, Variable,
+    AliasClass, Assumption, Block, BoxRule, Callee, Form, Frame, Function, Instruction, ObjectKind,
+    Opcode, Slot, State, Variable,
 };
 
 #[derive(Default)]
@@ -14,6 +14,7 @@ pub(super) struct Usage {
     pub(super) classes: HashSet<AliasClass>,
     pub(super) callees: BTreeSet<Callee>,
     pub(super) rules: HashSet<BoxRule>,
+    pub(super) kinds: BTreeSet<ObjectKind>,
     pub(super) variables: HashSet<Variable>,
     pub(super) frames: HashSet<Frame>,
     pub(super) targets: HashSet<Block>,
@@ -25,7 +26,9 @@ pub(super) struct Usage {
 /// given with the operands of another family may not.
 pub(super) fn is_whole(function: &Function, it: &Instruction) -> bool {
     match it.opcode.form() {
-        Form::Call | Form::Return => function.lists.get(it.list().range()).is_some(),
+        Form::Call | Form::Return | Form::Allocate => {
+            function.lists.get(it.list().range()).is_some()
+        }
         Form::Switch => function.cases.get(it.list().range()).is_some(),
         Form::State => function.states.data.has(it.state_id()),
         _ => true,
@@ -45,11 +48,15 @@ impl Usage {
                     Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),
                     Form::Call => usage.callees.extend([it.callee()]),
                     Form::Boxing => usage.rules.extend([it.box_rule()]),
+                    Form::Allocate => usage.kinds.extend([it.object_kind()]),
                     Form::Assume => _ = usage.merged_assumptions.remove(&it.assumption()),
                     Form::State if is_whole(function, it) => {
                         usage.note_state(function, State(value))
                     }
                     _ => {}
+                }
+                if let Some(guilty) = it.site().and_then(|site| function.sites.get(site)?.guilty) {
+                    usage.note_slot(function, guilty.into());
                 }
             }
         }
@@ -60,18 +67,27 @@ impl Usage {
         self.classes.extend(other.classes);
         self.callees.extend(other.callees);
         self.rules.extend(other.rules);
+        self.kinds.extend(other.kinds);
     }
 
     fn note_state(&mut self, function: &Function, state: State) {
-        match function.state(state).snapshot_of() {
-            Some(frame) if function.states.frames.has(frame) && self.frames.insert(frame) => {
-                self.variables.extend(function.frame_variables(frame));
-            }
-            Some(_) => {}
-            None => self.rules.extend(function.slots(state).filter_map(|slot| match slot {
-                Slot::Boxed(_, rule) => Some(rule),
-                _ => None,
-            })),
+        if let Some(frame) = function.state(state).snapshot_of()
+            && function.states.frames.has(frame)
+            && self.frames.insert(frame)
+        {
+            self.variables.extend(function.frame_variables(frame));
         }
+        let objects = function.removed_objects(state).map(|object| object.0.into());
+        let slots = function.state(state).root().into_iter().flat_map(|_| function.slots(state));
+        let fields = function.removed_objects(state).flat_map(|object| object.1).copied();
+        slots.chain(objects).chain(fields).for_each(|slot| self.note_slot(function, slot));
+    }
+
+    fn note_slot(&mut self, function: &Function, slot: Slot) {
+        if let Slot::Boxed(_, rule) = slot {
+            self.rules.insert(rule);
+        }
+        let it = slot.value().and_then(|value| function.instructions.get(value));
+        self.kinds.extend(it.filter(|it| it.opcode == Opcode::Removed).map(|it| it.object_kind()));
     }
 }

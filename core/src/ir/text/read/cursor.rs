@@ -9,7 +9,7 @@ use crate::ir::text::constant::{Literal, Number};
 use crate::ir::text::{Cause, Error, Location, Name};
 use crate::ir::{Signature, Type};
 
-const OFFSET: &str = "an offset that fits 32 signed bits";
+pub(super) const OFFSET: &str = "an offset that fits 32 signed bits";
 
 /// A name within a function, and where it stands.
 #[derive(Clone, Copy, Debug)]

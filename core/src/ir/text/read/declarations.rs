@@ -4,12 +4,13 @@ use alloc::string::ToString;
 
 use hashbrown::HashMap;
 
-use super::cursor::{Cursor, Global, Key};
+use super::cursor::{Cursor, Global, Key, OFFSET};
 use super::refusal;
 use crate::ir::text::{Cause, Error, Location, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Failure, May,
-    Memory, ResultOwnership, Schema, Signature, Target, Type, TypeSet,
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Failure, Field,
+    May, Memory, ObjectKind, ObjectLayout, ResultOwnership, Schema, Signature, Target, Type,
+    TypeSet,
 };
 
 /// The declarations of one kind. Those that the schema came with have no location.
@@ -61,6 +62,7 @@ pub(super) struct Declarations {
     pub(super) schema: Schema,
     classes: Globals<AliasClass>,
     rules: Globals<BoxRule>,
+    kinds: Globals<ObjectKind>,
     callees: Globals<Callee>,
     functions: Globals<Signature>,
 }
@@ -70,6 +72,7 @@ impl Declarations {
         Self {
             classes: Globals::new(schema.alias_classes().map(|(class, _, name)| (class, name))),
             rules: Globals::new(schema.box_rules().map(|(rule, it)| (rule, &*it.name))),
+            kinds: Globals::new(schema.object_kinds().map(|(kind, it)| (kind, &*it.name))),
             callees: Globals::new(schema.callees().map(|(callee, it)| (callee, &*it.name))),
             functions: Globals(HashMap::new()),
             schema,
@@ -82,6 +85,10 @@ impl Declarations {
 
     pub(super) fn rule(&self, name: &Global) -> Result<BoxRule, Error> {
         self.rules.find(name, "box rule")
+    }
+
+    pub(super) fn kind(&self, name: &Global) -> Result<ObjectKind, Error> {
+        self.kinds.find(name, "object kind")
     }
 
     /// A function of the text needs no declaration: its first call makes one.
@@ -102,12 +109,13 @@ impl Declarations {
     }
 
     pub(super) fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
-        const EXPECTED: &str = "`function`, `declare`, `class`, `boxing` or `pinned`";
+        const EXPECTED: &str = "`function`, `declare`, `class`, `boxing`, `kind` or `pinned`";
         let keyword = cursor.word(EXPECTED)?;
         match keyword.text {
             "pinned" => self.read_pinned(cursor),
             "class" => self.read_class(cursor),
             "boxing" => self.read_boxing(cursor),
+            "kind" => self.read_kind(cursor),
             "declare" => self.read_callee(cursor),
             _ => Err(keyword.is_not(EXPECTED)),
         }
@@ -140,17 +148,33 @@ impl Declarations {
         let boxed = cursor.ty()?;
         cursor.expect("`types`")?;
         let types = TypeSet(cursor.number()?);
+        let if_false = TypeSet(cursor.clause("if_false", Cursor::number)?.unwrap_or(0));
         let effects = if cursor.accept("allocates")? { Effects::ALLOCATES } else { Effects::PURE };
-        let boxing = Boxing {
-            name: name.key.name.clone(),
-            raw,
-            boxed,
-            types,
-            if_false: Default::default(),
-            effects,
-        };
+        let boxing = Boxing { name: name.key.name.clone(), raw, boxed, types, if_false, effects };
         let is_same = |schema: &Schema, rule, boxing: &Boxing| schema[rule] == *boxing;
         self.rules.declare(&name, (&mut self.schema, boxing), is_same, Schema::box_rule).map(drop)
+    }
+
+    fn read_kind(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let name = cursor.global()?;
+        cursor.expect("`:`")?;
+        let ty = cursor.ty()?;
+        cursor.expect("`types`")?;
+        let types = TypeSet(cursor.number()?);
+        let fields = cursor.table(|cursor| self.field(cursor))?;
+        let layout = ObjectLayout { name: name.key.name.clone(), ty, types, fields };
+        let is_same = |schema: &Schema, kind, layout: &ObjectLayout| schema[kind] == *layout;
+        self.kinds
+            .declare(&name, (&mut self.schema, layout), is_same, Schema::object_kind)
+            .map(drop)
+    }
+
+    fn field(&self, cursor: &mut Cursor<'_>) -> Result<Field, Error> {
+        let offset = cursor.integer(OFFSET)?;
+        cursor.expect("`:`")?;
+        let ty = cursor.ty()?;
+        let class = cursor.clause("in", |it| self.class(&it.global()?))?;
+        Ok(Field { class: class.unwrap_or(AliasClass::ANY), offset, ty })
     }
 
     fn read_callee(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
@@ -207,7 +231,7 @@ fn memory(cursor: &mut Cursor<'_>) -> Result<Memory, Error> {
 }
 
 fn permission(cursor: &mut Cursor<'_>) -> Result<May, Error> {
-    const EXPECTED: &str = "`collect`, `invalidate`, `inspect` or `interact`";
+    const EXPECTED: &str = "`collect`, `invalidate`, `inspect`, `interact` or `trace`";
     let word = cursor.word(EXPECTED)?;
     let found = May::all().iter_names().find(|(name, _)| name.to_lowercase() == word.text);
     found.map(|(_, may)| may).ok_or_else(|| word.is_not(EXPECTED))

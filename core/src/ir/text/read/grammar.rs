@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::iter;
 
 use super::cursor::{Cursor, Word};
 use super::lexer::Token;
@@ -212,10 +213,15 @@ impl<'a> Cursor<'a> {
                 }
             }
             Form::State => *subject = Subject::State(Box::new(self.state()?)),
-            Form::Call | Form::Boxing => {
+            Form::Note => {
+                let reason = self.quoted()?;
+                *subject = Subject::Text(reason.ok_or_else(|| self.unexpected("a string"))?);
+            }
+            Form::Call | Form::Boxing | Form::Allocate => {
                 let name = self.global()?;
                 (*subject, *operands) = match form {
                     Form::Call => (Subject::Callee(name), self.list(Self::operand)?),
+                    Form::Allocate => (Subject::Kind(name), self.list(Self::operand)?),
                     _ => (Subject::Rule(name), vec![self.enclosed(Self::operand)?]),
                 };
                 return Ok(());
@@ -231,11 +237,13 @@ impl<'a> Cursor<'a> {
             }
             operands.push(self.operand()?);
         }
-        if matches!(form, Form::TypeTest | Form::Branch | Form::Switch) {
+        if matches!(form, Form::TypeTest | Form::HasType | Form::Branch | Form::Switch) {
             self.expect("`,`")?;
         }
         match form {
-            Form::TypeTest | Form::Assume => instruction.immediate = self.number()?,
+            Form::TypeTest | Form::HasType | Form::Assume | Form::Count => {
+                instruction.immediate = self.number()?
+            }
             Form::Jump | Form::Branch | Form::Switch => *edges = self.edges(form)?,
             _ => {}
         }
@@ -303,6 +311,11 @@ impl<'a> Cursor<'a> {
             Some(Opcode::Object) => Term::Object(self.enclosed(Self::bits)?),
             Some(Opcode::Pinned) => Term::Pinned(self.enclosed(Self::number)?),
             Some(Opcode::SlotAddress) => Term::Slot(self.enclosed(|it| it.word("a stack slot"))?),
+            Some(Opcode::Removed) => self.enclosed(|cursor| {
+                let kind = cursor.global()?;
+                cursor.expect("`,`")?;
+                Ok(Term::Removed(kind, cursor.bits()?))
+            })?,
             _ => Term::Value(word),
         };
         let takes_type = matches!(term, Term::Constant(_) | Term::Object(_));
@@ -328,7 +341,15 @@ impl<'a> Cursor<'a> {
             cells: self.clause("cells", Self::number)?.unwrap_or(0),
             handlers: self.clause("handlers", |it| it.table(handler))?.unwrap_or_default(),
             parent: self.clause("parent", |it| it.word("a state"))?,
+            removed: iter::from_fn(|| self.clause("where", Self::removed_object).transpose())
+                .collect::<Result<_, _>>()?,
         })
+    }
+
+    fn removed_object(&mut self) -> Result<(Operand<'a>, Vec<Slot<'a>>), Error> {
+        let object = self.operand()?;
+        self.expect("`=`")?;
+        Ok((object, self.table(Self::slot)?))
     }
 
     fn pair(&mut self) -> Result<(u32, u32), Error> {
@@ -358,7 +379,9 @@ impl<'a> Cursor<'a> {
 
     fn site(&mut self, form: Form) -> Result<Option<Site<'a>>, Error> {
         let is_required = matches!(form, Form::Checked | Form::Guard | Form::Assume | Form::Exit);
-        if !is_required && !matches!(form, Form::Division | Form::Call | Form::Load | Form::Store) {
+        if !is_required
+            && !matches!(form, Form::Division | Form::Call | Form::Load | Form::Store | Form::Count)
+        {
             return Ok(None);
         }
         if self.accept("via")? {
@@ -375,6 +398,7 @@ impl<'a> Cursor<'a> {
             name: self.clause("name", Self::number)?,
             guilty: self.clause("blame", Self::operand)?,
             check: if self.accept("implicit")? { Check::Implicit } else { Check::Explicit },
+            reports: self.clause("reports", |it| it.word("a site"))?,
             label: self.clause("as", |it| it.word("a name for the site"))?,
         })))
     }

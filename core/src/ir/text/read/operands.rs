@@ -5,13 +5,15 @@ use alloc::vec::Vec;
 use hashbrown::HashMap;
 
 use super::cursor::Word;
+use super::refusal;
 use super::resolve::Resolver;
 use super::syntax::{self, Operand, OwnSite, Statement, Subject, Term};
 use crate::ir::text::Error;
 use crate::ir::text::constant::Literal;
-use crate::ir::text::inference::{declared_operand, peer, usual_reason};
+use crate::ir::text::inference::{declared_operand, field_type, peer, usual_reason};
 use crate::ir::{
-    Block, Edge, Instruction, Opcode, Point, Site, Slot, Slots, State, StateId, Type, Value,
+    Block, Edge, Fault, Instruction, Opcode, Point, Site, SiteId, Slot, Slots, State, StateId,
+    Type, Value,
 };
 use crate::table::Span;
 
@@ -34,6 +36,9 @@ impl Resolver<'_> {
             Term::Constant(literal) => literal.apparent_type(),
             Term::Object(_) => Type::Traced,
             Term::Pinned(_) | Term::Slot(_) => Type::I64,
+            Term::Removed(ref kind, _) => {
+                self.declarations.schema[self.declarations.kind(kind)?].ty
+            }
         };
         Ok(operand.ty.or(context.filter(|_| !operand.is_typed())).unwrap_or(apparent))
     }
@@ -54,6 +59,9 @@ impl Resolver<'_> {
             }
             Term::Object(bits) => floating(Opcode::Object).with_bits(bits),
             Term::Pinned(number) => floating(Opcode::Pinned).with_immediate(number),
+            Term::Removed(ref kind, number) => floating(Opcode::Removed)
+                .with_bits(number)
+                .with_immediate(self.declarations.kind(kind)?.0),
             Term::Slot(name) => {
                 let slot = self.source.slots.find(name.text);
                 let slot = slot.ok_or_else(|| name.undefined("stack slot"))?;
@@ -84,6 +92,10 @@ impl Resolver<'_> {
         match it.site.as_deref() {
             Some(syntax::Site::Own(site)) => {
                 self.function.sites[instruction.site] = self.site(site, instruction.opcode)?;
+                if let Some(name) = site.reports {
+                    let reported = self.reported_site(name)?;
+                    self.function.report_as(instruction.site, reported);
+                }
             }
             Some(syntax::Site::Shared(name)) => {
                 let site = self.source.sites.find(name.text);
@@ -161,6 +173,15 @@ impl Resolver<'_> {
         self.function.as_state(value).ok_or_else(|| word.is_not("a state"))
     }
 
+    /// Nothing need define the site, since its own instructions may all be gone.
+    fn reported_site(&mut self, name: Word<'_>) -> Result<SiteId, Error> {
+        if let Some(site) = self.source.sites.find(name.text) {
+            return Ok(site);
+        }
+        let site = self.function.sites.add(Site::default());
+        self.source.sites.define(site, name.text, name.location).map(|()| site)
+    }
+
     fn site(&mut self, site: &OwnSite<'_>, opcode: Opcode) -> Result<Site, Error> {
         Ok(Site {
             state: site.state.map(|word| self.state_named(word)).transpose()?,
@@ -168,14 +189,14 @@ impl Resolver<'_> {
             description: self.declarations.schema.intern(site.description.as_deref().unwrap_or("")),
             name: site.name,
             check: site.check,
-            guilty: site.guilty.map(|guilty| self.operand(&guilty, None)).transpose()?,
+            guilty: site.guilty.as_ref().map(|guilty| self.operand(guilty, None)).transpose()?,
         })
     }
 
     fn state(&mut self, state: &syntax::State<'_>) -> Result<StateId, Error> {
         let (len, slots) = match &state.slots {
             syntax::Slots::Listed(slots) => {
-                let slots = slots.iter().map(|slot| self.slot(slot));
+                let slots = slots.iter().map(|slot| self.slot(slot, None));
                 let slots = slots.collect::<Result<Vec<_>, _>>()?;
                 (slots.len(), Slots::Tree(self.function.states.intern_slots(&slots)))
             }
@@ -187,13 +208,35 @@ impl Resolver<'_> {
         let parent = state.parent.map(|word| self.state_named(word)).transpose()?;
         let syntax::State { function, position, locals, cells, ref handlers, .. } = *state;
         let point = Point { function, position, locals, cells, handlers, parent };
-        Ok(self.function.states.add(point, len, slots))
+        let objects = state.removed.iter().map(|(object, fields)| self.removed(object, fields));
+        let objects = objects.collect::<Result<Vec<_>, _>>()?;
+        let states = &mut self.function.states;
+        let id = states.add(point, len, slots);
+        states.data[id].removed = Span::append(&mut states.removed, objects);
+        Ok(id)
     }
 
-    fn slot(&mut self, slot: &syntax::Slot<'_>) -> Result<Slot, Error> {
+    fn removed(
+        &mut self,
+        object: &Operand<'_>,
+        fields: &[syntax::Slot<'_>],
+    ) -> Result<(Value, Span), Error> {
+        let value = self.operand(object, None)?;
+        let it = self.function[value];
+        if it.opcode != Opcode::Removed {
+            return Err(refusal(Fault::Unknown("removed object"), object.location));
+        }
+        let fields = fields.iter().enumerate().map(|(index, field)| {
+            self.slot(field, field_type(&self.declarations.schema, it.object_kind(), index))
+        });
+        let fields = fields.collect::<Result<Vec<_>, _>>()?;
+        Ok((value, Span::append(&mut self.function.states.fields, fields)))
+    }
+
+    fn slot(&mut self, slot: &syntax::Slot<'_>, context: Option<Type>) -> Result<Slot, Error> {
         Ok(match slot {
             syntax::Slot::Dead => Slot::Dead,
-            syntax::Slot::Value(operand) => Slot::Value(self.operand(operand, None)?),
+            syntax::Slot::Value(operand) => Slot::Value(self.operand(operand, context)?),
             syntax::Slot::Unsigned(operand) => Slot::Unsigned(self.operand(operand, None)?),
             syntax::Slot::Boxed(name, operand) => {
                 let rule = self.declarations.rule(name)?;

@@ -156,6 +156,11 @@ impl Resolver<'_> {
                 let results = &self.declarations.schema[callee].signature.results;
                 (results.first().copied().unwrap_or_default(), callee.0)
             }
+            Subject::Text(text) => (it.ty, self.declarations.schema.intern(text).0),
+            Subject::Kind(name) => {
+                let kind = self.declarations.kind(name)?;
+                (self.declarations.schema[kind].ty, kind.0)
+            }
             Subject::Rule(name) => {
                 let rule = self.declarations.rule(name)?;
                 let boxing = &self.declarations.schema[rule];

@@ -51,23 +51,24 @@ pub(super) enum Subject<'a> {
     Class(Global),
     Callee(Global),
     Rule(Global),
+    Kind(Global),
+    Text(String),
     State(Box<State<'a>>),
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Operand<'a> {
     pub(super) term: Term<'a>,
     pub(super) ty: Option<Type>,
     pub(super) location: Location,
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Term<'a> {
     Value(Word<'a>),
     Constant(Literal<'a>),
     Object(u64),
     Pinned(u32),
     Slot(Word<'a>),
+    Removed(Global, u64),
 }
 
 pub(super) struct Edge<'a> {
@@ -87,6 +88,7 @@ pub(super) struct OwnSite<'a> {
     pub(super) name: Option<u32>,
     pub(super) guilty: Option<Operand<'a>>,
     pub(super) check: Check,
+    pub(super) reports: Option<Word<'a>>,
     pub(super) label: Option<Word<'a>>,
 }
 
@@ -98,6 +100,7 @@ pub(super) struct State<'a> {
     pub(super) cells: u32,
     pub(super) handlers: Vec<Handler>,
     pub(super) parent: Option<Word<'a>>,
+    pub(super) removed: Vec<(Operand<'a>, Vec<Slot<'a>>)>,
 }
 
 pub(super) enum Slots<'a> {
