@@ -252,14 +252,13 @@ impl Run<'_> {
         }
         self.unbox();
         self.clean();
-        if self.has(Passes::PEEL) && !self.stages.bench.graph.retreating_edges().is_empty() {
-            self.sweep();
-            if self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench) {
-                self.stages.bench.analyze(self.function);
-                self.repair(Stage::Peel)?;
-                self.unbox();
-                self.clean();
-            }
+        if self.has(Passes::PEEL)
+            && self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench)
+        {
+            self.stages.bench.analyze(self.function);
+            self.repair(Stage::Peel)?;
+            self.unbox();
+            self.clean();
         }
         if self.has(Passes::UNBOX) {
             self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
@@ -300,12 +299,13 @@ impl Run<'_> {
     }
 
     fn clean(&mut self) {
-        if !self.has(Passes::CLEAN) || self.stages.bench.graph.order().len() == 1 {
+        if !self.has(Passes::CLEAN) {
             return;
         }
-        self.sweep();
-        let cleaning = self.stages.cleaner.run(self.function, &mut self.stages.bench);
-        self.done(Stage::Clean);
+        let cleaning = self.stages.cleaner.run(self.function, self.schema, &mut self.stages.bench);
+        if cleaning != Cleaning::Nothing {
+            self.done(Stage::Clean);
+        }
         if cleaning == Cleaning::Threaded {
             self.simplify();
         }

@@ -100,8 +100,7 @@ pub struct Function {
     originals: Table<SiteId, SiteId>,
     /// Every opcode that was ever added, so that a pass can tell at once that it has nothing to do.
     opcodes: Opcodes,
-    pub(super) has_traced_values: bool,
-    pub(crate) has_narrow_values: bool,
+
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     floating: HashTable<Value>,
@@ -134,7 +133,7 @@ impl Function {
         self.assumptions.clear();
         self.misuse = None;
         self.originals.clear();
-        (self.opcodes, self.has_traced_values, self.has_narrow_values) = Default::default();
+        self.opcodes = Opcodes::default();
         self.floating.clear();
     }
 
@@ -165,8 +164,6 @@ impl Function {
     #[inline]
     pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {
         self.opcodes.insert(instruction.opcode);
-        self.has_traced_values |= instruction.ty == Type::Traced;
-        self.has_narrow_values |= matches!(instruction.ty, Type::I8 | Type::I16);
         self.positions.push(position);
         self.instructions.add(instruction)
     }

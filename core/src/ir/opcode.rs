@@ -365,18 +365,36 @@ impl Opcode {
     }
 }
 
+const _: () = assert!(Opcode::ALL.len() <= 128);
+
 /// A set of opcodes.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub(crate) struct Opcodes([u64; 2]);
 
 impl Opcodes {
     #[inline]
-    pub(crate) fn insert(&mut self, opcode: Opcode) {
-        self.0[opcode as usize / 64] |= 1 << (opcode as usize % 64);
+    pub(crate) const fn insert(&mut self, opcode: Opcode) {
+        self.0[opcode as usize / 64 % 2] |= 1 << (opcode as usize % 64);
+    }
+
+    #[inline]
+    pub(crate) const fn of(mut opcodes: &[Opcode]) -> Self {
+        let mut set = Self([0; 2]);
+        while let [first, rest @ ..] = opcodes {
+            set.insert(*first);
+            opcodes = rest;
+        }
+        set
+    }
+
+    #[inline]
+    pub(crate) fn contains(self, opcode: Opcode) -> bool {
+        self.0[opcode as usize / 64 % 2] >> (opcode as usize % 64) & 1 != 0
     }
 
     #[inline]
     pub(crate) fn has_any(self, opcodes: &[Opcode]) -> bool {
-        opcodes.iter().any(|&it| self.0[it as usize / 64] >> (it as usize % 64) & 1 != 0)
+        let other = Self::of(opcodes);
+        self.0[0] & other.0[0] | self.0[1] & other.0[1] != 0
     }
 }

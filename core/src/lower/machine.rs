@@ -5,7 +5,8 @@
 
 use super::Expansions;
 use crate::ir::{
-    Arithmetic, Builder, Condition, Fault, Form, Function, Instruction, Opcode, Type, Value,
+    Arithmetic, Builder, Condition, Fault, Form, Function, Instruction, Opcode, Opcodes, Type,
+    Value,
 };
 
 /// The optional operations that the target has an instruction for.
@@ -44,8 +45,39 @@ fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
 }
 
 impl Expansions for Capabilities {
-    fn may_cover(&self, _: &Function) -> bool {
-        true
+    fn may_cover(&self, function: &Function) -> bool {
+        use Opcode::*;
+        const WIDENED: Opcodes = Opcodes::of(&[
+            Add,
+            Sub,
+            Mul,
+            Neg,
+            Shl,
+            Shr,
+            Sar,
+            Rotl,
+            Rotr,
+            LeadingZeros,
+            TrailingZeros,
+            CountOnes,
+            BitTest,
+            Compare,
+        ]);
+        // Only a test has a result that does not show its operands to be narrow.
+        let is_suspect = |it: &&Instruction| WIDENED.contains(it.opcode) & (it.ty.bits() < 32);
+        function.may_have(&[
+            SignedDiv,
+            UnsignedDiv,
+            SignedRem,
+            UnsignedRem,
+            SignedMulHigh,
+            UnsignedMulHigh,
+            Checked,
+            Overflows,
+        ]) || function.may_have(&[CopySign, UnsignedToFloat, FloatToSigned, FloatToUnsigned])
+            || !self.rounds && function.may_have(&[Floor, Ceil, RoundToZero, RoundToEven])
+            || !self.counts_ones && function.may_have(&[CountOnes])
+            || function.instructions.iter().filter(is_suspect).any(|it| is_narrow(function, it))
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! Cleans up control flow: merges a block into its only predecessor, and sends edges past a block that
-//! does nothing but branch on a parameter. It relies on the use counts of a fresh sweep.
+//! does nothing but branch on a parameter.
 
 use super::{Passes, Verdict, Workbench};
-use crate::ir::{Block, Edge, EdgeId, Function, Instruction, Opcode, Type, Value};
+use crate::ir::{Block, Edge, EdgeId, Function, Instruction, Opcode, Schema, Type, Value};
 use crate::table::{Span, Table};
 
 #[derive(Default)]
@@ -21,7 +21,16 @@ pub(crate) enum Cleaning {
 }
 
 impl Cleaner {
-    pub(crate) fn run(&mut self, function: &mut Function, bench: &mut Workbench) -> Cleaning {
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Cleaning {
+        if !bench.graph.order().iter().any(|&block| is_untidy(function, bench, block)) {
+            return Cleaning::Nothing;
+        }
+        bench.sweep(function, schema);
         let mut done = Cleaning::Nothing;
         // Later blocks first, so that an edge which is sent on is sent all the way.
         for index in (1..bench.graph.order().len()).rev() {
@@ -70,6 +79,14 @@ impl Cleaner {
         let (next, arguments) = function.successors(block).next().filter(|_| is_jump)?;
         let stays_apart = function.is_cold(next) && !function.is_cold(block);
         (self.entries[next] == 1 && arguments.is_empty() && !stays_apart).then_some(next)
+    }
+}
+
+/// A quick test for a block that might be merged or bypassed.
+fn is_untidy(function: &Function, bench: &Workbench, block: Block) -> bool {
+    match bench.graph.predecessors(block) {
+        [only] => function.blocks[only.block].edges.len() == 1,
+        _ => function.parameters(block).contains(&function[function.terminator(block)].args[0]),
     }
 }
 

@@ -51,6 +51,10 @@ impl Peeler {
         }
         bench.find_loops(function);
         self.choose(function, schema, bench);
+        if self.chosen.is_empty() {
+            return false;
+        }
+        bench.sweep(function, schema);
         self.drop_loops_whose_states_leak(function, bench);
         if self.chosen.is_empty() {
             return false;
@@ -111,8 +115,8 @@ impl Peeler {
         );
         let (mut chosen, mut budget) = (core::mem::take(&mut self.chosen), BUDGET);
         chosen.retain(|&header| {
-            let size: usize =
-                self.members[header].iter().map(|&block| function.body(block).len()).sum();
+            let values = self.members[header].iter().flat_map(|&block| function.body(block));
+            let size = values.filter(|&&it| function[it].opcode != Opcode::State).count();
             let is_worth_it = self.has_invariants(function, schema, header);
             if is_worth_it && size > budget.min(LARGEST_LOOP) {
                 bench.log.note(

@@ -1,5 +1,6 @@
 //! Removes the instructions, states, parameters and blocks that nothing needs, and counts the uses of
-//! what is left. It marks from what must run, so dead cycles through parameters go too.
+//! what is left. It marks from what must run, so dead cycles through parameters go too. Walking
+//! backward, it meets every use before its definition but those on retreating edges.
 
 use alloc::vec::Vec;
 
@@ -16,12 +17,13 @@ pub(crate) struct Uses {
     /// Whether a site keeps it alive.
     pub(crate) by_site: bool,
     is_live: bool,
+    is_passed: bool,
 }
 
 #[derive(Default)]
 struct Marks {
     uses: Table<Value, Uses>,
-    /// Live values whose own operands are still to be marked.
+    /// Values that came to life after the walk had passed them, and whose operands are still to be marked.
     pending: Vec<Value>,
 }
 
@@ -29,10 +31,10 @@ impl Marks {
     #[inline]
     fn keep(&mut self, value: Value) -> &mut Uses {
         let uses = &mut self.uses[value];
-        if !uses.is_live {
-            uses.is_live = true;
+        if uses.is_passed & !uses.is_live {
             self.pending.push(value);
         }
+        uses.is_live = true;
         uses
     }
 
@@ -71,7 +73,7 @@ impl Sweeper {
         graph: &Graph,
         log: &mut Log,
     ) {
-        self.mark_required(function, schema, graph);
+        self.walk_backward(function, schema, graph);
         while let Some(value) = self.marks.pending.pop() {
             self.mark_operands(function, graph, value);
         }
@@ -90,20 +92,27 @@ impl Sweeper {
         &self.marks.uses
     }
 
-    fn mark_required(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    fn walk_backward(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
         self.marks.uses.reset(function.value_count(), Uses::default());
         self.owners.resize(function.value_count(), (Block::NONE, 0));
         self.walk.reset(function);
         for &parameter in function.parameters(Block::ENTRY) {
             self.marks.keep(parameter);
         }
-        for &block in graph.order() {
+        for &block in graph.order().iter().rev() {
+            for &value in function.body(block).iter().rev() {
+                let uses = &mut self.marks.uses[value];
+                uses.is_passed = true;
+                uses.is_live = uses.is_live || function.is_required(schema, &function[value]);
+                if uses.is_live {
+                    self.mark_operands(function, graph, value);
+                }
+            }
             for (column, &parameter) in (0..).zip(function.parameters(block)) {
                 self.owners[parameter] = (block, column);
-            }
-            for &value in function.body(block) {
-                if function.is_required(schema, &function[value]) {
-                    self.marks.keep(value);
+                self.marks.uses[parameter].is_passed = true;
+                if self.marks.uses[parameter].is_live {
+                    self.mark_operands(function, graph, parameter);
                 }
             }
         }
@@ -114,7 +123,9 @@ impl Sweeper {
         let instruction = &function[value];
         function.operands(instruction).iter().for_each(|&operand| self.marks.count(operand));
         if let Some(site) = instruction.site() {
-            self.mark_site(function, site);
+            if function[site].names_values() {
+                self.mark_site(function, site);
+            }
         } else if instruction.opcode == Opcode::Parameter {
             let (block, column) = self.owners[value];
             for predecessor in graph.predecessors(block) {

@@ -224,6 +224,11 @@ impl View<'_> {
         }
     }
 
+    #[inline]
+    fn is_unknown(&self, value: Value) -> bool {
+        self.facts.chains.newest(value).is_none() && self.function[value].opcode != Opcode::Constant
+    }
+
     fn range_of(&self, it: &Instruction) -> Option<Range> {
         use Opcode::*;
         let [first, second, third] = it.args;
@@ -231,6 +236,7 @@ impl View<'_> {
         let count =
             || self.function.as_constant(second).map(|count| count % u64::from(it.ty.bits()));
         match it.opcode {
+            Add | Sub | Mul if self.is_unknown(first) || self.is_unknown(second) => None,
             Add | Sub | Mul => {
                 Some(self.exact(it.opcode, first, second)).filter(|it| it.1).map(|it| it.0)
             }

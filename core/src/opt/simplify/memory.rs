@@ -8,7 +8,8 @@ use alloc::vec::Vec;
 
 use crate::analysis::{Graph, Loops};
 use crate::ir::{
-    AliasClass, AliasSet, Block, Effects, Function, Instruction, May, Opcode, Schema, Type, Value,
+    AliasClass, AliasSet, Block, Effects, Function, Instruction, May, Opcode, Opcodes, Schema,
+    Type, Value,
 };
 use crate::table::{Span, Table};
 
@@ -214,6 +215,17 @@ impl KnownMemory {
     pub(super) fn leave(&mut self, block: Block) {
         let cells = self.cells.iter().map(|&cell| Cell { unseen_store: Value::NONE, ..cell });
         self.exits[block] = (Span::append(&mut self.pool, cells), self.checked);
+    }
+
+    /// Whether an instruction can neither use nor add to what is known. That is most, in low-level code.
+    #[inline]
+    pub(super) fn can_skip(&self, it: &Instruction) -> bool {
+        const RELEVANT: Opcodes =
+            Opcodes::of(&[Opcode::Load, Opcode::Store, Opcode::Assume, Opcode::Call, Opcode::Box]);
+        let is_quiet =
+            self.cells.is_empty() & self.checked.is_none() & (it.opcode != Opcode::Assume);
+        self.times.is_empty()
+            & if it.site().is_some() { is_quiet } else { !RELEVANT.contains(it.opcode) }
     }
 
     /// Notes when a value was defined. Call it for every one.

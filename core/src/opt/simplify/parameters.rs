@@ -67,10 +67,10 @@ impl Invariants {
             let joined = sources.and_then(|it| {
                 it.map(|source| view.on_edge(source, column, View::range)).reduce(Range::join)
             });
-            view.add(
-                parameter,
-                Fact::Range(self.range(parameter).meet(joined.unwrap_or(Range::ANY))),
-            );
+            let range = self.range(parameter).meet(joined.unwrap_or(Range::ANY));
+            if !range.contains(Range::of(ty)) {
+                view.add(parameter, Fact::Range(range));
+            }
         }
     }
 

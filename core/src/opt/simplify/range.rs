@@ -14,8 +14,10 @@ impl Range {
     const NEGATIVE: Range = Range { low: i64::MIN, high: -1 };
     const NATURAL: Range = Range { low: 0, high: i64::MAX };
 
+    /// All that an integer type can hold.
+    #[inline]
     pub(super) fn of(ty: Type) -> Range {
-        let low = ty.sign_extend(ty.sign_bit());
+        let low = i64::MIN.wrapping_shr(u64::BITS - ty.bits());
         Range { low, high: !low }
     }
 

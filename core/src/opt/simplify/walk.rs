@@ -320,6 +320,9 @@ impl Walk<'_> {
 
     #[inline]
     fn is_kept_by_memory(&mut self, value: Value) -> bool {
+        if self.tables.memory.can_skip(&self.function[value]) {
+            return true;
+        }
         self.tables.memory.pass(value);
         let (source, cause) =
             match self.tables.memory.visit(self.function, self.around.schema, self.block, value) {

@@ -30,7 +30,7 @@ pub(crate) struct Emitter {
     /// Edges whose moves go after the last block.
     detours: Vec<(Label, EdgeId, Value)>,
     edge_labels: Vec<Label>,
-    origins: Vec<(Mark, Option<Value>)>,
+    origins: Vec<(Mark, Value)>,
 }
 
 struct Emission<'a> {
@@ -39,7 +39,7 @@ struct Emission<'a> {
     destinations: &'a mut Table<Block, Block>,
     detours: &'a mut Vec<(Label, EdgeId, Value)>,
     edge_labels: &'a mut Vec<Label>,
-    origins: &'a mut Vec<(Mark, Option<Value>)>,
+    origins: &'a mut Vec<(Mark, Value)>,
     code: &'a mut MachineCode,
     input: Input<'a>,
     function: &'a Function,
@@ -172,7 +172,7 @@ impl Emission<'_> {
 
     #[inline]
     fn note_origin(&mut self, value: Option<Value>) {
-        self.origins.push((self.asm.mark(), value));
+        self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE)));
     }
 
     fn finish(&mut self) {
@@ -180,12 +180,11 @@ impl Emission<'_> {
         code.instruction_bytes = self.asm.finish(&mut code.bytes, &mut code.relocations);
         code.frame_bytes = self.frame.bytes as u32;
         code.origins.clear();
-        for &(mark, value) in self.origins.iter() {
-            let offset = self.asm.offset(mark);
-            code.origins.pop_if(|empty| empty.offset == offset);
-            let position = value.map_or(0, |value| self.function.position(value));
-            code.origins.push(Origin { offset, value, position });
-        }
+        code.origins.extend(self.origins.iter().map(|&(mark, value)| Origin {
+            offset: self.asm.offset(mark),
+            value: value.some(),
+            position: self.function.positions.get(value).copied().unwrap_or(0),
+        }));
         self.finish_sites();
     }
 

@@ -71,6 +71,24 @@ impl Selection<'_> {
         if is_copy { it.args[0] } else { value }
     }
 
+    /// The reference whose bits the value is, if no call since can have moved it; otherwise the value.
+    /// Reading that in its place saves a copy and a register.
+    #[inline]
+    pub(super) fn unmoved(&self, value: Value) -> Value {
+        const NEAR: usize = 24;
+        let it = &self.function[value];
+        if it.opcode != Opcode::Bitcast || !self.type_of(it.args[0]).is_reference() {
+            return value;
+        }
+        let before = self.function.schedule
+            [self.function.blocks[self.block].body.start as usize..self.index]
+            .iter()
+            .rev();
+        let mut passed =
+            before.take(NEAR).take_while(|&&other| self.function[other].opcode != Opcode::Call);
+        if passed.any(|&other| other == value) { it.args[0] } else { value }
+    }
+
     /// `left + right + displacement`, where both have the width of the whole sum.
     pub(super) fn sum_of(
         &self,

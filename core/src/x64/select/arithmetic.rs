@@ -239,7 +239,7 @@ impl Selection<'_> {
         if is_commutative && !is_folded && folds(left) {
             (left, right, is_folded) = (right, left, true);
         }
-        self.operand(left, Constraint::Any);
+        self.operand(if left == right { left } else { self.unmoved(left) }, Constraint::Any);
         if !is_folded && (is_commutative || left == right) {
             self.step.reuse = Reuse::Either;
             return self.plain(right, Constraint::Any);

@@ -122,6 +122,12 @@ impl Selection<'_> {
             {
                 let [word, mask, _] = self.function[left].args;
                 check.test = Test::Mask;
+                if self.immediate(mask).is_none() && self.function.as_constant(mask).is_some() {
+                    // A wide mask is read from the constants.
+                    check.left = self.plain(mask, Constraint::Any);
+                    check.right = self.plain(self.unmoved(word), Constraint::Register);
+                    return check;
+                }
                 check.left = self.tested(word, loads_if_wide);
                 check.right = self
                     .immediate(mask)
