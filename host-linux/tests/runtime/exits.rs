@@ -164,8 +164,10 @@ fn an_exit_resumes_after_a_wrong_guess_or_under_any_handler() {
                 b.exit(Site::at(callee).because(reason));
             });
             machine.run(code, &[]);
-            let resumes =
-                matches!(reason, Reason::Guard | Reason::Invalidated) || outer + inner > 0;
+            let resumes = matches!(
+                reason,
+                Reason::Guard | Reason::Invalidated | Reason::Interrupted | Reason::LeftOut
+            ) || outer + inner > 0;
             let action = if resumes { "Resume" } else { "Unwind" };
             assert_eq!(machine.log, [format!("{reason:?} {action}")]);
         }

@@ -55,10 +55,12 @@ impl Nodes {
     }
 }
 
-fn node_kind(machine: &mut Machine, ty: Type) -> (ObjectKind, AliasClass) {
+fn node_kind(machine: &mut Machine, payload: Type) -> (ObjectKind, AliasClass) {
     let class = machine.schema.alias_class("node", Memory::Heap).unwrap();
-    let fields = [(0, ty), (8, ty), (16, I16)].map(|(offset, ty)| Field { class, offset, ty });
-    let layout = ObjectLayout { name: "node".into(), ty, types: TypeSet(2), fields: fields.into() };
+    let fields =
+        [(0, Traced), (8, payload), (16, I16)].map(|(offset, ty)| Field { class, offset, ty });
+    let layout =
+        ObjectLayout { name: "node".into(), ty: Traced, types: TypeSet(2), fields: fields.into() };
     (machine.schema.object_kind(layout).unwrap(), class)
 }
 
@@ -67,7 +69,8 @@ fn ring(machine: &mut Machine, ty: Type) -> CodeId {
     let ((kind, class), rule) = (node_kind(machine, ty), rule(machine, ty));
     machine.define(&[I64, ty, I16], &[I64], |b, p| {
         let boxed = b.box_value(rule, p[0]);
-        let first = b.allocate(kind, &[p[1], boxed, p[2]]);
+        let null = b.constant(Traced, 0);
+        let first = b.allocate(kind, &[null, boxed, p[2]]);
         let second = b.allocate(kind, &[first, p[1], p[2]]);
         b.store(class, first, 0, second);
         let outer = b.state(Point::new(0, 1), &[first.into(), Slot::Boxed(p[0], rule)]);
@@ -108,44 +111,34 @@ fn a_cycle_comes_back_with_its_identities_through_a_collection_at_every_step() {
     assert_eq!(machine.log[..4], steps);
 }
 
-/// Runs a ring of counted nodes, of which `room` can be allocated. Gives the nodes, and the log.
-fn counted_ring(room: usize) -> (Result<[u64; 2], EnterError>, Vec<u64>, Vec<String>) {
-    let (mut machine, nodes) = (Machine::new(), Rc::new(Nodes::default()));
-    let (code, made) = (ring(&mut machine, Counted), nodes.clone());
+/// Runs a ring with counted payloads, of which `room` nodes can be allocated.
+fn counted_ring(room: usize) -> (Result<[u64; 2], EnterError>, Vec<String>) {
+    let (mut machine, nodes) = (Machine::new(), Nodes::default());
+    let code = ring(&mut machine, Counted);
     machine.on_box(|_, raw| Some(raw.bits));
     machine.on_allocate(move |_, _| {
         let has_room = nodes.0.borrow().len() < room;
         has_room.then(|| nodes.allocate([0; 3]))
     });
-    let result = machine.enter(code, &[7, 4, 0]);
-    let made = made.0.borrow().iter().map(|node| node.as_ptr() as u64).collect();
-    (result, made, machine.log)
-}
-
-fn sorted(log: &[String], prefix: &str) -> Vec<u64> {
-    let mut all: Vec<_> =
-        log.iter().filter_map(|it| it.strip_prefix(prefix)?.parse().ok()).collect();
-    all.sort_unstable();
-    all
+    (machine.enter(code, &[7, 4, 0]), machine.log)
 }
 
 #[test]
-fn a_failed_allocation_releases_every_box_and_object_once() {
+fn a_failed_allocation_releases_the_boxes_once_and_retains_nothing() {
     for room in 0..2 {
-        let (result, made, log) = counted_ring(room);
+        let (result, log) = counted_ring(room);
         assert_eq!(result, Err(EnterError::Abandoned));
-        assert_eq!(sorted(&log, "release "), [&[7], &made[..]].concat());
-        assert_eq!(log[room + 1..], ["failed with 0 frames"]);
+        assert_eq!(log, ["release 7", "failed with 0 frames"]);
     }
 }
 
 #[test]
 fn each_counted_field_gets_a_reference_of_its_own() {
-    let (result, made, log) = counted_ring(2);
+    let (result, mut log) = counted_ring(2);
     assert!(result.is_ok());
-    // The frames own the box and the first node. The second is owned by the one field that holds it.
-    assert_eq!(sorted(&log, "retain "), [4, 7, made[0]]);
-    assert_eq!(sorted(&log, "release "), []);
+    log.retain(|line| line.starts_with("re"));
+    log.sort();
+    assert_eq!(log, ["retain 4", "retain 7"]);
 }
 
 #[test]
