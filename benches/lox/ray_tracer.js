@@ -220,7 +220,7 @@ scene_.addShape_(Sphere_(Vector_(1.6, 0.7, 0.2), 0.7, Vector_(0.2, 0.3, 0.9), 0.
 scene_.addShape_(Sphere_(Vector_(0.4, 0.3, (-1.2)), 0.3, Vector_(0.9, 0.9, 0.2), 0.1));
 scene_.addLight_(Light_(Vector_((-4), 6, (-3)), Vector_(0.7, 0.6, 0.5)));
 scene_.addLight_(Light_(Vector_(5, 4, (-2)), Vector_(0.3, 0.3, 0.4)));
-var average_ = render_(scene_, 620);
+var average_ = render_(scene_, 680);
 show(average_.x_);
 show(average_.y_);
 show(average_.z_);

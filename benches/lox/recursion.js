@@ -58,6 +58,6 @@ return null;
 };
 show(ackermann_(3, 9));
 show(countEvens_(6000));
-show(partitions_(60, 60));
-show(placeQueens_(11, 0, null));
+{ let total_ = 56; for (; (total_ <= 60); (total_ = (total_ + 2))) show(partitions_(total_, total_)); }
+{ let size_ = 8; for (; (size_ <= 11); (size_ = (size_ + 1))) show(placeQueens_(size_, 0, null)); }
 })();

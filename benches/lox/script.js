@@ -3,7 +3,7 @@ const truthy = (v) => v !== null && v !== false;
 const bound = (o, v) => (typeof v === "function" && v.isMethod ? v.bind(o) : v);
 const show = (v) => console.log(v === null ? "nil" : typeof v === "number" ? String(+v.toPrecision(6)) : String(v));
 var clock_ = () => performance.now() / 1000;
-var size_ = 700;
+var size_ = 800;
 var limit_ = 200;
 var inside_ = 0;
 var row_ = 0;
@@ -38,7 +38,7 @@ var y_ = 1;
 var z_ = 1;
 var wing_ = "right";
 var changes_ = 0;
-{ let tick_ = 0; for (; (tick_ < 20000000); (tick_ = (tick_ + 1))) {
+{ let tick_ = 0; for (; (tick_ < 25000000); (tick_ = (tick_ + 1))) {
 let dx_ = (sigma_ * (y_ - x_));
 let dy_ = ((x_ * (rho_ - z_)) - y_);
 let dz_ = ((x_ * y_) - (beta_ * z_));
@@ -55,7 +55,7 @@ if (((wing_ === "right") && (x_ < 0))) {
 } }
 show(changes_);
 show(wing_);
-var largest_ = 1400;
+var largest_ = 1600;
 var coprime_ = 0;
 var a_ = null;
 var b_ = null;

@@ -202,7 +202,7 @@ let inspection_ = Inspection_(simulation_, "check ", 2, dock_);
 let packing_ = Packing_(simulation_, "pack ", 4, inspection_);
 let picking_ = Picking_(simulation_, "pick ", 9, packing_);
 (inspection_.rework_ = packing_);
-let remaining_ = 300000;
+let remaining_ = 350000;
 const arrive_ = () => {
 let service_ = "standard";
 if ((simulation_.random_.below_(5) === 0)) (service_ = "express");
