@@ -23,10 +23,18 @@ enum Suite {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Lox programs beside V8, and what each pass is worth
+    #[command(disable_help_flag = true)]
+    Lox {
+        /// See `cargo xtask bench lox --help`
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
 }
 
 pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let all = [Suite::Compile, Suite::Wasm { options: Vec::new() }];
+    let all =
+        [Suite::Compile, Suite::Wasm { options: Vec::new() }, Suite::Lox { options: Vec::new() }];
     for suite in arguments.suite.as_ref().map_or(&all[..], std::slice::from_ref) {
         match suite {
             Suite::Compile => {
@@ -34,12 +42,15 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
                     .args(["--bin", "compile-ratios"])
                     .run()?;
             }
-            Suite::Wasm { options } => {
-                // The options may name files, relative to where the user is.
-                let _there = shell.push_dir(std::env::current_dir()?);
-                cmd!(shell, "cargo run --release --package wasm-bench -- {options...}").run()?;
-            }
+            Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
+            Suite::Lox { options } => run_package(shell, "lox-bench", options)?,
         }
     }
     Ok(())
+}
+
+fn run_package(shell: &Shell, package: &str, options: &[OsString]) -> Result<()> {
+    // The options may name files, relative to where the user is.
+    let _there = shell.push_dir(std::env::current_dir()?);
+    Ok(cmd!(shell, "cargo run --release --package {package} -- {options...}").run()?)
 }
