@@ -161,7 +161,7 @@ impl Function {
     }
 
     /// Adds an instruction without scheduling it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {
         self.opcodes.insert(instruction.opcode);
         self.positions.push(position);

@@ -1,7 +1,7 @@
 //! Replaces values without use lists: a pass notes each replacement as it goes, and rewrites every
 //! instruction when it gets there. Definitions come before uses, so one walk in order is enough.
 
-use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Slot, Value};
+use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Slot, Value};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -32,24 +32,34 @@ impl Replacements {
     }
 
     /// Rewrites an instruction's operands, guilty value and slots.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&mut self, function: &mut Function, value: Value) {
+        const UNUSUAL: Opcodes = Opcodes::of(&[
+            Opcode::Call,
+            Opcode::Return,
+            Opcode::Allocate,
+            Opcode::Switch,
+            Opcode::State,
+        ]);
         let instruction = &mut function.instructions[value];
-        if instruction.has_operand_list() || instruction.opcode == Opcode::Switch {
-            function
-                .operands_mut(value)
-                .iter_mut()
-                .for_each(|operand| *operand = self.resolve(*operand));
-        } else {
-            // The places that it does not use resolve to themselves, and counting them would cost more.
-            instruction.args = instruction.args.map(|operand| self.resolve(operand));
+        if let Some(guilty) =
+            function.sites.get_mut(instruction.site.index()).and_then(|site| site.guilty.as_mut())
+        {
+            *guilty = self.resolve(*guilty);
         }
-        let instruction = &function[value];
-        if let Some(site) = instruction.site() {
-            let guilty = &mut function.sites[site].guilty;
-            *guilty = guilty.map(|guilty| self.resolve(guilty));
-        } else if instruction.opcode == Opcode::State {
-            let state = function.states.data[instruction.state_id()];
+        if UNUSUAL.contains(instruction.opcode) {
+            return self.apply_to_lists(function, value);
+        }
+        // The places that it does not use resolve to themselves, and counting them would cost more.
+        instruction.args = instruction.args.map(|operand| self.resolve(operand));
+    }
+
+    fn apply_to_lists(&mut self, function: &mut Function, value: Value) {
+        function
+            .operands_mut(value)
+            .iter_mut()
+            .for_each(|operand| *operand = self.resolve(*operand));
+        if let Some(state) = function.as_state(value).map(|state| *function.state(state)) {
             self.apply_to_chunk(function, state.root().unwrap_or(ChunkId::NONE));
             for &(_, fields) in &function.states.removed[state.removed.range()] {
                 self.apply_to_slots(
@@ -74,7 +84,7 @@ impl Replacements {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply_to_edges(&self, function: &mut Function, block: Block) {
         for edge in function.blocks[block].edge_ids() {
             for argument in &mut function.lists[function.edges[edge].arguments.range()] {

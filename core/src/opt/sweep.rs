@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use super::Log;
 use crate::analysis::{Graph, StateWalk};
-use crate::ir::{Block, Function, Opcode, Schema, SiteId, Value};
+use crate::ir::{Block, Function, Instruction, Opcode, Schema, Site, SiteId, Value};
 use crate::table::{Span, Table};
 
 /// How a value is used.
@@ -75,7 +75,10 @@ impl Sweeper {
     ) {
         self.walk_backward(function, schema, graph);
         while let Some(value) = self.marks.pending.pop() {
-            self.mark_operands(function, graph, value);
+            match function[value].opcode {
+                Opcode::Parameter => self.mark_arguments(function, graph, value),
+                _ => self.mark_operands(function, &function[value]),
+            }
         }
         if function.may_have(&[Opcode::Allocate]) {
             let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
@@ -101,37 +104,36 @@ impl Sweeper {
         }
         for &block in graph.order().iter().rev() {
             for &value in function.body(block).iter().rev() {
-                let uses = &mut self.marks.uses[value];
+                let (uses, instruction) = (&mut self.marks.uses[value], &function[value]);
                 uses.is_passed = true;
-                uses.is_live = uses.is_live || function.is_required(schema, &function[value]);
+                uses.is_live = uses.is_live || function.is_required(schema, instruction);
                 if uses.is_live {
-                    self.mark_operands(function, graph, value);
+                    self.mark_operands(function, instruction);
                 }
             }
             for (column, &parameter) in (0..).zip(function.parameters(block)) {
                 self.owners[parameter] = (block, column);
                 self.marks.uses[parameter].is_passed = true;
                 if self.marks.uses[parameter].is_live {
-                    self.mark_operands(function, graph, parameter);
+                    self.mark_arguments(function, graph, parameter);
                 }
             }
         }
     }
 
-    #[inline]
-    fn mark_operands(&mut self, function: &Function, graph: &Graph, value: Value) {
-        let instruction = &function[value];
+    #[inline(always)]
+    fn mark_operands(&mut self, function: &Function, instruction: &Instruction) {
         function.operands(instruction).iter().for_each(|&operand| self.marks.count(operand));
-        if let Some(site) = instruction.site() {
-            if function[site].names_values() {
-                self.mark_site(function, site);
-            }
-        } else if instruction.opcode == Opcode::Parameter {
-            let (block, column) = self.owners[value];
-            for predecessor in graph.predecessors(block) {
-                let arguments = function.edges[predecessor.edge].arguments;
-                self.marks.count(function.list(arguments)[column as usize]);
-            }
+        if function.sites.get(instruction.site).is_some_and(Site::names_values) {
+            self.mark_site(function, instruction.site);
+        }
+    }
+
+    fn mark_arguments(&mut self, function: &Function, graph: &Graph, parameter: Value) {
+        let (block, column) = self.owners[parameter];
+        for predecessor in graph.predecessors(block) {
+            self.marks
+                .count(function.list(function.edges[predecessor.edge].arguments)[column as usize]);
         }
     }
 

@@ -45,15 +45,8 @@ impl Walk<'_> {
         let Scratch { exits, edge_edits, inherited, .. } = self.scratch;
         let (exit, input) = (&exits[source.block], self.input);
         let mut unsaved = exit.occupied - exit.saved;
-        let mut request = |to: Location, value: Value| {
-            let register = match to {
-                Location::Register(it)
-                    if exit.occupied.contains(it) && exit.occupants[it.index()] == value =>
-                {
-                    return Some(it);
-                }
-                _ => exit.register_of(value),
-            };
+        let mut add_move = |to: Location, value: Value| {
+            let register = exit.register_of(value);
             let from = register.map_or_else(|| input.resting_place(value), Location::Register);
             if from != to {
                 edge_edits.push(Edit::Move { to, from, ty: input.function[value].ty });
@@ -61,13 +54,20 @@ impl Walk<'_> {
             register
         };
         for register in carried.iter() {
-            let from = request(Location::Register(register), entry.occupants[register.index()]);
+            let value = entry.occupants[register.index()];
+            let from = if exit.holds(register, value) {
+                Some(register)
+            } else {
+                add_move(Location::Register(register), value)
+            };
             from.filter(|_| !entry.saved.contains(register)).inspect(|&from| unsaved.remove(from));
         }
-        for ((&parameter, &argument), register) in
-            input.parameters(target).iter().zip(input.arguments(source.edge)).zip(inherited)
+        for ((&parameter, &argument), &register) in
+            input.parameters(target).iter().zip(input.arguments(source.edge)).zip(&*inherited)
         {
-            request(register.map_or(Location::Home(parameter), Location::Register), argument);
+            if !register.is_some_and(|register| exit.holds(register, argument)) {
+                add_move(register.map_or(Location::Home(parameter), Location::Register), argument);
+            }
         }
         unsaved.iter().for_each(|register| self.store_if_live(source.block, register, target));
     }

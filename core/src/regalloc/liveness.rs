@@ -192,7 +192,7 @@ impl Liveness {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn define(&mut self, input: Input<'_>, value: Value, block: Block, start: u32) {
         let life = &mut self.lives[value];
         extend(life, &mut self.distant_uses, value, block, start + 1);
@@ -200,7 +200,14 @@ impl Liveness {
         if self.distant_uses.newest(value).is_none() {
             let span = Span::append(&mut self.ranges, [range]);
             settle(life, input.function[value].ty, span, &[range], &self.calls_from);
-        } else if self.finder.add(input, value, block, start, &self.distant_uses) {
+        } else {
+            self.define_distant(input, value, block, start);
+        }
+    }
+
+    #[inline(never)]
+    fn define_distant(&mut self, input: Input<'_>, value: Value, block: Block, start: u32) {
+        if self.finder.add(input, value, block, start, &self.distant_uses) {
             self.flush(input);
         }
     }

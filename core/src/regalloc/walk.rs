@@ -21,6 +21,11 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     #[inline]
+    pub(super) fn holds(&self, register: Register, value: Value) -> bool {
+        self.occupied.contains(register) & (self.occupants[register.index()] == value)
+    }
+
+    #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
         (self.occupied - self.withdrawn)
             .iter()

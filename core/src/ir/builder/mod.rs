@@ -151,7 +151,7 @@ impl<'a> Builder<'a> {
         known
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, instruction: Instruction) -> Value {
         let value = self.function.add(instruction, self.position);
         if self.block == Block::NONE {

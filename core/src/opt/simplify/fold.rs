@@ -30,6 +30,11 @@ fn comparison(condition: Condition, left: Value, right: Value) -> Option<Folded>
 
 impl Folder<'_> {
     #[inline]
+    pub(super) fn has_rules(opcode: Opcode) -> bool {
+        matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
+    }
+
+    #[inline]
     pub(super) fn fold(&mut self, it: &Instruction) -> Option<Folded> {
         use Form::*;
         match it.opcode.form() {

@@ -219,8 +219,16 @@ impl Walk<'_> {
     }
 
     /// Rewrites the instruction in place, unless a value can stand for it.
-    #[inline]
+    #[inline(always)]
     fn fold(&mut self, value: Value) -> Option<Value> {
+        if Folder::has_rules(self.function[value].opcode) {
+            self.fold_by_rules(value)
+        } else {
+            None
+        }
+    }
+
+    fn fold_by_rules(&mut self, value: Value) -> Option<Value> {
         let mut it = self.function[value];
         loop {
             match (Folder { function: self.function, schema: self.around.schema }).fold(&it)? {

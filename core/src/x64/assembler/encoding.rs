@@ -24,6 +24,30 @@ pub(super) fn number(register: Register) -> u8 {
     register.0 & 15
 }
 
+/// Up to eight bytes, the first lowest.
+#[derive(Clone, Copy, Default)]
+struct Packet {
+    bytes: u64,
+    len: u32,
+}
+
+impl Packet {
+    #[inline(always)]
+    fn with(self, byte: u8) -> Packet {
+        self.with_if(true, byte)
+    }
+
+    /// It takes no branch, as which parts an instruction has is hard to predict.
+    #[inline(always)]
+    fn with_if(self, is_present: bool, byte: u8) -> Packet {
+        let byte = u64::from(byte) * u64::from(is_present);
+        Packet {
+            bytes: self.bytes | byte << (self.len * u8::BITS),
+            len: self.len + u32::from(is_present),
+        }
+    }
+}
+
 /// An instruction's fixed bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Op {
@@ -50,6 +74,16 @@ impl Op {
     #[inline]
     pub(super) fn sized(self, size: Size) -> Op {
         Op { rex: self.rex | if size == Size::Full { REX_W } else { 0 }, ..self }
+    }
+
+    /// The bytes up to the opcode's last.
+    #[inline(always)]
+    fn head(self, reg: u8, place: Place) -> Packet {
+        let rex = self.rex | reg >> 3 << 2 | extensions(place);
+        let prefixes =
+            Packet::default().with_if(self.prefix != 0, self.prefix).with_if(rex != 0, REX | rex);
+        let [code, escape, first_escape, _] = self.code.to_le_bytes();
+        prefixes.with_if(first_escape != 0, first_escape).with_if(escape != 0, escape).with(code)
     }
 
     /// For an opcode whose even neighbour below is the one for bytes.
@@ -96,29 +130,7 @@ impl Assembler {
     /// `reg` is a register's number, or the digit that extends the opcode.
     #[inline]
     pub(super) fn encode(&mut self, op: Op, reg: u8, place: Place) {
-        self.note_access(place);
-        if op.prefix != 0 {
-            self.byte(op.prefix);
-        }
-        let rex = op.rex | reg >> 3 << 2 | extensions(place);
-        if rex != 0 {
-            self.byte(REX | rex);
-        }
-        if op.code > 0xffff {
-            self.byte((op.code >> 16) as u8);
-        }
-        if op.code > 0xff {
-            self.byte((op.code >> 8) as u8);
-        }
-        self.byte(op.code as u8);
-        self.modrm(reg, place, op.trailing);
-    }
-
-    #[inline]
-    fn note_access(&mut self, place: Place) {
-        if place.may_fault() {
-            self.note_fault();
-        }
+        self.encode_operands(op.head(reg, place), reg, place, op.trailing);
     }
 
     /// Encodes, and adds an immediate of `len` bytes.
@@ -151,53 +163,71 @@ impl Assembler {
         };
         let extensions = reg >> 3 << 2 | extensions(place);
         let third = (op.rex & REX_W) << 4 | (!number(extra) & 15) << 3 | prefix;
-        self.note_access(place);
-        self.bytes.extend_from_slice(&[VEX, !extensions << 5 | MAP, third, op.code as u8]);
-        self.modrm(reg, place, 0);
+
+        let head = [VEX, !extensions << 5 | MAP, third, op.code as u8];
+        self.encode_operands(
+            Packet { bytes: u32::from_le_bytes(head).into(), len: head.len() as u32 },
+            reg,
+            place,
+            0,
+        );
     }
 
-    #[inline]
-    fn modrm(&mut self, reg: u8, place: Place, trailing: u8) {
+    /// Writes the bytes up to the opcode, and then those that say where the operands are.
+    #[inline(always)]
+    fn encode_operands(&mut self, head: Packet, reg: u8, place: Place, trailing: u8) {
         let reg = (reg & 7) << 3;
         match place {
-            Place::Register(register) => self.byte(0b11 << 6 | reg | number(register) & 7),
-            Place::Memory(address) => self.address(reg, address),
-            Place::Pool(offset) => {
-                self.byte(reg | NO_BASE);
-                self.fixups.push(Fixup { field: self.mark(), trailing, offset });
-                self.word(0);
+            Place::Register(register) => {
+                self.write(head.with(0b11 << 6 | reg | number(register) & 7))
             }
-            Place::Cell(kind) => {
-                self.byte(reg | NO_BASE);
-                self.relocations.push((self.mark(), kind));
-                self.word(0);
-            }
+            Place::Memory(address) => self.encode_address(head, reg, address),
+            _ => self.encode_relative(head.with(reg | NO_BASE), place, trailing),
         }
     }
 
-    #[inline]
-    fn address(&mut self, reg: u8, Address { base, index, displacement, .. }: Address) {
+    /// Copying a whole word and cutting it short is faster than copying a few bytes.
+    #[inline(always)]
+    fn write(&mut self, Packet { bytes, len }: Packet) {
+        let end = self.bytes.len() + len as usize;
+        self.bytes.extend_from_slice(&bytes.to_le_bytes());
+        self.bytes.truncate(end);
+    }
+
+    fn encode_relative(&mut self, head: Packet, place: Place, trailing: u8) {
+        self.write(head);
+        match place {
+            Place::Pool(offset) => self.fixups.push(Fixup { field: self.mark(), trailing, offset }),
+            Place::Cell(kind) => self.relocations.push((self.mark(), kind)),
+            Place::Register(_) | Place::Memory(_) => {}
+        }
+        self.word(0);
+    }
+
+    fn encode_address(
+        &mut self,
+        head: Packet,
+        reg: u8,
+        Address { base, index, displacement, may_fault }: Address,
+    ) {
+        if may_fault {
+            self.note_fault();
+        }
         let scaled =
             index.map_or(SIB << 3, |(index, scale)| (scale as u8) << 6 | (number(index) & 7) << 3);
-        let Some(base) = base.map(|base| number(base) & 7) else {
-            self.bytes.extend_from_slice(&[reg | SIB, scaled | NO_BASE]);
-            return self.word(displacement);
-        };
-        let mode = match i8::try_from(displacement) {
-            Ok(0) if base != NO_BASE => 0,
-            Ok(_) => 1,
-            Err(_) => 2,
-        };
-        if index.is_some() || base == SIB {
-            self.bytes.extend_from_slice(&[mode << 6 | reg | SIB, scaled | base]);
-        } else {
-            self.byte(mode << 6 | reg | base);
-        }
-        match mode {
-            0 => {}
-            1 => self.byte(displacement as u8),
-            _ => self.word(displacement),
-        }
+        let (rm, is_based) = (base.map_or(NO_BASE, |base| number(base) & 7), base.is_some());
+        let is_long = !is_based | i8::try_from(displacement).is_err();
+        let is_short = !is_long & ((displacement != 0) | (rm == NO_BASE));
+        let mode = u8::from(is_long & is_based) << 1 | u8::from(is_short);
+        let has_sib = index.is_some() | (rm == SIB) | !is_based;
+        self.write(
+            head.with(mode << 6 | reg | if has_sib { SIB } else { rm })
+                .with_if(has_sib, scaled | rm),
+        );
+        self.write(Packet {
+            bytes: displacement as u64,
+            len: 4 * u32::from(is_long) + u32::from(is_short),
+        });
     }
 }
 
