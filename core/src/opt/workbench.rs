@@ -46,6 +46,7 @@ impl Workbench {
         if let Admission::Function(arguments) = admission {
             self.verifier.check_eager_exits(function, schema, &self.graph)?;
             self.simplifier.invariants.reset(function, arguments);
+            self.simplifier.argument_types.clear();
         }
         self.drop_unreachable(function);
         Ok(())
@@ -109,7 +110,6 @@ impl Workbench {
         passes: Passes,
     ) -> bool {
         if !passes.contains(Passes::SIMPLIFY) {
-            self.simplifier.argument_types.clear();
             return false;
         }
         let speculates = speculates(function);
