@@ -1,7 +1,7 @@
 //! Cleans up control flow: merges a block into its only predecessor, and sends edges past a block that
 //! does nothing but branch on a parameter. It relies on the use counts of a fresh sweep.
 
-use super::{Passes, Verdict, Workbench};
+use super::{Passes, Uses, Verdict, Workbench};
 use crate::ir::{Block, Edge, EdgeId, Function, Instruction, Opcode, Type, Value};
 use crate::table::{Span, Table};
 
@@ -90,12 +90,15 @@ fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool 
             .count()
     };
     let is_private = |&it: &Value| {
-        !bench.uses()[it].by_site && usize::from(bench.uses()[it].count) == own_uses(it)
+        let Uses { count, by_site, .. } = bench.uses()[it];
+        !by_site && count < u8::MAX && usize::from(count) == own_uses(it)
     };
     function[branch].opcode == Opcode::Branch
         && parameters.contains(&condition)
         && !function.is_cold(block)
         && parameters.iter().all(is_private)
+        // Threading outdates the counts of the predecessors' parameters. Those of a join dominate nothing.
+        && graph.predecessors(block).len() > 1
         && graph.predecessors(block).iter().all(|it| graph.is_forward(it.block, block))
 }
 
