@@ -1,7 +1,7 @@
 //! The reasons not to inline a call: first those that need no body, then those that the region gives.
 
 use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
-use crate::ir::{Binding, CalleeInfo, Function, Opcode, limits};
+use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, limits};
 use crate::opt::{Cause, Workbench};
 
 /// A body of no more than this takes about the room of the call, and is inlined whatever the budgets.
@@ -80,8 +80,14 @@ impl Inliner {
         let callers = || function.state_chain(parent);
         let slots_below =
             callers().fold(0u32, |sum, state| sum.saturating_add(function.state(state).len));
+        // Only a site's innermost state describes them, and their names are each function's own.
+        let has_removed = |it: &Function| it.may_have(&[Opcode::Removed]);
+        require(!has_removed(function) && !has_removed(body), "objects have been removed already")?;
         let mut returns = false;
-        for &value in bench.graph.order().iter().flat_map(|&block| body.body(block)) {
+        let blocks = bench.graph.order().iter();
+        for (block, &value) in
+            blocks.flat_map(|&it| body.body(it).iter().map(move |value| (it, value)))
+        {
             let it = &body[value];
             if it.opcode == Opcode::RefuseInlining {
                 return Err(Cause::Embedder(it.symbol()));
@@ -95,8 +101,9 @@ impl Inliner {
                     "its frame would be too deep in the stack",
                 )?;
             }
-            let needs_caller =
-                it.site().is_some() && !matches!(it.opcode, Opcode::Count | Opcode::CheckStack);
+            let is_dropped = it.opcode == Opcode::Count
+                || block == Block::ENTRY && matches!(it.opcode, Opcode::CheckStack | Opcode::Poll);
+            let needs_caller = it.site().is_some() && !is_dropped;
             require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
             returns |= it.opcode == Opcode::Return;
         }

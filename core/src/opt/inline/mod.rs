@@ -31,6 +31,8 @@ const MOST_ATTEMPTS: usize = 256;
 struct Candidate {
     call: Value,
     block: Block,
+    /// Rises from call to call within a block.
+    rank: usize,
     weight: u64,
     /// The arguments' types, in `Inliner::types`.
     types: Span,
@@ -136,7 +138,8 @@ impl Inliner {
                         &mut self.types,
                         arguments.map(|index| known.get(index).copied().unwrap_or(TypeSet::ANY)),
                     );
-                    self.queue.push(Candidate { call: value, block, weight, types, within });
+                    let rank = self.queue.len();
+                    self.queue.push(Candidate { call: value, block, rank, weight, types, within });
                 }
             }
             self.weights[block] = weight;
@@ -264,7 +267,7 @@ impl Inliner {
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        Candidate { call, block, weight, .. }: Candidate,
+        Candidate { call, block, rank, weight, .. }: Candidate,
     ) {
         let (it, data) = (function[call], function.blocks[block]);
         let at = data.body.start as usize
@@ -291,10 +294,10 @@ impl Inliner {
             Span::new(rest, data.body.end as usize),
             data.edges,
         );
-        let moved = function.body(continuation);
+
         self.queue
             .iter_mut()
-            .filter(|it| it.block == block && moved.contains(&it.call))
+            .filter(|it| it.block == block && it.rank > rank)
             .for_each(|it| it.block = continuation);
 
         let entry = self.graft(function, schema, &it, continuation, weight);
