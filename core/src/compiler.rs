@@ -239,7 +239,10 @@ impl Run<'_> {
         } else {
             0
         };
-        while self.has(Passes::ESCAPE) && !allocations.is_empty() {
+        for _ in 0..Escape::MOST_RUNS {
+            if !self.has(Passes::ESCAPE) || allocations.is_empty() {
+                break;
+            }
             self.sweep();
             if self.stages.escape.run(
                 self.function,

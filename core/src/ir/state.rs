@@ -263,6 +263,40 @@ impl States {
         self.intern(Chunk::Branch(children))
     }
 
+    /// Says, for each chunk, what is in it: the union of `of` over its slots. Chunks that no reachable
+    /// state uses may name values that do not exist.
+    pub(crate) fn summarize(&self, summaries: &mut Table<ChunkId, u64>, of: impl Fn(Value) -> u64) {
+        summaries.clear();
+        for chunk in self.chunks.iter() {
+            let summary = match chunk {
+                Chunk::Leaf(slots) => {
+                    slots.iter().filter_map(|slot| slot.value()).fold(0, |all, it| all | of(it))
+                }
+                Chunk::Branch(children) => children
+                    .iter()
+                    .filter_map(|&child| summaries.get(child))
+                    .fold(0, |all, it| all | it),
+            };
+            summaries.push(summary);
+        }
+    }
+
+    /// Recurses once for each level of the tree.
+    fn search(
+        &self,
+        chunk: ChunkId,
+        summaries: &Table<ChunkId, u64>,
+        visit: &mut dyn FnMut(Value),
+    ) {
+        match summaries.get(chunk).filter(|&&summary| summary != 0).map(|_| &self.chunks[chunk]) {
+            Some(Chunk::Leaf(slots)) => slots.iter().filter_map(|it| it.value()).for_each(visit),
+            Some(Chunk::Branch(children)) => {
+                children.iter().for_each(|&child| self.search(child, summaries, visit));
+            }
+            None => {}
+        }
+    }
+
     fn slot(&self, state: &StateData, index: usize) -> Slot {
         let mut stride = Chunk::root_stride(state.len as usize);
         let mut chunk = state.root();
@@ -307,9 +341,18 @@ impl Function {
         objects.map(|&(object, fields)| (object, &self.states.fields[fields.range()]))
     }
 
-    /// A state's slots, and then the fields of the objects that it describes.
-    pub(crate) fn all_slots(&self, state: State) -> impl Iterator<Item = Slot> + '_ {
-        self.slots(state).chain(self.removed_objects(state).flat_map(|object| object.1).copied())
+    /// Visits the values that a site with this state names, but for those in chunks with an empty summary.
+    pub(crate) fn search_frames(
+        &self,
+        innermost: State,
+        summaries: &Table<ChunkId, u64>,
+        visit: &mut dyn FnMut(Value),
+    ) {
+        let fields = self.removed_objects(innermost).flat_map(|object| object.1);
+        fields.filter_map(|field| field.value()).for_each(&mut *visit);
+        for root in self.state_chain(Some(innermost)).filter_map(|state| self.state(state).root()) {
+            self.states.search(root, summaries, visit);
+        }
     }
 
     /// A state and then its callers', innermost first.

@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 
 use super::copy::Copier;
-use super::remap::{Mapping, Remapper, state_instruction, summarize_chunks};
+use super::remap::{Mapping, Remapper, state_instruction};
 use super::{Passes, Verdict, Workbench};
 use crate::analysis::StateWalk;
 use crate::ir::{
@@ -218,7 +218,7 @@ impl Peeler {
     }
 
     fn route_through_variables(&mut self, b: &mut Builder<'_>, bench: &Workbench) {
-        summarize_chunks(b.function, &mut self.holds_any, |value| {
+        b.function.states.summarize(&mut self.holds_any, |value| {
             matches!(self.variables.get(value), Some(Some(_))).into()
         });
         self.remapper.reset(b.function);

@@ -116,25 +116,3 @@ pub(super) fn state_instruction(function: &mut Function, state: StateData) -> In
     Instruction::new(Opcode::State, Type::Void, [])
         .with_immediate(function.states.data.add(state).0)
 }
-
-/// Says, for each chunk, what is in it: the union of `of` over its slots. Chunks that no reachable state
-/// uses may name values that do not exist.
-pub(super) fn summarize_chunks(
-    function: &Function,
-    summaries: &mut Table<ChunkId, u64>,
-    of: impl Fn(Value) -> u64,
-) {
-    summaries.clear();
-    for chunk in function.states.chunks.iter() {
-        let summary = match chunk {
-            Chunk::Leaf(slots) => {
-                slots.iter().filter_map(|slot| slot.value()).fold(0, |all, value| all | of(value))
-            }
-            Chunk::Branch(children) => children
-                .iter()
-                .filter_map(|&child| summaries.get(child))
-                .fold(0, |all, it| all | it),
-        };
-        summaries.push(summary);
-    }
-}

@@ -19,6 +19,8 @@ pub(crate) struct Verifier {
     available: Table<Value, Region>,
     /// Where all the values of a chunk can be used, once that is known.
     chunks: Table<ChunkId, Option<Region>>,
+    /// Not zero for the chunks that name a removed object. Computed only if there may be one.
+    holds_removed: Table<ChunkId, u64>,
     /// How many frames each state has.
     depths: Table<StateId, u32>,
     derived: Table<Value, bool>,
@@ -91,6 +93,15 @@ impl Verifier {
     fn start(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
         self.chunks.reset(function.states.chunks.len(), None);
         self.depths.reset(function.states.data.len(), 0);
+        if function.may_have(&[Opcode::Removed]) {
+            function.states.summarize(&mut self.holds_removed, |value| {
+                function
+                    .instructions
+                    .get(value)
+                    .is_some_and(|it| it.opcode == Opcode::Removed)
+                    .into()
+            });
+        }
         self.available.reset(function.value_count(), Region::NOWHERE);
         for (value, instruction) in function.instructions.ids().zip(function.instructions.iter()) {
             if instruction.opcode.is_floating() {

@@ -18,10 +18,24 @@ impl Verifier {
         match site.state {
             Some(state) => self
                 .check_state_use(context, state)
-                .and_then(|_| check_removed(context.function, state)),
+                .and_then(|_| self.check_removed(context.function, state)),
             None if site.reason.is_speculative() => Err(Fault::MissingState),
             None => Ok(()),
         }
+    }
+
+    /// A site's own state must describe every removed object that its frames lead to.
+    fn check_removed(&self, function: &Function, state: State) -> Result<(), Fault> {
+        let mut missing = None;
+        if function.may_have(&[Opcode::Removed]) {
+            let is_described = |value| function.removed_objects(state).any(|it| it.0 == value);
+            function.search_frames(state, &self.holds_removed, &mut |value| {
+                if function[value].opcode == Opcode::Removed && !is_described(value) {
+                    missing.get_or_insert(Fault::Removed(value));
+                }
+            });
+        }
+        missing.map_or(Ok(()), Err)
     }
 
     fn check_state_use(&self, context: Context<'_>, state: State) -> Result<StateId, Fault> {
@@ -114,18 +128,4 @@ impl Verifier {
 fn check_snapshot(context: Context<'_>, frame: Frame, len: usize) -> Result<(), Fault> {
     let variables = context.function.states.frames.get(frame).ok_or(Fault::Unknown("frame"))?;
     if len <= variables.len() { Ok(()) } else { Err(Fault::StateLayout) }
-}
-
-/// A site's own state must describe every removed object that its frames lead to.
-fn check_removed(function: &Function, state: State) -> Result<(), Fault> {
-    if !function.may_have(&[Opcode::Removed]) {
-        return Ok(());
-    }
-    let callers =
-        function.state_chain(Some(state)).skip(1).flat_map(|caller| function.slots(caller));
-    let mut values = function.all_slots(state).chain(callers).filter_map(Slot::value);
-    let is_described = |value| function.removed_objects(state).any(|object| object.0 == value);
-    let missing =
-        values.find(|&value| function[value].opcode == Opcode::Removed && !is_described(value));
-    missing.map_or(Ok(()), |value| Err(Fault::Removed(value)))
 }

@@ -67,6 +67,14 @@ impl<'a> Builder<'a> {
         self.function
     }
 
+    /// Makes the function a copy of one that was built earlier against the same schema, as when a callee's
+    /// IR is kept for [inlining](super::Language::build). It must take and return the same types.
+    pub fn adopt(self, body: &Function) {
+        let signature = mem::take(&mut self.function.signature);
+        self.function.clone_from(body);
+        self.function.signature = signature;
+    }
+
     /// The schema that the function is built against.
     pub fn schema(&self) -> &'a Schema {
         self.schema

@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 
 use self::walk::Walk;
 use super::log::NEVER_ESCAPES;
-use super::remap::{Remapper, summarize_chunks};
+use super::remap::Remapper;
 use super::{Passes, Verdict, Workbench};
 use crate::ir::{
     Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Type, Value, Variable,
@@ -77,7 +77,9 @@ pub(crate) struct Escape {
     blocks: Table<Block, BlockInfo>,
     link_pool: Vec<Link>,
     links: Vec<Link>,
-    /// The objects that each chunk names.
+    /// The values that can turn out to be objects: their allocations, and what is loaded from such values.
+    suspects: Table<Value, bool>,
+    /// The objects that each chunk names. During dry runs, only whether it names a suspect.
     chunks: Table<ChunkId, Objects>,
     remapper: Remapper,
     /// Each site's latest copy and each state's, with the version of the objects that it describes.
@@ -87,6 +89,9 @@ pub(crate) struct Escape {
 }
 
 impl Escape {
+    /// Each run takes time for the whole function, so it must not be repeated for every few objects.
+    pub(crate) const MOST_RUNS: usize = 8;
+
     /// Works on the allocations whose numbers are in the range, as many as it can at once, and moves the range past
     /// them. Says whether it changed anything: the function then has variables, and a new graph.
     pub(crate) fn run(
@@ -164,6 +169,15 @@ impl Escape {
         (0..)
             .zip(&self.objects)
             .for_each(|(number, object)| self.numbers[object.allocation] = Some(number));
+        self.suspects.reset(function.value_count(), false);
+        for &value in bench.graph.order().iter().flat_map(|&block| function.body(block)) {
+            let it = &function[value];
+            self.suspects[value] = self.numbers[value].is_some()
+                || it.opcode == Opcode::Load && self.suspects[it.args[0]];
+        }
+        function
+            .states
+            .summarize(&mut self.chunks, |it| (self.suspects.get(it) == Some(&true)).into());
         self.blocks.reset(function.blocks.len(), BlockInfo::default());
         (0..MOST_DRY_RUNS)
             .find_map(|_| Walk::dry(self, Builder::resume(function, schema), bench).run())
@@ -177,7 +191,7 @@ impl Escape {
         made: Objects,
     ) {
         let numbers = &self.numbers;
-        summarize_chunks(function, &mut self.chunks, |value| {
+        function.states.summarize(&mut self.chunks, |value| {
             numbers.get(value).copied().flatten().map_or(0, |it| 1 << it)
         });
         self.remapper.reset(function);

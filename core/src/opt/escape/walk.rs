@@ -198,7 +198,8 @@ impl<'a> Walk<'a> {
         let is_gone = match it.opcode {
             Opcode::Allocate => self.allocate(value),
             Opcode::Load | Opcode::Store => self.access(value),
-            Opcode::HasType | Opcode::KeepAlive => self.absent_number(it.args[0]).is_some(),
+            Opcode::HasType => self.absent_number(it.args[0]).is_some(),
+            Opcode::KeepAlive => self.keep_contents_alive(it.args[0]),
             Opcode::Compare => self.compare_identity(value),
             _ => false,
         };
@@ -229,13 +230,12 @@ impl<'a> Walk<'a> {
         if let Some(site) = it.site().filter(|_| self.absent != 0) {
             objects |= union(function[site].guilty.as_slice());
             // A stack walk could keep what it finds.
-            if function.effects(self.b.schema(), it).may.contains(May::INSPECT) {
-                let slots = function
-                    .state_chain(function[site].state)
-                    .flat_map(|state| function.all_slots(state));
-                objects = slots
-                    .filter_map(|slot| slot.value())
-                    .fold(objects, |all, value| all | self.set_of(value));
+            if let Some(state) = function[site].state
+                && function.effects(self.b.schema(), it).may.contains(May::INSPECT)
+            {
+                function.search_frames(state, &self.tables.chunks, &mut |it| {
+                    objects |= self.set_of(it)
+                });
             }
         }
         objects
@@ -282,6 +282,20 @@ impl<'a> Walk<'a> {
                 .with_immediate(self.field_variable(object, field).0);
             self.b.function.redefine(access, get);
             self.b.keep(access);
+        }
+        true
+    }
+
+    /// An object that does not exist cannot keep alive what it refers to. Says whether it is such a one.
+    fn keep_contents_alive(&mut self, reference: Value) -> bool {
+        let Some(holder) = self.absent_number(reference) else { return false };
+        for object in members(if self.is_rewriting { self.closure(1 << holder) } else { 0 }) {
+            for (number, field) in self.fields(object).iter().enumerate() {
+                if field.ty.is_reference() && self.link(object, number).is_none() {
+                    let content = self.b.get(self.field_variable(object, number));
+                    self.b.keep_alive(content);
+                }
+            }
         }
         true
     }
