@@ -67,7 +67,9 @@ fn exits(report: &Report) -> impl Iterator<Item = &ExitImage> {
 
 fn exits_at(case: &Case, report: &Report, form: Form) -> bool {
     executed(case, report).filter(|(_, it, _)| it.opcode.form() == form).any(|(function, it, _)| {
-        exits(report).any(|exit| exit.function == function.name() && it.site() == Some(exit.site))
+        exits(report).any(|exit| {
+            exit.function == function.name() && it.site().is_some_and(|it| exit.site == Some(it))
+        })
     })
 }
 

@@ -4,14 +4,14 @@
 
 use std::{fmt, io};
 
-use ripcord_core::ir::{self, Function};
-use ripcord_core::{Code, Compiler, CpuFeatures, Options, Stage};
+use ripcord_core::ir::{self, Fault, Function};
+use ripcord_core::{Code, Compiler, CpuFeatures, Options, Remark, Stage};
 
-use crate::native::{self, NativeRun};
+use crate::native;
 use crate::oracle::Oracle;
 use crate::program::{Call, Program};
-use crate::trace::Trace;
-use crate::world::{TestLanguage, World};
+use crate::trace::{Guide, Trace};
+use crate::world::World;
 
 /// Far from all else, and the same in every process, so that runs repeat exactly.
 const DEFAULT_CONTEXT: u64 = 0x2000_0000_0000;
@@ -23,7 +23,7 @@ pub enum Failure {
     Refused(usize, ir::Error),
     /// The program does not fit the test world, or does something that has no meaning.
     Undefined(String),
-    /// After this stage, if one alone is to blame, the IR does something else than before.
+    /// After this stage, if one alone is to blame, the IR is malformed or does something else than before.
     Optimization(Option<Stage>, String),
     /// The native code does something else than its IR.
     Native(String),
@@ -54,12 +54,29 @@ pub struct Report {
     pub reached: Vec<Vec<bool>>,
     /// How many of the exits were forced by stress.
     pub forced_exits: usize,
+    /// What the passes did to all the functions.
+    pub remarks: Vec<Remark>,
+}
+
+/// Lowering is verified by the compiler itself, and may be what the embedder got wrong.
+fn changes_ir(stage: Stage) -> bool {
+    use Stage::*;
+    !matches!(stage, Verify | Lower | Select | Allocate | Encode | Describe)
+}
+
+/// The rules of order bind the embedder alone: a pass may store into an object that it has just made, or
+/// use the bits of a reference long after they were read.
+fn is_about_order(error: &ir::Error) -> bool {
+    matches!(error.fault, Fault::EffectAfterState(_) | Fault::DerivedPointer(_))
 }
 
 /// A test world and a compiler. Reuse it: each run starts afresh.
 pub struct Harness {
     world: World,
     compiler: Compiler,
+    /// Verifies the forms that the other shows.
+    verifier: Compiler,
+    remarks: Vec<Remark>,
 }
 
 impl Harness {
@@ -70,7 +87,8 @@ impl Harness {
 
     /// A harness whose context is at `address`, if that is free.
     pub fn near(address: u64) -> io::Result<Self> {
-        Ok(Self { world: World::new(address)?, compiler: Compiler::new(Options::default()) })
+        let [compiler, verifier] = [(); 2].map(|()| Compiler::new(Options::default()));
+        Ok(Self { world: World::new(address)?, compiler, verifier, remarks: Vec::new() })
     }
 
     /// The address of the context.
@@ -94,11 +112,30 @@ impl Harness {
         program: &Program,
         options: Options,
     ) -> Result<(Program, Vec<Code>), Failure> {
-        self.compiler.options = options;
+        (self.compiler.options, self.compiler.inlining) = (options, program.inlining.clone());
+        self.remarks.clear();
         let mut lowered = program.clone();
         let compile = |(number, function)| {
-            let code = self.compiler.compile(function, &program.schema, &mut TestLanguage);
-            code.map_err(|error| Failure::Refused(number, error))
+            let mut malformed = None;
+            let mut verify = |stage, form: &Function| {
+                if malformed.is_none() && changes_ir(stage) {
+                    let error = self.verifier.verify(form, &program.schema).err();
+                    malformed = error.filter(|it| !is_about_order(it)).map(|it| (stage, it));
+                }
+            };
+            let code = self.compiler.compile_observed(
+                function,
+                &program.schema,
+                &mut &*program,
+                &mut verify,
+            );
+            self.remarks.extend(self.compiler.log().remarks());
+            match malformed {
+                Some((stage, error)) => {
+                    Err(Failure::Optimization(Some(stage), format!("function {number}: {error}")))
+                }
+                None => code.map_err(|error| Failure::Refused(number, error)),
+            }
         };
         let codes =
             lowered.functions.iter_mut().enumerate().map(compile).collect::<Result<_, _>>()?;
@@ -120,6 +157,7 @@ impl Harness {
         program: &Program,
         calls: &[Call],
     ) -> Result<Trace, Failure> {
+        self.world.adopt(program);
         Ok(self.consult(program, calls, None).map_err(Failure::Undefined)?.trace)
     }
 
@@ -127,11 +165,11 @@ impl Harness {
         &mut self,
         program: &Program,
         calls: &[Call],
-        guide: Option<&NativeRun>,
+        guide: Option<&Guide>,
     ) -> Result<Report, String> {
         let mut oracle = Oracle::new(program, &mut self.world, guide);
         let (trace, forced_exits) = (oracle.run(calls)?, guide.map_or(0, |it| it.forced.len()));
-        Ok(Report { trace, reached: oracle.reached, forced_exits })
+        Ok(Report { trace, reached: oracle.reached, forced_exits, remarks: Vec::new() })
     }
 
     /// Makes the calls one after another, in each of the three ways, and compares all that happens.
@@ -143,23 +181,38 @@ impl Harness {
     ) -> Result<Report, Failure> {
         let (lowered, codes) = self.compile(program, options)?;
         program.check(calls).map_err(Failure::Undefined)?;
+        self.world.adopt(program);
         let mut report = self.consult(program, calls, None).map_err(Failure::Undefined)?;
-        if let Some(how) = self.departure(&lowered, calls, &report.trace) {
+        if let Some(how) = self.departure([program, &lowered], calls, &report.trace) {
             return Err(Failure::Optimization(self.blame(program, calls, &report.trace), how));
         }
         // SAFETY: the oracle has just run these calls, with every access checked.
         let native =
             unsafe { native::run(&mut self.world, &mut self.compiler, program, &codes, calls) };
         let native = native.map_err(|error| Failure::Native(error.to_string()))?;
-        if !native.forced.is_empty() {
+        if native.has_optional_exits() {
             report = self.consult(program, calls, Some(&native)).map_err(Failure::Undefined)?;
         }
+        report.remarks = std::mem::take(&mut self.remarks);
         report.trace.difference(&native.trace).map_or(Ok(report), |how| Err(Failure::Native(how)))
     }
 
-    /// How a changed program departs from the trace of the original, if it does.
-    fn departure(&mut self, changed: &Program, calls: &[Call], expected: &Trace) -> Option<String> {
-        self.consult(changed, calls, None).map_or_else(Some, |it| expected.difference(&it.trace))
+    /// How a changed program departs from the original and its trace, if it does.
+    fn departure(
+        &mut self,
+        [original, changed]: [&Program; 2],
+        calls: &[Call],
+        expected: &Trace,
+    ) -> Option<String> {
+        let mut compare = || {
+            let found =
+                Guide { trace: self.consult(changed, calls, None)?.trace, forced: Vec::new() };
+            Ok(match found.has_optional_exits() {
+                true => self.consult(original, calls, Some(&found))?.trace.difference(&found.trace),
+                false => expected.difference(&found.trace),
+            })
+        };
+        compare().unwrap_or_else(Some)
     }
 
     /// The first stage that changes what the program does, taking one function at a time.
@@ -169,12 +222,12 @@ impl Harness {
             let mut keep = |stage, form: &Function| forms.push((stage, form.clone()));
             let schema = &program.schema;
             self.compiler
-                .compile_observed(&mut function, schema, &mut TestLanguage, &mut keep)
+                .compile_observed(&mut function, schema, &mut &*program, &mut keep)
                 .ok()?;
             let mut changed = program.clone();
             for (stage, form) in forms {
                 changed.functions[number] = form;
-                if self.departure(&changed, calls, expected).is_some() {
+                if self.departure([program, &changed], calls, expected).is_some() {
                     return Some(stage);
                 }
             }

@@ -1,18 +1,22 @@
 //! A set of functions with their schema, and how their callees are found.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::num::NonZero;
 use std::sync::LazyLock;
 
+use ripcord_core::Inlining;
 use ripcord_core::ir::text::{Module, UNLINKED};
-use ripcord_core::ir::{Declaration, Entry, Function, May, Schema, Signature, Target, Type};
+use ripcord_core::ir::{
+    Builder, Callee, CalleeInfo, Declaration, Entry, Function, InlineRequest, Language,
+    LanguageOperation, May, Schema, Signature, Target, Type, Value,
+};
 use ripcord_core::runtime::Runtime;
 use ripcord_host_linux::LinuxHost;
 
 use crate::native::thunks;
-use crate::world::Helper;
-use crate::world::layout::{DATA, HELPERS};
+use crate::world::layout::{DATA, HELPERS, PAYLOAD};
+use crate::world::{Helper, MOST_KINDS, TestLanguage};
 
 /// Where the oracle pretends that the functions are.
 const ORACLE_CODE: u64 = 0xc0de_0000_0000;
@@ -26,6 +30,41 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// What the context's [data](crate::layout::DATA) starts with.
     pub data: Vec<u8>,
+    /// The callees that may be inlined. If there are any, an exit shows the frames of all its callers too
+    /// and ends the whole call from outside, so that a trace does not depend on what was inlined.
+    pub bodies: BTreeMap<Callee, Body>,
+    /// The policy that it is compiled with.
+    pub inlining: Inlining,
+}
+
+/// What a program offers the inliner for a callee.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct Body {
+    /// The function's place in [`Program::functions`].
+    pub function: usize,
+    /// How it is described.
+    pub info: CalleeInfo,
+}
+
+/// The test language, with the program's bodies.
+impl Language for &Program {
+    fn expand(&mut self, builder: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
+        TestLanguage.expand(builder, operation)
+    }
+
+    fn inlines(&self) -> bool {
+        !self.bodies.is_empty()
+    }
+
+    fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
+        self.bodies.get(&callee).map(|body| body.info.clone())
+    }
+
+    fn build(&mut self, builder: Builder<'_>, request: InlineRequest<'_>) {
+        if let Some(body) = self.functions.get(self.bodies[&request.callee].function) {
+            builder.adopt(body);
+        }
+    }
 }
 
 /// A call of one of a program's functions from outside.
@@ -81,7 +120,24 @@ impl Program {
         let links: Vec<_> = unlinked.map(|(id, it)| (id, target(id.index(), &it.name))).collect();
         links.into_iter().for_each(|(callee, target)| module.link(callee, target));
         let functions = module.definitions.into_iter().map(|it| it.function).collect();
-        Self { schema: module.schema, functions, data: Vec::new() }
+        Self::new(module.schema, functions)
+    }
+
+    /// A program without data, in which nothing is inlined.
+    pub fn new(schema: Schema, functions: Vec<Function>) -> Self {
+        Self { schema, functions, ..Self::default() }
+    }
+
+    /// Lets a callee be inlined, if its target is one of the functions. Returns its description, which
+    /// starts as that of an ordinary function.
+    pub fn offer(&mut self, callee: Callee) -> Option<&mut CalleeInfo> {
+        let Declaration { target: Target::Entry(entry), signature, .. } = &self.schema[callee]
+        else {
+            return None;
+        };
+        let body =
+            Body { function: entry.index(), info: CalleeInfo::new(signature.parameters.len()) };
+        Some(&mut self.bodies.entry(callee).or_insert(body).info)
     }
 
     /// The address that the oracle finds for a callee in the context.
@@ -137,10 +193,10 @@ impl Program {
                 if !actual.is_some_and(fits) {
                     return Err(format!("{name:?} is not declared as any function is defined"));
                 }
-                let may_exit = effects.may.contains(May::COLLECT);
-                may_exit
-                    .then_some(())
-                    .ok_or_else(|| format!("{name:?} must be declared to collect"))
+                let needs =
+                    if self.bodies.is_empty() { May::COLLECT } else { May::COLLECT | May::INSPECT };
+                (effects.may.contains(needs).then_some(()))
+                    .ok_or_else(|| format!("{name:?} must be declared to collect, and to inspect if any callee can be inlined"))
             }
             Target::IndirectNative | Target::IndirectCompiled => Ok(()),
         }
@@ -164,6 +220,15 @@ impl Program {
         }
         if self.data.len() > DATA.len() {
             return Err(format!("there may be {} bytes of data", DATA.len()));
+        }
+        for (kind, layout) in self.schema.object_kinds() {
+            let is_clear = layout.fields.iter().all(|field| field.offset >= PAYLOAD);
+            if kind.index() >= MOST_KINDS || layout.ty != Type::Traced || !is_clear {
+                return Err(format!(
+                    "{:?} must be one of {MOST_KINDS} traced kinds, with fields from offset {PAYLOAD} on",
+                    layout.name
+                ));
+            }
         }
         self.schema.callees().try_for_each(|(_, declaration)| self.check_callee(declaration))?;
         calls.iter().try_for_each(|call| self.check_call(call))

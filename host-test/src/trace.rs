@@ -1,7 +1,7 @@
 //! What a run shows of itself, in a form that two correct runs share exactly.
 //!
 //! All that may rightly differ is left out: the addresses of objects and of the stack, the payloads of
-//! NaNs, and whether a box was made or is still to be made.
+//! NaNs, and whether a box or an object was made or is still to be made.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -29,10 +29,16 @@ pub enum Datum {
     Null,
     /// A boxed `i32`.
     Small(i32),
+    /// A boxed boolean.
+    Truth(bool),
     /// A boxed `f64`, as in [`Datum::F64`].
     Number(u64),
     /// The record with this number, counted from one.
     Record(u64),
+    /// An object of one of the schema's kinds. They are numbered from one, as events first show them.
+    Object(u64),
+    /// Such an object by its address, until an event shows it. No trace has one.
+    Unnamed(u64),
     /// A counted reference.
     Counted(u64),
     /// Some address in a stack frame.
@@ -58,6 +64,9 @@ impl Datum {
             Datum::Counted(bits) => (10, bits),
             Datum::Stack => (11, 0),
             Datum::Wild(bits) => (12, bits),
+            Datum::Truth(truth) => (13, truth.into()),
+            Datum::Object(name) => (14, name),
+            Datum::Unnamed(_) => (15, 0),
         };
         mix(hash.wrapping_add(kind), word)
     }
@@ -80,13 +89,31 @@ pub struct FrameImage {
     pub slots: Vec<Datum>,
 }
 
+impl FrameImage {
+    /// Leaves what a backtrace needs.
+    pub(crate) fn drop_slots(&mut self) {
+        (self.locals, self.cells, self.slots) = Default::default();
+    }
+}
+
+/// An object, as an event finds it.
+#[derive(Clone, PartialEq, Eq, Debug)]
+pub struct ObjectImage {
+    /// Its number in [`Datum::Object`].
+    pub name: u64,
+    /// The name of its kind.
+    pub kind: String,
+    /// What its fields hold.
+    pub fields: Vec<Datum>,
+}
+
 /// All that an exit reports.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct ExitImage {
     /// The name of the function that left.
     pub function: String,
-    /// Where it left.
-    pub site: SiteId,
+    /// Where it left, unless that was in a callee, which may or may not have been inlined.
+    pub site: Option<SiteId>,
     /// Why.
     pub reason: Reason,
     /// Whether the interpreter goes on, rather than unwinds.
@@ -116,11 +143,27 @@ pub enum Event {
     Violation(String),
 }
 
+impl Event {
+    /// Replaces each of the event's values, in the order of the frames.
+    pub(crate) fn map_data(&mut self, mut map: impl FnMut(Datum) -> Datum) {
+        let (frames, others): (&mut [FrameImage], &mut [Datum]) = match self {
+            Event::Call(_, data) | Event::Return(data) => (&mut [], data),
+            Event::Walk(frames) => (frames, &mut []),
+            Event::Exit(exit) => (&mut exit.frames, exit.guilty.as_mut_slice()),
+            Event::Violation(_) => return,
+        };
+        let slots = frames.iter_mut().flat_map(|frame| &mut frame.slots);
+        slots.chain(others).for_each(|datum| *datum = map(*datum));
+    }
+}
+
 /// An event, and the state of memory at the time.
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Moment {
     /// What happened.
     pub event: Event,
+    /// The objects that its values lead to, if the event is one that may read memory.
+    pub objects: Vec<ObjectImage>,
     /// A hash of the world's memory, if the event is one that may read it.
     pub memory: Option<u64>,
 }
@@ -134,6 +177,22 @@ pub struct Trace {
     pub memory: Vec<Datum>,
 }
 
+/// A run whose optional exits another must take too.
+pub(crate) struct Guide {
+    pub(crate) trace: Trace,
+    /// The numbers of the events that are exits forced by stress.
+    pub(crate) forced: Vec<usize>,
+}
+
+impl Guide {
+    /// Whether stress or a left-out region made the run differ from a plain one.
+    pub(crate) fn has_optional_exits(&self) -> bool {
+        let is_left_out =
+            |it: &Event| matches!(it, Event::Exit(it) if it.reason == Reason::LeftOut);
+        !self.forced.is_empty() || self.trace.events().any(is_left_out)
+    }
+}
+
 impl Trace {
     /// The events, in order.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
@@ -145,9 +204,9 @@ impl Trace {
         let pairs = self.moments.iter().zip(&found.moments);
         let agreed = pairs.take_while(|(expected, found)| expected == found).count();
         let [expected_event, found_event] =
-            [self, found].map(|trace| trace.moments.get(agreed).map(|moment| &moment.event));
+            [self, found].map(|trace| trace.moments.get(agreed).map(Moment::to_string));
         if expected_event != found_event {
-            let show = |event: Option<&Event>| event.map_or("nothing".into(), Event::to_string);
+            let show = |event: Option<String>| event.unwrap_or("nothing".into());
             let (expected, found) = (show(expected_event), show(found_event));
             return Some(format!("event {agreed}\n  expected {expected}\n  found    {found}"));
         }
@@ -189,6 +248,9 @@ impl Display for Datum {
             Datum::Small(number) => write!(f, "small({number})"),
             Datum::Number(bits) => write!(f, "number({:?})", f64::from_bits(bits)),
             Datum::Record(number) => write!(f, "record({number})"),
+            Datum::Truth(truth) => write!(f, "truth({truth})"),
+            Datum::Object(name) => write!(f, "object({name})"),
+            Datum::Unnamed(address) => write!(f, "object({address:#x})"),
             Datum::Counted(bits) => write!(f, "counted({bits:#x})"),
             Datum::Stack => f.write_str("stack"),
             Datum::Wild(bits) => write!(f, "wild({bits:#x})"),
@@ -213,7 +275,8 @@ impl Display for FrameImage {
 
 impl Display for ExitImage {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "exit {} {} {}", self.function.escape_debug(), self.site, self.reason.name())?;
+        let site = self.site.map_or("callee".into(), |site| site.to_string());
+        write!(f, "exit {} {site} {}", self.function.escape_debug(), self.reason.name())?;
         if let Reason::Custom(number) = self.reason {
             write!(f, " {number}")?;
         }
@@ -245,9 +308,24 @@ impl Display for Event {
     }
 }
 
+impl Display for ObjectImage {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "object({}) = {}({})", self.name, self.kind.escape_debug(), List(&self.fields))
+    }
+}
+
+impl Display for Moment {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.objects[..] {
+            [] => self.event.fmt(f),
+            objects => write!(f, "{} where {}", self.event, List(objects)),
+        }
+    }
+}
+
 /// One event a line.
 impl Display for Trace {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.events().try_for_each(|event| writeln!(f, "{event}"))
+        self.moments.iter().try_for_each(|moment| writeln!(f, "{moment}"))
     }
 }

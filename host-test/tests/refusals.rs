@@ -49,7 +49,10 @@ fn blocks_must_be_filled_once_and_to_their_end() {
         let next = b.block();
         b.switch_to(next);
     });
-    assert_eq!(left_open, Error { fault: Fault::Unterminated, place: Place::Block(Block::ENTRY) });
+    assert_eq!(
+        left_open,
+        Error { fault: Fault::Unterminated, place: Place::Block(Block::ENTRY), inlined: None }
+    );
     let refilled = fault(|b| {
         b.ret(&[]);
         b.switch_to(Block::ENTRY);

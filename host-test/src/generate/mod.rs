@@ -75,7 +75,11 @@ impl Recipe {
         let wanted = random.pick(&[0, u32::MAX, u32::MAX]) ^ (random.word() & random.word()) as u32;
         let options = Options {
             features: CpuFeatures::from_bits_truncate(wanted) & harness.features(),
-            passes: if random.percent(70) { ripcord_core::Passes::all() } else { ripcord_core::Passes::empty() },
+            passes: if random.percent(70) {
+                ripcord_core::Passes::all()
+            } else {
+                ripcord_core::Passes::empty()
+            },
             check_allocation: true,
             stress: random.percent(30),
         };
@@ -112,7 +116,12 @@ impl Recipe {
         let options = self.options;
         let calls = calls(&mut random, functions[0].signature(), options);
         let data = declarations::initial_data(&mut random);
-        Case { program: Program { schema, functions, data }, calls, options, statements }
+        Case {
+            program: Program { data, ..Program::new(schema, functions) },
+            calls,
+            options,
+            statements,
+        }
     }
 
     /// Leaves out every statement that the case still fails without.

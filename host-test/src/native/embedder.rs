@@ -2,12 +2,14 @@
 
 use ripcord_core::ir::{Assumption, BoxRule};
 use ripcord_core::metadata::Kind;
-use ripcord_core::runtime::{self, Action, Embedder, Exit, Outcome, Runtime, SourceFrame, Thread};
+use ripcord_core::runtime::{
+    self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, Thread,
+};
 
 use super::thunks::{self, Registers};
 use crate::program::{Program, machine_parameters};
 use crate::trace::{Datum, Event, ExitImage, FrameImage};
-use crate::world::{Machine, World, layout};
+use crate::world::{Departure, Machine, Removed, Roots, World, layout};
 
 /// The start of the world's context, before the part that programs may touch.
 #[repr(C)]
@@ -30,9 +32,15 @@ struct Stopped<'a> {
     runtime: &'a mut Runtime,
 }
 
-impl Machine for Stopped<'_> {
+impl Roots for Stopped<'_> {
     fn update_roots(&mut self, update: &mut dyn FnMut(u64) -> u64) {
         self.runtime.visit_roots([&mut *self.thread], |root| *root = update(*root));
+    }
+}
+
+impl Machine for Stopped<'_> {
+    fn interrupt(&mut self) {
+        self.thread.interrupter().interrupt();
     }
 
     fn walk(&self, world: &World) -> Vec<FrameImage> {
@@ -50,7 +58,8 @@ fn describe(world: &World, datum: runtime::Datum) -> Datum {
     let own = bits & ty.mask();
     let extended = if kind == Kind::Signed { ty.sign_extend(own) as u64 } else { own };
     match kind {
-        _ if bits != extended => Datum::Wild(bits),
+        // A walk could keep what it finds, so it must find no object that is still to be made.
+        _ if bits != extended || kind == Kind::Removed => Datum::Wild(bits),
         _ if unboxed.is_some() => world.describe_box(ty, own),
         Kind::Unsigned => world.describe_unsigned(ty, own),
         _ => world.describe(ty, own),
@@ -75,13 +84,13 @@ impl Context<'_> {
     }
 }
 
-// SAFETY: the context is `repr(C)` and starts with its thread.
+// SAFETY: the context is `repr(C)` and starts with its thread, and objects have room for their fields.
 unsafe impl Embedder for Context<'_> {
     fn exit(&mut self, exit: &Exit) -> Outcome {
-        let function = &self.program.functions[exit.code.index() - self.fallbacks];
+        let function = exit.code.index() - self.fallbacks;
         let image = ExitImage {
-            function: function.name().into(),
-            site: exit.site,
+            function: self.program.functions[function].name().into(),
+            site: Some(exit.site),
             reason: exit.reason,
             resumes: exit.action == Action::Resume,
             description: self.program.schema[exit.description].into(),
@@ -90,8 +99,22 @@ unsafe impl Embedder for Context<'_> {
             frames: exit.frames().map(|frame| image(self.world, frame)).collect(),
         };
         self.forced.extend(exit.forced.then_some(self.world.moments.len()));
+        let has_caller = self.thread.compiled_frames().next().is_some();
         let (world, mut machine) = self.split();
-        Outcome::Return(world.finish_exit(&mut machine, image, &function.signature().results))
+        let results = world.finish_exit(
+            &mut machine,
+            &Departure { image, removed: Removed::new(), function, has_caller },
+        );
+        if !world.exit_rules.ends_all {
+            return Outcome::Return(results);
+        }
+        world.final_results = Some(results);
+        Outcome::Abandon
+    }
+
+    fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
+        let (world, mut machine) = self.split();
+        world.allocate_object(&mut machine, object.kind).ok()
     }
 
     fn box_value(&mut self, _: BoxRule, raw: runtime::Datum) -> Option<u64> {

@@ -11,18 +11,11 @@ use ripcord_host_linux::LinuxHost;
 
 use self::embedder::Context;
 use crate::program::{Call, Program};
-use crate::trace::Trace;
+use crate::trace::Guide;
 use crate::world::{World, layout};
 
 /// How much of the stack compiled frames are taken to lie in.
 const STACK_BYTES: u64 = 1 << 25;
-
-/// What native code did.
-pub(crate) struct NativeRun {
-    pub(crate) trace: Trace,
-    /// The numbers of the events that are exits forced by stress.
-    pub(crate) forced: Vec<usize>,
-}
 
 /// Code for the entry of an invalidated function to fall back on. It calls the world's stand-in.
 fn fallback(compiler: &mut Compiler, program: &Program, number: usize) -> Result<Code> {
@@ -70,7 +63,7 @@ pub(crate) unsafe fn run(
     program: &Program,
     codes: &[Code],
     calls: &[Call],
-) -> Result<NativeRun> {
+) -> Result<Guide> {
     let mut runtime = Runtime::new(LinuxHost::new()?)?;
     let entries = create_entries(&mut runtime, compiler, program)?;
     let fallbacks = runtime.statistics().functions;
@@ -101,7 +94,7 @@ pub(crate) unsafe fn run(
             enter(&mut *place, entries[call.function].1.filter(|_| !is_valid).unwrap_or(id), call)
         });
         let Context { world, forced, .. } = place.read();
-        outcome.map(|()| NativeRun { trace: world.take_trace(), forced })
+        outcome.map(|()| Guide { trace: world.take_trace(), forced })
     }
 }
 
@@ -112,8 +105,10 @@ unsafe fn enter(context: &mut Context<'_>, code: CodeId, call: &Call) -> Result<
     let signature = context.program.functions[call.function].signature();
     let arguments = context.world.resolve_arguments(signature, &call.arguments);
     context.thread.set_stress_period(call.stress.map_or(0, |period| period.get().into()));
+    context.world.entered = call.function;
     // SAFETY: the caller's promise.
-    let results = unsafe { runtime::enter(context, code, &arguments) }?;
+    let outcome = unsafe { runtime::enter(context, code, &arguments) };
+    let results = context.world.final_results.take().map_or(outcome, Ok)?;
     context.world.witness_return(&signature.results, results);
     Ok(())
 }

@@ -2,12 +2,12 @@
 
 use ripcord_core::ir::{Declaration, Function, Target, Type, Value};
 
-use super::Oracle;
+use super::{Oracle, Stop};
 use crate::world::Results;
 
 impl<'a> Oracle<'a> {
     /// Calls a function through its entry, which leads elsewhere once it has been invalidated.
-    pub(super) fn enter(&mut self, index: usize, arguments: &[u64]) -> Result<Results, String> {
+    pub(super) fn enter(&mut self, index: usize, arguments: &[u64]) -> Result<Results, Stop> {
         let function = &self.program.functions[index];
         if self.stack.is_invalidated(function) {
             Ok(self.world.stand_in(function.name(), function.signature(), arguments))
@@ -16,7 +16,7 @@ impl<'a> Oracle<'a> {
         }
     }
 
-    pub(super) fn call(&mut self, function: &'a Function, value: Value) -> Result<(), String> {
+    pub(super) fn call(&mut self, function: &'a Function, value: Value) -> Result<(), Stop> {
         let instruction = &function[value];
         let declaration = &self.program.schema[instruction.callee()];
         let mut arguments = self.all_bits(function.operands(instruction))?;

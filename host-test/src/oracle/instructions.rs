@@ -1,11 +1,11 @@
 //! What each instruction does within its block.
 
-use ripcord_core::ir::{Form, Function, HEAP_BASE, Instruction, Opcode, Type, TypeSet, Value};
+use ripcord_core::ir::{Form, Function, HEAP_BASE, Instruction, Opcode, Type, Value};
 
 use super::arithmetic::{self, Number};
 use super::{Oracle, Stop};
 use crate::trace::Datum;
-use crate::world::{layout, types};
+use crate::world::layout;
 
 impl<'a> Oracle<'a> {
     /// Runs one instruction. A terminator's edges are left to the caller.
@@ -49,12 +49,13 @@ impl<'a> Oracle<'a> {
                 Some((_, bits)) => bits,
                 None => return Err(format!("{} is not set", it.variable()).into()),
             },
-            Form::TypeTest => it.types().contains(self.type_of(x)?).into(),
+            Form::TypeTest => it.types().contains(self.world.type_of(x.ty, x.bits)?).into(),
             Form::Boxing if it.opcode == Opcode::Box => {
                 self.world.box_value(&mut self.stack, x.ty, x.bits)?
             }
             Form::Boxing => self.unbox(it.ty, x)?,
-            Form::Call => return Ok(self.call(function, value)?),
+            Form::Allocate => self.allocate(function, it)?,
+            Form::Call => return self.call(function, value),
             Form::SecondResult => self.top().second_result,
             _ => return self.act(function, value, [x, y]),
         };
@@ -77,6 +78,14 @@ impl<'a> Oracle<'a> {
             Opcode::Assume => self.check(it, !self.stack.is_invalidated(function))?,
             // Calls never nest deeply enough here to fail it.
             Opcode::CheckStack => self.check(it, true)?,
+            Opcode::Poll => self.check(it, !self.stack.is_interrupted)?,
+            Opcode::Count => self.check(it, true)?,
+            // Every value stays a root here.
+            Opcode::KeepAlive | Opcode::RefuseInlining => {}
+            Opcode::HasType if it.types().contains(self.world.type_of(x.ty, x.bits)?) => {}
+            Opcode::HasType => {
+                return Err("the reference has none of the promised types".to_owned().into());
+            }
             Opcode::Exit => self.check(it, false)?,
             opcode if opcode.is_terminator() => {}
             opcode => return Err(format!("a `{}` stands in a block", opcode.name()).into()),
@@ -100,19 +109,22 @@ impl<'a> Oracle<'a> {
         }
     }
 
-    fn type_of(&self, reference: Number) -> Result<TypeSet, String> {
-        match self.world.describe(reference.ty, reference.bits) {
-            Datum::Null => Ok(types::NULL),
-            Datum::Small(_) => Ok(types::SMALL),
-            Datum::Number(_) => Ok(types::NUMBER),
-            Datum::Record(_) => Ok(types::RECORD),
-            other => Err(format!("{other} has no type in the test language")),
+    fn allocate(&mut self, function: &Function, it: &Instruction) -> Result<u64, String> {
+        let object = self.world.allocate_object(&mut self.stack, it.object_kind())?;
+        // The values are read only now, as that may have collected.
+        for (field, &value) in
+            self.program.schema[it.object_kind()].fields.iter().zip(function.operands(it))
+        {
+            let bits = self.bits(value)?;
+            self.world.memory.write(field.ty, object + field.offset as u64, bits)?;
         }
+        Ok(object)
     }
 
     fn unbox(&self, raw: Type, boxed: Number) -> Result<u64, String> {
         match (raw, self.world.describe(boxed.ty, boxed.bits)) {
             (Type::I32, Datum::Small(number)) => Ok((number as u32).into()),
+            (Type::Bool, Datum::Truth(truth)) => Ok(truth.into()),
             (Type::F64, Datum::Number(_)) => self.load(raw, boxed.bits + layout::PAYLOAD as u64),
             (_, other) => Err(format!("{other} is no boxed {raw}")),
         }

@@ -12,13 +12,13 @@ mod variables;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ripcord_core::ir::{Block, Instruction, Opcode, SiteId, Value};
+use ripcord_core::ir::{Block, Instruction, Opcode, Reason, SiteId, Value};
 
 use self::stack::{Activation, Stack};
-use crate::native::NativeRun;
+
 use crate::program::{Call, Program};
-use crate::trace::{Event, Trace};
-use crate::world::{Results, World};
+use crate::trace::{Event, Guide, Trace};
+use crate::world::{Results, Sight, World};
 
 /// How many instructions one call from outside may run.
 const FUEL: u64 = 20_000_000;
@@ -28,6 +28,8 @@ const DEPTH: usize = 200;
 /// Why an activation stops short of a return.
 enum Stop {
     Exit(SiteId),
+    /// An exit has ended the whole call from outside, with these results.
+    End(Results),
     /// The program did something that has no meaning.
     Undefined(String),
 }
@@ -44,9 +46,9 @@ pub(crate) struct Oracle<'a> {
     stack: Stack<'a>,
     always_set: Vec<Rc<BTreeMap<Block, Vec<bool>>>>,
     fuel: u64,
-    /// A native run whose forced exits are to be taken too. Which guard the count runs out at depends
-    /// on which ones the optimizer kept, so only the native run can say.
-    guide: Option<&'a NativeRun>,
+    /// A run whose optional exits are to be taken too. Which guard stress forces, and which regions are
+    /// left out, is for the optimizer to decide, so only a run of its output can say.
+    guide: Option<&'a Guide>,
     /// For each function, by value, whether the instruction has run.
     pub(crate) reached: Vec<Vec<bool>>,
 }
@@ -55,7 +57,7 @@ impl<'a> Oracle<'a> {
     pub(crate) fn new(
         program: &'a Program,
         world: &'a mut World,
-        guide: Option<&'a NativeRun>,
+        guide: Option<&'a Guide>,
     ) -> Self {
         let always_set = program.functions.iter().map(|it| Rc::new(variables::always_set(it)));
         Self {
@@ -75,8 +77,12 @@ impl<'a> Oracle<'a> {
         for call in calls {
             let signature = self.program.functions[call.function].signature();
             let arguments = self.world.resolve_arguments(signature, &call.arguments);
-            self.fuel = FUEL;
-            let results = self.enter(call.function, &arguments)?;
+            (self.fuel, self.world.entered) = (FUEL, call.function);
+            let results = match self.enter(call.function, &arguments) {
+                Ok(results) | Err(Stop::End(results)) => results,
+                Err(Stop::Undefined(cause)) => return Err(cause),
+                Err(Stop::Exit(_)) => unreachable!("each activation finishes its own exits"),
+            };
             self.world.witness_return(&signature.results, results);
         }
         Ok(self.world.take_trace())
@@ -97,24 +103,23 @@ impl<'a> Oracle<'a> {
     }
 
     /// Runs a function's own code, whether or not it has been invalidated.
-    fn activate(&mut self, index: usize, arguments: &[u64]) -> Result<Results, String> {
+    fn activate(&mut self, index: usize, arguments: &[u64]) -> Result<Results, Stop> {
         let function = &self.program.functions[index];
         if self.stack.activations.len() == DEPTH {
-            return Err(format!("calls nest more than {DEPTH} deep"));
+            return Err(format!("calls nest more than {DEPTH} deep").into());
         }
-        self.stack.activations.push(Activation::new(function, self.world));
-        let outcome = self.run_blocks(index, arguments.into());
+        self.stack.activations.push(Activation::new(function, index, self.world));
+        let mut outcome = self.run_blocks(index, arguments.into());
+        if let Err(Stop::Exit(site)) = outcome {
+            self.stack.is_interrupted &= function[site].reason != Reason::Interrupted;
+            let exit = self.stack.departure(self.world, &self.program.schema, site);
+            let results = self.world.finish_exit(&mut self.stack, &exit);
+            outcome =
+                if self.world.exit_rules.ends_all { Err(Stop::End(results)) } else { Ok(results) };
+        }
         let activation = self.stack.activations.pop().expect("it was pushed above");
-        let results = match outcome {
-            Ok(results) => results,
-            Err(Stop::Undefined(cause)) => return Err(cause),
-            Err(Stop::Exit(site)) => {
-                let exit = activation.exit_image(self.world, &self.program.schema, site);
-                self.world.finish_exit(&mut self.stack, exit, &function.signature().results)
-            }
-        };
         self.world.memory.pop_slots(activation.stack_pointer);
-        Ok(results)
+        outcome
     }
 
     fn run_blocks(&mut self, index: usize, mut arguments: Vec<u64>) -> Result<Results, Stop> {
@@ -169,20 +174,30 @@ impl<'a> Oracle<'a> {
     /// Exits at the instruction's site, if it has one, unless its check passes and is not forced.
     fn check(&mut self, instruction: &Instruction, passes: bool) -> Result<(), Stop> {
         match instruction.site() {
-            Some(site) if !passes || self.is_forced(site) => Err(Stop::Exit(site)),
+            Some(site) if !passes || self.is_guided(instruction, site) => Err(Stop::Exit(site)),
             _ => Ok(()),
         }
     }
 
-    /// Whether the guide's next event is this very exit, forced, with the same frames and memory.
-    fn is_forced(&self, site: SiteId) -> bool {
+    /// Whether the guide's next event is this very exit, optional, with the same frames and memory.
+    fn is_guided(&self, instruction: &Instruction, site: SiteId) -> bool {
         let number = self.world.moments.len();
-        let guide = self.guide.filter(|guide| guide.forced.contains(&number));
-        let (Some(guide), Some(top)) = (guide, self.stack.activations.last()) else { return false };
-        let next = &guide.trace.moments[number];
-        let here = || Event::Exit(top.exit_image(self.world, &self.program.schema, site));
-        top.function[site].reason.is_speculative()
-            && matches!(&next.event, Event::Exit(exit) if exit.site == site)
-            && *next == self.world.moment(here())
+        let (Some(guide), Some(top)) = (self.guide, self.stack.activations.last()) else {
+            return false;
+        };
+        let Some(next) = guide.trace.moments.get(number) else { return false };
+        let reason = top.function[site].reason;
+        let is_optional = match instruction.opcode {
+            Opcode::Count => self.stack.activations.len() > 1,
+            _ => reason.is_speculative() && guide.forced.contains(&number),
+        };
+        let here = || {
+            let exit = self.stack.departure(self.world, &self.program.schema, site);
+            let (image, _) = self.world.exit_image(&self.stack, &exit);
+            self.world.moment(Event::Exit(image), &exit.removed, Sight::AllMemory).0
+        };
+        is_optional
+            && matches!(&next.event, Event::Exit(it) if it.reason == reason && it.site.is_none_or(|it| it == site))
+            && *next == here()
     }
 }

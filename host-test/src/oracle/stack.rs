@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use ripcord_core::ir::{Assumption, Function, Opcode, Schema, SiteId, Slot, State, Type, Value};
 
 use crate::trace::{Datum, ExitImage, FrameImage};
-use crate::world::{Machine, World};
+use crate::world::{Departure, Machine, Roots, World};
 
 /// A value's type, which tells the collector about it, and its bits.
 pub(super) type Cell = Option<(Type, u64)>;
 
 pub(super) struct Activation<'a> {
     pub(super) function: &'a Function,
+    /// The function's place in the program.
+    number: usize,
     /// By value. Floating values are not kept.
     pub(super) values: Vec<Cell>,
     pub(super) variables: Vec<Cell>,
@@ -26,12 +28,18 @@ pub(super) struct Activation<'a> {
     pub(super) second_result: u64,
 }
 
+/// No object is at an odd address.
+fn stand_in(removed: Value) -> u64 {
+    2 * removed.index() as u64 + 1
+}
+
 impl<'a> Activation<'a> {
-    pub(super) fn new(function: &'a Function, world: &mut World) -> Self {
+    pub(super) fn new(function: &'a Function, number: usize, world: &mut World) -> Self {
         let stack_pointer = world.memory.push_slot(0);
         let slots = function.stack_slots().map(|(_, bytes)| world.memory.push_slot(bytes as usize));
         Self {
             function,
+            number,
             values: vec![None; function.value_count()],
             variables: vec![None; function.variables().len()],
             snapshots: BTreeMap::new(),
@@ -68,6 +76,10 @@ impl<'a> Activation<'a> {
     }
 
     fn describe(&self, world: &World, slot: Slot) -> Datum {
+        if let Some(value) = slot.value().filter(|&it| self.function[it].opcode == Opcode::Removed)
+        {
+            return Datum::Unnamed(stand_in(value));
+        }
         let Some((value, bits)) = slot.value().and_then(|it| Some((it, self.bits(world, it)?)))
         else {
             return Datum::Dead;
@@ -104,12 +116,12 @@ impl<'a> Activation<'a> {
         frames
     }
 
-    pub(super) fn exit_image(&self, world: &World, schema: &Schema, id: SiteId) -> ExitImage {
+    fn exit_image(&self, world: &World, schema: &Schema, id: SiteId) -> ExitImage {
         let site = &self.function[id];
         let frames = self.frames(world, site.state);
         ExitImage {
             function: self.function.name().into(),
-            site: id,
+            site: Some(self.function.reported_site(id)),
             reason: site.reason,
             resumes: site.reason.is_speculative()
                 || frames.iter().any(|frame| !frame.handlers.is_empty()),
@@ -125,15 +137,33 @@ impl<'a> Activation<'a> {
 pub(super) struct Stack<'a> {
     pub(super) activations: Vec<Activation<'a>>,
     broken: BTreeSet<Assumption>,
+    pub(super) is_interrupted: bool,
 }
 
 impl Stack<'_> {
+    /// An exit of the innermost activation.
+    pub(super) fn departure(&self, world: &World, schema: &Schema, site: SiteId) -> Departure {
+        let top = self.activations.last().expect("a function is running");
+        let objects =
+            top.function[site].state.into_iter().flat_map(|it| top.function.removed_objects(it));
+        let removed = objects.map(|(object, fields)| {
+            let fields = fields.iter().map(|&field| top.describe(world, field)).collect();
+            (stand_in(object), (top.function[object].object_kind(), fields))
+        });
+        Departure {
+            image: top.exit_image(world, schema, site),
+            removed: removed.collect(),
+            function: top.number,
+            has_caller: self.activations.len() > 1,
+        }
+    }
+
     pub(super) fn is_invalidated(&self, function: &Function) -> bool {
         function.assumptions().iter().any(|assumption| self.broken.contains(assumption))
     }
 }
 
-impl Machine for Stack<'_> {
+impl Roots for Stack<'_> {
     fn update_roots(&mut self, update: &mut dyn FnMut(u64) -> u64) {
         for Activation { values, variables, snapshots, .. } in &mut self.activations {
             let cells = values.iter_mut().chain(variables).chain(snapshots.values_mut().flatten());
@@ -143,6 +173,12 @@ impl Machine for Stack<'_> {
                 }
             }
         }
+    }
+}
+
+impl Machine for Stack<'_> {
+    fn interrupt(&mut self) {
+        self.is_interrupted = true;
     }
 
     fn walk(&self, world: &World) -> Vec<FrameImage> {

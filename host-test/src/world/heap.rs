@@ -1,27 +1,46 @@
 //! A copying collector that moves every object each time, and poisons where it was.
 //!
-//! The records are always alive, and lead each space in order. Only numbers, which hold no
-//! references, are allocated, so a collection needs no queue.
+//! The records are always alive, and lead each space in order. Numbers and the objects of the schema's
+//! kinds follow them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use ripcord_core::ir::Type;
+use ripcord_core::ir::{ObjectKind, Type, TypeSet};
 
-use super::layout::{self, NUMBER_BYTES, RECORD_BYTES, RECORDS};
-use super::{Machine, World, types};
+use super::layout::{self, ALIGNMENT, NUMBER_BYTES, RECORD_BYTES, RECORDS};
+use super::{Roots, World, objects, types};
 use crate::trace::{Datum, Event};
 
 /// How far allocation gets between collections: so little that slow paths run often.
-const NURSERY_BYTES: u64 = 3 * NUMBER_BYTES;
+const NURSERY_BYTES: u64 = 4 * NUMBER_BYTES;
 const POISON: u8 = 0xda;
 const ALL_RECORD_BYTES: u64 = RECORDS * RECORD_BYTES;
+const NUMBER_HEADER: u64 = types::NUMBER.0 as u64;
+
+/// A collection in progress.
+struct Evacuation {
+    from: Range<u64>,
+    next: u64,
+    moved: BTreeMap<u64, u64>,
+    /// The addresses of the references that are still to be updated.
+    cells: Vec<u64>,
+}
+
+fn immediate(bits: u64) -> Option<Datum> {
+    match bits as u32 as u64 {
+        _ if bits == 0 => Some(Datum::Null),
+        layout::SMALL_TAG => Some(Datum::Small((bits >> layout::SMALL_SHIFT) as i32)),
+        _ => [false, true].into_iter().find(|&it| layout::truth(it) == bits).map(Datum::Truth),
+    }
+}
 
 impl World {
-    fn word(&self, object: u64, offset: i32) -> u64 {
+    pub(super) fn word(&self, object: u64, offset: i32) -> u64 {
         self.memory.get(Type::I64, object + offset as u64)
     }
 
-    fn set_word(&mut self, object: u64, offset: i32, word: u64) {
+    pub(super) fn set_word(&mut self, object: u64, offset: i32, word: u64) {
         self.memory.set(Type::I64, object + offset as u64, word);
     }
 
@@ -59,33 +78,52 @@ impl World {
     }
 
     pub(super) fn describe_reference(&self, bits: u64) -> Datum {
-        if bits == 0 {
-            return Datum::Null;
-        }
-        if bits as u32 == layout::SMALL_TAG as u32 {
-            return Datum::Small((bits >> layout::SMALL_SHIFT) as i32);
-        }
         let used = self.used();
-        match bits.wrapping_sub(used.start) {
-            offset if offset < ALL_RECORD_BYTES && offset % RECORD_BYTES == 0 => {
+        let offset = bits.wrapping_sub(used.start);
+        immediate(bits).unwrap_or_else(|| match self.header_at(&used, bits) {
+            _ if offset < ALL_RECORD_BYTES && offset % RECORD_BYTES == 0 => {
                 Datum::Record(offset / RECORD_BYTES + 1)
             }
-            offset if self.is_number(&used, bits) && offset % NUMBER_BYTES == 0 => {
-                self.describe_box(Type::F64, self.word(bits, layout::PAYLOAD))
+            Some(NUMBER_HEADER) => self.describe_box(Type::F64, self.word(bits, layout::PAYLOAD)),
+            Some(_) => Datum::Unnamed(bits),
+            None => Datum::Wild(bits),
+        })
+    }
+
+    /// A reference's type in the test language.
+    pub(crate) fn type_of(&self, ty: Type, bits: u64) -> Result<TypeSet, String> {
+        match self.describe(ty, bits) {
+            Datum::Null => Ok(types::NULL),
+            Datum::Small(_) => Ok(types::SMALL),
+            Datum::Truth(truth) => Ok(if truth { types::TRUE } else { types::FALSE }),
+            Datum::Number(_) | Datum::Record(_) | Datum::Unnamed(_) => {
+                Ok(TypeSet(self.word(bits, layout::HEADER) as u32))
             }
-            _ => Datum::Wild(bits),
+            other => Err(format!("{other} has no type in the test language")),
         }
     }
 
-    fn is_number(&self, used: &Range<u64>, bits: u64) -> bool {
-        (used.start + ALL_RECORD_BYTES..=used.end - NUMBER_BYTES).contains(&bits)
-            && self.word(bits, layout::HEADER) == types::NUMBER.0.into()
+    fn bytes_for(&self, header: u64) -> Option<u64> {
+        if header == NUMBER_HEADER {
+            Some(NUMBER_BYTES)
+        } else {
+            self.kind_of(header).map(objects::bytes)
+        }
+    }
+
+    /// The header of the number or the object at an address, if there is one.
+    fn header_at(&self, used: &Range<u64>, address: u64) -> Option<u64> {
+        let is_inside = (used.start + ALL_RECORD_BYTES..used.end).contains(&address);
+        (is_inside && address.is_multiple_of(ALIGNMENT))
+            .then(|| self.word(address, layout::HEADER))
+            .filter(|&header| self.bytes_for(header).is_some_and(|it| address + it <= used.end))
     }
 
     /// What a raw value is once it is boxed.
     pub(crate) fn describe_box(&self, raw: Type, bits: u64) -> Datum {
         match self.describe(raw, bits) {
             Datum::F64(bits) => Datum::Number(bits),
+            Datum::Bool(truth) => Datum::Truth(truth),
             Datum::Signed(number) if raw == Type::I32 => Datum::Small(number as i32),
             _ => Datum::Wild(bits),
         }
@@ -94,75 +132,104 @@ impl World {
     /// Boxes a raw value, by the one rule that the test language has for its type.
     pub(crate) fn box_value(
         &mut self,
-        machine: &mut dyn Machine,
+        machine: &mut dyn Roots,
         raw: Type,
         bits: u64,
     ) -> Result<u64, String> {
         match raw {
             Type::I32 => Ok(layout::small(bits as i32)),
-            Type::F64 => self.allocate(machine, bits),
+            Type::Bool => Ok(layout::truth(bits == 1)),
+            Type::F64 => {
+                let number = self.allocate(machine, NUMBER_HEADER)?;
+                self.set_word(number, layout::PAYLOAD, bits);
+                Ok(number)
+            }
             _ => Err(format!("the test language cannot box {raw}")),
         }
     }
 
-    /// A new number. This collects first if the nursery is full.
-    pub(crate) fn allocate(&mut self, machine: &mut dyn Machine, bits: u64) -> Result<u64, String> {
-        let limit = self.word(self.memory.at(0), layout::HEAP_LIMIT);
-        if self.used().end + NUMBER_BYTES > limit {
-            self.collect(machine);
-        }
-        let number = self.used().end;
-        if number + NUMBER_BYTES > self.memory.space().end {
-            return Err("the heap is full".into());
-        }
-        self.set_word(self.memory.at(0), layout::HEAP_NEXT, number + NUMBER_BYTES);
-        self.set_word(number, layout::HEADER, types::NUMBER.0.into());
-        self.set_word(number, layout::PAYLOAD, bits);
-        Ok(number)
+    /// A new object whose fields are zero.
+    pub(crate) fn allocate_object(
+        &mut self,
+        machine: &mut dyn Roots,
+        kind: ObjectKind,
+    ) -> Result<u64, String> {
+        self.allocate(machine, objects::header(kind, &self.kinds[kind.index()]))
     }
 
-    pub(crate) fn collect(&mut self, machine: &mut dyn Machine) {
+    /// What [`layout::HEAP_REQUEST`] asks for.
+    pub(super) fn allocate_requested(&mut self, machine: &mut dyn Roots) -> Result<u64, String> {
+        let header = self.word(self.memory.at(0), layout::HEAP_REQUEST);
+        self.set_word(self.memory.at(0), layout::HEAP_REQUEST, 0);
+        self.allocate(machine, if header == 0 { NUMBER_HEADER } else { header })
+    }
+
+    /// This collects first if the nursery is full.
+    fn allocate(&mut self, machine: &mut dyn Roots, header: u64) -> Result<u64, String> {
+        let bytes = self.bytes_for(header).ok_or_else(|| format!("{header:#x} is no header"))?;
+        if self.used().end + bytes > self.word(self.memory.at(0), layout::HEAP_LIMIT) {
+            self.collect(machine);
+        }
+        let object = self.used().end;
+        if object + bytes > self.memory.space().end {
+            return Err("the heap is full".into());
+        }
+        self.memory.fill(object..object + bytes, 0);
+        self.set_word(self.memory.at(0), layout::HEAP_NEXT, object + bytes);
+        self.set_word(object, layout::HEADER, header);
+        Ok(object)
+    }
+
+    fn copy(&mut self, from: u64, to: u64, bytes: u64) {
+        for offset in (0..bytes as i32).step_by(size_of::<u64>()) {
+            self.set_word(to, offset, self.word(from, offset));
+        }
+    }
+
+    pub(crate) fn collect(&mut self, machine: &mut dyn Roots) {
         let from = self.used();
         self.memory.advance_space();
         let to = self.memory.space().start;
-        for offset in (0..ALL_RECORD_BYTES as i32).step_by(size_of::<u64>()) {
-            self.set_word(to, offset, self.word(from.start, offset));
-        }
-        let mut next = to + ALL_RECORD_BYTES;
+        self.copy(from.start, to, ALL_RECORD_BYTES);
         let mut cells = self.memory.slot_roots.clone();
         cells.extend(layout::ROOTS.step_by(size_of::<u64>()).map(|at| self.memory.at(at)));
         cells.extend((1..=RECORDS).map(|number| self.record(number) + layout::RECORD_LINK as u64));
-        for cell in cells {
+        let mut it =
+            Evacuation { from, next: to + ALL_RECORD_BYTES, moved: BTreeMap::new(), cells };
+        machine.update_roots(&mut |root| self.forward(root, &mut it));
+        while let Some(cell) = it.cells.pop() {
             let reference = self.memory.read(Type::Traced, cell).expect("a root is initialized");
-            let moved = self.forward(reference, &from, &mut next);
+            let moved = self.forward(reference, &mut it);
             self.memory.write(Type::Traced, cell, moved).expect("a root is writable");
         }
-        machine.update_roots(&mut |root| self.forward(root, &from, &mut next));
-        self.memory.fill(from, POISON);
-        self.open_nursery(next);
+        self.memory.fill(it.from, POISON);
+        self.open_nursery(it.next);
     }
 
-    /// Where a reference leads after this collection. A moved number's header is its new address.
-    fn forward(&mut self, reference: u64, from: &Range<u64>, next: &mut u64) -> u64 {
-        let to = self.memory.space();
-        let offset = reference.wrapping_sub(from.start);
-        if reference == 0 || reference as u32 == layout::SMALL_TAG as u32 {
+    /// Where a reference leads after this collection.
+    fn forward(&mut self, reference: u64, it: &mut Evacuation) -> u64 {
+        let (to, offset) = (self.memory.space(), reference.wrapping_sub(it.from.start));
+        if immediate(reference).is_some() {
             return reference;
-        }
-        if offset < ALL_RECORD_BYTES && offset.is_multiple_of(RECORD_BYTES) {
+        } else if offset < ALL_RECORD_BYTES && offset.is_multiple_of(RECORD_BYTES) {
             return to.start + offset;
+        } else if let Some(&moved) = it.moved.get(&reference) {
+            return moved;
         }
-        if self.is_number(from, reference) && *next < to.end {
-            self.set_word(*next, layout::HEADER, types::NUMBER.0.into());
-            self.set_word(*next, layout::PAYLOAD, self.word(reference, layout::PAYLOAD));
-            self.set_word(reference, layout::HEADER, *next);
-            *next += NUMBER_BYTES;
-        }
-        let is_object = from.contains(&reference) && offset.is_multiple_of(NUMBER_BYTES);
-        let moved = is_object.then(|| self.word(reference, layout::HEADER));
-        moved.filter(|moved| to.contains(moved)).unwrap_or_else(|| {
+        let header = self.header_at(&it.from, reference);
+        let bytes = header.and_then(|header| self.bytes_for(header));
+        let Some((header, bytes)) = header.zip(bytes.filter(|bytes| it.next + bytes <= to.end))
+        else {
             self.note(Event::Violation(format!("the root {reference:#x} is no object")));
-            reference
-        })
+            return reference;
+        };
+        let copy = it.next;
+        self.copy(reference, copy, bytes);
+        let fields = self.kind_of(header).into_iter().flat_map(|layout| &layout.fields);
+        it.cells
+            .extend(fields.filter(|it| it.ty == Type::Traced).map(|it| copy + it.offset as u64));
+        it.moved.insert(reference, copy);
+        it.next += bytes;
+        copy
     }
 }

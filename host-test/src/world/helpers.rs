@@ -5,9 +5,9 @@
 
 use ripcord_core::ir::{AliasSet, Assumption, Declaration, Failure, May, Signature, Type, limits};
 
-use super::{Machine, World, layout};
+use super::{Machine, Roots, World, layout};
 use crate::random::mix;
-use crate::trace::{Datum, Event, ExitImage};
+use crate::trace::{Datum, Event, FrameImage};
 
 /// A function's results, each extended with zeros.
 pub(crate) type Results = [u64; limits::RESULTS];
@@ -20,6 +20,8 @@ pub(crate) enum Helper {
     Peek,
     Poke,
     Walk,
+    Trace,
+    Interrupt,
     Invalidate,
     Collect,
     Allocate,
@@ -27,13 +29,15 @@ pub(crate) enum Helper {
 
 impl Helper {
     /// Each helper's name, and what its declaration must allow.
-    const ALL: [(Helper, &str, May); 9] = [
+    const ALL: [(Helper, &str, May); 11] = [
         (Helper::Log, "log", May::INTERACT),
         (Helper::Mix, "mix", May::empty()),
         (Helper::Echo, "echo", May::empty()),
         (Helper::Peek, "peek", May::empty()),
         (Helper::Poke, "poke", May::empty()),
         (Helper::Walk, "walk", May::INSPECT),
+        (Helper::Trace, "trace", May::TRACE),
+        (Helper::Interrupt, "interrupt", May::INTERACT),
         (Helper::Invalidate, "invalidate", May::INVALIDATE),
         (Helper::Collect, "collect", May::COLLECT),
         (Helper::Allocate, "allocate", May::COLLECT),
@@ -53,7 +57,7 @@ impl Helper {
             Helper::Peek | Helper::Poke => parameters.first() == Some(&Type::I64),
             Helper::Invalidate => parameters.first() == Some(&Type::I32),
             Helper::Allocate => results == &[Type::Traced],
-            Helper::Log | Helper::Mix | Helper::Walk | Helper::Collect => true,
+            _ => true,
         };
         if !fits {
             return Err(format!("the helper {name:?} cannot have this signature"));
@@ -65,8 +69,23 @@ impl Helper {
     }
 }
 
-fn hash_of<'a>(data: impl IntoIterator<Item = &'a Datum>) -> u64 {
+pub(super) fn hash_of<'a>(data: impl IntoIterator<Item = &'a Datum>) -> u64 {
     data.into_iter().fold(0, |hash, datum| datum.mix_into(hash))
+}
+
+/// A machine, and a helper's own arguments as further roots.
+struct Holding<'a> {
+    machine: &'a mut dyn Machine,
+    types: &'a [Type],
+    words: &'a mut [u64],
+}
+
+impl Roots for Holding<'_> {
+    fn update_roots(&mut self, update: &mut dyn FnMut(u64) -> u64) {
+        self.machine.update_roots(update);
+        let words = self.words.iter_mut().zip(self.types);
+        words.filter(|(_, ty)| **ty == Type::Traced).for_each(|(word, _)| *word = update(*word));
+    }
 }
 
 impl World {
@@ -79,10 +98,11 @@ impl World {
     ) -> Result<Results, String> {
         let helper = Helper::of(declaration)?;
         let Signature { parameters, results: types, rest } = &declaration.signature;
-        let mut seen = self.describe_all(parameters, arguments);
+        let mut fixed = arguments[..parameters.len()].to_vec();
         if helper == Helper::Collect {
-            self.collect(machine);
+            self.collect(&mut Holding { machine, types: parameters, words: &mut fixed });
         }
+        let mut seen = self.describe_all(parameters, &fixed);
         // After the collection, which must have updated the array.
         if let (Some(ty), &[.., array, len]) = (*rest, arguments) {
             for address in (0..len).map(|index| array.wrapping_add(8 * index)) {
@@ -97,8 +117,14 @@ impl World {
             Helper::Peek => hash = mix(hash, self.memory.read(Type::I64, arguments[0])?),
             Helper::Poke => self.memory.write(Type::I64, arguments[0], hash)?,
             Helper::Walk => self.note(Event::Walk(machine.walk(self))),
+            Helper::Trace => {
+                let mut frames = machine.walk(self);
+                frames.iter_mut().for_each(FrameImage::drop_slots);
+                self.note(Event::Walk(frames));
+            }
+            Helper::Interrupt => machine.interrupt(),
             Helper::Invalidate => machine.invalidate(Assumption(arguments[0] as u32))?,
-            Helper::Allocate => return Ok([self.allocate(machine, 0)?, 0]),
+            Helper::Allocate => return Ok([self.allocate_requested(machine)?, 0]),
             Helper::Log | Helper::Mix | Helper::Echo | Helper::Collect => {}
         }
         let mut results = self.invent(types, hash);
@@ -131,7 +157,7 @@ impl World {
     }
 
     /// Valid values of the types, which depend on `hash` alone.
-    fn invent(&self, types: &[Type], mut hash: u64) -> Results {
+    pub(super) fn invent(&self, types: &[Type], mut hash: u64) -> Results {
         let mut results = Results::default();
         for (result, &ty) in results.iter_mut().zip(types) {
             hash = mix(hash, ty as u64);
@@ -159,18 +185,5 @@ impl World {
         let results = self.invent(&signature.results, hash_of(&seen));
         self.witness(Event::Call(name.into(), seen));
         results
-    }
-
-    /// Plays the interpreter after an exit: records it, collects, and invents the function's results.
-    pub(crate) fn finish_exit(
-        &mut self,
-        machine: &mut dyn Machine,
-        exit: ExitImage,
-        results: &[Type],
-    ) -> Results {
-        let hash = hash_of(exit.frames.iter().flat_map(|frame| &frame.slots));
-        self.witness(Event::Exit(exit));
-        self.collect(machine);
-        self.invent(results, hash)
     }
 }

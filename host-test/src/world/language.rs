@@ -1,11 +1,12 @@
-//! The test language. A reference is null, a tagged `i32`, an `f64` on the heap, or a record.
+//! The test language. A reference is null, a tagged `i32` or boolean, an `f64` on the heap, a record, or
+//! an object of one of the schema's kinds.
 
 use ripcord_core::ir::{
     AliasClass, Builder, Callee, Condition, Memory, Opcode, Schema, Type, TypeSet, Value,
 };
 use ripcord_core::{Language, LanguageOperation};
 
-use super::{Helper, layout};
+use super::{Helper, layout, objects};
 
 /// The test language's types.
 pub mod types {
@@ -19,10 +20,17 @@ pub mod types {
     pub const NUMBER: TypeSet = TypeSet(4);
     /// One of the world's records.
     pub const RECORD: TypeSet = TypeSet(8);
+    /// What a box rule from `bool` makes of false.
+    pub const FALSE: TypeSet = TypeSet(64);
+    /// What it makes of true.
+    pub const TRUE: TypeSet = TypeSet(128);
+    /// All of the above. The other types are for the schema's kinds of object.
+    pub const BUILT_IN: TypeSet =
+        TypeSet(NULL.0 | SMALL.0 | NUMBER.0 | RECORD.0 | FALSE.0 | TRUE.0);
 }
 
-/// Expands the test language's operations. Boxing an `f64` needs an `allocate` helper and a scratch
-/// alias class in the schema.
+/// Expands the test language's operations, and inlines nothing. Making an object or boxing an `f64`
+/// needs an `allocate` helper and a scratch alias class in the schema.
 pub struct TestLanguage;
 
 impl Language for TestLanguage {
@@ -31,15 +39,26 @@ impl Language for TestLanguage {
         match operation {
             LanguageOperation::TypeTest(value, types) => Some(test_type(b, value, types)),
             LanguageOperation::Box(raw, rule) => match schema[rule].raw {
-                Type::I32 => Some(tag(b, raw)),
-                Type::F64 => Some(allocate(b, raw, scratch_class(schema)?, allocator(schema)?)),
+                Type::I32 => Some(tag(b, raw, layout::SMALL_TAG)),
+                Type::Bool => Some(tag(b, raw, layout::TRUTH_TAG)),
+                Type::F64 => {
+                    let number = allocate(b, types::NUMBER.0.into(), layout::NUMBER_BYTES)?;
+                    b.store(scratch_class(schema)?, number, layout::PAYLOAD, raw);
+                    Some(number)
+                }
                 _ => None,
             },
             LanguageOperation::Unbox(boxed, rule) => match schema[rule].raw {
                 Type::I32 => Some(untag(b, boxed)),
+                Type::Bool => {
+                    Some(b.compare_immediate(Condition::Equal, boxed, layout::truth(true)))
+                }
                 Type::F64 => Some(b.load(Type::F64, AliasClass::ANY, boxed, layout::PAYLOAD)),
                 _ => None,
             },
+            LanguageOperation::Allocate(kind) => {
+                allocate(b, objects::header(kind, &schema[kind]), objects::bytes(&schema[kind]))
+            }
             _ => None,
         }
     }
@@ -53,10 +72,10 @@ fn allocator(schema: &Schema) -> Option<Callee> {
     schema.callees().find(|callee| Helper::of(callee.1) == Ok(Helper::Allocate)).map(|it| it.0)
 }
 
-fn tag(b: &mut Builder<'_>, raw: Value) -> Value {
+fn tag(b: &mut Builder<'_>, raw: Value, tag: u64) -> Value {
     let wide = b.zero_extend(Type::I64, raw);
     let shifted = b.binary_immediate(Opcode::Shl, wide, layout::SMALL_SHIFT.into());
-    let tagged = b.binary_immediate(Opcode::Or, shifted, layout::SMALL_TAG);
+    let tagged = b.binary_immediate(Opcode::Or, shifted, tag);
     b.bitcast(Type::Traced, tagged)
 }
 
@@ -68,7 +87,14 @@ fn untag(b: &mut Builder<'_>, boxed: Value) -> Value {
 
 fn test_type(b: &mut Builder<'_>, value: Value, wanted: TypeSet) -> Value {
     let (untagged, object, done) = (b.block(), b.block(), b.block_with(&[Type::Bool]));
-    let [if_small, if_null] = [types::SMALL, types::NULL].map(|it| b.bool(wanted.contains(it)));
+    let [mut if_small, if_null] = [types::SMALL, types::NULL].map(|it| b.bool(wanted.contains(it)));
+    if b.schema().box_rules().any(|(_, rule)| rule.raw == Type::Bool) {
+        for (truth, ty) in [(false, types::FALSE), (true, types::TRUE)] {
+            let is_it = b.compare_immediate(Condition::Equal, value, layout::truth(truth));
+            let answer = b.bool(wanted.contains(ty));
+            if_small = b.select(is_it, answer, if_small);
+        }
+    }
     let word = b.bitcast(Type::I64, value);
     let tag = b.binary_immediate(Opcode::And, word, layout::SMALL_TAG);
     let is_small = b.compare_immediate(Condition::NotEqual, tag, 0);
@@ -88,31 +114,33 @@ fn test_type(b: &mut Builder<'_>, value: Value, wanted: TypeSet) -> Value {
     b.parameters(done)[0]
 }
 
-/// Bump allocation with a cold call, and the number carried to the join in a variable.
-fn allocate(b: &mut Builder<'_>, raw: Value, scratch: AliasClass, allocator: Callee) -> Value {
+/// Bump allocation with a cold call, and the object carried to the join in a variable.
+fn allocate(b: &mut Builder<'_>, header: u64, bytes: u64) -> Option<Value> {
+    let (scratch, allocator) = (scratch_class(b.schema())?, allocator(b.schema())?);
     let (fast, slow, done) = (b.block(), b.cold_block(), b.block());
-    let (context, number) = (b.context(), b.variable(Type::Traced));
+    let (context, object) = (b.context(), b.variable(Type::Traced));
     let next = b.load(Type::I64, scratch, context, layout::HEAP_NEXT);
-    let end = b.binary_immediate(Opcode::Add, next, layout::NUMBER_BYTES);
+    let end = b.binary_immediate(Opcode::Add, next, bytes);
     let limit = b.load(Type::I64, scratch, context, layout::HEAP_LIMIT);
     let fits = b.compare(Condition::BelowOrEqual, end, limit);
     b.branch(fits, fast, slow);
 
     b.switch_to(fast);
     b.store(scratch, context, layout::HEAP_NEXT, end);
-    let header = b.i64(types::NUMBER.0.into());
-    b.store(scratch, next, layout::HEADER, header);
+    let word = b.constant(Type::I64, header);
+    b.store(scratch, next, layout::HEADER, word);
     let bumped = b.bitcast(Type::Traced, next);
-    b.set(number, bumped);
+    b.set(object, bumped);
     b.jump(done, &[]);
 
     b.switch_to(slow);
+    if header != types::NUMBER.0.into() {
+        b.store(scratch, context, layout::HEAP_REQUEST, word);
+    }
     let allocated = b.call(allocator, &[]);
-    b.set(number, allocated);
+    b.set(object, allocated);
     b.jump(done, &[]);
 
     b.switch_to(done);
-    let number = b.get(number);
-    b.store(scratch, number, layout::PAYLOAD, raw);
-    number
+    Some(b.get(object))
 }

@@ -16,6 +16,8 @@ pub const ROOTS: Range<i32> = 864..928;
 pub const HEAP_NEXT: i32 = 928;
 /// The address where inline allocation must stop.
 pub const HEAP_LIMIT: i32 = 936;
+/// The header of the object that the `allocate` helper is to make next, or zero for a number.
+pub const HEAP_REQUEST: i32 = 944;
 /// For indirect calls: a word for each declared callee, with the address of its code.
 pub const CALLEES: Range<i32> = 1024..1024 + 8 * HELPERS as i32;
 
@@ -39,12 +41,15 @@ pub const PAYLOAD: i32 = 8;
 pub const RECORD_WORD: i32 = 16;
 /// The offset in a record of a traced reference, null at first.
 pub const RECORD_LINK: i32 = 24;
+pub(crate) const ALIGNMENT: u64 = 16;
 pub(crate) const NUMBER_BYTES: u64 = 16;
 pub(crate) const RECORD_BYTES: u64 = 32;
 
 /// The bit that marks a reference as a small integer, whose value is the upper half.
 pub(crate) const SMALL_TAG: u64 = 1;
 pub(crate) const SMALL_SHIFT: u32 = 32;
+/// The lower half of a boxed boolean, whose value is the upper half.
+pub(crate) const TRUTH_TAG: u64 = 3;
 
 /// The offset of a callee's word in [`CALLEES`].
 pub const fn callee(callee: Callee) -> i32 {
@@ -60,4 +65,9 @@ pub const fn record(number: u64) -> u64 {
 /// The reference that is a small integer.
 pub const fn small(number: i32) -> u64 {
     (number as u64) << SMALL_SHIFT | SMALL_TAG
+}
+
+/// The reference that is a boxed boolean.
+pub const fn truth(truth: bool) -> u64 {
+    (truth as u64) << SMALL_SHIFT | TRUTH_TAG
 }

@@ -3,31 +3,42 @@
 //! The oracle and native code take turns in the same real memory, so an address in the context means
 //! the same to both, and the oracle can run lowered code that allocates inline.
 
+mod exits;
 mod heap;
 mod helpers;
 mod language;
 pub mod layout;
 mod memory;
+mod objects;
 
 use std::io;
 use std::ops::Range;
 
-use ripcord_core::ir::{Assumption, Callee, Signature, Type};
+use ripcord_core::ir::{Assumption, Callee, ObjectLayout, Signature, Type};
 
+pub(crate) use exits::Departure;
 pub(crate) use helpers::{Helper, Results};
 pub use language::{TestLanguage, types};
 pub(crate) use memory::Memory;
+pub(crate) use objects::{MOST_KINDS, Removed, Sight};
 
+use self::exits::ExitRules;
 use crate::program::Program;
 use crate::trace::{Datum, Event, FrameImage, Moment, Trace};
 
-/// What helpers need from whichever runs the program: the oracle or native code.
-pub(crate) trait Machine {
-    /// Replaces each traced reference that the machine holds.
+/// Whatever holds references that the collector must update.
+pub(crate) trait Roots {
+    /// Replaces each traced reference.
     fn update_roots(&mut self, update: &mut dyn FnMut(u64) -> u64);
-    /// The source-level frames of all activations, outermost first.
+}
+
+/// What helpers need from whichever runs the program: the oracle or native code.
+pub(crate) trait Machine: Roots {
+    /// The source-level frames of all activations that are in a call, outermost first.
     fn walk(&self, world: &World) -> Vec<FrameImage>;
     fn invalidate(&mut self, assumption: Assumption) -> Result<(), String>;
+    /// Makes the next poll exit.
+    fn interrupt(&mut self);
 }
 
 /// The parts of the context that are compared, with the type of their cells.
@@ -61,16 +72,33 @@ pub(crate) fn cell_name(cell: usize) -> String {
 pub(crate) struct World {
     pub(crate) memory: Memory,
     pub(crate) moments: Vec<Moment>,
+    pub(crate) exit_rules: ExitRules,
+    /// The function that has been called from outside.
+    pub(crate) entered: usize,
+    /// Its results, once an exit has ended it and all its callees.
+    pub(crate) final_results: Option<Results>,
+    kinds: Vec<ObjectLayout>,
+    /// The latest name that an object has been given.
+    last_name: u64,
 }
 
 impl World {
     pub(crate) fn new(near: u64) -> io::Result<Self> {
-        Ok(Self { memory: Memory::new(near)?, moments: Vec::new() })
+        let (moments, exit_rules, entered, final_results, kinds, last_name) = Default::default();
+        let memory = Memory::new(near)?;
+        Ok(Self { memory, moments, exit_rules, entered, final_results, kinds, last_name })
+    }
+
+    /// Prepares for runs of a program as it was built, and of what is compiled from it.
+    pub(crate) fn adopt(&mut self, program: &Program) {
+        self.exit_rules = ExitRules::new(program);
+        self.kinds = program.schema.object_kinds().map(|(_, layout)| layout.clone()).collect();
     }
 
     /// Makes the world as a program expects to find it.
     pub(crate) fn reset(&mut self, program: &Program) {
         self.moments.clear();
+        (self.final_results, self.last_name) = (None, 0);
         self.memory.reset();
         self.reset_heap();
         for (offset, &byte) in layout::DATA.zip(&program.data) {
@@ -136,20 +164,14 @@ impl World {
         })
     }
 
-    /// An event that can see all of memory.
-    pub(crate) fn moment(&self, event: Event) -> Moment {
-        let hash = self.cell_values().fold(0, |hash, datum| datum.mix_into(hash));
-        Moment { event, memory: Some(hash) }
-    }
-
     /// Records an event that can see all of memory.
     pub(crate) fn witness(&mut self, event: Event) {
-        self.moments.push(self.moment(event));
+        self.record_event(event, &Removed::new(), Sight::AllMemory);
     }
 
     /// Records an event that stores may be moved across.
     pub(crate) fn note(&mut self, event: Event) {
-        self.moments.push(Moment { event, memory: None });
+        self.record_event(event, &Removed::new(), Sight::Operands);
     }
 
     pub(crate) fn witness_return(&mut self, types: &[Type], results: Results) {
@@ -157,6 +179,6 @@ impl World {
     }
 
     pub(crate) fn take_trace(&mut self) -> Trace {
-        Trace { moments: std::mem::take(&mut self.moments), memory: self.cell_values().collect() }
+        Trace { moments: std::mem::take(&mut self.moments), memory: self.named_cells() }
     }
 }

@@ -78,6 +78,7 @@ impl Operation<'_> {
             functions: (0..variants(0)).map(build).collect(),
             data: table.iter().flat_map(|bits| bits.to_le_bytes()).collect(),
             schema,
+            ..Program::default()
         }
     }
 

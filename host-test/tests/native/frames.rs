@@ -40,7 +40,7 @@ fn an_exit_sees_every_general_and_float_register() {
                 b.call(log, &values);
                 b.ret(&[]);
             });
-            let program = Program { schema, functions: vec![crowded], data: vec![] };
+            let program = Program { schema, functions: vec![crowded], ..Program::default() };
             let ((arguments, data), options) = (all_distinct(&types), harness.options());
             let trace = agree(&mut harness, &program, &[Call::new(0, &arguments)], options);
             let Some(Event::Exit(exit)) = trace.events().next() else { panic!("no exit: {trace}") };
@@ -68,7 +68,7 @@ fn with_slots(sizes: &[u32], types: &[Type]) -> Program {
         }
         b.ret(&[]);
     });
-    Program { schema, functions: vec![deep], data: vec![] }
+    Program { schema, functions: vec![deep], ..Program::default() }
 }
 
 #[test]
@@ -125,7 +125,8 @@ fn loads_stores_and_calls_reach_any_address() {
                 b.ret(&[]);
             })
         };
-        let program = Program { functions: offsets.map(build).into(), schema, data: vec![] };
+        let program =
+            Program { functions: offsets.map(build).into(), schema, ..Program::default() };
         let ((arguments, data), options) = (all_distinct(&types), harness.options());
         for number in 0..offsets.len() {
             let trace = agree(&mut harness, &program, &[Call::new(number, &arguments)], options);
@@ -149,7 +150,8 @@ fn offsets_that_add_up_past_a_displacement_reach_their_address() {
             let byte = b.load(Type::I8, AliasClass::ANY, address, offset);
             b.ret(&[byte]);
         });
-        let program = Program { schema, functions: vec![read], data: vec![42] };
+        let program =
+            Program { schema, functions: vec![read], data: vec![42], ..Program::default() };
         let distance = i64::from(layout::DATA.start) - i64::from(addend) - i64::from(offset);
         let (base, options) = (harness.context().wrapping_add_signed(distance), harness.options());
         let trace = agree(&mut harness, &program, &[Call::new(0, &[base])], options);

@@ -18,7 +18,7 @@ fn run(
         let result = body(b);
         b.ret(&[result]);
     });
-    let program = Program { schema, functions: vec![main], data: vec![] };
+    let program = Program { schema, functions: vec![main], ..Program::default() };
     let mut harness = Harness::new().unwrap();
     Ok(harness.run(&program, &[Call::new(0, &[])], harness.options())?.trace.to_string())
 }

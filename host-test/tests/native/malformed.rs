@@ -359,7 +359,14 @@ fn schema() -> Schema {
     let mut schema = Schema::new();
     declare(&mut schema, "log", &[Type::I32, Type::F64], Effects::UNKNOWN);
     let (raw, boxed, types) = (Type::I32, Type::Traced, types::SMALL);
-    let small = Boxing { name: "small".into(), raw, boxed, types, if_false: Default::default(), effects: Effects::PURE };
+    let small = Boxing {
+        name: "small".into(),
+        raw,
+        boxed,
+        types,
+        if_false: Default::default(),
+        effects: Effects::PURE,
+    };
     schema.box_rule(small).unwrap();
     schema
 }
@@ -376,13 +383,20 @@ fn a_malformed_function_is_refused_and_the_compiler_goes_on() {
     let (mut faults, mut compared) = (HashSet::new(), 0);
     for seed in 0..CASES {
         let (schema, mut random) = (schema(), Random::new(seed));
-        let options = Options { passes: if random.percent(70) { ripcord_core::Passes::all() } else { ripcord_core::Passes::empty() }, ..harness.options() };
+        let options = Options {
+            passes: if random.percent(70) {
+                ripcord_core::Passes::all()
+            } else {
+                ripcord_core::Passes::empty()
+            },
+            ..harness.options()
+        };
         let scribbled = function(&schema, "scribbled", &signature, |b, _| {
             let (slips, own, available) = (random.pick(&[3, 10, 50]), Ids::default(), Vec::new());
             let (foreign, foreign_ids) = (&foreign.program, &foreign_ids);
             Scribbler { b, random, slips, own, foreign, foreign_ids, available }.write();
         });
-        let program = Program { schema, functions: vec![scribbled], data: vec![] };
+        let program = Program { schema, functions: vec![scribbled], ..Program::default() };
         match harness.compile(&program, options) {
             Err(Failure::Refused(_, error)) => _ = faults.insert(discriminant(&error.fault)),
             _ if !is_comparable(&program.functions[0]) => {}

@@ -49,7 +49,7 @@ fn check(
             })
         };
         let program =
-            Program { functions: batch.iter().map(build).collect(), schema, data: vec![] };
+            Program { functions: batch.iter().map(build).collect(), schema, ..Program::default() };
         let (arguments, data) = all_distinct(&types);
         let calls: Vec<_> = (0..batch.len()).map(|number| Call::new(number, &arguments)).collect();
         let options = harness.options();

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ripcord_core::Options;
 use ripcord_core::ir::text::{Constant, Name, UNLINKED};
 use ripcord_core::ir::{Place, Target, Type};
-use ripcord_host_test::{Call, Event, Failure, Harness, Program, layout};
+use ripcord_host_test::{Call, Event, ExitImage, Failure, Harness, Moment, Program, layout};
 
 use crate::file::File;
 
@@ -43,9 +43,10 @@ pub(crate) fn events(
         Machine::Native(options) => harness.run(&program, &calls, options).map(|it| it.trace),
     };
     let trace = trace.map_err(|failure| explain(file, failure))?;
-    let mut events: Vec<_> = trace.events().collect();
+    let mut events: Vec<_> = trace.moments.iter().collect();
     // After an exit, the results are only the test world's stand-in for an interpreter's.
-    if matches!(events[..], [.., Event::Exit(exit), _] if exit.function == callee.name()) {
+    if matches!(events[..], [.., Moment { event: Event::Exit(exit), .. }, _] if exit.function == callee.name())
+    {
         events.pop();
     }
     Ok(events.into_iter().map(|event| describe(file, event)).collect())
@@ -81,13 +82,15 @@ fn argument(ty: Type, text: &str) -> Result<u64> {
 }
 
 /// The event, with the file's name for its site.
-fn describe(file: &File, event: &Event) -> String {
-    let Event::Exit(exit) = event else { return event.to_string() };
+fn describe(file: &File, moment: &Moment) -> String {
+    let Event::Exit(exit @ ExitImage { site: Some(site), .. }) = &moment.event else {
+        return moment.to_string();
+    };
     let definition = file.module.definition(&exit.function);
-    let name = definition.map_or(exit.site.to_string(), |it| it.source.site_name(exit.site));
+    let name = definition.map_or(site.to_string(), |it| it.source.site_name(*site));
     let head =
         |site: &dyn std::fmt::Display| format!("exit {} {site}", exit.function.escape_debug());
-    event.to_string().replacen(&head(&exit.site), &head(&name), 1)
+    moment.to_string().replacen(&head(site), &head(&name), 1)
 }
 
 fn explain(file: &File, failure: Failure) -> anyhow::Error {
