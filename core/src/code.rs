@@ -87,7 +87,8 @@ impl Code {
         &self.metadata
     }
 
-    /// The IR instruction and source position that the machine code at `offset` came from.
+    /// The IR instruction and source position that the machine code at `offset` came from, if it was
+    /// compiled with [`Options::origins`](crate::Options::origins).
     pub fn origin(&self, offset: u32) -> Option<Origin> {
         let after = self.origins.partition_point(|origin| origin.offset <= offset);
         self.origins[..after].last().copied().filter(|_| offset < self.instruction_bytes)

@@ -25,6 +25,9 @@ pub struct Options {
     pub check_allocation: bool,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
     pub stress: bool,
+    /// Whether the code remembers the IR instruction and source position of each machine instruction,
+    /// for listings and profilers. That takes more memory than the code itself.
+    pub origins: bool,
 }
 
 impl Default for Options {
@@ -33,7 +36,7 @@ impl Default for Options {
             features: CpuFeatures::empty(),
             passes: Passes::all(),
             check_allocation: false,
-            stress: false,
+            stress: false, origins: false,
         }
     }
 }
@@ -239,7 +242,10 @@ impl Run<'_> {
         } else {
             0
         };
-        while self.has(Passes::ESCAPE) && !allocations.is_empty() {
+        for _ in 0..Escape::MOST_RUNS {
+            if !self.has(Passes::ESCAPE) || allocations.is_empty() {
+                break;
+            }
             self.sweep();
             if self.stages.escape.run(
                 self.function,
@@ -362,7 +368,7 @@ impl Run<'_> {
         }
         observer(Stage::Allocate, function);
 
-        emitter.run(input, schema, selector, &allocator.allocation, options.stress)?;
+        emitter.run(input, schema, selector, &allocator.allocation, (options.stress, options.origins))?;
         observer(Stage::Encode, function);
 
         let metadata = metadata.encode(function, schema, &emitter.code);

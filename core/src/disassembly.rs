@@ -24,7 +24,8 @@ const DATA_BYTES_PER_LINE: u32 = 8;
 const TEXT_WIDTH: usize = 36;
 
 impl Code {
-    /// An annotated listing. `printer` must hold the function as compiling this code left it.
+    /// An annotated listing. `printer` must hold the function as compiling this code left it. The IR is
+    /// shown if that was with [`Options::origins`](crate::Options::origins).
     ///
     /// ```
     /// use ripcord_core::ir::text::{Module, Printer};
@@ -33,7 +34,8 @@ impl Code {
     /// let text = "function square(x: i64) -> i64 {\n y = mul x, x @7\n return y\n}";
     /// let Module { schema, mut definitions } = Module::parse(text)?;
     /// let function = &mut definitions[0].function;
-    /// let code = Compiler::new(Options::default()).compile(function, &schema, &mut ())?;
+    /// let options = Options { origins: true, ..Options::default() };
+    /// let code = Compiler::new(options).compile(function, &schema, &mut ())?;
     /// let listing = code.disassemble(&Printer::new(function, &schema)).to_string();
     /// assert!(listing.contains("; v1 = mul v0, v0 @7") && listing.contains("imul"));
     /// # Ok::<(), Box<dyn std::error::Error>>(())

@@ -138,8 +138,7 @@ impl Measurement {
 
     fn dump(&self, bytes: &[u8], options: Options, out: &mut impl Write) -> anyhow::Result<()> {
         let (mut written, mut found) = (Ok(()), false);
-        Store::new(options)?.compile_observed(bytes, &mut |event| {
-            let (index, function, schema, code) = match event {
+        Store::new(Options { origins: true, ..options })?.compile_observed(bytes, &mut |event| { let (index, function, schema, code) = match event {
                 Event::Translated(index, function, schema) => (index, function, schema, None),
                 Event::Compiled(index, function, schema, code) => {
                     (index, function, schema, Some(code))

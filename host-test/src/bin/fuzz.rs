@@ -108,7 +108,7 @@ fn print_case(harness: &mut Harness, case: &Case) {
     case.calls.iter().for_each(|call| println!("{call:x?}"));
     isolated(|| {
         set_deadline(PATIENCE_SECONDS);
-        let Ok((lowered, codes)) = harness.compile(&case.program, case.options) else { return 0 };
+        let Ok((lowered, codes)) = harness.compile(&case.program, ripcord_core::Options { origins: true, ..case.options }) else { return 0 };
         for (function, code) in lowered.functions.iter().zip(codes) {
             let printer = Printer::new(function, &lowered.schema);
             println!("\n{printer}\n{}", code.disassemble(&printer));

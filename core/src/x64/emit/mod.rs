@@ -48,7 +48,8 @@ struct Emission<'a> {
     allocation: &'a Allocation,
     frame: Frame<'a>,
     is_stressed: bool,
-    block: Block,
+keeps_origins: bool,
+block: Block,
     /// The instruction that the current step is for.
     source: Value,
     /// The block that will be emitted next.
@@ -63,8 +64,7 @@ impl Emitter {
         input: Input<'_>,
         schema: &Schema,
         selector: &Selector,
-        allocation: &Allocation,
-        is_stressed: bool,
+        allocation: &Allocation, (is_stressed, keeps_origins): (bool, bool),
     ) -> Result<(), Error> {
         let Self {
             code,
@@ -95,8 +95,7 @@ impl Emitter {
             selector,
             allocation,
             frame,
-            is_stressed,
-            block: Block::ENTRY,
+            is_stressed, keeps_origins, block: Block::ENTRY,
             source: Value::NONE,
             next: None,
             operands: &[],
@@ -172,7 +171,7 @@ impl Emission<'_> {
 
     #[inline]
     fn note_origin(&mut self, value: Option<Value>) {
-        self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE)));
+        if self.keeps_origins { self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE))); }
     }
 
     fn finish(&mut self) {

@@ -35,6 +35,7 @@ impl Jit {
         let compiler = Compiler::new(ripcord_core::Options {
             features: runtime.features(),
             stress: options.stress_deopt.is_some(),
+            origins: options.dump_asm,
             ..Default::default()
         });
         let mut jit = Self {
