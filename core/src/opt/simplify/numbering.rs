@@ -6,7 +6,9 @@
 use alloc::vec::Vec;
 
 use crate::analysis::{Epochs, Graph, Region};
-use crate::ir::{Form, Function, Instruction, May, Memory, Nature, Opcode, Schema, SiteId, Value};
+use crate::ir::{
+    Effects, Form, Function, Instruction, May, Memory, Nature, Opcode, Schema, SiteId, Value,
+};
 use crate::table::mix;
 
 #[derive(Default)]
@@ -43,6 +45,15 @@ fn hash(key: &Instruction) -> u64 {
     mix(a << 32 ^ b, attributes << 16 ^ c << 12)
 }
 
+/// Whether a call's one result depends on the bits of its operands alone.
+#[inline]
+fn is_computation(function: &Function, schema: &Schema, call: &Instruction) -> bool {
+    let callee = &schema[call.callee()];
+    callee.effects == Effects::PURE
+        && matches!(callee.signature.results[..], [ty] if !ty.is_reference())
+        && function.operands(call).iter().all(|&it| !function[it].ty.is_reference())
+}
+
 impl Numbering {
     pub(super) fn reset(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
         let scheduled: usize = graph.order().iter().map(|&block| function.body(block).len()).sum();
@@ -59,14 +70,37 @@ impl Numbering {
     pub(super) fn find_or_add(
         &mut self,
         function: &Function,
+        schema: &Schema,
         value: Value,
         here: Region,
     ) -> Option<Value> {
-        let wanted = key(&function[value])?;
+        let it = &function[value];
+        if it.opcode == Opcode::Call && is_computation(function, schema, it) {
+            let operands = function.operands(it);
+            let hash = operands.iter().fold(it.immediate.into(), |all, it| mix(all, it.0.into()));
+            return self.probe(function, hash, (value, here), |other| {
+                (other.opcode, other.callee()) == (Opcode::Call, it.callee())
+                    && function.operands(other) == operands
+            });
+        }
+        let wanted = key(it)?;
+        self.probe(function, hash(&wanted), (value, here), |other| {
+            other.args == wanted.args && key(other) == Some(wanted)
+        })
+    }
+
+    #[inline]
+    fn probe(
+        &mut self,
+        function: &Function,
+        hash: u64,
+        (value, here): (Value, Region),
+        is_twin: impl Fn(&Instruction) -> bool,
+    ) -> Option<Value> {
         let mask = self.table.len() - 1;
-        let mut index = hash(&wanted) as usize & mask;
+        let mut index = hash as usize & mask;
         while let Some(other) = self.table[index].0.some() {
-            if function[other].args == wanted.args && key(&function[other]) == Some(wanted) {
+            if is_twin(&function[other]) {
                 if self.table[index].1.contains(here) && self.still_holds(function, other, value) {
                     return Some(other);
                 }

@@ -191,8 +191,10 @@ impl Walk<'_> {
             return truth == 0;
         }
         let here = self.around.graph.region(self.block);
-        if let Some(twin) = self.tables.numbering.find_or_add(self.function, value, here) {
-            if it.site().is_some() {
+        if let Some(twin) =
+            self.tables.numbering.find_or_add(self.function, self.around.schema, value, here)
+        {
+            if it.site().is_some() && it.opcode != Opcode::Call {
                 self.log.note(
                     Passes::SIMPLIFY,
                     Verdict::Removed,
