@@ -1,5 +1,5 @@
-//! Makes each box that costs no allocation in the blocks that use it. Unboxing leaves boxes at the top
-//! of loops that only a rare call or the loop's end needs.
+//! Makes each box in the blocks that use it. Unboxing leaves boxes at the top of loops that only a rare
+//! call or the loop's end needs. A box that allocates is made again only where that happens less often.
 
 use super::Workbench;
 use super::remap::Mapping;
@@ -8,7 +8,7 @@ use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Sinker {
-    /// For each such box: the loop depth of its definition, the block of its latest copy, and that.
+    /// For each box that may move: the loop depth of its definition, the block of its latest copy, and that.
     boxes: Table<Value, Option<(u32, Block, Value)>>,
 }
 
@@ -17,6 +17,8 @@ struct Sinking<'a, 'b> {
     boxes: &'a mut Table<Value, Option<(u32, Block, Value)>>,
     block: Block,
     depth: u32,
+    /// A new allocation must not stand where a derived pointer may be live.
+    may_allocate: bool,
 }
 
 impl Sinker {
@@ -33,6 +35,7 @@ impl Sinker {
         bench.find_loops(function);
         self.boxes.reset(function.value_count(), None);
         let mut sinking = Sinking {
+            may_allocate: !function.has_derived_pointers(),
             b: Builder::resume(function, schema),
             boxes: &mut self.boxes,
             block: Block::NONE,
@@ -47,6 +50,20 @@ impl Sinker {
 }
 
 impl Sinking<'_, '_> {
+    fn is_free(&self, boxed: Value) -> bool {
+        self.b.schema()[self.b.function[boxed].box_rule()].effects == Effects::PURE
+    }
+
+    /// Whether a box that was made at this loop depth is better made in the current block.
+    fn belongs_here(&self, boxed: Value, depth: u32) -> bool {
+        if self.is_free(boxed) {
+            self.depth <= depth
+                || self.b.function.as_constant(self.b.function[boxed].args[0]).is_some()
+        } else {
+            self.depth < depth || self.depth == depth && self.b.function.is_cold(self.block)
+        }
+    }
+
     fn rebuild(&mut self) {
         let (body, edges) = self.b.reopen(self.block);
         for index in body.range() {
@@ -56,9 +73,7 @@ impl Sinking<'_, '_> {
             self.rewrite_operands(value);
             if it.opcode.is_terminator() {
                 self.rewrite_arguments(edges);
-            } else if it.opcode == Opcode::Box
-                && self.b.schema()[it.box_rule()].effects == Effects::PURE
-            {
+            } else if it.opcode == Opcode::Box && (self.may_allocate || self.is_free(value)) {
                 self.boxes[value] = Some((self.depth, Block::NONE, Value::NONE));
             }
             self.b.keep(value);
@@ -77,14 +92,14 @@ impl Mapping for Sinking<'_, '_> {
     }
 
     fn value(&mut self, value: Value) -> Value {
-        let Some((depth, block, copy)) = self.boxes[value].as_mut() else { return value };
-        if self.depth > *depth
-            && self.b.function.as_constant(self.b.function[value].args[0]).is_none()
-        {
-            return value;
-        } else if *block != self.block {
-            (*block, *copy) = (self.block, self.b.push(self.b.function[value]));
+        match self.boxes[value] {
+            Some((_, block, copy)) if block == self.block => copy,
+            Some((depth, ..)) if self.belongs_here(value, depth) => {
+                let copy = self.b.push(self.b.function[value]);
+                self.boxes[value] = Some((depth, self.block, copy));
+                copy
+            }
+            _ => value,
         }
-        *copy
     }
 }
