@@ -122,7 +122,8 @@ impl Workbench {
         if aftermath.has_cut_edges {
             self.analyze(function);
         }
-        aftermath.has_new_invariants
+        // With fewer edges, more blocks dominate, and their facts reach further.
+        aftermath.has_new_invariants || speculates && aftermath.has_cut_edges
     }
 
     pub(crate) fn sweep(&mut self, function: &mut Function, schema: &Schema) {
