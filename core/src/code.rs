@@ -82,6 +82,11 @@ impl Code {
         &self.assumptions
     }
 
+    /// The bits of the objects that the code refers to. Installing it makes roots of these and no others.
+    pub fn objects(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
+        self.objects.iter().map(|object| object.1)
+    }
+
     /// The description of its exits and safepoints.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata

@@ -79,7 +79,34 @@ fn optimize_prints_the_chosen_stage() {
     let simplified = lines("--after simplify");
     assert!(!simplified.contains("same") && simplified.contains("unused"), "{simplified}");
     assert!(!lines("--after sweep").contains("unused"));
-    assert!(lines("--no-simplify").contains("same"));
+    assert!(lines("--without simplify").contains("same"));
+}
+
+const LOOP: &str = "\
+function spin(ok: bool) {
+    jump head
+head:
+    here = state(0, 1) []
+    check: guard ok at here @7
+    poll at here
+    jump head
+}
+";
+
+#[test]
+fn optimize_shows_a_skipped_stage_as_the_form_that_the_next_one_gets() {
+    let guards =
+        |stage| output(LOOP, &format!("optimize a.rir --after {stage}")).matches("guard").count();
+    assert_eq!(["inline", "escape", "peel", "sweep"].map(guards), [1, 1, 2, 1]);
+}
+
+#[test]
+fn explain_names_what_each_pass_did_and_a_pass_that_is_off_does_nothing() {
+    let explained = output(LOOP, "optimize a.rir --explain");
+    assert!(explained.contains("; spin: guards: hoisted guard check @7: "), "{explained}");
+    assert_eq!(output(&explained, "check a.rir"), "");
+    assert_eq!(output(LOOP, "optimize a.rir --explain --without peel,escape"), LOOP);
+    assert_eq!(ripcord(LOOP, "optimize a.rir --without nothing").0, 2);
 }
 
 #[test]
@@ -166,6 +193,8 @@ fn test_fails_on_each_expectation_that_is_not_met() {
         ("sweep is:\n;>   return b", "found instead\n    b = call sum(a, a)\n    return b\n"),
         ("asm: sum", "the pattern occurs 0 times"),
         ("asm 0: ret", "the pattern occurs 1 times"),
+        ("log: inlined", "the pattern occurs 0 times"),
+        ("inlinable: often", "unknown clause \"often\""),
         ("swep: call", "unknown directive \"swep\""),
         ("asm:", "malformed directive"),
     ] {

@@ -11,6 +11,7 @@ use ripcord_host_test::Event::Exit;
 use ripcord_host_test::{Harness, Program, Recipe, TestLanguage};
 
 const MANUAL: &str = include_str!("../../docs/ir.md");
+const OPTIMIZER: &str = include_str!("../../docs/optimizer.md");
 const GENERATED_PROGRAMS: u64 = 60;
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -41,7 +42,8 @@ fn every_file_meets_its_directives() {
 #[test]
 fn the_examples_in_the_manual_are_right() {
     let folder = tempfile::tempdir().unwrap();
-    assert_all_pass(MANUAL.split("```rir\n").skip(1).enumerate().map(|(number, rest)| {
+    let examples = [MANUAL, OPTIMIZER].into_iter().flat_map(|page| page.split("```rir\n").skip(1));
+    assert_all_pass(examples.enumerate().map(|(number, rest)| {
         let file = folder.path().join(format!("example{number}.rir"));
         fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
         file

@@ -159,6 +159,9 @@ fn a_wrong_instruction_is_refused_with_its_place_and_cause() {
         ("guard true because raise \"\\q\"", "2:27: unknown escape in a string"),
         ("guard true because raise \"\\u{d800}\"", "2:27: unknown escape in a string"),
         ("a = neg x @-1", "2:12: `-1` is not a number that fits 32 unsigned bits"),
+        ("a = allocate none()", "2:14: unknown object kind `none`"),
+        ("s = state(0, 0) [] where x = []", "2:26: unknown removed object"),
+        ("refuse_inlining why", "2:17: expected a string, found `why`"),
         ("crash", "3:1: the instruction follows its block's terminator"),
         ("a = neg x\nnext:", "1:10: the block has no terminator"),
         ("a = second_result x", "2:1: it must directly follow a call with two results"),
@@ -179,6 +182,7 @@ fn a_wrong_declaration_is_refused_with_its_place_and_cause() {
         ("declare a(i64) steals(0)", "1:9: only a counted argument can be stolen"),
         ("declare a() reads(b)", "1:19: unknown alias class `b`"),
         ("boxing a(traced) -> i64 types 1", "1:8: a box rule takes a raw value to a reference"),
+        ("kind a: traced types 1 [8: i64, 12: i8]", "1:6: fields must be in order and apart"),
         ("pinned 4000000000", "1:8: too many pinned registers: the limit is 3"),
         (
             "function a() {",

@@ -101,6 +101,11 @@ impl Source {
         self.values.find(name)
     }
 
+    /// An instruction's name in the text, or else its id.
+    pub fn value_name(&self, value: Value) -> String {
+        self.values.name(value)
+    }
+
     /// A block's label in the text, or else its id.
     pub fn block_name(&self, block: Block) -> String {
         self.blocks.name(block)

@@ -6,6 +6,7 @@ use ripcord_core::ir::Place;
 use ripcord_core::ir::text::Location;
 
 use crate::file::{File, Step};
+use crate::offer::Offer;
 
 const MARK: &str = ";>";
 /// What starts a further line of an `is` directive.
@@ -21,9 +22,13 @@ pub(crate) enum View {
     Baseline,
     /// The whole disassembly, with every extension.
     Listing,
+    /// The optimizer's remarks.
+    Log,
 }
 
 pub(crate) enum Expectation<'a> {
+    /// Calls of the function may be inlined. This one cannot fail.
+    Inlinable(Offer),
     /// The function is refused at this column of the directive's line, with this cause.
     Refusal(u32, &'a str),
     /// With these arguments, the function has these events.
@@ -70,6 +75,7 @@ fn expectation(text: &str) -> Result<Expectation<'_>> {
         ["error", column] => {
             Expectation::Refusal(column.parse().context("expected a column")?, body)
         }
+        ["inlinable"] => Expectation::Inlinable(Offer::parse(body)?),
         ["run"] => {
             let (arguments, events) = body.split_once("=>").context("`run` needs a `=>`")?;
             let arguments = arguments.split(',').map(str::trim).filter(|it| !it.is_empty());
@@ -89,6 +95,7 @@ fn view(name: &str) -> Result<View> {
         "asm" => View::Assembly,
         "baseline" => View::Baseline,
         "listing" => View::Listing,
+        "log" => View::Log,
         _ => View::After(
             Step::from_str(name, false).map_err(|_| anyhow!("unknown directive {name:?}"))?,
         ),

@@ -9,22 +9,36 @@ use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use ripcord_core::ir::text::{self, Definition, Location, Module, Name, Printer};
 use ripcord_core::ir::{self, Function};
-use ripcord_core::{Code, Compiler, Options, Stage};
-use ripcord_host_test::{Program, TestLanguage};
+use ripcord_core::{Code, Compiler, Options, Remark, Stage};
+use ripcord_host_test::Program;
+
+use crate::directives::{self, Expectation};
 
 /// What every file can use without declaring it.
 const PRELUDE: &str = include_str!("prelude.rir");
 
 /// A stage that leaves IR to look at.
-#[derive(Clone, Copy, PartialEq, Eq, Debug, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, ValueEnum)]
 pub(crate) enum Step {
     /// The input, checked
     Verify,
     /// Variables are SSA values
     Promote,
-    /// Folded and numbered
+    /// Folded and numbered, without needless checks and accesses
     Simplify,
-    /// Without dead code
+    /// With callees in place of calls
+    Inline,
+    /// Without the slots and polls that nothing can observe
+    Trim,
+    /// With allocations removed or put off
+    Escape,
+    /// With raw values in place of boxes
+    Unbox,
+    /// With blocks merged and jumps threaded
+    Clean,
+    /// With loops' first iterations peeled
+    Peel,
+    /// Fully optimized, and without dead code
     Sweep,
     /// Expanded, and optimized again: what the back end gets
     Lower,
@@ -36,6 +50,12 @@ impl Step {
             Step::Verify => Stage::Verify,
             Step::Promote => Stage::Promote,
             Step::Simplify => Stage::Simplify,
+            Step::Inline => Stage::Inline,
+            Step::Trim => Stage::Trim,
+            Step::Escape => Stage::Escape,
+            Step::Unbox => Stage::Unbox,
+            Step::Clean => Stage::Clean,
+            Step::Peel => Stage::Peel,
             Step::Sweep => Stage::Sweep,
             Step::Lower => Stage::Lower,
         }
@@ -54,15 +74,28 @@ pub(crate) struct File {
 pub(crate) struct Compilation {
     /// The function after each stage, in the order in which they ran.
     pub(crate) forms: Vec<(Stage, Function)>,
+    pub(crate) remarks: Vec<Remark>,
     lowered: Function,
     code: Code,
 }
 
 impl Compilation {
-    /// The last form before a later stage first runs, since stages can be skipped and repeated.
+    /// The form that the step's first run leaves or, if it is skipped, that a later one starts from.
     pub(crate) fn after(&self, step: Step) -> &Function {
-        let reached = self.forms.iter().take_while(|(stage, _)| *stage as u8 <= step.stage() as u8);
-        reached.last().map_or(&self.lowered, |(_, form)| form)
+        let find = |step: Step| {
+            let mut forms = self.forms.iter();
+            match step {
+                // It runs between the other stages too, so its last run before lowering counts.
+                Step::Sweep => forms
+                    .position(|it| matches!(it.0, Stage::Lower | Stage::Select))
+                    .map(|at| at - 1),
+                _ => forms.position(|it| it.0 == step.stage()),
+            }
+        };
+        let later = Step::value_variants().iter().filter(|&&it| it > step);
+        let skipped = || later.filter_map(|&it| find(it)?.checked_sub(1)).min();
+        let found = find(step).or_else(skipped).filter(|_| step != Step::Lower);
+        found.map_or(&self.lowered, |at| &self.forms[at].1)
     }
 }
 
@@ -71,7 +104,21 @@ impl File {
         let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
         let module = Module::parse_with(&text, Module::parse(PRELUDE)?.schema)
             .map_err(|error| anyhow!("{}:{error}", path.display()))?;
-        Ok(Self { path: path.into(), text, linked: Program::link(module.clone()), module })
+        let file = Self { path: path.into(), text, linked: Program::default(), module };
+        Ok(Self { linked: file.link(file.module.clone())?, ..file })
+    }
+
+    /// Links the file's module or a variant of it, with the functions that are marked as inlinable.
+    pub(crate) fn link(&self, module: Module) -> Result<Program> {
+        let mut program = Program::link(module);
+        for (function, directives) in directives::read(self)?.iter().enumerate() {
+            for directive in directives {
+                if let Expectation::Inlinable(offer) = &directive.expectation {
+                    offer.apply(&mut program, function);
+                }
+            }
+        }
+        Ok(program)
     }
 
     pub(crate) fn error(&self, cause: impl Display) -> anyhow::Error {
@@ -115,8 +162,9 @@ impl File {
         let mut forms = Vec::new();
         let mut keep = |stage, form: &Function| forms.push((stage, form.clone()));
         let (mut compiler, schema) = (Compiler::new(options), &self.linked.schema);
-        let code = compiler.compile_observed(&mut lowered, schema, &mut TestLanguage, &mut keep)?;
-        Ok(Compilation { forms, lowered, code })
+        compiler.inlining.denied.clone_from(&self.linked.inlining.denied);
+        let code = compiler.compile_observed(&mut lowered, schema, &mut &self.linked, &mut keep)?;
+        Ok(Compilation { forms, remarks: compiler.log().remarks().into(), lowered, code })
     }
 
     fn accepted(&self, function: usize, options: Options) -> Result<Compilation> {
@@ -143,6 +191,17 @@ impl File {
         }
         let module = Module { schema: self.module.schema.clone(), definitions };
         Ok(module.with_used_declarations().to_string())
+    }
+
+    /// What the passes did to a function, a line each, with the file's names.
+    pub(crate) fn log(&self, function: usize, options: Options) -> Result<Vec<String>> {
+        let source = &self.module.definitions[function].source;
+        let describe = |remark: &Remark| {
+            let line = remark.display(&self.module.schema).to_string();
+            let Some(value) = remark.value else { return line };
+            line.replacen(&format!(" {value} @"), &format!(" {} @", source.value_name(value)), 1)
+        };
+        Ok(self.accepted(function, options)?.remarks.iter().map(describe).collect())
     }
 
     pub(crate) fn listing(&self, function: usize, options: Options) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod directives;
 mod file;
+mod offer;
 mod pattern;
 mod run;
 mod test;
@@ -11,8 +12,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
-use ripcord_core::{CpuFeatures, Options};
+use ripcord_core::ir::text::Name;
+use ripcord_core::{CpuFeatures, Options, Passes};
 use ripcord_host_test::Failure;
 
 use crate::file::{File, Step};
@@ -39,6 +42,9 @@ enum Command {
         /// The last stage to apply
         #[arg(long, value_enum, default_value_t = Step::Sweep)]
         after: Step,
+        /// Add what each pass did and declined to do, as comments
+        #[arg(long)]
+        explain: bool,
     },
     /// Print the machine code, with its IR, exits and safepoints
     Disassemble(Input),
@@ -69,9 +75,14 @@ struct Input {
     /// Use SSE2 only, whatever the processor has
     #[arg(long)]
     baseline: bool,
-    /// Do not fold or number values
-    #[arg(long)]
-    no_simplify: bool,
+    /// Switch passes off, by name and with commas between them
+    #[arg(long, value_name = "PASSES", value_delimiter = ',', ignore_case = true, value_parser = pass_names())]
+    without: Vec<Passes>,
+}
+
+fn pass_names() -> impl TypedValueParser<Value = Passes> {
+    PossibleValuesParser::new(Passes::all().iter().map(Passes::name))
+        .try_map(|name| Passes::from_name(&name.to_uppercase()).ok_or("unknown pass"))
 }
 
 impl Input {
@@ -84,7 +95,8 @@ impl Input {
         };
         let features =
             if self.baseline { CpuFeatures::empty() } else { ripcord_host_linux::cpu_features() };
-        Ok((file, chosen, Options { passes: if self.no_simplify { ripcord_core::Passes::empty() } else { ripcord_core::Passes::all() }, ..checked(features) }))
+        let passes = !Passes::from_iter(self.without.iter().copied());
+        Ok((file, chosen, Options { passes, ..checked(features) }))
     }
 }
 
@@ -105,9 +117,15 @@ impl Command {
         match self {
             Command::Check { files } => return Ok(examine(&files, File::refusals)),
             Command::Test { files } => return Ok(examine(&files, test::failures)),
-            Command::Optimize { input, after } => {
+            Command::Optimize { input, after, explain } => {
                 let (file, chosen, options) = input.open()?;
                 write!(out, "{}", file.optimized(&chosen, after, options)?)?;
+                for function in chosen.into_iter().filter(|_| explain) {
+                    let name = Name(file.module.definitions[function].function.name());
+                    for line in file.log(function, options)? {
+                        writeln!(out, "; {name}: {line}")?;
+                    }
+                }
             }
             Command::Disassemble(input) => {
                 let (file, chosen, options) = input.open()?;

@@ -37,7 +37,7 @@ pub(crate) fn events(
     let arguments = (1..).zip(types.iter().zip(arguments.iter().map(AsRef::as_ref))).map(read);
     let calls = [Call::new(function, &arguments.collect::<Result<Vec<_>>>()?)];
 
-    let (program, mut harness) = (link_by_name(file), Harness::new()?);
+    let (program, mut harness) = (link_by_name(file)?, Harness::new()?);
     let trace = match machine {
         Machine::Oracle => harness.interpret(&program, &calls),
         Machine::Native(options) => harness.run(&program, &calls, options).map(|it| it.trace),
@@ -52,14 +52,14 @@ pub(crate) fn events(
     Ok(events.into_iter().map(|event| describe(file, event)).collect())
 }
 
-fn link_by_name(file: &File) -> Program {
+fn link_by_name(file: &File) -> Result<Program> {
     let mut module = file.module.clone();
     for (callee, declaration) in file.module.schema.callees() {
         if matches!(declaration.target, Target::Native(_)) {
             module.link(callee, UNLINKED);
         }
     }
-    Program::link(module)
+    file.link(module)
 }
 
 fn argument(ty: Type, text: &str) -> Result<u64> {

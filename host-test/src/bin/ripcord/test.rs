@@ -6,7 +6,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use ripcord_core::ir::Place;
 use ripcord_core::ir::text::{Location, Module, Printer};
-use ripcord_core::{Compiler, CpuFeatures, Options};
+use ripcord_core::{Compiler, CpuFeatures, Options, Passes};
 
 use crate::directives::{self, Directive, Expectation, View};
 use crate::file::File;
@@ -82,6 +82,7 @@ impl Subject<'_> {
             Expectation::Refusal(column, cause) => {
                 self.is_refused(Location { column, ..directive.location }, cause)?;
             }
+            Expectation::Inlinable(_) => {}
             Expectation::Run(ref arguments, events) => self.runs(arguments, events)?,
             Expectation::Occurs(view, expected, pattern) => {
                 let lines = self.lines(view)?;
@@ -109,14 +110,20 @@ impl Subject<'_> {
 
     fn runs(&self, arguments: &[&str], expected: &str) -> Result<()> {
         let full = checked(ripcord_host_linux::cpu_features());
-        for (name, machine) in [
+        let remarks = self.file.compile(self.function, full).map_or(Vec::new(), |it| it.remarks);
+        let without = |off: Passes| Machine::Native(Options { passes: !off, ..full });
+        let active = Passes::from_iter(remarks.iter().map(|remark| remark.pass));
+        let each_off =
+            active.iter().map(|pass| (format!("without {}", pass.name()), without(pass)));
+        let always = [
             ("in the oracle", Machine::Oracle),
             ("natively", Machine::Native(full)),
             ("at the baseline", Machine::Native(checked(CpuFeatures::empty()))),
-            ("without simplifying", Machine::Native(Options { passes: ripcord_core::Passes::empty(), ..full })),
-        ] {
+            ("without any pass", without(Passes::all())),
+        ];
+        for (name, machine) in always.map(|it| (it.0.into(), it.1)).into_iter().chain(each_off) {
             let events = run::events(self.file, self.function, arguments, machine);
-            let events = events.map_err(|error| error.context(name))?;
+            let events = events.map_err(|error| error.context(name.clone()))?;
             ensure!(pattern::covers_all(expected, &events), "{name}, found{}", indented(&events));
         }
         Ok(())
@@ -130,6 +137,7 @@ impl Subject<'_> {
             View::After(step) => {
                 file.printer(function, file.compile(function, options)?.after(step)).to_string()
             }
+            View::Log => return file.log(function, options),
             _ => file.listing(function, options)?,
         };
         let body = text.lines().skip(1).map(str::trim).filter(|&line| line != "}");
