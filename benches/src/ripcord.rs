@@ -8,7 +8,7 @@ use ripcord_core::ir::{
     AliasClass, Block, Callee, Condition, Declaration, Function, Memory, Opcode, Point, Schema,
     Signature, Target, Type, Value, Variable,
 };
-use ripcord_core::{Compiler, Options, Stage};
+use ripcord_core::{Code, Compiler, Options, Stage};
 use ripcord_host_linux::cpu_features;
 
 use crate::description::{CALLEES, Operator, PARAMETERS, Relation, Step, gather};
@@ -74,6 +74,12 @@ impl Ripcord {
             variables: Vec::new(),
             blocks: Vec::new(),
         })
+    }
+
+    /// Builds a function's IR and compiles it.
+    pub fn code_of(&mut self, description: &Description) -> Result<Code> {
+        self.build(description);
+        Ok(self.compiler.compile(&mut self.function, &self.schema, &mut ())?)
     }
 
     /// Compiles a workload, and reads the clock after each stage. Each time includes one such reading.
@@ -143,8 +149,7 @@ impl Ripcord {
 
 impl Contender for Ripcord {
     fn compile(&mut self, description: &Description) -> Result<usize> {
-        self.build(description);
-        Ok(self.compiler.compile(&mut self.function, &self.schema, &mut ())?.bytes().len())
+        Ok(self.code_of(description)?.bytes().len())
     }
 }
 

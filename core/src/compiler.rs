@@ -36,7 +36,8 @@ impl Default for Options {
             features: CpuFeatures::empty(),
             passes: Passes::all(),
             check_allocation: false,
-            stress: false, origins: false,
+            stress: false,
+            origins: false,
         }
     }
 }
@@ -368,7 +369,13 @@ impl Run<'_> {
         }
         observer(Stage::Allocate, function);
 
-        emitter.run(input, schema, selector, &allocator.allocation, (options.stress, options.origins))?;
+        emitter.run(
+            input,
+            schema,
+            selector,
+            &allocator.allocation,
+            (options.stress, options.origins),
+        )?;
         observer(Stage::Encode, function);
 
         let metadata = metadata.encode(function, schema, &emitter.code);

@@ -138,24 +138,28 @@ impl Measurement {
 
     fn dump(&self, bytes: &[u8], options: Options, out: &mut impl Write) -> anyhow::Result<()> {
         let (mut written, mut found) = (Ok(()), false);
-        Store::new(Options { origins: true, ..options })?.compile_observed(bytes, &mut |event| { let (index, function, schema, code) = match event {
-                Event::Translated(index, function, schema) => (index, function, schema, None),
-                Event::Compiled(index, function, schema, code) => {
-                    (index, function, schema, Some(code))
+        Store::new(Options { origins: true, ..options })?.compile_observed(
+            bytes,
+            &mut |event| {
+                let (index, function, schema, code) = match event {
+                    Event::Translated(index, function, schema) => (index, function, schema, None),
+                    Event::Compiled(index, function, schema, code) => {
+                        (index, function, schema, Some(code))
+                    }
+                    _ => return,
+                };
+                if written.is_err() || self.function.is_some_and(|wanted| wanted != index) {
+                    return;
                 }
-                _ => return,
-            };
-            if written.is_err() || self.function.is_some_and(|wanted| wanted != index) {
-                return;
-            }
-            found = true;
-            let printer = Printer::new(function, schema);
-            written = self.dump.iter().try_for_each(|form| match (form, code) {
-                (Form::Input, None) | (Form::Ir, Some(_)) => writeln!(out, "{printer}"),
-                (Form::Asm, Some(code)) => writeln!(out, "{}", code.disassemble(&printer)),
-                _ => Ok(()),
-            });
-        })?;
+                found = true;
+                let printer = Printer::new(function, schema);
+                written = self.dump.iter().try_for_each(|form| match (form, code) {
+                    (Form::Input, None) | (Form::Ir, Some(_)) => writeln!(out, "{printer}"),
+                    (Form::Asm, Some(code)) => writeln!(out, "{}", code.disassemble(&printer)),
+                    _ => Ok(()),
+                });
+            },
+        )?;
         if let Some(index) = self.function {
             ensure!(found, "the module defines no function {index}");
         }

@@ -9,6 +9,7 @@ mod policy;
 mod region;
 
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
@@ -48,7 +49,7 @@ struct Inlined {
 
 #[derive(Default)]
 pub(crate) struct Inliner {
-    /// The hottest is last.
+    /// The hottest is last, and of equals the one built first.
     queue: Vec<Candidate>,
     types: Vec<TypeSet>,
     inlined: Vec<Inlined>,
@@ -88,7 +89,7 @@ impl Inliner {
         self.inlined.clear();
         (self.spent, self.attempts) = (0, 0);
         self.collect(function, schema, bench, ENTRY_WEIGHT, None);
-        self.queue.sort_by_key(|it| it.weight);
+        self.queue.sort_unstable_by_key(|it| (it.weight, Reverse(it.call)));
         let mut context = Context { schema, language, policy, passes };
         while let Some(candidate) = self.queue.pop() {
             self.consider(function, bench, &mut context, candidate)?;
@@ -109,8 +110,7 @@ impl Inliner {
         within: Option<usize>,
     ) {
         bench.find_loops(function);
-        let (first, entries) =
-            (self.queue.len(), region::entry_count(function).map(|count| u128::from(count.max(1))));
+        let entries = region::entry_count(function).map(|count| u128::from(count.max(1)));
         self.weights.reset(function.blocks.len(), entry);
         for &block in bench.graph.order() {
             let (loops, dominator) = (bench.loops(), bench.graph.dominator(block));
@@ -144,8 +144,6 @@ impl Inliner {
             }
             self.weights[block] = weight;
         }
-        // Of calls that weigh the same, the earliest goes first.
-        self.queue[first..].reverse();
     }
 
     fn consider(
@@ -343,7 +341,7 @@ impl Inliner {
             candidate.call = self.copier.copy_of(candidate.call).unwrap_or(candidate.call);
             candidate.block = Block(entry.0 + bench.graph.rank(candidate.block));
         }
-        self.queue.sort_by_key(|it| it.weight);
+        self.queue.sort_unstable_by_key(|it| (it.weight, Reverse(it.call)));
         (self.body, self.bench) = (body, bench);
         entry
     }

@@ -48,8 +48,8 @@ struct Emission<'a> {
     allocation: &'a Allocation,
     frame: Frame<'a>,
     is_stressed: bool,
-keeps_origins: bool,
-block: Block,
+    keeps_origins: bool,
+    block: Block,
     /// The instruction that the current step is for.
     source: Value,
     /// The block that will be emitted next.
@@ -64,7 +64,8 @@ impl Emitter {
         input: Input<'_>,
         schema: &Schema,
         selector: &Selector,
-        allocation: &Allocation, (is_stressed, keeps_origins): (bool, bool),
+        allocation: &Allocation,
+        (is_stressed, keeps_origins): (bool, bool),
     ) -> Result<(), Error> {
         let Self {
             code,
@@ -95,7 +96,9 @@ impl Emitter {
             selector,
             allocation,
             frame,
-            is_stressed, keeps_origins, block: Block::ENTRY,
+            is_stressed,
+            keeps_origins,
+            block: Block::ENTRY,
             source: Value::NONE,
             next: None,
             operands: &[],
@@ -171,7 +174,9 @@ impl Emission<'_> {
 
     #[inline]
     fn note_origin(&mut self, value: Option<Value>) {
-        if self.keeps_origins { self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE))); }
+        if self.keeps_origins {
+            self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE)));
+        }
     }
 
     fn finish(&mut self) {
