@@ -86,8 +86,8 @@ impl Summary {
 
 /// A collection changes the bits of references, whatever type they were loaded as.
 fn survives(access: &Access, writes: AliasSet, may: May) -> bool {
-    !writes.intersects(access.class.set())
-        && !(access.ty == Type::I64 && may.contains(May::COLLECT))
+    let may_move = access.ty == Type::I64 && may.contains(May::COLLECT);
+    !may_move && !writes.intersects(access.class.set())
 }
 
 /// What the walk should do with an instruction.
