@@ -82,6 +82,7 @@ impl Recipe {
             },
             check_allocation: true,
             stress: random.percent(30),
+            origins: false,
         };
         let recipe = Self { seed, context, options, verdicts: None, omitted: BTreeSet::new() };
         let survey = recipe.case();
