@@ -203,7 +203,8 @@ impl Walk<'_> {
                     "the same check has passed",
                 );
             }
-            return self.replace(value, twin);
+            // Memory may have known the twin's value after it was numbered.
+            return self.replace(value, self.tables.replacements.resolve(twin));
         }
         if self.passes.contains(Passes::MEMORY) && !self.is_kept_by_memory(value) {
             return false;
