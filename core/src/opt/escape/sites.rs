@@ -25,7 +25,9 @@ impl Walk<'_> {
             let state = site
                 .state
                 .map(|state| if named == 0 { state } else { self.copy_innermost(state, named) });
-            let copy = Site { state, guilty: site.guilty.map(|guilty| self.value(guilty)), ..site };
+            // Being blamed is no reason to exist.
+            let guilty = site.guilty.filter(|&guilty| self.absent_number(guilty).is_none());
+            let copy = Site { state, guilty: guilty.map(|guilty| self.value(guilty)), ..site };
             self.tables.site_copies[id] = (self.version, self.b.function.add_site_for(id, copy));
         }
         self.b.function.instructions[user].site = self.tables.site_copies[id].1;

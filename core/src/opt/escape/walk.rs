@@ -228,7 +228,6 @@ impl<'a> Walk<'a> {
                 .fold(objects, |all, edge| all | union(function.list(edge.arguments)));
         }
         if let Some(site) = it.site().filter(|_| self.absent != 0) {
-            objects |= union(function[site].guilty.as_slice());
             // A stack walk could keep what it finds.
             if let Some(state) = function[site].state
                 && function.effects(self.b.schema(), it).may.contains(May::INSPECT)
