@@ -8,8 +8,8 @@ use crate::ir::{Error, Function, Language, Opcode, Schema};
 use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
 use crate::opt::{
-    self, Admission, Cleaner, Cleaning, Escape, Inliner, Inlining, Log, Passes, Peeler, Sinker,
-    Trimmer, Unboxer, Workbench,
+    self, Admission, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Log, Passes, Peeler,
+    Sinker, Trimmer, Unboxer, Workbench,
 };
 use crate::regalloc::{self, Allocator, Input};
 use crate::x64::{CpuFeatures, Emitter, Selector, abi};
@@ -61,6 +61,8 @@ pub enum Stage {
     Clean,
     /// Peels the first iteration off loops.
     Peel,
+    /// Keeps what a loop stores and loads again in a variable.
+    Carry,
     /// Passes raw values in place of boxes.
     Unbox,
     /// Removes allocations, or puts them off.
@@ -109,6 +111,7 @@ struct Stages {
     trimmer: Trimmer,
     cleaner: Cleaner,
     peeler: Peeler,
+    carrier: Carrier,
     unboxer: Unboxer,
     escape: Escape,
     sinker: Sinker,
@@ -264,6 +267,11 @@ impl Run<'_> {
         {
             self.stages.bench.analyze(self.function);
             self.repair(Stage::Peel)?;
+            if self.has(Passes::MEMORY)
+                && self.stages.carrier.run(self.function, self.schema, &mut self.stages.bench)
+            {
+                self.repair(Stage::Carry)?;
+            }
             self.unbox();
             self.clean();
         }

@@ -1,5 +1,6 @@
 //! The passes that improve IR in place. Each takes a verified function and leaves one.
 
+mod carry;
 mod clean;
 mod copy;
 mod escape;
@@ -16,6 +17,7 @@ mod trim;
 mod unbox;
 mod workbench;
 
+pub(crate) use carry::Carrier;
 pub(crate) use clean::{Cleaner, Cleaning};
 pub(crate) use escape::Escape;
 pub(crate) use inline::Inliner;

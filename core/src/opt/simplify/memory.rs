@@ -16,18 +16,51 @@ use crate::table::{Span, Table};
 const MOST_CELLS: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Access {
+pub(in crate::opt) struct Access {
     base: Value,
     offset: i32,
     class: AliasClass,
-    ty: Type,
+    pub(in crate::opt) ty: Type,
 }
 
 impl Access {
     #[inline]
-    fn of(function: &Function, it: &Instruction) -> Access {
+    pub(in crate::opt) fn of(function: &Function, it: &Instruction) -> Access {
         let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
         Access { base: it.args[0], offset: it.offset(), class: it.alias_class(), ty }
+    }
+
+    /// A collection changes the bits of references, whatever type they were loaded as.
+    pub(in crate::opt) fn survives(&self, writes: AliasSet, may: May) -> bool {
+        let may_move = self.ty == Type::I64 && may.contains(May::COLLECT);
+        !may_move && !writes.intersects(self.class.set())
+    }
+
+    pub(in crate::opt) fn may_overlap(&self, function: &Function, other: &Access) -> bool {
+        if !self.class.set().intersects(other.class.set()) {
+            return false;
+        }
+        let overlap_at = |distance: i64| {
+            let distance =
+                i128::from(distance) + i128::from(other.offset) - i128::from(self.offset);
+            -i128::from(other.ty.bytes()) < distance && distance < self.ty.bytes().into()
+        };
+        let (first, second) = (&function[self.base], &function[other.base]);
+        match (first.opcode, second.opcode) {
+            _ if self.base == other.base => overlap_at(0),
+            (Opcode::Constant, Opcode::Constant) if first.ty == second.ty => {
+                overlap_at(second.bits().wrapping_sub(first.bits()) as i64)
+            }
+            (Opcode::SlotAddress, Opcode::SlotAddress) => false,
+            _ if first.ty.is_reference()
+                && second.ty.is_reference()
+                && self.class == other.class
+                && self.class != AliasClass::ANY =>
+            {
+                overlap_at(0)
+            }
+            _ => true,
+        }
     }
 
     /// A bit for each word that it touches, hashed with its class. `None` if the place is not static.
@@ -80,14 +113,8 @@ impl Summary {
             !self.classes[kind].intersects(class)
                 || signature.is_some_and(|it| it.0 == kind && it.1 & self.words[kind] == 0)
         };
-        survives(access, self.anywhere, self.may) && misses(0) && misses(1)
+        access.survives(self.anywhere, self.may) && misses(0) && misses(1)
     }
-}
-
-/// A collection changes the bits of references, whatever type they were loaded as.
-fn survives(access: &Access, writes: AliasSet, may: May) -> bool {
-    let may_move = access.ty == Type::I64 && may.contains(May::COLLECT);
-    !may_move && !writes.intersects(access.class.set())
 }
 
 /// What the walk should do with an instruction.
@@ -288,7 +315,7 @@ impl KnownMemory {
         if effects != Effects::PURE {
             self.show_stores(|_, _| true);
 
-            self.cells.retain(|cell| survives(&cell.access, effects.writes, effects.may));
+            self.cells.retain(|cell| cell.access.survives(effects.writes, effects.may));
             self.checked.take_if(|_| effects.may.contains(May::INVALIDATE));
         }
     }
@@ -344,32 +371,9 @@ impl KnownMemory {
     }
 
     fn may_overlap(&self, function: &Function, a: &Access, b: &Access) -> bool {
-        if !a.class.set().intersects(b.class.set()) {
-            return false;
-        }
-        let overlap_at = |distance: i64| {
-            let distance = i128::from(distance) + i128::from(b.offset) - i128::from(a.offset);
-            -i128::from(b.ty.bytes()) < distance && distance < a.ty.bytes().into()
-        };
-        let (first, second) = (&function[a.base], &function[b.base]);
         let is_newer = |new: Value, old: Value| {
             function[new].opcode == Opcode::Allocate && self.times.get(old) < self.times.get(new)
         };
-        match (first.opcode, second.opcode) {
-            _ if a.base == b.base => overlap_at(0),
-            (Opcode::Constant, Opcode::Constant) if first.ty == second.ty => {
-                overlap_at(second.bits().wrapping_sub(first.bits()) as i64)
-            }
-            (Opcode::SlotAddress, Opcode::SlotAddress) => false,
-            _ if is_newer(a.base, b.base) || is_newer(b.base, a.base) => false,
-            _ if first.ty.is_reference()
-                && second.ty.is_reference()
-                && a.class == b.class
-                && a.class != AliasClass::ANY =>
-            {
-                overlap_at(0)
-            }
-            _ => true,
-        }
+        a.may_overlap(function, b) && !is_newer(a.base, b.base) && !is_newer(b.base, a.base)
     }
 }

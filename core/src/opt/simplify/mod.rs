@@ -17,6 +17,7 @@ mod walk;
 use alloc::vec::Vec;
 
 use self::facts::Facts;
+pub(super) use self::memory::Access;
 use self::memory::KnownMemory;
 use self::numbering::Numbering;
 pub(super) use self::parameters::Invariants;
