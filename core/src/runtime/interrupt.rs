@@ -7,7 +7,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 /// Interrupts one [`Thread`](super::Thread), from any other or from a signal handler. It may outlive it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Interrupter(pub(super) Arc<AtomicBool>);
 
 impl Interrupter {
@@ -21,9 +21,15 @@ impl Interrupter {
         self.0.swap(true, Ordering::Release);
     }
 
+    /// Whether a request is waiting.
+    #[inline]
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// Reads and clears the flag in one step, so a request is either seen now or left waiting.
     #[inline]
-    pub(super) fn take(&self) -> bool {
-        self.0.load(Ordering::Relaxed) && self.0.swap(false, Ordering::Acquire)
+    pub fn take(&self) -> bool {
+        self.is_requested() && self.0.swap(false, Ordering::Acquire)
     }
 }

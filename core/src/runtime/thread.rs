@@ -108,6 +108,12 @@ impl Thread {
         self.interrupter.clone()
     }
 
+    /// Makes this thread answer to a handle that was made before it, in place of its own.
+    pub fn set_interrupter(&mut self, interrupter: Interrupter) {
+        self.interrupt_flag = Arc::as_ptr(&interrupter.0);
+        self.interrupter = interrupter;
+    }
+
     /// Whether a request was waiting, which it no longer is. This is an interpreter's own poll.
     #[inline]
     pub fn take_interrupt(&self) -> bool {
