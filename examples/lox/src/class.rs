@@ -19,7 +19,7 @@ ids! {
 }
 
 /// The most fields that an instance holds inline.
-const MAX_INLINE: usize = 64;
+pub(crate) const MAX_INLINE: usize = 64;
 /// The room given to a class that assigns no fields itself, or that has outgrown less.
 const MIN_INLINE: usize = 4;
 

@@ -21,12 +21,12 @@
 //!     }
 //! }
 //!
-//! let source = "var sum = 0; for (var i = 1; i <= 1000; i = i + 1) sum = sum + i; print sum;";
+//! let source = "var sum = 0; for (var i = 1; i <= 5000; i = i + 1) sum = sum + 2; print sum;";
 //! let (mut transcript, host) = (Transcript(Vec::new()), ripcord_host_linux::LinuxHost::new()?);
 //! let report = ripcord_lox::run(source, &Options::default(), &mut transcript, host);
 //! assert_eq!(report.result, Ok(()));
 //! assert_eq!(report.stats.loops_compiled, 1);
-//! assert_eq!(transcript.0, b"500500\n");
+//! assert_eq!(transcript.0, b"10000\n");
 //! # Ok::<(), ripcord_core::runtime::Refusal>(())
 //! ```
 
@@ -54,7 +54,9 @@ pub use heap::Collect;
 use jit::Jit;
 pub use options::Options;
 pub use report::{Report, Stats};
+pub use ripcord_core::Passes;
 use ripcord_core::runtime::Host;
+pub use ripcord_core::runtime::Interrupter;
 pub use system::{Stream, System, WriteFailed};
 use vm::Vm;
 
@@ -66,7 +68,7 @@ pub fn run(
     system: &mut dyn System,
     host: impl Host + 'static,
 ) -> Report {
-    with_program(source, |program| match Jit::new(program, host, options) {
+    with_program(source, |program| match Jit::new(program, host, options, system.interrupter()) {
         Ok(jit) => Vm::new(program, system, options.collect, jit).run(),
         Err(_) => {
             let mut vm = Vm::new(program, system, options.collect, ());

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::Context;
 use clap::{Parser, ValueEnum};
 use ripcord_host_linux::LinuxHost;
-use ripcord_lox::{Collect, Error, Options, Stream, System, WriteFailed};
+use ripcord_lox::{Collect, Error, Options, Passes, Stream, System, WriteFailed};
 
 /// Enough for the deepest recursion to stay compiled. Only what is used takes memory.
 const STACK_BYTES: usize = 64 << 20;
@@ -38,12 +38,22 @@ struct Arguments {
     /// Print each function that is compiled, on stderr
     #[arg(long, value_name = "FORMS", value_delimiter = ',')]
     dump: Vec<Dump>,
-    /// Print each exit's reason and rebuilt frames, on stderr
+    /// Switch optimizations off: simplify, guards, memory, inline, peel, unbox, escape, clean, trim
+    #[arg(long, value_name = "PASSES", value_delimiter = ',', value_parser = pass_named)]
+    disable: Vec<Passes>,
+    /// Print what each pass removed, hoisted, inlined or refused, and why, on stderr
+    #[arg(long)]
+    explain: bool,
+    /// Print each exit's reason and rebuilt frames, and then the hottest exits, on stderr
     #[arg(long)]
     trace_deopt: bool,
     /// Print counters at the end, on stderr
     #[arg(long)]
     stats: bool,
+}
+
+fn pass_named(name: &str) -> Result<Passes, &'static str> {
+    Passes::from_name(&name.to_ascii_uppercase()).ok_or("no pass has this name")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -96,6 +106,8 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         collect: if arguments.stress_gc { Collect::Always } else { Collect::WhenFull },
         threshold: arguments.jit_threshold,
         stress_deopt: arguments.stress_deopt,
+        passes: !Passes::from_iter(arguments.disable.iter().copied()),
+        explain: arguments.explain,
         dump_ir: arguments.dump.contains(&Dump::Ir),
         dump_asm: arguments.dump.contains(&Dump::Asm),
         trace_deopt: arguments.trace_deopt,

@@ -2,6 +2,8 @@
 
 use core::num::NonZeroU64;
 
+use ripcord_core::Passes;
+
 use crate::heap::Collect;
 
 /// Settings for a run. None of them changes what a program prints.
@@ -14,11 +16,15 @@ pub struct Options {
     pub threshold: u32,
     /// Forces an exit each time that this many guards have run.
     pub stress_deopt: Option<NonZeroU64>,
+    /// The optimizations that run.
+    pub passes: Passes,
+    /// Writes what each pass did to each unit, and why, to the diagnostics.
+    pub explain: bool,
     /// Writes each unit's optimized IR to the diagnostics.
     pub dump_ir: bool,
     /// Writes each unit's machine code to the diagnostics, given the `disassembler` feature.
     pub dump_asm: bool,
-    /// Writes each exit's reason and frames to the diagnostics.
+    /// Writes each exit's reason and frames to the diagnostics, and the hottest exits at the end.
     pub trace_deopt: bool,
     /// How much native stack is free. Calls that would not fit in it are interpreted.
     pub native_stack_bytes: usize,
@@ -28,8 +34,10 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             collect: Collect::WhenFull,
-            threshold: 200,
+            threshold: 1000,
             stress_deopt: None,
+            passes: Passes::all(),
+            explain: false,
             dump_ir: false,
             dump_asm: false,
             trace_deopt: false,

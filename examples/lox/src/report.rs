@@ -41,6 +41,12 @@ stats! {
     compile_failures,
     /// Times that the interpreter moved a running loop into compiled code.
     osr_entries,
+    /// Calls replaced by the body of their callee.
+    inlined_calls,
+    /// Guards and patch points removed, or moved out of a loop.
+    guards_removed,
+    /// Allocations removed on every path.
+    allocations_removed,
     /// Exits to the interpreter because a guess was wrong, or was forced to look so.
     deopts,
     /// Compiled functions and loops discarded because a constant global changed.

@@ -1,5 +1,7 @@
 //! What a program needs from the world around it, other than memory.
 
+use ripcord_core::runtime::Interrupter;
+
 /// Where output goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
@@ -23,4 +25,10 @@ pub trait System {
 
     /// The time since some fixed moment.
     fn clock(&mut self) -> core::time::Duration;
+
+    /// A clone of the handle with which another thread or a signal handler can stop the program. It then
+    /// ends with the runtime error "Interrupted." at its next call or iteration, compiled or not.
+    fn interrupter(&mut self) -> Interrupter {
+        Interrupter::default()
+    }
 }

@@ -26,7 +26,7 @@ fn lox(flags: &str, source: impl AsRef<[u8]>, input: &str) -> Run {
 }
 
 const HOT_THEN_SURPRISED: &str = "fun add(a, b) { var twice = a + a; return twice + b; }
-for (var i = 0; i < 1000; i = i + 1) add(i, 1);
+for (var i = 0; i < 10000; i = i + 1) add(i, 1);
 add(2, \"two\nlines\");";
 
 #[test]
@@ -56,11 +56,10 @@ fn each_kind_of_failure_has_its_status() {
 fn a_trace_shows_the_reason_and_the_frame() {
     let expected = r#"deopt: expected a number, found "two\nlines"
   rebuilt frame [line 1] in add()
-    a = 2
-    b = "two\nlines"
-    twice = 4
     (operand) = 4
     (operand) = "two\nlines"
+hottest exits:
+  1x [line 1] in add(): expected a number, found object
 Operands must be two numbers or two strings.
 [line 1] in add()
 [line 4] in script

@@ -177,7 +177,8 @@ fn a_host_that_refuses_memory_leaves_the_program_interpreted() {
     let source = include_str!("programs/invalidated_callee.lox");
     let runs = (0..30).map(|grants| {
         let host = Miser { host: LinuxHost::new().unwrap(), grants: grants.into() };
-        let (behaviour, stats) = run_on(host, source, &Options::default());
+        let (behaviour, stats) =
+            run_on(host, source, &Options { threshold: common::WARM, ..Options::default() });
         assert_eq!(
             (&*behaviour.output, behaviour.result),
             ("1000\n2000\n7000\n", Ok(())),

@@ -22,6 +22,8 @@ const MIN_WORDS: usize = 1 << 16;
 const MAX_WORDS: usize = u32::MAX as usize;
 /// A space is this many times what the last collection had to visit.
 const GROWTH: usize = 4;
+/// An object of no more than this is copied as if it had this size, which takes no loop and no call.
+const SMALL_WORDS: usize = 8;
 /// Neither a valid header nor a mapped address, so that a stale pointer fails at once.
 const POISON: u64 = 0x0001_dead_f0f0_f0f0;
 
@@ -100,10 +102,12 @@ impl Heap {
         if size > MAX_WORDS {
             return Err(OutOfMemory);
         }
-        if !(size..size * GROWTH).contains(&self.spare.capacity()) {
+        if !(size + SMALL_WORDS..size * GROWTH).contains(&self.spare.capacity()) {
             self.spare = Vec::new();
             // Rounding up spares a new mapping for each small change in the live size.
-            self.spare.try_reserve_exact(size.next_power_of_two()).map_err(|_| OutOfMemory)?;
+            self.spare
+                .try_reserve_exact(size.next_power_of_two() + SMALL_WORDS)
+                .map_err(|_| OutOfMemory)?;
         }
         let start = self.spare.as_mut_ptr();
         if start.wrapping_add(size) as u64 >= NUMBER_OFFSET {
@@ -112,9 +116,8 @@ impl Heap {
         Ok(Collector { start, free: start, size, wanted, visited: 0 })
     }
 
-    /// Copies all that the visited roots reach, forgets the rest, and swaps the spaces.
-    pub(crate) fn finish_collection(&mut self, mut collector: Collector, classes: &mut Classes) {
-        collector.copy_reachable(classes);
+    /// Forgets what was not copied, and swaps the spaces.
+    pub(crate) fn finish_collection(&mut self, collector: Collector, classes: &mut Classes) {
         classes.sweep(|class| collector.survivor(class));
         self.strings
             .retain(|string| collector.survivor(*string).map(|new| *string = new).is_some());
@@ -163,32 +166,43 @@ impl Collector {
         self.visited += words;
     }
 
+    #[inline(always)]
     fn forward(&mut self, value: Value) -> Value {
-        let Some(object) = value.as_object() else { return value };
+        // Compiled code that builds a cycle leaves a field null until the next object exists.
+        let Some(object) = value.as_object().filter(|_| value.0 != 0) else { return value };
         if let Some(copy) = self.survivor(object) {
             return copy.into();
         }
         let (copy, words) = (self.free, object.words());
-        // SAFETY: the new space is as large as all that the old one holds, and is apart from it.
-        unsafe { ptr::copy_nonoverlapping(object.address(), copy, words) };
+        // SAFETY: the new space is as large as all that the old one holds, and is apart from it. Both
+        // end in some slack.
+        unsafe {
+            match words {
+                ..=SMALL_WORDS => ptr::copy_nonoverlapping(object.address(), copy, SMALL_WORDS),
+                _ => ptr::copy_nonoverlapping(object.address(), copy, words),
+            }
+        }
         self.free = copy.wrapping_add(words);
         object.set_moved_to(words_between(self.start, copy));
         Object::at(copy).into()
     }
 
-    fn survivor(&self, old: Object) -> Option<Object> {
+    pub(crate) fn survivor(&self, old: Object) -> Option<Object> {
         old.moved_to().map(|offset| Object::at(self.start.wrapping_add(offset)))
     }
 
-    fn copy_reachable(&mut self, classes: &mut Classes) {
-        let mut next = self.start;
+    /// Copies all that the visited roots reach.
+    pub(crate) fn copy_reachable(&mut self, classes: &mut Classes) {
+        let (mut next, mut last_instance) = (self.start, None);
         while next < self.free {
             let object = Object::at(next);
             let (shape, words) = (object.shape(), object.words());
             next = next.wrapping_add(words);
             match shape.kind() {
                 Kind::String => continue,
-                Kind::Instance => _ = self.forward(classes.of_instance(shape).object),
+                Kind::Instance if last_instance.replace(shape) != Some(shape) => {
+                    self.forward(classes.of_instance(shape).object);
+                }
                 Kind::Class => classes.update_methods(shape.id(), |method| self.forward(method)),
                 _ => {}
             }

@@ -29,6 +29,9 @@ pub(crate) enum Kind {
     Instance,
 }
 
+pub(crate) const WORD_BYTES: usize = size_of::<u64>();
+/// Where in the header the size is, in bytes.
+pub(crate) const SIZE_OFFSET: i32 = size_of::<Shape>() as i32;
 /// The word that holds a cell's value.
 pub(crate) const CELL_VALUE: usize = 1;
 /// The word that holds a closure's first capture.

@@ -2,21 +2,24 @@
 
 use alloc::boxed::Box;
 use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::error::Error;
-use core::mem;
 use core::time::Duration;
 
 use hashbrown::HashMap;
 use ripcord_core::ir::text::Printer;
-use ripcord_core::ir::{Declaration, Effects, Function, Schema, Target};
-use ripcord_core::runtime::{CodeId, Host, Runtime, Thread};
+use ripcord_core::ir::{Function, Schema};
+use ripcord_core::runtime::{CodeId, Host, Interrupter, Runtime, Thread};
 use ripcord_core::{Code, Compiler};
 
-use super::schema::{Declared, function_signature};
-use super::stack::{MAX_FRAME_BYTES, NativeStack};
-use super::translate::{translate, translate_fallback};
+use super::language::Lox;
+use super::schema::{Declared, function_signature, loop_signature};
+use super::stack::{INLINE_DEPTH, MAX_FRAME_BYTES, NativeStack};
+use super::translate::{Role, translate, translate_fallback};
 use super::unit::{Unit, UnitId};
-use super::{Context, Jit};
+use super::{CallTarget, Context, Jit};
 use crate::bytecode::Program;
 use crate::options::Options;
 use crate::table::Table;
@@ -28,26 +31,30 @@ impl Jit {
         program: &Program,
         host: impl Host + 'static,
         options: &Options,
+        interrupter: Interrupter,
     ) -> Fallible<Self> {
         let (runtime, mut schema) = (Runtime::new(host)?, Schema::new());
         let mut thread = Thread::new(&runtime);
+        thread.set_interrupter(interrupter);
         thread.set_stress_period(options.stress_deopt.map_or(0, u64::from));
-        let compiler = Compiler::new(ripcord_core::Options {
+        let mut compiler = Compiler::new(ripcord_core::Options {
             features: runtime.features(),
             stress: options.stress_deopt.is_some(),
             origins: options.dump_asm,
+            passes: options.passes,
             ..Default::default()
         });
+        compiler.inlining.limits.depth = INLINE_DEPTH;
         let mut jit = Self {
             thread,
             stack: NativeStack::new(options.native_stack_bytes),
             runtime,
-            compiler,
-            ir: Function::new(),
+            compiler: RefCell::new((compiler, Function::new())),
             declared: Declared::new(&mut schema)?,
             schema,
             units: Table::default(),
             first_loop: program.functions.len() as u32,
+            targets: Vec::new(),
             options: *options,
             compile_time: Duration::ZERO,
         };
@@ -68,13 +75,9 @@ impl Jit {
                 fallbacks.insert(parameters, self.compile_fallback(parameters)?);
             }
             let entry = self.runtime.create_entry(Some(fallbacks[&parameters]))?;
-            let declaration = Declaration::new(
-                &*function.name,
-                function_signature(parameters),
-                Target::Entry(entry),
-            );
-            let callee = self.schema.declare(declaration.with_effects(Effects::USER_CODE))?;
-            self.declared.functions.push(callee);
+            self.declared.add_function(&mut self.schema, function, entry)?;
+            let entry_cell = self.runtime.entry_cell(entry)?;
+            self.targets.push(CallTarget { entry_cell, parameters: parameters as u32 });
             self.units.push(Unit::new(
                 id,
                 function.code.clone(),
@@ -86,8 +89,12 @@ impl Jit {
     }
 
     fn compile_fallback(&mut self, parameters: usize) -> Fallible<CodeId> {
-        translate_fallback(&self.schema, &self.declared, parameters, &mut self.ir);
-        let code = self.compiler.compile(&mut self.ir, &self.schema, &mut &self.declared)?;
+        let (compiler, ir) = self.compiler.get_mut();
+        translate_fallback(
+            ir.build(&self.schema, "fallback", &function_signature(parameters)),
+            &self.declared,
+        );
+        let code = compiler.compile(ir, &self.schema, &mut ())?;
         self.install(code)
     }
 
@@ -105,51 +112,84 @@ impl Context<'_> {
     /// Compiles a unit. If that fails, it stays interpreted for good.
     #[cold]
     pub(super) fn compile(&mut self, unit: UnitId) -> Option<CodeId> {
-        let (start, mut ir) = (self.system.clock(), mem::take(&mut self.tier.ir));
-        let outcome = self.try_compile(unit, &mut ir);
+        let start = self.system.clock();
+        let outcome = self.generate(unit).and_then(|code| self.adopt(unit, code));
         self.tier.compile_time += self.system.clock().saturating_sub(start);
         self.stats.compile_us = self.tier.compile_time.as_micros() as u64;
+        let mut text = outcome.as_ref().map_or(String::new(), |&code| self.dump(code));
         if let Err(error) = &outcome {
             self.stats.compile_failures += 1;
             self.tier.units[unit].give_up();
-            let Options { dump_ir, dump_asm, trace_deopt, .. } = self.tier.options;
-            if dump_ir || dump_asm || trace_deopt {
-                self.diagnose(&format!("{} stays interpreted: {error}\n", ir.name()));
+            let Options { dump_ir, dump_asm, explain, trace_deopt, .. } = self.tier.options;
+            if dump_ir || dump_asm || explain || trace_deopt {
+                text = format!("{} stays interpreted: {error}\n", self.name_of(unit));
             }
         }
-        self.tier.ir = ir;
+        self.diagnose(&text);
         outcome.ok()
     }
 
-    fn try_compile(&mut self, id: UnitId, ir: &mut Function) -> Fallible<CodeId> {
-        translate(self, id, ir);
-        let Jit { compiler, schema, declared, .. } = &mut self.tier;
-        let code = compiler.compile(ir, schema, &mut &*declared)?;
-        self.dump(ir, &code);
+    fn name_of(&self, id: UnitId) -> String {
+        let unit = &self.tier.units[id];
+        let name = &self.program.functions[unit.function].name;
+        let line = self.program.lines[unit.code.start as usize];
+        if unit.is_loop() { format!("{name}.loop{line}") } else { name.clone() }
+    }
+
+    fn generate(&self, id: UnitId) -> Fallible<Code> {
+        let (unit, schema) = (&self.tier.units[id], &self.tier.schema);
+        let parameters = self.program.functions[unit.function].parameters().len();
+        let (role, signature) = match unit.is_loop() {
+            true => (Role::Loop, loop_signature()),
+            false => (Role::Function, function_signature(parameters)),
+        };
+        let (compiler, ir) = &mut *self.tier.compiler.borrow_mut();
+        let mut lox = Lox { vm: self, confidence: unit.confidence() };
+        translate(ir.build(schema, &self.name_of(id), &signature), &lox, id, role);
+        Ok(compiler.compile(ir, schema, &mut lox)?)
+    }
+
+    /// Installs a unit's code, and counts it.
+    fn adopt(&mut self, id: UnitId, code: Code) -> Fallible<CodeId> {
         let (code_bytes, metadata) = (code.bytes().len(), code.metadata());
         let (metadata_bytes, exits) = (metadata.bytes().len(), metadata.decoder().exit_count());
         let code = self.tier.install(code)?;
-        let unit = &mut self.tier.units[id];
+        let (unit, log) = (&mut self.tier.units[id], self.tier.compiler.get_mut().0.log());
         if let Some(entry) = unit.entry {
             self.tier.runtime.set_entry(entry, code)?;
         }
         unit.compiled = Some(code);
         self.stats.functions_compiled += 1;
         self.stats.loops_compiled += u64::from(unit.is_loop());
+        self.stats.inlined_calls += log.inlined_calls() as u64;
+        self.stats.guards_removed += log.guards_removed() as u64;
+        self.stats.allocations_removed += log.allocations_removed() as u64;
         self.stats.code_bytes += code_bytes as u64;
         self.stats.metadata_bytes += metadata_bytes as u64;
         self.stats.exit_sites += exits as u64;
         Ok(code)
     }
 
+    /// What the options ask to see of the unit that was compiled last.
     #[cfg_attr(not(feature = "disassembler"), expect(unused_variables))]
-    fn dump(&mut self, ir: &Function, code: &Code) {
-        if self.tier.options.dump_ir {
-            self.diagnose(&format!("{}\n", Printer::new(ir, &self.tier.schema)));
+    fn dump(&self, code: CodeId) -> String {
+        let Jit { compiler, schema, options, .. } = &self.tier;
+        let ((compiler, ir), mut text) = (&*compiler.borrow(), String::new());
+        if options.explain {
+            text += &format!("compiled {}\n", ir.name());
+            text.extend(
+                compiler.log().remarks().iter().map(|it| format!("  {}\n", it.display(schema))),
+            );
+        }
+        if options.dump_ir {
+            text += &format!("{}\n", Printer::new(ir, schema));
         }
         #[cfg(feature = "disassembler")]
-        if self.tier.options.dump_asm {
-            self.diagnose(&format!("{}\n", code.disassemble(&Printer::new(ir, &self.tier.schema))));
+        if options.dump_asm
+            && let Ok(code) = self.tier.runtime.code(code)
+        {
+            text += &format!("{}\n", code.disassemble(&Printer::new(ir, schema)));
         }
+        text
     }
 }

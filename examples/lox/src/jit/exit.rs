@@ -1,16 +1,18 @@
-//! What happens when compiled code exits: the frame is rebuilt, and the interpreter takes over.
+//! What happens when compiled code exits: its frames are rebuilt, and the interpreter takes over.
 //!
 //! Lox cannot catch an error, so compiled functions do not check each other's results. The first exit
 //! that meets one reads the rest of the trace off the native stack, and abandons those frames.
 
 use alloc::vec::Vec;
 
-use ripcord_core::ir::{BoxRule, Reason};
-use ripcord_core::runtime::{self, Datum, Embedder, Exit, SourceFrame};
+use ripcord_core::ir::{BoxRule, Reason, TypeSet};
+use ripcord_core::runtime::{self, Datum, Embedder, Exit, RemovedObject, SourceFrame};
 
 use super::Context;
+use super::schema::type_of;
 use super::translate::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS};
-use super::unit::UnitId;
+use super::unit::{LEFT_LOOP, UnitId};
+use crate::heap::Shape;
 use crate::value::Value;
 use crate::vm::{Frame, Outcome, Unwind};
 
@@ -19,15 +21,25 @@ unsafe impl Embedder for Context<'_> {
     fn exit(&mut self, exit: &Exit) -> runtime::Outcome {
         match self.resume(exit) {
             Ok(result) => runtime::Outcome::value(result.0),
-            Err(Unwind) => {
-                self.trace_compiled_callers();
-                runtime::Outcome::Abandon
-            }
+            Err(Unwind) => self.abandon(),
         }
     }
 
     fn box_value(&mut self, rule: BoxRule, raw: Datum) -> Option<u64> {
         Some(self.boxed(Some(rule), raw.bits).0)
+    }
+
+    fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
+        // Ripcord stores the real shape with the other fields.
+        Some(Value::from(self.allocate(Shape::OVERFLOW, object.fields.len()).ok()?).0)
+    }
+
+    fn boxing_failed(&mut self, _: &Exit) -> runtime::Outcome {
+        self.abandon()
+    }
+
+    fn type_of(&self, guilty: Datum) -> TypeSet {
+        type_of(self.boxed(guilty.unboxed, guilty.bits))
     }
 }
 
@@ -42,41 +54,65 @@ impl Context<'_> {
     }
 
     fn resume(&mut self, exit: &Exit) -> Outcome<Value> {
-        let frame = exit.frames().next().ok_or(Unwind)?;
         if exit.reason == Reason::CalleeFailed {
-            self.trace_compiled(frame);
+            exit.frames().rev().for_each(|frame| self.trace_compiled(frame));
             return Err(Unwind);
         }
-        let unit = UnitId(frame.function);
+        let outermost = exit.frames().next().expect("only a failure exits without a state");
+        let (unit, floor) = (UnitId(outermost.function), self.frames.len());
+        self.learn_from(exit, unit);
+        let is_loop = self.tier.units[unit].is_loop();
+        if let Err(Unwind) = self.rebuild(exit) {
+            self.frames.truncate(floor);
+            return Err(Unwind);
+        }
+        // The interpreter that entered a loop goes on with whatever frames it then finds.
+        if is_loop { Ok(Value::NIL) } else { self.interpret(floor).map(|()| self.pop()) }
+    }
+
+    /// Makes sure that the unit's code does not exit here for ever, whichever inlined function guessed wrong.
+    fn learn_from(&mut self, exit: &Exit, unit: UnitId) {
         if exit.reason.is_speculative() {
             self.stats.deopts += 1;
             self.trace_deopt(exit);
         }
+        let Some(innermost) = exit.frames().next_back().filter(|_| !exit.forced) else { return };
+        if exit.reason == Reason::Interrupted {
+            // The exit has taken the request. The interpreter's own next poll acts on it.
+            self.interrupter.interrupt();
+        }
+        if [LEFT_LOOP, Reason::LeftOut].contains(&exit.reason) {
+            self.note_arrival(innermost.position);
+        }
         // An older activation may exit after its unit was compiled again, which says nothing new.
         let is_current = self.tier.units[unit].compiled == Some(exit.code);
-        if exit.reason == Reason::Guard && !exit.forced && is_current {
-            self.tier.units[unit].mixed_slots.extend(exit.name);
+        if matches!(exit.reason, Reason::Guard | Reason::LeftOut) && is_current {
+            let guesser = &mut self.tier.units[UnitId(innermost.function)];
+            guesser.paths_missed += u32::from(exit.reason == Reason::LeftOut);
+            guesser.mixed_slots.extend(exit.name);
             self.tier.discard(unit);
         }
-        if self.tier.units[unit].is_loop() {
-            let base = self.frame().base;
-            self.write_slots(base, frame);
-            self.frame().position = frame.position;
-            return Ok(Value::NIL);
-        }
-        self.finish_call(unit, frame)
     }
 
-    fn finish_call(&mut self, unit: UnitId, source: SourceFrame<'_>) -> Outcome<Value> {
-        let (floor, base) = (self.frames.len(), self.stack.len());
-        self.write_slots(base, source);
-        let closure = source.slots[CLOSURE_SLOT].bits().map_or(Value::NIL, Value);
-        let depth =
-            source.slots[DEPTH_SLOT].bits().expect("a function's states hold its depth") as u32;
-        let frame = Frame { closure, position: source.position, base, depth };
-        self.push_frame(self.tier.units[unit].function, frame)?;
-        self.interpret(floor)?;
-        Ok(self.pop())
+    /// Gives the interpreter the exit's frames. All but the innermost go on after their call.
+    fn rebuild(&mut self, exit: &Exit) -> Outcome<()> {
+        for (callees, source) in (0..exit.frames().len()).rev().zip(exit.frames()) {
+            let position = source.position + u32::from(callees > 0);
+            let unit = &self.tier.units[UnitId(source.function)];
+            if unit.is_loop() {
+                let base = self.frame().base;
+                self.write_slots(base, source);
+                self.frame().position = position;
+                continue;
+            }
+            let (function, base) = (unit.function, self.stack.len());
+            self.write_slots(base, source);
+            let closure = source.slots[CLOSURE_SLOT].bits().map_or(Value::NIL, Value);
+            let depth = source.slots[DEPTH_SLOT].bits();
+            let depth = depth.map_or_else(|| self.frame().depth + 1, |depth| depth as u32);
+            self.push_frame(function, Frame { closure, position, base, depth })?;
+        }
+        Ok(())
     }
 
     /// Makes the stack from `base` up hold the frame's slots. A dead one keeps what it had, or is nil.
@@ -88,14 +124,15 @@ impl Context<'_> {
         }
     }
 
-    /// Adds the compiled frames between this exit and the entry from Rust to the error's trace.
-    fn trace_compiled_callers(&mut self) {
+    /// Gives up the compiled frames between this exit and the entry from Rust, and adds them to the trace.
+    fn abandon(&mut self) -> runtime::Outcome {
         let thread = &self.tier.thread;
         let callers = thread.compiled_frames().take_while(|frame| frame.depth() == thread.depth());
         let callers: Vec<_> = callers.map(|frame| frame.source_frames()).collect();
         for frame in callers.iter().flat_map(|frames| frames.iter().rev()) {
             self.trace_compiled(frame);
         }
+        runtime::Outcome::Abandon
     }
 
     fn trace_compiled(&mut self, frame: SourceFrame<'_>) {

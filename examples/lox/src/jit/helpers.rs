@@ -1,7 +1,7 @@
 //! The Rust functions that compiled code calls.
 //!
 //! They take and return only integer words, so a host without floating-point registers in its calling
-//! convention runs them too. Each first copies its operands to the VM's stack, where they are roots.
+//! convention runs them too. None holds an operand across a collection, except on the VM's stack.
 
 use core::slice;
 
@@ -62,4 +62,13 @@ pub(super) unsafe extern "sysv64" fn interpret(
 /// Collects, and returns room for an object, which the caller gives its real shape.
 pub(super) extern "sysv64" fn allocate(vm: &mut Context<'_>, words: usize) -> u64 {
     to_bits(vm.allocate(Shape::OVERFLOW, words).map(Value::from))
+}
+
+pub(super) extern "sysv64" fn concatenate(vm: &mut Context<'_>, left: Value, right: Value) -> u64 {
+    to_bits(vm.concatenate(left, right))
+}
+
+/// Runs the native that has this shape. It needs no frame, as it cannot fail or collect.
+pub(super) extern "sysv64" fn read_input(vm: &mut Context<'_>, native: u32) -> u64 {
+    vm.read_input(Shape(native).id()).0
 }

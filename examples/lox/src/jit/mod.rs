@@ -1,18 +1,22 @@
 //! The JIT: all of Lox that knows Ripcord.
 //!
-//! This file moves execution from the interpreter into compiled code. `unit` decides when, `schema`
-//! and `translate` describe Lox to Ripcord, `compile` drives it, `helpers` is what compiled code calls,
-//! and `exit` is the way back.
+//! This file moves execution from the interpreter into compiled code. `unit` decides when, `schema`,
+//! `translate` and `language` describe Lox to Ripcord, `compile` drives it, `helpers` is what compiled
+//! code calls, and `exit` is the way back.
 
 mod compile;
 mod exit;
 mod helpers;
+mod language;
+mod liveness;
 mod schema;
 mod stack;
 mod trace;
 mod translate;
 mod unit;
 
+use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::time::Duration;
 
 use ripcord_core::Compiler;
@@ -38,15 +42,23 @@ pub(crate) struct Jit {
     thread: Thread,
     stack: NativeStack,
     runtime: Runtime,
-    compiler: Compiler,
-    /// Reused for every compile.
-    ir: Function,
+    /// Reused for every compile, during which the rest of the VM is only read.
+    compiler: RefCell<(Compiler, Function)>,
     schema: Schema,
     declared: Declared,
     units: Table<UnitId, Unit>,
     first_loop: u32,
+    /// By function.
+    targets: Vec<CallTarget>,
     options: Options,
     compile_time: Duration,
+}
+
+/// What compiled code needs to call a function that it did not expect.
+#[repr(C)]
+struct CallTarget {
+    entry_cell: u64,
+    parameters: u32,
 }
 
 impl Tier for Jit {
@@ -80,6 +92,8 @@ impl Tier for Jit {
             return Ok(());
         };
         vm.stats.osr_entries += 1;
+        // Until an exit says where the frame is, an error trace finds it in its first instruction.
+        vm.frame().position += 1;
         let slots = vm.stack[frame.base..].as_ptr() as u64;
         vm.enter(code, anchor, &[frame.closure.0, frame.depth.into(), slots]).map(|_| ())
     }
@@ -95,6 +109,10 @@ impl Tier for Jit {
             Err(_) => return Err(vm.out_of_memory()),
         }
         Ok(())
+    }
+
+    fn finish(vm: &mut Context<'_>) {
+        vm.report_exits();
     }
 
     fn visit_roots(&mut self, collector: &mut Collector) {

@@ -1,37 +1,58 @@
-//! What Lox declares to Ripcord: its kinds of memory, its boxes, and the functions that code calls.
+//! What Lox declares to Ripcord: its types, memory, boxes and objects, and the functions that code calls.
 
-use alloc::vec;
+use alloc::vec::Vec;
+use alloc::{format, vec};
 
+use hashbrown::HashMap;
 use ripcord_core::ir::{
-    AliasClass, BoxRule, Boxing, Builder, Callee, Condition, Declaration, Effects, Error, Failure,
-    Memory, Opcode, Schema, Signature, Symbol, Target, Type, TypeSet, Value,
+    AliasClass, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Error, Failure, Field, May,
+    Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type, TypeSet,
 };
-use ripcord_core::{Language, LanguageOperation};
 
 use super::helpers::{self, FAILED};
-use crate::bytecode::FunctionId;
+use crate::bytecode::{Function, FunctionId};
+use crate::class::MAX_INLINE;
+use crate::heap::{BOUND_METHOD, CELL_VALUE, FIRST_CAPTURE, FIRST_INLINE_FIELD, WORD_BYTES};
 use crate::table::Table;
-use crate::value::{NOT_OBJECT_BITS, NUMBER_OFFSET, Value as Word};
+use crate::value::Value;
 
 pub(super) const NUMBER: TypeSet = TypeSet(1);
 pub(super) const OBJECT: TypeSet = TypeSet(1 << 1);
-const NIL: TypeSet = TypeSet(1 << 2);
+pub(super) const NIL: TypeSet = TypeSet(1 << 2);
 const FALSE: TypeSet = TypeSet(1 << 3);
 const TRUE: TypeSet = TypeSet(1 << 4);
 pub(super) const FALSY: TypeSet = TypeSet(NIL.0 | FALSE.0);
+/// In the order of the bits.
+pub(super) const TYPE_NAMES: [&str; 5] = ["number", "object", "nil", "false", "true"];
+
+pub(super) fn type_of(value: Value) -> TypeSet {
+    match value {
+        Value::NIL => NIL,
+        Value::FALSE => FALSE,
+        Value::TRUE => TRUE,
+        _ if value.as_number().is_some() => NUMBER,
+        _ => OBJECT,
+    }
+}
+
+/// Lox code may do anything but read its callers' slots, so a call keeps none of them alive.
+const LOX_CODE: Effects =
+    Effects { may: Effects::USER_CODE.may.difference(May::INSPECT), ..Effects::USER_CODE };
 
 /// Why a guard failed.
 #[derive(Clone, Copy)]
 pub(super) enum Surprise {
     NotNumber,
+    Number,
     Shape,
     Undefined,
     NeverRun,
 }
 
 /// In the order of [`Surprise`].
-const DESCRIPTIONS: [&str; 4] = [
+const DESCRIPTIONS: [&str; 5] = [
     "expected a number",
+    "expected no number",
     "expected an object of a shape seen before",
     "a global is not defined",
     "reached code that had never run",
@@ -47,40 +68,52 @@ pub(super) struct Declared {
     pub(super) captures: AliasClass,
     /// The interpreter's frame, as a loop finds it.
     pub(super) frame: AliasClass,
-    /// The fields of the context.
+    /// The context, the caches and the entries.
     pub(super) runtime: AliasClass,
     pub(super) number: BoxRule,
     pub(super) boolean: BoxRule,
     pub(super) perform: Callee,
     pub(super) interpret: Callee,
     pub(super) allocate: Callee,
+    pub(super) concatenate: Callee,
+    pub(super) read_input: Callee,
     /// Each function's entry.
     pub(super) functions: Table<FunctionId, Callee>,
+    pub(super) function_of: HashMap<Callee, FunctionId>,
+    /// Any function, by its number of parameters.
+    pub(super) indirect: HashMap<usize, Callee>,
+    /// By the class of their contents, and their size in words.
+    pub(super) kinds: HashMap<(AliasClass, usize), ObjectKind>,
+    pub(super) too_long: Symbol,
     descriptions: [Symbol; DESCRIPTIONS.len()],
 }
 
 impl Declared {
     pub(super) fn new(schema: &mut Schema) -> Result<Self, Error> {
         use Type::{Bool, F64, I32, I64, Traced};
-        let boxing = |name: &str, raw, types| Boxing {
+        let boxing = |name: &str, raw, types, if_false| Boxing {
             name: name.into(),
             raw,
             boxed: Traced,
             types,
-            if_false: if raw == Bool { FALSE } else { TypeSet::EMPTY },
+            if_false,
             effects: Effects::PURE,
         };
-        let helper = |name, address: *const (), parameters: &[Type], rest| {
+        let helper = |name, address: *const (), parameters: &[Type], rest, effects| {
             let signature = Signature { rest, ..Signature::new(parameters, &[Traced]) };
-            Declaration::new(name, signature, Target::Native(address as u64))
-                .with_effects(Effects::USER_CODE)
-                .with_failure(Failure::Sentinel(FAILED))
+            Declaration::new(name, signature, Target::Native(address as u64)).with_effects(effects)
         };
-        let perform = helper("perform", helpers::perform as _, &[I64, I32, I32], Some(Traced));
-        let interpret =
-            helper("interpret", helpers::interpret as _, &[I64, Traced, I32], Some(Traced));
-        let allocate = helper("allocate", helpers::allocate as _, &[I64, I64], None);
-        Ok(Self {
+        let (values, fails) = (Some(Traced), Failure::Sentinel(FAILED));
+        let joins = Effects { may: May::COLLECT | May::TRACE, ..Effects::ALLOCATES };
+        let reads = Effects { may: May::INTERACT, ..Effects::PURE };
+        let [perform, interpret, allocate, concatenate, read_input] = [
+            helper("perform", helpers::perform as _, &[I64, I32, I32], values, LOX_CODE),
+            helper("interpret", helpers::interpret as _, &[I64, Traced, I32], values, LOX_CODE),
+            helper("allocate", helpers::allocate as _, &[I64, I64], None, Effects::ALLOCATES),
+            helper("concatenate", helpers::concatenate as _, &[I64, Traced, Traced], None, joins),
+            helper("read_input", helpers::read_input as _, &[I64, I32], None, reads),
+        ];
+        let mut this = Self {
             shapes: schema.alias_class("shapes", Memory::Heap)?,
             fields: schema.alias_class("fields", Memory::Heap)?,
             cells: schema.alias_class("cells", Memory::Heap)?,
@@ -88,15 +121,67 @@ impl Declared {
             captures: schema.alias_class("captures", Memory::Immutable)?,
             frame: schema.alias_class("frame", Memory::Private)?,
             runtime: schema.alias_class("runtime", Memory::Scratch)?,
-            number: schema.box_rule(boxing("number", F64, NUMBER))?,
-            boolean: schema.box_rule(boxing("boolean", Bool, FALSE | TRUE))?,
-            perform: schema.declare(perform)?,
-            // Its caller has no line of its own in a trace, so it checks the result itself.
-            interpret: schema.declare(interpret.with_failure(Failure::Never))?,
-            allocate: schema.declare(allocate.with_effects(Effects::ALLOCATES))?,
+            number: schema.box_rule(boxing("number", F64, NUMBER, TypeSet::EMPTY))?,
+            boolean: schema.box_rule(boxing("boolean", Bool, FALSE | TRUE, FALSE))?,
+            perform: schema.declare(perform.with_failure(fails))?,
+            concatenate: schema.declare(concatenate.with_failure(fails))?,
+            // These two are called without a state, so their callers check the result themselves.
+            interpret: schema.declare(interpret)?,
+            allocate: schema.declare(allocate)?,
+            read_input: schema.declare(read_input)?,
             functions: Table::default(),
+            function_of: HashMap::new(),
+            indirect: HashMap::new(),
+            kinds: HashMap::new(),
+            too_long: schema.intern("its bytecode is too long"),
             descriptions: DESCRIPTIONS.map(|text| schema.intern(text)),
-        })
+        };
+        this.add_kind(schema, "cell", this.cells, CELL_VALUE + 1)?;
+        this.add_kind(schema, "closure", this.captures, BOUND_METHOD + 1)?;
+        for capacity in 1..=MAX_INLINE {
+            this.add_kind(schema, "instance", this.fields, FIRST_INLINE_FIELD + capacity)?;
+        }
+        Ok(this)
+    }
+
+    /// Declares how to call the next function, and how to make its closure.
+    pub(super) fn add_function(
+        &mut self,
+        schema: &mut Schema,
+        function: &Function,
+        entry: Entry,
+    ) -> Result<(), Error> {
+        let parameters = function.parameters().len();
+        let mut declare = |name, target| {
+            let declaration = Declaration::new(name, function_signature(parameters), target);
+            schema.declare(declaration.with_effects(LOX_CODE))
+        };
+        let callee = declare(&*function.name, Target::Entry(entry))?;
+        self.function_of.insert(callee, self.functions.push(callee));
+        if !self.indirect.contains_key(&parameters) {
+            self.indirect.insert(parameters, declare("any", Target::IndirectCompiled)?);
+        }
+        self.add_kind(schema, "closure", self.captures, FIRST_CAPTURE + function.captures as usize)
+    }
+
+    /// An object has one field for each word. The first is the shape: the size beside it never changes.
+    fn add_kind(
+        &mut self,
+        schema: &mut Schema,
+        name: &str,
+        class: AliasClass,
+        words: usize,
+    ) -> Result<(), Error> {
+        if !self.kinds.contains_key(&(class, words)) {
+            let field =
+                |word| Field { class, offset: (word * WORD_BYTES) as i32, ty: Type::Traced };
+            let mut fields: Vec<_> = (0..words).map(field).collect();
+            fields[0] = Field { class: self.shapes, offset: 0, ty: Type::I32 };
+            let name = format!("{name}{words}");
+            let layout = ObjectLayout { name, ty: Type::Traced, types: OBJECT, fields };
+            self.kinds.insert((class, words), schema.object_kind(layout)?);
+        }
+        Ok(())
     }
 
     pub(super) fn describe(&self, surprise: Surprise) -> Symbol {
@@ -114,48 +199,4 @@ pub(super) fn function_signature(parameters: usize) -> Signature {
 /// only by an exit, so its result means nothing.
 pub(super) fn loop_signature() -> Signature {
     Signature::new(&[Type::Traced, Type::I32, Type::I64], &[Type::Traced])
-}
-
-/// The bits that only numbers have. Adding them takes the offset off, so one constant does for all.
-const NUMBER_BITS: u64 = NUMBER_OFFSET.wrapping_neg();
-
-/// Spells out the type tests and boxes that optimization has left.
-impl Language for &Declared {
-    fn expand(&mut self, b: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
-        let combine = |b: &mut Builder<'_>, opcode, value, constant| {
-            let bits = b.bitcast(Type::I64, value);
-            b.binary_immediate(opcode, bits, constant)
-        };
-        Some(match operation {
-            LanguageOperation::TypeTest(value, types) => {
-                let (opcode, mask, condition, expected) = match types {
-                    NUMBER => (Opcode::And, NUMBER_BITS, Condition::NotEqual, 0),
-                    OBJECT => (Opcode::And, NOT_OBJECT_BITS, Condition::Equal, 0),
-                    FALSY => {
-                        (Opcode::Or, Word::NIL.0 ^ Word::FALSE.0, Condition::Equal, Word::FALSE.0)
-                    }
-                    _ => return None,
-                };
-                let masked = combine(b, opcode, value, mask);
-                b.compare_immediate(condition, masked, expected)
-            }
-            LanguageOperation::Box(raw, rule) if rule == self.number => {
-                let bits = combine(b, Opcode::Sub, raw, NUMBER_BITS);
-                b.bitcast(Type::Traced, bits)
-            }
-            LanguageOperation::Unbox(boxed, rule) if rule == self.number => {
-                let bits = combine(b, Opcode::Add, boxed, NUMBER_BITS);
-                b.bitcast(Type::F64, bits)
-            }
-            LanguageOperation::Box(truth, _) => {
-                let bit = b.zero_extend(Type::I64, truth);
-                let bits = b.binary_immediate(Opcode::Or, bit, Word::FALSE.0);
-                b.bitcast(Type::Traced, bits)
-            }
-            LanguageOperation::Unbox(boxed, _) => {
-                b.compare_immediate(Condition::Equal, boxed, Word::TRUE.0)
-            }
-            _ => return None,
-        })
-    }
 }

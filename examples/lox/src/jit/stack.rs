@@ -6,6 +6,10 @@
 
 use crate::vm::MAX_DEPTH;
 
+/// The most calls that are inlined within each other. They make no check of their own.
+pub(super) const INLINE_DEPTH: usize = 8;
+/// The last few calls before an overflow are interpreted, so that no inlined one can be too deep.
+const DEEPEST_COMPILED: usize = MAX_DEPTH as usize - INLINE_DEPTH;
 /// Code with a larger frame is not installed.
 pub(super) const MAX_FRAME_BYTES: usize = 64 << 10;
 /// Kept free under the last compiled frame: for one more frame, which finds itself too deep, and
@@ -39,7 +43,7 @@ impl NativeStack {
     #[inline]
     pub(super) fn anchor(&self, depth: u32) -> Option<Anchor> {
         let spare_bytes = stack_pointer().checked_sub(self.floor)?;
-        Some(Anchor { spare_bytes, depth })
+        (depth as usize <= DEEPEST_COMPILED).then_some(Anchor { spare_bytes, depth })
     }
 
     /// Sets the limit by `anchor`, and returns the one to restore afterwards.
@@ -47,7 +51,7 @@ impl NativeStack {
     pub(super) fn replace_anchor(&mut self, anchor: Anchor) -> Anchor {
         let frames = anchor.spare_bytes >> self.frame_bits;
         self.depth_limit =
-            (anchor.depth as usize + frames).saturating_sub(1).min(MAX_DEPTH as usize) as u32;
+            (anchor.depth as usize + frames).saturating_sub(1).min(DEEPEST_COMPILED) as u32;
         core::mem::replace(&mut self.innermost, anchor)
     }
 

@@ -2,33 +2,71 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
-use ripcord_core::ir::Reason;
-use ripcord_core::runtime::{Datum, Exit, SourceFrame};
+use ripcord_core::ir::{Reason, Symbol};
+use ripcord_core::runtime::{Datum, Exit, SiteCount, SourceFrame};
 
 use super::Context;
+use super::schema::TYPE_NAMES;
 use super::translate::HIDDEN_SLOTS;
 use crate::system::Stream;
+
+/// How many sites the final report lists.
+const HOTTEST: usize = 10;
 
 impl Context<'_> {
     pub(super) fn diagnose(&mut self, text: &str) {
         // A dump that cannot be written is no reason to stop the program.
-        _ = self.system.write(Stream::Diagnostics, text.as_bytes());
+        if !text.is_empty() {
+            _ = self.system.write(Stream::Diagnostics, text.as_bytes());
+        }
     }
 
     pub(super) fn trace_deopt(&mut self, exit: &Exit) {
         if !self.tier.options.trace_deopt {
             return;
         }
-        let description = &self.tier.schema[exit.description];
-        let reason = match (exit.reason, exit.guilty()) {
+        let description = self.explain(exit.reason, exit.description);
+        let reason = match exit.guilty() {
             _ if exit.forced => "forced by stress".into(),
-            (Reason::Invalidated, _) => "a constant global has changed".into(),
-            (_, Some(guilty)) => format!("{description}, found {}", self.show(guilty)),
-            (_, None) => description.into(),
+
+            Some(guilty) => format!("{description}, found {}", self.show(guilty)),
+            None => description.into(),
         };
         let frames: String = exit.frames().rev().map(|frame| self.show_frame(frame)).collect();
         self.diagnose(&format!("deopt: {reason}\n{frames}"));
+    }
+
+    /// Lists the sites at which guesses failed most often.
+    pub(super) fn report_exits(&mut self) {
+        if !self.tier.options.trace_deopt {
+            return;
+        }
+        let sites = self.tier.runtime.exit_report();
+        let failed = sites.iter().filter(|site| site.reason.is_speculative() && site.taken > 0);
+        let lines: String = failed.take(HOTTEST).filter_map(|site| self.show_site(site)).collect();
+        if !lines.is_empty() {
+            self.diagnose(&format!("hottest exits:\n{lines}"));
+        }
+    }
+
+    fn show_site(&self, site: &SiteCount) -> Option<String> {
+        let place = self.program.trace_line(site.place?.1);
+        let reason = self.explain(site.reason, site.description);
+        let guilty = (0..).zip(TYPE_NAMES).filter(|(bit, _)| site.guilty_types.0 >> bit & 1 != 0);
+        let guilty = guilty.map(|(_, name)| name).collect::<Vec<_>>().join(" or ");
+        let found = if guilty.is_empty() { "" } else { ", found " };
+        Some(format!("  {}x {place}: {reason}{found}{guilty}\n", site.taken))
+    }
+
+    fn explain(&self, reason: Reason, description: Symbol) -> &str {
+        match reason {
+            Reason::Invalidated => "a constant global has changed",
+            Reason::Interrupted => "interrupted",
+            Reason::LeftOut => "took a path that inlining had left out",
+            _ => &self.tier.schema[description],
+        }
     }
 
     fn show_frame(&self, frame: SourceFrame<'_>) -> String {

@@ -4,11 +4,13 @@
 //! the loops inside it but nothing around it: when the outer loop is hot too, that gets its own.
 
 use alloc::vec::Vec;
+use core::cell::OnceCell;
 use core::ops::Range;
 
 use ripcord_core::ir::{Entry, Reason};
 use ripcord_core::runtime::CodeId;
 
+use super::liveness::Liveness;
 use crate::bytecode::{FunctionId, Position};
 use crate::table::ids;
 
@@ -24,6 +26,10 @@ pub(super) const TOO_DEEP: Reason = Reason::Custom(1);
 
 /// After this many discards a unit stops guessing, which bounds its recompiles.
 const MAX_DISCARDS: u64 = 32;
+/// A function that has run this often is expected to keep to the paths that it has taken,
+const SETTLED_RUNS: u32 = 100;
+/// unless it has left them this often.
+const MAX_PATHS_MISSED: u32 = 2;
 
 /// What compiled code takes for granted. Where it takes nothing, it calls the generic helper.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -43,6 +49,12 @@ pub(super) struct Unit {
     pub(super) compiled: Option<CodeId>,
     /// The slots that once broke a loop's guess that they hold numbers on entry.
     pub(super) mixed_slots: Vec<u32>,
+    /// A function's, once it has been translated.
+    pub(super) liveness: OnceCell<Liveness>,
+    /// The calls or iterations that were interpreted, and so are counted in the feedback.
+    pub(super) runs: u32,
+    /// How often an inlined copy has taken a path that was left out.
+    pub(super) paths_missed: u32,
     /// The calls or iterations still to interpret.
     warm_up: u64,
     discards: u64,
@@ -56,8 +68,23 @@ impl Unit {
         entry: Option<Entry>,
         threshold: u32,
     ) -> Self {
-        let (mixed_slots, warm_up) = (Vec::new(), threshold.into());
-        Self { function, code, entry, compiled: None, mixed_slots, warm_up, discards: 0, threshold }
+        Self {
+            function,
+            code,
+            entry,
+            compiled: None,
+            mixed_slots: Vec::new(),
+            liveness: OnceCell::new(),
+            runs: 0,
+            paths_missed: 0,
+            warm_up: threshold.into(),
+            discards: 0,
+            threshold,
+        }
+    }
+
+    pub(super) fn has_settled(&self) -> bool {
+        self.runs >= SETTLED_RUNS && self.paths_missed < MAX_PATHS_MISSED
     }
 
     pub(super) fn is_loop(&self) -> bool {
@@ -69,6 +96,7 @@ impl Unit {
     pub(super) fn is_hot(&mut self) -> bool {
         let is_hot = self.warm_up == 0;
         self.warm_up = self.warm_up.saturating_sub(1);
+        self.runs = self.runs.saturating_add((!is_hot).into());
         is_hot
     }
 

@@ -33,6 +33,7 @@ impl<T: Tier> Vm<'_, T> {
     /// Either runs a call in compiled code, or pushes a frame for the interpreter.
     #[inline]
     pub(super) fn begin(&mut self, call: Call, depth: u32) -> Outcome<()> {
+        self.poll()?;
         let function = function_of(call.closure);
         if let Some(result) = T::run_call(self, function, call, depth) {
             self.replace_from(call.base, result?);

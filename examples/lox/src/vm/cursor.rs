@@ -33,12 +33,17 @@ impl<'p> Cursor<'p> {
     /// Writes the position and the height of the stack back.
     #[inline(always)]
     pub(super) fn close<'v, T: Tier>(self, vm: &'v mut Vm<'p, T>) -> &'v Frame {
-        // SAFETY: both pointers are inside their vectors, and every slot below `top` was written.
+        // SAFETY: the pointer is inside the stack, and every slot below `top` was written.
         unsafe {
             vm.stack.set_len(self.top.offset_from_unsigned(vm.stack.as_ptr()));
-            vm.frame().position = self.next.offset_from_unsigned(self.code.as_ptr()) as Position;
         }
+        vm.frame().position = self.position();
         vm.frame()
+    }
+
+    #[inline(always)]
+    pub(super) fn position(&self) -> Position {
+        ((self.next.addr() - self.code.as_ptr().addr()) / size_of::<Op>()) as Position
     }
 
     #[inline(always)]

@@ -37,6 +37,7 @@ impl<T: Tier> Vm<'_, T> {
                 Op::Call(arguments, site) => self.call_value(arguments, site)?,
                 Op::Invoke(arguments, site) => self.invoke(arguments, site)?,
                 Op::Loop(id) => {
+                    self.poll()?;
                     self.frame().position = self.program.loops[id].start;
                     T::run_loop(self, id).map(|()| None)?
                 }
@@ -92,13 +93,19 @@ impl<T: Tier> Vm<'_, T> {
             Op::Negate => at.replace(1, (-at.peek(0).as_number()?).into()),
             Op::Not => at.replace(1, (!at.peek(0).is_truthy()).into()),
             Op::Jump(target) => at.jump(target),
-            Op::Branch(when, target) if at.peek(0).is_truthy() == when => {
-                at.pop();
-                at.jump(target);
+            Op::Branch(when, target) | Op::ShortCircuit(when, target) => {
+                let jumps = at.peek(0).is_truthy() == when;
+                if !jumps || matches!(op, Op::Branch(..)) {
+                    at.pop();
+                }
+                if jumps {
+                    at.jump(target);
+                }
+                self.note_arrival(at.position());
             }
-            Op::ShortCircuit(when, target) if at.peek(0).is_truthy() == when => at.jump(target),
-            Op::Branch(..) | Op::ShortCircuit(..) => _ = at.pop(),
-            Op::Loop(id) if !self.tier.loop_is_hot(id) => at.jump(self.program.loops[id].start),
+            Op::Loop(id) if !self.interrupter.is_requested() && !self.tier.loop_is_hot(id) => {
+                at.jump(self.program.loops[id].start)
+            }
             _ => return None,
         }
         Some(())
@@ -107,21 +114,20 @@ impl<T: Tier> Vm<'_, T> {
     #[inline(always)]
     fn equal(&mut self, at: &mut Cursor<'_>, site: SiteId) {
         let (left, right) = (at.peek(1), at.peek(0));
-        match left.as_number().and(right.as_number()) {
-            Some(_) => self.sites[site].saw_numbers = true,
-            None => self.sites[site].saw_others = true,
-        }
+        let site = &mut self.sites[site];
+        site.saw_numbers |= left.as_number().is_some();
+        site.saw_others |= left.as_number().and(right.as_number()).is_none();
         at.replace(2, left.equals(right).into());
     }
 
     #[inline(always)]
-    fn cached_property(&self, receiver: Value, site: SiteId) -> Option<(Object, Property)> {
+    fn cached_property(&mut self, receiver: Value, site: SiteId) -> Option<(Object, Property)> {
         let receiver = receiver.as_object()?;
         Some((receiver, self.sites[site].receivers.find(receiver.shape())?))
     }
 
     #[inline(always)]
-    fn get_cached_field(&self, at: &mut Cursor<'_>, site: SiteId) -> Option<()> {
+    fn get_cached_field(&mut self, at: &mut Cursor<'_>, site: SiteId) -> Option<()> {
         let (instance, Property::Field(place)) = self.cached_property(at.peek(0), site)? else {
             return None;
         };
@@ -131,7 +137,7 @@ impl<T: Tier> Vm<'_, T> {
     }
 
     #[inline(always)]
-    fn set_cached_field(&self, at: &mut Cursor<'_>, site: SiteId) -> Option<()> {
+    fn set_cached_field(&mut self, at: &mut Cursor<'_>, site: SiteId) -> Option<()> {
         let (object, word) = match self.cached_property(at.peek(1), site)? {
             (instance, Property::Field(place)) => place.locate(instance),
             (instance, Property::NewField(Place::Inline(word), next)) => {

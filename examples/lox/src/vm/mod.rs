@@ -12,10 +12,13 @@ mod property;
 mod text;
 mod tier;
 
+use alloc::vec;
 use alloc::vec::Vec;
 
 pub(crate) use call::{Call, MAX_DEPTH, function_of};
 use natives::NATIVES;
+pub(crate) use natives::Native;
+use ripcord_core::runtime::Interrupter;
 pub(crate) use tier::Tier;
 
 use crate::bytecode::{GlobalId, Literal, LiteralId, Position, Program, SiteId};
@@ -76,8 +79,11 @@ pub(crate) struct Vm<'p, T> {
     pub(crate) globals: Table<GlobalId, Global>,
     pub(crate) literals: Table<LiteralId, Value>,
     pub(crate) sites: Table<SiteId, Site>,
+    /// For each position, how often a branch has led there.
+    pub(crate) arrivals: Vec<u32>,
     pub(crate) classes: Classes,
     pub(crate) system: &'p mut dyn System,
+    pub(crate) interrupter: Interrupter,
     pub(crate) stats: Stats,
     error: Option<Error>,
 }
@@ -99,7 +105,9 @@ impl<'p, T: Tier> Vm<'p, T> {
             globals: program.globals.iter().map(undefined).collect(),
             literals: Table::default(),
             sites: program.sites.iter().map(|_| Site::default()).collect(),
+            arrivals: vec![0; program.code.len()],
             classes: Classes::default(),
+            interrupter: system.interrupter(),
             system,
             stats: Stats::default(),
             error: None,
@@ -108,6 +116,7 @@ impl<'p, T: Tier> Vm<'p, T> {
 
     pub(crate) fn run(mut self) -> Report {
         let outcome = self.load().and_then(|script| self.complete(script, 1));
+        T::finish(&mut self);
         self.stats.peak_layouts = self.classes.peak_layouts() as u64;
         let result = outcome.map_err(|Unwind| self.error.expect("`raise` began the unwinding"));
         Report { result, stats: self.stats }
@@ -135,6 +144,12 @@ impl<'p, T: Tier> Vm<'p, T> {
     #[inline]
     pub(crate) fn frame(&mut self) -> &mut Frame {
         self.frames.last_mut().expect("a frame is running")
+    }
+
+    #[inline]
+    pub(crate) fn note_arrival(&mut self, position: Position) {
+        let count = &mut self.arrivals[position as usize];
+        *count = count.saturating_add(1);
     }
 
     #[inline]
@@ -181,9 +196,16 @@ impl<'p, T: Tier> Vm<'p, T> {
         slots.chain(closures).chain(globals).for_each(|root| collector.visit(root));
         feedback::visit_roots(&mut self.sites, &mut collector);
         self.tier.visit_roots(&mut collector);
+        collector.copy_reachable(&mut self.classes);
+        feedback::sweep(&mut self.sites, &collector);
         self.heap.finish_collection(collector, &mut self.classes);
         self.stats.collections += 1;
         Ok(())
+    }
+
+    #[inline]
+    fn poll(&mut self) -> Outcome<()> {
+        if self.interrupter.take() { Err(self.fail("Interrupted.")) } else { Ok(()) }
     }
 
     #[cold]

@@ -11,7 +11,7 @@ use crate::value::Value;
 ids! { NativeId; }
 
 #[derive(Clone, Copy)]
-pub(super) enum Native {
+pub(crate) enum Native {
     Clock,
     Getc,
     Chr,
@@ -28,14 +28,28 @@ pub(super) const NATIVES: [(&str, u8, Native); 5] = [
     ("print_error", 1, Native::PrintError),
 ];
 
+impl Native {
+    /// Whether it takes nothing, gives a number and cannot fail.
+    pub(crate) fn reads_input(id: NativeId) -> bool {
+        matches!(NATIVES[id.index()].2, Self::Clock | Self::Getc)
+    }
+}
+
 impl<T: Tier> Vm<'_, T> {
-    pub(super) fn call_native(&mut self, id: NativeId, arguments: u8) -> Outcome<()> {
+    /// Runs a native that [`Native::reads_input`].
+    pub(crate) fn read_input(&mut self, id: NativeId) -> Value {
         const END_OF_INPUT: f64 = -1.0;
+        Value::from(match NATIVES[id.index()].2 {
+            Native::Clock => self.system.clock().as_secs_f64(),
+            _ => self.system.read_byte().map_or(END_OF_INPUT, f64::from),
+        })
+    }
+
+    pub(super) fn call_native(&mut self, id: NativeId, arguments: u8) -> Outcome<()> {
         let (name, arity, native) = NATIVES[id.index()];
         self.check_arity(arity, arguments)?;
         let result = match native {
-            Native::Clock => self.system.clock().as_secs_f64().into(),
-            Native::Getc => self.system.read_byte().map_or(END_OF_INPUT, f64::from).into(),
+            Native::Clock | Native::Getc => self.read_input(id),
             Native::Chr => self.byte_argument(name).and_then(|byte| self.string(&[byte]))?,
             Native::Exit => {
                 let status = self.byte_argument(name)?;

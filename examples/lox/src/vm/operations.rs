@@ -95,20 +95,26 @@ impl<T: Tier> Vm<'_, T> {
         let sum = if let (Some(left), Some(right)) = (left.as_number(), right.as_number()) {
             self.sites[site].saw_numbers = true;
             Value::from(left + right)
-        } else if let (Some(left), Some(right)) = (left.as_object(), right.as_object())
+        } else {
+            self.sites[site].saw_others = true;
+            self.concatenate(left, right)?
+        };
+        self.stack.push(sum);
+        Ok(())
+    }
+
+    /// `+` on anything but two numbers.
+    pub(crate) fn concatenate(&mut self, left: Value, right: Value) -> Outcome<Value> {
+        if let (Some(left), Some(right)) = (left.as_object(), right.as_object())
             && let (Some(left), Some(right)) = (left.as_bytes(), right.as_bytes())
         {
-            self.sites[site].saw_others = true;
             let mut joined = Vec::new();
             joined.try_reserve_exact(left.len() + right.len()).map_err(|_| self.out_of_memory())?;
             joined.extend_from_slice(left);
             joined.extend_from_slice(right);
-            self.string(&joined)?
-        } else {
-            return Err(self.fail("Operands must be two numbers or two strings."));
-        };
-        self.stack.push(sum);
-        Ok(())
+            return self.string(&joined);
+        }
+        Err(self.fail("Operands must be two numbers or two strings."))
     }
 
     /// Replaces the top `count` values by a new object that holds them, from word `first` on.

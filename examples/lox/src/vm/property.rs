@@ -34,7 +34,7 @@ impl<T: Tier> Vm<'_, T> {
     /// A case for a site's cache.
     pub(super) fn case<M>(&self, shape: Shape, meaning: M) -> Case<M> {
         let class = self.classes.of(shape).map_or(Value::NIL, |class| class.object);
-        Case { shape, class, meaning }
+        Case { shape, class, meaning, hits: 1 }
     }
 
     /// Reads a property of an instance, or a method of a class.
@@ -61,7 +61,7 @@ impl<T: Tier> Vm<'_, T> {
             return Err(self.fail(&format!("Undefined property '{}'.", self.program.symbols[name])));
         };
         let case = self.case(shape, property);
-        self.sites[site].receivers.record(case);
+        self.sites[site].record(case);
         Ok(property)
     }
 
@@ -115,7 +115,7 @@ impl<T: Tier> Vm<'_, T> {
         let property =
             if next == shape { Property::Field(place) } else { Property::NewField(place, next) };
         let case = self.case(shape, property);
-        self.sites[site].receivers.record(case);
+        self.sites[site].record(case);
         (place, next)
     }
 

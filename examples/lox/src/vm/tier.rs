@@ -33,6 +33,9 @@ pub(crate) trait Tier: Sized {
         Ok(())
     }
 
+    /// The program has ended.
+    fn finish(_: &mut Vm<'_, Self>) {}
+
     fn visit_roots(&mut self, _: &mut Collector) {}
 }
 

@@ -7,6 +7,9 @@ use ripcord_core::runtime::Host;
 use ripcord_host_linux::LinuxHost;
 use ripcord_lox::{Collect, Error, Options, Stats, Stream, System, WriteFailed};
 
+/// A threshold that gives feedback time to settle, yet keeps test programs short.
+pub(crate) const WARM: u32 = 200;
+
 #[derive(Default)]
 struct Transcript(String);
 
@@ -51,7 +54,7 @@ pub(crate) fn run_in_all_modes(source: &str) -> Behaviour {
     let mut transcript = Transcript::default();
     let result = ripcord_lox::interpret(source, &Options::default(), &mut transcript).result;
     let expected = Behaviour { output: transcript.0, result };
-    for threshold in [0, 2, Options::default().threshold] {
+    for threshold in [0, 2, WARM] {
         let plain = Options { threshold, ..Options::default() };
         let exiting = |period| Options { stress_deopt: NonZeroU64::new(period), ..plain };
         for options in

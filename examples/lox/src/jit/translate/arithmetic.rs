@@ -3,11 +3,11 @@
 //! Most operators are errors on anything but numbers, so they guard without asking for feedback, and
 //! the interpreter reports the error. Only `+` and `==` have other meanings.
 
-use ripcord_core::ir::{Condition, FloatCondition, Opcode, Value};
+use ripcord_core::ir::{Condition, FloatCondition, Value};
 
 use super::Translator;
 use crate::bytecode::{Op, SiteId};
-use crate::jit::schema::{FALSY, NUMBER, Surprise};
+use crate::jit::schema::{FALSY, NUMBER, OBJECT, Surprise};
 use crate::jit::unit::Confidence;
 
 impl Translator<'_, '_> {
@@ -22,7 +22,7 @@ impl Translator<'_, '_> {
                 let negated = self.b.fneg(operand);
                 self.b.box_value(self.declared.number, negated)
             }
-            Op::Add(site) if !self.expects_numbers(site) => self.numbers_or(op, Self::generic),
+            Op::Add(site) if !self.expects_numbers(site) => self.numbers_or(op, Self::concatenate),
             Op::Equal(site) => self.equal(site),
             _ => self.guarded(op),
         }
@@ -36,10 +36,18 @@ impl Translator<'_, '_> {
 
     fn equal(&mut self, site: SiteId) -> Value {
         let (left, right) = (self.peek(1), self.peek(0));
+        let seen = &self.vm.sites[site];
         match (self.known(left), self.known(right)) {
             (Some(left), Some(right)) => self.constant(left.equals(right).into()),
             (Some(_), _) | (_, Some(_)) => self.identical(),
             _ if self.expects_numbers(site) => self.guarded(Op::Equal(site)),
+            _ if seen.saw_others && !seen.saw_numbers && self.confidence > Confidence::None => {
+                let (is_number, site) =
+                    (self.b.type_test(left, NUMBER), self.site(Surprise::Number));
+                let is_other = self.b.not(is_number);
+                self.b.guard(is_other, site.blaming(left));
+                self.identical()
+            }
             _ => self.numbers_or(Op::Equal(site), Self::identical),
         }
     }
@@ -50,10 +58,18 @@ impl Translator<'_, '_> {
         self.b.box_value(self.declared.boolean, same)
     }
 
+    fn concatenate(&mut self) -> Value {
+        let (arguments, state) =
+            ([self.b.context(), self.peek(1), self.peek(0)], self.state_in_call());
+        let string = self.b.call_at(self.declared.concatenate, &arguments, state);
+        self.b.has_type(string, OBJECT);
+        string
+    }
+
     /// The operand as a raw number. Exits if it is anything else.
     fn number(&mut self, distance: usize) -> Value {
-        let operand = self.peek(distance);
-        self.b.guard_type(operand, NUMBER, self.site(Surprise::NotNumber));
+        let (operand, site) = (self.peek(distance), self.site(Surprise::NotNumber));
+        self.b.guard_type(operand, NUMBER, site);
         self.b.unbox(self.declared.number, operand)
     }
 
@@ -64,19 +80,17 @@ impl Translator<'_, '_> {
 
     /// Tests at run time whether both operands are numbers.
     fn numbers_or(&mut self, op: Op, otherwise: fn(&mut Self) -> Value) -> Value {
-        let (others, mut join) = (self.b.block(), None);
-        let [left, right] = [1, 0].map(|distance| {
-            let operand = self.peek(distance);
-            let is_number = self.b.type_test(operand, NUMBER);
-            self.continue_if(is_number, others);
-            self.b.unbox(self.declared.number, operand)
-        });
-        let result = self.on_numbers(op, left, right);
-        self.jump_with(&mut join, Some(result));
-        self.b.switch_to(others);
-        let result = otherwise(self);
-        self.jump_with(&mut join, Some(result));
-        self.resume_at(join).expect("both paths lead there")
+        let others = self.b.block();
+        let on_numbers = |this: &mut Self| {
+            let [left, right] = [1, 0].map(|distance| {
+                let operand = this.peek(distance);
+                let is_number = this.b.type_test(operand, NUMBER);
+                this.continue_if(is_number, others);
+                this.b.unbox(this.declared.number, operand)
+            });
+            this.on_numbers(op, left, right)
+        };
+        self.either(others, on_numbers, otherwise)
     }
 
     fn on_numbers(&mut self, op: Op, left: Value, right: Value) -> Value {
@@ -100,11 +114,6 @@ impl Translator<'_, '_> {
     /// Whether the top operand is nil or false.
     pub(super) fn is_falsy(&mut self) -> Value {
         let operand = self.peek(0);
-        let made_by = self.b.function()[operand];
-        if made_by.opcode != Opcode::Box || made_by.box_rule() != self.declared.boolean {
-            return self.b.type_test(operand, FALSY);
-        }
-        let truth = self.b.unbox(self.declared.boolean, operand);
-        self.b.not(truth)
+        self.b.type_test(operand, FALSY)
     }
 }

@@ -1,16 +1,18 @@
-//! Calls. One whose callee the site has seen goes straight to that function's entry.
+//! Calls. One whose callee the site has seen goes straight to that function's entry, which is all
+//! that Ripcord needs to inline it.
 
 use alloc::vec;
 
-use ripcord_core::ir::Value;
+use ripcord_core::ir::{Callee, Opcode, Value};
 
 use super::Translator;
 use crate::bytecode::{FunctionId, SiteId};
 use crate::class::Class;
 use crate::feedback::Property;
 use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, INSTANCE_OVERFLOW, Kind, Shape};
+use crate::jit::schema::NUMBER;
 use crate::value::Value as Word;
-use crate::vm::function_of;
+use crate::vm::{Native, function_of};
 
 impl Translator<'_, '_> {
     pub(super) fn call(&mut self, count: u8, site: SiteId) -> Option<Value> {
@@ -21,7 +23,7 @@ impl Translator<'_, '_> {
         if let Some(shape) = self.known(callee).and_then(Word::as_object).map(|it| it.shape())
             && match shape.kind() {
                 Kind::Closure => self.has_arity(shape.id(), count),
-                Kind::Class => self.vm.sites[site].callees.find(shape).is_some(),
+                Kind::Class => self.vm.sites[site].callees.has(shape),
                 _ => false,
             }
         {
@@ -34,6 +36,9 @@ impl Translator<'_, '_> {
         let operands = self.operands();
         let (receiver, arguments) = (operands[0], &operands[1..=count.into()]);
         let holder = operands.get(1 + arguments.len()).map_or(receiver, |&superclass| superclass);
+        if let Some(cache) = &self.vm.sites[site].cache {
+            return Some(self.invoke_cached(cache, holder, &operands[..=count.into()]));
+        }
         let plan = |this: &Self, _, property| match property {
             Property::Method(method) if !this.has_arity(function_of(method), count) => None,
             _ => Some(property),
@@ -53,18 +58,28 @@ impl Translator<'_, '_> {
     }
 
     fn call_value(&mut self, callee: Value, arguments: &[Value], site: SiteId) -> Option<Value> {
-        self.dispatch(
-            callee,
-            &self.vm.sites[site].callees,
-            |_, shape, ()| (shape.kind() != Kind::Native).then_some(shape),
-            |this, shape| Some(this.call_shape(shape, callee, arguments)),
-        )
+        let seen = &self.vm.sites[site].callees;
+        if seen.is_megamorphic {
+            return Some(self.call_any(callee, arguments));
+        }
+        let plan = |_: &Self, shape: Shape, ()| {
+            (shape.kind() != Kind::Native || Native::reads_input(shape.id())).then_some(shape)
+        };
+        self.dispatch(callee, seen, plan, |this, shape| {
+            Some(this.call_shape(shape, callee, arguments))
+        })
     }
 
-    /// Calls a class, a bound method or a closure whose shape is known and whose arity fits.
+    /// Calls an object whose shape is known and whose arity fits.
     fn call_shape(&mut self, shape: Shape, callee: Value, arguments: &[Value]) -> Value {
         match shape.kind() {
             Kind::Class => self.instantiate(self.vm.classes.get(shape.id()), arguments),
+            Kind::Native => {
+                let arguments = [self.b.context(), self.b.i32(shape.0 as i32)];
+                let number = self.b.call(self.declared.read_input, &arguments);
+                self.b.has_type(number, NUMBER);
+                number
+            }
             Kind::BoundMethod => {
                 let receiver = self.load(self.declared.captures, callee, BOUND_RECEIVER);
                 let method = self.load(self.declared.captures, callee, BOUND_METHOD);
@@ -77,8 +92,11 @@ impl Translator<'_, '_> {
     fn instantiate(&mut self, class: &Class, arguments: &[Value]) -> Value {
         let (shape, words) = class.blank;
         let nils = vec![self.constant(Word::NIL); words - INSTANCE_OVERFLOW];
-        let instance = self.allocate(shape, self.declared.fields, INSTANCE_OVERFLOW, &nils);
-        class.initializer.map_or(instance, |init| self.call_method(init, instance, arguments))
+        let instance = self.allocate(shape, self.declared.fields, &nils);
+        if let Some(initializer) = class.initializer {
+            self.call_method(initializer, instance, arguments);
+        }
+        instance
     }
 
     fn call_method(&mut self, method: Word, receiver: Value, arguments: &[Value]) -> Value {
@@ -93,10 +111,19 @@ impl Translator<'_, '_> {
         receiver: Option<Value>,
         arguments: &[Value],
     ) -> Value {
-        let one = self.b.i32(1);
-        let depth = self.b.add(self.depth, one);
-        let all = [&[closure, depth], receiver.as_slice(), arguments].concat();
-        let state = self.line_only();
-        self.b.call_at(self.declared.functions[function], &all, state)
+        let all = [receiver.as_slice(), arguments].concat();
+        self.call_compiled(self.declared.functions[function], &[closure], &all)
+    }
+
+    /// `first` is the closure, after the address if the call is indirect.
+    pub(super) fn call_compiled(
+        &mut self,
+        callee: Callee,
+        first: &[Value],
+        rest: &[Value],
+    ) -> Value {
+        let depth = self.b.binary_immediate(Opcode::Add, self.depth, 1);
+        let state = self.state_in_call();
+        self.b.call_at(callee, &[first, &[depth], rest].concat(), state)
     }
 }

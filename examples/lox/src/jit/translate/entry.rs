@@ -1,120 +1,117 @@
 //! How compiled code starts: from arguments, from a running loop's frame, or not compiled at all.
 
-use alloc::format;
 use alloc::vec;
-use alloc::vec::Vec;
 use core::mem::offset_of;
 
-use hashbrown::HashMap;
-use ripcord_core::ir::{Block, Condition, Function, Point, Reason, Schema, Site, Type, Value};
+use hashbrown::{HashMap, HashSet};
+use ripcord_core::ir::{Block, Builder, Condition, Reason, Site, Type, Value};
 
-use super::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS, Translator};
+use super::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS, Role, Translator};
 use crate::bytecode::Op;
 use crate::jit::Context;
-use crate::jit::schema::{Declared, NUMBER, Surprise, function_signature, loop_signature};
+use crate::jit::language::Lox;
+use crate::jit::liveness::{Liveness, Slots};
+use crate::jit::schema::{Declared, NUMBER, OBJECT, Surprise};
 use crate::jit::unit::{Confidence, TOO_DEEP, UnitId};
 
 const DEPTH_LIMIT: i32 = offset_of!(Context<'_>, tier.stack.depth_limit) as i32;
 
-/// Builds a unit into `ir`. A loop is specialized on the interpreter's top frame, which is at its start.
-pub(in crate::jit) fn translate(vm: &Context<'_>, id: UnitId, ir: &mut Function) {
-    let (unit, declared) = (&vm.tier.units[id], &vm.tier.declared);
+/// Builds a unit. The builder is in the entry block, which has the unit's parameters.
+pub(in crate::jit) fn translate(mut b: Builder<'_>, lox: &Lox<'_, '_>, id: UnitId, role: Role) {
+    let (vm, unit) = (lox.vm, &lox.vm.tier.units[id]);
     let function = &vm.program.functions[unit.function];
-    let line = vm.program.lines[unit.code.start as usize];
-    let (name, signature, height) = match vm.frames.last().filter(|_| unit.is_loop()) {
-        Some(frame) => {
-            (format!("{}.loop{line}", function.name), loop_signature(), vm.stack.len() - frame.base)
-        }
-        None => {
-            let parameters = function.parameters();
-            (function.name.clone(), function_signature(parameters.len()), parameters.end)
-        }
+    let liveness = &vm.tier.units[UnitId(unit.function.0)].liveness;
+    let height = match vm.frames.last() {
+        Some(frame) if role == Role::Loop => vm.stack.len() - frame.base,
+        _ => function.parameters().end,
     };
-    let mut b = ir.build(&vm.tier.schema, &name, &signature);
-    b.set_position(line);
+    b.set_position(vm.program.lines[unit.code.start as usize]);
+    b.count(unit.runs.max(1), None);
     let arguments = b.parameters(Block::ENTRY).to_vec();
     let (closure, depth) = (arguments[CLOSURE_SLOT], arguments[DEPTH_SLOT]);
     let mut slots = [Type::Traced, Type::I32].map(|ty| b.variable(ty)).to_vec();
     slots.extend((0..function.frame_size).map(|_| b.variable(Type::Traced)));
-    let frame = b.frame(&slots);
-    // A loop's interpreted frame keeps these two, and only captures are read from a closure.
-    if !unit.is_loop() {
+    // A loop's interpreted frame keeps both, and an inlined function is one deeper than its caller.
+    if role == Role::Function {
         b.set(slots[DEPTH_SLOT], depth);
-        if function.captures > 0 {
-            b.set(slots[CLOSURE_SLOT], closure);
-        }
-        for (slot, &argument) in function.parameters().zip(&arguments[HIDDEN_SLOTS..]) {
-            b.set(slots[HIDDEN_SLOTS + slot], argument);
-        }
     }
-    let state = b.snapshot(Point::new(id.0, unit.code.start), frame, HIDDEN_SLOTS + height);
+    if role != Role::Loop && function.captures > 0 {
+        b.set(slots[CLOSURE_SLOT], closure);
+    }
     let mut translator = Translator {
+        frame: b.frame(&slots),
         b,
         vm,
-        declared,
+        declared: &vm.tier.declared,
         id,
         unit,
-        confidence: unit.confidence(),
+        role,
+        confidence: lox.confidence,
         closure,
         depth,
-        frame,
         slots: slots.split_off(HIDDEN_SLOTS),
+        liveness: liveness.get_or_init(|| Liveness::new(vm.program, function)),
+        set: Slots::default(),
         stack: vec![None; height],
+        known: HashMap::new(),
         blocks: HashMap::new(),
         position: unit.code.start,
-        state,
+        last_state: None,
     };
-    match unit.is_loop() {
-        true => translator.load_slots(arguments[HIDDEN_SLOTS]),
-        false => translator.check_depth(),
+    match role {
+        Role::Loop => translator.load_slots(arguments[HIDDEN_SLOTS]),
+        _ => translator.take_arguments(&arguments[HIDDEN_SLOTS..]),
     }
     translator.body();
 }
 
 impl Translator<'_, '_> {
-    fn check_depth(&mut self) {
-        let context = self.b.context();
-        let limit = self.b.load(Type::I32, self.declared.runtime, context, DEPTH_LIMIT);
-        let fits = self.b.compare(Condition::BelowOrEqual, self.depth, limit);
-        self.b.guard(fits, Site::at(self.state).because(TOO_DEEP));
+    fn take_arguments(&mut self, arguments: &[Value]) {
+        let function = &self.vm.program.functions[self.unit.function];
+        for (slot, &argument) in function.parameters().zip(arguments) {
+            self.set_slot(slot, argument);
+        }
+        if function.has_receiver() {
+            self.b.has_type(arguments[0], OBJECT);
+        }
+        // The limit leaves room for inlined calls, so they need no check.
+        if self.role == Role::Function {
+            let (context, state) = (self.b.context(), self.state());
+            let limit = self.b.load(Type::I32, self.declared.runtime, context, DEPTH_LIMIT);
+            let fits = self.b.compare(Condition::BelowOrEqual, self.depth, limit);
+            self.b.guard(fits, Site::at(state).because(TOO_DEEP));
+            self.b.poll(state);
+        }
     }
 
-    /// Loads the slots that the loop uses. Exits report the others as dead, and so leave them be.
+    /// Loads the live slots that the loop uses. Exits report the others as dead, and so leave them be.
     fn load_slots(&mut self, address: Value) {
-        let current = &self.vm.stack[self.vm.stack.len() - self.stack.len()..];
+        let current = &self.vm.stack[self.vm.stack.len() - self.height()..];
         let local = |position| match self.vm.program.code[position as usize] {
-            Op::GetLocal(slot) | Op::SetLocal(slot) => Some(slot),
+            Op::GetLocal(slot) | Op::SetLocal(slot) => Some(slot as usize),
             _ => None,
         };
-        let mut used: Vec<u32> = self.unit.code.clone().filter_map(local).collect();
-        used.sort_unstable();
-        used.dedup();
-        for (slot, word) in
-            used.into_iter().map_while(|slot| Some((slot, current.get(slot as usize)?)))
-        {
-            let mut value = self.load(self.declared.frame, address, slot as usize);
-            // A number that enters the loop unboxed can stay so from one iteration to the next.
-            if word.as_number().is_some()
+        let used: HashSet<usize> = self.unit.code.clone().filter_map(local).collect();
+        let live = self.liveness.at(self.position);
+        let untouched = self.state_at(self.position, self.height());
+        for slot in (0..current.len()).filter(|&slot| used.contains(&slot) && live.contains(slot)) {
+            let value = self.load(self.declared.frame, address, slot);
+            // A number that enters the loop as one can stay unboxed from one iteration to the next.
+            if current[slot].as_number().is_some()
                 && self.confidence > Confidence::None
-                && !self.unit.mixed_slots.contains(&slot)
+                && !self.unit.mixed_slots.contains(&(slot as u32))
             {
-                self.b.guard_type(value, NUMBER, self.site(Surprise::NotNumber).named(slot));
-                let raw = self.b.unbox(self.declared.number, value);
-                value = self.b.box_value(self.declared.number, raw);
+                let site =
+                    Site::at(untouched).described(self.declared.describe(Surprise::NotNumber));
+                self.b.guard_type(value, NUMBER, site.named(slot as u32));
             }
-            self.b.set(self.slots[slot as usize], value);
+            self.set_slot(slot, value);
         }
     }
 }
 
 /// Builds what an entry leads to while its function has no code: a call of the interpreter.
-pub(in crate::jit) fn translate_fallback(
-    schema: &Schema,
-    declared: &Declared,
-    parameters: usize,
-    ir: &mut Function,
-) {
-    let mut b = ir.build(schema, "fallback", &function_signature(parameters));
+pub(in crate::jit) fn translate_fallback(mut b: Builder<'_>, declared: &Declared) {
     let arguments = [&[b.context()], b.parameters(Block::ENTRY)].concat();
     let result = b.call(declared.interpret, &arguments);
     b.guard_not_zero(result, Site::stateless(Reason::CalleeFailed));

@@ -1,26 +1,21 @@
 //! Shape dispatch, fields and allocation.
 
 use alloc::vec::Vec;
-use core::mem::offset_of;
+use core::cmp::Reverse;
 
-use ripcord_core::ir::{AliasClass, Condition, Type, Value};
+use ripcord_core::ir::{AliasClass, Otherwise, Type, Value};
 
 use super::Translator;
 use crate::bytecode::SiteId;
 use crate::class::Place;
 use crate::feedback::{Cases, Property};
-use crate::heap::{BOUND_RECEIVER, INSTANCE_OVERFLOW, Shape};
-use crate::jit::Context;
+use crate::heap::{INSTANCE_OVERFLOW, Shape, WORD_BYTES};
 use crate::jit::schema::{OBJECT, Surprise};
 use crate::jit::unit::Confidence;
 
-const WORD_BYTES: usize = size_of::<u64>();
-const HEAP_TOP: i32 = offset_of!(Context<'_>, heap.top) as i32;
-const HEAP_LIMIT: i32 = offset_of!(Context<'_>, heap.limit) as i32;
-
 impl Translator<'_, '_> {
-    /// Branches on the shape of `subject`. `plan` says how to handle a shape that the site has seen,
-    /// if it can be done inline, and `build` does that.
+    /// Branches on the shape of `subject`, the likeliest first. `plan` says how to handle a shape that
+    /// the site has seen, if it can be done inline, and `build` does that.
     ///
     /// Any other shape exits, so that the interpreter records it. Where recording would not help, it
     /// takes the generic path instead.
@@ -35,49 +30,51 @@ impl Translator<'_, '_> {
             return self.never_run();
         }
         let plans =
-            seen.known.iter().map(|case| (case.shape, plan(self, case.shape, case.meaning)));
-        let mut plans: Vec<_> = plans.filter_map(|(shape, plan)| Some((shape, plan?))).collect();
-        let is_exhaustive = plans.len() == seen.known.len() && !seen.is_megamorphic;
-        let guarded =
-            if is_exhaustive && self.confidence > Confidence::None { plans.pop() } else { None };
-
-        let (miss, mut join) = (self.b.block(), None);
-        let site = self.site(Surprise::Shape).blaming(subject);
-        if self.known(subject).is_none_or(|word| word.as_object().is_none()) {
-            let is_object = self.b.type_test(subject, OBJECT);
-            match guarded {
-                Some(_) => _ = self.b.guard(is_object, site),
-                None => self.continue_if(is_object, miss),
-            }
+            seen.known.iter().filter_map(|it| Some((it, plan(self, it.shape, it.meaning)?)));
+        let mut plans: Vec<_> = plans.collect();
+        if plans.is_empty() {
+            return Some(self.generic());
         }
-        let shape = self.b.load(Type::I32, self.declared.shapes, subject, 0);
-        for (expected, plan) in plans {
-            let matches = self.b.compare_immediate(Condition::Equal, shape, expected.0.into());
-            let other = self.b.block();
-            self.continue_if(matches, other);
+        plans.sort_by_key(|(case, _)| Reverse(case.hits));
+        let (otherwise, shape) =
+            if plans.len() == seen.known.len() && self.confidence > Confidence::None {
+                let site = self.site(Surprise::Shape).blaming(subject);
+                self.b.guard_type(subject, OBJECT, site);
+                (Otherwise::Exit(site), self.b.load(Type::I32, self.declared.shapes, subject, 0))
+            } else {
+                let miss = self.b.block();
+                (Otherwise::Jump(miss), self.shape_or(subject, miss))
+            };
+        let likely: Vec<_> = plans.iter().map(|(case, _)| self.shape(case.shape)).collect();
+        let mut join = None;
+        for (index, (case, plan)) in plans.into_iter().enumerate() {
+            let rest = self.b.dispatch(shape, &likely[index..], otherwise);
+            if let (Otherwise::Exit(_), 1) = (otherwise, likely.len()) {
+                return build(self, plan);
+            }
+            self.b.count(case.hits, None);
             let result = build(self, plan);
             self.jump_with(&mut join, result);
-            self.b.switch_to(other);
+            rest.into_iter().for_each(|rest| self.b.switch_to(rest));
         }
-        let result = if let Some((expected, plan)) = guarded {
-            let matches = self.b.compare_immediate(Condition::Equal, shape, expected.0.into());
-            self.b.guard(matches, site);
-            build(self, plan)
-        } else {
-            self.b.jump(miss, &[]);
+        if let Otherwise::Jump(miss) = otherwise {
             self.b.switch_to(miss);
-            Some(self.generic())
-        };
-        if join.is_none() {
-            return result;
+            let result = self.generic();
+            self.jump_with(&mut join, Some(result));
         }
-        self.jump_with(&mut join, result);
         self.resume_at(join)
+    }
+
+    fn shape(&mut self, shape: Shape) -> Value {
+        self.b.constant(Type::I32, shape.0.into())
     }
 
     pub(super) fn get_property(&mut self, site: SiteId) -> Option<Value> {
         let operands = self.operands();
         let (receiver, holder) = (operands[0], operands[operands.len() - 1]);
+        if let Some(cache) = &self.vm.sites[site].cache {
+            return Some(self.get_cached(cache));
+        }
         let seen = &self.vm.sites[site].receivers;
         self.dispatch(
             holder,
@@ -90,8 +87,7 @@ impl Translator<'_, '_> {
                     }
                     Property::Method(method) => {
                         let (shape, closure) = (method.object().shape(), this.constant(method));
-                        let parts = this.declared.captures;
-                        this.allocate(shape.bound(), parts, BOUND_RECEIVER, &[receiver, closure])
+                        this.allocate(shape.bound(), this.declared.captures, &[receiver, closure])
                     }
                 })
             },
@@ -99,6 +95,9 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn set_property(&mut self, site: SiteId) -> Option<Value> {
+        if let Some(cache) = &self.vm.sites[site].cache {
+            return Some(self.set_cached(cache));
+        }
         let (instance, value) = (self.peek(1), self.peek(0));
         let plan = |_: &Self, _, property| match property {
             Property::Field(place) => Some((place, None)),
@@ -108,8 +107,8 @@ impl Translator<'_, '_> {
         self.dispatch(instance, &self.vm.sites[site].receivers, plan, |this, (place, next)| {
             let (object, word) = this.locate(instance, place);
             this.store(this.declared.fields, object, word, value);
-            if let Some(Shape(next)) = next {
-                let next = this.b.constant(Type::I32, next.into());
+            if let Some(next) = next {
+                let next = this.shape(next);
                 this.b.store(this.declared.shapes, instance, 0, next);
             }
             Some(value)
@@ -131,44 +130,20 @@ impl Translator<'_, '_> {
     }
 
     /// Makes an object of the current instruction's operands.
-    pub(super) fn pack(&mut self, shape: Shape, class: AliasClass, first: usize) -> Value {
+    pub(super) fn pack(&mut self, shape: Shape, class: AliasClass) -> Value {
         let contents = self.operands();
-        self.allocate(shape, class, first, &contents)
+        self.allocate(shape, class, &contents)
     }
 
-    /// Bumps the heap pointer, or calls the collector, and fills the object from word `first` on.
+    /// Makes an object that has `contents` after its header.
     pub(super) fn allocate(
         &mut self,
         shape: Shape,
         class: AliasClass,
-        first: usize,
         contents: &[Value],
     ) -> Value {
-        let (words, state) = (first + contents.len(), self.line_only());
-        let (context, runtime) = (self.b.context(), self.declared.runtime);
-        let (full, join) = (self.b.cold_block(), self.b.block_with(&[Type::Traced]));
-        let top = self.b.load(Type::I64, runtime, context, HEAP_TOP);
-        let bytes = self.b.i64((words * WORD_BYTES) as i64);
-        let end = self.b.add(top, bytes);
-        let limit = self.b.load(Type::I64, runtime, context, HEAP_LIMIT);
-        let fits = self.b.compare(Condition::BelowOrEqual, end, limit);
-        self.continue_if(fits, full);
-        self.b.store(runtime, context, HEAP_TOP, end);
-        let object = self.b.bitcast(Type::Traced, top);
-        self.b.jump(join, &[object]);
-
-        self.b.switch_to(full);
-        let size = self.b.i64(words as i64);
-        let object = self.b.call_at(self.declared.allocate, &[context, size], state);
-        self.b.jump(join, &[object]);
-
-        self.b.switch_to(join);
-        let (object, header) = (self.b.parameters(join)[0], self.b.i64(shape.header(words) as i64));
-        self.b.store(self.declared.shapes, object, 0, header);
-        for (index, &value) in contents.iter().enumerate() {
-            self.store(class, object, first + index, value);
-        }
-        object
+        let fields = [&[self.shape(shape)], contents].concat();
+        self.b.allocate(self.declared.kinds[&(class, fields.len())], &fields)
     }
 
     pub(super) fn load(&mut self, class: AliasClass, base: Value, word: usize) -> Value {
