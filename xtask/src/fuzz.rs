@@ -1,4 +1,4 @@
-//! Runs a fuzzer, optimized: the checking host's for IR, or the WebAssembly example's.
+//! Runs a fuzzer, optimized: the checking host's for IR, or an example's.
 
 use std::ffi::OsString;
 
@@ -15,6 +15,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(shell: &Shell, Arguments { arguments }: &Arguments) -> Result<()> {
     let (program, arguments) = match &arguments[..] {
         [kind, rest @ ..] if kind == "wasm" => (["--package=ripcord-wasm", "--example=fuzz"], rest),
+        [kind, rest @ ..] if kind == "lox" => (["--package=lox-fuzz", "--bin=lox-fuzz"], rest),
         all => (["--package=ripcord-host-test", "--bin=fuzz"], all),
     };
     Ok(cmd!(shell, "cargo run --release {program...} -- {arguments...}").run()?)

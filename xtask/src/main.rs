@@ -22,7 +22,7 @@ enum Task {
     Lint(lint::Arguments),
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
-    /// Runs the `ir` or the `wasm` fuzzer, as in `cargo xtask fuzz ir --cases 100000`
+    /// Runs the `ir`, `lox` or `wasm` fuzzer, as in `cargo xtask fuzz ir --cases 100000`
     #[command(disable_help_flag = true)]
     Fuzz(fuzz::Arguments),
 }
