@@ -190,6 +190,15 @@ pub enum ResultOwnership {
     Borrowed(AliasSet),
 }
 
+impl Instruction {
+    /// Whether it must run even when nothing uses its result, for a reason that needs no schema.
+    #[inline]
+    pub(crate) fn is_plainly_required(&self) -> bool {
+        let acts = matches!(self.opcode.nature(), Nature::Acts | Nature::Ends);
+        (self.site().is_some() | acts) & (self.opcode != Opcode::Call)
+    }
+}
+
 impl Function {
     /// The effects of an instruction of a verified function. A check that passes has none.
     #[inline]
@@ -226,8 +235,7 @@ impl Function {
                 || !callee.effects.may.is_empty()
                 || !callee.steals.is_empty();
         }
-        instruction.site().is_some()
-            || matches!(instruction.opcode.nature(), Nature::Acts | Nature::Ends)
+        instruction.is_plainly_required()
     }
 
     /// Whether an instruction of a verified function takes over the reference in one of its operands.

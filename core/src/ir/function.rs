@@ -103,7 +103,9 @@ pub struct Function {
 
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
-    floating: HashTable<Value>,
+    /// Every floating value, in order and by content.
+    pub(crate) floating: Vec<Value>,
+    interned: HashTable<Value>,
 }
 
 impl Function {
@@ -135,6 +137,7 @@ impl Function {
         self.originals.clear();
         self.opcodes = Opcodes::default();
         self.floating.clear();
+        self.interned.clear();
     }
 
     /// Drops the variables and their frames, once no instruction names them.
@@ -225,11 +228,12 @@ impl Function {
         let hash =
             |it: &Instruction| mix(it.bits(), (it.ty as u64) << 56 ^ u64::from(it.immediate) << 32);
         let key = hash(&instruction);
-        if let Some(&value) = self.floating.find(key, |&it| self.instructions[it] == instruction) {
+        if let Some(&value) = self.interned.find(key, |&it| self.instructions[it] == instruction) {
             return value;
         }
         let value = self.add(instruction, 0);
-        self.floating.insert_unique(key, value, |&it| hash(&self.instructions[it]));
+        self.floating.push(value);
+        self.interned.insert_unique(key, value, |&it| hash(&self.instructions[it]));
         value
     }
 

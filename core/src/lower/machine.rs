@@ -63,8 +63,13 @@ impl Expansions for Capabilities {
             BitTest,
             Compare,
         ]);
-        // Only a test has a result that does not show its operands to be narrow.
-        let is_suspect = |it: &&Instruction| WIDENED.contains(it.opcode) & (it.ty.bits() < 32);
+        // It takes no branch, since which instructions are narrow is hard to predict.
+        let instructions = function.instructions.as_slice();
+        let is_suspect = |it: &Instruction| {
+            let first = instructions[it.args[0].index().min(instructions.len() - 1)].ty;
+            let is_equality = (it.opcode == Compare) & (it.variant <= Condition::NotEqual as u8);
+            WIDENED.contains(it.opcode) & (first.bytes() < 4) & !is_equality
+        };
         function.may_have(&[
             SignedDiv,
             UnsignedDiv,
@@ -77,7 +82,7 @@ impl Expansions for Capabilities {
         ]) || function.may_have(&[CopySign, UnsignedToFloat, FloatToSigned, FloatToUnsigned])
             || !self.rounds && function.may_have(&[Floor, Ceil, RoundToZero, RoundToEven])
             || !self.counts_ones && function.may_have(&[CountOnes])
-            || function.instructions.iter().filter(is_suspect).any(|it| is_narrow(function, it))
+            || instructions.iter().fold(false, |any, it| any | is_suspect(it))
     }
 
     #[inline]

@@ -106,7 +106,8 @@ impl Sweeper {
             for &value in function.body(block).iter().rev() {
                 let (uses, instruction) = (&mut self.marks.uses[value], &function[value]);
                 uses.is_passed = true;
-                uses.is_live = uses.is_live || function.is_required(schema, instruction);
+                let is_plainly_live = uses.is_live | instruction.is_plainly_required();
+                uses.is_live = is_plainly_live || function.is_required(schema, instruction);
                 if uses.is_live {
                     self.mark_operands(function, instruction);
                 }

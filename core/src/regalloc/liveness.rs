@@ -5,6 +5,7 @@
 //! then done. Another is handed to the search for ranges.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::ranges::RangeFinder;
 use super::{Constraint, Input, Operand, Register, Step, StepKind};
@@ -155,9 +156,9 @@ impl Liveness {
             let life = &mut self.lives[value];
             if let Constraint::Fixed(register) = constraint {
                 life.wish = Some(register);
-            } else if number < step.reuse as usize && life.next_use == NEVER {
-                life.feeds = result;
             }
+            let is_taken_over = (number < step.reuse as usize) & (life.next_use == NEVER);
+            life.feeds = select_unpredictable(is_taken_over, result, life.feeds);
             let is_edge = constraint == Constraint::Edge;
             life.heat = life.heat.saturating_add(if is_edge { 0 } else { heat });
             *following = core::mem::replace(&mut life.next_use, index);
@@ -301,12 +302,10 @@ fn extend(
     block: Block,
     end: u32,
 ) {
-    if life.block == block {
-        life.last_use = life.last_use.max(end);
-        return;
-    }
-    if life.block != Block::NONE {
+    let is_same_block = life.block == block;
+    if !is_same_block & (life.block != Block::NONE) {
         distant.push(value, (life.block, life.last_use));
     }
+    let end = select_unpredictable(is_same_block, life.last_use.max(end), end);
     (life.block, life.last_use) = (block, end);
 }

@@ -39,6 +39,16 @@ impl RegisterSet {
     }
 
     #[inline]
+    pub(crate) fn only_if(is_member: bool, register: Register) -> Self {
+        Self(u32::from(is_member) << register.index())
+    }
+
+    #[inline]
+    pub(crate) fn is_single(self) -> bool {
+        self.0.is_power_of_two()
+    }
+
+    #[inline]
     pub(crate) fn contains(self, register: Register) -> bool {
         self.0 >> register.index() & 1 != 0
     }

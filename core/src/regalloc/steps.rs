@@ -1,5 +1,7 @@
 //! Allocates one step: clears what it clobbers, fetches its inputs, and finds room for its results.
 
+use core::hint::select_unpredictable;
+
 use super::liveness::{end_position, write_position};
 use super::output::Placement;
 use super::parallel::Move;
@@ -20,7 +22,8 @@ impl Walk<'_> {
         }
         let (inputs, late) = self.place_uses(step, uses);
         self.unread = self.unread - inputs;
-        self.release_ended(inputs - late, write_position(index));
+        // A late input stays locked, so no result gets its register although it is free.
+        self.release_ended(inputs, write_position(index));
         self.locked = late | step.clobbers;
         let mut outputs = RegisterSet::EMPTY;
         for (number, &operand) in (step.operands.start as usize + uses.len()..).zip(results) {
@@ -31,20 +34,27 @@ impl Walk<'_> {
         if matches!(step.kind, StepKind::Exit | StepKind::Safepoint) {
             self.record_site(step, outputs);
         }
-        let touched = if step.site.some().is_some() { self.occupied } else { inputs | outputs };
         // What a terminator leaves, each successor sorts out for itself.
         if index + 1 < self.block_end {
-            self.release_ended(touched, end_position(index));
+            self.release_ended(
+                if step.site.some().is_some() { self.occupied } else { outputs },
+                end_position(index),
+            );
         }
     }
 
     #[inline]
     fn release_ended(&mut self, candidates: RegisterSet, position: u32) {
+        let mut ended = RegisterSet::EMPTY;
+        // Which values end here is hard to predict, so nothing branches on it.
         for register in (candidates & self.occupied).iter() {
-            if self.ends[register.index()] <= position {
-                self.release(register);
-            }
+            let has_ended = self.ends[register.index()] <= position;
+            self.liveness.lives[self.occupants[register.index()]].register =
+                select_unpredictable(has_ended, None, Some(register));
+            ended |= RegisterSet::only_if(has_ended, register);
         }
+        (self.occupied, self.saved, self.unread) =
+            (self.occupied - ended, self.saved - ended, self.unread - ended);
     }
 
     /// Returns the registers of the inputs, and those of the late ones.
@@ -64,11 +74,7 @@ impl Walk<'_> {
                 Some(register) => {
                     *location = Location::Register(register);
                     inputs.insert(register);
-                    late |= if operand.constraint.is_late() {
-                        RegisterSet::of(&[register])
-                    } else {
-                        RegisterSet::EMPTY
-                    };
+                    late |= RegisterSet::only_if(operand.constraint.is_late(), register);
                 }
                 None => is_complete = false,
             }
@@ -138,7 +144,11 @@ impl Walk<'_> {
             Constraint::DefineFixed(register) => register,
             _ => self.take(self.class_of(value), |walk, free| {
                 let reusable = walk.reusable(step) & free;
-                walk.choose(value, if reusable.is_empty() { free } else { reusable })
+                if reusable.is_single() {
+                    reusable.first()
+                } else {
+                    walk.choose(value, if reusable.is_empty() { free } else { reusable })
+                }
             }),
         };
         self.occupy(register, value, self.liveness.first_range(value).end);

@@ -103,11 +103,9 @@ impl Verifier {
             });
         }
         self.available.reset(function.value_count(), Region::NOWHERE);
-        for (value, instruction) in function.instructions.ids().zip(function.instructions.iter()) {
-            if instruction.opcode.is_floating() {
-                check_floating(function, schema, instruction).map_err(|fault| fault.at(value))?;
-                self.available[value] = Region::EVERYWHERE;
-            }
+        for &value in &function.floating {
+            check_floating(function, schema, &function[value]).map_err(|fault| fault.at(value))?;
+            self.available[value] = Region::EVERYWHERE;
         }
         Ok(())
     }
@@ -124,9 +122,9 @@ impl Verifier {
         let Some(&last) = body.last().filter(|&&last| function[last].opcode.is_terminator()) else {
             return Err(Fault::Unterminated.in_block(block));
         };
-        let mut previous = Value::NONE;
+        let (mut previous, mut has_ended) = (Value::NONE, false);
         for &value in body {
-            if function.instructions.get(previous).is_some_and(|it| it.opcode.is_terminator()) {
+            if core::mem::replace(&mut has_ended, function[value].opcode.is_terminator()) {
                 return Err(Fault::OutsideBlock.at(value));
             }
             self.check_instruction(context, value, previous).map_err(|fault| fault.at(value))?;

@@ -201,11 +201,13 @@ impl Selection<'_> {
     /// Whether the value is a load that only the current step needs, and would do the same there.
     #[inline]
     pub(super) fn is_fusable_load(&self, value: Value) -> bool {
+        (self.function[value].opcode == Opcode::Load) & self.is_used_once(value)
+            && self.can_move_here(value)
+    }
+
+    fn can_move_here(&self, value: Value) -> bool {
         let load = &self.function[value];
-        if load.opcode != Opcode::Load
-            || !self.is_used_once(value)
-            || load.site().is_some_and(|site| self.function[site].names_values())
-        {
+        if load.site().is_some_and(|site| self.function[site].names_values()) {
             return false;
         }
         let can_pass = |&&it: &&Value| {

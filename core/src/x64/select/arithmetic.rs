@@ -59,7 +59,9 @@ impl Selection<'_> {
     fn recipe(&mut self, it: &Instruction) -> Recipe {
         use Opcode::*;
         let [first, second, third] = it.args;
-        if let Some(check) = self.fused_check(it, Loads::Fuse) {
+        if it.ty == Type::Bool
+            && let Some(check) = self.fused_check(it, Loads::Fuse)
+        {
             self.temporary_for(check);
             return Recipe::Boolean(check);
         }
@@ -184,7 +186,14 @@ impl Selection<'_> {
                 Some(self.sum_of(inner.args[0], inner.args[1], offset, Greed::Unshared))
             }
             Some(_) => None,
-            None => Some(self.sum_of(left, right, 0, Greed::Unshared)),
+            None => {
+                let is_part = |it: Value| {
+                    matches!(self.function[it].opcode, Opcode::Add | Opcode::Shl)
+                        & self.is_used_once(it)
+                };
+                (is_part(left) | is_part(right))
+                    .then(|| self.sum_of(left, right, 0, Greed::Unshared))
+            }
         };
         match sum.filter(|sum| sum.is_compound()) {
             Some(sum) => Recipe::Lea(self.mode(sum, Constraint::Register)),

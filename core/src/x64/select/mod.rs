@@ -120,9 +120,10 @@ impl Selection<'_> {
             let value = self.function.schedule[index];
             let instruction = self.function[value];
             let need = self.out.needs[value];
-            if need == Need::Step
-                || need == Need::Unknown && self.function.is_required(self.schema, &instruction)
-            {
+            // The sweep has left only calls that must run or whose result is used.
+            let is_plainly_needed =
+                (need == Need::Step) | (need == Need::Unknown) & instruction.is_plainly_required();
+            if is_plainly_needed || instruction.opcode == Opcode::Call {
                 (self.index, self.step.source) = (index, value);
                 self.select(value, &instruction);
             }
