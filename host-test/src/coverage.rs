@@ -2,6 +2,8 @@
 
 use ripcord_core::ir::{Declaration, Form, Function, Instruction, Opcode, Reason, Target};
 
+use ripcord_core::{CallSite, Cause, Passes, Remark, Verdict};
+
 use crate::generate::{Case, STATEMENTS};
 use crate::harness::Report;
 use crate::trace::{Datum, Event, ExitImage};
@@ -10,7 +12,8 @@ type Test = fn(&Case, &Report) -> bool;
 
 /// Features of a whole run.
 const RUNS: &[(&str, Test)] = &[
-    ("simplify off", |case, _| case.options.passes.is_empty()),
+    ("all passes off", |case, _| case.options.passes.is_empty()),
+    ("some passes off", |case, _| ![Passes::empty(), Passes::all()].contains(&case.options.passes)),
     ("baseline processor", |case, _| case.options.features.is_empty()),
     ("pinned registers", |case, _| case.program.schema.pinned_registers() > 1),
     ("first call runs to its end", |_, report| {
@@ -33,6 +36,22 @@ const RUNS: &[(&str, Test)] = &[
     ("exit of a load", |case, report| exits_at(case, report, Form::Load)),
     ("exit of a store", |case, report| exits_at(case, report, Form::Store)),
     ("exit of a division", |case, report| exits_at(case, report, Form::Division)),
+    ("exit at a poll", |case, report| {
+        exits(report).any(|it| it.reason == Reason::Interrupted) && !case.options.stress
+    }),
+    ("exit from inlined code", |_, report| report.tally.inlined_exits > 0),
+    ("exit at a left-out region", |_, report| {
+        report.tally.inlined_exits > 0 && exits(report).any(|it| it.reason == Reason::LeftOut)
+    }),
+    ("exit that rebuilds an object", |_, report| report.tally.rebuilt_objects > 0),
+    ("exit that links objects", |_, report| report.tally.linked_objects > 0),
+    ("exit that rebuilds a cycle", |_, report| {
+        let mut objects = report.trace.moments.iter().flat_map(|moment| &moment.objects);
+        report.tally.linked_objects > 0
+            && objects.any(|it| it.fields.contains(&Datum::Object(it.name)))
+    }),
+    ("nested inlining", |_, report| inlined(report).any(|it| it.caller.is_some())),
+    ("recursive inlining", |_, report| inlined(report).any(|it| it.caller == Some(it.callee))),
     ("exit that unwinds", |_, report| exits(report).any(|it| !it.resumes)),
     ("exit with inlined frames", |_, report| exits(report).any(|it| it.frames.len() > 1)),
     ("exit with over 64 slots", |_, report| {
@@ -57,6 +76,39 @@ const RUNS: &[(&str, Test)] = &[
         callees(case, report).any(|it| it.target == Target::IndirectCompiled)
     }),
 ];
+
+/// What the passes can do, by their remarks: to which opcode, and some words of the cause.
+const REMARKS: &[(&str, Passes, Verdict, Opcode, &str)] = &[
+    ("repeated check", Passes::SIMPLIFY, Verdict::Removed, Opcode::Checked, ""),
+    ("decided branch", Passes::SIMPLIFY, Verdict::Removed, Opcode::Branch, ""),
+    ("repeated guard", Passes::GUARDS, Verdict::Removed, Opcode::Guard, "an earlier check"),
+    ("guard on a known type", Passes::GUARDS, Verdict::Removed, Opcode::Guard, "its types"),
+    ("implied guard", Passes::GUARDS, Verdict::Removed, Opcode::Guard, "ranges"),
+    ("guard that must fail", Passes::GUARDS, Verdict::Changed, Opcode::Guard, ""),
+    ("hoisted guard", Passes::GUARDS, Verdict::Hoisted, Opcode::Guard, ""),
+    ("overflow check", Passes::GUARDS, Verdict::Removed, Opcode::Checked, ""),
+    ("known load", Passes::MEMORY, Verdict::Removed, Opcode::Load, ""),
+    ("hoisted load", Passes::MEMORY, Verdict::Hoisted, Opcode::Load, ""),
+    ("dead store", Passes::MEMORY, Verdict::Removed, Opcode::Store, "overwritten"),
+    ("repeated store", Passes::MEMORY, Verdict::Removed, Opcode::Store, "already"),
+    ("repeated patch point", Passes::MEMORY, Verdict::Removed, Opcode::Assume, ""),
+    ("hoisted patch point", Passes::MEMORY, Verdict::Hoisted, Opcode::Assume, ""),
+    ("inlined call", Passes::INLINE, Verdict::Inlined, Opcode::Call, ""),
+    ("refused call", Passes::INLINE, Verdict::Refused, Opcode::Call, "too large"),
+    ("left-out region", Passes::INLINE, Verdict::Changed, Opcode::Count, ""),
+    ("peeled loop", Passes::PEEL, Verdict::Changed, Opcode::Branch, ""),
+    ("unboxed parameter", Passes::UNBOX, Verdict::Changed, Opcode::Parameter, ""),
+    ("removed object", Passes::ESCAPE, Verdict::Removed, Opcode::Allocate, ""),
+    ("delayed object", Passes::ESCAPE, Verdict::Delayed, Opcode::Allocate, ""),
+    ("kept object", Passes::ESCAPE, Verdict::Refused, Opcode::Allocate, ""),
+    ("threaded jump", Passes::CLEAN, Verdict::Changed, Opcode::Branch, ""),
+    ("trimmed call", Passes::TRIM, Verdict::Changed, Opcode::Call, ""),
+    ("dropped poll", Passes::TRIM, Verdict::Removed, Opcode::Poll, ""),
+];
+
+fn inlined(report: &Report) -> impl Iterator<Item = CallSite> {
+    report.remarks.iter().filter(|it| it.verdict == Verdict::Inlined).filter_map(|it| it.call)
+}
 
 fn exits(report: &Report) -> impl Iterator<Item = &ExitImage> {
     report
@@ -94,7 +146,8 @@ fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a D
 pub fn feature_names() -> impl Iterator<Item = (&'static str, &'static str)> {
     let opcodes = Opcode::ALL.iter().map(|opcode| ("opcode", opcode.name()));
     let statements = STATEMENTS.iter().map(|statement| ("statement", statement.name));
-    opcodes.chain(statements).chain(RUNS.iter().map(|&(name, _)| ("run", name)))
+    let remarks = REMARKS.iter().map(|remark| ("optimization", remark.0));
+    opcodes.chain(statements).chain(remarks).chain(RUNS.iter().map(|&(name, _)| ("run", name)))
 }
 
 /// Whether a run reached each feature, in the order of [`feature_names`].
@@ -107,6 +160,15 @@ pub fn features_reached(case: &Case, report: &Report) -> impl Iterator<Item = bo
             opcodes[function[operand].opcode as usize] = true;
         }
     }
+    opcodes[Opcode::Removed as usize] = report.tally.rebuilt_objects > 0;
+    let remarks = REMARKS.iter().map(|&(_, pass, verdict, opcode, words)| {
+        let has_words =
+            |it: &Remark| matches!(it.cause, Cause::Core(cause) if cause.contains(words));
+        report
+            .remarks
+            .iter()
+            .any(|it| (it.pass, it.verdict, it.opcode) == (pass, verdict, opcode) && has_words(it))
+    });
     let runs = RUNS.iter().map(|(_, test)| test(case, report));
-    opcodes.into_iter().chain(positions.into_iter().skip(1)).chain(runs)
+    opcodes.into_iter().chain(positions.into_iter().skip(1)).chain(remarks).chain(runs)
 }

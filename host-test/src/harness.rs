@@ -10,7 +10,7 @@ use ripcord_core::{Code, Compiler, CpuFeatures, Options, Remark, Stage};
 use crate::native;
 use crate::oracle::Oracle;
 use crate::program::{Call, Program};
-use crate::trace::{Guide, Trace};
+use crate::trace::{Guide, Tally, Trace};
 use crate::world::World;
 
 /// Far from all else, and the same in every process, so that runs repeat exactly.
@@ -56,6 +56,8 @@ pub struct Report {
     pub forced_exits: usize,
     /// What the passes did to all the functions.
     pub remarks: Vec<Remark>,
+    /// What came of that in native code.
+    pub tally: Tally,
 }
 
 /// Lowering is verified by the compiler itself, and may be what the embedder got wrong.
@@ -169,7 +171,8 @@ impl Harness {
     ) -> Result<Report, String> {
         let mut oracle = Oracle::new(program, &mut self.world, guide);
         let (trace, forced_exits) = (oracle.run(calls)?, guide.map_or(0, |it| it.forced.len()));
-        Ok(Report { trace, reached: oracle.reached, forced_exits, remarks: Vec::new() })
+        let (remarks, tally) = Default::default();
+        Ok(Report { trace, reached: oracle.reached, forced_exits, remarks, tally })
     }
 
     /// Makes the calls one after another, in each of the three ways, and compares all that happens.
@@ -190,10 +193,11 @@ impl Harness {
         let native =
             unsafe { native::run(&mut self.world, &mut self.compiler, program, &codes, calls) };
         let native = native.map_err(|error| Failure::Native(error.to_string()))?;
+        let tally = self.world.tally;
         if native.has_optional_exits() {
             report = self.consult(program, calls, Some(&native)).map_err(Failure::Undefined)?;
         }
-        report.remarks = std::mem::take(&mut self.remarks);
+        (report.remarks, report.tally) = (std::mem::take(&mut self.remarks), tally);
         report.trace.difference(&native.trace).map_or(Ok(report), |how| Err(Failure::Native(how)))
     }
 

@@ -29,5 +29,5 @@ pub use generate::{Case, Recipe, converts, edge_values};
 pub use harness::{Failure, Harness, Report};
 pub use program::{Body, Call, Program, entry, helper};
 pub use random::Random;
-pub use trace::{Datum, Event, ExitImage, FrameImage, Moment, ObjectImage, Trace};
+pub use trace::{Datum, Event, ExitImage, FrameImage, Moment, ObjectImage, Tally, Trace};
 pub use world::{TestLanguage, layout, types};

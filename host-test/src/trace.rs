@@ -177,6 +177,17 @@ pub struct Trace {
     pub memory: Vec<Datum>,
 }
 
+/// What native code did that no trace shows, since it depends on the optimizer's choices.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Tally {
+    /// How many removed objects its exits made.
+    pub rebuilt_objects: usize,
+    /// How many of those referred to a removed object.
+    pub linked_objects: usize,
+    /// How many exits left the code of a callee that was inlined into the function called from outside.
+    pub inlined_exits: usize,
+}
+
 /// A run whose optional exits another must take too.
 pub(crate) struct Guide {
     pub(crate) trace: Trace,

@@ -8,7 +8,7 @@ use ripcord_core::ir::text::{Module, Printer};
 use ripcord_core::ir::{Function, Schema};
 use ripcord_core::{Compiler, Options};
 use ripcord_host_test::Event::Exit;
-use ripcord_host_test::{Harness, Program, Recipe, TestLanguage};
+use ripcord_host_test::{Harness, Program, Recipe};
 
 const MANUAL: &str = include_str!("../../docs/ir.md");
 const OPTIMIZER: &str = include_str!("../../docs/optimizer.md");
@@ -66,14 +66,14 @@ fn generated_programs_read_back_at_every_stage_and_still_do_the_same() {
         for mut function in program.functions.clone() {
             let mut observe = |_, form: &Function| assert_reads_back(form, schema);
             let mut compiler = Compiler::new(Options::default());
-            compiler
-                .compile_observed(&mut function, schema, &mut TestLanguage, &mut observe)
-                .unwrap();
+            compiler.compile_observed(&mut function, schema, &mut &*program, &mut observe).unwrap();
         }
         let module = Module::parse(&program.to_string()).unwrap();
         let mut read = Program::link(module.clone());
         read.data.clone_from(&program.data);
-        let expected = harness.interpret(program, &case.calls).unwrap();
+        // A text does not say which callees may be inlined.
+        let program = Program { bodies: Default::default(), ..program.clone() };
+        let expected = harness.interpret(&program, &case.calls).unwrap();
         let mut found = harness.run(&read, &case.calls, Options::default()).unwrap().trace;
         // Sites are numbered afresh, and keep their old ids as names.
         for (old, new) in expected.moments.iter().zip(&mut found.moments) {

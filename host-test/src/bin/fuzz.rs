@@ -105,10 +105,17 @@ fn print_death(status: ExitStatus) {
 
 fn print_case(harness: &mut Harness, case: &Case) {
     println!("{}\n{:?}", case.program, case.options);
+    if !case.program.bodies.is_empty() {
+        println!("{:?}\n{:?}", case.program.inlining.limits, case.program.bodies);
+    }
     case.calls.iter().for_each(|call| println!("{call:x?}"));
     isolated(|| {
         set_deadline(PATIENCE_SECONDS);
-        let Ok((lowered, codes)) = harness.compile(&case.program, ripcord_core::Options { origins: true, ..case.options }) else { return 0 };
+        let Ok((lowered, codes)) =
+            harness.compile(&case.program, ripcord_core::Options { origins: true, ..case.options })
+        else {
+            return 0;
+        };
         for (function, code) in lowered.functions.iter().zip(codes) {
             let printer = Printer::new(function, &lowered.schema);
             println!("\n{printer}\n{}", code.disassemble(&printer));

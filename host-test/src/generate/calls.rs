@@ -1,21 +1,24 @@
 //! Statements that call helpers and the program's other functions.
 
-use ripcord_core::ir::{Callee, Failure, Opcode, Type, Value};
+use ripcord_core::ir::{Assumption, Callee, Failure, Opcode, Type, Value};
 
 use super::declarations::{Callable, RECURSION};
+use super::inlining::SHARED;
 use super::memory::{Access, Pointer};
-use super::speculation::{ASSUMPTIONS, Freshness};
+use super::speculation::Freshness;
 use super::writer::Writer;
 use crate::world::layout;
 
 /// Compiled functions are called only where the loops around repeat this little, to bound the work.
 const CALL_REPEATS: usize = 6;
+const ASSUMPTIONS: usize = 4;
 
 impl Writer<'_> {
     /// Makes the call, with a state or without, and offers its results.
-    fn call(&mut self, callee: Callee, arguments: &[Value]) {
+    pub(super) fn call(&mut self, callee: Callee, arguments: &[Value]) {
         let declaration = &self.b.schema()[callee];
-        let call = if self.random.percent(60) || declaration.failure != Failure::Never {
+        let with_state = if self.declared.theme.inlines { 90 } else { 60 };
+        let call = if self.random.percent(with_state) || declaration.failure != Failure::Never {
             let state = self.any_state(Freshness::Any);
             self.b.call_at(callee, arguments, state)
         } else {
@@ -57,8 +60,9 @@ impl Writer<'_> {
     }
 
     fn call_function(&mut self, number: usize) {
-        let by_address = if Self::may_assume(number) { 0 } else { 40 };
+        let by_address = if self.may_assume(number) { 0 } else { 40 };
         self.mark_activation();
+        self.assume_shared();
         self.call_either_way(self.declared.functions[number], by_address);
         self.mark_activation();
     }
@@ -72,8 +76,8 @@ impl Writer<'_> {
     }
 
     /// An address does not follow invalidation, so only the other functions are called by theirs.
-    pub(super) fn may_assume(function: usize) -> bool {
-        function != 2
+    pub(super) fn may_assume(&self, function: usize) -> bool {
+        function != 2 || self.declared.theme.shares_assumption()
     }
 
     pub(super) fn compiled_call(&mut self) {
@@ -123,8 +127,16 @@ impl Writer<'_> {
         }
     }
 
+    pub(super) fn any_assumption(&mut self) -> Assumption {
+        let any = Assumption(self.random.below(ASSUMPTIONS) as u32);
+        if self.declared.theme.shares_assumption() { SHARED } else { any }
+    }
+
     pub(super) fn invalidation(&mut self) {
-        let key = self.b.i32(self.random.below(ASSUMPTIONS) as i32);
-        self.call(self.declared.invalidate, &[key]);
+        if self.declared.theme.invalidates {
+            let Assumption(key) = self.any_assumption();
+            let key = self.b.i32(key as i32);
+            self.call(self.declared.invalidate, &[key]);
+        }
     }
 }

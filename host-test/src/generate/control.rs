@@ -131,7 +131,7 @@ impl Writer<'_> {
     }
 
     /// A counter from one up to `most`, or less if the loops around already repeat much.
-    fn trips(&mut self, ty: Type, most: usize) -> (Value, usize) {
+    pub(super) fn trips(&mut self, ty: Type, most: usize) -> (Value, usize) {
         let trips = self.random.between(2, most).min(MOST_REPEATS / self.repeats).max(1);
         if trips < 4 || self.random.percent(50) {
             return (self.b.constant(ty, trips as u64), trips);
@@ -149,7 +149,12 @@ impl Writer<'_> {
     }
 
     /// Ends the block with an edge to `onward` if the counter is positive, otherwise to the exit.
-    fn test_counter(&mut self, counter: Value, onward: (Block, &[Value]), exit: (Block, &[Value])) {
+    pub(super) fn test_counter(
+        &mut self,
+        counter: Value,
+        onward: (Block, &[Value]),
+        exit: (Block, &[Value]),
+    ) {
         let condition = self.random.pick(&[Condition::Greater, Condition::NotEqual]);
         let (condition, first, second) = match self.random.percent(50) {
             true => (condition, onward, exit),
@@ -266,7 +271,8 @@ impl Writer<'_> {
 
     /// Ends the block, and the function, with a return or an exit.
     pub(super) fn depart(&mut self) {
-        if self.random.percent(75) {
+        // Where a program inlines, a callee's exit ends its callers too.
+        if self.random.percent(if self.declared.theme.inlines { 95 } else { 75 }) {
             return self.return_any();
         }
         let site = self.any_site();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use ripcord_core::ir::{
-    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Error, Failure, May,
-    Memory, Schema, Signature, Symbol, Target, Type,
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Error, Failure, Field,
+    May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type, TypeSet,
 };
 
 use super::edges::interesting;
@@ -28,6 +28,32 @@ pub(super) const CHECKSUM: i32 = FLAGS.end;
 pub(super) const RECURSION: i32 = CHECKSUM + 8;
 /// A boolean that stays true, which the compiler cannot know.
 pub(super) const TRUTH: i32 = RECURSION + 1;
+/// A word that stays zero.
+pub(super) const ZERO: i32 = RECURSION + 8;
+
+/// What a whole program does or avoids.
+#[derive(Clone, Copy)]
+pub(super) struct Theme {
+    pub(super) inlines: bool,
+    pub(super) invalidates: bool,
+    pub(super) interrupts: bool,
+    /// Whether it computes addresses from references, which keeps passes from moving allocations.
+    pub(super) derives: bool,
+}
+
+impl Theme {
+    fn new(random: &mut Random) -> Self {
+        let inlines = random.percent(35);
+        let [invalidates, interrupts, derives] =
+            [if inlines { 35 } else { 100 }, 15, 35].map(|it| random.percent(it));
+        Self { inlines, invalidates, interrupts, derives }
+    }
+
+    /// See [`SHARED`](super::inlining::SHARED).
+    pub(super) fn shares_assumption(self) -> bool {
+        self.inlines && self.invalidates
+    }
+}
 
 /// Memory of one alias class, with the helpers that are declared to touch only that.
 #[derive(Clone, Copy)]
@@ -46,6 +72,7 @@ pub(super) struct Callable {
 }
 
 pub(super) struct Declarations {
+    pub(super) theme: Theme,
     pub(super) parts: Vec<(Region, Range<i32>)>,
     pub(super) stack: Region,
     /// Of the typed cells in the context.
@@ -55,11 +82,17 @@ pub(super) struct Declarations {
     pub(super) identity: AliasClass,
     pub(super) small: BoxRule,
     pub(super) number: BoxRule,
+    pub(super) truth: BoxRule,
+    /// By [`Kind`](super::objects::Kind).
+    pub(super) kinds: [ObjectKind; 2],
     pub(super) descriptions: [Symbol; 3],
     /// Takes a check's key and its outcome.
     pub(super) survey: Callee,
     pub(super) invalidate: Callee,
     pub(super) collect: Callee,
+    pub(super) interrupt: Callee,
+    /// Does nothing, but is declared to do anything.
+    pub(super) clobber: Callee,
     /// By type, in the order of [`Type::ALL`].
     pub(super) logs: Vec<Callee>,
     pub(super) helpers: Vec<Callable>,
@@ -160,6 +193,7 @@ impl Declarer<'_> {
             ("mix", Effects::PURE),
             ("echo", Effects::PURE),
             ("walk", Effects { may: May::INSPECT, ..Effects::PURE }),
+            ("trace", Effects { may: May::TRACE, ..Effects::PURE }),
             ("collect", Effects::ALLOCATES),
         ]);
         let mut signature = any_signature(self.random);
@@ -183,6 +217,26 @@ impl Declarer<'_> {
         self.callable(declaration, Target::IndirectCompiled)
     }
 
+    fn kinds(&mut self, immutable: AliasClass) -> Result<[ObjectKind; 2], Error> {
+        use Type::*;
+        let numbers = self.schema.alias_class("numbers", Memory::Heap)?;
+        let links = self.schema.alias_class("links", Memory::Heap)?;
+        let mut kind = |name: &str, types, fields: &[_]| {
+            let fields =
+                fields.iter().map(|&(class, offset, ty)| Field { class, offset, ty }).collect();
+            self.schema.object_kind(ObjectLayout { name: name.into(), ty: Traced, types, fields })
+        };
+        let pair = [(numbers, 8, I64), (links, 16, Traced), (links, 24, Traced)];
+        let holder = [
+            (numbers, 8, F64),
+            (numbers, 16, I32),
+            (numbers, 20, Bool),
+            (links, 24, Traced),
+            (immutable, 32, I16),
+        ];
+        Ok([kind("pair", TypeSet(16), &pair)?, kind("holder", TypeSet(32), &holder)?])
+    }
+
     fn log(&mut self, ty: Type) -> Result<Callee, Error> {
         let effects = self.at_least(INTERACTS);
         self.helper(&format!("log_{ty}"), [&[ty], &[]], effects)
@@ -196,12 +250,22 @@ impl Declarations {
         }
         schema.alias_class("allocation", Memory::Scratch)?;
         let boxed = Type::Traced;
-        let mut rule = |name: &str, raw, types, effects| {
-            schema.box_rule(Boxing { name: name.into(), raw, boxed, types, if_false: Default::default(), effects })
+        let mut rule = |name: &str, raw, types: TypeSet, effects| {
+            schema.box_rule(Boxing {
+                name: name.into(),
+                raw,
+                boxed,
+                types,
+                if_false: types & types::FALSE,
+                effects,
+            })
         };
         let small = rule("small", Type::I32, types::SMALL, Effects::PURE)?;
         let number = rule("number", Type::F64, types::NUMBER, Effects::ALLOCATES)?;
-        let (helpers, functions) = (random.between(2, 6), random.pick(&[1, 1, 2, 2, 3, 4]));
+        let truth = rule("truth", Type::Bool, types::FALSE | types::TRUE, Effects::PURE)?;
+        let identity = schema.alias_class("identity", Memory::Immutable)?;
+        let (theme, helpers) = (Theme::new(random), random.between(2, 6));
+        let functions = random.pick(if theme.inlines { &[2, 3, 4] } else { &[1, 1, 2, 2, 3, 4] });
         let mut it = Declarer { schema, random };
         it.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
         let invalidates = it.at_least(Effects { may: May::INVALIDATE, ..Effects::PURE });
@@ -211,13 +275,18 @@ impl Declarations {
             stack: it.region("stack", Memory::Private)?,
             cells: it.schema.alias_class("cells", Memory::Heap)?,
             fields: it.schema.alias_class("fields", Memory::Heap)?,
-            identity: it.schema.alias_class("identity", Memory::Immutable)?,
+            identity,
+            theme,
             small,
             number,
+            truth,
+            kinds: it.kinds(identity)?,
             descriptions: ["", "wrong guess", "naïve \"guess\""].map(|text| it.schema.intern(text)),
             survey: it.helper(SURVEY, [&[Type::I64, Type::Bool], &[]], INTERACTS)?,
             invalidate: it.helper("invalidate", [&[Type::I32], &[]], invalidates)?,
             collect: it.helper("collect", [&[], &[]], Effects::ALLOCATES)?,
+            interrupt: it.helper("interrupt", [&[], &[]], INTERACTS)?,
+            clobber: it.helper("mix_clobber", [&[], &[]], Effects::UNKNOWN)?,
             logs: Type::ALL.into_iter().map(|ty| it.log(ty)).collect::<Result<_, _>>()?,
             helpers: (0..helpers).map(|number| it.any_helper(number)).collect::<Result<_, _>>()?,
             functions: (0..functions)

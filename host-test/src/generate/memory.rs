@@ -5,6 +5,7 @@ use ripcord_core::ir::{AliasClass, Form, Opcode, Scale, SiteId, Type, Value};
 
 use super::declarations::{FLAGS, Region};
 use super::edges::interesting;
+use super::traffic::Place;
 use super::writer::{Known, Writer};
 use crate::world::{layout, types};
 
@@ -172,7 +173,7 @@ impl Writer<'_> {
         Pointer { offset: pointer.offset + skip as i32, room: pointer.room - skip, ..pointer }
     }
 
-    fn class_of(&mut self, pointer: Pointer) -> AliasClass {
+    pub(super) fn class_of(&mut self, pointer: Pointer) -> AliasClass {
         if self.random.percent(10) { AliasClass::ANY } else { pointer.region.class }
     }
 
@@ -315,7 +316,7 @@ impl Writer<'_> {
     }
 
     /// One of the cells that hold only this type.
-    fn cell(&mut self, ty: Type) -> (Value, i32) {
+    pub(super) fn any_cell(&mut self, ty: Type) -> Place {
         let area = match ty {
             Type::Bool => FLAGS,
             Type::F32 => layout::SINGLES,
@@ -323,19 +324,18 @@ impl Writer<'_> {
             _ => layout::ROOTS,
         };
         let number = self.random.below(area.len() / ty.bytes() as usize);
-        self.in_context(area.start + number as i32 * ty.bytes() as i32)
+        let (base, offset) = self.in_context(area.start + number as i32 * ty.bytes() as i32);
+        Place { class: self.declared.cells, base, offset, ty }
     }
 
     pub(super) fn load_from_cell(&mut self, ty: Type) {
-        let (base, offset) = self.cell(ty);
-        let value = self.b.load(ty, self.declared.cells, base, offset);
-        self.offer(value);
+        let cell = self.any_cell(ty);
+        self.load_from(cell);
     }
 
     pub(super) fn store_in_cell(&mut self, value: Value) {
-        let (base, offset) = self.cell(self.b.type_of(value));
-        self.b.store(self.declared.cells, base, offset, value);
-        self.effects += 1;
+        let cell = self.any_cell(self.b.type_of(value));
+        self.store_at(cell, value);
     }
 
     pub(super) fn typed_cell(&mut self) {
@@ -347,7 +347,7 @@ impl Writer<'_> {
         self.store_in_cell(value);
     }
 
-    fn any_record(&mut self) -> Value {
+    pub(super) fn any_record(&mut self) -> Value {
         let (any, fallback) = (self.operand(Type::Traced), self.record_constant());
         if self.known(any) == Known::Record {
             return any;
@@ -360,13 +360,12 @@ impl Writer<'_> {
     pub(super) fn record_field(&mut self) {
         let ty = self.random.pick(&[Type::Traced, Type::Traced, Type::I64, Type::I32, Type::I8]);
         let mut offset = if ty == Type::Traced { layout::RECORD_LINK } else { layout::RECORD_WORD };
-        let key = self.random.word();
-        let mut base = self.apart(key, Self::any_record);
+        let mut base = self.aside(Self::any_record);
         if self.random.percent(15) {
             let number = self.b.load(Type::I64, self.declared.identity, base, layout::PAYLOAD);
             return self.offer(number);
         }
-        if self.random.percent(40) {
+        if self.declared.theme.derives && self.random.percent(70) {
             let index = if ty.bytes() < 8 { self.index(1) } else { self.b.i64(0) };
             if self.style.calls && self.random.percent(40) {
                 // The same address before a collection, which must not stand for the one after it.

@@ -11,18 +11,24 @@ mod calls;
 mod control;
 mod declarations;
 mod edges;
+mod inlining;
 mod memory;
 mod numbers;
+mod objects;
 mod patterns;
+mod ranges;
+mod shapes;
 mod speculation;
 mod statements;
+mod traffic;
+mod typing;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 
 use ripcord_core::ir::{Function, Schema, Signature, Type};
-use ripcord_core::{CpuFeatures, Options};
+use ripcord_core::{CpuFeatures, Options, Passes};
 
 pub use edges::edge_values;
 pub use numbers::converts;
@@ -75,10 +81,10 @@ impl Recipe {
         let wanted = random.pick(&[0, u32::MAX, u32::MAX]) ^ (random.word() & random.word()) as u32;
         let options = Options {
             features: CpuFeatures::from_bits_truncate(wanted) & harness.features(),
-            passes: if random.percent(70) {
-                ripcord_core::Passes::all()
-            } else {
-                ripcord_core::Passes::empty()
+            passes: match random.below(10) {
+                0 => Passes::empty(),
+                1..4 => Passes::from_bits_truncate((random.word() | random.word()) as u16),
+                _ => Passes::all(),
             },
             check_allocation: true,
             stress: random.percent(30),
@@ -117,12 +123,11 @@ impl Recipe {
         let options = self.options;
         let calls = calls(&mut random, functions[0].signature(), options);
         let data = declarations::initial_data(&mut random);
-        Case {
-            program: Program { data, ..Program::new(schema, functions) },
-            calls,
-            options,
-            statements,
+        let mut program = Program { data, ..Program::new(schema, functions) };
+        if declarations.theme.inlines {
+            inlining::offer_bodies(&mut program, &declarations, &mut random);
         }
+        Case { program, calls, options, statements }
     }
 
     /// Leaves out every statement that the case still fails without.

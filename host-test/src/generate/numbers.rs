@@ -1,8 +1,6 @@
 //! Statements that compute one value from others.
 
-use ripcord_core::ir::{
-    Arithmetic, Condition, FloatCondition, Form, Opcode, Scale, Type, TypeSet, Value,
-};
+use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Form, Opcode, Scale, Type, Value};
 
 use super::writer::{Known, Writer};
 
@@ -134,9 +132,11 @@ impl Writer<'_> {
         let ty = self.any_type();
         let (left, right) = self.pair(ty);
         if ty == Type::Traced && self.random.percent(50) {
-            return self.b.type_test(left, TypeSet(self.random.below(16) as u32));
+            let types = self.any_types();
+            return self.b.type_test(left, types);
         }
-        let has_identity = ty != Type::Traced || self.known(right) == Known::Record;
+        let has_identity =
+            ty != Type::Traced || matches!(self.known(right), Known::Record | Known::Identity);
         let right = if has_identity { right } else { self.constant(ty) };
         self.compare_any(left, right)
     }

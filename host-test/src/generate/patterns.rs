@@ -100,7 +100,10 @@ impl Writer<'_> {
             }
             (Form::Compare | Form::FloatCompare, &[x, y]) => self.compare_any(x, y),
             (Form::Overflows, &[x, y]) => self.b.overflows(it.arithmetic(), x, y),
-            (Form::Checked, &[x, y]) => return self.checked_on(it.arithmetic(), x, y),
+            (Form::Checked, &[x, y]) => {
+                self.checked_on(it.arithmetic(), x, y);
+                return;
+            }
             (form, &[x, y]) if BINARY.contains(&form) || form == Form::FloatBinary => {
                 self.b.binary(it.opcode, x, y)
             }

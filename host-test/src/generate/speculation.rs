@@ -1,16 +1,14 @@
 //! Statements about frame states and exits: variables, states, checks and boxes.
 
 use ripcord_core::ir::{
-    Arithmetic, Assumption, Check, Condition, Form, Handler, Point, Reason, Site, Slot, State,
-    Type, TypeSet, Value, Variable,
+    Arithmetic, Check, Condition, Form, Handler, Point, Reason, Site, Slot, State, Type, TypeSet,
+    Value, Variable,
 };
 
 use super::Verdict;
 use super::declarations::TRUTH;
 use super::writer::Writer;
-use crate::world::types;
 
-pub(super) const ASSUMPTIONS: usize = 4;
 /// One variable in so many may be unset, and so is read only by snapshots.
 const FLEETING: usize = 3;
 const MOST_PARENTS: usize = 8;
@@ -56,7 +54,9 @@ impl Writer<'_> {
     }
 
     pub(super) fn assign(&mut self, (variable, ty): (Variable, Type)) {
-        let value = self.mention(ty);
+        let object =
+            self.recent_object().filter(|_| ty == Type::Traced && Self::is_fleeting(variable));
+        let value = object.map_or(self.mention(ty), |it| it.0);
         self.b.set(variable, value);
         if !Self::is_fleeting(variable) {
             self.readable.push(variable);
@@ -106,6 +106,9 @@ impl Writer<'_> {
     }
 
     fn any_slot(&mut self) -> Slot {
+        if let Some((object, _)) = self.recent_object().filter(|_| self.random.percent(25)) {
+            return object.into();
+        }
         let ty = self.any_type();
         let value = self.mention(ty);
         match (self.random.below(20), ty) {
@@ -117,6 +120,7 @@ impl Writer<'_> {
             }
             (4..9, Type::I32) => Slot::Boxed(value, self.declared.small),
             (4..9, Type::F64) => Slot::Boxed(value, self.declared.number),
+            (4..9, Type::Bool) => Slot::Boxed(value, self.declared.truth),
             (9..13, _) if ty.is_integer() => Slot::Unsigned(value),
             _ => value.into(),
         }
@@ -171,8 +175,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn any_state(&mut self, freshness: Freshness) -> State {
-        let key = self.random.word();
-        self.apart(key, |writer| {
+        self.aside(|writer| {
             let earlier = writer.states.iter().rev().nth(writer.random.pick(&[0, 0, 0, 1, 4, 99]));
             match earlier.filter(|it| freshness == Freshness::Any || it.1 == writer.effects) {
                 Some(&(state, _)) if writer.random.percent(70) => state,
@@ -183,7 +186,8 @@ impl Writer<'_> {
 
     pub(super) fn any_site(&mut self) -> Site {
         let reason = match self.random.below(10) {
-            0 | 1 => self.random.pick(Reason::BUILT_IN),
+            // A forced exit that says it is a poll's would take a waiting interrupt.
+            0 | 1 if !self.declared.theme.interrupts => self.random.pick(Reason::BUILT_IN),
             2 => Reason::Custom(self.random.word() as u8),
             _ => Reason::Guard,
         };
@@ -235,6 +239,12 @@ impl Writer<'_> {
         }
     }
 
+    /// A guard on the condition or its opposite, whichever will most likely pass.
+    pub(super) fn guard_likely(&mut self, condition: Value) {
+        let (passes, site) = (self.likely(condition), self.aside(Self::any_site));
+        self.b.guard(passes, site);
+    }
+
     pub(super) fn guard(&mut self) {
         let condition = self.condition();
         // Later branches and guards on the same condition can then be folded.
@@ -264,12 +274,17 @@ impl Writer<'_> {
     }
 
     /// Checked arithmetic, or where that would exit, a test of the overflow beside the wrapped result.
-    pub(super) fn checked_on(&mut self, arithmetic: Arithmetic, left: Value, right: Value) {
+    pub(super) fn checked_on(
+        &mut self,
+        arithmetic: Arithmetic,
+        left: Value,
+        right: Value,
+    ) -> Value {
         let verdict = self.verdict(|writer| {
             let overflows = writer.b.overflows(arithmetic, left, right);
             writer.b.not(overflows)
         });
-        let site = self.any_site();
+        let site = self.aside(Self::any_site);
         let result = match arithmetic {
             _ if verdict == Some(Verdict::Always) => self.b.checked(arithmetic, left, right, site),
             Arithmetic::SignedAdd | Arithmetic::UnsignedAdd => self.b.add(left, right),
@@ -277,6 +292,7 @@ impl Writer<'_> {
             Arithmetic::SignedMul | Arithmetic::UnsignedMul => self.b.mul(left, right),
         };
         self.offer(result);
+        result
     }
 
     pub(super) fn checked_division(&mut self) {
@@ -297,9 +313,10 @@ impl Writer<'_> {
     }
 
     pub(super) fn assumption(&mut self) {
-        if Self::may_assume(self.number) {
-            let state = self.any_state(Freshness::NoEffectSince);
-            self.b.assume(Assumption(self.random.below(ASSUMPTIONS) as u32), state);
+        if self.may_assume(self.number) {
+            let (assumption, state) =
+                (self.any_assumption(), self.any_state(Freshness::NoEffectSince));
+            self.b.assume(assumption, state);
         }
     }
 
@@ -315,20 +332,17 @@ impl Writer<'_> {
     }
 
     pub(super) fn boxing(&mut self) {
-        let rule = self.random.pick(&[self.declared.small, self.declared.number]);
+        let rule = self.any_rule();
         let raw = self.operand(self.b.schema()[rule].raw);
         let boxed = self.b.box_value(rule, raw);
         self.offer(boxed);
     }
 
     pub(super) fn unboxing(&mut self) {
-        let (rule, types) = match self.style.calls && self.random.percent(60) {
-            true => (self.declared.number, types::NUMBER),
-            false => (self.declared.small, types::SMALL),
-        };
+        let rule = self.any_rule();
         let (any, raw) = (self.operand(Type::Traced), self.operand(self.b.schema()[rule].raw));
         let fallback = self.b.box_value(rule, raw);
-        let boxed = self.narrow(any, types, fallback);
+        let boxed = self.narrow(any, self.b.schema()[rule].types, fallback);
         let unboxed = self.b.unbox(rule, boxed);
         self.offer(unboxed);
     }

@@ -9,8 +9,22 @@ pub(super) enum Family {
     Plain,
     Calls,
     Exits,
+    /// It calls the program's own functions.
+    Inlines,
+    /// It holds other statements, and speaks to the inliner.
+    Profiles,
     /// It holds other statements.
     Nests,
+    /// It holds other statements, and checks of its own.
+    Tempts,
+    /// The same, and it allocates.
+    Builds,
+}
+
+impl Family {
+    pub(super) fn nests(self) -> bool {
+        matches!(self, Family::Profiles | Family::Nests | Family::Tempts | Family::Builds)
+    }
 }
 
 pub(crate) struct Statement {
@@ -66,12 +80,27 @@ statements! {
     early_departure Exits 3,
     helper_call Calls 12,
     memory_call Calls 3,
-    compiled_call Calls 10,
-    recursive_call Calls 1,
+    compiled_call Inlines 10,
+    recursive_call Inlines 1,
     invalidation Calls 1,
     loop_departure Plain 8,
     conditional Nests 10,
     switch Nests 3,
     counted_loop Nests 7,
     irreducible_graph Nests 2,
+    poll Exits 2,
+    interruption Calls 2,
+    counted_region Profiles 4,
+    implied_checks Exits 5,
+    induction_loop Tempts 3,
+    invariant_loop Tempts 2,
+    boolean_join Nests 3,
+    memory_traffic Tempts 5,
+    type_dispatch Tempts 3,
+    typed_join Tempts 3,
+    typed_loop Builds 3,
+    allocation Calls 4,
+    object_field Calls 6,
+    object_use Calls 2,
+    object_life Builds 8,
 }

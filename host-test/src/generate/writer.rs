@@ -7,9 +7,10 @@ use ripcord_core::ir::{
 };
 
 use super::control::Loop;
-use super::declarations::{CHECKSUM, Declarations, any_type};
+use super::declarations::{CHECKSUM, Declarations, Theme, any_type};
 use super::edges::interesting;
 use super::memory::Pointer;
+use super::objects::Kind;
 use super::statements::{Family, STATEMENTS};
 use super::{Recipe, any_record};
 use crate::random::{Random, mix};
@@ -26,6 +27,8 @@ pub(super) enum Known {
     Bits,
     /// A reference to a record.
     Record,
+    /// A reference to an object that is no box.
+    Identity,
 }
 
 /// A value that statements may use.
@@ -40,7 +43,7 @@ pub(super) struct Available {
 
 /// How much was available when a nested part began.
 #[derive(Clone, Copy)]
-pub(super) struct Scope([usize; 4]);
+pub(super) struct Scope([usize; 5]);
 
 /// The habits of one function.
 pub(super) struct Style {
@@ -58,12 +61,14 @@ pub(super) struct Style {
 }
 
 impl Style {
-    fn new(random: &mut Random) -> Self {
-        let (calls, exits) = (random.percent(75), random.percent(80));
+    fn new(random: &mut Random, theme: Theme) -> Self {
+        let (calls, exits) = (random.percent(75) || theme.inlines, random.percent(80));
         let share = random.pick(&[40, 70, 100]);
         let weights = STATEMENTS.iter().map(|statement| match statement.family {
-            Family::Calls if !calls => 0,
-            Family::Exits if !exits => 0,
+            Family::Inlines | Family::Profiles if theme.inlines => 4 * statement.weight,
+            Family::Profiles if !exits => 0,
+            Family::Calls | Family::Inlines | Family::Builds if !calls => 0,
+            Family::Exits | Family::Tempts | Family::Builds if !exits => 0,
             _ if !random.percent(share) => 0,
             _ => statement.weight * random.pick(&[1, 1, 1, 4]),
         });
@@ -102,6 +107,8 @@ pub(super) struct Writer<'a> {
 
     pub(super) values: Vec<Available>,
     pub(super) pointers: Vec<Pointer>,
+    /// Objects that most statements do not see.
+    pub(super) objects: Vec<(Value, Kind)>,
     /// Each with the count of `effects` when it was made.
     pub(super) states: Vec<(State, usize)>,
     /// Variables that are set on every path to here, and are never unset.
@@ -124,19 +131,21 @@ impl<'a> Writer<'a> {
         let sizes: &[_] = if number == 0 { &[4, 12, 25, 25, 50, 50, 120] } else { &[3, 8, 20] };
         let is_huge = number == 0 && random.percent(1);
         let budget = if is_huge { HUGE_BUDGET } else { random.pick(sizes) };
-        let style = Style::new(&mut random);
-        let (loops, written, values, pointers, states, readable, frames) = Default::default();
+        let style = Style::new(&mut random, declared.theme);
+        let (loops, written, values, pointers, objects, states, readable, frames) =
+            Default::default();
         let (repeats, effects) = (1 + number, 0);
         #[rustfmt::skip]
         let mut writer = Self {
             b, recipe, declared, style, number, random, key, budget, repeats, loops, written, values,
-            pointers, states, readable, effects, frames,
+            pointers, objects, states, readable, effects, frames,
         };
         writer.offer_parameters(Block::ENTRY);
         for _ in 0..writer.random.below(6) {
             writer.nested(0, Self::load);
         }
         writer.declare_frames();
+        writer.prologue();
         writer.sequence(budget);
         writer.observe_unused(Scope([0; _]));
         writer.nested(0, Self::depart);
@@ -160,6 +169,12 @@ impl<'a> Writer<'a> {
         result
     }
 
+    /// Like [`apart`](Self::apart), with the next key of the statement's own choices.
+    pub(super) fn aside<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let key = self.random.word();
+        self.apart(key, write)
+    }
+
     fn keyed(&mut self, key: u64, write: impl FnOnce(&mut Self)) {
         if !self.recipe.omitted.contains(&key) {
             self.written.push(key);
@@ -180,7 +195,7 @@ impl<'a> Writer<'a> {
             let mut ticket = self.random.below(self.style.weights.iter().sum());
             let chosen = |&weight: &usize| ticket.checked_sub(weight).map(|rest| ticket = rest);
             let kind = self.style.weights.iter().map_while(chosen).count();
-            let nests = STATEMENTS[kind].family == Family::Nests;
+            let nests = STATEMENTS[kind].family.nests();
             let inner = if nests { self.random.below(budget.min(40)) } else { 0 };
             self.nested(inner, |writer| {
                 writer.b.set_position(kind as u32 + 1);
@@ -191,15 +206,22 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn scope(&self) -> Scope {
-        Scope([self.values.len(), self.pointers.len(), self.states.len(), self.readable.len()])
+        Scope([
+            self.values.len(),
+            self.pointers.len(),
+            self.states.len(),
+            self.readable.len(),
+            self.objects.len(),
+        ])
     }
 
     /// Forgets what has become available since the scope began.
-    pub(super) fn leave(&mut self, Scope([values, pointers, states, readable]): Scope) {
+    pub(super) fn leave(&mut self, Scope([values, pointers, states, readable, objects]): Scope) {
         self.values.truncate(values);
         self.pointers.truncate(pointers);
         self.states.truncate(states);
         self.readable.truncate(readable);
+        self.objects.truncate(objects);
     }
 
     /// Makes a value available to later statements.

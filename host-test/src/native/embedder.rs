@@ -3,7 +3,7 @@
 use ripcord_core::ir::{Assumption, BoxRule};
 use ripcord_core::metadata::Kind;
 use ripcord_core::runtime::{
-    self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, Thread,
+    self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, SourceSlot, Thread,
 };
 
 use super::thunks::{self, Registers};
@@ -114,6 +114,9 @@ unsafe impl Embedder for Context<'_> {
 
     fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
         let (world, mut machine) = self.split();
+        let is_link = |field: &SourceSlot| field.get().is_some_and(|it| it.kind == Kind::Removed);
+        world.tally.rebuilt_objects += 1;
+        world.tally.linked_objects += usize::from(object.fields.iter().any(is_link));
         world.allocate_object(&mut machine, object.kind).ok()
     }
 

@@ -82,6 +82,7 @@ impl World {
     /// Plays the interpreter after an exit: records it, collects, and invents results.
     pub(crate) fn finish_exit(&mut self, machine: &mut dyn Machine, exit: &Departure) -> Results {
         let (image, function) = self.exit_image(machine, exit);
+        self.tally.inlined_exits += usize::from(image.site.is_none() && !exit.has_caller);
         let hash = hash_of(image.frames.iter().flat_map(|frame| &frame.slots));
         self.record_event(Event::Exit(image), &exit.removed, Sight::AllMemory);
         self.collect(machine);

@@ -24,7 +24,7 @@ pub(crate) use objects::{MOST_KINDS, Removed, Sight};
 
 use self::exits::ExitRules;
 use crate::program::Program;
-use crate::trace::{Datum, Event, FrameImage, Moment, Trace};
+use crate::trace::{Datum, Event, FrameImage, Moment, Tally, Trace};
 
 /// Whatever holds references that the collector must update.
 pub(crate) trait Roots {
@@ -77,6 +77,7 @@ pub(crate) struct World {
     pub(crate) entered: usize,
     /// Its results, once an exit has ended it and all its callees.
     pub(crate) final_results: Option<Results>,
+    pub(crate) tally: Tally,
     kinds: Vec<ObjectLayout>,
     /// The latest name that an object has been given.
     last_name: u64,
@@ -84,9 +85,10 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) fn new(near: u64) -> io::Result<Self> {
-        let (moments, exit_rules, entered, final_results, kinds, last_name) = Default::default();
+        let (moments, exit_rules, entered, final_results, tally, kinds, last_name) =
+            Default::default();
         let memory = Memory::new(near)?;
-        Ok(Self { memory, moments, exit_rules, entered, final_results, kinds, last_name })
+        Ok(Self { memory, moments, exit_rules, entered, final_results, tally, kinds, last_name })
     }
 
     /// Prepares for runs of a program as it was built, and of what is compiled from it.
@@ -98,7 +100,7 @@ impl World {
     /// Makes the world as a program expects to find it.
     pub(crate) fn reset(&mut self, program: &Program) {
         self.moments.clear();
-        (self.final_results, self.last_name) = (None, 0);
+        (self.final_results, self.tally, self.last_name) = Default::default();
         self.memory.reset();
         self.reset_heap();
         for (offset, &byte) in layout::DATA.zip(&program.data) {
