@@ -93,6 +93,8 @@ fn is_untidy(function: &Function, bench: &Workbench, block: Block) -> bool {
 /// Whether a join only branches on a parameter, and nothing beyond its terminator sees its parameters.
 fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool {
     const MOST_PARAMETERS: usize = 16;
+    // Each predecessor gets a copy of them.
+    const MOST_ARGUMENTS: usize = 64;
     let (parameters, graph) = (function.parameters(block), &bench.graph);
     let (&[branch], true) = (function.body(block), parameters.len() <= MOST_PARAMETERS) else {
         return false;
@@ -113,6 +115,7 @@ fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool 
     function[branch].opcode == Opcode::Branch
         && parameters.contains(&condition)
         && !function.is_cold(block)
+        && function.successors(block).all(|edge| edge.1.len() <= MOST_ARGUMENTS)
         && parameters.iter().all(is_private)
         // Threading outdates the counts of the predecessors' parameters. Those of a join dominate nothing.
         && graph.predecessors(block).len() > 1

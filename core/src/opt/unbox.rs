@@ -9,6 +9,9 @@ use super::{Passes, Verdict, Workbench};
 use crate::ir::{Block, BoxRule, Builder, Effects, Function, Instruction, Opcode, Schema, Value};
 use crate::table::Table;
 
+/// Each round follows boxes along one more retreating edge, and looks at every parameter.
+const MOST_ROUNDS: usize = 8;
+
 #[derive(Default)]
 pub(crate) struct Unboxer {
     rules: Table<Value, Option<BoxRule>>,
@@ -30,7 +33,11 @@ impl Unboxer {
         self.rules.reset(function.value_count(), None);
         self.chosen.clear();
         let may_allocate = !function.has_derived_pointers();
-        while self.choose(function, schema, bench, may_allocate) {}
+        for _ in 0..MOST_ROUNDS {
+            if !self.choose(function, schema, bench, may_allocate) {
+                break;
+            }
+        }
         if self.chosen.is_empty() {
             return false;
         }
