@@ -6,6 +6,7 @@ mod generated;
 mod harness;
 mod malformed;
 mod moves;
+mod passes;
 
 use ripcord_core::Options;
 use ripcord_core::ir::{

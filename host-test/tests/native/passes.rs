@@ -1,0 +1,176 @@
+//! What the harness shows of optimized code, and cases that need some passes off or a used compiler.
+
+use ripcord_core::ir::text::Module;
+use ripcord_core::ir::{
+    Builder, Callee, CalleeInfo, InlineRequest, Language, LanguageOperation, TypeSet, Value,
+};
+use ripcord_core::{Compiler, Options, Passes, Verdict};
+use ripcord_host_test::{Call, Failure, Harness, Program, Report, types};
+
+const PRELUDE: &str = "class bump: scratch
+class fields: heap
+boxing small(i32) -> traced types 0x2
+kind node: traced types 0x10 [8: traced in fields]
+declare allocate() -> traced reads(*scratch) writes(*scratch) may(collect)
+declare log(traced) writes() may(interact)
+";
+
+/// The program in a text, with every function offered for inlining that another calls.
+fn program(text: &str) -> Program {
+    let mut program = Program::link(Module::parse(&format!("{PRELUDE}{text}")).unwrap());
+    for callee in program.schema.callees().map(|it| it.0).collect::<Vec<_>>() {
+        program.offer(callee);
+    }
+    program
+}
+
+/// Calls the last function.
+fn run(program: &Program, arguments: &[u64], passes: Passes) -> Result<Report, Failure> {
+    let mut harness = Harness::new().unwrap();
+    let call = Call::new(program.functions.len() - 1, arguments);
+    harness.run(program, &[call], Options { passes, ..harness.options() })
+}
+
+#[test]
+fn an_object_keeps_its_name_whether_it_was_made_early_or_at_the_exit() {
+    let program = program(
+        "function main(ok: bool) {
+            shown = allocate node(null)
+            call log(shown)
+            first = allocate node(shown)
+            second = allocate node(null)
+            store [second + 8], second in fields
+            here = state(0, 1) [second, first, shown]
+            guard ok at here
+            return
+        }",
+    );
+    for (passes, rebuilt) in [(Passes::empty(), 0), (Passes::all(), 2)] {
+        let report = run(&program, &[0], passes).unwrap();
+        assert_eq!(report.tally.rebuilt_objects, rebuilt);
+        assert_eq!(
+            report.trace.to_string(),
+            "call log(object(1)) where object(1) = node(null)\n\
+             exit main site0 guard resume (0@1 [object(2), object(3), object(1)]) where \
+             object(2) = node(object(2)), object(3) = node(object(1)), object(1) = node(null)\n\
+             return\n"
+        );
+    }
+}
+
+#[test]
+fn an_exit_of_a_callee_is_the_same_whether_or_not_that_was_inlined() {
+    let program = program(
+        "function callee(ok: bool) {
+            here = state(1, 2) [ok]
+            guard ok at here
+            return
+        }
+        function main(ok: bool) {
+            here = state(0, 1) [7]
+            call callee(ok) at here
+            call log(null)
+            return
+        }",
+    );
+    for (passes, inlined) in [(Passes::empty(), 0), (Passes::all(), 1)] {
+        let report = run(&program, &[0], passes).unwrap();
+        assert_eq!(report.tally.inlined_exits, inlined);
+        assert_eq!(
+            report.trace.to_string(),
+            "exit main callee guard resume (0@1 [7], 1@2 [false])\nreturn\n"
+        );
+    }
+}
+
+#[test]
+fn a_broken_promise_of_a_type_has_no_meaning() {
+    let program = program("function main(a: traced) {\n has_type a, 0x2\n return\n}");
+    let outcome = run(&program, &[0], Passes::all());
+    assert!(
+        matches!(&outcome, Err(Failure::Undefined(it)) if it.contains("promised")),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_stack_check_that_stays_needs_the_state_of_the_call() {
+    let program = program(
+        "function callee(deep: bool) {
+            branch deep, check, done
+        check:
+            here = state(1, 2) []
+            check_stack at here
+            jump done
+        done:
+            return
+        }
+        function main(deep: bool) {
+            call callee(deep)
+            return
+        }",
+    );
+    let remarks = run(&program, &[1], Passes::all()).unwrap().remarks;
+    let verdicts: Vec<_> =
+        remarks.iter().filter(|it| it.call.is_some()).map(|it| it.verdict).collect();
+    assert_eq!(verdicts, [Verdict::Refused]);
+}
+
+#[test]
+fn a_join_whose_parameter_lives_on_is_not_bypassed_after_its_successor_was() {
+    let program = program(
+        "function main(a: bool, b: bool) -> bool {
+            here = state(0, 1) []
+            branch a, join(true), join(b)
+        join(truth: bool):
+            jump test(truth)
+        test(copy: bool):
+            branch copy, yes(copy), no
+        yes(result: bool):
+            return result
+        no:
+            return truth
+        }",
+    );
+    for (arguments, expected) in [([1, 0], "return true\n"), ([0, 0], "return false\n")] {
+        assert_eq!(run(&program, &arguments, Passes::CLEAN).unwrap().trace.to_string(), expected);
+    }
+}
+
+/// Notes the argument types that it is told of.
+struct Listener<'a>(&'a Program, Vec<TypeSet>);
+
+impl Language for Listener<'_> {
+    fn expand(&mut self, b: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
+        self.0.expand(b, operation)
+    }
+
+    fn inlines(&self) -> bool {
+        true
+    }
+
+    fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
+        self.0.describe(callee)
+    }
+
+    fn build(&mut self, b: Builder<'_>, request: InlineRequest<'_>) {
+        self.1.extend(request.arguments);
+        self.0.build(b, request);
+    }
+}
+
+#[test]
+fn argument_types_do_not_outlast_their_function() {
+    let program = program(
+        "function callee(a: traced) {\n return\n}
+        function known(a: traced) {\n here = state(0, 1) []\n has_type a, 0x2\n call callee(a)\n return\n}
+        function unknown(a: traced) {\n call callee(a)\n return\n}",
+    );
+    let (mut compiler, mut listener) =
+        (Compiler::new(Options::default()), Listener(&program, Vec::new()));
+    for (function, passes) in program.functions[1..].iter().zip([Passes::all(), Passes::INLINE]) {
+        compiler.options.passes = passes;
+        compiler.compile(&mut function.clone(), &program.schema, &mut listener).unwrap();
+    }
+    assert_eq!(listener.1, [types::SMALL, TypeSet::ANY]);
+}
