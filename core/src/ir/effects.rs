@@ -216,6 +216,7 @@ impl Function {
     /// Whether any instruction's result depends on where the collector has put an object.
     pub(crate) fn has_derived_pointers(&self) -> bool {
         self.may_have(&[Opcode::Bitcast, Opcode::Address])
+            && self.may_have_type(Type::Traced)
             && self.instructions.iter().any(|it| self.exposes_address(it))
     }
 

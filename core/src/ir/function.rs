@@ -100,6 +100,8 @@ pub struct Function {
     originals: Table<SiteId, SiteId>,
     /// Every opcode that was ever added, so that a pass can tell at once that it has nothing to do.
     opcodes: Opcodes,
+    /// Likewise a bit for every type.
+    types: u16,
 
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
@@ -135,7 +137,7 @@ impl Function {
         self.assumptions.clear();
         self.misuse = None;
         self.originals.clear();
-        self.opcodes = Opcodes::default();
+        (self.opcodes, self.types) = Default::default();
         self.floating.clear();
         self.interned.clear();
     }
@@ -167,6 +169,7 @@ impl Function {
     #[inline(always)]
     pub(crate) fn add(&mut self, instruction: Instruction, position: u32) -> Value {
         self.opcodes.insert(instruction.opcode);
+        self.types |= 1 << instruction.ty as u16;
         self.positions.push(position);
         self.instructions.add(instruction)
     }
@@ -175,6 +178,7 @@ impl Function {
     #[inline]
     pub(crate) fn redefine(&mut self, value: Value, instruction: Instruction) {
         self.opcodes.insert(instruction.opcode);
+        self.types |= 1 << instruction.ty as u16;
         self.instructions[value] = instruction;
     }
 
@@ -182,6 +186,18 @@ impl Function {
     #[inline]
     pub(crate) fn may_have(&self, opcodes: &[Opcode]) -> bool {
         self.opcodes.has_any(opcodes)
+    }
+
+    /// Gives a type to an instruction that was added before that was known.
+    pub(crate) fn set_type(&mut self, value: Value, ty: Type) {
+        self.types |= 1 << ty as u16;
+        self.instructions[value].ty = ty;
+    }
+
+    /// False if no value has this type.
+    #[inline]
+    pub(crate) fn may_have_type(&self, ty: Type) -> bool {
+        self.types >> ty as u16 & 1 != 0
     }
 
     /// Adds a site whose exits report as those of `original` do.

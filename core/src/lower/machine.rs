@@ -82,7 +82,8 @@ impl Expansions for Capabilities {
         ]) || function.may_have(&[CopySign, UnsignedToFloat, FloatToSigned, FloatToUnsigned])
             || !self.rounds && function.may_have(&[Floor, Ceil, RoundToZero, RoundToEven])
             || !self.counts_ones && function.may_have(&[CountOnes])
-            || instructions.iter().fold(false, |any, it| any | is_suspect(it))
+            || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
+                && instructions.iter().fold(false, |any, it| any | is_suspect(it))
     }
 
     #[inline]

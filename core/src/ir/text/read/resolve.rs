@@ -188,7 +188,7 @@ impl Resolver<'_> {
                 return Err(Cause::Circular(self.source.values.name(value)).at(location));
             }
             for link in chain.drain(..) {
-                self.function.instructions[link].ty = self.function[value].ty;
+                self.function.set_type(link, self.function[value].ty);
                 inferences[link.index()] = Inference::Done;
             }
         }
@@ -197,7 +197,7 @@ impl Resolver<'_> {
 
     fn start_inference(&mut self, value: Value, it: &Statement<'_>) -> Result<Inference, Error> {
         let form = it.instruction.opcode.form();
-        self.function.instructions[value].ty = match result_type(form) {
+        let ty = match result_type(form) {
             ResultType::Operand(index) => {
                 let candidates = [Some(index), peer(form, index)].into_iter().flatten();
                 let typed = candidates.map(|index| &it.operands[index]).find(|it| it.is_typed());
@@ -214,6 +214,7 @@ impl Resolver<'_> {
             }
             _ => return Ok(Inference::Done),
         };
+        self.function.set_type(value, ty);
         Ok(Inference::Done)
     }
 
