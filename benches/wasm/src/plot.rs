@@ -13,8 +13,7 @@ const BOTTOM: f64 = HEIGHT - 60.0;
 /// Between a label and what it labels.
 const GAP: f64 = 12.0;
 const CODE_SPEED_STEP: f64 = 0.2;
-const STYLE: &str =
-    "text { font: 13px sans-serif; fill: #222; text-anchor: middle; dominant-baseline: middle }
+const STYLE: &str = "text { font: 13px sans-serif; fill: #222; text-anchor: middle }
 .page { fill: white } line { stroke: #0002 } circle { fill: #567 } .Ripcord { fill: #c30 }
 .target { fill: #2a52 } text.target { fill: #173; text-anchor: end }";
 
@@ -72,7 +71,7 @@ impl Axes {
 }
 
 fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
-    format!("<text x='{x:.1}' y='{y:.1}' {attributes}>{words}</text>")
+    format!("<text x='{x:.1}' y='{y:.1}' dy='.35em' {attributes}>{words}</text>")
 }
 
 /// Draws the engines that have both speeds, if any has.

@@ -32,7 +32,8 @@ so are V8's safepoint tables. In brackets: against Cranelift's.";
 const PEAK_MEMORY: &str = "Peak memory
 
 Megabytes by which resident memory rose while compiling, the code included, in a new process that had
-started its engine and read the module. In brackets: against Cranelift's.";
+started its engine and read the module. The pages of the compiler's own program count as it first runs
+them, which matters for small modules. In brackets: against Cranelift's.";
 
 /// Which way up a ratio to Cranelift is shown.
 #[derive(Clone, Copy)]
