@@ -3,10 +3,13 @@
 //! A [`Workload`] is a set of generated functions in a form that belongs to neither compiler. Each
 //! [`Contender`] replays them into its own builder and compiles them, and both steps are timed.
 //! `cargo xtask bench` prints the ratios; `cargo bench -p ripcord-benches` runs criterion.
+//!
+//! An [`Exiter`] measures the way back: the time of one exit.
 
 #[cfg(feature = "peers")]
 mod cranelift;
 mod description;
+mod exits;
 mod generate;
 mod ripcord;
 mod workload;
@@ -16,6 +19,7 @@ use anyhow::Result;
 #[cfg(feature = "peers")]
 pub use cranelift::Cranelift;
 pub use description::Description;
+pub use exits::Exiter;
 pub use ripcord::{Ripcord, StageTimes};
 pub use workload::{Speculation, Workload};
 

@@ -99,6 +99,18 @@ impl Ripcord {
         Ok(times)
     }
 
+    /// Compiles a workload. Gives its bytes of metadata and its number of exits.
+    pub fn metadata_size(&mut self, workload: &Workload) -> Result<(usize, usize)> {
+        workload.functions.iter().try_fold((0, 0), |(bytes, exits), description| {
+            self.build(description);
+            let code = self.compiler.compile(&mut self.function, &self.schema, &mut ())?;
+            Ok((
+                bytes + code.metadata().bytes().len(),
+                exits + code.metadata().decoder().exit_count(),
+            ))
+        })
+    }
+
     fn build(&mut self, description: &Description) {
         let Self { function, schema, signature, heap, callees, values, variables, blocks, .. } =
             self;

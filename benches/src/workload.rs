@@ -47,6 +47,11 @@ impl Workload {
         Self { shape, functions: (0..count).map(|_| generate(shape, &mut random)).collect() }
     }
 
+    /// Whether the functions have guards.
+    pub fn speculation(&self) -> Speculation {
+        self.shape.speculation
+    }
+
     /// The instructions in all the functions. Constants and uses of variables do not count.
     pub fn instructions(&self) -> usize {
         self.functions.iter().map(|function| function.instructions).sum()

@@ -10,12 +10,12 @@ use alloc::vec::Vec;
 use core::fmt::{self, Display};
 
 use hashbrown::{HashMap, HashSet};
-use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, Mnemonic, OpKind};
 
 use crate::code::Code;
 use crate::ir::text::{Name, Printer};
 use crate::ir::{Block, Opcode, Value};
-use crate::metadata::{DecodeError, Record};
+use crate::metadata::DecodeError;
 use crate::x64::RelocationKind;
 
 const ADDRESS_BITS: u32 = 64;
@@ -73,7 +73,7 @@ fn label(offset: u32) -> String {
     format!(".{offset:04x}")
 }
 
-fn shown<'a>(record: &'a Result<Record<'_>, DecodeError>) -> &'a dyn Display {
+fn shown<'a>(record: &'a Result<impl fmt::Display, DecodeError>) -> &'a dyn Display {
     match record {
         Ok(record) => record,
         Err(error) => error,
@@ -162,12 +162,11 @@ impl<'a> Listing<'a> {
 
     fn note_records(&mut self) {
         let decoder = self.code.metadata().decoder();
-        for (number, exit) in decoder.exits().enumerate() {
-            let offset = exit.as_ref().map_or(0, |exit| exit.offset);
-            self.records
-                .entry(offset)
-                .or_default()
-                .push(format!("exit {number}: {}", shown(&exit)));
+        // Only an exit's stub pushes an immediate: its number.
+        let stubs = self.instructions.iter().filter(|it| it.mnemonic() == Mnemonic::Push);
+        for (stub, number) in stubs.filter_map(|it| Some((it, it.try_immediate(0).ok()?))) {
+            let exit = format!("exit {number}: {}", shown(&decoder.exit(number as usize)));
+            self.records.entry(stub.ip32()).or_default().push(exit);
         }
         for call in decoder.safepoints() {
             // The record is at the return address, just past its call.

@@ -16,6 +16,8 @@ pub(crate) struct Arguments {
 enum Suite {
     /// Compile time against Cranelift's, and by stage
     Compile,
+    /// The time of one exit, and the bytes of metadata that one takes
+    Exits,
     /// Real WebAssembly, beside Cranelift, Winch, Liftoff and TurboFan
     #[command(disable_help_flag = true)]
     Wasm {
@@ -33,13 +35,21 @@ enum Suite {
 }
 
 pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let all =
-        [Suite::Compile, Suite::Wasm { options: Vec::new() }, Suite::Lox { options: Vec::new() }];
+    let all = [
+        Suite::Compile,
+        Suite::Exits,
+        Suite::Wasm { options: Vec::new() },
+        Suite::Lox { options: Vec::new() },
+    ];
     for suite in arguments.suite.as_ref().map_or(&all[..], std::slice::from_ref) {
         match suite {
             Suite::Compile => {
                 cmd!(shell, "cargo run --release --package ripcord-benches --features peers")
                     .args(["--bin", "compile-ratios"])
+                    .run()?;
+            }
+            Suite::Exits => {
+                cmd!(shell, "cargo run --release --package ripcord-benches --bin exit-costs")
                     .run()?;
             }
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,

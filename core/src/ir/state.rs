@@ -336,7 +336,10 @@ impl Function {
 
     /// The removed objects that a site with this state must rebuild, its callers' included: the `removed`
     /// value that slots name each by, and its fields. What a parent state says of them does not count.
-    pub fn removed_objects(&self, state: State) -> impl ExactSizeIterator<Item = (Value, &[Slot])> {
+    pub fn removed_objects(
+        &self,
+        state: State,
+    ) -> impl ExactSizeIterator<Item = (Value, &[Slot])> + DoubleEndedIterator {
         let objects = self.states.removed[self.state(state).removed.range()].iter();
         objects.map(|&(object, fields)| (object, &self.states.fields[fields.range()]))
     }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{DecodeError, FrameRecord, Kind, Location, ObjectRecord, Operand, Record};
+use super::{DecodeError, FrameRecord, Kind, Location, ObjectRecord, Operand, Record, Safepoint};
 use crate::ir::{Reason, Symbol};
 
 const GENERAL_REGISTERS: [&str; 16] = [
@@ -40,19 +40,22 @@ impl fmt::Display for Operand {
 /// Damage is printed in the place of what it hides.
 impl fmt::Display for Record<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.site {
-            Some(site) => write!(f, "{site} {}", self.reason.name())?,
+        match self.site() {
+            Some(site) => write!(f, "{site} {}", self.reason().name())?,
             None => f.write_str("no site")?,
         }
-        if let Reason::Custom(number) = self.reason {
+        if let Reason::Custom(number) = self.reason() {
             write!(f, " {number}")?;
         }
-        if self.description != Symbol::default() {
-            write!(f, ", {}", self.description)?;
+        if self.description() != Symbol::default() {
+            write!(f, ", {}", self.description())?;
         }
-        self.name.map_or(Ok(()), |name| write!(f, ", name {name}"))?;
-        self.guilty.map_or(Ok(()), |guilty| write!(f, ", guilty {guilty}"))?;
-        for (depth, frame) in self.frames().enumerate() {
+        self.name().map_or(Ok(()), |name| write!(f, ", name {name}"))?;
+        match self.guilty() {
+            Ok(guilty) => guilty.map_or(Ok(()), |guilty| write!(f, ", guilty {guilty}"))?,
+            Err(error) => write!(f, ", <{error}>")?,
+        }
+        for (depth, frame) in self.frames().rev().enumerate() {
             f.write_str(if depth == 0 { "; " } else { " in " })?;
             match frame {
                 Ok(frame) => write!(f, "{frame}")?,
@@ -64,6 +67,16 @@ impl fmt::Display for Record<'_> {
                 Ok(object) => write!(f, "; {object}")?,
                 Err(error) => write!(f, "; <{error}>")?,
             }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Safepoint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.record() {
+            Ok(record) => write!(f, "{record}")?,
+            Err(error) => write!(f, "<{error}>")?,
         }
         let mut roots = List::new(f, "; roots ");
         let decoded = self.visit_roots(|offset| roots.item(Location::Frame(offset)));

@@ -1,22 +1,31 @@
-//! The numbers and tags that the encoder and the decoder agree on.
+//! The numbers and flags that the encoder and the decoder agree on.
 
-use core::ops::Range;
+use crate::ir::Reason;
 
-pub(super) const VERSION: u8 = 1;
-/// Where the checksum is. It covers all that follows it.
-pub(super) const CHECKSUM: Range<usize> = 1..5;
+pub(super) const VERSION: u8 = 2;
 /// Frame offsets are written in units of this many bytes.
 pub(super) const WORD_BYTES: i32 = 8;
-/// General and vector registers together.
-pub(super) const REGISTERS: usize = 32;
 
 /// A number is written seven bits to a byte, lowest first. This bit says that more follow.
 pub(super) const MORE: u8 = 0x80;
 pub(super) const DIGIT_BITS: u32 = 7;
 
-/// One more than the offset of an item in its section, so that zero can mean "none".
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Default)]
-pub(crate) struct Link(pub(super) u32);
+/// How many records are differences from the same blank. More save bytes, and slow an exit down.
+pub(super) const RECORD_GROUP: usize = 16;
+/// How many safepoints share a row of their index.
+pub(super) const SAFEPOINT_GROUP: usize = 8;
+/// How many slots one mask of changes covers. A frame with more is a tree in the pool.
+pub(super) const MASK_SLOTS: usize = u64::BITS as usize;
+
+/// The rows that an index needs. The first group needs none.
+#[inline]
+pub(super) fn index_rows(items: usize, group: usize) -> usize {
+    items.saturating_sub(1) / group
+}
+
+/// One more than the offset of an item in the pool, so that zero can mean "none".
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub(super) struct Link(pub(super) u32);
 
 impl Link {
     pub(super) const NONE: Link = Link(0);
@@ -27,48 +36,109 @@ impl Link {
     }
 }
 
-/// The high half of a value's first byte. The low half is its type.
-pub(super) mod tag {
-    pub(crate) const SHIFT: u32 = 4;
-
-    pub(crate) const REGISTER: u8 = 0;
-    pub(crate) const FRAME: u8 = 1;
-    pub(crate) const CONSTANT: u8 = 2;
-    pub(crate) const OBJECT: u8 = 3;
-    pub(crate) const PINNED: u8 = 4;
-    pub(crate) const FRAME_ADDRESS: u8 = 5;
-    /// Another value, read as unsigned.
-    pub(crate) const UNSIGNED: u8 = 6;
-    /// Another value, to be boxed.
-    pub(crate) const BOXED: u8 = 7;
-    pub(crate) const REMOVED: u8 = 8;
+/// The first byte of a record.
+pub(super) mod head {
+    /// How far the site's id has risen. Zero means that a signed difference follows.
+    pub(crate) const SITE: u8 = 0b11;
+    pub(crate) const CAUSE: u8 = 1 << 2;
+    pub(crate) const EXTRAS: u8 = 1 << 3;
+    pub(crate) const FRAMES: u8 = 1 << 4;
+    pub(crate) const MODE_SHIFT: u32 = 5;
 }
 
-/// The optional fields of a record, in their order. Its first number has a bit for each one present.
-#[derive(Clone, Copy)]
-pub(super) enum Field {
-    Site,
-    State,
-    Registers,
-    Roots,
-    Objects,
-    Guilty,
-    Reason,
-    Description,
-    Name,
+/// The number that announces a record's rarer parts, below its number of frames.
+pub(super) mod extras {
+    pub(crate) const OBJECTS: u32 = 1;
+    pub(crate) const MOVED: u32 = 1 << 1;
+    pub(crate) const NAME: u32 = 1 << 2;
+    pub(crate) const DEPTH_SHIFT: u32 = 3;
 }
 
-pub(super) const FIELDS: usize = Field::Name as usize + 1;
+/// The first byte of the changes to a frame or an object.
+pub(super) mod row {
+    /// How far the position has risen. All ones means that a signed difference follows.
+    pub(crate) const POSITION: u8 = 0b111;
+    pub(crate) const LONGER: u8 = 1 << 3;
+    pub(crate) const SHORTER: u8 = 1 << 4;
+    /// The number of slots follows.
+    pub(crate) const RESIZED: u8 = LONGER | SHORTER;
+    pub(crate) const SHAPE: u8 = 1 << 5;
+    pub(crate) const SLOTS: u8 = 1 << 6;
+    /// The row before this one has changes too.
+    pub(crate) const NEXT: u8 = 1 << 7;
+}
+
+/// What a record has, and where its guilty value is.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub(super) enum Mode {
+    /// It is a call without a site.
+    #[default]
+    Siteless,
+    /// It has neither frames nor a guilty value.
+    Stateless,
+    /// Its frames have no slots. Those of earlier records are kept for later ones.
+    Outline,
+    Blameless,
+    BlamesAgain,
+    BlamesLastSlot,
+    BlamesSlotBeforeLast,
+    /// The guilty value follows.
+    Blames,
+}
+
+impl Mode {
+    pub(super) const ALL: [Mode; 8] = {
+        use Mode::*;
+        [
+            Siteless,
+            Stateless,
+            Outline,
+            Blameless,
+            BlamesAgain,
+            BlamesLastSlot,
+            BlamesSlotBeforeLast,
+            Blames,
+        ]
+    };
+}
+
+/// A cause is a description above a reason's number. The highest number means that the real one follows.
+pub(super) const REASON_BITS: u32 = 4;
+pub(super) const LONG_REASON: u32 = (1 << REASON_BITS) - 1;
+
+pub(super) fn reason_number(reason: Reason) -> u32 {
+    let built_in = Reason::BUILT_IN.iter().take_while(|&&other| other != reason).count() as u32;
+    match reason {
+        Reason::Custom(number) => built_in + u32::from(number),
+        _ => built_in,
+    }
+}
+
+#[inline]
+pub(super) fn numbered_reason(number: u32) -> Option<Reason> {
+    let custom = || u8::try_from(number as usize - Reason::BUILT_IN.len()).ok().map(Reason::Custom);
+    Reason::BUILT_IN.get(number as usize).copied().or_else(custom)
+}
 
 /// Interleaves the signs, so that small negative numbers are short too.
 #[inline]
-pub(super) fn fold_sign(number: i64) -> u64 {
-    (number << 1 ^ number >> 63) as u64
+pub(super) fn fold_sign(number: i32) -> u32 {
+    (number << 1 ^ number >> (i32::BITS - 1)) as u32
 }
 
 #[inline]
-pub(super) fn unfold_sign(number: u64) -> i64 {
-    (number >> 1) as i64 ^ -((number & 1) as i64)
+pub(super) fn unfold_sign(number: u32) -> i32 {
+    (number >> 1) as i32 ^ -((number & 1) as i32)
+}
+
+/// The numbers of the bits that are set, lowest first.
+#[inline]
+pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = core::num::NonZero::new(bits)?.trailing_zeros();
+        bits &= bits - 1;
+        Some(lowest as usize)
+    })
 }
 
 /// Each step is a bijection, so a change within any one group of four bytes always shows.

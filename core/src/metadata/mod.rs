@@ -1,40 +1,62 @@
 //! Deoptimization metadata: where every value is at each exit and safepoint of one function.
 //!
 //! Nearly every site is never looked at, so the description is a string of bytes that is decoded on
-//! demand. It keeps the sharing of the IR's states: each state, chunk of slots and value is written
-//! once, and a site adds only what its registers hold. `docs/deoptimization.md` gives the format.
+//! demand. Neighbouring sites are much alike, so a record holds only its differences from those before it,
+//! in groups that bound the work of decoding one. `docs/deoptimization.md` gives the format.
 
+mod contents;
 mod decode;
 mod display;
 mod encode;
 mod error;
 mod format;
 mod operand;
+mod packed;
 mod reader;
 mod record;
+mod replay;
+mod safepoint;
 mod section;
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 pub use decode::Decoder;
+pub(crate) use decode::ExitCache;
 pub(crate) use encode::Encoder;
 pub use error::{Damage, DecodeError};
-pub(crate) use format::Link as Identity;
 pub use operand::{Kind, Location, Operand, Ownership};
+pub(crate) use packed::Packed;
 pub use record::{FrameRecord, ObjectRecord, Record};
+pub use safepoint::Safepoint;
 
 /// The encoded exits and safepoints of one function. Without any, it has no bytes.
 #[derive(Clone, PartialEq, Eq, Debug, Default)]
 pub struct Metadata(Box<[u8]>);
 
 impl Metadata {
-    /// Copies what [`bytes`](Self::bytes) gave. It fails if the header or the checksum is wrong.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
-        Decoder::new(bytes)?.verify_checksum()?;
+    /// The encoding after a version and a checksum, to be kept outside this process.
+    pub fn save(&self) -> Vec<u8> {
+        [&[format::VERSION][..], &format::checksum(&self.0), &self.0].concat()
+    }
+
+    /// Copies what [`save`](Self::save) gave. It fails if any of that has changed.
+    pub fn load(saved: &[u8]) -> Result<Self, DecodeError> {
+        const SEAL_BYTES: usize = 5;
+        let Some(([version, checksum @ ..], bytes)) = saved.split_first_chunk::<SEAL_BYTES>()
+        else {
+            return Err(Damage::Truncated.at(saved.len()));
+        };
+        if *version != format::VERSION {
+            return Err(Damage::Version.at(0));
+        } else if *checksum != format::checksum(bytes) {
+            return Err(Damage::Checksum.at(size_of_val(version)));
+        }
+        Decoder::new(bytes).map_err(|error| error.damage.at(SEAL_BYTES + error.offset))?;
         Ok(Self(bytes.into()))
     }
 
-    /// The encoding.
+    /// The encoding, as it is kept in memory and as a [`Decoder`] reads it.
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

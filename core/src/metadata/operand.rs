@@ -1,6 +1,6 @@
 //! One value at one site: where it is, how to read it and who owns it.
 
-use super::format::Link;
+use super::Packed;
 use crate::ir::{BoxRule, Type};
 
 /// Where a value is.
@@ -19,7 +19,7 @@ pub enum Location {
     Pinned(u8),
     /// It is the frame pointer plus this offset.
     FrameAddress(i32),
-    /// Nowhere: it is the removed object that has this number in the code.
+    /// Nowhere: it is the removed object that has this number in the record.
     Removed(u32),
 }
 
@@ -79,7 +79,7 @@ pub struct Operand {
     /// The rule by which an exit boxes it, and the type of the box.
     pub boxing: Option<(BoxRule, Type)>,
     /// Equal for two slots that hold one value in one way.
-    pub(crate) identity: Link,
+    pub(crate) identity: Packed,
 }
 
 impl Operand {

@@ -4,7 +4,7 @@
 
 use core::ops::RangeBounds;
 
-use super::format::{DIGIT_BITS, Link, MORE, REGISTERS};
+use super::format::{DIGIT_BITS, Link, MORE, set_bits, unfold_sign};
 use super::{Damage, DecodeError};
 
 /// Its bytes start where the metadata does and end with the section, so offsets need no adjusting.
@@ -63,8 +63,18 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn register(&mut self) -> Result<u8, DecodeError> {
-        Ok(self.bounded(..REGISTERS as u32, "register")? as u8)
+    pub(super) fn signed(&mut self) -> Result<i32, DecodeError> {
+        self.number().map(unfold_sign)
+    }
+
+    /// See [`Section::constant`](super::section::Section::constant).
+    #[inline]
+    pub(super) fn constant(&mut self) -> Result<u64, DecodeError> {
+        let mut bytes = [0; size_of::<u64>()];
+        for number in set_bits(self.byte()?.into()) {
+            bytes[number] = self.byte()?;
+        }
+        Ok(u64::from_le_bytes(bytes))
     }
 
     /// Splits the next `len` bytes off as a section.
@@ -84,27 +94,15 @@ impl<'a> Reader<'a> {
     /// The item of this section that a link leads to. An error blames `source`, where the link was read.
     #[inline(always)]
     pub(super) fn follow(&self, link: Link, source: usize) -> Result<Reader<'a>, DecodeError> {
-        let distance = (link.0 as usize).wrapping_sub(1);
-        if distance >= self.bytes.len() - self.offset {
+        self.skip(link.0.wrapping_sub(1), source)
+    }
+
+    /// The same for an item at this distance from the start of the section.
+    #[inline(always)]
+    pub(super) fn skip(&self, distance: u32, source: usize) -> Result<Reader<'a>, DecodeError> {
+        if distance as usize >= self.bytes.len() - self.offset {
             return Err(Damage::Link.at(source));
         }
-        Ok(Reader { offset: self.offset + distance, ..*self })
-    }
-
-    /// Reads a link from `source`, and follows it into this section.
-    #[inline(always)]
-    pub(super) fn follow_next(&self, source: &mut Reader<'_>) -> Result<Reader<'a>, DecodeError> {
-        let start = source.offset;
-        self.follow(source.link()?, start)
-    }
-
-    /// The same for a link that may be none.
-    #[inline(always)]
-    pub(super) fn follow_optional(
-        &self,
-        source: &mut Reader<'_>,
-    ) -> Result<Option<Reader<'a>>, DecodeError> {
-        let start = source.offset;
-        source.link()?.some().map(|link| self.follow(link, start)).transpose()
+        Ok(Reader { offset: self.offset + distance as usize, ..*self })
     }
 }

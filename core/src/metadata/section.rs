@@ -40,6 +40,22 @@ impl Section {
         numbers.into_iter().for_each(|number| self.number(number));
     }
 
+    /// Puts a number before the bytes from `offset` on.
+    #[inline]
+    pub(super) fn insert(&mut self, offset: usize, number: u32) {
+        let end = self.bytes.len();
+        self.number(number);
+        let added = self.bytes.len() - end;
+        self.bytes[offset..].rotate_right(added);
+    }
+
+    /// A bit for each byte that is not zero, and then those bytes: floats and tags are mostly zeros.
+    pub(super) fn constant(&mut self, bits: u64) {
+        let bytes = bits.to_le_bytes();
+        self.bytes.push(bytes.iter().rfold(0, |mask, &byte| mask << 1 | u8::from(byte != 0)));
+        self.bytes.extend(bytes.into_iter().filter(|&byte| byte != 0));
+    }
+
     /// Takes back the item just written if an equal one was shared before, and links to the one that stays.
     pub(super) fn share(&mut self, item: Link) -> Link {
         let Self { bytes, shared } = self;

@@ -141,23 +141,27 @@ fn site_counts(installed: &Installed) -> Vec<SiteCount> {
     let Some(counters) = installed.counters.get() else { return Vec::new() };
     let records = installed.code.metadata.decoder().exits().flatten();
     let counts = records.filter_map(|record| {
-        let site = record.site?;
+        let site = record.site()?;
         let counter = &counters[site.index()];
         Some(SiteCount {
             code: installed.id,
             site,
-            reason: record.reason,
-            description: record.description,
-            place: record.frames().flatten().next().map(|frame| (frame.function, frame.position)),
+            reason: record.reason(),
+            description: record.description(),
+            place: record
+                .frames()
+                .flatten()
+                .next_back()
+                .map(|frame| (frame.function, frame.position)),
             taken: counter.taken.load(Ordering::Relaxed),
             faults: counter.faults.load(Ordering::Relaxed),
             forced: counter.forced.load(Ordering::Relaxed),
-            guilty: record.guilty.map(|guilty| guilty.ty),
+            guilty: record.guilty().ok()?.map(|guilty| guilty.ty),
             guilty_types: TypeSet(counter.guilty_types.load(Ordering::Relaxed)),
         })
     });
     let mut counts: Vec<_> = counts.filter(|it| (it.taken, it.forced) != (0, 0)).collect();
-    counts.sort_unstable_by_key(|count| count.site);
+    counts.sort_by_key(|count| count.site);
     counts.dedup_by_key(|count| count.site);
     counts
 }

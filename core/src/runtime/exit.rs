@@ -73,16 +73,17 @@ impl Exit {
     }
 
     /// An exit without its values. It is not counted yet.
+    #[inline]
     fn new(thread: &mut Thread, code: CodeId, record: &Record<'_>) -> Self {
         // Cleared before the handler runs, so a later request waits for the next poll. Stress never hides one.
-        let is_requested = record.reason == Reason::Interrupted && thread.take_interrupt();
+        let is_requested = record.reason() == Reason::Interrupted && thread.take_interrupt();
         Exit {
             code,
-            site: record.site.expect("every exit has a site"),
-            reason: record.reason,
+            site: record.site().expect("every exit has a site"),
+            reason: record.reason(),
             action: Action::Unwind,
-            description: record.description,
-            name: record.name,
+            description: record.description(),
+            name: record.name(),
             forced: thread.take_forced_exit() && !is_requested,
             faulted: mem::take(&mut thread.has_faulted),
             dropped: false,
@@ -96,10 +97,11 @@ impl Exit {
     #[inline]
     fn copy_values(&mut self, native: &NativeFrame<'_>, record: &Record<'_>) {
         self.frames.fill(record, native).expect(INTACT);
-        if record.reason.is_speculative() || !self.frames.handlers.is_empty() {
+        if record.reason().is_speculative() || !self.frames.handlers.is_empty() {
             self.action = Action::Resume;
         }
-        self.guilty = SourceSlot(record.guilty.map(|guilty| native.read(&guilty)).into());
+        self.guilty =
+            SourceSlot(record.guilty().expect(INTACT).map(|guilty| native.read(&guilty)).into());
     }
 
     fn add_to_counts(&mut self, installed: &Installed, sites: usize, embedder: &impl Embedder) {
@@ -132,10 +134,13 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let frame_pointer = registers[usize::from(RBP.0)] as usize;
     let native = NativeFrame { space, activation, installed, frame_pointer, registers };
     let decoder = installed.code.metadata.decoder();
-    let record = decoder.exit(number).expect(INTACT);
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
-    let mut exit = Exit::new(unsafe { &mut *thread }, installed.id, &record);
+    let own = unsafe { &mut *thread };
+    let mut cache = own.latest_exit.take().unwrap_or_default();
+    let record = decoder.cached_exit(installed.id, number, &mut cache).expect(INTACT);
+    let mut exit = Exit::new(own, installed.id, &record);
     exit.copy_values(&native, &record);
+    own.latest_exit = Some(cache);
 
     // SAFETY: as above, and the context is an `E`.
     let embedder = unsafe { &mut *thread.cast::<E>() };
@@ -174,8 +179,7 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
     let decoder = installed.code.metadata.decoder();
     let record =
         (number != DroppedExit::NONE).then(|| decoder.exit(number as usize).expect(INTACT));
-    let Some(record) = record.filter(|it| it.guilty.is_none() && it.frames().next().is_none())
-    else {
+    let Some(record) = record.filter(|it| it.guilty() == Ok(None) && it.frames().len() == 0) else {
         own.has_faulted = false;
         own.take_forced_exit();
         return EnterError::StackOverflow;

@@ -9,7 +9,7 @@ use core::{fmt, ptr};
 use super::space::{Installed, Space};
 use super::thread::Activation;
 use crate::ir::{BoxRule, Handler, ObjectKind, Type};
-use crate::metadata::{DecodeError, Identity, Kind, Location, Operand, Ownership, Record};
+use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Packed, Record};
 
 /// Why decoding installed code's metadata cannot fail.
 pub(super) const INTACT: &str = "installed metadata comes from the encoder";
@@ -114,17 +114,33 @@ pub(super) struct ObjectSlots {
 /// A slot that waits for a box or an object.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pending {
-    identity: Identity,
+    identity: Packed,
+    /// The first slot with this identity, once the list is sorted.
+    first: usize,
     pub(super) slot: usize,
     /// The type of the reference.
     pub(super) ty: Type,
 }
 
 impl Pending {
+    /// Puts the holders of each box or object together, in the order in which the slots first meet them.
+    #[inline]
+    fn sort(list: &mut [Pending]) {
+        if list.len() < 2 {
+            return;
+        }
+        list.sort_unstable_by_key(|it| (it.identity, it.slot));
+        for holders in list.chunk_by_mut(|one, other| one.identity == other.identity) {
+            let first = holders[0].slot;
+            holders.iter_mut().for_each(|holder| holder.first = first);
+        }
+        list.sort_unstable_by_key(|it| (it.first, it.slot));
+    }
+
     /// The holders of each box or object in a sorted list.
     #[inline]
     pub(super) fn groups(list: &[Pending]) -> impl Iterator<Item = &[Pending]> {
-        list.chunk_by(|one, other| one.identity == other.identity)
+        list.chunk_by(|one, other| one.first == other.first)
     }
 }
 
@@ -192,9 +208,8 @@ impl Frames {
         native: &NativeFrame<'_>,
     ) -> Result<(), DecodeError> {
         self.clear();
-        // Outermost first, so that the order of the slots is the one in which a handler meets them.
-        let frames: smallvec::SmallVec<[_; 2]> = record.frames().collect::<Result<_, _>>()?;
-        for frame in frames.iter().rev() {
+        for frame in record.frames() {
+            let frame = frame?;
             let (first_slot, first_handler) = (self.slots.len(), self.handlers.len());
             self.slots.resize(first_slot + frame.len as usize, SourceSlot::default());
             frame.visit_slots(|slot, operand| self.copy(first_slot + slot, &operand, native))?;
@@ -209,7 +224,7 @@ impl Frames {
             });
         }
         self.copy_objects(record, native)?;
-        self.unboxed.sort_unstable_by_key(|it| (it.identity, it.slot));
+        Pending::sort(&mut self.unboxed);
         Ok(())
     }
 
@@ -218,9 +233,9 @@ impl Frames {
         self.slots[slot].0.set(Some(native.read(operand)));
         let Operand { identity, ty, .. } = *operand;
         if let Some((_, ty)) = operand.boxing {
-            self.unboxed.push(Pending { identity, slot, ty });
+            self.unboxed.push(Pending { identity, first: slot, slot, ty });
         } else if operand.kind == Kind::Removed {
-            self.unmade.push(Pending { identity, slot, ty });
+            self.unmade.push(Pending { identity, first: slot, slot, ty });
         }
     }
 
@@ -248,19 +263,11 @@ impl Frames {
                 first_offset,
             });
         }
-        let first_reference = self.slots.len();
+
         for object in record.removed_objects() {
             self.copy_next(&object?.reference, native);
         }
-        self.unmade.sort_unstable_by_key(|it| (it.identity, it.slot));
-        for holders in Pending::groups(&self.unmade) {
-            let bits = (holders[holders.len() - 1].slot - first_reference) as u64;
-            for holder in holders {
-                self.slots[holder.slot]
-                    .0
-                    .update(|datum| datum.map(|datum| Datum { bits, ..datum }));
-            }
-        }
+        Pending::sort(&mut self.unmade);
         Ok(())
     }
 }
@@ -295,7 +302,7 @@ impl NativeFrame<'_> {
             }
             Location::Pinned(number) => self.activation.pinned[usize::from(number)],
             Location::FrameAddress(offset) => self.word(offset) as u64,
-            Location::Removed(_) => 0,
+            Location::Removed(number) => number.into(),
         };
         let Operand { ty, kind, ownership, boxing, .. } = *operand;
         Datum { bits: operand.extend(word), ty, kind, ownership, unboxed: boxing.map(|it| it.0) }

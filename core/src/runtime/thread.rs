@@ -9,8 +9,9 @@ use core::sync::atomic::AtomicBool;
 
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
-use super::{Exit, Frames, Interrupter, Runtime, Stack};
+use super::{CodeId, Exit, Frames, Interrupter, Runtime, Stack};
 use crate::ir::limits::PINNED_REGISTERS;
+use crate::metadata::ExitCache;
 use crate::x64::abi;
 
 /// The state of one thread that runs compiled code. It is the first field of the embedder's context.
@@ -30,6 +31,7 @@ pub struct Thread {
     pub(super) space: Arc<Space>,
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Option<Box<Frames>>,
+    pub(super) latest_exit: Option<Box<ExitCache<CodeId>>>,
     /// What is left of an exit whose frames are being dropped.
     pub(super) dropped: DroppedExit,
     /// Whether a fault led to the exit being taken.
@@ -75,6 +77,7 @@ impl Thread {
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
             spare_frames: None,
+            latest_exit: None,
             dropped: DroppedExit::default(),
             has_faulted: false,
             catches_faults: false,

@@ -12,7 +12,7 @@ use super::space::{Space, WORD_BYTES};
 use super::thread::Activation;
 use super::{CodeId, Frames, Runtime, Thread};
 use crate::ir::{SiteId, Type};
-use crate::metadata::Record;
+use crate::metadata::{DecodeError, Safepoint};
 
 /// An activation of compiled code that is waiting for a call to return.
 #[derive(Clone, Copy)]
@@ -39,20 +39,21 @@ impl<'a> CompiledFrame<'a> {
 
     /// The call's site, if it has one.
     pub fn site(&self) -> Option<SiteId> {
-        self.record()?.site
+        self.inspect(|call| call.record().map(|record| record.site()))?
     }
 
     /// A copy of the frames in the call's state, if it has one. The copies are not roots.
     pub fn source_frames(&self) -> Frames {
         let mut frames = Frames::default();
-        if let Some(record) = self.record() {
-            frames.fill(&record, &self.native).expect(INTACT);
-        }
+        self.inspect(|call| frames.fill(&call.record()?, &self.native));
         frames
     }
 
-    fn record(&self) -> Option<Record<'a>> {
-        self.native.installed.code.metadata.decoder().safepoint_at(self.offset).expect(INTACT)
+    /// Gives `read` the call's safepoint, if it has one.
+    #[inline]
+    fn inspect<T>(&self, read: impl FnOnce(Safepoint<'_>) -> Result<T, DecodeError>) -> Option<T> {
+        let decoder = self.native.installed.code.metadata.decoder();
+        decoder.safepoint_at(self.offset).and_then(|call| call.map(read).transpose()).expect(INTACT)
     }
 
     /// The frame whose call left the stack pointer here, unless that is the entering stub's.
@@ -123,10 +124,9 @@ impl Runtime {
     ) {
         for thread in threads {
             for frame in thread.compiled_frames() {
-                let Some(record) = frame.record() else { continue };
                 // SAFETY: the word is in a frame that is stopped, and the thread is borrowed mutably.
                 let visit = |offset| visit(unsafe { &mut *frame.native.word(offset) });
-                record.visit_roots(visit).expect(INTACT);
+                frame.inspect(|call| call.visit_roots(visit));
             }
             for (exit, _) in thread.activations().filter_map(|(it, _)| it.exit.get()) {
                 // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.

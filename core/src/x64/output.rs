@@ -30,7 +30,7 @@ pub(crate) enum Home {
 pub(crate) struct SiteRecord {
     /// A call may have none. Several records may have the same.
     pub(crate) site: Option<SiteId>,
-    /// A call's return address, or an exit's stub.
+    /// A call's return address. Zero for exits, which are found by number.
     pub(crate) offset: u32,
     /// In `MachineCode::registers`: a superset of the site's values that are not at home. Empty for calls.
     pub(crate) registers: Span,

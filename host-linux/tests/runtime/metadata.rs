@@ -36,7 +36,7 @@ fn many_guards_over_many_locals_cost_their_sum() {
     machine.compiler.options.check_allocation = false;
     let code = guards_over_locals(&mut machine, 2000, 500);
     let bytes = code.metadata().bytes().len();
-    assert!(bytes < 90 * (2000 + 500), "{bytes}");
+    assert!(bytes < 70 * (2000 + 500), "{bytes}");
     let (code, locals) = (machine.install(code), Vec::from_iter(0..500u64));
     for guard in [0, 499, 500, 1234, 1999] {
         machine.run(code, &[guard, locals.as_ptr() as u64]);
@@ -46,6 +46,43 @@ fn many_guards_over_many_locals_cost_their_sum() {
     }
     let statistics = machine.runtime.statistics();
     assert_eq!((statistics.exit_sites, statistics.metadata_bytes), (2000, bytes));
+}
+
+#[test]
+fn narrow_frames_take_a_few_bytes_an_exit_and_decode_in_any_order() {
+    let mut machine = Machine::new();
+    for locals in [1, 10, 64, 65] {
+        let code = guards_over_locals(&mut machine, 100, locals as usize);
+        let bytes = code.metadata().bytes().len();
+        assert!(locals > 10 || bytes < 10 * 100, "{bytes}");
+        let (code, values) = (machine.install(code), Vec::from_iter(0..locals));
+        for guard in (0..200).map(|turn| turn / 2 * 37 % 100) {
+            machine.run(code, &[guard, values.as_ptr() as u64]);
+            let slots =
+                values.iter().map(|n| (n + (guard + locals - n) / locals * 1000).to_string());
+            assert_eq!(
+                machine.log.pop(),
+                Some(format!("0@{guard}[{}]", slots.collect::<Vec<_>>().join(" ")))
+            );
+        }
+    }
+}
+
+#[test]
+fn guards_that_alternate_between_wide_states_cost_their_sum() {
+    let code = Machine::new().compile(&[I64], &[], |b, p| {
+        let states = [0, 1].map(|side| {
+            let values: Vec<_> = (0..500).map(|slot| b.i64(2 * slot + i64::from(side))).collect();
+            state(b, side, &values)
+        });
+        for guard in 0..1000 {
+            let passes = b.compare_immediate(Condition::NotEqual, p[0], 2 * guard + 5);
+            b.guard(passes, states[guard as usize % 2]);
+        }
+        b.ret(&[]);
+    });
+    let (bytes, exits) = (code.metadata().bytes().len(), code.metadata().decoder().exit_count());
+    assert!(exits == 1000 && bytes < 10 * (1000 + 2 * 500), "{bytes} for {exits}");
 }
 
 #[test]
@@ -75,8 +112,8 @@ fn sample() -> Code {
         let outer = Point { locals: 1, cells: 1, handlers: &handlers, ..Point::new(1, 10) };
         let (object, constant) = (b.object(Traced, 0x1000), b.i32(-2));
         let outer = b.state(outer, &[p[3].into(), object.into(), constant.into()]);
-        let mut slots = [Slot::Dead; 12];
-        slots[9..].copy_from_slice(&[Slot::Boxed(p[0], rule), Slot::Unsigned(p[1]), p[2].into()]);
+        let mut slots = [Slot::Dead; 70];
+        slots[9..12].copy_from_slice(&[Slot::Boxed(p[0], rule), Slot::Unsigned(p[1]), p[2].into()]);
         let inner = b.state(Point { parent: Some(outer), ..Point::new(2, 20) }, &slots);
         let site = Site::at(inner).because(Reason::Custom(7)).described(description).named(4);
         b.guard_not_negative(p[0], site);
@@ -89,13 +126,14 @@ fn sample() -> Code {
 fn listing(bytes: &[u8]) -> Result<Vec<String>, DecodeError> {
     let decoder = Decoder::new(bytes)?;
     decoder.safepoint_at(40)?;
-    decoder.exits().chain(decoder.safepoints()).map(|record| Ok(record?.to_string())).collect()
+    let exits = decoder.exits().map(|exit| Ok(exit?.to_string()));
+    exits.chain(decoder.safepoints().map(|call| Ok(call?.to_string()))).collect()
 }
 
 #[test]
 fn a_record_prints_every_part() {
     let code = sample();
-    let copy = Metadata::from_bytes(code.metadata().bytes()).unwrap();
+    let copy = Metadata::load(&code.metadata().save()).unwrap();
     let [exit, call] = listing(copy.bytes()).unwrap().try_into().unwrap();
     // Where the allocator puts each value is its own affair.
     let in_order = |line: &str, parts: &str| {
@@ -112,16 +150,16 @@ fn a_record_prints_every_part() {
 #[test]
 fn every_changed_bit_and_every_cut_is_refused() {
     let code = sample();
-    let bytes = code.metadata().bytes();
+    let bytes = code.metadata().save();
     for (offset, bit) in (0..bytes.len()).flat_map(|offset| (0..8).map(move |bit| (offset, bit))) {
         let mut damaged = bytes.to_vec();
         damaged[offset] ^= 1 << bit;
-        assert!(Metadata::from_bytes(&damaged).is_err_and(|error| error.offset <= bytes.len()));
+        assert!(Metadata::load(&damaged).is_err_and(|error| error.offset <= bytes.len()));
     }
-    assert!((1..bytes.len()).all(|len| Metadata::from_bytes(&bytes[..len]).is_err()));
-    let error = Metadata::from_bytes(&bytes[..7]).unwrap_err();
-    assert_eq!(error, DecodeError { damage: Damage::Truncated, offset: 7 });
-    assert_eq!(error.to_string(), "damaged metadata at byte 7: the bytes end too early");
+    assert!((1..bytes.len()).all(|len| Metadata::load(&bytes[..len]).is_err()));
+    let error = Metadata::load(&bytes[..3]).unwrap_err();
+    assert_eq!(error, DecodeError { damage: Damage::Truncated, offset: 3 });
+    assert_eq!(error.to_string(), "damaged metadata at byte 3: the bytes end too early");
 }
 
 #[test]
@@ -135,7 +173,6 @@ fn without_the_checksum_any_changed_byte_decodes_or_gives_an_error() {
             messages += &listing(&damaged).map_or_else(|it| it.to_string(), |lines| lines.concat());
         }
     }
-    let causes =
-        ["version", "too early", "link", "invalid register", "depth of inlining", "invalid type"];
+    let causes = ["too early", "link", "invalid register", "depth of inlining", "invalid type"];
     assert_eq!(causes.iter().find(|&cause| !messages.contains(cause)), None);
 }

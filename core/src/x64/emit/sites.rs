@@ -211,9 +211,6 @@ impl Emission<'_> {
 
     pub(super) fn finish_sites(&mut self) {
         let (asm, code) = (&*self.asm, &mut *self.code);
-        for (record, &(stub, _)) in code.exits.iter_mut().zip(&self.sites.stubs) {
-            record.offset = asm.offset_of(stub);
-        }
         for (record, &mark) in code.calls.iter_mut().zip(&self.sites.return_addresses) {
             record.offset = asm.offset(mark);
         }
