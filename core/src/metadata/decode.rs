@@ -37,7 +37,7 @@ impl<Code> Default for ExitCache<Code> {
 
 impl<'a> Decoder<'a> {
     /// Reads the header, in constant time.
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Result<Self, DecodeError> {
         if bytes.is_empty() {
             return Ok(Self::default());
@@ -88,7 +88,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The same without allocating, once the cache is warm. `code` must tell these bytes from all others.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cached_exit<Code: Copy + PartialEq>(
         &self,
         code: Code,

@@ -74,7 +74,7 @@ impl<'a> Record<'a> {
     }
 
     /// The value that was not as expected.
-    #[inline]
+    #[inline(always)]
     pub fn guilty(&self) -> Result<Option<Operand>, DecodeError> {
         match self.contents.mode {
             Mode::Siteless | Mode::Stateless | Mode::Outline | Mode::Blameless => Ok(None),

@@ -73,7 +73,7 @@ impl Exit {
     }
 
     /// An exit without its values. It is not counted yet.
-    #[inline]
+    #[inline(always)]
     fn new(thread: &mut Thread, code: CodeId, record: &Record<'_>) -> Self {
         // Cleared before the handler runs, so a later request waits for the next poll. Stress never hides one.
         let is_requested = record.reason() == Reason::Interrupted && thread.take_interrupt();
@@ -94,7 +94,7 @@ impl Exit {
     }
 
     /// Copies out all that the handler gets.
-    #[inline]
+    #[inline(always)]
     fn copy_values(&mut self, native: &NativeFrame<'_>, record: &Record<'_>) {
         self.frames.fill(record, native).expect(INTACT);
         if record.reason().is_speculative() || !self.frames.handlers.is_empty() {

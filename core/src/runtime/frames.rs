@@ -1,4 +1,6 @@
 //! Source-level frames, copied out of one native frame by its record.
+//!
+//! What handles one slot is inlined by force: an operand that passes through memory stalls the processor.
 
 use alloc::vec::Vec;
 use core::cell::Cell;
@@ -124,11 +126,7 @@ pub(super) struct Pending {
 
 impl Pending {
     /// Puts the holders of each box or object together, in the order in which the slots first meet them.
-    #[inline]
     fn sort(list: &mut [Pending]) {
-        if list.len() < 2 {
-            return;
-        }
         list.sort_unstable_by_key(|it| (it.identity, it.slot));
         for holders in list.chunk_by_mut(|one, other| one.identity == other.identity) {
             let first = holders[0].slot;
@@ -223,8 +221,12 @@ impl Frames {
                 handlers: first_handler..self.handlers.len(),
             });
         }
-        self.copy_objects(record, native)?;
-        Pending::sort(&mut self.unboxed);
+        if record.removed_objects().len() > 0 {
+            self.copy_objects(record, native)?;
+        }
+        if self.unboxed.len() > 1 {
+            Pending::sort(&mut self.unboxed);
+        }
         Ok(())
     }
 
@@ -244,7 +246,7 @@ impl Frames {
         self.copy(self.slots.len() - 1, operand, native);
     }
 
-    #[inline]
+    #[inline(never)]
     fn copy_objects(
         &mut self,
         record: &Record<'_>,
@@ -290,7 +292,7 @@ impl NativeFrame<'_> {
     }
 
     /// The operand must be of the record at which the frame is stopped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&self, operand: &Operand) -> Datum {
         let word = match operand.location {
             Location::Register(number) => self.registers[usize::from(number)],

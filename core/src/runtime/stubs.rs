@@ -29,33 +29,30 @@ pub(super) enum Status {
 pub(super) struct ResultRegisters([u64; 2 * RESULTS]);
 
 impl ResultRegisters {
-    /// The register of each result: integers and floats each take the next of their own.
+    /// Whether each result is a float, and its mask. Integers and floats each take the next of their own
+    /// registers. This avoids indexing, as reading a pair that was written singly stalls the processor.
     #[inline]
-    fn places(types: &[Type]) -> impl Iterator<Item = (usize, Type)> {
-        let mut next = [0, RESULTS];
-        types.iter().map(move |&ty| {
-            let place = &mut next[usize::from(ty.is_float())];
-            *place += 1;
-            (*place - 1, ty)
-        })
+    fn classes(types: &[Type]) -> [(bool, u64); RESULTS] {
+        [0, 1].map(|number| types.get(number).map_or((false, 0), |ty| (ty.is_float(), ty.mask())))
     }
 
     #[inline]
     pub(super) fn read(&self, types: &[Type]) -> [u64; RESULTS] {
-        let mut results = [0; RESULTS];
-        for (result, (place, ty)) in results.iter_mut().zip(Self::places(types)) {
-            *result = self.0[place] & ty.mask();
-        }
-        results
+        let [(first_is_float, first_mask), (second_is_float, second_mask)] = Self::classes(types);
+        let second =
+            RESULTS * usize::from(second_is_float) + usize::from(first_is_float == second_is_float);
+        [self.0[RESULTS * usize::from(first_is_float)] & first_mask, self.0[second] & second_mask]
     }
 
     #[inline]
-    pub(super) fn new(types: &[Type], results: [u64; RESULTS]) -> Self {
-        let mut registers = Self::default();
-        for (result, (place, ty)) in results.into_iter().zip(Self::places(types)) {
-            registers.0[place] = result & ty.mask();
-        }
-        registers
+    pub(super) fn new(types: &[Type], [first, second]: [u64; RESULTS]) -> Self {
+        let [(first_is_float, first_mask), (_, second_mask)] = Self::classes(types);
+        let (first, second) = (first & first_mask, second & second_mask);
+        Self(if first_is_float {
+            [second, second, first, second]
+        } else {
+            [first, second, second, second]
+        })
     }
 }
 
