@@ -1,6 +1,6 @@
 //! Exit counts, and exits forced by stress.
 
-use ripcord_core::ir::{Condition, Reason, Site, Type, TypeSet};
+use ripcord_core::ir::{Condition, Opcode, Reason, Site, Type, TypeSet};
 use ripcord_core::runtime::Outcome;
 
 use crate::machine::{EXITED, Machine, guard_zero, state};
@@ -76,4 +76,35 @@ fn stress_never_forces_an_error() {
         x
     });
     assert_eq!(machine.run(code, &[5]), 5);
+}
+
+#[test]
+fn the_copies_of_a_site_in_a_peeled_loop_count_as_one() {
+    let mut machine = Machine::new();
+    let code = machine.compile(&[Type::I64; 2], &[Type::I64], |b, p| {
+        let (header, left) = (b.block(), b.variable(Type::I64));
+        b.set(left, p[0]);
+        b.jump(header, &[]);
+        b.switch_to(header);
+        let old = b.get(left);
+        let here = state(b, 8, &[old]);
+        b.guard_not_negative(p[1], Site::at(here));
+        let goes_on = b.compare_immediate(Condition::NotEqual, old, 3);
+        b.guard(goes_on, Site::at(here).blaming(old));
+        let new = b.binary_immediate(Opcode::Sub, old, 1);
+        b.set(left, new);
+        b.jump(header, &[]);
+    });
+    let decoder = code.metadata().decoder();
+    assert_eq!((decoder.exit_count(), decoder.site_limit()), (3, 2));
+    let code = machine.install(code);
+    machine.on_exit(|_, exit| Outcome::value(exit.count.into()));
+    assert_eq!([3, 9].map(|start| machine.run(code, &[start, 0])), [1, 2]);
+    let [line] = machine.runtime.exit_report().try_into().unwrap();
+    assert!(
+        line.to_string().ends_with(
+            "site1 guard in function 0 at 8: 2 taken, 0 forced, guilty i64 of types 0x8"
+        ),
+        "{line}"
+    );
 }

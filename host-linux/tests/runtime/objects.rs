@@ -74,7 +74,10 @@ fn ring(machine: &mut Machine, ty: Type) -> CodeId {
         let second = b.allocate(kind, &[first, p[1], p[2]]);
         b.store(class, first, 0, second);
         let outer = b.state(Point::new(0, 1), &[first.into(), Slot::Boxed(p[0], rule)]);
-        let inner = b.state(Point { parent: Some(outer), ..Point::new(1, 2) }, &[first.into()]);
+        // Wide enough for a tree, which must agree with the narrow frame on identities.
+        let mut slots = [Slot::Dead; 100];
+        slots[98..].copy_from_slice(&[first.into(), Slot::Boxed(p[0], rule)]);
+        let inner = b.state(Point { parent: Some(outer), ..Point::new(1, 2) }, &slots);
         b.exit(inner);
     })
 }
@@ -95,7 +98,8 @@ fn a_cycle_comes_back_with_its_identities_through_a_collection_at_every_step() {
         Some(for_nodes.allocate([UNFILLED; 3]))
     });
     machine.on_exit(move |machine, exit| {
-        let [first, boxed, again] = data(exit).try_into().unwrap();
+        let [first, boxed, again, boxed_again] = data(exit).try_into().unwrap();
+        assert_eq!(boxed_again, boxed);
         let one = nodes.read(first.bits);
         let other = nodes.read(one[NEXT]);
         assert_eq!([again.bits, other[NEXT], one[PAYLOAD]], [first.bits, first.bits, boxed.bits]);
