@@ -1,4 +1,9 @@
-//! Ripcord, a speculative JIT compiler.
+//! Ripcord is a speculative JIT compiler for a language runtime or a kernel to embed.
+//!
+//! Declare the runtime once in an [`ir::Schema`]. Describe a function's likely path through an
+//! [`ir::Builder`], with guards and the interpreter state to return to. A [`Compiler`] turns that into
+//! [`Code`], which the `runtime` module installs and enters. When a guard fails, the runtime hands back
+//! the interpreter's frames.
 
 #![no_std]
 #![deny(unsafe_code)]

@@ -1,0 +1,95 @@
+//! The compiler as an embedder sees it.
+
+mod options;
+mod pipeline;
+
+use alloc::boxed::Box;
+
+pub use self::options::{Options, Stage};
+use self::pipeline::{Run, Stages};
+use crate::code::Code;
+use crate::ir::{Error, Function, Language, Schema};
+use crate::opt::{Admission, Inlining, Log};
+
+/// Compiles functions, one at a time. It keeps its working memory, so reuse it.
+///
+/// ```
+/// use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
+/// use ripcord_core::{Compiler, Options};
+///
+/// let (schema, mut function) = (Schema::new(), Function::new());
+/// let mut b = function.build(&schema, "negate", &Signature::new(&[Type::I64], &[Type::I64]));
+/// let negated = b.neg(b.parameters(Block::ENTRY)[0]);
+/// b.ret(&[negated]);
+///
+/// let code = Compiler::new(Options::default()).compile(&mut function, &schema, &mut ())?;
+/// assert_eq!(code.name(), "negate");
+/// # Ok::<(), ripcord_core::ir::Error>(())
+/// ```
+pub struct Compiler {
+    /// How to compile. It can be changed between functions.
+    pub options: Options,
+    /// What to inline.
+    pub inlining: Inlining,
+    stages: Box<Stages>,
+}
+
+impl Compiler {
+    /// A compiler whose working memory will grow to suit the largest function that it is given.
+    pub fn new(options: Options) -> Self {
+        Self { options, inlining: Inlining::default(), stages: Box::default() }
+    }
+
+    /// Checks a function without compiling it or changing it.
+    pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
+        self.start(&mut function.clone(), schema, &mut |_, _| {}).admit(Admission::Function(&[]))
+    }
+
+    /// What the passes did to the function compiled last, and why.
+    pub fn log(&self) -> &Log {
+        &self.stages.bench.log
+    }
+
+    /// Compiles a function, which is left in its optimized and lowered form. After an error the
+    /// compiler is as usable as before, and the function must be built anew.
+    pub fn compile(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        language: &mut dyn Language,
+    ) -> Result<Code, Error> {
+        self.compile_observed(function, schema, language, &mut |_, _| {})
+    }
+
+    /// Compiles a function, and shows it to `observer` after each stage.
+    pub fn compile_observed(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        language: &mut dyn Language,
+        observer: &mut dyn FnMut(Stage, &Function),
+    ) -> Result<Code, Error> {
+        let mut run = self.start(function, schema, observer);
+        run.admit(Admission::Function(&[]))?;
+        run.optimize(language)?;
+        run.lower(language)?;
+        run.generate()
+    }
+
+    fn start<'a>(
+        &'a mut self,
+        function: &'a mut Function,
+        schema: &'a Schema,
+        observer: &'a mut dyn FnMut(Stage, &Function),
+    ) -> Run<'a> {
+        self.stages.bench.log.clear();
+        Run {
+            stages: &mut self.stages,
+            options: self.options,
+            inlining: &self.inlining,
+            function,
+            schema,
+            observer,
+        }
+    }
+}
