@@ -89,6 +89,7 @@ const REMARKS: &[(&str, Passes, Verdict, Opcode, &str)] = &[
     ("overflow check", Passes::GUARDS, Verdict::Removed, Opcode::Checked, ""),
     ("known load", Passes::MEMORY, Verdict::Removed, Opcode::Load, ""),
     ("hoisted load", Passes::MEMORY, Verdict::Hoisted, Opcode::Load, ""),
+    ("carried load", Passes::MEMORY, Verdict::Removed, Opcode::Load, "every path"),
     ("dead store", Passes::MEMORY, Verdict::Removed, Opcode::Store, "overwritten"),
     ("repeated store", Passes::MEMORY, Verdict::Removed, Opcode::Store, "already"),
     ("repeated patch point", Passes::MEMORY, Verdict::Removed, Opcode::Assume, ""),

@@ -129,6 +129,7 @@ impl Writer<'_> {
             writer.interlude();
             writer.guard_likely(condition);
             writer.load_from(place);
+            writer.nested(0, |writer| writer.traffic(&[place], 1));
             writer.nested(0, Self::assumption);
             writer.nested(0, Self::poll);
             writer.interlude();

@@ -199,7 +199,11 @@ impl Writer<'_> {
             reason,
             description: self.random.pick(&self.declared.descriptions),
             name: self.random.percent(20).then(|| self.offset() as u32),
-            guilty: self.random.percent(30).then(|| self.mention(ty)),
+            guilty: match self.random.below(10) {
+                0 => self.recent_object().map(|it| it.0),
+                1..4 => Some(self.mention(ty)),
+                _ => None,
+            },
             check: self.random.pick(&[Check::Explicit, Check::Implicit]),
         }
     }

@@ -80,7 +80,7 @@ impl Writer<'_> {
         }
     }
 
-    fn traffic(&mut self, places: &[Place], levels: usize) {
+    pub(super) fn traffic(&mut self, places: &[Place], levels: usize) {
         for _ in 0..self.random.between(1, 2 + 2 * levels) {
             let budget = self.budget / 2;
             self.budget -= budget;

@@ -10,7 +10,7 @@ use super::helpers::hash_of;
 use super::objects::{Removed, Sight};
 use super::{Machine, Results, World};
 use crate::program::Program;
-use crate::trace::{Event, ExitImage, FrameImage};
+use crate::trace::{Datum, Event, ExitImage, FrameImage};
 
 /// What exits depend on in the program as it was built.
 #[derive(Default)]
@@ -72,6 +72,8 @@ impl World {
             image.frames.splice(0..0, machine.walk(self));
             image.resumes |= image.frames.iter().any(|frame| !frame.handlers.is_empty());
         }
+        // An object that has been removed is not blamed.
+        image.guilty.take_if(|guilty| matches!(guilty, Datum::Unnamed(_)));
         let may_be_trimmed = !image.resumes || rules.ends_all;
         if rules.may_trim && may_be_trimmed && image.reason == Reason::CalleeFailed {
             image.frames.iter_mut().for_each(FrameImage::drop_slots);
