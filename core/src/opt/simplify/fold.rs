@@ -28,6 +28,14 @@ fn comparison(condition: Condition, left: Value, right: Value) -> Option<Folded>
     Some(Folded::Instruction(compare.with_variant(condition as u8)))
 }
 
+/// One over a float that is a power of two, if both are normal. Multiplying by it rounds as dividing does.
+fn exact_reciprocal(ty: Type, bits: u64) -> Option<u64> {
+    let (one, half) = (ty.float_bits(1.0), ty.float_bits(0.5));
+    let (magnitude, step) = (bits & !ty.sign_bit(), one - half);
+    let is_normal_power = magnitude.is_multiple_of(step) && (step..2 * one).contains(&magnitude);
+    is_normal_power.then(|| bits & ty.sign_bit() | (2 * one - magnitude))
+}
+
 impl Folder<'_> {
     #[inline]
     pub(super) fn has_rules(opcode: Opcode) -> bool {
@@ -144,6 +152,7 @@ impl Folder<'_> {
             Xor if bits == ones => rewrite(Not, it.ty, [left]),
             Mul if bits == ones => rewrite(Neg, it.ty, [left]),
             Mul if bits.is_power_of_two() => self.with_constant(Shl, left, bits.ilog2().into()),
+            FloatDiv => self.with_constant(FloatMul, left, exact_reciprocal(it.ty, bits)?),
             Sub => self.with_constant(Add, left, bits.wrapping_neg()),
             And if self.possible_ones(left) & !bits == 0 => Some(Folded::Value(left)),
             Add | Mul | And | Or | Xor => {
