@@ -6,8 +6,19 @@ use alloc::vec::Vec;
 
 use super::Log;
 use crate::analysis::{Graph, StateWalk};
-use crate::ir::{Block, Function, Instruction, Opcode, Schema, Site, SiteId, Value};
+use crate::ir::{Block, Function, Instruction, Opcode, Schema, Site, SiteId, Type, Value};
 use crate::table::{Span, Table};
+
+/// Objects that only each other's stores keep alive are followed this deep. Past that, all the stores stay.
+const MOST_ROUNDS: usize = 4;
+
+/// Whether it is a store that matters only if something else uses its object.
+fn is_filling(function: &Function, it: &Instruction) -> bool {
+    it.opcode == Opcode::Store
+        && it.site().is_none()
+        && function[it.args[0]].opcode == Opcode::Allocate
+        && function[it.args[1]].ty != Type::Counted
+}
 
 /// How a value is used.
 #[derive(Clone, Copy, Default)]
@@ -62,6 +73,8 @@ pub(crate) struct Sweeper {
     marks: Marks,
     /// For each parameter, its block and its place among the block's.
     owners: Table<Value, (Block, u32)>,
+    /// The stores into new objects that are not yet known to be live.
+    fillings: Vec<Value>,
     walk: StateWalk,
 }
 
@@ -74,12 +87,23 @@ impl Sweeper {
         log: &mut Log,
     ) {
         self.walk_backward(function, schema, graph);
-        while let Some(value) = self.marks.pending.pop() {
-            match function[value].opcode {
-                Opcode::Parameter => self.mark_arguments(function, graph, value),
-                _ => self.mark_operands(function, &function[value]),
+        for round in 0.. {
+            while let Some(value) = self.marks.pending.pop() {
+                match function[value].opcode {
+                    Opcode::Parameter => self.mark_arguments(function, graph, value),
+                    _ => self.mark_operands(function, &function[value]),
+                }
+            }
+            let marks = &mut self.marks;
+            self.fillings.retain(|&store| {
+                let is_needed = marks.uses[function[store].args[0]].is_live || round == MOST_ROUNDS;
+                is_needed.then(|| marks.keep(store)).is_none()
+            });
+            if marks.pending.is_empty() {
+                break;
             }
         }
+        self.fillings.clear();
         if function.may_have(&[Opcode::Allocate]) {
             let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
             for &value in scheduled.filter(|&&it| {
@@ -99,6 +123,7 @@ impl Sweeper {
         self.marks.uses.reset(function.value_count(), Uses::default());
         self.owners.resize(function.value_count(), (Block::NONE, 0));
         self.walk.reset(function);
+        let has_objects = function.may_have(&[Opcode::Allocate]);
         for &parameter in function.parameters(Block::ENTRY) {
             self.marks.keep(parameter);
         }
@@ -106,6 +131,10 @@ impl Sweeper {
             for &value in function.body(block).iter().rev() {
                 let (uses, instruction) = (&mut self.marks.uses[value], &function[value]);
                 uses.is_passed = true;
+                if has_objects && is_filling(function, instruction) {
+                    self.fillings.push(value);
+                    continue;
+                }
                 let is_plainly_live = uses.is_live | instruction.is_plainly_required();
                 uses.is_live = is_plainly_live || function.is_required(schema, instruction);
                 if uses.is_live {
