@@ -154,12 +154,20 @@ impl Run<'_> {
         }
     }
 
+    /// For after a stage that opens up little, and nothing that a second walk would find.
+    fn simplify_once(&mut self, passes: Passes) {
+        if self.has(Passes::SIMPLIFY) {
+            self.stages.bench.simplify(self.function, self.schema, passes);
+            self.done(Stage::Simplify);
+        }
+    }
+
     fn unbox(&mut self) {
         if self.has(Passes::UNBOX)
             && self.stages.unboxer.run(self.function, self.schema, &mut self.stages.bench)
         {
             self.done(Stage::Unbox);
-            self.simplify();
+            self.simplify_once(self.options.passes);
         }
     }
 
@@ -185,7 +193,8 @@ impl Run<'_> {
         let first_new = self.function.value_count();
         if self.expand(&mut language)? {
             self.admit(Admission::Expansions(first_new))?;
-            self.simplify();
+            // The checks have been decided while their meaning was still known.
+            self.simplify_once(self.options.passes - Passes::GUARDS);
             self.sweep();
         }
         let features = self.options.features;

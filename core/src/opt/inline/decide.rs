@@ -6,8 +6,8 @@ use crate::opt::{Cause, Workbench};
 
 /// A body of no more than this takes about the room of the call, and is inlined whatever the budgets.
 const TINY_BYTES: u32 = 48;
-/// A call is not worth a larger body if it runs less often than once in this many entries.
-const RARITY: u64 = 100;
+/// A call that runs once in this many entries is worth the largest body, and a rarer one its share of that.
+const RARITY: u64 = 4;
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), Cause> {
     if holds { Ok(()) } else { Err(Cause::Core(otherwise)) }
@@ -59,7 +59,8 @@ impl Inliner {
         }
         let chain = self.chain(candidate).fold(cost, |sum, it| sum.saturating_add(it.cost));
         require(cost <= policy.limits.callee_bytes, "it is too large")?;
-        require(candidate.weight.saturating_mul(RARITY) >= ENTRY_WEIGHT, "the call is rare")?;
+        let worth = candidate.weight.saturating_mul(RARITY * u64::from(policy.limits.callee_bytes));
+        require(worth >= u64::from(cost) * ENTRY_WEIGHT, "the call is rare")?;
         require(chain <= policy.limits.chain_bytes, "its chain's budget is spent")?;
         require(
             self.spent.saturating_add(cost) <= policy.limits.function_bytes,

@@ -29,8 +29,8 @@ impl Default for InlineLimits {
     fn default() -> Self {
         Self {
             callee_bytes: 700,
-            chain_bytes: 1400,
-            function_bytes: 4000,
+            chain_bytes: 1200,
+            function_bytes: 2000,
             depth: 6,
             recursion: 1,
             stack_slots: 1024,
