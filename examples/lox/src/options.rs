@@ -34,7 +34,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             collect: Collect::WhenFull,
-            threshold: 1000,
+            threshold: 4000,
             stress_deopt: None,
             passes: Passes::all(),
             explain: false,

@@ -49,7 +49,7 @@ stats! {
     allocations_removed,
     /// Exits to the interpreter because a guess was wrong, or was forced to look so.
     deopts,
-    /// Compiled functions and loops discarded because a constant global changed.
+    /// Compiled functions and loops discarded because something that they assumed changed.
     invalidations,
     /// Places at which compiled code can exit.
     exit_sites,

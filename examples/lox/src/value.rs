@@ -43,11 +43,11 @@ impl Value {
         self != Self::NIL && self != Self::FALSE
     }
 
-    /// Strings are interned, so everything but a number is compared by identity.
+    /// Short strings are interned, so all but numbers and long strings are compared by identity.
     pub(crate) fn equals(self, other: Self) -> bool {
         match (self.as_number(), other.as_number()) {
             (Some(left), Some(right)) => left == right,
-            _ => self == other,
+            _ => self == other || self.is_same_long_string(other),
         }
     }
 }

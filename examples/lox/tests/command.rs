@@ -92,3 +92,34 @@ fn the_demo_fails_one_guard() {
     assert_eq!(run.errors.matches("deopt:").count(), 1, "{}", run.errors);
     assert!(run.errors.contains("in distance()\n    from = Point instance\n"), "{}", run.errors);
 }
+
+const SHORT_LIVED: &str = "class Box { init(value) { this.value = value; } }
+fun open(box) { return box.value; }
+var sum = 0;
+for (var i = 0; i < 20000; i = i + 1) sum = sum + open(Box(2));
+print sum;";
+
+#[test]
+fn explanations_name_the_pass_and_the_line() {
+    let log = lox("--explain", SHORT_LIVED, "").errors;
+    let has = |parts: [&str; 2]| log.lines().any(|line| parts.iter().all(|it| line.contains(it)));
+    assert!(log.contains("compiled script.loop4\n"), "{log}");
+    assert!(has(["inline: inlined call", "@4 of \"open\""]), "{log}");
+    assert!(has(["escape: removed allocate", "@4"]), "{log}");
+}
+
+#[test]
+fn each_pass_can_be_switched_off() {
+    let all = "simplify,guards,memory,inline,peel,unbox,escape,clean,trim";
+    for passes in all.split(',').chain([all]) {
+        let run = lox(&format!("--stats --disable {passes}"), SHORT_LIVED, "");
+        assert_eq!(run.output, "40000\n", "{passes}");
+        assert!(run.errors.contains("compile_failures: 0\n"), "{passes}");
+        assert_eq!(
+            run.errors.contains("inlined_calls: 0\n"),
+            passes.contains("inline"),
+            "{passes}"
+        );
+    }
+    assert_eq!(lox("--disable nothing", "", "").status, 2);
+}

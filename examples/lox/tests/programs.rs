@@ -76,20 +76,29 @@ programs! {
     classes_made_in_a_loop
     closures
     error_in_compiled_frames
+    error_in_inlined_frames
     exit_after_effect
+    exit_from_inlined_frames
     field_shadows_method_late
     fields_overflow
+    globals_carried_round_loops
     invalidated_callee
+    left_out_path_is_taken
     logic
+    long_strings
     loop_variable_changes_type
     many_arguments
     nan_and_signed_zero
     nested_loops
     numbers_print_as_c_does
+    object_escapes_rarely
     polymorphic_calls
     references_survive_collections
+    removed_objects_come_back
     same_function_other_closure
     shapes_change_late
+    short_loops_stay_compiled
+    sites_with_many_shapes
     stack_overflow
     strings_stay_interned
     types_change_late

@@ -5,6 +5,7 @@
 //! filling of the object.
 
 mod object;
+mod rope;
 
 use alloc::vec::Vec;
 use core::hash::BuildHasher;
@@ -12,6 +13,7 @@ use core::{mem, ptr};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 pub(crate) use object::*;
+pub(crate) use rope::*;
 
 use crate::class::Classes;
 use crate::value::{NUMBER_OFFSET, Value};

@@ -13,6 +13,8 @@ pub(crate) enum Kind {
     Moved,
     /// A length, a hash, then the bytes.
     String,
+    /// Two strings, and the length of both.
+    Rope,
     /// A variable that closures share.
     Cell,
     /// The fields that did not fit in an instance.
@@ -54,6 +56,7 @@ impl Shape {
     pub(crate) const MAX_INDEX: usize = (1 << Self::INDEX_BITS) - 1;
     const MOVED: Self = Self::new(Kind::Moved, 0);
     pub(crate) const STRING: Self = Self::new(Kind::String, 0);
+    pub(crate) const ROPE: Self = Self::new(Kind::Rope, 0);
     pub(crate) const CELL: Self = Self::new(Kind::Cell, 0);
     pub(crate) const OVERFLOW: Self = Self::new(Kind::Overflow, 0);
 
@@ -63,7 +66,7 @@ impl Shape {
 
     pub(crate) fn kind(self) -> Kind {
         use Kind::*;
-        [Moved, String, Cell, Overflow, Native, Closure, BoundMethod, Class, Instance]
+        [Moved, String, Rope, Cell, Overflow, Native, Closure, BoundMethod, Class, Instance]
             [(self.0 >> Self::INDEX_BITS) as usize]
     }
 
@@ -155,7 +158,7 @@ impl Object {
         self.word(STRING_HASH)
     }
 
-    /// The bytes, if this is a string.
+    /// The bytes, if this is a string and no rope.
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
         (self.shape() == Shape::STRING).then(|| {
             let length = self.word(STRING_LENGTH) as usize;

@@ -18,7 +18,7 @@ use super::language::Lox;
 use super::schema::{Declared, function_signature, loop_signature};
 use super::stack::{INLINE_DEPTH, MAX_FRAME_BYTES, NativeStack};
 use super::translate::{Role, translate, translate_fallback};
-use super::unit::{Unit, UnitId};
+use super::unit::{self, Unit, UnitId};
 use super::{CallTarget, Context, Jit};
 use crate::bytecode::Program;
 use crate::options::Options;
@@ -63,6 +63,7 @@ impl Jit {
             let function = program.function_at(code.start);
             jit.units.push(Unit::new(function, code.clone(), None, options.threshold));
         }
+        unit::link_outer(&mut jit.units);
         Ok(jit)
     }
 

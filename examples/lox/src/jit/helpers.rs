@@ -72,3 +72,7 @@ pub(super) extern "sysv64" fn concatenate(vm: &mut Context<'_>, left: Value, rig
 pub(super) extern "sysv64" fn read_input(vm: &mut Context<'_>, native: u32) -> u64 {
     vm.read_input(Shape(native).id()).0
 }
+
+pub(super) extern "sysv64" fn equal(left: Value, right: Value) -> u64 {
+    Value::from(left.equals(right)).0
+}

@@ -42,8 +42,6 @@ impl Language for Lox<'_, '_> {
             && self.vm.tier.units[UnitId(function.0)].has_settled();
         Some(CalleeInfo {
             profile: if is_settled { Profile::Complete } else { Profile::Partial },
-            // Feedback that has settled changes only through exits.
-            version: self.vm.stats.deopts as u32,
             ..CalleeInfo::new(HIDDEN_SLOTS + parameters)
         })
     }

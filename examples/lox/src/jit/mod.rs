@@ -27,12 +27,12 @@ use smallvec::{SmallVec, smallvec};
 use stack::{Anchor, NativeStack};
 use unit::{Unit, UnitId};
 
-use crate::bytecode::{FunctionId, GlobalId, LoopId};
+use crate::bytecode::{FunctionId, LoopId};
 use crate::heap::Collector;
 use crate::options::Options;
 use crate::table::Table;
 use crate::value::Value;
-use crate::vm::{Call, Outcome, Tier, Unwind, Vm};
+use crate::vm::{Belief, Call, Outcome, Tier, Unwind, Vm};
 
 /// What compiled code's context register points to.
 type Context<'p> = Vm<'p, Jit>;
@@ -61,6 +61,15 @@ struct CallTarget {
     parameters: u32,
 }
 
+impl From<Belief> for Assumption {
+    fn from(belief: Belief) -> Self {
+        match belief {
+            Belief::Constant(global) => Self(global.0),
+            Belief::NoRopes => Self(u32::MAX),
+        }
+    }
+}
+
 impl Tier for Jit {
     #[inline]
     fn run_call(
@@ -86,11 +95,11 @@ impl Tier for Jit {
     }
 
     fn run_loop(vm: &mut Context<'_>, id: LoopId) -> Outcome<()> {
-        let frame = *vm.frame();
-        let Some((code, anchor)) = vm.prepare(UnitId(vm.tier.first_loop + id.0), frame.depth)
-        else {
+        let (frame, unit) = (*vm.frame(), UnitId(vm.tier.first_loop + id.0));
+        if unit::defer_to_outer(&mut vm.tier.units, unit) {
             return Ok(());
-        };
+        }
+        let Some((code, anchor)) = vm.prepare(unit, frame.depth) else { return Ok(()) };
         vm.stats.osr_entries += 1;
         // Until an exit says where the frame is, an error trace finds it in its first instruction.
         vm.frame().position += 1;
@@ -98,8 +107,8 @@ impl Tier for Jit {
         vm.enter(code, anchor, &[frame.closure.0, frame.depth.into(), slots]).map(|_| ())
     }
 
-    fn before_global_changes(vm: &mut Context<'_>, global: GlobalId) -> Outcome<()> {
-        match vm.tier.runtime.invalidate(Assumption(global.0)) {
+    fn before_change(vm: &mut Context<'_>, belief: Belief) -> Outcome<()> {
+        match vm.tier.runtime.invalidate(belief.into()) {
             Ok(stale) => vm.stats.invalidations += stale.len() as u64,
             // The host would not let the stale code be patched. It is harmless if never entered again,
             // but a frame that is already running it cannot be stopped.

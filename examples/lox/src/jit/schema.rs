@@ -76,6 +76,7 @@ pub(super) struct Declared {
     pub(super) interpret: Callee,
     pub(super) allocate: Callee,
     pub(super) concatenate: Callee,
+    pub(super) equal: Callee,
     pub(super) read_input: Callee,
     /// Each function's entry.
     pub(super) functions: Table<FunctionId, Callee>,
@@ -104,13 +105,15 @@ impl Declared {
             Declaration::new(name, signature, Target::Native(address as u64)).with_effects(effects)
         };
         let (values, fails) = (Some(Traced), Failure::Sentinel(FAILED));
-        let joins = Effects { may: May::COLLECT | May::TRACE, ..Effects::ALLOCATES };
+        let joins =
+            Effects { may: May::COLLECT | May::TRACE | May::INVALIDATE, ..Effects::ALLOCATES };
         let reads = Effects { may: May::INTERACT, ..Effects::PURE };
-        let [perform, interpret, allocate, concatenate, read_input] = [
+        let [perform, interpret, allocate, concatenate, equal, read_input] = [
             helper("perform", helpers::perform as _, &[I64, I32, I32], values, LOX_CODE),
             helper("interpret", helpers::interpret as _, &[I64, Traced, I32], values, LOX_CODE),
             helper("allocate", helpers::allocate as _, &[I64, I64], None, Effects::ALLOCATES),
             helper("concatenate", helpers::concatenate as _, &[I64, Traced, Traced], None, joins),
+            helper("equal", helpers::equal as _, &[Traced, Traced], None, Effects::PURE),
             helper("read_input", helpers::read_input as _, &[I64, I32], None, reads),
         ];
         let mut this = Self {
@@ -128,6 +131,7 @@ impl Declared {
             // These two are called without a state, so their callers check the result themselves.
             interpret: schema.declare(interpret)?,
             allocate: schema.declare(allocate)?,
+            equal: schema.declare(equal)?,
             read_input: schema.declare(read_input)?,
             functions: Table::default(),
             function_of: HashMap::new(),

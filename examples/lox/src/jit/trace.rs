@@ -62,7 +62,7 @@ impl Context<'_> {
 
     fn explain(&self, reason: Reason, description: Symbol) -> &str {
         match reason {
-            Reason::Invalidated => "a constant global has changed",
+            Reason::Invalidated => "a constant global has changed, or the first rope was made",
             Reason::Interrupted => "interrupted",
             Reason::LeftOut => "took a path that inlining had left out",
             _ => &self.tier.schema[description],
@@ -87,7 +87,6 @@ impl Context<'_> {
     fn show(&self, datum: Datum) -> String {
         let value = self.boxed(datum.unboxed, datum.bits);
         let text = String::from_utf8_lossy(&self.text(value)).into_owned();
-        let is_string = value.as_object().is_some_and(|object| object.as_bytes().is_some());
-        if is_string { format!("{text:?}") } else { text }
+        if value.string_length().is_some() { format!("{text:?}") } else { text }
     }
 }

@@ -12,7 +12,7 @@ use ripcord_core::runtime::CodeId;
 
 use super::liveness::Liveness;
 use crate::bytecode::{FunctionId, Position};
-use crate::table::ids;
+use crate::table::{Table, ids};
 
 ids! {
     /// The functions in order, then the loops. Frame states name their function by it.
@@ -26,8 +26,10 @@ pub(super) const TOO_DEEP: Reason = Reason::Custom(1);
 
 /// After this many discards a unit stops guessing, which bounds its recompiles.
 const MAX_DISCARDS: u64 = 32;
+/// Feedback that has had one surprise settles this many times faster than it did at first.
+const REWARMING: u64 = 4;
 /// A function that has run this often is expected to keep to the paths that it has taken,
-const SETTLED_RUNS: u32 = 100;
+const SETTLED_RUNS: u32 = 50;
 /// unless it has left them this often.
 const MAX_PATHS_MISSED: u32 = 2;
 
@@ -44,6 +46,9 @@ pub(super) enum Confidence {
 pub(super) struct Unit {
     pub(super) function: FunctionId,
     pub(super) code: Range<Position>,
+    /// The loop or function around a loop.
+    outer: Option<UnitId>,
+    has_deferred: bool,
     /// How compiled code calls it. A loop has none.
     pub(super) entry: Option<Entry>,
     pub(super) compiled: Option<CodeId>,
@@ -71,6 +76,8 @@ impl Unit {
         Self {
             function,
             code,
+            outer: None,
+            has_deferred: false,
             entry,
             compiled: None,
             mixed_slots: Vec::new(),
@@ -112,11 +119,41 @@ impl Unit {
     pub(super) fn discard(&mut self) {
         self.compiled = None;
         self.discards += 1;
-        self.warm_up = (u64::from(self.threshold) + self.discards) * self.discards;
+        self.warm_up = (u64::from(self.threshold) / REWARMING + self.discards) * self.discards;
     }
 
     pub(super) fn give_up(&mut self) {
-        self.compiled = None;
+        self.discard();
         self.warm_up = u64::MAX;
     }
+}
+
+/// Tells each loop what is around it. Loops are in the order in which they end.
+pub(super) fn link_outer(units: &mut Table<UnitId, Unit>) {
+    let mut around: Vec<UnitId> = Vec::new();
+    for id in units.ids().rev() {
+        let Unit { function, code: Range { end, .. }, entry: None, .. } = units[id] else { break };
+        let is_apart = |outer: &mut UnitId| {
+            units[*outer].function != function || units[*outer].code.start >= end
+        };
+        while around.pop_if(is_apart).is_some() {}
+        units[id].outer = Some(around.last().copied().unwrap_or(UnitId(function.0)));
+        around.push(id);
+    }
+}
+
+/// A loop that got hot over many short runs would soon be compiled again as part of what is around it.
+/// So that becomes hot in its place, once. Says whether it did.
+pub(super) fn defer_to_outer(units: &mut Table<UnitId, Unit>, id: UnitId) -> bool {
+    let around = core::iter::successors(units[id].outer, |&outer| units[outer].outer);
+    let is_ready = |&outer: &UnitId| units[outer].has_settled() && units[outer].discards == 0;
+    let outermost = around.take_while(is_ready).last();
+    let Some(outer) = outermost.filter(|_| !units[id].has_deferred && units[id].compiled.is_none())
+    else {
+        return false;
+    };
+    units[outer].warm_up = 0;
+    units[id].has_deferred = true;
+    units[id].warm_up = units[id].threshold.into();
+    true
 }

@@ -19,7 +19,7 @@ pub(crate) use call::{Call, MAX_DEPTH, function_of};
 use natives::NATIVES;
 pub(crate) use natives::Native;
 use ripcord_core::runtime::Interrupter;
-pub(crate) use tier::Tier;
+pub(crate) use tier::{Belief, Tier};
 
 use crate::bytecode::{GlobalId, Literal, LiteralId, Position, Program, SiteId};
 use crate::class::Classes;
@@ -81,6 +81,7 @@ pub(crate) struct Vm<'p, T> {
     pub(crate) sites: Table<SiteId, Site>,
     /// For each position, how often a branch has led there.
     pub(crate) arrivals: Vec<u32>,
+    pub(crate) has_ropes: bool,
     pub(crate) classes: Classes,
     pub(crate) system: &'p mut dyn System,
     pub(crate) interrupter: Interrupter,
@@ -106,6 +107,7 @@ impl<'p, T: Tier> Vm<'p, T> {
             literals: Table::default(),
             sites: program.sites.iter().map(|_| Site::default()).collect(),
             arrivals: vec![0; program.code.len()],
+            has_ropes: false,
             classes: Classes::default(),
             interrupter: system.interrupter(),
             system,

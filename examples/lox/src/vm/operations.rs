@@ -5,12 +5,13 @@
 //! finds them.
 
 use alloc::format;
-use alloc::vec::Vec;
 
 use super::call::Call;
-use super::{Outcome, Tier, Unwind, Vm};
+use super::{Belief, Outcome, Tier, Unwind, Vm};
 use crate::bytecode::{DeclarationId, FunctionId, GlobalId, Op, SiteId};
-use crate::heap::{CELL_VALUE, FIRST_CAPTURE, Kind, Object, Shape};
+use crate::heap::{
+    CELL_VALUE, FIRST_CAPTURE, Kind, LONGEST_COPIED, LONGEST_STRING, Object, ROPE_LEFT, Shape,
+};
 use crate::system::Stream;
 use crate::value::Value;
 
@@ -77,7 +78,7 @@ impl<T: Tier> Vm<'_, T> {
 
     fn store_global(&mut self, id: GlobalId, value: Value) -> Outcome<()> {
         if self.globals[id].constant().is_some() {
-            T::before_global_changes(self, id)?;
+            T::before_change(self, Belief::Constant(id))?;
             self.globals[id].has_changed = true;
         }
         self.globals[id].value = value;
@@ -105,16 +106,26 @@ impl<T: Tier> Vm<'_, T> {
 
     /// `+` on anything but two numbers.
     pub(crate) fn concatenate(&mut self, left: Value, right: Value) -> Outcome<Value> {
-        if let (Some(left), Some(right)) = (left.as_object(), right.as_object())
-            && let (Some(left), Some(right)) = (left.as_bytes(), right.as_bytes())
+        let Some((first, second)) = left.string_length().zip(right.string_length()) else {
+            return Err(self.fail("Operands must be two numbers or two strings."));
+        };
+        let length = first + second;
+        if length <= LONGEST_COPIED
+            && let (Some(left), Some(right)) = (left.object().as_bytes(), right.object().as_bytes())
         {
-            let mut joined = Vec::new();
-            joined.try_reserve_exact(left.len() + right.len()).map_err(|_| self.out_of_memory())?;
-            joined.extend_from_slice(left);
-            joined.extend_from_slice(right);
-            return self.string(&joined);
+            let mut joined = [0; LONGEST_COPIED];
+            joined[..first].copy_from_slice(left);
+            joined[first..length].copy_from_slice(right);
+            return self.string(&joined[..length]);
+        } else if length > LONGEST_STRING {
+            return Err(self.out_of_memory());
+        } else if !self.has_ropes {
+            T::before_change(self, Belief::NoRopes)?;
+            self.has_ropes = true;
         }
-        Err(self.fail("Operands must be two numbers or two strings."))
+        let parts = [left, right, Value::from(length as f64)];
+        self.stack.extend(parts);
+        self.pack(Shape::ROPE, ROPE_LEFT, parts.len()).map(|()| self.pop())
     }
 
     /// Replaces the top `count` values by a new object that holds them, from word `first` on.

@@ -13,8 +13,8 @@ impl<T: Tier> Vm<'_, T> {
     /// What `print` shows. Strings need not be UTF-8, hence bytes.
     pub(crate) fn text(&self, value: Value) -> Vec<u8> {
         let Some(object) = value.as_object() else { return immediate_text(value).into() };
-        if let Some(bytes) = object.as_bytes() {
-            return bytes.into();
+        if value.string_length().is_some() {
+            return object.flatten();
         }
         let shape = object.shape();
         let class =

@@ -5,6 +5,15 @@ use crate::bytecode::{FunctionId, GlobalId, LoopId};
 use crate::heap::Collector;
 use crate::value::Value;
 
+/// Something that holds until the interpreter says otherwise, and then never again.
+#[derive(Clone, Copy)]
+pub(crate) enum Belief {
+    /// This global has had only one value.
+    Constant(GlobalId),
+    /// Equal strings are the same object.
+    NoRopes,
+}
+
 /// A faster way to run hot code. The defaults leave everything to the interpreter.
 pub(crate) trait Tier: Sized {
     /// Offers a call. `None` leaves it to the interpreter.
@@ -28,8 +37,8 @@ pub(crate) trait Tier: Sized {
         Ok(())
     }
 
-    /// A global that has had only one value is about to get another.
-    fn before_global_changes(_: &mut Vm<'_, Self>, _: GlobalId) -> Outcome<()> {
+    /// A belief is about to become false.
+    fn before_change(_: &mut Vm<'_, Self>, _: Belief) -> Outcome<()> {
         Ok(())
     }
 

@@ -7,8 +7,10 @@ use ripcord_core::ir::{Condition, FloatCondition, Value};
 
 use super::Translator;
 use crate::bytecode::{Op, SiteId};
+use crate::heap::LONGEST_COPIED;
 use crate::jit::schema::{FALSY, NUMBER, OBJECT, Surprise};
 use crate::jit::unit::Confidence;
+use crate::vm::Belief;
 
 impl Translator<'_, '_> {
     pub(super) fn arithmetic(&mut self, op: Op) -> Value {
@@ -39,17 +41,33 @@ impl Translator<'_, '_> {
         let seen = &self.vm.sites[site];
         match (self.known(left), self.known(right)) {
             (Some(left), Some(right)) => self.constant(left.equals(right).into()),
-            (Some(_), _) | (_, Some(_)) => self.identical(),
+            (Some(known), _) | (_, Some(known))
+                if known.string_length() <= Some(LONGEST_COPIED) =>
+            {
+                self.identical()
+            }
             _ if self.expects_numbers(site) => self.guarded(Op::Equal(site)),
             _ if seen.saw_others && !seen.saw_numbers && self.confidence > Confidence::None => {
                 let (is_number, site) =
                     (self.b.type_test(left, NUMBER), self.site(Surprise::Number));
                 let is_other = self.b.not(is_number);
                 self.b.guard(is_other, site.blaming(left));
-                self.identical()
+                self.equal_others()
             }
-            _ => self.numbers_or(Op::Equal(site), Self::identical),
+            _ => self.numbers_or(Op::Equal(site), Self::equal_others),
         }
+    }
+
+    /// `==` on anything but two numbers.
+    fn equal_others(&mut self) -> Value {
+        if self.vm.has_ropes {
+            let (operands, boolean) = (self.operands(), self.declared.boolean);
+            let boxed = self.b.call(self.declared.equal, &operands);
+            self.b.has_type(boxed, self.b.schema()[boolean].types);
+            return boxed;
+        }
+        self.assume(Belief::NoRopes);
+        self.identical()
     }
 
     fn identical(&mut self) -> Value {

@@ -17,9 +17,7 @@ use alloc::vec::Vec;
 
 pub(super) use entry::{translate, translate_fallback};
 use hashbrown::HashMap;
-use ripcord_core::ir::{
-    Assumption, Block, Builder, Condition, Frame, State, Type, Value, Variable,
-};
+use ripcord_core::ir::{Block, Builder, Condition, Frame, State, Type, Value, Variable};
 
 use super::Context;
 use super::liveness::{Liveness, Slots};
@@ -28,6 +26,7 @@ use super::unit::{Confidence, Unit, UnitId};
 use crate::bytecode::{GlobalId, Op, Position};
 use crate::heap::{CELL_VALUE, FIRST_CAPTURE, Kind, Shape};
 use crate::value::Value as Word;
+use crate::vm::Belief;
 
 /// The slots of a frame state that come before the interpreter's own.
 pub(super) const CLOSURE_SLOT: usize = 0;
@@ -157,11 +156,15 @@ impl Translator<'_, '_> {
         })
     }
 
+    fn assume(&mut self, belief: Belief) {
+        let state = self.state();
+        self.b.assume(belief.into(), state);
+    }
+
     fn get_global(&mut self, id: GlobalId) -> Value {
         let global = &self.vm.globals[id];
         if let Some(word) = global.constant() {
-            let state = self.state();
-            self.b.assume(Assumption(id.0), state);
+            self.assume(Belief::Constant(id));
             return self.constant(word);
         }
         let address = self.global_address(id);
