@@ -121,3 +121,18 @@ fn an_identity_guard_follows_its_object_and_refuses_a_twin() {
     assert_eq!([moved, twin, original].map(|it| machine.run(code, &[it])), [5, EXITED, EXITED]);
     assert_eq!(machine.log[0], format!("0@0[{moved:#x} 0x1230]"));
 }
+
+#[test]
+fn a_number_made_from_an_address_does_not_follow_the_object() {
+    let mut machine = Machine::new();
+    let allocate = allocator(&mut machine);
+    let code = machine.define(&[Traced, I64], &[I64], |b, p| {
+        let bits = b.convert(Opcode::Bitcast, I64, p[0]);
+        let scaled = b.binary_immediate(Opcode::Shl, bits, 3);
+        allocate(b, p[1]);
+        let hash = b.add(p[1], scaled);
+        b.ret(&[hash]);
+    });
+    let object = machine.heap.allocate(0);
+    assert_eq!(machine.run(code, &[object, 5]), 5 + (object << 3));
+}

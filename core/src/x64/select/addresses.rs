@@ -66,9 +66,7 @@ impl Selection<'_> {
     #[inline]
     fn same_bits(&self, value: Value) -> Value {
         let it = &self.function[value];
-        let is_copy = it.opcode == Opcode::ZeroExtend
-            || it.opcode == Opcode::Bitcast && self.type_of(it.args[0]).is_reference();
-        if is_copy { it.args[0] } else { value }
+        if it.opcode == Opcode::ZeroExtend { it.args[0] } else { self.unmoved(value) }
     }
 
     /// The reference whose bits the value is, if no call since can have moved it; otherwise the value.
