@@ -73,7 +73,7 @@ fn label(offset: u32) -> String {
     format!(".{offset:04x}")
 }
 
-fn shown<'a>(record: &'a Result<impl fmt::Display, DecodeError>) -> &'a dyn Display {
+fn shown(record: &Result<impl Display, DecodeError>) -> &dyn Display {
     match record {
         Ok(record) => record,
         Err(error) => error,

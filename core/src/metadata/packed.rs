@@ -72,7 +72,7 @@ impl Form {
 
     #[inline]
     fn view(self) -> u32 {
-        self.0 % (1 << Self::RULE_SHIFT) >> Self::VIEW_SHIFT
+        (self.0 % (1 << Self::RULE_SHIFT)) >> Self::VIEW_SHIFT
     }
 }
 

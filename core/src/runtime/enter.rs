@@ -63,8 +63,8 @@ unsafe fn run(
         return Err(EnterError::Arguments { expected, given });
     }
     let mut stack = StackArguments::new();
-    let mut call =
-        prepare(space.address(code.start()), &signature.parameters, arguments, &mut stack);
+    let mut call = Call::to(space.address(code.start()));
+    place_arguments(&mut call, &signature.parameters, arguments, &mut stack);
 
     // SAFETY: this reference is not used once compiled code runs.
     let before = unsafe { &mut *thread };
@@ -100,9 +100,8 @@ unsafe fn run(
 
 /// Places the arguments by System V. The call points into `stack`.
 #[inline]
-fn prepare(target: u64, types: &[Type], arguments: &[u64], stack: &mut StackArguments) -> Call {
-    let (mut integers, mut floats) = ([0; _], [0; _]);
-    let (mut free_integers, mut free_floats) = (integers.iter_mut(), floats.iter_mut());
+fn place_arguments(call: &mut Call, types: &[Type], arguments: &[u64], stack: &mut StackArguments) {
+    let (mut free_integers, mut free_floats) = (call.integers.iter_mut(), call.floats.iter_mut());
     for (ty, bits) in types.iter().zip(arguments) {
         let free = if ty.is_float() { &mut free_floats } else { &mut free_integers };
         match free.next() {
@@ -113,6 +112,5 @@ fn prepare(target: u64, types: &[Type], arguments: &[u64], stack: &mut StackArgu
     if !stack.len().is_multiple_of(2) {
         stack.push(0);
     }
-    let (stack, stack_words) = (stack.as_ptr(), stack.len());
-    Call { target, integers, floats, stack, stack_words, results: Default::default() }
+    (call.stack, call.stack_words) = (stack.as_ptr(), stack.len());
 }

@@ -210,7 +210,10 @@ impl Frames {
             let frame = frame?;
             let (first_slot, first_handler) = (self.slots.len(), self.handlers.len());
             self.slots.resize(first_slot + frame.len as usize, SourceSlot::default());
-            frame.visit_slots(|slot, operand| self.copy(first_slot + slot, &operand, native))?;
+            frame.visit_slots(
+                #[inline(always)]
+                |slot, operand| self.copy(first_slot + slot, &operand, native),
+            )?;
             frame.visit_handlers(|handler| self.handlers.push(handler))?;
             self.layouts.push(Layout {
                 function: frame.function,

@@ -68,6 +68,21 @@ pub(super) struct Call {
     pub(super) results: ResultRegisters,
 }
 
+impl Call {
+    /// A call that has no arguments yet.
+    #[inline]
+    pub(super) fn to(target: u64) -> Self {
+        Self {
+            target,
+            integers: [0; _],
+            floats: [0; _],
+            stack: core::ptr::null(),
+            stack_words: 0,
+            results: ResultRegisters::default(),
+        }
+    }
+}
+
 /// The top of the stack during an exit.
 #[repr(C)]
 pub(super) struct ExitFrame {
