@@ -26,6 +26,7 @@ impl Table {
     pub(crate) fn grow(&mut self, count: u64, reference: u64) -> Option<()> {
         let size = self.elements.len() as u64 + count;
         let fits = size <= self.maximum.unwrap_or(u64::MAX).min(MAX_ELEMENTS as u64);
-        fits.then(|| self.elements.resize(size as usize, reference))
+        (fits && self.elements.try_reserve(count as usize).is_ok())
+            .then(|| self.elements.resize(size as usize, reference))
     }
 }
