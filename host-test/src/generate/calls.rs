@@ -6,6 +6,7 @@ use super::declarations::{Callable, RECURSION};
 use super::inlining::SHARED;
 use super::memory::{Access, Pointer};
 use super::speculation::Freshness;
+use super::traffic::Place;
 use super::writer::Writer;
 use crate::world::layout;
 
@@ -65,6 +66,10 @@ impl Writer<'_> {
         self.assume_shared();
         self.call_either_way(self.declared.functions[number], by_address);
         self.mark_activation();
+        // An inlined callee must have left its caller's stack slots alone.
+        if let Some(&Pointer { base, offset, region, .. }) = self.pointers.first() {
+            self.load_from(Place { class: region.class, base, offset, ty: Type::I64 });
+        }
     }
 
     /// The oracle knows a forced exit by its frames and by memory, so that must tell activations apart.
@@ -133,6 +138,13 @@ impl Writer<'_> {
     }
 
     pub(super) fn invalidation(&mut self) {
+        match self.random.percent(30) {
+            true => self.spoil_in_loop(Self::assumption, Self::invalidate),
+            false => self.invalidate(),
+        }
+    }
+
+    fn invalidate(&mut self) {
         if self.declared.theme.invalidates {
             let Assumption(key) = self.any_assumption();
             let key = self.b.i32(key as i32);

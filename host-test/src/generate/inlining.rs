@@ -46,6 +46,9 @@ impl Writer<'_> {
         if self.declared.theme.inlines {
             self.assume_shared();
             self.b.count(ENTRIES, None);
+            if self.random.percent(40) {
+                self.nested(0, Self::stack_slot);
+            }
         }
         if self.random.percent(20) {
             self.nested(0, Self::poll);

@@ -1,7 +1,7 @@
 //! Statements that tempt escape analysis. Most objects are kept from other statements, so that only
 //! states and these statements see them, and they escape never, late or on some paths.
 
-use ripcord_core::ir::{Condition, Field, Opcode, Point, Slot, Type, Value};
+use ripcord_core::ir::{Condition, Field, Opcode, Point, Reason, Site, Slot, Type, Value};
 
 use super::declarations::CHECKSUM;
 use super::speculation::Freshness;
@@ -57,10 +57,16 @@ impl<'a> Writer<'a> {
         (self.object_of(kind), kind)
     }
 
-    /// A field of a pair.
+    /// A field of a pair, which is sometimes reached by another name.
     pub(super) fn place_in_object(&mut self) -> Place {
         let Field { class, offset, ty } = self.random.pick(self.fields(Kind::Pair));
-        Place { class, base: self.object_of(Kind::Pair), offset, ty }
+        let mut base = self.object_of(Kind::Pair);
+        if self.random.percent(40) {
+            let (condition, other) = (self.operand(Type::Bool), self.object_of(Kind::Pair));
+            let other = if other == base { self.new_object(Kind::Pair) } else { other };
+            base = self.b.select(condition, base, other);
+        }
+        Place { class, base, offset, ty }
     }
 
     pub(super) fn allocation(&mut self) {
@@ -132,7 +138,16 @@ impl<'a> Writer<'a> {
         let objects = [(); 3].map(|()| self.recent_object().map_or(Slot::Dead, |it| it.0.into()));
         let parent = self.random.percent(30).then(|| self.any_state(Freshness::Any));
         let state = self.b.state(Point { parent, ..Point::new(self.number as u32, 0) }, &objects);
-        self.b.guard(passes, state);
+        if self.random.percent(70) {
+            self.b.guard(passes, state);
+            return;
+        }
+        // An exit that repeats nothing can share its site across a store.
+        let (site, truth) =
+            (self.b.site(Site::at(state).because(Reason::Raise)), self.hidden_truth());
+        self.b.guard(truth, site);
+        (0..3).for_each(|_| self.nested(0, Self::object_field));
+        self.b.guard(passes, site);
     }
 
     /// Objects that are made, changed, linked and shown among checks, branches and loops.

@@ -91,6 +91,19 @@ impl Writer<'_> {
         });
     }
 
+    /// Relies on something before a loop and within it, and spoils it there or in a loop further in.
+    pub(super) fn spoil_in_loop(
+        &mut self,
+        rely: impl Fn(&mut Self),
+        spoil: impl FnOnce(&mut Self),
+    ) {
+        rely(self);
+        self.repeat(|writer| {
+            rely(writer);
+            if writer.random.percent(50) { writer.repeat(spoil) } else { spoil(writer) }
+        });
+    }
+
     /// A boolean and another value, as a chain of `&&` and `||` leaves them.
     fn short_circuit(&mut self, ty: Type, levels: usize) -> Vec<Value> {
         let condition = self.condition();

@@ -74,6 +74,14 @@ impl Writer<'_> {
                 let condition = self.condition();
                 self.either(condition, |writer, _| writer.traffic(places, levels - 1));
             }
+            15 => {
+                let other = self.random.pick(places);
+                let store = |writer: &mut Self| {
+                    let value = writer.operand(other.ty);
+                    writer.store_at(other, value);
+                };
+                self.spoil_in_loop(|writer| _ = writer.load_from(place), store);
+            }
             13 if self.style.calls => self.helper_call(),
             14 => self.guard(),
             _ => self.interlude(),

@@ -122,6 +122,12 @@ impl Writer<'_> {
 
     pub(super) fn typed_join(&mut self) {
         let (sorts, condition) = (self.two_sorts(), self.condition());
+        if self.random.percent(30) {
+            let sorts = [sorts[0], self.any_sort()];
+            let [first, second] = sorts.map(|sort| self.make(sort));
+            let chosen = self.b.select(condition, first, second);
+            return self.open_either(chosen, sorts);
+        }
         let joined = self.fork(condition, (&[], &[Type::Traced]), |writer, truth| {
             writer.interlude();
             vec![writer.make(sorts[usize::from(truth)])]
