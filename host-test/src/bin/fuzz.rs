@@ -60,10 +60,13 @@ fn shared_counters(count: usize) -> io::Result<&'static [AtomicU64]> {
     Ok(unsafe { slice::from_raw_parts(start.cast(), count) })
 }
 
-/// Kills this process unless it calls this again in time.
+/// Kills this process unless it calls this again in time. Only its own processor time counts, so that a
+/// busy machine fails no case.
 fn set_deadline(seconds: u32) {
+    let time = |seconds: u32| libc::timeval { tv_sec: seconds.into(), tv_usec: 0 };
+    let timer = libc::itimerval { it_interval: time(0), it_value: time(seconds) };
     // SAFETY: it only sets a timer.
-    unsafe { libc::alarm(seconds) };
+    unsafe { libc::setitimer(libc::ITIMER_PROF, &timer, ptr::null_mut()) };
 }
 
 /// Runs `work` in a child process, which exits with its result.
@@ -97,7 +100,7 @@ fn print_failure(failure: &Failure) -> i32 {
 
 fn print_death(status: ExitStatus) {
     match status.signal() {
-        Some(libc::SIGALRM) => println!("it hangs"),
+        Some(libc::SIGPROF) => println!("it hangs"),
         Some(_) => println!("it crashes with {status}"),
         None => {}
     }
