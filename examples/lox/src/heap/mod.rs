@@ -22,8 +22,12 @@ use crate::value::{NUMBER_OFFSET, Value};
 const MIN_WORDS: usize = 1 << 16;
 /// Sizes and offsets must fit in half a header.
 const MAX_WORDS: usize = u32::MAX as usize;
-/// A space is this many times what the last collection had to visit.
-const GROWTH: usize = 4;
+/// A space is this many times what the last collection had to visit, and as much again up to a limit:
+/// touching new pages costs a large heap more than the collections that they would save.
+const GROWTH: usize = 2;
+const MAX_EXTRA_WORDS: usize = 1 << 22;
+/// For the same reason, a space is given back only when it is this many times too large.
+const SHRINKAGE: usize = 64;
 /// An object of no more than this is copied as if it had this size, which takes no loop and no call.
 const SMALL_WORDS: usize = 8;
 /// Neither a valid header nor a mapped address, so that a stale pointer fails at once.
@@ -104,7 +108,7 @@ impl Heap {
         if size > MAX_WORDS {
             return Err(OutOfMemory);
         }
-        if !(size + SMALL_WORDS..size * GROWTH).contains(&self.spare.capacity()) {
+        if !(size + SMALL_WORDS..size * SHRINKAGE).contains(&self.spare.capacity()) {
             self.spare = Vec::new();
             // Rounding up spares a new mapping for each small change in the live size.
             self.spare
@@ -125,7 +129,8 @@ impl Heap {
             .retain(|string| collector.survivor(*string).map(|new| *string = new).is_some());
 
         let live = words_between(collector.start, collector.free);
-        self.next_size = MIN_WORDS.max((live + collector.visited + collector.wanted) * GROWTH);
+        let grown = (live + collector.visited + collector.wanted) * GROWTH;
+        self.next_size = MIN_WORDS.max(grown + grown.min(MAX_EXTRA_WORDS));
         let room = match self.pace {
             Collect::WhenFull => (collector.size.min(self.next_size)) - live,
             Collect::Always => {
