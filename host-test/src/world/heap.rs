@@ -81,7 +81,7 @@ impl World {
         let used = self.used();
         let offset = bits.wrapping_sub(used.start);
         immediate(bits).unwrap_or_else(|| match self.header_at(&used, bits) {
-            _ if offset < ALL_RECORD_BYTES && offset % RECORD_BYTES == 0 => {
+            _ if offset < ALL_RECORD_BYTES && offset.is_multiple_of(RECORD_BYTES) => {
                 Datum::Record(offset / RECORD_BYTES + 1)
             }
             Some(NUMBER_HEADER) => self.describe_box(Type::F64, self.word(bits, layout::PAYLOAD)),
