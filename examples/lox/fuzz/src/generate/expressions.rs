@@ -186,9 +186,11 @@ impl Generator {
 
     pub(super) fn condition(&mut self, size: u32) -> String {
         let smaller = size.saturating_sub(1);
-        let (kind, operator) = match self.random.u32(..12) {
+        let (kind, operator) = match self.random.u32(..15) {
             0..3 => return self.rare_condition(),
             3 => return self.sized(Kind::Any, smaller),
+            12 => return self.field(Kind::Any, 0),
+            13.. => return self.leaf_that_may_be_false(),
             4 if size > 0 => return format!("(!{})", self.condition(smaller)),
             5 if size > 0 => {
                 let (left, operator) = (self.condition(smaller), self.pick(&["and", "or"]));
@@ -198,6 +200,12 @@ impl Generator {
             _ => (Kind::Number, self.pick(&COMPARISONS)),
         };
         format!("({} {operator} {})", self.sized(kind, size), self.sized(kind, smaller))
+    }
+
+    fn leaf_that_may_be_false(&mut self) -> String {
+        let kinds = [Kind::Any, Kind::NumberOrNil, Kind::InstanceOrNil];
+        let variable = self.variable(|variable| kinds.contains(&variable.kind));
+        variable.map_or_else(|| self.field(Kind::Any, 0), |(name, _)| name)
     }
 
     /// A condition that holds once, now and then, or from some time on.

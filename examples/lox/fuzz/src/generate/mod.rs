@@ -148,6 +148,9 @@ impl Generator {
                 this.fail_late();
             }
             this.statements(0..3);
+            if this.chance(60) {
+                this.observe_from(outer_variables);
+            }
             if this.chance(40) {
                 this.line("if (beat == 0) report();");
             }

@@ -108,6 +108,9 @@ impl Generator {
             Kind::Instance if self.chance(80) => {
                 format!("note({value}.{});", self.pick(&["x", "y", "next.x", "next.next.y"]))
             }
+            Kind::Any | Kind::NumberOrNil | Kind::InstanceOrNil if self.chance(50) => {
+                format!("if ({value}) note(1); else note(2);")
+            }
             _ if self.chance(5) => format!("print_error({value});"),
             _ => format!("print {value};"),
         };
