@@ -157,7 +157,8 @@ fn a_wrong_expansion_is_refused_at_the_operation() {
         }),
         Expanding(|b| {
             let truth = b.bool(true);
-            b.guard(truth, Site::stateless(Reason::Raise));
+            let state = b.state(Point::default(), &[]);
+            b.guard(truth, state);
             Some(truth)
         }),
         Expanding(|b| Some(b.call(b.schema().callees().next()?.0, &[]))),
