@@ -281,6 +281,17 @@ impl<K: Id, V> Index<K> for Groups<K, V> {
     }
 }
 
+/// The numbers of a word's set bits, lowest first.
+#[inline]
+pub(crate) fn ones(mut word: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let bit = word.trailing_zeros();
+        word &= word.checked_sub(1)?;
+        // The remainder changes nothing, and spares callers a bounds check.
+        Some((bit % u64::BITS) as usize)
+    })
+}
+
 /// Folds one more word into a hash. Keys are the compiler's own ids and constants, so speed matters most.
 #[inline]
 pub(crate) fn mix(hash: u64, word: u64) -> u64 {

@@ -23,14 +23,9 @@ struct Sinking<'a, 'b> {
 
 impl Sinker {
     /// The originals stay, for a sweep to remove if nothing uses them.
-    pub(crate) fn run(
-        &mut self,
-        function: &mut Function,
-        schema: &Schema,
-        bench: &mut Workbench,
-    ) -> bool {
+    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
         if !function.may_have(&[Opcode::Box]) || bench.graph.order().len() == 1 {
-            return false;
+            return;
         }
         bench.find_loops(function);
         self.boxes.reset(function.value_count(), None);
@@ -45,7 +40,6 @@ impl Sinker {
             (sinking.block, sinking.depth) = (block, bench.loops().depth(block));
             sinking.rebuild();
         }
-        true
     }
 }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use super::liveness::read_position;
 use super::{Input, Machine};
 use crate::ir::{Block, Value};
-use crate::table::{Chains, Span, Table};
+use crate::table::{Chains, Span, Table, ones};
 
 const BATCH: usize = u64::BITS as usize;
 
@@ -99,15 +99,6 @@ pub(super) struct RangeFinder {
     touched: Places,
     /// The batch's ranges in the order in which they end, each with its member's number.
     found: Vec<(u8, Span)>,
-}
-
-#[inline]
-fn bits(mut word: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let bit = word.trailing_zeros() as usize;
-        word &= word.checked_sub(1)?;
-        Some(bit % BATCH)
-    })
 }
 
 impl RangeFinder {
@@ -215,12 +206,12 @@ impl RangeFinder {
             (place.defined, place.live_in, place.live_out) = (0, 0, 0);
             let continuing = if extent.start == end { open & live_in } else { 0 };
             self.found.extend(
-                bits(open & !continuing).map(|bit| (bit as u8, Span { start: starts[bit], end })),
+                ones(open & !continuing).map(|bit| (bit as u8, Span { start: starts[bit], end })),
             );
-            bits(live_in & !continuing).for_each(|bit| starts[bit] = extent.start);
-            bits(defined).for_each(|bit| starts[bit] = self.members[bit].start);
+            ones(live_in & !continuing).for_each(|bit| starts[bit] = extent.start);
+            ones(defined).for_each(|bit| starts[bit] = self.members[bit].start);
             // Such a value is live only because this place uses it.
-            for bit in bits(live_in & !live_out) {
+            for bit in ones(live_in & !live_out) {
                 let next = &mut self.members[bit].next_use;
                 while (self.uses[*next as usize].0 as usize) < number {
                     *next += 1;
@@ -235,6 +226,6 @@ impl RangeFinder {
             *float += if self.floats == 0 { 0 } else { (live_out & self.floats).count_ones() };
             (open, end) = (live_out, extent.end);
         }
-        self.found.extend(bits(open).map(|bit| (bit as u8, Span { start: starts[bit], end })));
+        self.found.extend(ones(open).map(|bit| (bit as u8, Span { start: starts[bit], end })));
     }
 }

@@ -26,14 +26,6 @@ const MOST_OBJECTS: usize = Objects::BITS as usize;
 const MOST_FIELDS: usize = 64;
 const MOST_DRY_RUNS: usize = 12;
 
-fn members(mut objects: Objects) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let number = objects.trailing_zeros() as usize;
-        objects &= objects.checked_sub(1)?;
-        Some(number)
-    })
-}
-
 #[derive(Clone, Copy)]
 struct Object {
     allocation: Value,

@@ -3,11 +3,11 @@
 //! The site's original state may be older than a store, and its callers' states older still, so the
 //! description belongs to the innermost state of the copy.
 
+use super::Objects;
 use super::walk::Walk;
-use super::{Objects, members};
 use crate::ir::{Site, Slot, State, StateData, Value};
 use crate::opt::remap::{Mapping, state_instruction};
-use crate::table::Span;
+use crate::table::{Span, ones};
 
 impl Walk<'_> {
     pub(super) fn describe_site(&mut self, user: Value) {
@@ -73,7 +73,7 @@ impl Walk<'_> {
     fn copy_innermost(&mut self, state: State, named: Objects) -> State {
         let parent = self.copy_callers(state);
         let mut copy = self.copy_frame(state, parent);
-        for object in members(self.closure(named & self.absent)) {
+        for object in ones(self.closure(named & self.absent)) {
             let start = self.b.function.states.fields.len();
             for field in 0..self.fields(object).len() {
                 let value = match self.link(object, field) {

@@ -1,13 +1,13 @@
 //! The walk that follows which objects exist. When it rewrites, it also turns their fields into variables.
 
-use super::{Boundary, Escape, Link, Objects, members};
+use super::{Boundary, Escape, Link, Objects};
 use crate::ir::{
     Block, Builder, ChunkId, Condition, Edge, EdgeId, Field, Function, Instruction, May, Opcode,
     Type, Value, Variable,
 };
 use crate::opt::Workbench;
 use crate::opt::remap::Mapping;
-use crate::table::Span;
+use crate::table::{Span, ones};
 
 pub(super) struct Walk<'a> {
     pub(super) tables: &'a mut Escape,
@@ -115,7 +115,7 @@ impl<'a> Walk<'a> {
             };
             let is_first = graph.predecessors(target)[0].edge == edge;
             self.absent =
-                members(self.absent).filter(is_gone).fold(self.absent, |all, it| all & !(1 << it));
+                ones(self.absent).filter(is_gone).fold(self.absent, |all, it| all & !(1 << it));
             let absent = self.absent;
             self.tables.links.retain(|link| absent >> link.owner & 1 != 0);
             if is_first {
@@ -288,7 +288,7 @@ impl<'a> Walk<'a> {
     /// An object that does not exist cannot keep alive what it refers to. Says whether it is such a one.
     fn keep_contents_alive(&mut self, reference: Value) -> bool {
         let Some(holder) = self.absent_number(reference) else { return false };
-        for object in members(if self.is_rewriting { self.closure(1 << holder) } else { 0 }) {
+        for object in ones(if self.is_rewriting { self.closure(1 << holder) } else { 0 }) {
             for (number, field) in self.fields(object).iter().enumerate() {
                 if field.ty.is_reference() && self.link(object, number).is_none() {
                     let content = self.b.get(self.field_variable(object, number));
@@ -320,11 +320,11 @@ impl<'a> Walk<'a> {
     fn make(&mut self, objects: Objects) {
         let mut left = self.closure(objects);
         self.made |= left;
-        while let Some(any) = members(left).next() {
+        while let Some(any) = ones(left).next() {
             let is_ready = |&object: &usize| {
                 self.tables.links.iter().all(|link| usize::from(link.owner) != object)
             };
-            let object = members(left).find(is_ready).unwrap_or(any);
+            let object = ones(left).find(is_ready).unwrap_or(any);
             left &= !(1 << object);
             self.absent &= !(1 << object);
             self.note_existence();
