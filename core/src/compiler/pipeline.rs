@@ -226,7 +226,8 @@ impl Run<'_> {
         bench.find_loops(function);
         let (graph, loops) = (&bench.graph, bench.loops());
         layout.compute(function, graph, loops);
-        selector.run(function, schema, layout, bench.uses(), (options.features, machine));
+        let target = (options.features, options.stress, machine);
+        selector.run(function, schema, layout, bench.uses(), target);
         observer(Stage::Select, function);
 
         let input = Input { function, graph, loops, layout, program: &selector.program, machine };

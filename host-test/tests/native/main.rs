@@ -7,6 +7,7 @@ mod harness;
 mod malformed;
 mod moves;
 mod passes;
+mod stress;
 
 use ripcord_core::Options;
 use ripcord_core::ir::{

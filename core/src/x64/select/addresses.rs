@@ -205,7 +205,9 @@ impl Selection<'_> {
 
     fn can_move_here(&self, value: Value) -> bool {
         let load = &self.function[value];
-        if load.site().is_some_and(|site| self.function[site].names_values()) {
+        // A forced exit comes first in its step, and would resume past a fault that has not happened.
+        let may_be_forced = self.is_stressed && self.function[self.step.source].site().is_some();
+        if load.site().is_some_and(|site| may_be_forced || self.function[site].names_values()) {
             return false;
         }
         let can_pass = |&&it: &&Value| {

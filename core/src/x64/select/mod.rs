@@ -51,6 +51,7 @@ struct Selection<'a> {
     schema: &'a Schema,
     uses: &'a Table<Value, Uses>,
     features: CpuFeatures,
+    is_stressed: bool,
     machine: &'a Machine,
     block: Block,
     /// The place in the schedule of the instruction being selected.
@@ -66,7 +67,7 @@ impl Selector {
         schema: &Schema,
         layout: &Layout,
         uses: &Table<Value, Uses>,
-        (features, machine): (CpuFeatures, &Machine),
+        (features, is_stressed, machine): (CpuFeatures, bool, &Machine),
     ) {
         self.program.steps.clear();
         self.program.operands.clear();
@@ -83,6 +84,7 @@ impl Selector {
             schema,
             uses,
             features,
+            is_stressed,
             machine,
             block: Block::NONE,
             index: 0,
