@@ -185,6 +185,7 @@ impl Harness {
         let (lowered, codes) = self.compile(program, options)?;
         program.check(calls).map_err(Failure::Undefined)?;
         self.world.adopt(program);
+        self.world.memory.set_stack_top(&raw const codes as u64);
         let mut report = self.consult(program, calls, None).map_err(Failure::Undefined)?;
         if let Some(how) = self.departure([program, &lowered], calls, &report.trace) {
             return Err(Failure::Optimization(self.blame(program, calls, &report.trace), how));

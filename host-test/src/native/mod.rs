@@ -14,9 +14,6 @@ use crate::program::{Call, Program};
 use crate::trace::Guide;
 use crate::world::{World, layout};
 
-/// How much of the stack compiled frames are taken to lie in.
-const STACK_BYTES: u64 = 1 << 25;
-
 /// Code for the entry of an invalidated function to fall back on. It calls the world's stand-in.
 fn fallback(compiler: &mut Compiler, program: &Program, number: usize) -> Result<Code> {
     let (mut schema, signature) = (Schema::new(), program.functions[number].signature());
@@ -81,8 +78,7 @@ pub(crate) unsafe fn run(
     let mut thread = Thread::new(&runtime);
     let [address, pinned @ ..] = world.pinned();
     thread.set_pinned(pinned);
-    let stack_top = &raw const runtime as u64;
-    world.memory.native_stack = stack_top - STACK_BYTES..stack_top;
+    world.memory.is_running_native = true;
 
     let (place, runtime) = (address as *mut Context<'_>, &mut runtime);
     // SAFETY: the world keeps the start of its context free for this, and the caller vouches for the code.

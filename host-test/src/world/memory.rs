@@ -8,6 +8,8 @@ use ripcord_core::ir::{Opcode, Type, limits};
 use super::layout;
 
 const CONTEXT_BYTES: u64 = 4096;
+/// How much of the stack compiled frames are taken to lie in.
+const STACK_BYTES: u64 = 1 << 25;
 /// The pages before the context.
 const PROTECTED_BYTES: usize = -layout::READ_ONLY.start as usize;
 pub(super) const SPACE_BYTES: u64 = 1 << 16;
@@ -30,8 +32,10 @@ pub(crate) struct Memory {
     slots: Vec<StackSlot>,
     /// The addresses in those slots that hold traced references, rising.
     pub(crate) slot_roots: Vec<u64>,
-    /// The stack of native code, while that runs.
-    pub(crate) native_stack: Range<u64>,
+    /// Where native code's frames lie. A number that happens to be in here passes for a stack address, so the
+    /// oracle must take it for one too.
+    native_stack: Range<u64>,
+    pub(crate) is_running_native: bool,
 }
 
 impl Memory {
@@ -55,12 +59,28 @@ impl Memory {
             return Err(io::Error::last_os_error());
         }
         let (slots, slot_roots) = Default::default();
-        Ok(Self { base: base as u64, space: 0, slots, slot_roots, native_stack: 0..0 })
+        Ok(Self {
+            base: base as u64,
+            space: 0,
+            slots,
+            slot_roots,
+            native_stack: 0..0,
+            is_running_native: false,
+        })
+    }
+
+    /// Says that native code will run below this address on the thread's stack.
+    pub(crate) fn set_stack_top(&mut self, top: u64) {
+        self.native_stack = top - STACK_BYTES..top;
+    }
+
+    fn open_stack(&self) -> Range<u64> {
+        if self.is_running_native { self.native_stack.clone() } else { 0..0 }
     }
 
     pub(super) fn reset(&mut self) {
         self.fill(self.base..self.base + CONTEXT_BYTES, 0);
-        (self.space, self.native_stack) = (0, 0..0);
+        (self.space, self.is_running_native) = (0, false);
         self.pop_slots(ORACLE_STACK);
     }
 
@@ -85,7 +105,7 @@ impl Memory {
 
     /// A pointer to bytes of the mapping or of the native stack.
     fn pointer(&self, address: u64, len: usize) -> *mut u8 {
-        assert!(covers(&self.mapping(), address, len) || covers(&self.native_stack, address, len));
+        assert!(covers(&self.mapping(), address, len) || covers(&self.open_stack(), address, len));
         address as *mut u8
     }
 
@@ -120,7 +140,7 @@ impl Memory {
 
     fn is_open(&self, address: u64, len: usize) -> bool {
         let context = self.at(layout::DATA.start)..self.at(layout::CALLEES.end);
-        [&context, &self.space(), &self.native_stack].iter().any(|it| covers(it, address, len))
+        [&context, &self.space(), &self.open_stack()].iter().any(|it| covers(it, address, len))
     }
 
     /// Whether an access at this address is sure to fault.

@@ -107,3 +107,12 @@ fn native_code_that_differs_is_reported() {
         "{outcome:?}"
     );
 }
+
+#[test]
+fn a_number_that_looks_like_a_stack_address_is_the_same_to_the_oracle_and_native_code() {
+    const BELOW_ALL_FRAMES: u64 = 1 << 20;
+    let schema = Schema::new();
+    let number = &raw const schema as u64 - BELOW_ALL_FRAMES;
+    let trace = run(schema, Type::I64, |b| b.constant(Type::I64, number)).unwrap();
+    assert_eq!(trace.trim(), "return stack");
+}
