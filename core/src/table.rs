@@ -211,6 +211,11 @@ impl<K: Id, V: Copy> Chains<K, V> {
     }
 
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.links.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn newest(&self, id: K) -> Option<V> {
         self.iter(id).next()
     }

@@ -4,12 +4,12 @@
 //! otherwise in the order in which they were built. Cold blocks follow. A hot block's dominators are
 //! hot, so every block comes after its dominators.
 
-use alloc::collections::BinaryHeap;
+use alloc::collections::binary_heap::{BinaryHeap, PeekMut};
 use alloc::vec::Vec;
-use core::cmp::Reverse;
+use core::mem;
 
 use super::{Graph, Loops};
-use crate::ir::{Block, Function, Opcode, Value};
+use crate::ir::{Block, Edge, Function, Opcode};
 use crate::table::Table;
 
 /// The frequency of the entry block.
@@ -25,72 +25,105 @@ struct Node {
     frequency: u64,
     /// The hot forward edges whose source is still to be placed.
     waiting: u32,
+    /// Its place in reverse postorder, and the loop depth just before it.
+    rank: u32,
+    entry_depth: u32,
+    may_be_hot: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Layout {
     order: Vec<Block>,
-    last_hot: Block,
+    hot_count: usize,
     nodes: Table<Block, Node>,
     /// Deepest first, which finishes a loop before leaving it; then earliest built.
-    ready: BinaryHeap<(u32, Reverse<u32>, Block)>,
+    ready: BinaryHeap<(u64, Block)>,
 }
 
 impl Layout {
     pub(crate) fn compute(&mut self, function: &Function, graph: &Graph, loops: &Loops) {
         self.nodes.reset(function.blocks.len(), Node::default());
+        for (rank, &block) in (0..).zip(graph.order()) {
+            let data = &function.blocks[block];
+            let leaves = || !matches!(function[function.terminator(block)].opcode, Opcode::Return);
+            let may_be_hot = !(data.cold || data.edges.is_empty() && leaves());
+            let entry_depth = loops.entry_depth(block);
+            self.nodes[block] = Node { rank, entry_depth, may_be_hot, ..Node::default() };
+        }
         self.estimate(function, graph, loops);
+        self.place_hot_blocks(function);
+        self.hot_count = self.order.len();
+        if self.hot_count < graph.order().len() {
+            let nodes = &self.nodes;
+            self.order.extend(graph.order().iter().filter(|&&block| nodes[block].frequency == 0));
+        }
+    }
+
+    fn place_hot_blocks(&mut self, function: &Function) {
         self.order.clear();
-        self.ready.push((0, Reverse(0), Block::ENTRY));
-        while let Some((.., block)) = self.ready.pop() {
+        let mut next = Some(Block::ENTRY);
+        while let Some(block) = next {
             self.order.push(block);
-            self.last_hot = block;
-            for (target, _) in function.successors(block) {
-                if graph.is_forward(block, target) && !self.is_cold(target) {
-                    self.nodes[target].waiting -= 1;
-                    if self.nodes[target].waiting == 0 {
-                        let built = function.blocks[target].body.start;
-                        self.ready.push((loops.entry_depth(target), Reverse(built), target));
+            let rank = self.nodes[block].rank;
+            // The best successor usually comes next, and need not pass through the heap.
+            let mut best = None;
+            for &Edge { target, .. } in function.edges_from(block) {
+                let node = &mut self.nodes[target];
+                if node.rank <= rank || !node.may_be_hot {
+                    continue;
+                }
+                node.waiting -= 1;
+                if node.waiting == 0 {
+                    let built = function.blocks[target].body.start;
+                    let it = (u64::from(node.entry_depth) << u32::BITS | u64::from(!built), target);
+                    if let Some(other) = best {
+                        self.ready.push(it.min(other));
                     }
+                    best = best.max(Some(it));
                 }
             }
+            let waiting = self.ready.peek_mut();
+            next = match (best, waiting) {
+                (Some(best), Some(mut top)) if *top > best => Some(mem::replace(&mut *top, best).1),
+                (Some(best), _) => Some(best.1),
+                (None, top) => top.map(|top| PeekMut::pop(top).1),
+            };
         }
-        let nodes = &self.nodes;
-        self.order.extend(graph.order().iter().filter(|&&block| nodes[block].frequency == 0));
     }
 
     /// Spreads each block's frequency evenly over its hot edges, less over those that leave a loop.
     fn estimate(&mut self, function: &Function, graph: &Graph, loops: &Loops) {
-        let may_be_hot = |block: Block| {
-            let leaves =
-                |&last: &Value| matches!(function[last].opcode, Opcode::Exit | Opcode::Crash);
-            !function.is_cold(block) && !function.body(block).last().is_some_and(leaves)
-        };
         self.nodes[Block::ENTRY].frequency = UNIT;
-        for &block in graph.order() {
+        for (rank, &block) in (0..).zip(graph.order()) {
             if self.is_cold(block) {
                 continue;
             }
-            let frequency = self.settle(block, graph, loops);
-            let targets = || function.successors(block).map(|it| it.0).filter(|&it| may_be_hot(it));
-            let stays = |target| loops.entry_depth(target) >= loops.depth(block);
-            let weight = |it| if !graph.is_forward(block, it) || stays(it) { TRIPS - 1 } else { 1 };
-            let share = frequency / targets().map(weight).sum::<u64>().max(1);
-            for target in targets().filter(|&target| graph.is_forward(block, target)) {
-                self.nodes[target].frequency += (share * weight(target)).max(1);
-                self.nodes[target].waiting += 1;
+            let (frequency, depth) = (self.settle(block, graph, loops), loops.depth(block));
+            let weight = |target: &Node| {
+                let stays = (target.rank <= rank) | (target.entry_depth >= depth);
+                u64::from(target.may_be_hot) * if stays { TRIPS - 1 } else { 1 }
+            };
+            let edges = function.edges_from(block);
+            let total: u64 = edges.iter().map(|edge| weight(&self.nodes[edge.target])).sum();
+            let share = frequency / total.max(1);
+            for edge in edges {
+                let target = &mut self.nodes[edge.target];
+                if target.may_be_hot && target.rank > rank {
+                    target.frequency += (share * weight(target)).max(1);
+                    target.waiting += 1;
+                }
             }
         }
     }
 
     /// Turns what has flowed into a block into its frequency. Errors must not compound along a chain.
+    #[inline]
     fn settle(&mut self, block: Block, graph: &Graph, loops: &Loops) -> u64 {
         const LEAST_SHARE: u64 = 1 << 10;
         let around = if loops.is_header(block) { loops.outer(block) } else { loops.header(block) };
-        let most = around.map_or(UNIT, |header| self.frequency(header));
-        let most = most.min(self.frequency(graph.dominator(block))).max(1);
-        let least = (around.map_or(UNIT, |header| self.frequency(header)) / LEAST_SHARE).min(most);
-        let mut frequency = self.frequency(block).clamp(least, most);
+        let around = around.map_or(UNIT, |header| self.frequency(header));
+        let most = around.min(self.frequency(graph.dominator(block))).max(1);
+        let mut frequency = self.frequency(block).max(around / LEAST_SHARE).min(most);
         if loops.is_header(block) {
             frequency = (frequency * TRIPS).min(CEILING);
         }
@@ -104,8 +137,13 @@ impl Layout {
     }
 
     #[inline]
+    pub(crate) fn hot_order(&self) -> &[Block] {
+        &self.order[..self.hot_count]
+    }
+
+    #[inline]
     pub(crate) fn last_hot(&self) -> Block {
-        self.last_hot
+        self.order[self.hot_count - 1]
     }
 
     #[inline]

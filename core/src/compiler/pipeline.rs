@@ -11,7 +11,7 @@ use crate::opt::{
     Trimmer, Unboxer, Workbench,
 };
 use crate::regalloc::{self, Allocator, Input};
-use crate::x64::{CpuFeatures, Emitter, Selector, abi};
+use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
 
 /// The working memory of every stage.
 #[derive(Default)]
@@ -107,6 +107,7 @@ impl Run<'_> {
                 &mut self.stages.bench,
                 &mut allocations,
             ) {
+                self.stages.bench.sweep(self.function, self.schema);
                 self.repair(Stage::Escape)?;
             }
         }
@@ -137,7 +138,6 @@ impl Run<'_> {
 
     /// Brings the variables that a stage has made into SSA form, and simplifies what that opens up.
     fn repair(&mut self, stage: Stage) -> Result<(), Error> {
-        self.stages.bench.sweep(self.function, self.schema);
         self.stages.bench.promote(self.function)?;
         self.done(stage);
         self.simplify();
@@ -226,8 +226,10 @@ impl Run<'_> {
         bench.find_loops(function);
         let (graph, loops) = (&bench.graph, bench.loops());
         layout.compute(function, graph, loops);
-        let target = (options.features, options.stress, machine);
-        selector.run(function, schema, layout, bench.uses(), target);
+        let Options { features, stress: is_stressed, .. } = options;
+        let uses = bench.uses();
+        let setting = Setting { schema, graph, layout, uses, machine, features, is_stressed };
+        selector.run(function, setting, &mut allocator.liveness);
         observer(Stage::Select, function);
 
         let input = Input { function, graph, loops, layout, program: &selector.program, machine };
@@ -254,14 +256,14 @@ impl Run<'_> {
 
 #[cfg(test)]
 impl super::Compiler {
-    /// The allocator and its input, as compiling `function` left them.
+    /// The allocator's input and output, as compiling `function` left them.
     pub(crate) fn last_allocation<'a>(
-        &'a mut self,
+        &'a self,
         function: &'a Function,
         machine: &'a regalloc::Machine,
-    ) -> (Input<'a>, &'a mut Allocator) {
-        let Stages { bench, layout, selector, allocator, .. } = &mut *self.stages;
-        let (graph, loops) = (&bench.graph, bench.loops());
-        (Input { function, graph, loops, layout, program: &selector.program, machine }, allocator)
+    ) -> (Input<'a>, &'a regalloc::Allocation) {
+        let Stages { bench, layout, selector, allocator, .. } = &*self.stages;
+        let (graph, loops, program) = (&bench.graph, bench.loops(), &selector.program);
+        (Input { function, graph, loops, layout, program, machine }, &allocator.allocation)
     }
 }

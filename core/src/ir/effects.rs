@@ -5,7 +5,6 @@
 
 use core::ops::{BitOr, Range};
 
-use super::opcode::Nature;
 use super::{Function, Instruction, Opcode, Schema, Type, Value};
 
 /// Who can write an alias class, and whether the program can tell.
@@ -190,15 +189,6 @@ pub enum ResultOwnership {
     Borrowed(AliasSet),
 }
 
-impl Instruction {
-    /// Whether it must run even when nothing uses its result, for a reason that needs no schema.
-    #[inline]
-    pub(crate) fn is_plainly_required(&self) -> bool {
-        let acts = matches!(self.opcode.nature(), Nature::Acts | Nature::Ends);
-        (self.site().is_some() | acts) & (self.opcode != Opcode::Call)
-    }
-}
-
 impl Function {
     /// The effects of an instruction of a verified function. A check that passes has none.
     #[inline]
@@ -236,7 +226,7 @@ impl Function {
                 || !callee.effects.may.is_empty()
                 || !callee.steals.is_empty();
         }
-        instruction.is_plainly_required()
+        instruction.site().is_some() | instruction.opcode.acts()
     }
 
     /// Whether an instruction of a verified function takes over the reference in one of its operands.

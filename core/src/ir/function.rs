@@ -185,7 +185,12 @@ impl Function {
     /// False if no instruction has any of these opcodes.
     #[inline]
     pub(crate) fn may_have(&self, opcodes: &[Opcode]) -> bool {
-        self.opcodes.has_any(opcodes)
+        self.may_have_any(Opcodes::of(opcodes))
+    }
+
+    #[inline]
+    pub(crate) fn may_have_any(&self, opcodes: Opcodes) -> bool {
+        self.opcodes.intersects(opcodes)
     }
 
     /// Gives a type to an instruction that was added before that was known.
@@ -198,6 +203,11 @@ impl Function {
     #[inline]
     pub(crate) fn may_have_type(&self, ty: Type) -> bool {
         self.types >> ty as u16 & 1 != 0
+    }
+
+    #[inline]
+    pub(crate) fn may_have_references(&self) -> bool {
+        self.may_have_type(Type::Traced) || self.may_have_type(Type::Counted)
     }
 
     /// Adds a site whose exits report as those of `original` do.
@@ -264,6 +274,11 @@ impl Function {
     }
 
     #[inline]
+    pub(crate) fn edges_from(&self, block: Block) -> &[Edge] {
+        &self.edges.as_slice()[self.blocks[block].edges.range()]
+    }
+
+    #[inline]
     pub(crate) fn operands_mut(&mut self, value: Value) -> &mut [Value] {
         let instruction = &mut self.instructions[value];
         if instruction.has_operand_list() {
@@ -312,8 +327,7 @@ impl Function {
 
     /// The targets and arguments of the edges that leave a block. A switch's default comes first.
     pub fn successors(&self, block: Block) -> impl Iterator<Item = (Block, &[Value])> {
-        let edges = self.blocks[block].edge_ids().map(|edge| self.edges[edge]);
-        edges.map(|edge| (edge.target, self.list(edge.arguments)))
+        self.edges_from(block).iter().map(|edge| (edge.target, self.list(edge.arguments)))
     }
 
     /// A switch's table: for each index, the number of one of its block's [successors](Self::successors).

@@ -2,6 +2,8 @@
 
 /// Instructions in a function, constants and parameters included.
 pub const INSTRUCTIONS: usize = 1 << 24;
+/// Arguments of calls and of edges in a function, and block parameters.
+pub const OPERANDS: usize = 1 << 26;
 /// Blocks in a function.
 pub const BLOCKS: usize = 1 << 22;
 /// Slots in one frame of a state.

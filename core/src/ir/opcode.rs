@@ -358,6 +358,12 @@ impl Opcode {
         matches!(self.nature(), Nature::Ends)
     }
 
+    /// Whether it does more than give a result.
+    #[inline]
+    pub(crate) const fn acts(self) -> bool {
+        matches!(self.nature(), Nature::Acts | Nature::Ends)
+    }
+
     /// Whether its values stand in no block and are available everywhere.
     #[inline]
     pub const fn is_floating(self) -> bool {
@@ -392,9 +398,29 @@ impl Opcodes {
         self.0[opcode as usize / 64 % 2] >> (opcode as usize % 64) & 1 != 0
     }
 
+    pub(crate) const fn with_forms(forms: &[Form]) -> Self {
+        let (mut set, mut pair) = (Self([0; 2]), 0);
+        while pair < Opcode::ALL.len() * forms.len() {
+            let opcode = Opcode::ALL[pair / forms.len()];
+            if opcode.form() as u8 == forms[pair % forms.len()] as u8 {
+                set.insert(opcode);
+            }
+            pair += 1;
+        }
+        set
+    }
+
     #[inline]
-    pub(crate) fn has_any(self, opcodes: &[Opcode]) -> bool {
-        let other = Self::of(opcodes);
+    pub(crate) fn intersects(self, other: Opcodes) -> bool {
         self.0[0] & other.0[0] | self.0[1] & other.0[1] != 0
+    }
+}
+
+impl core::ops::BitOr for Opcodes {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
     }
 }

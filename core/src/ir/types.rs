@@ -47,7 +47,8 @@ impl Type {
     /// How many bits a value has.
     #[inline]
     pub const fn bits(self) -> u32 {
-        [0u8, 1, 8, 16, 32, 64, 32, 64, 64, 64][self as usize] as u32
+        const BITS: &[u8] = &[0, 1, 8, 16, 32, 64, 32, 64, 64, 64];
+        BITS[self as usize] as u32
     }
 
     /// How many bytes a value takes in memory.
@@ -77,10 +78,11 @@ impl Type {
     /// A one in each of the type's bits.
     #[inline]
     pub const fn mask(self) -> u64 {
-        match u64::MAX.checked_shr(64 - self.bits()) {
-            Some(mask) => mask,
-            None => 0,
-        }
+        const MASKS: &[u64] = {
+            let (byte, half, word) = (u8::MAX as u64, u32::MAX as u64, u64::MAX);
+            &[0, 1, byte, u16::MAX as u64, half, word, half, word, word, word]
+        };
+        MASKS[self as usize]
     }
 
     /// The highest of the type's bits.

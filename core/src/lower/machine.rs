@@ -23,18 +23,18 @@ pub(super) struct Expander<'a, 'b> {
 }
 
 /// Narrow values are kept extended with zeros, which only some operations ignore and preserve.
-fn needs_widening(instruction: &Instruction) -> bool {
+const WIDENED_FORMS: &[Form] = {
     use Form::*;
+    &[IntegerUnary, IntegerBinary, Division, Shift, BitTest, Checked, Overflows, Compare]
+};
+
+fn needs_widening(instruction: &Instruction) -> bool {
+    use Condition::{Greater, GreaterOrEqual, Less, LessOrEqual};
     match instruction.opcode.form() {
-        IntegerUnary | IntegerBinary | Division | Shift | BitTest | Checked | Overflows => true,
-        Compare => matches!(
-            instruction.condition(),
-            Condition::Less
-                | Condition::LessOrEqual
-                | Condition::Greater
-                | Condition::GreaterOrEqual
-        ),
-        _ => false,
+        Form::Compare => {
+            matches!(instruction.condition(), Less | LessOrEqual | Greater | GreaterOrEqual)
+        }
+        form => WIDENED_FORMS.contains(&form),
     }
 }
 
@@ -44,59 +44,49 @@ fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
     first.is_some_and(|it| matches!(it.ty, Type::I8 | Type::I16)) && needs_widening(instruction)
 }
 
-impl Expansions for Capabilities {
-    fn may_cover(&self, function: &Function) -> bool {
+impl Capabilities {
+    /// The opcodes that are expanded, whatever their types.
+    fn lacking(self) -> Opcodes {
         use Opcode::*;
-        const WIDENED: Opcodes = Opcodes::of(&[
-            Add,
-            Sub,
-            Mul,
-            Neg,
-            Shl,
-            Shr,
-            Sar,
-            Rotl,
-            Rotr,
-            LeadingZeros,
-            TrailingZeros,
-            CountOnes,
-            BitTest,
-            Compare,
-        ]);
-        // It takes no branch, since which instructions are narrow is hard to predict.
-        let instructions = function.instructions.as_slice();
-        let is_suspect = |it: &Instruction| {
-            let first = instructions[it.args[0].index().min(instructions.len() - 1)].ty;
-            let is_equality = (it.opcode == Compare) & (it.variant <= Condition::NotEqual as u8);
-            WIDENED.contains(it.opcode) & (first.bytes() < 4) & !is_equality
-        };
-        function.may_have(&[
+        const ALWAYS: Opcodes = Opcodes::of(&[
             SignedDiv,
             UnsignedDiv,
             SignedRem,
             UnsignedRem,
-            SignedMulHigh,
-            UnsignedMulHigh,
-            Checked,
-            Overflows,
-        ]) || function.may_have(&[CopySign, UnsignedToFloat, FloatToSigned, FloatToUnsigned])
-            || !self.rounds && function.may_have(&[Floor, Ceil, RoundToZero, RoundToEven])
-            || !self.counts_ones && function.may_have(&[CountOnes])
-            || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
-                && instructions.iter().fold(false, |any, it| any | is_suspect(it))
+            CopySign,
+            UnsignedToFloat,
+            FloatToSigned,
+            FloatToUnsigned,
+        ]);
+        let unless = |is_there: bool, opcodes| if is_there { Opcodes::default() } else { opcodes };
+        ALWAYS
+            | unless(self.rounds, const { Opcodes::of(&[Floor, Ceil, RoundToZero, RoundToEven]) })
+            | unless(self.counts_ones, const { Opcodes::of(&[CountOnes]) })
+    }
+}
+
+/// The opcodes that are expanded for some attributes.
+const DOUBTFUL: Opcodes = Opcodes::of(&[
+    Opcode::SignedMulHigh,
+    Opcode::UnsignedMulHigh,
+    Opcode::Checked,
+    Opcode::Overflows,
+]);
+
+impl Expansions for Capabilities {
+    fn suspects(&self, function: &Function) -> Opcodes {
+        const WIDENED: Opcodes = Opcodes::with_forms(WIDENED_FORMS);
+        let has_narrow = function.may_have_type(Type::I8) || function.may_have_type(Type::I16);
+        self.lacking() | DOUBTFUL | if has_narrow { WIDENED } else { Opcodes::default() }
     }
 
     #[inline]
     fn covers(&self, function: &Function, it: &Instruction) -> bool {
         use Opcode::*;
         match it.opcode {
-            SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => true,
-            CopySign | UnsignedToFloat | FloatToSigned | FloatToUnsigned => true,
-            Floor | Ceil | RoundToZero | RoundToEven => !self.rounds,
-            CountOnes if !self.counts_ones => true,
             SignedMulHigh | UnsignedMulHigh => it.ty != Type::I64,
             Checked | Overflows if it.arithmetic() == Arithmetic::UnsignedMul => true,
-            _ => is_narrow(function, it),
+            opcode => is_narrow(function, it) || self.lacking().contains(opcode),
         }
     }
 

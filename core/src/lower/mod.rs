@@ -14,13 +14,13 @@ use alloc::vec::Vec;
 pub(crate) use machine::Capabilities;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
+use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcodes, Schema, Value};
 use crate::opt::Replacements;
 
 /// One family of expansions.
 pub(crate) trait Expansions {
-    /// A quick test that is false for most functions with nothing to expand.
-    fn may_cover(&self, function: &Function) -> bool;
+    /// The opcodes that it may cover in this function.
+    fn suspects(&self, function: &Function) -> Opcodes;
 
     fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
 
@@ -51,9 +51,12 @@ impl Lowerer {
         graph: &Graph,
         family: &mut impl Expansions,
     ) -> Result<bool, Error> {
-        let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
-        if !family.may_cover(function)
-            || !scheduled.any(|&value| family.covers(function, &function[value]))
+        let suspects = family.suspects(function);
+        let is_covered = |&value: &Value| {
+            suspects.contains(function[value].opcode) && family.covers(function, &function[value])
+        };
+        if !function.may_have_any(suspects)
+            || !graph.order().iter().any(|&block| function.body(block).iter().any(is_covered))
         {
             return Ok(false);
         }

@@ -69,30 +69,59 @@ impl Carrier {
         true
     }
 
-    /// The places that a loop stores to, other than in objects that it has just made.
+    /// The places that loops both load and store, other than in objects that they have just made.
     fn choose(&mut self, function: &Function, bench: &Workbench) {
         self.places.clear();
-        for &block in bench.graph.order().iter().rev().filter(|&&it| bench.loops().depth(it) > 0) {
-            for it in function.body(block).iter().map(|&value| &function[value]) {
-                if it.opcode == Opcode::Store
-                    && function[it.args[0]].opcode != Opcode::Allocate
-                    && self.places.len() < Places::BITS as usize
-                    && self.place_of(function, it).is_none()
-                {
-                    self.places.push(Access::of(function, it));
-                }
+        let in_loops = || {
+            let blocks =
+                bench.graph.order().iter().rev().filter(|&&it| bench.loops().depth(it) > 0);
+            blocks.flat_map(|&block| function.body(block)).map(|&value| &function[value])
+        };
+        in_loops().for_each(|it| {
+            if it.opcode == Opcode::Store
+                && function[it.args[0]].opcode != Opcode::Allocate
+                && self.places.len() < Places::BITS as usize
+                && self.place_of(function, it).is_none()
+            {
+                self.places.push(Access::of(function, it));
             }
-        }
+        });
+        let loads = in_loops().filter(|it| it.opcode == Opcode::Load);
+        let mut loaded = loads
+            .filter_map(|it| self.place_of(function, it))
+            .fold(0, |all: Places, place| all | 1 << place);
+        self.places.retain(|_| {
+            let is_loaded = loaded & 1 != 0;
+            loaded >>= 1;
+            is_loaded
+        });
     }
 
     /// An access that may fault is left alone.
+    #[inline]
     fn place_of(&self, function: &Function, it: &Instruction) -> Option<usize> {
         let is_plain = matches!(it.opcode, Opcode::Load | Opcode::Store) && it.site().is_none();
         let access = is_plain.then(|| Access::of(function, it))?;
         self.places.iter().position(|&place| place == access)
     }
 
+    #[inline]
     fn transfer(&self, function: &Function, schema: &Schema, it: &Instruction) -> Transfer {
+        use Opcode::{Allocate, Box, Call, Load, Store};
+        let touches_memory = matches!(it.opcode, Load | Store | Call | Box | Allocate);
+        if touches_memory {
+            self.transfer_of_access(function, schema, it)
+        } else {
+            Transfer::default()
+        }
+    }
+
+    fn transfer_of_access(
+        &self,
+        function: &Function,
+        schema: &Schema,
+        it: &Instruction,
+    ) -> Transfer {
         let those = |test: &dyn Fn(&Access) -> bool| {
             self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
         };

@@ -13,7 +13,7 @@ use crate::analysis::StateWalk;
 use crate::ir::{
     AliasSet, Block, Builder, ChunkId, Function, Nature, Opcode, Schema, Site, Value, Variable,
 };
-use crate::table::{Groups, Table};
+use crate::table::{Groups, Span, Table};
 
 /// The most instructions in a loop that is peeled, and in all of a function's together.
 const LARGEST_LOOP: usize = 600;
@@ -27,6 +27,11 @@ pub(crate) struct Peeler {
     /// By header: whether the loop is out of the running.
     is_excluded: Table<Block, bool>,
     chosen: Vec<Block>,
+    /// Whether a chosen loop dominates each block. No other can name its values.
+    is_downstream: Table<Block, bool>,
+    /// The values that are used after their loops, and whether each instruction has one as an operand.
+    outside: Vec<Value>,
+    is_outside_user: Table<Value, bool>,
     /// For each value of a chosen loop, its header.
     loop_of: Table<Value, Block>,
     is_variant: Table<Value, bool>,
@@ -55,6 +60,7 @@ impl Peeler {
             return false;
         }
         bench.sweep(function, schema);
+        self.find_downstream(bench);
         self.drop_loops_whose_states_leak(function, bench);
         if self.chosen.is_empty() {
             return false;
@@ -171,9 +177,17 @@ impl Peeler {
         found
     }
 
+    fn find_downstream(&mut self, bench: &Workbench) {
+        self.is_downstream.reset(self.is_excluded.len(), false);
+        self.chosen.iter().for_each(|&header| self.is_downstream[header] = true);
+        for &block in bench.graph.order() {
+            self.is_downstream[block] |= self.is_downstream[bench.graph.dominator(block)];
+        }
+    }
+
     /// A state cannot go through a variable.
     fn drop_loops_whose_states_leak(&mut self, function: &Function, bench: &Workbench) {
-        for &block in bench.graph.order() {
+        for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
             for &value in function.body(block) {
                 let own = function[value].site().and_then(|site| function[site].state);
                 let state = own.or_else(|| function.state(function.as_state(value)?).parent);
@@ -195,30 +209,37 @@ impl Peeler {
 
     fn find_outside_uses(&mut self, b: &mut Builder<'_>, bench: &Workbench) -> bool {
         self.variables.reset(b.function.value_count(), None);
+        self.is_outside_user.reset(b.function.value_count(), false);
         self.walk.reset(b.function);
-        let mut last_loop = None;
-        for &block in bench.graph.order() {
+        let (mut last_loop, first_variable) = (None, b.function.variables.len());
+        for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
             let own_loop = bench.loops().header(block).filter(|&header| !self.is_excluded[header]);
             if core::mem::replace(&mut last_loop, own_loop) != own_loop {
                 self.walk.forget();
             }
+            let (function, own_loop) = (&*b.function, own_loop.unwrap_or(Block::NONE));
             let mut note = |value: Value| {
-                if self.loop_of[value].some().is_some_and(|header| Some(header) != own_loop) {
-                    self.variables[value] = Some(Variable::NONE);
+                let is_outside =
+                    self.loop_of[value] != Block::NONE && self.loop_of[value] != own_loop;
+                if is_outside {
+                    self.outside.push(value);
                 }
+                is_outside
             };
-            for &value in b.function.body(block) {
-                b.function.operands(&b.function[value]).iter().copied().for_each(&mut note);
-                if let Some(site) = b.function[value].site() {
-                    self.walk.visit(b.function, site, &mut note);
+            for &value in function.body(block) {
+                for &operand in function.operands(&function[value]) {
+                    self.is_outside_user[value] |= note(operand);
+                }
+                if let Some(site) = function[value].site() {
+                    self.walk.visit(function, site, |value| _ = note(value));
                 }
             }
-            b.function.successors(block).flat_map(|edge| edge.1).copied().for_each(&mut note);
+            function.successors(block).flat_map(|edge| edge.1).for_each(|&it| _ = note(it));
         }
-        for value in self.variables.ids() {
-            self.variables[value] = self.variables[value].map(|_| b.variable(b.type_of(value)));
+        for value in self.outside.drain(..) {
+            self.variables[value].get_or_insert_with(|| b.variable(b.type_of(value)));
         }
-        self.variables.iter().any(Option::is_some)
+        b.function.variables.len() > first_variable
     }
 
     fn route_through_variables(&mut self, b: &mut Builder<'_>, bench: &Workbench) {
@@ -227,9 +248,17 @@ impl Peeler {
         });
         self.remapper.reset(b.function);
         for &block in bench.graph.order() {
-            let Self { loop_of, variables, holds_any, remapper, .. } = self;
-            let mut router =
-                Router { b, loop_of, variables, holds_any, own_loop: bench.loops().header(block) };
+            if !self.is_downstream[block] {
+                // It moves with the others, as the order of the schedule guides the layout.
+                let body = &mut b.function.blocks[block].body;
+                let start = b.function.schedule.len();
+                b.function.schedule.extend_from_within(body.range());
+                *body = Span::new(start, b.function.schedule.len());
+                continue;
+            }
+            let Self { loop_of, variables, holds_any, is_outside_user, remapper, .. } = self;
+            let own_loop = bench.loops().header(block);
+            let mut router = Router { b, loop_of, variables, holds_any, is_outside_user, own_loop };
             remapper.forget();
             router.rebuild(block, remapper);
         }
@@ -242,6 +271,7 @@ struct Router<'a, 'b> {
     loop_of: &'a Table<Value, Block>,
     variables: &'a Table<Value, Option<Variable>>,
     holds_any: &'a Table<ChunkId, u64>,
+    is_outside_user: &'a Table<Value, bool>,
     own_loop: Option<Block>,
 }
 
@@ -271,7 +301,6 @@ impl Router<'_, '_> {
             .parameters
             .range()
             .for_each(|index| self.define(self.b.function.lists[index]));
-        let mut unset = Value::NONE;
         for index in body.range() {
             let value = self.b.function.schedule[index];
             self.rewrite(value, remapper);
@@ -279,16 +308,15 @@ impl Router<'_, '_> {
                 self.rewrite_arguments(edges);
             }
             self.b.keep(value);
+            let it = &self.b.function[value];
             // Nothing may come between a call and its second result.
-            let next = self.b.function.schedule[index + 1..body.end as usize].first();
-            let is_paired =
-                next.is_some_and(|&next| self.b.function[next].opcode == Opcode::SecondResult);
-            if is_paired {
-                unset = value;
-            } else {
-                [core::mem::replace(&mut unset, Value::NONE), value]
-                    .into_iter()
-                    .for_each(|it| self.define(it));
+            let next = || self.b.function[self.b.function.schedule[index + 1]].opcode;
+            match it.opcode {
+                Opcode::Call if next() == Opcode::SecondResult => {}
+                Opcode::SecondResult => {
+                    [it.args[0], value].into_iter().for_each(|it| self.define(it))
+                }
+                _ => self.define(value),
             }
         }
         self.b.close(edges);
@@ -300,10 +328,16 @@ impl Router<'_, '_> {
         }
     }
 
+    #[inline]
     fn rewrite(&mut self, value: Value, remapper: &mut Remapper) {
-        self.rewrite_operands(value);
-        if let Some(state) = self.b.function.as_state(value) {
-            let state = remapper.state(self, *self.b.function.state(state));
+        if self.is_outside_user[value] {
+            self.rewrite_operands(value);
+        }
+        if let Some(state) = self.b.function.as_state(value).map(|it| *self.b.function.state(it)) {
+            if state.removed.is_empty() && !state.root().is_some_and(|root| self.may_change(root)) {
+                return;
+            }
+            let state = remapper.state(self, state);
             let instruction = state_instruction(self.b.function, state);
             self.b.function.redefine(value, instruction);
         } else if let Some(id) = self.b.function[value].site() {

@@ -1,57 +1,61 @@
 //! Replaces values without use lists: a pass notes each replacement as it goes, and rewrites every
 //! instruction when it gets there. Definitions come before uses, so one walk in order is enough.
 
-use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Slot, Value};
+use alloc::vec::Vec;
+
+use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Slot, Value};
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Replacements {
-    /// Values made since the reset are past the end, and stand for themselves.
-    targets: Table<Value, Value>,
+    /// By [`row`]. Values made since the reset are past the end, and stand for themselves.
+    targets: Vec<Value>,
     rewritten: Table<ChunkId, bool>,
+}
+
+/// The first row is for the absence of a value, so that a branch on the table's end is predictable.
+#[inline]
+fn row(value: Value) -> usize {
+    value.0.wrapping_add(1) as usize
 }
 
 impl Replacements {
     pub(crate) fn reset(&mut self, function: &Function) {
         self.targets.clear();
-        self.targets.extend(function.instructions.ids());
+        self.targets
+            .extend((0..function.value_count() as u32 + 1).map(|row| Value(row.wrapping_sub(1))));
         self.rewritten.reset(function.states.chunks.len(), false);
     }
 
     /// `new` must be available wherever `old` is.
     #[inline]
     pub(crate) fn replace(&mut self, old: Value, new: Value) {
-        self.targets[old] = new;
+        self.targets[row(old)] = new;
     }
 
     #[inline]
     pub(crate) fn resolve(&self, value: Value) -> Value {
-        let Some(last) = self.targets.len().checked_sub(1) else { return value };
-        let target = self.targets.as_slice()[value.index().min(last)];
-        core::hint::select_unpredictable(value.index() <= last, target, value)
+        self.targets.get(row(value)).copied().unwrap_or(value)
     }
 
-    /// Rewrites an instruction's operands, guilty value and slots.
+    /// Rewrites an instruction's operands, guilty value and slots. Returns its opcode.
     #[inline(always)]
-    pub(crate) fn apply(&mut self, function: &mut Function, value: Value) {
-        const UNUSUAL: Opcodes = Opcodes::of(&[
-            Opcode::Call,
-            Opcode::Return,
-            Opcode::Allocate,
-            Opcode::Switch,
-            Opcode::State,
-        ]);
+    pub(crate) fn apply(&mut self, function: &mut Function, value: Value) -> Opcode {
         let instruction = &mut function.instructions[value];
+        let opcode = instruction.opcode;
         if let Some(guilty) =
             function.sites.get_mut(instruction.site.index()).and_then(|site| site.guilty.as_mut())
         {
             *guilty = self.resolve(*guilty);
         }
-        if UNUSUAL.contains(instruction.opcode) {
-            return self.apply_to_lists(function, value);
+        use Opcode::{Allocate, Call, Return, State, Switch};
+        if matches!(opcode, Call | Return | Allocate | Switch | State) {
+            self.apply_to_lists(function, value);
+        } else {
+            // The places that it does not use resolve to themselves, and counting them would cost more.
+            instruction.args = instruction.args.map(|operand| self.resolve(operand));
         }
-        // The places that it does not use resolve to themselves, and counting them would cost more.
-        instruction.args = instruction.args.map(|operand| self.resolve(operand));
+        opcode
     }
 
     fn apply_to_lists(&mut self, function: &mut Function, value: Value) {
@@ -86,9 +90,9 @@ impl Replacements {
 
     #[inline(always)]
     pub(crate) fn apply_to_edges(&self, function: &mut Function, block: Block) {
-        for edge in function.blocks[block].edge_ids() {
-            for argument in &mut function.lists[function.edges[edge].arguments.range()] {
-                *argument = self.resolve(*argument);
+        for edge in &function.edges.as_slice()[function.blocks[block].edges.range()] {
+            for index in edge.arguments.range() {
+                function.lists[index] = self.resolve(function.lists[index]);
             }
         }
     }

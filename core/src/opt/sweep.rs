@@ -71,10 +71,12 @@ impl Marks {
 #[derive(Default)]
 pub(crate) struct Sweeper {
     marks: Marks,
-    /// For each parameter, its block and its place among the block's.
+    /// For each parameter that was passed before it came to life, its block and its place among the block's.
     owners: Table<Value, (Block, u32)>,
     /// The stores into new objects that are not yet known to be live.
     fillings: Vec<Value>,
+    /// The blocks in which the walk passed something that was not yet live.
+    doubtful: Vec<Block>,
     walk: StateWalk,
 }
 
@@ -90,7 +92,7 @@ impl Sweeper {
         for round in 0.. {
             while let Some(value) = self.marks.pending.pop() {
                 match function[value].opcode {
-                    Opcode::Parameter => self.mark_arguments(function, graph, value),
+                    Opcode::Parameter => self.mark_arguments(function, graph, self.owners[value]),
                     _ => self.mark_operands(function, &function[value]),
                 }
             }
@@ -112,7 +114,7 @@ impl Sweeper {
                 log.note_dead_allocation(function, value);
             }
         }
-        graph.order().iter().for_each(|&block| self.compact(function, graph, block));
+        self.doubtful.iter().for_each(|&block| self.compact(function, graph, block));
     }
 
     pub(crate) fn uses(&self) -> &Table<Value, Uses> {
@@ -121,46 +123,67 @@ impl Sweeper {
 
     fn walk_backward(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
         self.marks.uses.reset(function.value_count(), Uses::default());
-        self.owners.resize(function.value_count(), (Block::NONE, 0));
+        let len = self.owners.len().max(function.value_count());
+        self.owners.resize(len, (Block::NONE, 0));
         self.walk.reset(function);
+        self.doubtful.clear();
         let has_objects = function.may_have(&[Opcode::Allocate]);
         for &parameter in function.parameters(Block::ENTRY) {
             self.marks.keep(parameter);
         }
         for &block in graph.order().iter().rev() {
+            let mut is_doubtful = false;
             for &value in function.body(block).iter().rev() {
-                let (uses, instruction) = (&mut self.marks.uses[value], &function[value]);
-                uses.is_passed = true;
-                if has_objects && is_filling(function, instruction) {
+                let (uses, it) = (self.marks.uses.as_mut_slice(), &function[value]);
+                let own = &mut uses[value.index()];
+                own.is_passed = true;
+                if has_objects && is_filling(function, it) {
                     self.fillings.push(value);
+                } else if own.is_live || function.is_required(schema, it) {
+                    own.is_live = true;
+                    // The walk has not passed any operand yet.
+                    for operand in function.operands(it) {
+                        let uses = &mut uses[operand.index()];
+                        (uses.count, uses.is_live) = (uses.count.saturating_add(1), true);
+                    }
+                    self.mark_any_site(function, it);
                     continue;
                 }
-                let is_plainly_live = uses.is_live | instruction.is_plainly_required();
-                uses.is_live = is_plainly_live || function.is_required(schema, instruction);
-                if uses.is_live {
-                    self.mark_operands(function, instruction);
-                }
+                is_doubtful = true;
             }
             for (column, &parameter) in (0..).zip(function.parameters(block)) {
-                self.owners[parameter] = (block, column);
                 self.marks.uses[parameter].is_passed = true;
                 if self.marks.uses[parameter].is_live {
-                    self.mark_arguments(function, graph, parameter);
+                    self.mark_arguments(function, graph, (block, column));
+                } else {
+                    (self.owners[parameter], is_doubtful) = ((block, column), true);
                 }
+            }
+            if is_doubtful {
+                self.doubtful.push(block);
             }
         }
     }
 
-    #[inline(always)]
     fn mark_operands(&mut self, function: &Function, instruction: &Instruction) {
         function.operands(instruction).iter().for_each(|&operand| self.marks.count(operand));
+        self.mark_any_site(function, instruction);
+    }
+
+    #[inline(always)]
+    fn mark_any_site(&mut self, function: &Function, instruction: &Instruction) {
         if function.sites.get(instruction.site).is_some_and(Site::names_values) {
             self.mark_site(function, instruction.site);
         }
     }
 
-    fn mark_arguments(&mut self, function: &Function, graph: &Graph, parameter: Value) {
-        let (block, column) = self.owners[parameter];
+    #[inline]
+    fn mark_arguments(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        (block, column): (Block, u32),
+    ) {
         for predecessor in graph.predecessors(block) {
             self.marks
                 .count(function.list(function.edges[predecessor.edge].arguments)[column as usize]);

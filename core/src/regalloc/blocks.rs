@@ -1,7 +1,8 @@
 //! Decides what the registers hold when a block starts. Nothing here makes moves: comparing the two
 //! ends of each edge does that later.
 
-use super::liveness::{LoopFacts, read_position};
+use super::liveness::{LoopFacts, NEVER, read_position};
+use super::program::STEP_LIMIT;
 use super::walk::{FAR, Walk};
 use super::{Constraint, Register, RegisterSet};
 use crate::analysis::Predecessor;
@@ -51,18 +52,16 @@ impl Walk<'_> {
     }
 
     pub(super) fn leave_block(&mut self) {
-        self.scratch.exits[self.block] = self.snapshot();
+        if !self.input.function.blocks[self.block].edges.is_empty() {
+            self.scratch.exits[self.block] = self.snapshot();
+        }
     }
 
     fn scope_of(&self, block: Block) -> Span {
         let (layout, steps) = (self.input.layout, &self.input.program.blocks);
         match self.input.loops.header(block) {
-            _ if layout.is_cold(block) => {
-                Span { start: 0, end: self.input.program.steps.len() as u32 }
-            }
-            Some(header) => {
-                Span { start: steps[header].start, end: self.liveness.loops[header].end }
-            }
+            _ if layout.is_cold(block) => Span { start: 0, end: STEP_LIMIT },
+            Some(header) => Span { start: steps[header].start, end: self.lives.loops[header].end },
             None => Span { start: 0, end: steps[layout.last_hot()].end },
         }
     }
@@ -70,7 +69,7 @@ impl Walk<'_> {
     fn loop_facts(&self) -> Option<LoopFacts> {
         let is_hot_header =
             self.input.loops.is_header(self.block) && !self.input.layout.is_cold(self.block);
-        is_hot_header.then(|| self.liveness.loops[self.block])
+        is_hot_header.then(|| self.lives.loops[self.block])
     }
 
     fn is_allocated(&self, block: Block) -> bool {
@@ -97,7 +96,7 @@ impl Walk<'_> {
         let position = read_position(self.step);
         for register in self.occupied.iter() {
             if self.ends[register.index()] <= position {
-                match self.liveness.range_end(self.occupant(register), position) {
+                match self.lives.range_end(self.occupant(register), position) {
                     Some(end) => self.ends[register.index()] = end,
                     None => self.release(register),
                 }
@@ -107,7 +106,7 @@ impl Walk<'_> {
 
     /// Keeps the predecessor's values that are live here.
     fn inherit(&mut self, primary: Predecessor) {
-        let lives = &self.liveness.lives;
+        let lives = &self.lives;
         self.scratch.inherited.clear();
         self.scratch
             .inherited
@@ -122,7 +121,7 @@ impl Walk<'_> {
             }
             let exit = &self.scratch.exits[other.block];
             for value in (exit.occupied - exit.saved).iter().map(|it| exit.occupants[it.index()]) {
-                if let Some(register) = self.liveness.lives[value].register {
+                if let Some(register) = self.lives[value].register {
                     self.saved.remove(register);
                 }
             }
@@ -131,7 +130,7 @@ impl Walk<'_> {
 
     /// Sends home what the loop seldom uses, unless the registers will hold everything throughout.
     fn make_room_for_loop(&mut self, facts: LoopFacts) {
-        for (class, pressure) in self.input.machine.classes.into_iter().zip(facts.pressure) {
+        for (class, pressure) in self.machine.classes.into_iter().zip(facts.pressure) {
             if pressure + HEADROOM < class.len() && facts.calls == 0 {
                 continue;
             }
@@ -148,14 +147,14 @@ impl Walk<'_> {
         let parameters = self.input.parameters(self.block);
         let has_calls = facts.is_some_and(|facts| facts.calls > 0);
         for (column, &parameter) in parameters.iter().enumerate() {
-            let lasting = self.input.machine.callee_saved - self.occupied;
+            let lasting = self.machine.callee_saved - self.occupied;
             let wants_lasting =
-                has_calls && self.liveness.lives[parameter].crosses_call && !lasting.is_empty();
+                has_calls && self.lives[parameter].crosses_call && !lasting.is_empty();
             let suits = |it: &Register| {
                 !self.occupied.contains(*it) && (!wants_lasting || lasting.contains(*it))
             };
             if let Some(register) = self.scratch.inherited[column].filter(suits) {
-                self.define_parameter(parameter, register);
+                self.define(parameter, register);
             }
         }
         for (column, &parameter) in parameters.iter().enumerate() {
@@ -166,7 +165,7 @@ impl Walk<'_> {
             let is_at_home =
                 self.scratch.inherited[column].is_none() && !self.input.is_floating(argument);
             match self.room_for_parameter(parameter, is_at_home && facts.is_none()) {
-                Some(register) => self.define_parameter(parameter, register),
+                Some(register) => _ = self.define(parameter, register),
                 None => self.give_home(parameter),
             }
         }
@@ -174,7 +173,7 @@ impl Walk<'_> {
 
     fn room_for_parameter(&mut self, parameter: Value, may_stay_home: bool) -> Option<Register> {
         let (class, distance) = (self.class_of(parameter), self.distance(parameter));
-        if may_stay_home && self.liveness.lives[parameter].next_use >= self.block_end - 1 {
+        if may_stay_home && self.lives[parameter].next_use >= self.block_end - 1 {
             return None;
         }
         if let Some(free) = self.choose(parameter, class - self.occupied) {
@@ -185,57 +184,50 @@ impl Walk<'_> {
         let displaced = self.occupant(victim);
         self.release(victim);
         // The caller is going through the parameters, and may have passed this one.
-        if self.liveness.lives[displaced].block == self.block {
+        if self.lives[displaced].block == self.block {
             self.give_home(displaced);
         }
         Some(victim)
     }
 
-    fn define_parameter(&mut self, parameter: Value, register: Register) {
-        self.occupy(register, parameter, self.liveness.first_range(parameter).end);
-        self.advertise(parameter, register);
-    }
-
     /// Puts the values that the loop only reads where they can stay.
     fn prepare_invariants(&mut self, facts: LoopFacts) {
-        let callee_saved = self.input.machine.callee_saved;
+        let callee_saved = self.machine.callee_saved;
         if facts.calls > 0 {
             for register in (self.occupied - callee_saved).iter() {
                 let value = self.occupant(register);
                 if let Some(lasting) =
                     ((self.class_of(value) & callee_saved) - self.occupied).first()
-                    && self.liveness.lives[value].crosses_call
+                    && self.lives[value].crosses_call
                 {
                     self.relocate(register, lasting);
                 }
             }
         }
         let always_calls = facts.calls >= self.input.layout.frequency(self.block);
-        let program = self.input.program;
-        for step in
-            &program.steps[self.step as usize..facts.end.min(self.step + LOOKAHEAD) as usize]
-        {
-            for operand in
-                program.split_operands(step).0.iter().filter(|it| it.constraint != Constraint::Edge)
-            {
+        let ahead = Span { start: self.step, end: facts.end.min(self.step + LOOKAHEAD) };
+        for step in self.input.program.steps(ahead) {
+            let uses = &self.operands[step.split_operands().0.range()];
+            for operand in uses.iter().filter(|it| it.constraint != Constraint::Edge) {
                 self.fetch_invariant(operand.value, always_calls);
             }
         }
         for register in self.occupied.iter() {
-            self.liveness.lives[self.occupants[register.index()]].wish = Some(register);
+            self.lives[self.occupants[register.index()]].wish = Some(register);
         }
     }
 
     fn fetch_invariant(&mut self, value: Value, always_calls: bool) {
-        let life = &self.liveness.lives[value];
+        let life = &self.lives[value];
         if life.register.is_some()
+            || life.distant == NEVER
             || self.input.is_floating(value)
             || !self.is_allocated(life.block)
         {
             return;
         }
         let free = self.class_of(value) - self.occupied;
-        let suitable = if always_calls { free & self.input.machine.callee_saved } else { free };
+        let suitable = if always_calls { free & self.machine.callee_saved } else { free };
         if free.len() > HEADROOM
             && self.rarity(value) < RARE
             && (life.crosses_call || !always_calls)

@@ -168,8 +168,7 @@ impl Checker<'_> {
         let steps = self.input.program.blocks[block];
         let edits = &self.allocation.edits;
         let mut edits = edits[edits.partition_point(|it| it.0 < steps.start)..].iter().peekable();
-        for index in steps.start..steps.end {
-            let step = &self.input.program.steps[index as usize];
+        for (index, step) in (steps.start..).zip(self.input.program.steps(steps)) {
             while let Some(&(_, edit)) = edits.next_if(|it| it.0 == index) {
                 self.apply(edit).map_err(|fault| fault.at(step.source))?;
             }

@@ -5,7 +5,7 @@
 
 use super::liveness::read_position;
 use super::parallel::Move;
-use super::walk::{Scratch, Snapshot, Walk};
+use super::walk::{Scratch, Walk};
 use super::{Edit, Location, Register, RegisterSet};
 use crate::analysis::Predecessor;
 use crate::ir::{Block, Value};
@@ -16,7 +16,7 @@ impl Walk<'_> {
         self.scratch.edge_edits.clear();
         let input = self.input;
         for &target in input.layout.order()[1..].iter().filter(|&&it| !input.inherits_all(it)) {
-            let entry = self.scratch.entries[target];
+            let entry = &self.scratch.entries[target];
             let mut carried = entry.occupied - entry.withdrawn;
             self.scratch.inherited.clear();
             self.scratch
@@ -25,7 +25,7 @@ impl Walk<'_> {
             self.scratch.inherited.iter().flatten().for_each(|&register| carried.remove(register));
             for predecessor in self.input.graph.predecessors(target) {
                 let start = self.scratch.edge_edits.len();
-                self.compare_edge(predecessor, target, &entry, carried);
+                self.compare_edge(predecessor, target, carried);
                 if self.scratch.edge_edits.len() > start {
                     self.output.edges[predecessor.edge] =
                         Span::new(start, self.scratch.edge_edits.len());
@@ -35,15 +35,9 @@ impl Walk<'_> {
     }
 
     /// `carried` are the registers in which the target expects values other than its parameters.
-    fn compare_edge(
-        &mut self,
-        source: &Predecessor,
-        target: Block,
-        entry: &Snapshot,
-        carried: RegisterSet,
-    ) {
-        let Scratch { exits, edge_edits, inherited, .. } = self.scratch;
-        let (exit, input) = (&exits[source.block], self.input);
+    fn compare_edge(&mut self, source: &Predecessor, target: Block, carried: RegisterSet) {
+        let Scratch { entries, exits, edge_edits, inherited, .. } = self.scratch;
+        let (entry, exit, input) = (&entries[target], &exits[source.block], &self.input);
         let mut unsaved = exit.occupied - exit.saved;
         let mut add_move = |to: Location, value: Value| {
             let register = exit.register_of(value);
@@ -75,12 +69,10 @@ impl Walk<'_> {
     #[inline]
     fn store_if_live(&mut self, source: Block, register: Register, target: Block) {
         let value = self.scratch.exits[source].occupants[register.index()];
-        let (home, start) = (
-            self.liveness.lives[value].block,
-            read_position(self.input.program.blocks[target].start),
-        );
+        let (home, start) =
+            (self.lives[value].block, read_position(self.input.program.blocks[target].start));
         // The target's own parameters are live there, but with new values.
-        if home != target && self.liveness.is_live(value, start) {
+        if home != target && self.lives.is_live(value, start) {
             let layout = self.input.layout;
             self.note_store(value, source, layout.frequency(source).min(layout.frequency(target)));
             self.scratch.edge_edits.push(Edit::Spill { value, from: register });
@@ -89,6 +81,9 @@ impl Walk<'_> {
 
     pub(super) fn order_edge_moves(&mut self) {
         let (scratch, output) = (&mut *self.scratch, &mut *self.output);
+        if scratch.edge_edits.is_empty() {
+            return;
+        }
         let mut uses_temporary = false;
         for span in output.edges.iter_mut().filter(|span| !span.is_empty()) {
             let start = output.edge_edits.len();

@@ -31,19 +31,22 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod writer;
 
 pub(crate) use checker::check;
+pub(crate) use liveness::Liveness;
 pub(crate) use output::{Allocation, Edit, Location};
 pub(crate) use program::{Constraint, Input, Operand, Program, Reuse, Step, StepKind};
 pub(crate) use registers::{Machine, Register, RegisterSet};
+pub(crate) use writer::Writer;
 
-use self::liveness::Liveness;
 use self::slots::SlotAssigner;
 use self::walk::{Scratch, Walk};
 
 #[derive(Default)]
 pub(crate) struct Allocator {
-    liveness: Liveness,
+    /// To be filled by the [`Writer`] of the program.
+    pub(crate) liveness: Liveness,
     scratch: Scratch,
     slots: SlotAssigner,
     pub(crate) allocation: Allocation,
@@ -52,17 +55,19 @@ pub(crate) struct Allocator {
 impl Allocator {
     pub(crate) fn run(&mut self, input: Input<'_>) {
         let Self { liveness, scratch, slots, allocation } = self;
-        liveness.compute(input);
         allocation.reset(input);
-        let mut walk = Walk::new(input, liveness, scratch, allocation);
+        let mut locations = core::mem::take(&mut allocation.locations);
+        let mut walk =
+            Walk::new(input, liveness.finish(input), scratch, allocation, &mut locations);
         for &block in input.layout.order() {
             walk.enter_block(block);
-            input.program.blocks[block].range().for_each(|step| walk.allocate_step(step as u32));
+            walk.allocate_steps();
             walk.leave_block();
         }
         walk.compare_edges();
         walk.place_spills();
-        slots.assign(input, walk.liveness, &walk.scratch.homed, walk.output);
+        slots.assign(input, &walk.lives, &walk.scratch.homed, walk.output);
         walk.order_edge_moves();
+        (allocation.used, allocation.locations) = (walk.used, locations);
     }
 }

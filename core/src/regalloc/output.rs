@@ -43,9 +43,9 @@ pub(crate) struct Placement {
     pub(crate) roots: Span,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Allocation {
-    /// One for each of the program's operands.
+    /// One for each of the program's operands. That of an edge's argument means nothing.
     pub(crate) locations: Vec<Location>,
     /// Each with the step that it comes before, in order.
     pub(crate) edits: Vec<(u32, Edit)>,
@@ -67,7 +67,6 @@ pub(crate) struct Allocation {
 
 impl Allocation {
     pub(super) fn reset(&mut self, input: Input<'_>) {
-        self.locations.clear();
         self.locations.resize(input.program.operands.len(), Location::Temporary);
         self.edits.clear();
         self.edges.reset(input.function.edges.len(), Span::default());
@@ -77,7 +76,6 @@ impl Allocation {
         self.roots.clear();
         self.slots.clear();
         self.slot_count = 0;
-        self.used = RegisterSet::EMPTY;
     }
 
     #[inline]

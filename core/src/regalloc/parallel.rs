@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Edit, Location, Register};
+use super::{Edit, Location, Register, RegisterSet};
 use crate::ir::{Type, Value};
 
 #[derive(Clone, Copy)]
@@ -29,6 +29,20 @@ pub(super) struct Sequencer {
     ends: Vec<(usize, usize)>,
 }
 
+/// Whether all the moves go to registers, and none to one that a later move reads.
+#[inline]
+fn are_independent(moves: &[Move]) -> bool {
+    let mut written = RegisterSet::EMPTY;
+    moves.iter().all(|it| match (it.to, it.from) {
+        (_, Location::Register(from)) if written.contains(from) => false,
+        (Location::Register(to), _) => {
+            written.insert(to);
+            true
+        }
+        _ => false,
+    })
+}
+
 impl Sequencer {
     /// No two moves may write one place. `slot_of` may say `None` for homes that are only read.
     pub(super) fn order(
@@ -37,10 +51,9 @@ impl Sequencer {
         slot_of: impl Fn(Value) -> Option<u32>,
         mut emit: impl FnMut(Edit),
     ) {
-        if let &[Move { to: to @ Location::Register(_), from, ty }] = moves {
-            return if to != from {
-                emit(Edit::Move { to, from, ty })
-            };
+        if are_independent(moves) {
+            let needed = moves.iter().filter(|it| it.to != it.from);
+            return needed.for_each(|&Move { to, from, ty }| emit(Edit::Move { to, from, ty }));
         }
         let cell_of = |location| match location {
             Location::Register(register) => 1 + register.index(),

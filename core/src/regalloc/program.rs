@@ -2,6 +2,7 @@
 //! constraints on their operands.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::{Location, Machine, Register, RegisterSet};
 use crate::analysis::{Graph, Layout, Loops};
@@ -53,6 +54,10 @@ impl Constraint {
 pub(crate) struct Operand {
     pub(crate) value: Value,
     pub(crate) constraint: Constraint,
+    /// For a use, the step of the value's next. That is its own step if an earlier operand has the value too.
+    pub(super) following: u32,
+    /// Whether the step's result had best take over its register.
+    pub(super) is_reusable: bool,
 }
 
 /// Which operand's register the result should take over, to save the step a move.
@@ -85,23 +90,77 @@ pub(crate) struct Step {
     pub(crate) kind: StepKind,
     pub(crate) reuse: Reuse,
     /// How many of its operands are results.
-    pub(crate) results: u8,
+    pub(super) results: u8,
+    /// How many hot calls there are from this step on.
+    pub(super) calls: u32,
 }
 
-/// Steps lie in the layout's order. The entry block's parameters are results of its first steps.
+impl Step {
+    /// A step that constrains nothing.
+    #[inline]
+    pub(crate) fn new(source: Value) -> Self {
+        Step {
+            operands: Span::default(),
+            source,
+            site: SiteId::NONE,
+            clobbers: RegisterSet::EMPTY,
+            kind: StepKind::Plain,
+            reuse: Reuse::None,
+            results: 0,
+            calls: 0,
+        }
+    }
+
+    /// Where its uses lie among the program's operands, and where its results do.
+    #[inline]
+    pub(super) fn split_operands(&self) -> (Span, Span) {
+        let Span { start, end } = self.operands;
+        let middle = end - u32::from(self.results);
+        (Span { start, end: middle }, Span { start: middle, end })
+    }
+}
+
+/// Steps are numbered in the layout's order. They are written last first, when their count is not known, so
+/// the numbers end here instead of starting at zero.
+pub(super) const STEP_LIMIT: u32 = 1 << 30;
+
+/// The entry block's parameters are results of its first steps.
 #[derive(Default)]
 pub(crate) struct Program {
+    /// In the order of writing.
     pub(crate) steps: Vec<Step>,
-    pub(crate) operands: Vec<Operand>,
-    /// Each block's steps. The last is its terminator.
+    pub(super) operands: Vec<Operand>,
+    /// The numbers of each block's steps. The last is its terminator.
     pub(crate) blocks: Table<Block, Span>,
 }
 
 impl Program {
-    /// The uses, and the results.
+    /// How many steps were written before this one.
     #[inline]
-    pub(crate) fn split_operands(&self, step: &Step) -> (&[Operand], &[Operand]) {
-        self.operands_of(step).split_at(step.operands.len() - usize::from(step.results))
+    pub(crate) fn row(number: u32) -> usize {
+        (STEP_LIMIT - 1).wrapping_sub(number) as usize
+    }
+
+    /// The rows of a run of steps. They lie last first.
+    #[inline]
+    pub(crate) fn rows(numbers: Span) -> Range<usize> {
+        (STEP_LIMIT - numbers.end) as usize..(STEP_LIMIT - numbers.start) as usize
+    }
+
+    #[inline]
+    pub(super) fn step(&self, number: u32) -> &Step {
+        &self.steps[Self::row(number)]
+    }
+
+    /// A run of steps, in order.
+    #[inline]
+    pub(crate) fn steps(&self, numbers: Span) -> impl Iterator<Item = &Step> {
+        self.steps[Self::rows(numbers)].iter().rev()
+    }
+
+    #[inline]
+    pub(super) fn calls_from(&self, number: u32) -> u32 {
+        self.steps.get(Self::row(number)).map_or(0, |step| step.calls)
     }
 
     #[inline]

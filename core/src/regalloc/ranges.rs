@@ -6,12 +6,12 @@
 
 use alloc::vec::Vec;
 
-use super::liveness::read_position;
-use super::{Input, Machine};
-use crate::ir::{Block, Value};
-use crate::table::{Chains, Span, Table, ones};
+use super::Input;
+use super::liveness::{DistantUse, Life, read_position};
+use crate::ir::Block;
+use crate::table::{Span, Table, ones};
 
-const BATCH: usize = u64::BITS as usize;
+pub(super) const BATCH: usize = u64::BITS as usize;
 
 /// A block, by its place in the layout.
 #[derive(Clone, Copy)]
@@ -24,11 +24,12 @@ struct Place {
     defined: u64,
     live_in: u64,
     live_out: u64,
+    /// How many values of each class are live at its end.
+    pressure: [u32; 2],
 }
 
 #[derive(Clone, Copy)]
 struct Member {
-    value: Value,
     start: u32,
     /// Its next use, in `RangeFinder::uses`.
     next_use: u32,
@@ -86,8 +87,6 @@ impl Places {
 
 #[derive(Default)]
 pub(super) struct RangeFinder {
-    /// For each place, how many values of each class are live at its end.
-    pub(super) pressure: Vec<[u32; 2]>,
     numbers: Table<Block, u32>,
     places: Vec<Place>,
     sources: Vec<u32>,
@@ -118,46 +117,36 @@ impl RangeFinder {
                 defined: 0,
                 live_in: 0,
                 live_out: 0,
+                pressure: [0; 2],
             }
         }));
-        self.pressure.clear();
-        self.pressure.resize(order.len(), [0; 2]);
         self.pending.reset(order.len());
         self.touched.reset(order.len());
     }
 
-    /// Adds a value that is defined in `home` at `start`. Says whether the batch is now full.
-    pub(super) fn add(
-        &mut self,
-        input: Input<'_>,
-        value: Value,
-        home: Block,
-        start: u32,
-        uses: &Chains<Value, (Block, u32)>,
-    ) -> bool {
-        let (bit, home) = (1 << self.members.len(), self.numbers[home] as usize);
-        self.members.push(Member { value, start, next_use: self.uses.len() as u32 });
-        self.floats |= bit * Machine::class_number(input.function[value].ty) as u64;
+    /// For each block in the layout's order, how many values of each class are live at its end.
+    pub(super) fn pressures(&self) -> impl Iterator<Item = [u32; 2]> {
+        self.places.iter().map(|place| place.pressure)
+    }
+
+    /// Adds a value to the batch.
+    #[inline]
+    pub(super) fn add<'a>(&mut self, life: &Life, uses: impl Iterator<Item = &'a DistantUse>) {
+        let (bit, home) = (1 << self.members.len(), self.numbers[life.block] as usize);
+        self.members.push(Member { start: life.range.start, next_use: self.uses.len() as u32 });
+        self.floats |= bit * u64::from(life.is_float);
         self.places[home].defined |= bit;
         self.touched.insert(home);
-        for (block, end) in uses.iter(value) {
-            let place = self.numbers[block];
-            self.uses.push((place, end));
+        for it in uses {
+            let place = self.numbers[it.block];
+            self.uses.push((place, it.end));
             self.places[place as usize].live_in |= bit;
             self.pending.insert(place as usize);
         }
-        self.members.len() == BATCH
     }
 
-    /// Appends the ranges of each value of the batch to the pool, and tells `done` where they went.
-    pub(super) fn flush(
-        &mut self,
-        pool: &mut Vec<Span>,
-        mut done: impl FnMut(Value, Span, &[Span]),
-    ) {
-        if self.members.is_empty() {
-            return;
-        }
+    /// Appends the ranges of each value of the batch to the pool, and says where they went.
+    pub(super) fn flush(&mut self, pool: &mut Vec<Span>) -> [Span; BATCH] {
         self.spread();
         self.trace();
         let mut spans = [Span::default(); BATCH];
@@ -172,12 +161,10 @@ impl RangeFinder {
             pool[span.end as usize] = range;
             span.end += 1;
         }
-        self.members
-            .drain(..)
-            .zip(spans)
-            .for_each(|(member, span)| done(member.value, span, &pool[span.range()]));
+        self.members.clear();
         self.uses.clear();
         self.floats = 0;
+        spans
     }
 
     /// The latest place first, so that only a retreating edge makes one come up again.
@@ -204,10 +191,13 @@ impl RangeFinder {
             let place = &mut self.places[number];
             let Place { extent, defined, live_in, live_out, .. } = *place;
             (place.defined, place.live_in, place.live_out) = (0, 0, 0);
+            let [general, float] = &mut place.pressure;
+            *general += (live_out & !self.floats).count_ones();
+            *float += if self.floats == 0 { 0 } else { (live_out & self.floats).count_ones() };
             let continuing = if extent.start == end { open & live_in } else { 0 };
-            self.found.extend(
-                ones(open & !continuing).map(|bit| (bit as u8, Span { start: starts[bit], end })),
-            );
+            for bit in ones(open & !continuing) {
+                self.found.push((bit as u8, Span { start: starts[bit], end }));
+            }
             ones(live_in & !continuing).for_each(|bit| starts[bit] = extent.start);
             ones(defined).for_each(|bit| starts[bit] = self.members[bit].start);
             // Such a value is live only because this place uses it.
@@ -221,9 +211,6 @@ impl RangeFinder {
                     Span { start: starts[bit], end: self.uses[*next as usize].1 },
                 ));
             }
-            let [general, float] = &mut self.pressure[number];
-            *general += (live_out & !self.floats).count_ones();
-            *float += if self.floats == 0 { 0 } else { (live_out & self.floats).count_ones() };
             (open, end) = (live_out, extent.end);
         }
         self.found.extend(ones(open).map(|bit| (bit as u8, Span { start: starts[bit], end })));

@@ -45,7 +45,8 @@ impl RegisterSet {
 
     #[inline]
     pub(crate) fn is_single(self) -> bool {
-        self.0.is_power_of_two()
+        // Counting the bits would take a dozen instructions on a baseline processor.
+        self.0 ^ self.0.wrapping_sub(1) > self.0.wrapping_sub(1)
     }
 
     #[inline]

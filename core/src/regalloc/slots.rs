@@ -7,7 +7,7 @@ use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use super::liveness::{Liveness, end_position, read_position};
+use super::liveness::{Lives, end_position, read_position};
 use super::{Allocation, Input, StepKind};
 use crate::ir::{Type, Value};
 use crate::table::{Groups, Span, Table, id};
@@ -50,7 +50,7 @@ impl SlotAssigner {
     pub(super) fn assign(
         &mut self,
         input: Input<'_>,
-        liveness: &Liveness,
+        lives: &Lives<'_>,
         homed: &[Value],
         output: &mut Allocation,
     ) {
@@ -62,7 +62,7 @@ impl SlotAssigner {
         // Until the end, `slots` holds each value's member number.
         output.slots.reset(input.function.value_count(), None);
         for &value in homed {
-            let ranges = Span::append(&mut self.ranges, liveness.ranges_of(value).iter().copied());
+            let ranges = Span::append(&mut self.ranges, lives.ranges_of(value).iter().copied());
             let leader = self.groups.next_id();
             self.groups.push(Group { leader, ranges, slot: 0 });
             output.slots[value] = Some(leader.0);
@@ -73,7 +73,9 @@ impl SlotAssigner {
             let leader = self.leader(member);
             output.slots[value] = Some(self.groups[leader].slot);
         }
-        self.list_roots(input, liveness, homed, output);
+        if input.function.may_have_type(Type::Traced) {
+            self.list_roots(input, lives, homed, output);
+        }
     }
 
     fn leader(&mut self, mut member: Member) -> Member {
@@ -145,18 +147,17 @@ impl SlotAssigner {
     fn list_roots(
         &mut self,
         input: Input<'_>,
-        liveness: &Liveness,
+        lives: &Lives<'_>,
         homed: &[Value],
         output: &mut Allocation,
     ) {
         let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
         self.safepoints.clear();
-        self.safepoints.extend(
-            steps.filter(|it| input.program.steps[it.0 as usize].kind == StepKind::Safepoint),
-        );
+        self.safepoints
+            .extend(steps.filter(|it| input.program.step(it.0).kind == StepKind::Safepoint));
         self.pairs.clear();
         for &value in homed.iter().filter(|&&value| input.function[value].ty == Type::Traced) {
-            for range in liveness.ranges_of(value) {
+            for range in lives.ranges_of(value) {
                 let first = self.safepoints.partition_point(|it| read_position(it.0) < range.start);
                 let crossed = self.safepoints[first..]
                     .iter()

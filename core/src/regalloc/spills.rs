@@ -4,8 +4,8 @@
 use alloc::vec::Vec;
 
 use super::walk::Walk;
-use super::{Edit, Register};
-use crate::ir::{Block, Function, Value};
+use super::{Edit, Location, Register};
+use crate::ir::{Block, Function, Opcode, Value};
 use crate::table::Table;
 
 #[derive(Clone, Copy)]
@@ -14,11 +14,12 @@ struct Store {
     frequency: u64,
     /// The nearest block that dominates them all.
     dominator: Block,
-    /// Where a step put the value. A parameter has none.
-    first_register: Option<Register>,
     has_home: bool,
     is_once: bool,
 }
+
+const NO_STORE: Store =
+    Store { frequency: 0, dominator: Block::NONE, has_home: false, is_once: false };
 
 #[derive(Default)]
 pub(super) struct Stores {
@@ -29,20 +30,11 @@ pub(super) struct Stores {
 }
 
 impl Stores {
-    pub(super) fn reset(&mut self, function: &Function) {
-        let store = Store {
-            frequency: 0,
-            dominator: Block::NONE,
-            first_register: None,
-            has_home: false,
-            is_once: false,
-        };
-        self.values.reset(function.value_count(), store);
-    }
-
-    #[inline]
-    pub(super) fn note_definition(&mut self, value: Value, register: Register) {
-        self.values[value].first_register = Some(register);
+    /// Few values have homes, so only the rows of the last function's are cleared.
+    pub(super) fn reset(&mut self, function: &Function, homed: impl Iterator<Item = Value>) {
+        homed.for_each(|value| self.values[value] = NO_STORE);
+        let len = self.values.len().max(function.value_count());
+        self.values.resize(len, NO_STORE);
     }
 
     #[inline]
@@ -97,7 +89,7 @@ impl Walk<'_> {
     fn single_store(&self, value: Value) -> Option<(u32, Register)> {
         let (graph, loops) = (self.input.graph, self.input.loops);
         let store = self.scratch.stores.values[value];
-        let definition = self.liveness.lives[value].block;
+        let definition = self.lives[value].block;
         let mut block = store.dominator.some()?;
         while let Some(header) = loops.header(block).filter(|&it| !graph.dominates(it, definition))
         {
@@ -106,8 +98,14 @@ impl Walk<'_> {
         if self.input.layout.frequency(block) > store.frequency {
             return None;
         }
-        if let Some(register) = store.first_register.filter(|_| block == definition) {
-            return Some((self.liveness.first_range(value).start / 2 + 1, register));
+        if block == definition && self.input.function[value].opcode != Opcode::Parameter
+            || block == Block::ENTRY
+        {
+            let step = self.lives.ranges_of(value)[0].start / 2;
+            let mut results = self.input.program.step(step).split_operands().1.range();
+            let result = results.find(|&number| self.operands[number].value == value)?;
+            let Location::Register(register) = self.locations[result] else { return None };
+            return Some((step + 1, register));
         }
         let entry = match self.input.graph.predecessors(block) {
             [only] if self.input.inherits_all(block) => &self.scratch.exits[only.block],

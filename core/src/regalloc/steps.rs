@@ -10,98 +10,142 @@ use super::{Constraint, Edit, Location, Operand, Register, RegisterSet, Step, St
 use crate::ir::{Opcode, Type, Value};
 use crate::table::Span;
 
+/// The registers of a step's inputs that its results must not have, and those that they had best take over.
+#[derive(Clone, Copy, Default)]
+struct Inputs {
+    late: RegisterSet,
+    reusable: RegisterSet,
+}
+
+impl Inputs {
+    #[inline(always)]
+    fn add(&mut self, register: Register, operand: &Operand) {
+        self.late |= RegisterSet::only_if(operand.constraint.is_late(), register);
+        self.reusable |= RegisterSet::only_if(operand.is_reusable, register);
+    }
+}
+
 impl Walk<'_> {
-    #[inline]
-    pub(super) fn allocate_step(&mut self, index: u32) {
-        let step = &self.input.program.steps[index as usize];
-        let (uses, results) = self.input.program.split_operands(step);
-        self.step = index;
-        self.locked = step.clobbers;
+    /// Allocates the steps of the block that has been entered.
+    #[inline(never)]
+    pub(super) fn allocate_steps(&mut self) {
+        for step in self.input.program.steps(Span { start: self.step, end: self.block_end }) {
+            self.allocate_step(step);
+            self.step += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn allocate_step(&mut self, step: &Step) {
+        let (uses, results) = step.split_operands();
         if !step.clobbers.is_empty() {
             self.clear_clobbers(step, uses);
         }
-        let (inputs, late) = self.place_uses(step, uses);
-        self.unread = self.unread - inputs;
+        let inputs = self.place_uses(step, uses);
         // A late input stays locked, so no result gets its register although it is free.
-        self.release_ended(inputs, write_position(index));
-        self.locked = late | step.clobbers;
+        self.locked = inputs.late | step.clobbers;
         let mut outputs = RegisterSet::EMPTY;
-        for (number, &operand) in (step.operands.start as usize + uses.len()..).zip(results) {
-            let register = self.place_result(step, operand);
-            self.output.locations[number] = Location::Register(register);
+        let mut needs_finish = step.kind != StepKind::Plain;
+        for number in results.range() {
+            let Operand { value, constraint, .. } = self.operands[number];
+            let register = match constraint {
+                Constraint::Define => self.place_result(value, inputs),
+                Constraint::DefineFixed(register) => register,
+                _ => self.take_scratch(self.machine.class(Type::I64)),
+            };
+            if value != Value::NONE {
+                needs_finish |= self.define(value, register) <= end_position(self.step);
+            }
+            self.locations[number] = Location::Register(register);
             outputs.insert(register);
         }
+        if needs_finish {
+            self.finish_step(step, outputs);
+        }
+    }
+
+    #[inline(never)]
+    fn finish_step(&mut self, step: &Step, outputs: RegisterSet) {
         if matches!(step.kind, StepKind::Exit | StepKind::Safepoint) {
             self.record_site(step, outputs);
         }
         // What a terminator leaves, each successor sorts out for itself.
-        if index + 1 < self.block_end {
-            self.release_ended(
-                if step.site.some().is_some() { self.occupied } else { outputs },
-                end_position(index),
-            );
+        if self.step + 1 < self.block_end {
+            let candidates = if step.site.some().is_some() { self.occupied } else { outputs };
+            self.release_ended(candidates, end_position(self.step));
         }
     }
 
     #[inline]
     fn release_ended(&mut self, candidates: RegisterSet, position: u32) {
-        let mut ended = RegisterSet::EMPTY;
-        // Which values end here is hard to predict, so nothing branches on it.
         for register in (candidates & self.occupied).iter() {
-            let has_ended = self.ends[register.index()] <= position;
-            self.liveness.lives[self.occupants[register.index()]].register =
-                select_unpredictable(has_ended, None, Some(register));
-            ended |= RegisterSet::only_if(has_ended, register);
+            if self.ends[register.index()] <= position {
+                self.release(register);
+            }
         }
-        (self.occupied, self.saved, self.unread) =
-            (self.occupied - ended, self.saved - ended, self.unread - ended);
     }
 
-    /// Returns the registers of the inputs, and those of the late ones.
-    #[inline]
-    fn place_uses(&mut self, step: &Step, uses: &[Operand]) -> (RegisterSet, RegisterSet) {
-        let (mut inputs, mut late, mut is_complete) =
-            (RegisterSet::EMPTY, RegisterSet::EMPTY, true);
-        let first = step.operands.start as usize;
-        let outputs = self.output.locations[first..][..uses.len()]
-            .iter_mut()
-            .zip(&self.liveness.following_uses[first..][..uses.len()]);
-        for (operand, (location, &following)) in uses.iter().zip(outputs) {
-            let life = &mut self.liveness.lives[operand.value];
-            (life.next_use, life.last_use) = (following, self.step);
-            match life.register {
-                _ if !operand.constraint.is_free() => {}
-                Some(register) => {
-                    *location = Location::Register(register);
-                    inputs.insert(register);
-                    late |= RegisterSet::only_if(operand.constraint.is_late(), register);
-                }
-                None => is_complete = false,
+    /// Gives the inputs their places, and frees the registers of those that end here.
+    #[inline(always)]
+    fn place_uses(&mut self, step: &Step, uses: Span) -> Inputs {
+        let (mut inputs, mut read, mut ended) =
+            (Inputs::default(), RegisterSet::EMPTY, RegisterSet::EMPTY);
+        let (operands, step_number) = (&self.operands[uses.range()], self.step);
+        let mut is_complete = true;
+        // Last first, as of two operands with one value, it is the first that knows of the next use.
+        for (operand, location) in operands.iter().zip(&mut self.locations[uses.range()]).rev() {
+            let life = &mut self.lives[operand.value];
+            (life.next_use, life.last_use) = (operand.following, step_number);
+            if !operand.constraint.is_free() {
+                continue;
+            }
+            let Some(register) = life.register else {
+                (*location, is_complete) = (Location::Temporary, false);
+                continue;
+            };
+            *location = Location::Register(register);
+            read.insert(register);
+            inputs.add(register, operand);
+            // Which values end here is hard to predict, so nothing branches on it.
+            let has_ended = (life.range.end <= write_position(step_number))
+                & (operand.following != step_number);
+            life.register = select_unpredictable(has_ended, None, Some(register));
+            ended |= RegisterSet::only_if(has_ended, register);
+        }
+        self.unread = self.unread - read;
+        if !is_complete | !step.clobbers.is_empty() {
+            self.locked = step.clobbers | read;
+            inputs = self.fetch_missing(uses, inputs, ended);
+        }
+        (self.occupied, self.saved) = (self.occupied - ended, self.saved - ended);
+        inputs
+    }
+
+    /// Places the inputs that are marked as [`Location::Temporary`], and frees what ends here and is not yet
+    /// known to have `ended`.
+    #[inline(never)]
+    fn fetch_missing(&mut self, uses: Span, mut inputs: Inputs, ended: RegisterSet) -> Inputs {
+        let mut read = RegisterSet::EMPTY;
+        for (number, operand) in uses.range().zip(&self.operands[uses.range()]) {
+            if !operand.constraint.is_free() {
+                continue;
+            }
+            if self.locations[number] == Location::Temporary {
+                self.locations[number] = self
+                    .register_of(operand.value)
+                    .map_or_else(|| self.fetch(*operand), Location::Register);
+            }
+            if let Location::Register(register) = self.locations[number] {
+                inputs.add(register, operand);
+                read.insert(register);
             }
         }
-        self.locked |= inputs;
-        if is_complete {
-            return (inputs, late);
-        }
-        for (number, operand) in
-            step.operands.range().zip(uses).filter(|it| it.1.constraint.is_free())
-        {
-            let location = self
-                .register_of(operand.value)
-                .map_or_else(|| self.fetch(*operand), Location::Register);
-            self.output.locations[number] = location;
-            if let Location::Register(register) = location {
-                inputs.insert(register);
-                if operand.constraint.is_late() {
-                    late.insert(register);
-                }
-            }
-        }
-        (inputs, late)
+        self.release_ended(read - ended, write_position(self.step));
+        inputs
     }
 
     /// Finds a place for an input that has no register of its own.
-    fn fetch(&mut self, Operand { value, constraint }: Operand) -> Location {
+    fn fetch(&mut self, Operand { value, constraint, .. }: Operand) -> Location {
         let (from, class) = (self.location_of(value), self.class_of(value));
         let takes_any = matches!(constraint, Constraint::Any | Constraint::LateAny);
         let register = match from {
@@ -128,59 +172,44 @@ impl Walk<'_> {
 
     /// A value that is already at home need not cost the function a callee-saved register.
     fn choose_for_reload(&self, value: Value, free: RegisterSet) -> Option<Register> {
-        let cheap = free - (self.input.machine.callee_saved - self.output.used);
+        let cheap = free - (self.machine.callee_saved - self.used);
         self.choose(value, if cheap.is_empty() { free } else { cheap })
     }
 
     fn is_worth_loading(&self, value: Value) -> bool {
-        self.liveness.lives[value].next_use < self.block_end
+        self.lives[value].next_use < self.block_end
             && !(self.class_of(value) - self.occupied - self.locked).is_empty()
     }
 
-    #[inline]
-    fn place_result(&mut self, step: &Step, Operand { value, constraint }: Operand) -> Register {
-        let register = match constraint {
-            Constraint::Temporary => return self.take_scratch(self.input.machine.class(Type::I64)),
-            Constraint::DefineFixed(register) => register,
-            _ => self.take(self.class_of(value), |walk, free| {
-                let reusable = walk.reusable(step) & free;
-                if reusable.is_single() {
-                    reusable.first()
-                } else {
-                    walk.choose(value, if reusable.is_empty() { free } else { reusable })
-                }
-            }),
-        };
-        self.occupy(register, value, self.liveness.first_range(value).end);
-        self.advertise(value, register);
-        self.scratch.stores.note_definition(value, register);
-        register
-    }
-
-    #[inline]
-    fn reusable(&self, step: &Step) -> RegisterSet {
-        let mut registers = RegisterSet::EMPTY;
-        for location in
-            &self.output.locations[step.operands.start as usize..][..step.reuse as usize]
-        {
-            if let &Location::Register(register) = location {
-                registers.insert(register);
+    #[inline(always)]
+    fn place_result(&mut self, value: Value, inputs: Inputs) -> Register {
+        let class = self.machine.classes[usize::from(self.lives[value].is_float)];
+        self.take(class, |walk, free| {
+            let reusable = inputs.reusable & free;
+            if reusable.is_single() {
+                reusable.first()
+            } else {
+                walk.choose(value, if reusable.is_empty() { free } else { reusable })
             }
-        }
-        registers
+        })
     }
 
     /// Puts the fixed inputs in place, and gets everything that must survive out of the way.
-    fn clear_clobbers(&mut self, step: &Step, uses: &[Operand]) {
+    #[inline(never)]
+    fn clear_clobbers(&mut self, step: &Step, uses: Span) {
         self.scratch.moves.clear();
         let mut needed = RegisterSet::EMPTY;
-        for (number, &Operand { value, constraint }) in step.operands.range().zip(uses) {
+        for number in uses.range() {
+            let Operand { value, constraint, following, .. } = self.operands[number];
             if let Constraint::Fixed(register) = constraint {
                 let (to, from) = (Location::Register(register), self.location_of(value));
                 self.register_of(value).inspect(|&it| self.unread.remove(it));
-                self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
-                self.output.locations[number] = to;
-                self.liveness.lives[value].next_use = self.liveness.following_uses[number];
+                if to != from {
+                    self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
+                }
+                self.locations[number] = to;
+                let next_use = &mut self.lives[value].next_use;
+                *next_use = following.max(*next_use);
             } else if let Some(register) = self.register_of(value) {
                 needed.insert(register);
             }
@@ -189,28 +218,33 @@ impl Walk<'_> {
         if step.kind == StepKind::Safepoint {
             for register in self.occupied.iter() {
                 let value = self.occupant(register);
-                if self.liveness.lives[value].is_in_state
-                    || self.input.function[value].ty == Type::Traced
-                {
+                if self.lives[value].is_in_state || self.input.function[value].ty == Type::Traced {
                     self.evict(register);
                 }
             }
         }
-        let threatened = |walk: &Self| (walk.occupied & step.clobbers).iter();
-        while let Some(nearest) =
-            threatened(self).min_by_key(|&it| self.distance(self.occupant(it)))
-        {
+        while let Some(nearest) = self.most_in_need(step.clobbers) {
             self.evacuate(step, nearest);
         }
         let (scratch, edits, index) = (&mut *self.scratch, &mut self.output.edits, self.step);
         scratch.sequencer.order(&scratch.moves, |_| None, |edit| edits.push((index, edit)));
     }
 
+    /// The occupied one of these registers that has the best claim to another.
+    #[inline]
+    fn most_in_need(&self, clobbers: RegisterSet) -> Option<Register> {
+        let (threatened, [general, float]) = (self.occupied & clobbers, self.machine.classes);
+        if threatened.is_single() || ((general | float) - clobbers - self.occupied).is_empty() {
+            return threatened.first();
+        }
+        threatened.iter().min_by_key(|&it| self.distance(self.occupant(it)))
+    }
+
     fn evacuate(&mut self, step: &Step, from: Register) {
         let value = self.occupant(from);
         let mut free = self.class_of(value) - self.occupied - step.clobbers;
         if self.input.layout.is_cold(self.block) {
-            free = free - (self.input.machine.callee_saved - self.output.used);
+            free = free - (self.machine.callee_saved - self.used);
         }
         let can_wait = self.saved.contains(from) && self.distance(value) >= FAR;
         match self.choose(value, free).filter(|_| !can_wait) {
@@ -232,7 +266,7 @@ impl Walk<'_> {
         if step.kind == StepKind::Exit && self.input.function[step.site].names_values() {
             for register in (self.occupied - self.saved - outputs).iter() {
                 let value = self.occupant(register);
-                if self.liveness.lives[value].is_in_state {
+                if self.lives[value].is_in_state {
                     self.output.registers.push((register, value));
                     self.unread.remove(register);
                 }

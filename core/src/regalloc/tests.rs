@@ -93,13 +93,13 @@ fn assert_rejected<T: core::fmt::Debug>(
     let (mut tried, mut missed) = (0, Vec::new());
     for mut function in definitions.into_iter().map(|it| it.function) {
         compiler.compile(&mut function, &schema, &mut ()).unwrap();
-        let (input, allocator) = compiler.last_allocation(&function, &machine);
-        for mistake in find(input, &allocator.allocation) {
-            allocator.run(input);
-            check(input, &allocator.allocation).unwrap();
-            make(&mut allocator.allocation, &mistake);
+        let (input, allocation) = compiler.last_allocation(&function, &machine);
+        check(input, allocation).unwrap();
+        for mistake in find(input, allocation) {
+            let mut broken = allocation.clone();
+            make(&mut broken, &mistake);
             tried += 1;
-            let verdict = check(input, &allocator.allocation);
+            let verdict = check(input, &broken);
             if !matches!(verdict, Err(Error { fault: Fault::Allocation(..), .. })) {
                 missed.push(format!("{}: {mistake:?}", function.name()));
             }

@@ -2,11 +2,11 @@
 
 use alloc::vec::Vec;
 
-use super::liveness::{Liveness, NEVER, read_position};
+use super::liveness::{Lives, NEVER, read_position};
 use super::parallel::{Move, Sequencer};
 use super::spills::Stores;
-use super::{Allocation, Edit, Input, Location, Register, RegisterSet};
-use crate::ir::{Block, Opcode, Value};
+use super::{Allocation, Edit, Input, Location, Machine, Operand, Register, RegisterSet};
+use crate::ir::{Block, Value};
 use crate::table::{Span, Table};
 
 /// The registers at the start or the end of a block.
@@ -27,9 +27,7 @@ impl Snapshot {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        (self.occupied - self.withdrawn)
-            .iter()
-            .find(|register| self.occupants[register.index()] == value)
+        (self.occupied - self.withdrawn).iter().find(|it| self.occupants[it.index()] == value)
     }
 }
 
@@ -50,7 +48,10 @@ pub(super) struct Scratch {
 
 pub(super) struct Walk<'a> {
     pub(super) input: Input<'a>,
-    pub(super) liveness: &'a mut Liveness,
+    pub(super) machine: Machine,
+    pub(super) lives: Lives<'a>,
+    pub(super) operands: &'a [Operand],
+    pub(super) locations: &'a mut [Location],
     pub(super) scratch: &'a mut Scratch,
     pub(super) output: &'a mut Allocation,
     pub(super) occupants: [Value; Register::COUNT],
@@ -61,6 +62,8 @@ pub(super) struct Walk<'a> {
     pub(super) saved: RegisterSet,
     /// The registers that the current step needs as they are.
     pub(super) locked: RegisterSet,
+    /// Every register that has been written.
+    pub(super) used: RegisterSet,
     pub(super) block: Block,
     pub(super) step: u32,
     /// The steps of the innermost loop, or else all the steps as hot as this block.
@@ -81,19 +84,22 @@ const STEPS_PER_USE: u32 = 24;
 impl<'a> Walk<'a> {
     pub(super) fn new(
         input: Input<'a>,
-        liveness: &'a mut Liveness,
+        lives: Lives<'a>,
         scratch: &'a mut Scratch,
         output: &'a mut Allocation,
+        locations: &'a mut [Location],
     ) -> Self {
         for snapshots in [&mut scratch.entries, &mut scratch.exits] {
             let len = snapshots.len().max(input.function.blocks.len());
             snapshots.resize(len, Snapshot::default());
         }
-        scratch.homed.clear();
-        scratch.stores.reset(input.function);
+        scratch.stores.reset(input.function, scratch.homed.drain(..));
         Self {
             input,
-            liveness,
+            machine: *input.machine,
+            lives,
+            operands: &input.program.operands[..locations.len()],
+            locations,
             scratch,
             output,
             occupants: [Value::NONE; Register::COUNT],
@@ -101,6 +107,7 @@ impl<'a> Walk<'a> {
             occupied: RegisterSet::EMPTY,
             saved: RegisterSet::EMPTY,
             locked: RegisterSet::EMPTY,
+            used: RegisterSet::EMPTY,
             block: Block::NONE,
             step: 0,
             scope: Span::default(),
@@ -117,12 +124,12 @@ impl<'a> Walk<'a> {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        self.liveness.lives[value].register
+        self.lives[value].register
     }
 
     #[inline]
     pub(super) fn class_of(&self, value: Value) -> RegisterSet {
-        self.input.machine.class(self.input.function[value].ty)
+        self.machine.class(self.input.function[value].ty)
     }
 
     #[inline]
@@ -132,23 +139,23 @@ impl<'a> Walk<'a> {
 
     #[inline]
     pub(super) fn occupy(&mut self, register: Register, value: Value, end: u32) {
+        self.lives[value].register = Some(register);
         self.occupants[register.index()] = value;
         self.ends[register.index()] = end;
         self.occupied.insert(register);
-        self.output.used.insert(register);
-        self.liveness.lives[value].register = Some(register);
+        self.used.insert(register);
     }
 
     /// Puts a value that is at home in a register as well, as far as the walk's state goes.
     pub(super) fn occupy_from_home(&mut self, register: Register, value: Value) {
-        let end = self.liveness.range_end(value, read_position(self.step));
+        let end = self.lives.range_end(value, read_position(self.step));
         self.occupy(register, value, end.unwrap_or(0));
         self.saved.insert(register);
     }
 
     #[inline]
     pub(super) fn release(&mut self, register: Register) {
-        self.liveness.lives[self.occupants[register.index()]].register = None;
+        self.lives[self.occupants[register.index()]].register = None;
         self.occupied.remove(register);
         self.saved.remove(register);
         self.unread.remove(register);
@@ -171,7 +178,7 @@ impl<'a> Walk<'a> {
         if self.unread.contains(register) {
             // It need never have been there: the edges can leave it at home.
             self.scratch.entries[self.block].withdrawn.insert(register);
-            if self.liveness.lives[value].block == self.block {
+            if self.lives[value].block == self.block {
                 self.give_home(value);
             }
         } else if !self.saved.contains(register) {
@@ -187,7 +194,7 @@ impl<'a> Walk<'a> {
     /// counts only up to a point, and after it what matters is how often the value is used at all.
     #[inline]
     pub(super) fn distance(&self, value: Value) -> u32 {
-        let life = &self.liveness.lives[value];
+        let life = &self.lives[value];
         let Span { start, end } = self.scope;
         let in_layout = if life.next_use < self.block_end {
             return life.next_use - self.step;
@@ -208,9 +215,8 @@ impl<'a> Walk<'a> {
     #[inline]
     pub(super) fn rarity(&self, value: Value) -> u32 {
         const RAREST: u32 = 1024;
-        let life = &self.liveness.lives[value];
-        let heat =
-            life.heat.saturating_add(self.liveness.lives.get(life.feeds).map_or(0, |fed| fed.heat));
+        let life = &self.lives[value];
+        let heat = life.heat.saturating_add(self.lives.get(life.feeds).map_or(0, |fed| fed.heat));
         (self.scope_frequency / heat.max(1)).min(RAREST)
     }
 
@@ -225,37 +231,40 @@ impl<'a> Walk<'a> {
 
     /// The register that the value, or one that it feeds, has asked for.
     #[inline]
-    pub(super) fn wish(&self, mut value: Value) -> Option<Register> {
+    pub(super) fn wish(&self, value: Value) -> Option<Register> {
         const LONGEST_CHAIN: usize = 6;
-        let own = self.liveness.lives[value].wish;
+        let mut life = &self.lives[value];
+        let own = life.wish;
         for _ in 0..LONGEST_CHAIN {
-            let Some(next) = self.liveness.lives[value].feeds.some() else { break };
-            if let Some(wish) = self.liveness.lives[next].wish {
-                return Some(wish);
+            let Some(fed) = self.lives.get(life.feeds) else { break };
+            if fed.wish.is_some() {
+                return fed.wish;
             }
-            value = next;
+            life = fed;
         }
         own
     }
 
-    /// Remembers a value's register, for its reloads and for the parameter that it feeds.
-    #[inline]
-    pub(super) fn advertise(&mut self, value: Value, register: Register) {
-        let life = &mut self.liveness.lives[value];
+    /// Gives a new value its register, and remembers that for its reloads and for the parameter that it feeds.
+    /// Returns where its first range ends.
+    #[inline(always)]
+    pub(super) fn define(&mut self, value: Value, register: Register) -> u32 {
+        let life = &mut self.lives[value];
         life.wish = Some(register);
-        if let Some(next) = life.feeds.some()
-            && self.input.function[next].opcode == Opcode::Parameter
-        {
-            self.liveness.lives[next].wish.get_or_insert(register);
+        let (end, parameter) = (life.range.end, life.feeds_parameter.then_some(life.feeds));
+        self.occupy(register, value, end);
+        if let Some(parameter) = parameter {
+            self.lives[parameter].wish.get_or_insert(register);
         }
+        end
     }
 
     /// The best of these free registers for a value.
     #[inline]
     pub(super) fn choose(&self, value: Value, free: RegisterSet) -> Option<Register> {
-        let lasting = free & self.input.machine.callee_saved;
+        let lasting = free & self.machine.callee_saved;
         let wish = self.wish(value);
-        if self.liveness.lives[value].crosses_call && !lasting.is_empty() {
+        if self.lives[value].crosses_call && !lasting.is_empty() {
             return wish.filter(|&wish| lasting.contains(wish)).or(lasting.first());
         }
         wish.filter(|&wish| free.contains(wish)).or((free - lasting).first()).or(free.first())
@@ -269,20 +278,23 @@ impl<'a> Walk<'a> {
         choose: impl FnOnce(&Self, RegisterSet) -> Option<Register>,
     ) -> Register {
         let usable = class - self.locked;
-        let register = choose(self, usable - self.occupied).unwrap_or_else(|| {
-            let victim = self.furthest(usable).expect("no step names every register of a class");
-            self.evict(victim);
-            victim
-        });
+        let register = choose(self, usable - self.occupied).unwrap_or_else(|| self.vacate(usable));
         self.locked.insert(register);
         register
     }
 
+    #[inline(never)]
+    fn vacate(&mut self, candidates: RegisterSet) -> Register {
+        let victim = self.furthest(candidates).expect("no step names every register of a class");
+        self.evict(victim);
+        victim
+    }
+
     /// A register for the current step alone.
     pub(super) fn take_scratch(&mut self, class: RegisterSet) -> Register {
-        let callee_saved = self.input.machine.callee_saved;
+        let callee_saved = self.machine.callee_saved;
         let register = self.take(class, |_, free| (free - callee_saved).first().or(free.first()));
-        self.output.used.insert(register);
+        self.used.insert(register);
         register
     }
 
@@ -298,7 +310,7 @@ impl<'a> Walk<'a> {
 
     /// Goes back to the registers at the end of a block. Their `ends` are left to the caller.
     pub(super) fn restore(&mut self, block: Block) {
-        let (snapshot, lives) = (&self.scratch.exits[block], &mut self.liveness.lives);
+        let (snapshot, lives) = (&self.scratch.exits[block], &mut self.lives);
         self.occupied
             .iter()
             .for_each(|register| lives[self.occupants[register.index()]].register = None);

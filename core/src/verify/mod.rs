@@ -6,17 +6,21 @@ mod ordering;
 mod states;
 mod typing;
 
+use core::cell::Cell;
+
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
-    Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, StateId, Type, Value,
-    limits,
+    Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, State, StateId, Type,
+    Value, limits,
 };
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Verifier {
-    /// Where each value can be used. It is nowhere until the walk has passed its definition.
-    available: Table<Value, Region>,
+    definitions: Table<Value, Definition>,
+    /// Whether every eager exit so far uses the latest state of its own block, with nothing visible since.
+    /// That is the usual case, and needs no further proof.
+    are_states_fresh: bool,
     /// Where all the values of a chunk can be used, once that is known.
     chunks: Table<ChunkId, Option<Region>>,
     /// Not zero for the chunks that name a removed object. Computed only if there may be one.
@@ -27,11 +31,20 @@ pub(crate) struct Verifier {
     epochs: Epochs,
 }
 
-/// What the checks of one instruction have at hand.
+/// What the walk knows of a value.
 #[derive(Clone, Copy)]
+struct Definition {
+    /// Where it can be used: nowhere, until the walk has passed it.
+    region: Region,
+    /// Its type as an operand. That is void for a removed object, which only states may name.
+    ty: Type,
+}
+
+/// What the checks of one instruction have at hand.
 struct Context<'a> {
     function: &'a Function,
     schema: &'a Schema,
+    definitions: &'a [Cell<Definition>],
     /// The region of the instruction's block.
     here: Region,
 }
@@ -49,6 +62,10 @@ pub(crate) fn check_outline(function: &Function) -> Result<(), Error> {
     }
     if function.blocks.is_empty() {
         return Err(Fault::Unterminated.in_block(Block::ENTRY));
+    }
+    within("operands", function.lists.len(), limits::OPERANDS)?;
+    if function.edges.iter().all(|it| it.target != Block::ENTRY && function.blocks.has(it.target)) {
+        return Ok(());
     }
     for block in function.blocks.ids() {
         for (target, _) in function.successors(block) {
@@ -79,18 +96,41 @@ impl Verifier {
         schema: &Schema,
         graph: &Graph,
     ) -> Result<(), Error> {
-        self.start(function, schema)?;
-        let context = Context { function, schema, here: graph.region(Block::ENTRY) };
-        let entry =
-            context.match_types(function.parameters(Block::ENTRY), &function.signature.parameters);
-        entry.map_err(|fault| fault.in_block(Block::ENTRY))?;
+        let mut definitions = core::mem::take(&mut self.definitions);
+        let outcome = self.check_blocks(function, schema, graph, &mut definitions);
+        self.definitions = definitions;
+        outcome
+    }
+
+    fn check_blocks(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        definitions: &mut Table<Value, Definition>,
+    ) -> Result<(), Error> {
+        self.start(function);
+        definitions
+            .reset(function.value_count(), Definition { region: Region::NOWHERE, ty: Type::Void });
+        for &value in &function.floating {
+            let it = &function[value];
+            check_floating(function, schema, it).map_err(|fault| fault.at(value))?;
+            let ty = if it.opcode == Opcode::Removed { Type::Void } else { it.ty };
+            definitions[value] = Definition { region: Region::EVERYWHERE, ty };
+        }
+        check_entry(function).map_err(|fault| fault.in_block(Block::ENTRY))?;
+        let definitions = Cell::from_mut(definitions.as_mut_slice()).as_slice_of_cells();
         for &block in graph.order() {
-            self.check_block(Context { here: graph.region(block), ..context }, block)?;
+            self.check_block(
+                &Context { function, schema, definitions, here: graph.region(block) },
+                block,
+            )?;
         }
         Ok(())
     }
 
-    fn start(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
+    fn start(&mut self, function: &Function) {
+        self.are_states_fresh = true;
         self.chunks.reset(function.states.chunks.len(), None);
         self.depths.reset(function.states.data.len(), 0);
         if function.may_have(&[Opcode::Removed]) {
@@ -102,89 +142,124 @@ impl Verifier {
                     .into()
             });
         }
-        self.available.reset(function.value_count(), Region::NOWHERE);
-        for &value in &function.floating {
-            check_floating(function, schema, &function[value]).map_err(|fault| fault.at(value))?;
-            self.available[value] = Region::EVERYWHERE;
-        }
-        Ok(())
     }
 
-    fn check_block(&mut self, context: Context<'_>, block: Block) -> Result<(), Error> {
-        let Context { function, here, .. } = context;
+    fn check_block(&mut self, context: &Context<'_>, block: Block) -> Result<(), Error> {
+        let &Context { function, definitions, here, .. } = context;
         for &parameter in function.parameters(block) {
-            if function[parameter].ty == Type::Void {
+            let ty = function[parameter].ty;
+            if ty == Type::Void {
                 return Err(Fault::VoidValue.in_block(block));
             }
-            self.available[parameter] = here;
+            definitions[parameter.index()].set(Definition { region: here, ty });
         }
         let body = function.body(block);
         let Some(&last) = body.last().filter(|&&last| function[last].opcode.is_terminator()) else {
             return Err(Fault::Unterminated.in_block(block));
         };
-        let (mut previous, mut has_ended) = (Value::NONE, false);
+        let (mut previous, mut fresh) = (Value::NONE, None);
+        let has_states = !function.states.data.is_empty();
         for &value in body {
-            if core::mem::replace(&mut has_ended, function[value].opcode.is_terminator()) {
-                return Err(Fault::OutsideBlock.at(value));
+            let it = &function[value];
+            context.check_types(it, previous).map_err(|fault| fault.at(value))?;
+            if it.site().is_some() || has_states && matters_to_states(it.opcode) {
+                self.check_speculation(context, value, &mut fresh)
+                    .map_err(|fault| fault.at(value))?;
             }
-            self.check_instruction(context, value, previous).map_err(|fault| fault.at(value))?;
-            self.available[value] = here;
+            definitions[value.index()].set(Definition { region: here, ty: it.ty });
             previous = value;
+            if it.opcode.is_terminator() {
+                break;
+            }
         }
-        self.check_edges(context, block).map_err(|fault| fault.at(last))
+        if previous != last {
+            let after = body.iter().skip_while(|&&it| it != previous).nth(1);
+            return Err(Fault::OutsideBlock.at(*after.unwrap_or(&last)));
+        }
+        context.check_edges(block).map_err(|fault| fault.at(last))
     }
 
-    #[inline]
-    fn check_instruction(
+    /// `fresh` is the block's latest state, unless something visible has happened since.
+    #[inline(always)]
+    fn check_speculation(
         &mut self,
-        context: Context<'_>,
+        context: &Context<'_>,
         value: Value,
-        previous: Value,
+        fresh: &mut Option<State>,
     ) -> Result<(), Fault> {
-        let instruction = &context.function[value];
-        for &operand in context.function.operands(instruction) {
-            self.check_operand(context, operand)?;
+        let &Context { function, schema, .. } = context;
+        let it = &function[value];
+        if let Some(site) = it.site() {
+            let site = self.check_site(context, site)?;
+            self.are_states_fresh &= site.state.is_none()
+                || site.state == *fresh
+                || !site.reason.is_eager()
+                || it.opcode == Opcode::Call;
         }
-        context.check_types(instruction, previous)?;
-        if instruction.opcode == Opcode::State {
-            self.check_state(context, instruction.state_id())?;
+        if it.opcode == Opcode::State {
+            self.check_state(context, it.state_id())?;
+            *fresh = Some(State(value));
+        } else if fresh.is_some() && function.effects(schema, it).is_visible() {
+            *fresh = None;
         }
-        instruction.site().map_or(Ok(()), |site| self.check_site(context, site))
+        Ok(())
     }
+}
 
-    fn check_edges(&self, context: Context<'_>, block: Block) -> Result<(), Fault> {
-        for (target, arguments) in context.function.successors(block) {
-            let parameters = context.function.parameters(target);
+/// Whether it is a state, or can have a visible effect.
+#[inline]
+fn matters_to_states(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::State | Opcode::Store | Opcode::Call | Opcode::Box)
+}
+
+impl Context<'_> {
+    #[inline]
+    fn check_edges(&self, block: Block) -> Result<(), Fault> {
+        for (target, arguments) in self.function.successors(block) {
+            let parameters = self.function.blocks[target].parameters;
             typing::match_count(arguments.len(), parameters.len())?;
-            for (&argument, &parameter) in arguments.iter().zip(parameters) {
-                self.check_operand(context, argument)?;
-                context.expect(argument, context.function[parameter].ty)?;
+            for (&argument, index) in arguments.iter().zip(parameters.range()) {
+                self.expect(argument, self.function[self.function.lists[index]].ty)?;
             }
         }
         Ok(())
     }
 
-    #[inline]
-    fn check_available(&self, context: Context<'_>, value: Value) -> Result<Region, Fault> {
-        let region = *self.available.get(value).ok_or(Fault::Unknown("value"))?;
-        if region.contains(context.here) { Ok(region) } else { Err(Fault::Unavailable(value)) }
-    }
-
-    #[inline]
-    fn check_operand(&self, context: Context<'_>, value: Value) -> Result<(), Fault> {
-        self.check_use(context, value)?;
-        if context.function[value].opcode == Opcode::Removed {
-            Err(Fault::Removed(value))
-        } else {
-            Ok(())
+    /// The type of an operand that can be used here.
+    #[inline(always)]
+    fn operand(&self, value: Value) -> Result<Type, Fault> {
+        match self.definitions.get(value.index()).map(Cell::get) {
+            Some(it) if it.region.contains(self.here) && it.ty != Type::Void => Ok(it.ty),
+            _ => Err(self.unusable(value)),
         }
     }
 
-    #[inline]
-    fn check_use(&self, context: Context<'_>, value: Value) -> Result<Region, Fault> {
-        let region = self.check_available(context, value)?;
-        if context.function[value].ty == Type::Void { Err(Fault::VoidValue) } else { Ok(region) }
+    #[cold]
+    fn unusable(&self, value: Value) -> Fault {
+        self.check_use(value).err().unwrap_or(Fault::Removed(value))
     }
+
+    #[inline]
+    fn check_available(&self, value: Value) -> Result<Region, Fault> {
+        let region =
+            self.definitions.get(value.index()).ok_or(Fault::Unknown("value"))?.get().region;
+        if region.contains(self.here) { Ok(region) } else { Err(Fault::Unavailable(value)) }
+    }
+
+    #[inline]
+    fn check_use(&self, value: Value) -> Result<Region, Fault> {
+        let region = self.check_available(value)?;
+        if self.function[value].ty == Type::Void { Err(Fault::VoidValue) } else { Ok(region) }
+    }
+}
+
+fn check_entry(function: &Function) -> Result<(), Fault> {
+    let (parameters, types) = (function.parameters(Block::ENTRY), &function.signature.parameters);
+    typing::match_count(parameters.len(), types.len())?;
+    parameters
+        .iter()
+        .zip(types)
+        .try_for_each(|(&it, &ty)| typing::match_type(it, function[it].ty, ty).map(drop))
 }
 
 fn check_floating(

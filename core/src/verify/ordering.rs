@@ -15,7 +15,7 @@ impl Verifier {
         schema: &Schema,
         graph: &Graph,
     ) -> Result<(), Error> {
-        if function.states.data.is_empty() || states_are_fresh(function, schema, graph) {
+        if self.are_states_fresh {
             return Ok(());
         }
         self.epochs.compute(function, schema, graph, Effects::is_visible);
@@ -107,28 +107,4 @@ impl Verifier {
                 _ => false,
             }
     }
-}
-
-/// A quick proof for the usual case: every eager exit uses the latest state of its own block, and nothing
-/// visible has happened since.
-fn states_are_fresh(function: &Function, schema: &Schema, graph: &Graph) -> bool {
-    graph.order().iter().all(|&block| {
-        let mut fresh = None;
-        function.body(block).iter().all(|&value| {
-            let it = &function[value];
-            let holds = it.site().is_none_or(|site| {
-                let site = &function[site];
-                !site.reason.is_eager()
-                    || it.opcode == Opcode::Call
-                    || site.state.is_none()
-                    || site.state == fresh
-            });
-            if it.opcode == Opcode::State {
-                fresh = function.as_state(value);
-            } else if function.effects(schema, it).is_visible() {
-                fresh = None;
-            }
-            holds
-        })
-    })
 }

@@ -1,27 +1,32 @@
 //! Checks states and sites. Each chunk is checked once, however many states share it.
 
-use super::typing::match_count;
+use super::typing::{match_count, match_type};
 use super::{Context, Verifier, known, within};
 use crate::analysis::Region;
 use crate::ir::{
-    Chunk, ChunkId, Fault, Frame, Function, Opcode, SiteId, Slot, Slots, State, StateId, Value,
-    limits,
+    Chunk, ChunkId, Fault, Frame, Function, Opcode, Site, SiteId, Slot, Slots, State, StateId,
+    Value, limits,
 };
 
 impl Verifier {
-    pub(super) fn check_site(&self, context: Context<'_>, site: SiteId) -> Result<(), Fault> {
+    #[inline]
+    pub(super) fn check_site<'a>(
+        &self,
+        context: &Context<'a>,
+        site: SiteId,
+    ) -> Result<&'a Site, Fault> {
         let site = context.function.sites.get(site).ok_or(Fault::Unknown("site"))?;
         known(context.schema.symbols.has(site.description), "symbol")?;
         if let Some(guilty) = site.guilty {
-            self.check_operand(context, guilty)?;
+            context.operand(guilty)?;
         }
-        match site.state {
-            Some(state) => self
-                .check_state_use(context, state)
-                .and_then(|_| self.check_removed(context.function, state)),
-            None if site.reason.is_speculative() => Err(Fault::MissingState),
-            None => Ok(()),
+        if let Some(state) = site.state {
+            self.check_state_use(context, state)?;
+            self.check_removed(context.function, state)?;
+        } else if site.reason.is_speculative() {
+            return Err(Fault::MissingState);
         }
+        Ok(site)
     }
 
     /// A site's own state must describe every removed object that its frames lead to.
@@ -38,13 +43,13 @@ impl Verifier {
         missing.map_or(Ok(()), Err)
     }
 
-    fn check_state_use(&self, context: Context<'_>, state: State) -> Result<StateId, Fault> {
+    fn check_state_use(&self, context: &Context<'_>, state: State) -> Result<StateId, Fault> {
         known(context.function.as_state(state.value()).is_some(), "state")?;
-        self.check_available(context, state.value())?;
+        context.check_available(state.value())?;
         Ok(context.function[state.value()].state_id())
     }
 
-    pub(super) fn check_state(&mut self, context: Context<'_>, id: StateId) -> Result<(), Fault> {
+    pub(super) fn check_state(&mut self, context: &Context<'_>, id: StateId) -> Result<(), Fault> {
         let state = &context.function.states.data[id];
         within("slots in a state", state.len as usize, limits::STATE_SLOTS)?;
         if u64::from(state.locals) + u64::from(state.cells) > u64::from(state.len) {
@@ -65,7 +70,7 @@ impl Verifier {
 
     fn check_fields(
         &self,
-        context: Context<'_>,
+        context: &Context<'_>,
         object: Value,
         slots: &[Slot],
     ) -> Result<(), Fault> {
@@ -78,7 +83,7 @@ impl Verifier {
             self.check_slot(context, slot)?;
             match slot {
                 Slot::Boxed(_, rule) if context.schema[rule].boxed == field.ty => {}
-                Slot::Value(value) => _ = context.expect(value, field.ty)?,
+                Slot::Value(value) => _ = match_type(value, context.function[value].ty, field.ty)?,
                 _ => return Err(Fault::StateLayout),
             }
         }
@@ -86,7 +91,7 @@ impl Verifier {
     }
 
     /// Recurses once for each level of the tree.
-    fn check_chunk(&mut self, context: Context<'_>, chunk: ChunkId) -> Result<Region, Fault> {
+    fn check_chunk(&mut self, context: &Context<'_>, chunk: ChunkId) -> Result<Region, Fault> {
         let mut region = Region::EVERYWHERE;
         let Some(&checked) = self.chunks.get(chunk) else { return Ok(region) };
         if let Some(region) = checked.filter(|region| region.contains(context.here)) {
@@ -108,9 +113,9 @@ impl Verifier {
         Ok(region)
     }
 
-    fn check_slot(&self, context: Context<'_>, slot: Slot) -> Result<Region, Fault> {
+    fn check_slot(&self, context: &Context<'_>, slot: Slot) -> Result<Region, Fault> {
         let Some(value) = slot.value() else { return Ok(Region::EVERYWHERE) };
-        let region = self.check_use(context, value)?;
+        let region = context.check_use(value)?;
         let found = context.function[value].ty;
         match slot {
             Slot::Unsigned(_) if !found.is_integer() => {
@@ -118,14 +123,15 @@ impl Verifier {
             }
             Slot::Boxed(_, rule) => {
                 let boxing = context.schema.boxings.get(rule.index());
-                context.expect(value, boxing.ok_or(Fault::Unknown("box rule"))?.raw).and(Ok(region))
+                match_type(value, found, boxing.ok_or(Fault::Unknown("box rule"))?.raw)
+                    .and(Ok(region))
             }
             _ => Ok(region),
         }
     }
 }
 
-fn check_snapshot(context: Context<'_>, frame: Frame, len: usize) -> Result<(), Fault> {
+fn check_snapshot(context: &Context<'_>, frame: Frame, len: usize) -> Result<(), Fault> {
     let variables = context.function.states.frames.get(frame).ok_or(Fault::Unknown("frame"))?;
     if len <= variables.len() { Ok(()) } else { Err(Fault::StateLayout) }
 }

@@ -1,17 +1,42 @@
-//! The typing rule of each [`Form`]. The operands are known to exist and to have a result.
+//! The typing rule of each [`Form`]. A rule also finds out whether the operands can be used there.
 
 use super::{Context, known};
 use crate::ir::{Condition, Fault, Form, HEAP_BASE, Instruction, Opcode, Type, Value};
 
-/// A family of types, and its name in errors.
-struct Family(fn(Type) -> bool, &'static str);
+/// A family of types, a bit for each, and its name in errors.
+#[derive(Clone, Copy)]
+struct Family(u16, &'static str);
 
-const INTEGER: Family = Family(Type::is_integer, "an integer");
-const FLOAT: Family = Family(Type::is_float, "a float");
-const REFERENCE: Family = Family(Type::is_reference, "a reference");
-const LOGICAL: Family = Family(|ty| ty.is_integer() || ty == Type::Bool, "an integer or a boolean");
-const WORD: Family = Family(|ty| !ty.is_float(), "an integer, a boolean or a reference");
-const POINTER: Family = Family(|ty| ty == Type::I64 || ty.is_reference(), "i64 or a reference");
+const fn bits(mut types: &[Type]) -> u16 {
+    let mut bits = 0;
+    while let [first, rest @ ..] = types {
+        (bits, types) = (bits | 1 << *first as u16, rest);
+    }
+    bits
+}
+
+const INTEGER: Family = Family(bits(&[Type::I8, Type::I16, Type::I32, Type::I64]), "an integer");
+const FLOAT: Family = Family(bits(&[Type::F32, Type::F64]), "a float");
+const REFERENCE: Family = Family(bits(&[Type::Traced, Type::Counted]), "a reference");
+const LOGICAL: Family = Family(INTEGER.0 | bits(&[Type::Bool]), "an integer or a boolean");
+const WORD: Family = Family(LOGICAL.0 | REFERENCE.0, "an integer, a boolean or a reference");
+const POINTER: Family = Family(REFERENCE.0 | bits(&[Type::I64]), "i64 or a reference");
+
+impl Family {
+    #[inline]
+    fn has(self, ty: Type) -> bool {
+        self.0 >> ty as u16 & 1 != 0
+    }
+}
+
+#[inline]
+pub(super) fn match_type(value: Value, found: Type, expected: Type) -> Result<Type, Fault> {
+    if found == expected {
+        Ok(found)
+    } else {
+        Err(Fault::Type { value, found, expected: expected.name() })
+    }
+}
 
 pub(super) fn match_count(found: usize, expected: usize) -> Result<(), Fault> {
     if found == expected { Ok(()) } else { Err(Fault::Count { found, expected }) }
@@ -22,7 +47,7 @@ fn converts(opcode: Opcode, from: Type, to: Type) -> bool {
     let integers = from.is_integer() && to.is_integer();
     match opcode {
         Opcode::SignExtend => integers && from.bits() < to.bits(),
-        Opcode::ZeroExtend => LOGICAL.0(from) && to.is_integer() && from.bits() < to.bits(),
+        Opcode::ZeroExtend => LOGICAL.has(from) && to.is_integer() && from.bits() < to.bits(),
         Opcode::Truncate => integers && from.bits() > to.bits(),
         Opcode::Bitcast => from.bits() == to.bits() && from.is_integer() != to.is_integer(),
         Opcode::FloatResize => from.is_float() && to.is_float() && from != to,
@@ -32,66 +57,54 @@ fn converts(opcode: Opcode, from: Type, to: Type) -> bool {
 }
 
 impl Context<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn expect(&self, value: Value, ty: Type) -> Result<Type, Fault> {
-        let found = self.function[value].ty;
-        if found == ty { Ok(ty) } else { Err(Fault::Type { value, found, expected: ty.name() }) }
+        match_type(value, self.operand(value)?, ty)
     }
 
-    #[inline]
-    fn expect_in(&self, value: Value, Family(has, expected): Family) -> Result<Type, Fault> {
-        let found = self.function[value].ty;
-        if has(found) { Ok(found) } else { Err(Fault::Type { value, found, expected }) }
+    #[inline(always)]
+    fn expect_in(&self, value: Value, family: Family) -> Result<Type, Fault> {
+        let found = self.operand(value)?;
+        if family.has(found) {
+            Ok(found)
+        } else {
+            Err(Fault::Type { value, found, expected: family.1 })
+        }
     }
 
     /// Both operands have one type, of this family.
-    #[inline]
+    #[inline(always)]
     fn expect_pair(&self, instruction: &Instruction, family: Family) -> Result<Type, Fault> {
         self.expect(instruction.args[1], self.expect_in(instruction.args[0], family)?)
     }
 
-    pub(super) fn match_types(&self, values: &[Value], types: &[Type]) -> Result<(), Fault> {
+    fn match_types(&self, values: &[Value], types: &[Type]) -> Result<(), Fault> {
         match_count(values.len(), types.len())?;
         values.iter().zip(types).try_for_each(|(&value, &ty)| self.expect(value, ty).map(drop))
     }
 
-    #[inline]
-    pub(super) fn check_types(
-        &self,
-        instruction: &Instruction,
-        previous: Value,
-    ) -> Result<(), Fault> {
-        let result = self.result_type(instruction, previous)?;
-        let needs_site = matches!(
-            instruction.opcode,
-            Opcode::Checked
-                | Opcode::Guard
-                | Opcode::Assume
-                | Opcode::CheckStack
-                | Opcode::Poll
-                | Opcode::Exit
-        );
-        if needs_site && instruction.site().is_none() {
-            Err(Fault::MissingState)
-        } else if result != instruction.ty {
-            Err(Fault::Conversion(result, instruction.ty))
-        } else {
-            Ok(())
-        }
+    #[inline(always)]
+    pub(super) fn check_types(&self, it: &Instruction, previous: Value) -> Result<(), Fault> {
+        let result = self.result_type(it, previous)?;
+        if result == it.ty { Ok(()) } else { Err(Fault::Conversion(result, it.ty)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn result_type(&self, it: &Instruction, previous: Value) -> Result<Type, Fault> {
+        let with_site = |ty: Type| it.site().map(|_| ty).ok_or(Fault::MissingState);
         let [first, second, third] = it.args;
         let gives = |ty: Type| move |_: Type| ty;
         match it.opcode.form() {
             Form::Floating | Form::Parameter => Err(Fault::WrongOpcode),
             Form::Nullary => Ok(Type::I64),
             Form::IntegerUnary => self.expect_in(first, INTEGER),
-            Form::IntegerBinary | Form::Division | Form::Checked => self.expect_pair(it, INTEGER),
+            Form::IntegerBinary | Form::Division => self.expect_pair(it, INTEGER),
+            Form::Checked => with_site(self.expect_pair(it, INTEGER)?),
             Form::LogicUnary => self.expect_in(first, LOGICAL),
             Form::LogicBinary => self.expect_pair(it, LOGICAL),
-            Form::Shift => self.expect_in(second, INTEGER).and(self.expect_in(first, INTEGER)),
+            Form::Shift => {
+                self.expect_in(second, INTEGER).and_then(|_| self.expect_in(first, INTEGER))
+            }
             Form::BitTest => self
                 .expect_in(first, INTEGER)
                 .and(self.expect_in(second, INTEGER))
@@ -99,21 +112,17 @@ impl Context<'_> {
             Form::Overflows => self.expect_pair(it, INTEGER).map(gives(Type::Bool)),
             Form::Compare => {
                 let is_equality = matches!(it.condition(), Condition::Equal | Condition::NotEqual);
-                let operands = if is_equality {
-                    self.expect_pair(it, WORD)
-                } else {
-                    self.expect_pair(it, INTEGER)
-                };
-                operands.map(gives(Type::Bool))
+                self.expect_pair(it, if is_equality { WORD } else { INTEGER })
+                    .map(gives(Type::Bool))
             }
             Form::FloatUnary => self.expect_in(first, FLOAT),
             Form::FloatBinary => self.expect_pair(it, FLOAT),
             Form::FloatCompare => self.expect_pair(it, FLOAT).map(gives(Type::Bool)),
             Form::Select => {
-                self.expect(first, Type::Bool).and(self.expect(third, self.function[second].ty))
+                self.expect(first, Type::Bool).and(self.expect(third, self.operand(second)?))
             }
             Form::Convert => {
-                let from = self.function[first].ty;
+                let from = self.operand(first)?;
                 converts(it.opcode, from, it.ty)
                     .then_some(it.ty)
                     .ok_or(Fault::Conversion(from, it.ty))
@@ -121,13 +130,16 @@ impl Context<'_> {
             Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
             Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
             Form::Load => self.check_access(it).map(gives(it.ty)),
-            Form::Store => self.check_access(it).map(gives(Type::Void)),
+            Form::Store => {
+                self.check_access(it).and_then(|_| self.operand(second)).map(gives(Type::Void))
+            }
             Form::Get => self.variable_type(it),
             Form::Set => self.expect(first, self.variable_type(it)?).map(gives(Type::Void)),
             Form::Unset => self.variable_type(it).map(gives(Type::Void)),
             Form::Call => self.call_type(it),
             Form::SecondResult => self.second_result_type(first, previous),
-            Form::Guard | Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),
+            Form::Guard => self.expect(first, Type::Bool).and_then(|_| with_site(Type::Void)),
+            Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),
             Form::TypeTest => self.expect_in(first, REFERENCE).map(gives(Type::Bool)),
             Form::Boxing => self.boxing_type(it),
             Form::Allocate => self.object_type(it),
@@ -142,17 +154,15 @@ impl Context<'_> {
                 let results = &self.function.signature.results;
                 self.match_types(self.function.operands(it), results).map(|()| Type::Void)
             }
-            Form::State | Form::Count | Form::Assume | Form::Jump | Form::Exit | Form::Crash => {
-                Ok(Type::Void)
-            }
+            Form::Assume | Form::Exit => with_site(Type::Void),
+            Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
         known(self.schema.has_class(access.alias_class()), "alias class")?;
-        if self.function[access.args[0]].ty == Type::I32
-            && self.schema.pinned_registers() > HEAP_BASE
+        if self.operand(access.args[0])? == Type::I32 && self.schema.pinned_registers() > HEAP_BASE
         {
             return Ok(Type::I32);
         }
@@ -183,6 +193,7 @@ impl Context<'_> {
     }
 
     fn second_result_type(&self, call: Value, previous: Value) -> Result<Type, Fault> {
+        self.operand(call)?;
         let call =
             Some(&self.function[call]).filter(|it| call == previous && it.opcode == Opcode::Call);
         let results = call.map(|call| &self.schema[call.callee()].signature.results);

@@ -15,4 +15,4 @@ pub(crate) use emit::Emitter;
 pub use features::CpuFeatures;
 pub use output::Origin;
 pub(crate) use output::{Home, MachineCode, Relocation, RelocationKind, SiteRecord, Trapdoor};
-pub(crate) use select::Selector;
+pub(crate) use select::{Selector, Setting};

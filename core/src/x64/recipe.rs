@@ -1,7 +1,8 @@
 //! What the selector tells the emitter about each step.
 //!
 //! A recipe names no values. Its step's operands come in the order in which its parts are listed here,
-//! each part taking as many as it has, and then come the results.
+//! each part taking as many as it has, and then come the results. A step has at most one address, which is
+//! kept beside the recipes, so that they stay small.
 
 use super::assembler::{
     Alu, BitCount, Flag, FloatOperation, Precision, Rounding, Shift, Size, Unary,
@@ -40,7 +41,8 @@ impl Mode {
 pub(super) enum Source {
     Operand,
     Immediate(i32),
-    Memory(Mode),
+    /// At the step's address.
+    Memory,
 }
 
 /// An operation that overwrites its left operand.
@@ -110,10 +112,10 @@ pub(super) enum Recipe {
     /// The source, which has this type's width, extended with zeros or moved between classes.
     Copy(Type, Source),
     SignExtend(Type, Source),
-    Store(Type, Mode, Source),
+    Store(Type, Source),
     /// A store of an operation on what the address holds.
-    Update(Alu, Type, Mode, Source),
-    Lea(Mode),
+    Update(Alu, Type, Source),
+    Lea,
     StackPointer,
     /// The left operand is a plain one. With a flag, the step exits if the operation sets that.
     Binary(Binary, Size, Source, Option<Flag>),

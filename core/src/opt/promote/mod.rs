@@ -50,20 +50,22 @@ struct Definitions {
 }
 
 impl Definitions {
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, function: &mut Function, definition: Definition) -> Option<Value> {
         match definition {
             Definition::Unset => None,
             Definition::Value(value) => Some(value),
             Definition::Merge(id) => {
-                let merge = &mut self.merges[id];
-                if merge.parameter == Value::NONE {
-                    merge.parameter = function.add_parameter(function.variables[merge.variable].ty);
-                    self.needed.push(id);
-                }
-                Some(merge.parameter)
+                Some(self.merges[id].parameter.some().unwrap_or_else(|| self.need(function, id)))
             }
         }
+    }
+
+    fn need(&mut self, function: &mut Function, id: MergeId) -> Value {
+        let merge = &mut self.merges[id];
+        merge.parameter = function.add_parameter(function.variables[merge.variable].ty);
+        self.needed.push(id);
+        merge.parameter
     }
 }
 
@@ -100,7 +102,9 @@ impl Promoter {
         self.follow_inputs(function, graph);
         self.remove_partial(function)?;
         for &block in graph.order() {
-            self.add_parameters(function, graph, block);
+            if !self.placement.merges.span(block).is_empty() {
+                self.add_parameters(function, graph, block);
+            }
         }
         function.forget_variables();
         Ok(())
@@ -128,7 +132,7 @@ impl Promoter {
         self.first_input.reset(function.edges.len(), 0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn define(&mut self, function: &Function, variable: Variable, definition: Definition) {
         let old = core::mem::replace(&mut self.definitions.current[variable], definition);
         self.undo.push((variable, old));
@@ -140,10 +144,11 @@ impl Promoter {
         while let Some((_, start)) = self.scopes.pop_if(|scope| scope.0 != graph.dominator(block)) {
             kept = start;
         }
-        for (variable, old) in self.undo.drain(kept..).rev() {
+        for &(variable, old) in self.undo[kept..].iter().rev() {
             self.definitions.current[variable] = old;
             self.snapshots.touch(function, variable);
         }
+        self.undo.truncate(kept);
         self.scopes.push((block, kept));
         let merges = self.placement.merges.span(block);
         for merge in (merges.start..merges.end).map(MergeId) {
@@ -202,8 +207,12 @@ impl Promoter {
 
     fn record_inputs(&mut self, function: &Function, block: Block) {
         for edge in function.blocks[block].edge_ids() {
+            let merges = self.placement.merges.span(function.edges[edge].target);
+            if merges.is_empty() {
+                continue;
+            }
             self.first_input[edge] = self.inputs.len() as u32;
-            let merges = &self.placement.merges[function.edges[edge].target];
+            let merges = &self.placement.merges.all()[merges.range()];
             self.inputs.extend(merges.iter().map(|merge| self.definitions.current[merge.1]));
         }
     }
@@ -292,7 +301,7 @@ impl Promoter {
 /// Moves a list to the end of its pool, and adds to it there.
 fn extend_list(pool: &mut Vec<Value>, list: &mut Span, more: impl Iterator<Item = Value>) {
     let start = pool.len();
-    pool.extend_from_within(list.range());
-    pool.extend(more);
+    list.range().for_each(|index| pool.push(pool[index]));
+    more.for_each(|value| pool.push(value));
     *list = Span::new(start, pool.len());
 }

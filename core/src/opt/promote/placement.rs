@@ -24,11 +24,18 @@ pub(super) struct Placement {
 
 impl Placement {
     pub(super) fn compute(&mut self, function: &Function, graph: &Graph) {
-        self.find_accesses(function, graph);
+        self.pairs.clear();
         self.find_frontiers(function, graph);
+        if !self.frontiers.is_empty() {
+            self.find_merges(function, graph);
+        }
+        self.merges.fill(function.blocks.len(), &self.pairs);
+    }
+
+    fn find_merges(&mut self, function: &Function, graph: &Graph) {
+        self.find_accesses(function, graph);
         self.find_floors(graph);
         self.merged.reset(function.blocks.len(), Variable::NONE);
-        self.pairs.clear();
         for variable in function.variables.ids() {
             let is_slot = function.variables[variable].home.is_some();
             let read_until = if is_slot { u32::MAX } else { self.read_until[variable] };
@@ -36,7 +43,6 @@ impl Placement {
                 self.place(graph, variable, read_until);
             }
         }
-        self.merges.fill(function.blocks.len(), &self.pairs);
     }
 
     fn place(&mut self, graph: &Graph, variable: Variable, read_until: u32) {
@@ -57,13 +63,17 @@ impl Placement {
     fn find_accesses(&mut self, function: &Function, graph: &Graph) {
         self.writers.reset(function.variables.len());
         self.read_until.reset(function.variables.len(), 0);
+        let (instructions, read_until) =
+            (function.instructions.as_slice(), self.read_until.as_mut_slice());
         for (after, &block) in (1..).zip(graph.order()) {
-            for &value in function.body(block) {
-                let variable = function[value].variable();
-                match function[value].opcode {
-                    Opcode::Get => self.read_until[variable] = after,
-                    Opcode::Set | Opcode::Unset if self.writers.newest(variable) != Some(block) => {
-                        self.writers.push(variable, block);
+            let has_frontier = self.frontiers.newest(block).is_some();
+            for it in function.body(block).iter().map(|value| &instructions[value.index()]) {
+                match it.opcode {
+                    Opcode::Get => read_until[it.variable().index()] = after,
+                    Opcode::Set | Opcode::Unset
+                        if has_frontier && self.writers.newest(it.variable()) != Some(block) =>
+                    {
+                        self.writers.push(it.variable(), block);
                     }
                     _ => {}
                 }
@@ -74,7 +84,8 @@ impl Placement {
     fn find_frontiers(&mut self, function: &Function, graph: &Graph) {
         self.frontiers.reset(function.blocks.len());
         for &block in graph.order() {
-            for predecessor in graph.predecessors(block) {
+            let predecessors @ [_, _, ..] = graph.predecessors(block) else { continue };
+            for predecessor in predecessors {
                 let mut runner = predecessor.block;
                 while runner != graph.dominator(block)
                     && self.frontiers.newest(runner) != Some(block)

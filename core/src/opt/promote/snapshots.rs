@@ -51,7 +51,14 @@ impl Snapshots {
 
     #[inline]
     pub(super) fn touch(&mut self, function: &Function, variable: Variable) {
-        let Some((frame, slot)) = function.variables[variable].home else { return };
+        if !self.trees.is_empty()
+            && let Some((frame, slot)) = function.variables[variable].home
+        {
+            self.clear_path(frame, slot);
+        }
+    }
+
+    fn clear_path(&mut self, frame: Frame, slot: u32) {
         let Tree { base, first_leaf } = self.trees[frame];
         let mut number = first_leaf + slot as usize / CHUNK_WIDTH;
         while self.cache[base + number].take().is_some() && number > 0 {

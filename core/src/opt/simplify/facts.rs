@@ -81,13 +81,16 @@ impl View<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn range(&self, value: Value) -> Range {
-        let ty = self.function[value].ty;
-        if let Some(bits) = self.function.as_constant(value) {
-            return Range::exactly(ty.sign_extend(bits));
+        let it = &self.function[value];
+        if it.opcode == Opcode::Constant {
+            return Range::exactly(it.ty.sign_extend(it.bits()));
         }
-        self.about(value).fold(Range::of(ty), |all, it| {
-            if let Fact::Range(range) = it.1 { all.meet(range) } else { all }
+        let facts = self.facts.chains.iter(value).take(MOST_FACTS);
+        facts.fold(Range::of(it.ty), |all, (block, fact)| match fact {
+            Fact::Range(range) if self.graph.dominates(block, self.block) => all.meet(range),
+            _ => all,
         })
     }
 
@@ -118,30 +121,35 @@ impl View<'_> {
             Opcode::Compare => {
                 let holds = if truth { it.condition() } else { it.condition().negated() };
                 self.learn_comparison(left, holds, right);
-                self.learn_comparison(right, holds.swapped(), left);
             }
             _ => {}
         }
         self.add(condition, Fact::Truth(truth));
     }
 
-    fn learn_comparison(&mut self, value: Value, condition: Condition, other: Value) {
-        let ty = self.function[value].ty;
-        if self.function.as_constant(value).is_some() {
-            return;
-        }
-        self.add(value, Fact::Relation(Orders::of(condition), other));
-        if ty.is_integer() {
-            let known = self.range(value);
-            let range = known.restricted(condition, self.range(other));
-            if range != known && !range.is_empty() {
-                self.add(value, Fact::Range(range));
-            }
-        } else if ty.is_reference()
-            && condition == Condition::Equal
-            && self.types(other) != TypeSet::ANY
+    fn learn_comparison(&mut self, left: Value, condition: Condition, right: Value) {
+        let ty = self.function[left].ty;
+        let mut ranges =
+            if ty.is_integer() { [self.range(left), self.range(right)] } else { [Range::ANY; 2] };
+        for (value, condition, other) in
+            [(left, condition, right), (right, condition.swapped(), left)]
         {
-            self.add(value, Fact::Types(self.types(other)));
+            if self.function.as_constant(value).is_none() {
+                self.add(value, Fact::Relation(Orders::of(condition), other));
+                if ty.is_integer() {
+                    let range = ranges[0].restricted(condition, ranges[1]);
+                    if range != ranges[0] && !range.is_empty() {
+                        self.add(value, Fact::Range(range));
+                        ranges[0] = range;
+                    }
+                } else if ty.is_reference()
+                    && condition == Condition::Equal
+                    && self.types(other) != TypeSet::ANY
+                {
+                    self.add(value, Fact::Types(self.types(other)));
+                }
+            }
+            ranges.swap(0, 1);
         }
     }
 
@@ -168,7 +176,10 @@ impl View<'_> {
         let ty = self.function[left].ty;
         let mut orders = Orders::all();
         if ty.is_integer() {
-            orders = Orders::between(self.range(left), self.range(right));
+            let (left, right) = (self.range(left), self.range(right));
+            if (left, right) != (Range::of(ty), Range::of(ty)) {
+                orders = Orders::between(left, right);
+            }
         } else if ty.is_reference() && !self.types(left).intersects(self.types(right)) {
             orders -= Orders::EQUAL;
         }
@@ -203,14 +214,12 @@ impl View<'_> {
             && (arithmetic.is_signed() || are_natural())
     }
 
-    /// Notes what follows from an instruction's having run.
+    /// Notes what follows from a computation's having run.
     #[inline]
-    pub(super) fn observe(&mut self, value: Value) {
+    pub(super) fn observe_computation(&mut self, value: Value) {
         let it = &self.function[value];
         let [first, second, third] = it.args;
         match it.opcode {
-            Opcode::Guard => self.learn(first, true),
-            Opcode::HasType => self.add(first, Fact::Types(it.types())),
             Opcode::Unbox => self.add(first, Fact::Types(self.schema[it.box_rule()].types)),
             Opcode::Select if it.ty.is_reference() => {
                 self.add(value, Fact::Types(self.types(second) | self.types(third)))

@@ -36,12 +36,17 @@ fn exact_reciprocal(ty: Type, bits: u64) -> Option<u64> {
     is_normal_power.then(|| bits & ty.sign_bit() | (2 * one - magnitude))
 }
 
-impl Folder<'_> {
-    #[inline]
-    pub(super) fn has_rules(opcode: Opcode) -> bool {
-        matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
-    }
+/// False for most computations on two values that no rule changes.
+#[inline(always)]
+pub(super) fn may_fold(function: &Function, it: &Instruction) -> bool {
+    let [left, right, _] = it.args;
+    it.opcode.arity() != 2
+        || left == right
+        || function[left].opcode == Opcode::Constant
+        || matches!(function[right].opcode, Opcode::Constant | Opcode::Neg | Opcode::And)
+}
 
+impl Folder<'_> {
     #[inline]
     pub(super) fn fold(&mut self, it: &Instruction) -> Option<Folded> {
         use Form::*;

@@ -36,18 +36,21 @@ impl Access {
         !may_move && !writes.intersects(self.class.set())
     }
 
+    #[inline]
     pub(in crate::opt) fn may_overlap(&self, function: &Function, other: &Access) -> bool {
         if !self.class.set().intersects(other.class.set()) {
             return false;
         }
         let overlap_at = |distance: i64| {
             let distance =
-                i128::from(distance) + i128::from(other.offset) - i128::from(self.offset);
-            -i128::from(other.ty.bytes()) < distance && distance < self.ty.bytes().into()
+                distance.saturating_add(i64::from(other.offset) - i64::from(self.offset));
+            -i64::from(other.ty.bytes()) < distance && distance < self.ty.bytes().into()
         };
+        if self.base == other.base {
+            return overlap_at(0);
+        }
         let (first, second) = (&function[self.base], &function[other.base]);
         match (first.opcode, second.opcode) {
-            _ if self.base == other.base => overlap_at(0),
             (Opcode::Constant, Opcode::Constant) if first.ty == second.ty => {
                 overlap_at(second.bits().wrapping_sub(first.bits()) as i64)
             }
@@ -131,6 +134,8 @@ pub(super) enum Finding {
 #[derive(Default)]
 pub(super) struct KnownMemory {
     cells: Vec<Cell>,
+    /// False if no cell has an unseen store.
+    may_hide_stores: bool,
     /// The block of a patch point that has been passed since the last possible invalidation.
     checked: Option<Block>,
     /// Each block's cells in `pool`, and its `checked`, at its end.
@@ -209,15 +214,15 @@ impl KnownMemory {
         mut sources: impl Iterator<Item = Block>,
     ) {
         self.cells.clear();
-        self.checked = None;
+        (self.checked, self.may_hide_stores) = (None, false);
         let Some((first, checked)) = sources.next().map(|source| self.exits[source]) else {
             return;
         };
-        self.cells.extend_from_slice(&self.pool[first.range()]);
-        self.checked = checked;
-        if self.cells.is_empty() && checked.is_none() {
+        if first.is_empty() && checked.is_none() {
             return;
         }
+        self.cells.extend_from_slice(&self.pool[first.range()]);
+        self.checked = checked;
         for (cells, checked) in sources.map(|source| self.exits[source]) {
             let cells = &self.pool[cells.range()];
             self.cells.retain(|cell| {
@@ -240,6 +245,9 @@ impl KnownMemory {
 
     #[inline]
     pub(super) fn leave(&mut self, block: Block) {
+        if self.cells.is_empty() && self.checked.is_none() {
+            return;
+        }
         let cells = self.cells.iter().map(|&cell| Cell { unseen_store: Value::NONE, ..cell });
         self.exits[block] = (Span::append(&mut self.pool, cells), self.checked);
     }
@@ -253,6 +261,12 @@ impl KnownMemory {
             self.cells.is_empty() & self.checked.is_none() & (it.opcode != Opcode::Assume);
         self.times.is_empty()
             & if it.site().is_some() { is_quiet } else { !RELEVANT.contains(it.opcode) }
+    }
+
+    /// Whether it must be told of every value.
+    #[inline]
+    pub(super) fn tracks_objects(&self) -> bool {
+        !self.times.is_empty()
     }
 
     /// Notes when a value was defined. Call it for every one.
@@ -274,7 +288,7 @@ impl KnownMemory {
     ) -> Finding {
         let it = &function[value];
         if it.site().is_some() {
-            self.show_stores(|_, _| true);
+            self.show_all_stores();
         }
         match it.opcode {
             Opcode::Load => self.load(function, block, value),
@@ -313,19 +327,23 @@ impl KnownMemory {
 
     fn run(&mut self, effects: Effects) {
         if effects != Effects::PURE {
-            self.show_stores(|_, _| true);
-
+            self.show_all_stores();
             self.cells.retain(|cell| cell.access.survives(effects.writes, effects.may));
             self.checked.take_if(|_| effects.may.contains(May::INVALIDATE));
         }
     }
 
     #[inline]
-    fn show_stores(&mut self, may_see: impl Fn(&Self, &Access) -> bool) {
+    fn show_all_stores(&mut self) {
+        if core::mem::take(&mut self.may_hide_stores) {
+            self.cells.iter_mut().for_each(|cell| cell.unseen_store = Value::NONE);
+        }
+    }
+
+    fn show_stores_to(&mut self, function: &Function, load: &Access) {
         for index in 0..self.cells.len() {
-            if self.cells[index].unseen_store != Value::NONE
-                && may_see(self, &self.cells[index].access)
-            {
+            let cell = &self.cells[index];
+            if cell.unseen_store != Value::NONE && self.may_overlap(function, &cell.access, load) {
                 self.cells[index].unseen_store = Value::NONE;
             }
         }
@@ -337,7 +355,9 @@ impl KnownMemory {
         if let Some(cell) = self.cells.iter().find(|cell| cell.access == access) {
             return Finding::Loaded(cell.value, cell.block);
         }
-        self.show_stores(|this, stored| this.may_overlap(function, stored, &access));
+        if self.may_hide_stores {
+            self.show_stores_to(function, &access);
+        }
         if function[load].site().is_none() {
             self.remember(Cell { access, value: load, block, unseen_store: Value::NONE });
         }
@@ -357,6 +377,7 @@ impl KnownMemory {
         self.cells = cells;
         if it.site().is_none() {
             self.remember(Cell { access, value, block, unseen_store: store });
+            self.may_hide_stores = true;
         }
         earlier
             .and_then(|cell| cell.unseen_store.some())
@@ -374,6 +395,7 @@ impl KnownMemory {
         let is_newer = |new: Value, old: Value| {
             function[new].opcode == Opcode::Allocate && self.times.get(old) < self.times.get(new)
         };
-        a.may_overlap(function, b) && !is_newer(a.base, b.base) && !is_newer(b.base, a.base)
+        a.may_overlap(function, b)
+            && !(self.tracks_objects() && (is_newer(a.base, b.base) || is_newer(b.base, a.base)))
     }
 }

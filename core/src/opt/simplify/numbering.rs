@@ -6,43 +6,34 @@
 use alloc::vec::Vec;
 
 use crate::analysis::{Epochs, Graph, Region};
-use crate::ir::{
-    Effects, Form, Function, Instruction, May, Memory, Nature, Opcode, Schema, SiteId, Value,
-};
+use crate::ir::{Effects, Form, Function, Instruction, May, Opcode, Schema, SiteId, Value};
 use crate::table::mix;
 
 #[derive(Default)]
 pub(super) struct Numbering {
-    /// Open addressing, never more than half full.
-    table: Vec<(Value, Region)>,
+    /// Open addressing, never more than half full. Each entry is in `instances`.
+    table: Vec<u32>,
+    instances: Vec<(Value, Region)>,
     /// Computed only if the function has something that a collection outdates.
     collection_epochs: Epochs,
 }
 
-/// What must be equal for one instruction to stand for another, if any can.
+/// Whether one instruction can stand for the other. A check that has passed need not be made again,
+/// wherever the second would have exited to. But a division without a site checks nothing.
 #[inline]
-fn key(instruction: &Instruction) -> Option<Instruction> {
-    // A check that has passed need not be made again, wherever the second would have exited to.
-    let key = instruction.with_site(SiteId::NONE);
-    match instruction.opcode {
-        Opcode::Guard => Some(key),
-        Opcode::Load => {
-            Memory::Immutable.classes().contains(key.alias_class().set()).then_some(key)
-        }
-        // Without a site, a division does not check what its twin with one would.
-        opcode if opcode.form() == Form::Division => {
-            Some(key.with_variant(instruction.site().is_some().into()))
-        }
-        opcode => matches!(opcode.nature(), Nature::Pure | Nature::Commutative).then_some(key),
-    }
+fn are_twins(one: &Instruction, other: &Instruction) -> bool {
+    one.with_site(SiteId::NONE) == other.with_site(SiteId::NONE)
+        && (one.opcode.form() != Form::Division || one.site().is_some() == other.site().is_some())
 }
 
 #[inline]
-fn hash(key: &Instruction) -> u64 {
-    let [a, b, c] = key.args.map(|operand| u64::from(operand.0));
-    let attributes =
-        u64::from(key.immediate) << 16 ^ u64::from(key.variant) << 8 ^ key.opcode as u64;
-    mix(a << 32 ^ b, attributes << 16 ^ c << 12)
+fn hash(it: &Instruction) -> u64 {
+    let pair = |low: u32, high: u32| u64::from(high) << u32::BITS | u64::from(low);
+    let [first, second, third] = it.args;
+    mix(
+        pair(first.0, second.0),
+        pair(third.0, it.immediate).rotate_left(16) ^ (it.opcode as u64) << 56,
+    )
 }
 
 /// Whether a call's one result depends on the bits of its operands alone.
@@ -58,7 +49,8 @@ impl Numbering {
     pub(super) fn reset(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
         let scheduled: usize = graph.order().iter().map(|&block| function.body(block).len()).sum();
         self.table.clear();
-        self.table.resize((2 * scheduled).next_power_of_two(), (Value::NONE, Region::NOWHERE));
+        self.table.resize((2 * scheduled).next_power_of_two(), u32::MAX);
+        self.instances.clear();
         if function.has_derived_pointers() {
             self.collection_epochs
                 .compute(function, schema, graph, |it| it.may.contains(May::COLLECT));
@@ -66,30 +58,36 @@ impl Numbering {
     }
 
     /// An earlier twin of `value`, which stands in the block that heads `here`. Otherwise notes `value`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_or_add(
+        &mut self,
+        function: &Function,
+        value: Value,
+        here: Region,
+    ) -> Option<Value> {
+        let it = &function[value];
+        self.probe(function, hash(it), (value, here), |other| are_twins(it, other))
+    }
+
+    /// The same for a call, of which only a computation can have a twin.
+    #[inline]
+    pub(super) fn find_or_add_call(
         &mut self,
         function: &Function,
         schema: &Schema,
         value: Value,
         here: Region,
     ) -> Option<Value> {
-        let it = &function[value];
-        if it.opcode == Opcode::Call && is_computation(function, schema, it) {
-            let operands = function.operands(it);
-            let hash = operands.iter().fold(it.immediate.into(), |all, it| mix(all, it.0.into()));
-            return self.probe(function, hash, (value, here), |other| {
-                (other.opcode, other.callee()) == (Opcode::Call, it.callee())
-                    && function.operands(other) == operands
-            });
-        }
-        let wanted = key(it)?;
-        self.probe(function, hash(&wanted), (value, here), |other| {
-            other.args == wanted.args && key(other) == Some(wanted)
+        let it = Some(&function[value]).filter(|it| is_computation(function, schema, it))?;
+        let operands = function.operands(it);
+        let hash = operands.iter().fold(it.immediate.into(), |all, it| mix(all, it.0.into()));
+        self.probe(function, hash, (value, here), |other| {
+            (other.opcode, other.callee()) == (Opcode::Call, it.callee())
+                && function.operands(other) == operands
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn probe(
         &mut self,
         function: &Function,
@@ -99,16 +97,17 @@ impl Numbering {
     ) -> Option<Value> {
         let mask = self.table.len() - 1;
         let mut index = hash as usize & mask;
-        while let Some(other) = self.table[index].0.some() {
+        while let Some(&(other, region)) = self.instances.get(self.table[index] as usize) {
             if is_twin(&function[other]) {
-                if self.table[index].1.contains(here) && self.still_holds(function, other, value) {
+                if region.contains(here) && self.still_holds(function, other, value) {
                     return Some(other);
                 }
                 break;
             }
             index = (index + 1) & mask;
         }
-        self.table[index] = (value, here);
+        self.table[index] = self.instances.len() as u32;
+        self.instances.push((value, here));
         None
     }
 

@@ -1,11 +1,11 @@
 //! The walk itself: what happens on entering a block, at each instruction, and at a terminator.
 
-use super::facts::View;
-use super::fold::{Folded, Folder};
+use super::facts::{Fact, View};
+use super::fold::{Folded, Folder, may_fold};
 use super::memory::Finding;
 use super::{Aftermath, Decision, Simplifier, Surroundings};
-use crate::analysis::Predecessor;
-use crate::ir::{Block, Function, Instruction, Opcode, Type, Value};
+use crate::analysis::{Predecessor, Region};
+use crate::ir::{Block, Function, Instruction, Memory, Nature, Opcode, Type, Value};
 use crate::opt::{Log, Passes, Verdict};
 use crate::table::Span;
 
@@ -36,7 +36,7 @@ impl Walk<'_> {
     pub(super) fn run(mut self) -> Aftermath {
         for &block in self.around.graph.order() {
             self.block = block;
-            if !self.may_be_reached() {
+            if self.aftermath.has_cut_edges && !self.may_be_reached() {
                 self.function.remove_block(block);
                 continue;
             }
@@ -45,7 +45,8 @@ impl Walk<'_> {
             self.simplify_terminator();
             self.leave();
         }
-        if self.has_facts() {
+        let has_loops = !self.around.graph.retreating_edges().is_empty();
+        if self.has_facts() && (has_loops || self.function.may_have_references()) {
             let is_taken = &self.tables.is_taken;
             self.aftermath.has_new_invariants =
                 self.tables.invariants.infer(&mut view!(self), |it| is_taken[it.edge]);
@@ -76,17 +77,18 @@ impl Walk<'_> {
         let sources = || predecessors.iter().copied().filter(|it| is_taken[it.edge]);
         if self.passes.contains(Passes::MEMORY) {
             self.tables.memory.enter(self.function, graph, block, sources().map(|it| it.block));
-            self.function
-                .parameters(block)
-                .iter()
-                .for_each(|&parameter| self.tables.memory.pass(parameter));
+            if self.tables.memory.tracks_objects() {
+                self.function.parameters(block).iter().for_each(|&it| self.tables.memory.pass(it));
+            }
         }
         if !self.passes.contains(Passes::GUARDS) {
             return;
         }
         let mut view = view!(self);
-        let is_join = predecessors.iter().all(|it| graph.is_forward(it.block, block));
-        for column in 0..view.function.parameters(block).len() {
+        let columns = view.function.blocks[block].parameters.len();
+        let is_join =
+            columns > 0 && predecessors.iter().all(|it| graph.is_forward(it.block, block));
+        for column in 0..columns {
             self.tables.invariants.introduce(&mut view, column, is_join.then(sources));
         }
         let mut entries = predecessors.iter().filter(|it| !graph.dominates(block, it.block));
@@ -156,17 +158,24 @@ impl Walk<'_> {
 
     fn simplify_body(&mut self) {
         let body = self.function.blocks[self.block].body;
-        let mut end = body.start;
+        let (mut end, here) = (body.start, self.around.graph.region(self.block));
         for index in body.range() {
             let value = self.function.schedule[index];
             let condition = self.function[value].args[0];
-            self.tables.replacements.apply(self.function, value);
-            if !self.is_kept(value, condition) {
-                continue;
+            let opcode = self.tables.replacements.apply(self.function, value);
+            if self.has_facts()
+                && self.function.instructions.get(condition).is_some_and(|it| it.ty == Type::Bool)
+            {
+                self.substitute_truths(value, condition);
             }
+            let is_kept = match opcode.nature() {
+                Nature::Pure | Nature::Commutative => self.keeps_computation(value, here),
+                Nature::Reads | Nature::Acts => self.keeps_action(value, condition, here),
+                Nature::Ends => true,
+            };
             self.function.schedule[end as usize] = value;
-            end += 1;
-            if self.function[value].opcode == Opcode::Exit {
+            end += u32::from(is_kept);
+            if opcode == Opcode::Guard && self.function[value].opcode == Opcode::Exit {
                 self.keep_edges(0..0);
                 break;
             }
@@ -174,45 +183,62 @@ impl Walk<'_> {
         self.function.blocks[self.block].body.end = end;
     }
 
-    /// `condition` is the first operand as it was before replacement.
-    #[inline]
-    fn is_kept(&mut self, value: Value, condition: Value) -> bool {
-        if self.has_facts() {
-            self.substitute_truths(value, condition);
-        }
+    #[inline(always)]
+    fn keeps_computation(&mut self, value: Value, here: Region) -> bool {
         if let Some(result) = self.fold(value).or_else(|| self.decide(value)) {
             return self.replace(value, result);
         }
-        let it = self.function[value];
-        if it.opcode == Opcode::Guard
-            && let Some(truth) = self.function.as_constant(it.args[0])
-        {
-            self.settle_guard(value, condition, truth != 0);
-            return truth == 0;
+        if let Some(twin) = self.tables.numbering.find_or_add(self.function, value, here) {
+            return self.replace_by_twin(value, twin);
         }
-        let here = self.around.graph.region(self.block);
-        if let Some(twin) =
-            self.tables.numbering.find_or_add(self.function, self.around.schema, value, here)
+        let it = &self.function[value];
+        if (it.site().is_some() || it.opcode == Opcode::Box || self.tables.memory.tracks_objects())
+            && !self.is_kept_by_memory(value)
         {
-            if it.site().is_some() && it.opcode != Opcode::Call {
-                self.log.note(
-                    Passes::SIMPLIFY,
-                    Verdict::Removed,
-                    self.function,
-                    value,
-                    "the same check has passed",
-                );
-            }
-            // Memory may have known the twin's value after it was numbered.
-            return self.replace(value, self.tables.replacements.resolve(twin));
-        }
-        if self.passes.contains(Passes::MEMORY) && !self.is_kept_by_memory(value) {
             return false;
         }
         if self.has_facts() {
-            self.observe(value);
+            view!(self).observe_computation(value);
         }
         true
+    }
+
+    /// `condition` is the first operand as it was before replacement.
+    #[inline(always)]
+    fn keeps_action(&mut self, value: Value, condition: Value, here: Region) -> bool {
+        let (it, numbering) = (&self.function[value], &mut self.tables.numbering);
+        let twin = match it.opcode {
+            Opcode::Call => {
+                numbering.find_or_add_call(self.function, self.around.schema, value, here)
+            }
+            Opcode::Guard if let Some(truth) = self.function.as_constant(it.args[0]) => {
+                self.settle_guard(value, condition, truth != 0);
+                return truth == 0;
+            }
+            Opcode::Load if !Memory::Immutable.classes().contains(it.alias_class().set()) => None,
+            Opcode::Guard | Opcode::Load => numbering.find_or_add(self.function, value, here),
+            _ => None,
+        };
+        if let Some(twin) = twin {
+            return self.replace_by_twin(value, twin);
+        }
+        if !self.is_kept_by_memory(value) {
+            return false;
+        }
+        if self.has_facts() {
+            self.observe_action(value);
+        }
+        true
+    }
+
+    fn replace_by_twin(&mut self, value: Value, twin: Value) -> bool {
+        let it = &self.function[value];
+        if it.site().is_some() && it.opcode != Opcode::Call {
+            let cause = "the same check has passed";
+            self.log.note(Passes::SIMPLIFY, Verdict::Removed, self.function, value, cause);
+        }
+        // Memory may have known the twin's value after it was numbered.
+        self.replace(value, self.tables.replacements.resolve(twin))
     }
 
     #[inline]
@@ -224,13 +250,14 @@ impl Walk<'_> {
     /// Rewrites the instruction in place, unless a value can stand for it.
     #[inline(always)]
     fn fold(&mut self, value: Value) -> Option<Value> {
-        if Folder::has_rules(self.function[value].opcode) {
+        if may_fold(self.function, &self.function[value]) {
             self.fold_by_rules(value)
         } else {
             None
         }
     }
 
+    #[inline(never)]
     fn fold_by_rules(&mut self, value: Value) -> Option<Value> {
         let mut it = self.function[value];
         loop {
@@ -269,11 +296,16 @@ impl Walk<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn decide(&mut self, value: Value) -> Option<Value> {
-        if !self.has_facts() {
-            return None;
-        }
+        use Opcode::{Checked, Compare, Overflows, TypeTest};
+        let is_test =
+            || matches!(self.function[value].opcode, Checked | Compare | Overflows | TypeTest);
+        if self.has_facts() && is_test() { self.decide_test(value) } else { None }
+    }
+
+    #[inline(never)]
+    fn decide_test(&mut self, value: Value) -> Option<Value> {
         let (it, view) = (self.function[value], view!(self));
         if it.opcode == Opcode::Checked && view.always_fits(&it) {
             self.log.note(Passes::GUARDS, Verdict::Removed, self.function, value, "its range fits");
@@ -289,13 +321,19 @@ impl Walk<'_> {
         Some(self.function.constant(Type::Bool, truth.into()))
     }
 
-    fn observe(&mut self, value: Value) {
+    #[inline]
+    fn observe_action(&mut self, value: Value) {
         let mut view = view!(self);
-        view.observe(value);
-        if view.function[value].opcode == Opcode::Call {
-            for index in view.function[value].list().range() {
-                self.tables.argument_types[index] = view.types(view.function.lists[index]);
+        let it = &view.function[value];
+        match it.opcode {
+            Opcode::Guard => view.learn(it.args[0], true),
+            Opcode::HasType => view.add(it.args[0], Fact::Types(it.types())),
+            Opcode::Call => {
+                for index in it.list().range() {
+                    self.tables.argument_types[index] = view.types(view.function.lists[index]);
+                }
             }
+            _ => {}
         }
     }
 
@@ -329,11 +367,15 @@ impl Walk<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_kept_by_memory(&mut self, value: Value) -> bool {
-        if self.tables.memory.can_skip(&self.function[value]) {
-            return true;
-        }
+        !self.passes.contains(Passes::MEMORY)
+            || self.tables.memory.can_skip(&self.function[value])
+            || self.consult_memory(value)
+    }
+
+    #[inline(never)]
+    fn consult_memory(&mut self, value: Value) -> bool {
         self.tables.memory.pass(value);
         let (source, cause) =
             match self.tables.memory.visit(self.function, self.around.schema, self.block, value) {

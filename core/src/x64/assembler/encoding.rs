@@ -1,8 +1,7 @@
 //! Prefixes, opcode maps, and the ModRM and SIB bytes: the parts that all instructions share.
 
-use alloc::vec::Vec;
-
-use super::{Address, Assembler, Fixup, Place, Size};
+use super::buffer::Cursor;
+use super::{Address, Assembler, Fixup, Mark, Place, Size};
 use crate::ir::Type;
 use crate::regalloc::Register;
 
@@ -22,30 +21,6 @@ const NO_BASE: u8 = 0b101;
 #[inline]
 pub(super) fn number(register: Register) -> u8 {
     register.0 & 15
-}
-
-/// Up to eight bytes, the first lowest.
-#[derive(Clone, Copy, Default)]
-struct Packet {
-    bytes: u64,
-    len: u32,
-}
-
-impl Packet {
-    #[inline(always)]
-    fn with(self, byte: u8) -> Packet {
-        self.with_if(true, byte)
-    }
-
-    /// It takes no branch, as which parts an instruction has is hard to predict.
-    #[inline(always)]
-    fn with_if(self, is_present: bool, byte: u8) -> Packet {
-        let byte = u64::from(byte) * u64::from(is_present);
-        Packet {
-            bytes: self.bytes | byte << (self.len * u8::BITS),
-            len: self.len + u32::from(is_present),
-        }
-    }
 }
 
 /// An instruction's fixed bytes.
@@ -76,14 +51,13 @@ impl Op {
         Op { rex: self.rex | if size == Size::Full { REX_W } else { 0 }, ..self }
     }
 
-    /// The bytes up to the opcode's last.
+    /// Writes the bytes up to the opcode's last. `extensions` are the bits R, X and B.
     #[inline(always)]
-    fn head(self, reg: u8, place: Place) -> Packet {
-        let rex = self.rex | reg >> 3 << 2 | extensions(place);
-        let prefixes =
-            Packet::default().with_if(self.prefix != 0, self.prefix).with_if(rex != 0, REX | rex);
+    fn head(self, out: &mut Cursor<'_>, extensions: u8) {
+        let rex = self.rex | extensions;
         let [code, escape, first_escape, _] = self.code.to_le_bytes();
-        prefixes.with_if(first_escape != 0, first_escape).with_if(escape != 0, escape).with(code)
+        out.byte_if(self.prefix != 0, self.prefix).byte_if(rex != 0, REX | rex);
+        out.byte_if(first_escape != 0, first_escape).byte_if(escape != 0, escape).byte(code);
     }
 
     /// For an opcode whose even neighbour below is the one for bytes.
@@ -104,51 +78,111 @@ impl Op {
     }
 }
 
-/// The extension bits X and B of a place.
-#[inline]
-fn extensions(place: Place) -> u8 {
-    match place {
-        Place::Register(register) => number(register) >> 3,
-        Place::Memory(Address { base, index, .. }) => {
-            base.map_or(0, |it| number(it) >> 3) | index.map_or(0, |it| number(it.0) >> 3 << 1)
+/// The extension bits R, X and B of the operands.
+#[inline(always)]
+fn extensions(reg: u8, place: Place) -> u8 {
+    reg >> 3 << 2
+        | match place {
+            Place::Register(register) => number(register) >> 3,
+            Place::Memory(Address { base, index, .. }) => {
+                base.map_or(0, |it| number(it) >> 3) | index.map_or(0, |it| number(it.0) >> 3 << 1)
+            }
+            Place::Pool(_) | Place::Cell(_) => 0,
         }
-        Place::Pool(_) | Place::Cell(_) => 0,
-    }
+}
+
+/// Writes the bytes that say where the operands are. A place in the pool or a cell gets a blank distance.
+#[inline(always)]
+fn operands(out: &mut Cursor<'_>, reg: u8, place: Place) {
+    let reg = (reg & 7) << 3;
+    match place {
+        Place::Register(register) => out.byte(0b11 << 6 | reg | number(register) & 7),
+        Place::Pool(_) | Place::Cell(_) => out.byte(reg | NO_BASE).part(0, 4),
+        Place::Memory(Address { base, index, displacement, .. }) => {
+            let scaled = index
+                .map_or(SIB << 3, |(index, scale)| (scale as u8) << 6 | (number(index) & 7) << 3);
+            let Some(rm) = base.map(|base| number(base) & 7) else {
+                out.byte(reg | SIB).byte(scaled | NO_BASE).part(displacement, 4);
+                return;
+            };
+            let is_long = i8::try_from(displacement).is_err();
+            let mode = u8::from((displacement != 0) | (rm == NO_BASE)) + u8::from(is_long);
+            let has_sib = index.is_some() | (rm == SIB);
+            out.byte(mode << 6 | reg | if has_sib { SIB } else { rm })
+                .byte_if(has_sib, scaled | rm);
+            out.part(displacement, mode * mode)
+        }
+    };
 }
 
 impl Assembler {
     #[inline]
-    pub(super) fn byte(&mut self, byte: u8) {
-        self.bytes.push(byte);
-    }
-
-    #[inline]
-    pub(super) fn word(&mut self, word: i32) {
-        self.bytes.extend_from_slice(&word.to_le_bytes());
+    pub(super) fn bytes(&mut self, bytes: &[u8]) {
+        self.buffer.cursor().bytes(bytes);
     }
 
     /// `reg` is a register's number, or the digit that extends the opcode.
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&mut self, op: Op, reg: u8, place: Place) {
-        self.encode_operands(op.head(reg, place), reg, place, op.trailing);
+        match place {
+            Place::Register(_) => self.encode_any(op, reg, place),
+            Place::Memory(address) => self.encode_memory(op, reg, address),
+            _ => self.encode_relative(op, reg, place),
+        }
+    }
+
+    #[inline(always)]
+    fn encode_any(&mut self, op: Op, reg: u8, place: Place) {
+        let mut out = self.buffer.cursor();
+        op.head(&mut out, extensions(reg, place));
+        operands(&mut out, reg, place);
+    }
+
+    #[inline(never)]
+    fn encode_memory(&mut self, op: Op, reg: u8, address: Address) {
+        if address.may_fault {
+            self.note_fault();
+        }
+        self.encode_any(op, reg, Place::Memory(address));
+    }
+
+    #[inline(never)]
+    fn encode_relative(&mut self, op: Op, reg: u8, place: Place) {
+        self.encode_any(op, reg, place);
+        self.note_distance(place, op.trailing);
+    }
+
+    /// Lists the last four bytes to be filled in, if the place needs that.
+    fn note_distance(&mut self, place: Place, trailing: u8) {
+        let field = || Mark { bytes: self.buffer.len() - 4, gaps: self.gaps.len() as u32 };
+        match place {
+            Place::Pool(offset) => self.fixups.push(Fixup { field: field(), trailing, offset }),
+            Place::Cell(kind) => self.relocations.push((field(), kind)),
+            Place::Register(_) | Place::Memory(_) => {}
+        }
     }
 
     /// Encodes, and adds an immediate of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode_with(&mut self, op: Op, reg: u8, place: Place, immediate: i32, len: u8) {
         self.encode(Op { trailing: len, ..op }, reg, place);
-        self.word(immediate);
-        self.bytes.truncate(self.bytes.len() - size_of::<i32>() + usize::from(len));
+        self.buffer.cursor().part(immediate, len);
     }
 
-    /// An instruction that has its register in the opcode's low bits.
-    #[inline]
-    pub(super) fn encode_short(&mut self, code: u8, size: Size, register: Register) {
-        let rex = Op::new(0).sized(size).rex | number(register) >> 3;
-        if rex != 0 {
-            self.byte(REX | rex);
-        }
-        self.byte(code | number(register) & 7);
+    /// An instruction that has its register in the opcode's low bits, and then an immediate.
+    #[inline(always)]
+    pub(super) fn encode_short(
+        &mut self,
+        code: u8,
+        size: Size,
+        register: Register,
+        immediate: &[u8],
+    ) {
+        let mut out = self.buffer.cursor();
+        Op::new((code | number(register) & 7).into())
+            .sized(size)
+            .head(&mut out, number(register) >> 3);
+        out.bytes(immediate);
     }
 
     /// An instruction of the `0f 38` map with a three-byte VEX prefix.
@@ -161,78 +195,18 @@ impl Assembler {
             REPEAT_NOT_PREFIX => 3,
             _ => 0,
         };
-        let extensions = reg >> 3 << 2 | extensions(place);
         let third = (op.rex & REX_W) << 4 | (!number(extra) & 15) << 3 | prefix;
-
-        let head = [VEX, !extensions << 5 | MAP, third, op.code as u8];
-        self.encode_operands(
-            Packet { bytes: u32::from_le_bytes(head).into(), len: head.len() as u32 },
-            reg,
-            place,
-            0,
-        );
-    }
-
-    /// Writes the bytes up to the opcode, and then those that say where the operands are.
-    #[inline(always)]
-    fn encode_operands(&mut self, head: Packet, reg: u8, place: Place, trailing: u8) {
-        let reg = (reg & 7) << 3;
-        match place {
-            Place::Register(register) => {
-                self.write(head.with(0b11 << 6 | reg | number(register) & 7))
-            }
-            Place::Memory(address) => self.encode_address(head, reg, address),
-            _ => self.encode_relative(head.with(reg | NO_BASE), place, trailing),
-        }
-    }
-
-    /// Copying a whole word and cutting it short is faster than copying a few bytes.
-    #[inline(always)]
-    fn write(&mut self, Packet { bytes, len }: Packet) {
-        let end = self.bytes.len() + len as usize;
-        self.bytes.extend_from_slice(&bytes.to_le_bytes());
-        self.bytes.truncate(end);
-    }
-
-    fn encode_relative(&mut self, head: Packet, place: Place, trailing: u8) {
-        self.write(head);
-        match place {
-            Place::Pool(offset) => self.fixups.push(Fixup { field: self.mark(), trailing, offset }),
-            Place::Cell(kind) => self.relocations.push((self.mark(), kind)),
-            Place::Register(_) | Place::Memory(_) => {}
-        }
-        self.word(0);
-    }
-
-    fn encode_address(
-        &mut self,
-        head: Packet,
-        reg: u8,
-        Address { base, index, displacement, may_fault }: Address,
-    ) {
-        if may_fault {
+        if place.may_fault() {
             self.note_fault();
         }
-        let scaled =
-            index.map_or(SIB << 3, |(index, scale)| (scale as u8) << 6 | (number(index) & 7) << 3);
-        let (rm, is_based) = (base.map_or(NO_BASE, |base| number(base) & 7), base.is_some());
-        let is_long = !is_based | i8::try_from(displacement).is_err();
-        let is_short = !is_long & ((displacement != 0) | (rm == NO_BASE));
-        let mode = u8::from(is_long & is_based) << 1 | u8::from(is_short);
-        let has_sib = index.is_some() | (rm == SIB) | !is_based;
-        self.write(
-            head.with(mode << 6 | reg | if has_sib { SIB } else { rm })
-                .with_if(has_sib, scaled | rm),
-        );
-        self.write(Packet {
-            bytes: displacement as u64,
-            len: 4 * u32::from(is_long) + u32::from(is_short),
-        });
+        let head = [VEX, !extensions(reg, place) << 5 | MAP, third, op.code as u8];
+        operands(self.buffer.cursor().bytes(&head), reg, place);
+        self.note_distance(place, 0);
     }
 }
 
-/// Appends no-ops, as few as will fill `len` bytes. These are the forms that Intel and AMD recommend.
-pub(super) fn pad(code: &mut Vec<u8>, mut len: usize) {
+/// As few no-ops as will fill `len` bytes. These are the forms that Intel and AMD recommend.
+pub(super) fn no_ops(len: usize) -> impl Iterator<Item = &'static [u8]> {
     const NO_OPS: [&[u8]; 9] = [
         &[0x90],
         &[0x66, 0x90],
@@ -244,9 +218,5 @@ pub(super) fn pad(code: &mut Vec<u8>, mut len: usize) {
         &[0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
         &[0x66, 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
     ];
-    while len > 0 {
-        let no_op = NO_OPS[len.min(NO_OPS.len()) - 1];
-        code.extend_from_slice(no_op);
-        len -= no_op.len();
-    }
+    (0..len).step_by(NO_OPS.len()).map(move |done| NO_OPS[(len - done).min(NO_OPS.len()) - 1])
 }

@@ -1,6 +1,6 @@
 //! Instructions on general registers, and control flow. Destinations come first.
 
-use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, number, pad};
+use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, no_ops, number};
 use super::{Assembler, Flag, Place, Size};
 use crate::ir::Type;
 use crate::regalloc::Register;
@@ -62,13 +62,11 @@ impl Assembler {
     #[inline]
     pub(in crate::x64) fn mov_immediate(&mut self, to: Register, bits: u64) {
         if let Ok(small) = u32::try_from(bits) {
-            self.encode_short(0xb8, Size::Half, to);
-            self.word(small as i32);
+            self.encode_short(0xb8, Size::Half, to, &small.to_le_bytes());
         } else if let Ok(negative) = i32::try_from(bits as i64) {
             self.store_immediate(Type::I64, to.into(), negative);
         } else {
-            self.encode_short(0xb8, Size::Full, to);
-            self.bytes.extend_from_slice(&bits.to_le_bytes());
+            self.encode_short(0xb8, Size::Full, to, &bits.to_le_bytes());
         }
     }
 
@@ -202,7 +200,7 @@ impl Assembler {
 
     /// Fills `rdx` with the sign of `rax`.
     pub(in crate::x64) fn spread_sign(&mut self, size: Size) {
-        self.bytes.extend_from_slice(if size == Size::Full { &[0x48, 0x99] } else { &[0x99] });
+        self.bytes(if size == Size::Full { &[0x48, 0x99] } else { &[0x99] });
     }
 
     pub(in crate::x64) fn shift_immediate(
@@ -273,20 +271,16 @@ impl Assembler {
     }
 
     pub(in crate::x64) fn push(&mut self, register: Register) {
-        self.encode_short(0x50, Size::Half, register);
+        self.encode_short(0x50, Size::Half, register, &[]);
     }
 
     pub(in crate::x64) fn pop(&mut self, register: Register) {
-        self.encode_short(0x58, Size::Half, register);
+        self.encode_short(0x58, Size::Half, register, &[]);
     }
 
     pub(in crate::x64) fn push_immediate(&mut self, immediate: i32) {
-        if let Ok(small) = i8::try_from(immediate) {
-            self.bytes.extend_from_slice(&[0x6a, small as u8]);
-        } else {
-            self.byte(0x68);
-            self.word(immediate);
-        }
+        let (code, len) = if i8::try_from(immediate).is_ok() { (0x6a, 1) } else { (0x68, 4) };
+        self.buffer.cursor().byte(code).part(immediate, len);
     }
 
     /// Calls the address that the place holds.
@@ -299,19 +293,19 @@ impl Assembler {
     }
 
     pub(in crate::x64) fn leave(&mut self) {
-        self.byte(0xc9);
+        self.bytes(&[0xc9]);
     }
 
     pub(in crate::x64) fn ret(&mut self) {
-        self.byte(0xc3);
+        self.bytes(&[0xc3]);
     }
 
     /// `ud2`.
     pub(in crate::x64) fn crash(&mut self) {
-        self.bytes.extend_from_slice(&[0x0f, 0x0b]);
+        self.bytes(&[0x0f, 0x0b]);
     }
 
     pub(in crate::x64) fn no_op(&mut self, len: usize) {
-        pad(&mut self.bytes, len);
+        no_ops(len).for_each(|it| self.bytes(it));
     }
 }

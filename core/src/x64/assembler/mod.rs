@@ -3,6 +3,7 @@
 //! Jumps are kept aside until [`Assembler::finish`] knows which can be short. Until then a position is
 //! a [`Mark`], which stays right however the jumps before it turn out.
 
+mod buffer;
 mod encoding;
 mod float;
 mod integer;
@@ -15,6 +16,7 @@ use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
+use self::buffer::Buffer;
 pub(super) use self::float::{FloatLogic, FloatOperation, Precision, Rounding};
 pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
@@ -62,7 +64,7 @@ struct Fixup {
 
 #[derive(Default)]
 pub(super) struct Assembler {
-    bytes: Vec<u8>,
+    buffer: Buffer,
     gaps: Vec<Gap>,
     /// For each gap, the total length of those before it; and last, of all.
     shifts: Vec<u32>,
@@ -84,7 +86,7 @@ pub(super) struct Assembler {
 impl Assembler {
     /// Starts a function, with this many labels made already.
     pub(super) fn reset(&mut self, labels: usize) {
-        self.bytes.clear();
+        self.buffer.clear();
         self.gaps.clear();
         self.labels.reset(labels, Mark::default());
         self.fixups.clear();
@@ -100,7 +102,7 @@ impl Assembler {
 
     #[inline]
     pub(super) fn mark(&self) -> Mark {
-        Mark { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+        Mark { bytes: self.buffer.len(), gaps: self.gaps.len() as u32 }
     }
 
     /// Lists the next instruction as one that may fault.
@@ -134,7 +136,7 @@ impl Assembler {
 
     #[inline]
     fn gap(&mut self, kind: GapKind) {
-        self.gaps.push(Gap { at: self.bytes.len() as u32, len: kind.longest(), kind });
+        self.gaps.push(Gap { at: self.buffer.len(), len: kind.longest(), kind });
     }
 
     /// Makes room at the end of the pool, and says where.

@@ -5,7 +5,8 @@
 
 use alloc::vec::Vec;
 
-use super::encoding::pad;
+use super::buffer::WINDOW;
+use super::encoding::no_ops;
 use super::{Assembler, Gap, GapKind};
 
 const SHORT_JUMP: u8 = 2;
@@ -66,25 +67,38 @@ impl Assembler {
         changed
     }
 
-    pub(super) fn fill_gaps(&self, code: &mut Vec<u8>) {
-        code.clear();
-        let mut copied = 0;
+    pub(super) fn fill_gaps(&mut self, code: &mut Vec<u8>) {
+        let (written, shifts) = (self.buffer.len() as usize, &self.shifts);
+        let (bytes, total) = (self.buffer.padded(), written + shifts[self.gaps.len()] as usize);
+        code.resize(total + WINDOW, 0);
+        let (mut from, mut to) = (0, 0);
         for gap in &self.gaps {
-            code.extend_from_slice(&self.bytes[copied..gap.at as usize]);
-            copied = gap.at as usize;
+            let len = gap.at as usize - from;
+            // Copying a whole window is faster than copying a few bytes.
+            if len <= WINDOW {
+                code[to..][..WINDOW].copy_from_slice(&bytes[from..][..WINDOW]);
+            } else {
+                code[to..][..len].copy_from_slice(&bytes[from..][..len]);
+            }
+            let start = to + len;
+            (from, to) = (from + len, start + usize::from(gap.len));
             let GapKind::Jump(flag, label) = gap.kind else {
-                pad(code, gap.len.into());
+                let padding = no_ops(gap.len.into()).flatten();
+                code[start..to].iter_mut().zip(padding).for_each(|(byte, &it)| *byte = it);
                 continue;
             };
-            let end = code.len() as u32 + u32::from(gap.len);
-            let [a, b, c, d] = self.offset_of(label).wrapping_sub(end).to_le_bytes();
-            match (flag, gap.len) {
-                (None, SHORT_JUMP) => code.extend_from_slice(&[0xeb, a]),
-                (None, _) => code.extend_from_slice(&[0xe9, a, b, c, d]),
-                (Some(flag), SHORT_JUMP) => code.extend_from_slice(&[0x70 | flag.0, a]),
-                (Some(flag), _) => code.extend_from_slice(&[0x0f, 0x80 | flag.0, a, b, c, d]),
-            }
+            let target = self.labels[label];
+            let distance = (target.bytes + shifts[target.gaps as usize]).wrapping_sub(to as u32);
+            let (opcode, opcode_len) = match (flag, gap.len) {
+                (None, SHORT_JUMP) => (0xeb, 1),
+                (None, _) => (0xe9, 1),
+                (Some(flag), SHORT_JUMP) => (0x70 | u64::from(flag.0), 1),
+                (Some(flag), _) => (0x0f | (0x80 | u64::from(flag.0)) << u8::BITS, 2),
+            };
+            let jump = opcode | u64::from(distance) << (opcode_len * u8::BITS);
+            code[start..][..size_of::<u64>()].copy_from_slice(&jump.to_le_bytes());
         }
-        code.extend_from_slice(&self.bytes[copied..]);
+        code[to..total].copy_from_slice(&bytes[from..written]);
+        code.truncate(total);
     }
 }

@@ -14,11 +14,11 @@ use crate::x64::assembler::{
 use crate::x64::recipe::{Binary, Recipe, Source};
 
 impl Emission<'_> {
-    #[inline]
-    pub(super) fn compute(&mut self, step: &Step, recipe: Recipe) {
+    #[inline(always)]
+    pub(super) fn compute(&mut self, step: &Step, recipe: &Recipe) {
         let (to, ty) = (self.take_result(), self.function[step.source].ty);
         let size = Size::of(ty);
-        match recipe {
+        match *recipe {
             Recipe::Copy(from_type, source) => self.copy(step, to, from_type, source),
             Recipe::SignExtend(from_type, source) => {
                 let from = self.take_memory_or_operand(source);
@@ -27,8 +27,8 @@ impl Emission<'_> {
                     self.asm.zero_extend(to, ty, to.into());
                 }
             }
-            Recipe::Lea(mode) => {
-                let address = self.take_address(mode);
+            Recipe::Lea => {
+                let address = self.take_address();
                 self.asm.lea(size, to, address);
             }
             Recipe::StackPointer => self.asm.mov(size, to, RSP.into()),
@@ -57,10 +57,11 @@ impl Emission<'_> {
             Recipe::Wide(operation) => self.wide(operation, size, self.site_of(step)),
             Recipe::Boolean(check) => self.boolean(to, check),
             Recipe::Select(check) => self.select(ty, to, check),
-            _ => self.compute_float(ty, to, recipe),
+            _ => self.compute_float(ty, to, *recipe),
         }
     }
 
+    #[inline(never)]
     fn compute_float(&mut self, ty: Type, to: Register, recipe: Recipe) {
         let precision = Precision::of(ty);
         match recipe {

@@ -24,7 +24,7 @@ impl Emission<'_> {
                 edits.split_off_last();
             }
             let edge = EdgeId(self.function.blocks[block].edges.start);
-            let is_empty = self.selector.recipes[steps.start as usize] == Recipe::Jump
+            let is_empty = matches!(self.selector.recipe(steps.start), Recipe::Jump)
                 && edits.last().is_none_or(|it| it.0 < steps.start)
                 && self.allocation.edits_on(edge).is_empty();
             if !is_empty {
@@ -33,8 +33,7 @@ impl Emission<'_> {
             // An earlier block's own destination is not known yet, so it must be one that has code.
             let target = self.function.edges[edge].target;
             let first_step = self.input.program.blocks[target].start;
-            if first_step > steps.start
-                || self.selector.recipes[first_step as usize] != Recipe::Jump
+            if first_step > steps.start || !matches!(self.selector.recipe(first_step), Recipe::Jump)
             {
                 self.destinations[block] = self.destinations[target];
             }
@@ -68,7 +67,7 @@ impl Emission<'_> {
     /// Makes an edge's moves and goes to its target, as the last thing in a block.
     #[inline]
     pub(super) fn leave_by(&mut self, edge: EdgeId) {
-        self.allocation.edits_on(edge).iter().for_each(|&edit| self.edit(edit));
+        self.allocation.edits_on(edge).iter().for_each(|edit| self.edit(edit));
         if Some(self.destination(edge)) != self.next {
             self.asm.jump(label_of(self.destination(edge)));
         }
@@ -94,13 +93,18 @@ impl Emission<'_> {
 
     /// One edge is taken by the conditional jump, and the other by what follows it.
     pub(super) fn branch(&mut self, step: &Step, check: Check) {
+        let (layout, loops) = (self.input.layout, self.input.loops);
+        let (is_hot, depth) = (!layout.is_cold(self.block), loops.depth(self.block));
         let merit = |edge: EdgeId| {
-            let (target, layout) = (self.function.edges[edge].target, self.input.layout);
-            let is_rare = layout.is_cold(target) && !layout.is_cold(self.block);
-            let leaves_loop = self.input.loops.depth(target) < self.input.loops.depth(self.block);
-            let follows = Some(self.destination(edge)) == self.next;
-            let is_back_edge = !self.input.graph.is_forward(self.block, target);
-            (!is_rare, self.has_moves(edge) && (follows || !leaves_loop), follows, !is_back_edge)
+            let target = self.function.edges[edge].target;
+            let is_rare = layout.is_cold(target) & is_hot;
+            let follows = Some(self.destinations[target]) == self.next;
+            let wants_moves_inline =
+                self.has_moves(edge) && (follows || loops.depth(target) >= depth);
+            let is_forward = self.input.graph.is_forward(self.block, target);
+            [!is_rare, wants_moves_inline, follows, is_forward]
+                .into_iter()
+                .fold(0, |all, it| all << 1 | u8::from(it))
         };
         let (yes, no) = (self.edge(0), self.edge(1));
         let (jumping, staying, outcome) = if merit(yes) > merit(no) {

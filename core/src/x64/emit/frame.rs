@@ -37,7 +37,7 @@ impl<'a> Frame<'a> {
             bytes = (bytes + u64::from(size)).next_multiple_of(alignment);
             (bytes as i32).wrapping_neg()
         }));
-        let bytes = (bytes + selector.outgoing_bytes as u64).next_multiple_of(most_aligned);
+        let bytes = (bytes + selector.calls.outgoing_bytes as u64).next_multiple_of(most_aligned);
         if bytes > limits::FRAME_BYTES as u64 {
             return Err(Fault::Limit {
                 what: "bytes in the native frame",

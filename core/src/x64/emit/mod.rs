@@ -15,8 +15,8 @@ use super::assembler::{Address, Assembler, Label, Mark, Place};
 use super::recipe::{Base, Mode, Recipe, Source};
 use super::{MachineCode, Origin, Selector, abi};
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
-use crate::regalloc::{Allocation, Input, Location, Register, Step};
-use crate::table::Table;
+use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
+use crate::table::{Span, Table};
 
 #[derive(Default)]
 pub(crate) struct Emitter {
@@ -56,6 +56,8 @@ struct Emission<'a> {
     next: Option<Block>,
     /// The places of the current step's operands that its recipe has not yet taken.
     operands: &'a [Location],
+    /// The addresses of the steps to come, last first.
+    modes: &'a [Mode],
 }
 
 impl Emitter {
@@ -102,6 +104,7 @@ impl Emitter {
             source: Value::NONE,
             next: None,
             operands: &[],
+            modes: &selector.modes,
         };
         emission.emit_function();
         emission.finish();
@@ -120,31 +123,39 @@ impl Emission<'_> {
         while let Some(block) = self.next {
             self.next = blocks.find(|&it| self.destinations[it] == it);
             self.start_block(block);
-            let steps = self.input.program.blocks[block];
-            for index in steps.start..steps.end {
-                let step = &self.input.program.steps[index as usize];
-                self.source = step.source;
-                self.note_origin(Some(step.source));
-                while let [(_, edit), rest @ ..] = edits
-                    && edits[0].0 == index
-                {
-                    self.edit(*edit);
-                    edits = rest;
-                }
-                self.operands = &self.allocation.locations[step.operands.range()];
-                self.emit_step(step, self.selector.recipes[index as usize]);
-            }
+            edits = self.emit_steps(self.input.program.blocks[block], edits);
         }
         self.emit_detours();
         self.emit_stubs();
     }
 
-    #[inline]
-    fn emit_step(&mut self, step: &Step, recipe: Recipe) {
-        match recipe {
+    /// Returns the edits that are left.
+    #[inline(never)]
+    fn emit_steps<'e>(&mut self, numbers: Span, mut edits: &'e [(u32, Edit)]) -> &'e [(u32, Edit)] {
+        let rows = Program::rows(numbers);
+        let (steps, recipes) =
+            (&self.input.program.steps[rows.clone()], &self.selector.recipes[rows]);
+        let locations = self.allocation.locations.as_slice();
+        for (row, number) in (0..steps.len()).rev().zip(numbers.start..) {
+            let step = &steps[row];
+            self.source = step.source;
+            self.note_origin(Some(step.source));
+            while let Some(((_, edit), rest)) = edits.split_first().filter(|it| it.0.0 == number) {
+                self.edit(edit);
+                edits = rest;
+            }
+            self.operands = &locations[step.operands.range()];
+            self.emit_step(step, &recipes[row]);
+        }
+        edits
+    }
+
+    #[inline(always)]
+    fn emit_step(&mut self, step: &Step, recipe: &Recipe) {
+        match *recipe {
             Recipe::Nothing => {}
-            Recipe::Store(ty, mode, source) => self.store(ty, mode, source),
-            Recipe::Update(operation, ty, mode, source) => self.update(operation, ty, mode, source),
+            Recipe::Store(ty, source) => self.store(ty, source),
+            Recipe::Update(operation, ty, source) => self.update(operation, ty, source),
             Recipe::Call(traced_words) => self.call(step, traced_words),
             Recipe::Guard(check) => {
                 let stub = self.exit(self.site_of(step));
@@ -215,8 +226,14 @@ impl Emission<'_> {
         self.place(location)
     }
 
-    #[inline]
-    fn take_address(&mut self, Mode { base, index, displacement, site }: Mode) -> Place {
+    #[inline(always)]
+    fn take_address(&mut self) -> Place {
+        Place::Memory(self.next_address())
+    }
+
+    fn next_address(&mut self) -> Address {
+        let &Mode { base, index, displacement, site } =
+            self.modes.split_off_last().expect("the step has an address");
         let may_fault = self.expect_fault(site);
         let (base, offset) = match base {
             Base::None => (None, 0),
@@ -227,7 +244,7 @@ impl Emission<'_> {
             Base::Outgoing => (Some(abi::RSP), 0),
         };
         let index = index.map(|scale| (self.take_register(), scale));
-        Place::Memory(Address { base, index, displacement: displacement + offset, may_fault })
+        Address { base, index, displacement: displacement + offset, may_fault }
     }
 
     /// The source as a place, or else its immediate.
@@ -235,7 +252,7 @@ impl Emission<'_> {
     fn take_source(&mut self, source: Source) -> Result<Place, i32> {
         match source {
             Source::Operand => Ok(self.take_place()),
-            Source::Memory(mode) => Ok(self.take_address(mode)),
+            Source::Memory => Ok(self.take_address()),
             Source::Immediate(immediate) => Err(immediate),
         }
     }

@@ -6,7 +6,7 @@ use crate::regalloc::{Edit, Location, Register};
 use crate::x64::RelocationKind;
 use crate::x64::abi::{FLOAT_SCRATCH, RBP, WORD, xmm};
 use crate::x64::assembler::{Alu, FloatLogic, FloatOperation, Place, Precision, Size};
-use crate::x64::recipe::{Mode, Source};
+use crate::x64::recipe::Source;
 
 #[inline]
 pub(super) fn is_vector(register: Register) -> bool {
@@ -33,8 +33,8 @@ impl Emission<'_> {
     }
 
     #[inline]
-    pub(super) fn edit(&mut self, edit: Edit) {
-        match edit {
+    pub(super) fn edit(&mut self, edit: &Edit) {
+        match *edit {
             Edit::Move { to: Location::Register(to), from, ty } => {
                 self.load_clobbering_flags(ty, to, from)
             }
@@ -137,8 +137,8 @@ impl Emission<'_> {
     }
 
     #[inline]
-    pub(super) fn store(&mut self, ty: Type, mode: Mode, source: Source) {
-        let to = self.take_address(mode);
+    pub(super) fn store(&mut self, ty: Type, source: Source) {
+        let to = self.take_address();
         if let Source::Immediate(immediate) = source {
             self.asm.store_immediate(ty, to, immediate);
         } else {
@@ -147,8 +147,8 @@ impl Emission<'_> {
         }
     }
 
-    pub(super) fn update(&mut self, operation: Alu, ty: Type, mode: Mode, source: Source) {
-        let left = self.take_address(mode);
+    pub(super) fn update(&mut self, operation: Alu, ty: Type, source: Source) {
+        let left = self.take_address();
         if let Source::Immediate(immediate) = source {
             self.asm.alu_immediate(operation, ty, left, immediate);
         } else {

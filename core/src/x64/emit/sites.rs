@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Emission, register_of};
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Check, Function, Opcode, SiteId, Target, Type, Value};
+use crate::ir::{Block, Check, Function, Opcode, Site, SiteId, Target, Type, Value};
 use crate::regalloc::{Location, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
@@ -96,7 +96,7 @@ impl Emission<'_> {
             let offset = self.frame_offset(Location::Home(root));
             self.code.roots.push(offset);
         }
-        if let Some(vector) = self.selector.vector {
+        if let Some(vector) = self.selector.calls.vector {
             self.code.roots.extend(
                 (0..traced_words as i32).map(|word| self.frame.slots[vector] + word * WORD),
             );
@@ -118,11 +118,12 @@ impl Emission<'_> {
         self.sites.stubs[number as usize].0
     }
 
-    #[inline]
+    #[inline(always)]
     fn exit_number(&mut self, site: SiteId) -> u32 {
-        if let Some(shared) = self.sites.shared[site] {
-            return shared;
-        }
+        self.sites.shared[site].unwrap_or_else(|| self.add_exit(site))
+    }
+
+    fn add_exit(&mut self, site: SiteId) -> u32 {
         let number = self.sites.stubs.len() as u32;
         let mut registers = Span::default();
         if self.function[site].names_values() {
@@ -155,9 +156,9 @@ impl Emission<'_> {
     /// Says whether there is a site, to which the next instruction listed as faulting then exits.
     #[inline]
     pub(super) fn expect_fault(&mut self, site: SiteId) -> bool {
-        let stub = site.some().map(|site| self.exit(site));
-        self.sites.fault_stubs.extend(stub);
-        stub.is_some()
+        let Some(stub) = site.some().map(|site| self.exit(site)) else { return false };
+        self.sites.fault_stubs.push(stub);
+        true
     }
 
     pub(super) fn poll(&mut self, site: SiteId) {
@@ -169,7 +170,7 @@ impl Emission<'_> {
 
     pub(super) fn check_stack(&mut self, id: SiteId) {
         let site = &self.function[id];
-        let needs_no_stack = !site.names_values() && !self.selector.calls_native;
+        let needs_no_stack = !site.names_values() && !self.selector.calls.any_native;
         if site.check == Check::Implicit && needs_no_stack && self.block == Block::ENTRY {
             let number = self.exit_number(id);
             self.code.overflow_exit.get_or_insert(number);
@@ -230,14 +231,22 @@ impl Emission<'_> {
 
     fn list_homes(&mut self) {
         let Sites { walk, named, .. } = self.sites;
+        self.code.homes.clear();
+        if !self.function.sites.iter().any(Site::names_values) {
+            return;
+        }
         walk.reset(self.function);
+        self.code.homes.resize(self.function.value_count(), Home::Nowhere);
+        let homes = &mut self.code.homes;
         for site in self.code.exits.iter().chain(&self.code.calls).filter_map(|record| record.site)
         {
-            walk.visit(self.function, site, |value| named.push(value));
+            walk.visit(self.function, site, |value| {
+                // Any other home will do to mark a value as listed.
+                if core::mem::replace(&mut homes[value], Home::Removed) == Home::Nowhere {
+                    named.push(value);
+                }
+            });
         }
-        self.code
-            .homes
-            .reset(if named.is_empty() { 0 } else { self.function.value_count() }, Home::Nowhere);
         while let Some(value) = self.sites.named.pop() {
             let it = &self.function[value];
             self.code.homes[value] = match it.opcode {

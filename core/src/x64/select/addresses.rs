@@ -1,6 +1,6 @@
 //! Fuses address arithmetic into accesses, and loads into their users.
 
-use super::{Need, Selection};
+use super::Selection;
 use crate::ir::{HEAP_BASE, Instruction, Opcode, Scale, SiteId, Type, Value};
 use crate::regalloc::Constraint;
 use crate::x64::assembler::Alu;
@@ -143,9 +143,14 @@ impl Selection<'_> {
         })
     }
 
-    /// Makes operands of an address's values.
+    pub(super) fn lea(&mut self, sum: Sum) -> Recipe {
+        self.set_address(sum, SiteId::NONE, Constraint::Register);
+        Recipe::Lea
+    }
+
+    /// Gives the step its address, and makes operands of the values in that.
     #[inline]
-    pub(super) fn mode(&mut self, sum: Sum, constraint: Constraint) -> Mode {
+    fn set_address(&mut self, sum: Sum, site: SiteId, constraint: Constraint) {
         // Farther than this from a slot, the frame's own offset might not fit beside it.
         const NEAR: u32 = 1 << 30;
         let base = match sum.base.map(|base| (base, &self.function[base])) {
@@ -164,36 +169,35 @@ impl Selection<'_> {
         if let Some((index, _)) = sum.index {
             self.operand(self.same_bits(index), constraint);
         }
-        Mode {
-            base,
-            index: sum.index.map(|index| index.1),
-            displacement: sum.displacement,
-            site: SiteId::NONE,
-        }
+        let index = sum.index.map(|index| index.1);
+        self.modes.push(Mode { base, index, displacement: sum.displacement, site });
     }
 
     #[inline]
-    pub(super) fn access(&mut self, access: &Instruction, constraint: Constraint) -> Mode {
+    pub(super) fn access(&mut self, access: &Instruction, constraint: Constraint) {
         self.may_exit(access.site);
         let (address, offset) = (access.args[0], access.offset());
-        let mode = match self.type_of(address) {
-            Type::I32 => self.compressed(address, offset, constraint),
-            _ => self.mode(self.sum(address, offset), constraint),
-        };
-        Mode { site: access.site, ..mode }
+        match self.type_of(address) {
+            Type::I32 => self.set_compressed_address(access, constraint),
+            _ => self.set_address(self.sum(address, offset), access.site, constraint),
+        }
     }
 
     /// Arithmetic on a compressed address wraps at 32 bits, so none of it can move into the mode.
     #[inline]
-    fn compressed(&mut self, address: Value, offset: i32, constraint: Constraint) -> Mode {
-        let base = Base::Pinned(HEAP_BASE as u8);
-        if let Some(displacement) =
-            self.immediate(address).filter(|&it| it >= 0).and_then(|it| it.checked_add(offset))
-        {
-            return Mode::new(base, displacement);
+    fn set_compressed_address(&mut self, access: &Instruction, constraint: Constraint) {
+        let (address, offset) = (access.args[0], access.offset());
+        let fixed =
+            self.immediate(address).filter(|&it| it >= 0).and_then(|it| it.checked_add(offset));
+        if fixed.is_none() {
+            self.operand(address, constraint);
         }
-        self.operand(address, constraint);
-        Mode { index: Some(Scale::One), ..Mode::new(base, offset) }
+        self.modes.push(Mode {
+            base: Base::Pinned(HEAP_BASE as u8),
+            index: fixed.is_none().then_some(Scale::One),
+            displacement: fixed.unwrap_or(offset),
+            site: access.site,
+        });
     }
 
     /// Whether the value is a load that only the current step needs, and would do the same there.
@@ -206,7 +210,8 @@ impl Selection<'_> {
     fn can_move_here(&self, value: Value) -> bool {
         let load = &self.function[value];
         // A forced exit comes first in its step, and would resume past a fault that has not happened.
-        let may_be_forced = self.is_stressed && self.function[self.step.source].site().is_some();
+        let may_be_forced =
+            self.setting.is_stressed && self.function[self.step.source].site().is_some();
         if load.site().is_some_and(|site| may_be_forced || self.function[site].names_values()) {
             return false;
         }
@@ -226,7 +231,7 @@ impl Selection<'_> {
 
     #[inline]
     fn note_fused(&mut self, load: Value) {
-        self.out.needs[load] = self.out.needs[load].max(Need::Fused);
+        self.is_fused[load] = true;
     }
 
     #[inline]
@@ -238,20 +243,21 @@ impl Selection<'_> {
         self.note_fused(value);
         let registers =
             if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register };
-        Source::Memory(self.access(&load, registers))
+        self.access(&load, registers);
+        Source::Memory
     }
 
     pub(super) fn select_store(&mut self, store: &Instruction) -> Recipe {
         let (mut value, ty) = (store.args[1], self.type_of(store.args[1]));
-        let mode = self.access(store, Constraint::Register);
+        self.access(store, Constraint::Register);
         if let Some((operation, load, right)) = self.update_of(store) {
             self.note_fused(load);
-            return Recipe::Update(operation, ty, mode, self.stored_source(right));
+            return Recipe::Update(operation, ty, self.stored_source(right));
         }
         if self.function[value].opcode == Opcode::Truncate {
             value = self.function[value].args[0];
         }
-        Recipe::Store(ty, mode, self.stored_source(value))
+        Recipe::Store(ty, self.stored_source(value))
     }
 
     pub(super) fn stored_source(&mut self, value: Value) -> Source {

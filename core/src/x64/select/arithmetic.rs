@@ -66,10 +66,11 @@ impl Selection<'_> {
             return Recipe::Boolean(check);
         }
         match it.opcode {
-            Load => Recipe::Copy(it.ty, Source::Memory(self.access(it, Constraint::Register))),
-            Address => {
-                Recipe::Lea(self.mode(self.address_sum(it, it.offset()), Constraint::Register))
+            Load => {
+                self.access(it, Constraint::Register);
+                Recipe::Copy(it.ty, Source::Memory)
             }
+            Address => self.lea(self.address_sum(it, it.offset())),
             StackPointer => Recipe::StackPointer,
             Add => self.add(it),
             Sub => self.binary(Binary::Alu(Alu::Sub), it),
@@ -169,7 +170,7 @@ impl Selection<'_> {
     ) -> Recipe {
         self.in_place(
             word,
-            Recipe::Count(if self.features.contains(feature) { with } else { without }),
+            Recipe::Count(if self.setting.features.contains(feature) { with } else { without }),
         )
     }
 
@@ -196,7 +197,7 @@ impl Selection<'_> {
             }
         };
         match sum.filter(|sum| sum.is_compound()) {
-            Some(sum) => Recipe::Lea(self.mode(sum, Constraint::Register)),
+            Some(sum) => self.lea(sum),
             None => self.binary(Binary::Alu(Alu::Add), it),
         }
     }
@@ -275,7 +276,7 @@ impl Selection<'_> {
         let is_rotation = matches!(operation, Shift::RotateLeft | Shift::RotateRight);
         let is_variable = self.function.as_constant(count).is_none();
         self.operand(word, Constraint::Any);
-        if is_variable && !is_rotation && self.features.contains(CpuFeatures::BMI2) {
+        if is_variable && !is_rotation && self.setting.features.contains(CpuFeatures::BMI2) {
             self.operand(count, Constraint::Register);
             return Recipe::ShiftAnyRegister(operation);
         }

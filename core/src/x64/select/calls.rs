@@ -1,6 +1,6 @@
 //! Selects calls, returns and the arrival of parameters, by the System V convention.
 
-use super::{Need, Selection};
+use super::Selection;
 use crate::ir::{Block, Instruction, Opcode, Type, Value};
 use crate::regalloc::{Constraint, StepKind};
 use crate::x64::abi::{Assigner, RAX, WORD};
@@ -13,14 +13,12 @@ impl Selection<'_> {
         for index in parameters.range() {
             let parameter = self.function.lists[index];
             if let Err(offset) = assigner.next(self.type_of(parameter))
-                && self.out.needs[parameter] == Need::Step
+                && self.writer.is_used(parameter)
             {
                 self.step.source = parameter;
                 self.result(parameter, Constraint::Define);
-                self.finish(Recipe::Copy(
-                    self.type_of(parameter),
-                    Source::Memory(Mode::new(Base::Incoming, offset)),
-                ));
+                self.modes.push(Mode::new(Base::Incoming, offset));
+                self.finish(Recipe::Copy(self.type_of(parameter), Source::Memory));
             }
         }
         self.step.source = self.function.body(Block::ENTRY)[0];
@@ -48,13 +46,13 @@ impl Selection<'_> {
     }
 
     pub(super) fn select_call(&mut self, value: Value, call: &Instruction) {
-        let callee = &self.schema[call.callee()];
-        let [general, float] = self.machine.classes;
-        self.step.clobbers = (general | float) - self.machine.callee_saved;
+        let callee = &self.setting.schema[call.callee()];
+        let [general, float] = self.setting.machine.classes;
+        self.step.clobbers = (general | float) - self.setting.machine.callee_saved;
         self.step.kind =
             if callee.effects.is_safepoint() { StepKind::Safepoint } else { StepKind::Call };
         self.step.site = call.site;
-        self.out.calls_native |= callee.target.is_native();
+        self.calls.any_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);
 
         let next = self.function.schedule[self.index + 1];
@@ -72,7 +70,7 @@ impl Selection<'_> {
             0
         }));
 
-        while let Some((argument, mode)) = self.out.stored.pop() {
+        while let Some((argument, mode)) = self.calls.stored.pop() {
             self.store_word(argument, mode);
         }
     }
@@ -83,23 +81,24 @@ impl Selection<'_> {
         if let Some(bits) = self.function.as_constant(argument) {
             let word = self.function.constant(Type::I64, bits);
             let source = self.stored_source(word);
-            return self.finish(Recipe::Store(Type::I64, mode, source));
+            return self.finish_store(Type::I64, mode, source);
         }
         self.operand(argument, Constraint::Register);
-        self.finish(Recipe::Store(
-            if ty.is_float() { ty } else { Type::I64 },
-            mode,
-            Source::Operand,
-        ));
+        self.finish_store(if ty.is_float() { ty } else { Type::I64 }, mode, Source::Operand);
         if ty == Type::F32 {
-            self.finish(Recipe::Store(Type::I64, mode, Source::Immediate(0)));
+            self.finish_store(Type::I64, mode, Source::Immediate(0));
         }
+    }
+
+    fn finish_store(&mut self, ty: Type, mode: Mode, source: Source) {
+        self.modes.push(mode);
+        self.finish(Recipe::Store(ty, source));
     }
 
     /// Makes operands of the arguments that go in registers, and notes those that must be stored.
     /// Returns the length of the vector, if the call has one.
     fn pass_arguments(&mut self, call: &Instruction) -> u32 {
-        let callee = &self.schema[call.callee()];
+        let callee = &self.setting.schema[call.callee()];
         let mut operands = call.list().range();
         if callee.target.address_operands() > 0 {
             self.operand(self.function.lists[operands.start], Constraint::Fixed(RAX));
@@ -111,12 +110,12 @@ impl Selection<'_> {
         }
         let vector_len = operands.len() as u32;
         if callee.signature.rest.is_some() {
-            let slot = *self.out.vector.get_or_insert_with(|| self.function.stack_slots.add(0));
+            let slot = *self.calls.vector.get_or_insert_with(|| self.function.stack_slots.add(0));
             let bytes = &mut self.function.stack_slots[slot];
             *bytes = vector_len.saturating_mul(WORD as u32).max(*bytes);
             let places =
                 (0..).map(|number: i32| Mode::new(Base::Slot(slot), number.saturating_mul(WORD)));
-            self.out.stored.extend(self.function.lists[operands].iter().copied().zip(places));
+            self.calls.stored.extend(self.function.lists[operands].iter().copied().zip(places));
             let address =
                 Instruction::new(Opcode::SlotAddress, Type::I64, []).with_immediate(slot.0);
             let address = self.function.intern(address);
@@ -124,7 +123,7 @@ impl Selection<'_> {
             self.pass(address, &mut assigner);
             self.pass(len, &mut assigner);
         }
-        self.out.outgoing_bytes = self.out.outgoing_bytes.max(assigner.stack_bytes);
+        self.calls.outgoing_bytes = self.calls.outgoing_bytes.max(assigner.stack_bytes);
         vector_len
     }
 
@@ -132,7 +131,7 @@ impl Selection<'_> {
     fn pass(&mut self, argument: Value, assigner: &mut Assigner) {
         match assigner.next(self.type_of(argument)) {
             Ok(register) => self.operand(argument, Constraint::Fixed(register)),
-            Err(offset) => self.out.stored.push((argument, Mode::new(Base::Outgoing, offset))),
+            Err(offset) => self.calls.stored.push((argument, Mode::new(Base::Outgoing, offset))),
         }
     }
 }

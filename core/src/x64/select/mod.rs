@@ -12,51 +12,63 @@ use alloc::vec::Vec;
 
 use super::CpuFeatures;
 use super::recipe::{Mode, Recipe, Source};
-use crate::analysis::Layout;
+use crate::analysis::{Graph, Layout};
 use crate::ir::{
     Block, Form, Function, Instruction, Opcode, Schema, Site, SiteId, StackSlot, Type, Value,
 };
 use crate::opt::Uses;
-use crate::regalloc::{Constraint, Machine, Operand, Program, RegisterSet, Reuse, Step, StepKind};
-use crate::table::{Span, Table};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
-    /// It gets a step only if it must run.
-    Unknown,
-    /// A later step does all that it does.
-    Fused,
-    Step,
-}
+use crate::regalloc::{Constraint, Liveness, Machine, Program, Step, StepKind, Writer};
+use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Selector {
     pub(crate) program: Program,
-    /// One for each step.
+    /// One for each of the program's rows.
     pub(super) recipes: Vec<Recipe>,
-    /// The most bytes of arguments that a call passes on the stack.
+    /// The addresses of the steps that have one, last first.
+    pub(super) modes: Vec<Mode>,
+    pub(super) calls: Calls,
+    /// The loads that a later step makes itself.
+    is_fused: Table<Value, bool>,
+}
+
+/// What a function's calls need.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// The most bytes of arguments that one passes on the stack.
     pub(super) outgoing_bytes: i32,
     /// Where vector calls put their arguments.
     pub(super) vector: Option<StackSlot>,
-    needs: Table<Value, Need>,
-    /// Whether any call leaves compiled code.
-    pub(super) calls_native: bool,
+    /// Whether any leaves compiled code.
+    pub(super) any_native: bool,
     /// The values of one call that go through memory, and where.
     stored: Vec<(Value, Mode)>,
 }
 
+/// What selection reads besides the function.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub(crate) schema: &'a Schema,
+    pub(crate) graph: &'a Graph,
+    pub(crate) layout: &'a Layout,
+    pub(crate) uses: &'a Table<Value, Uses>,
+    pub(crate) machine: &'a Machine,
+    pub(crate) features: CpuFeatures,
+    pub(crate) is_stressed: bool,
+}
+
 struct Selection<'a> {
-    out: &'a mut Selector,
+    writer: Writer<'a>,
+    recipes: &'a mut Vec<Recipe>,
+    modes: &'a mut Vec<Mode>,
+    calls: &'a mut Calls,
+    is_fused: &'a mut Table<Value, bool>,
     function: &'a mut Function,
-    schema: &'a Schema,
-    uses: &'a Table<Value, Uses>,
-    features: CpuFeatures,
-    is_stressed: bool,
-    machine: &'a Machine,
+    setting: Setting<'a>,
     block: Block,
     /// The place in the schedule of the instruction being selected.
     index: usize,
-    /// The step being put together. Its operands run to the end of the program's.
+    /// The step being put together.
     step: Step,
 }
 
@@ -64,83 +76,62 @@ impl Selector {
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
-        schema: &Schema,
-        layout: &Layout,
-        uses: &Table<Value, Uses>,
-        (features, is_stressed, machine): (CpuFeatures, bool, &Machine),
+        setting: Setting<'_>,
+        liveness: &mut Liveness,
     ) {
-        self.program.steps.clear();
-        self.program.operands.clear();
-        self.program.blocks.reset(function.blocks.len(), Span::default());
-        self.recipes.clear();
-        (self.outgoing_bytes, self.vector, self.calls_native) = (0, None, false);
-        self.needs.clear();
-        self.needs
-            .extend(uses.iter().map(|uses| if uses.by_site { Need::Step } else { Need::Unknown }));
-        let step = blank_step(Value::NONE, 0);
+        let Self { program, recipes, modes, calls, is_fused } = self;
+        recipes.clear();
+        modes.clear();
+        (calls.outgoing_bytes, calls.vector, calls.any_native) = (0, None, false);
+        is_fused.reset(function.value_count(), false);
         let mut selection = Selection {
-            out: self,
+            writer: Writer::new(function, program, liveness),
+            recipes,
+            modes,
+            calls,
+            is_fused,
             function,
-            schema,
-            uses,
-            features,
-            is_stressed,
-            machine,
+            setting,
             block: Block::NONE,
             index: 0,
-            step,
+            step: Step::new(Value::NONE),
         };
-        layout.order().iter().rev().for_each(|&block| selection.select_block(block));
-
-        self.program.steps.reverse();
-        self.recipes.reverse();
-        let total = self.program.steps.len() as u32;
-        for &block in layout.order() {
-            let Span { start, end } = self.program.blocks[block];
-            self.program.blocks[block] = Span { start: total - end, end: total - start };
+        for &block in setting.layout.order().iter().rev() {
+            selection.select_block(block);
         }
     }
-}
 
-fn blank_step(source: Value, first_operand: usize) -> Step {
-    Step {
-        operands: Span::new(first_operand, first_operand),
-        source,
-        site: SiteId::NONE,
-        clobbers: RegisterSet::EMPTY,
-        kind: StepKind::Plain,
-        reuse: Reuse::None,
-        results: 0,
+    #[inline]
+    pub(super) fn recipe(&self, step: u32) -> &Recipe {
+        &self.recipes[Program::row(step)]
     }
 }
 
 impl Selection<'_> {
     fn select_block(&mut self, block: Block) {
         self.block = block;
-        let first = self.out.program.steps.len();
+        self.writer.start_block(block, self.setting.layout);
         for index in self.function.blocks[block].body.range().rev() {
             let value = self.function.schedule[index];
-            let instruction = self.function[value];
-            let need = self.out.needs[value];
+            let it = &self.function[value];
             // The sweep has left only calls that must run or whose result is used.
-            let is_plainly_needed =
-                (need == Need::Step) | (need == Need::Unknown) & instruction.is_plainly_required();
-            if is_plainly_needed || instruction.opcode == Opcode::Call {
+            let must_run = || it.site().is_some() || it.opcode.acts();
+            if self.writer.is_used(value) || must_run() && !self.is_fused[value] {
                 (self.index, self.step.source) = (index, value);
-                self.select(value, &instruction);
+                self.select(value, &it.clone());
             }
         }
         if block == Block::ENTRY {
             self.select_parameters();
         }
-        self.out.program.blocks[block] = Span::new(first, self.out.program.steps.len());
+        self.writer.finish_block(self.function, self.setting.graph);
     }
 
     #[inline]
     fn select(&mut self, value: Value, it: &Instruction) {
         let recipe = match it.opcode.form() {
             Form::Call => return self.select_call(value, it),
-            Form::SecondResult => return self.out.needs[it.args[0]] = Need::Step,
+            Form::SecondResult => return,
             Form::Store => self.select_store(it),
             Form::KeepAlive => {
                 self.operand(it.args[0], Constraint::Any);
@@ -194,7 +185,7 @@ impl Selection<'_> {
         };
         for edge in self.function.blocks[self.block].edge_ids() {
             for index in self.function.edges[edge].arguments.range() {
-                self.operand(self.function.lists[index], Constraint::Edge);
+                self.writer.operand(self.function.lists[index], Constraint::Edge);
             }
         }
         match recipe {
@@ -205,29 +196,27 @@ impl Selection<'_> {
         recipe
     }
 
-    #[inline]
+    #[inline(never)]
     fn operand(&mut self, value: Value, constraint: Constraint) {
-        // Values made during selection are constants, and lie past the table's end.
-        if let Some(need) = self.out.needs.get_mut(value.index()) {
-            *need = Need::Step;
-        }
-        self.out.program.operands.push(Operand { value, constraint });
+        self.writer.operand(value, constraint);
     }
 
-    #[inline]
+    #[inline(always)]
     fn result(&mut self, value: Value, constraint: Constraint) {
-        self.step.results += 1;
-        self.out.program.operands.push(Operand { value, constraint });
+        self.writer.result(self.function, value, constraint);
     }
 
     /// Adds the step. Steps are made last first.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, recipe: Recipe) {
-        let end = self.out.program.operands.len();
-        self.step.operands.end = end as u32;
-        self.out.program.steps.push(self.step);
-        self.out.recipes.push(recipe);
-        self.step = blank_step(self.step.source, end);
+        self.recipes.push(recipe);
+        self.finish_step();
+    }
+
+    #[inline(never)]
+    fn finish_step(&mut self) {
+        self.writer.finish_step(self.function, &self.step);
+        self.step = Step::new(self.step.source);
     }
 
     #[inline]
@@ -238,7 +227,7 @@ impl Selection<'_> {
     /// Whether one operand is all that needs the value.
     #[inline]
     fn is_used_once(&self, value: Value) -> bool {
-        self.uses.get(value).is_some_and(|uses| uses.count == 1 && !uses.by_site)
+        self.setting.uses.get(value).is_some_and(|uses| uses.count == 1 && !uses.by_site)
     }
 
     /// A constant, if an instruction of its width can hold it.

@@ -1,0 +1,205 @@
+//! Takes a program from the selector, last step first, and finds its lives, next uses and hints as it does.
+//!
+//! Blocks follow their dominators, so all of a value's uses have been written when its definition is. A value
+//! used only in its own block is then done. Another is left for the search for ranges.
+
+use alloc::vec::Vec;
+use core::hint::select_unpredictable;
+
+use super::liveness::{
+    Distant, DistantUse, Life, Liveness, NEVER, end_position, read_position, write_position,
+};
+use super::program::STEP_LIMIT;
+use super::{Constraint, Operand, Program, Step, StepKind};
+use crate::analysis::{Graph, Layout, StateWalk};
+use crate::ir::{Block, Function, SiteId, Type, Value};
+use crate::table::{Span, Table};
+
+pub(crate) struct Writer<'a> {
+    steps: &'a mut Vec<Step>,
+    operands: &'a mut Vec<Operand>,
+    blocks: &'a mut Table<Block, Span>,
+    /// Values past the end were made during selection. They are floating, and need no life.
+    lives: &'a mut [Life],
+    distant: &'a mut Vec<Distant>,
+    distant_uses: &'a mut Vec<DistantUse>,
+    states: &'a mut StateWalk,
+    block: Block,
+    heat: u32,
+    is_hot: bool,
+    /// The number of the step being written, its first operand, and how many results it has so far.
+    number: u32,
+    first_operand: u32,
+    results: u8,
+    /// How many hot calls have been written, and where the latest of them ends.
+    calls: u32,
+    next_call_end: u32,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(
+        function: &Function,
+        program: &'a mut Program,
+        liveness: &'a mut Liveness,
+    ) -> Self {
+        let Program { steps, operands, blocks } = program;
+        steps.clear();
+        operands.clear();
+        blocks.reset(function.blocks.len(), Span::default());
+        liveness.reset(function);
+        let Liveness { lives, distant, distant_uses, states, .. } = liveness;
+        Self {
+            steps,
+            operands,
+            blocks,
+            lives,
+            distant,
+            distant_uses,
+            states,
+            block: Block::NONE,
+            heat: 0,
+            is_hot: false,
+            number: STEP_LIMIT - 1,
+            first_operand: 0,
+            results: 0,
+            calls: 0,
+            next_call_end: NEVER,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn start_block(&mut self, block: Block, layout: &Layout) {
+        (self.block, self.heat, self.is_hot) = (block, layout.heat(block), !layout.is_cold(block));
+        self.blocks[block].end = self.number + 1;
+        self.states.forget();
+    }
+
+    #[inline]
+    pub(crate) fn finish_block(&mut self, function: &Function, graph: &Graph) {
+        let first = self.number + 1;
+        self.blocks[self.block].start = first;
+        if self.block != Block::ENTRY && !function.blocks[self.block].parameters.is_empty() {
+            self.define_parameters(function, graph, read_position(first));
+        }
+    }
+
+    /// Whether a step that has been written needs the value.
+    #[inline]
+    pub(crate) fn is_used(&self, value: Value) -> bool {
+        self.lives[value.index()].block != Block::NONE
+    }
+
+    /// Adds a use to the current step.
+    #[inline]
+    pub(crate) fn operand(&mut self, value: Value, constraint: Constraint) {
+        let mut following = NEVER;
+        if let Some(life) = self.lives.get_mut(value.index()) {
+            if let Constraint::Fixed(register) = constraint {
+                life.wish = Some(register);
+            }
+            let is_edge = constraint == Constraint::Edge;
+            life.heat = life.heat.saturating_add(if is_edge { 0 } else { self.heat });
+            following = core::mem::replace(&mut life.next_use, self.number);
+            let end = write_position(self.number) + u32::from(is_edge);
+            extend(life, self.distant_uses, self.block, end);
+        }
+        self.operands.push(Operand { value, constraint, following, is_reusable: false });
+    }
+
+    /// Adds a result to the current step, after all its uses. A temporary has no value.
+    #[inline(always)]
+    pub(crate) fn result(&mut self, function: &Function, value: Value, constraint: Constraint) {
+        self.results += 1;
+        self.operands.push(Operand { value, constraint, following: NEVER, is_reusable: false });
+        if value != Value::NONE {
+            self.define(value, function[value].ty, write_position(self.number));
+        }
+    }
+
+    /// Ends the current step. The writer fills in its operands.
+    #[inline(always)]
+    pub(crate) fn finish_step(&mut self, function: &Function, step: &Step) {
+        let operands = Span { start: self.first_operand, end: self.operands.len() as u32 };
+        let own = &mut self.operands[operands.start as usize..];
+        for operand in own.iter_mut().take(step.reuse as usize) {
+            operand.is_reusable = true;
+            if let Some(life) = self.lives.get_mut(operand.value.index()) {
+                let is_last = operand.following == NEVER;
+                life.feeds = select_unpredictable(is_last, step.source, life.feeds);
+                life.feeds_parameter &= !is_last;
+            }
+        }
+        if step.kind != StepKind::Plain {
+            self.note_site(function, step.site, step.kind);
+        }
+        self.steps.push(Step { operands, results: self.results, calls: self.calls, ..*step });
+        (self.number, self.first_operand, self.results) = (self.number - 1, operands.end, 0);
+    }
+
+    #[inline(never)]
+    fn note_site(&mut self, function: &Function, site: SiteId, kind: StepKind) {
+        let (block, end) = (self.block, end_position(self.number));
+        if kind != StepKind::Exit && self.is_hot {
+            (self.calls, self.next_call_end) = (self.calls + 1, end);
+        }
+        if let Some(site) = site.some() {
+            let Self { states, lives, distant_uses, .. } = self;
+            states.visit(function, site, |value| {
+                if !function[value].opcode.is_floating() {
+                    let life = &mut lives[value.index()];
+                    life.is_in_state = true;
+                    extend(life, distant_uses, block, end);
+                }
+            });
+        }
+    }
+
+    /// An argument wants its parameter's register. The edge that runs most often has the last word.
+    fn define_parameters(&mut self, function: &Function, graph: &Graph, start: u32) {
+        let parameters = function.parameters(self.block);
+        parameters.iter().for_each(|&it| self.define(it, function[it].ty, start));
+        for predecessor in graph.predecessors(self.block) {
+            let is_back_edge = !graph.is_forward(predecessor.block, self.block);
+            let arguments = function.list(function.edges[predecessor.edge].arguments);
+            for (&argument, &parameter) in arguments.iter().zip(parameters) {
+                let life = &mut self.lives[argument.index()];
+                if argument != parameter && (life.feeds == Value::NONE || is_back_edge) {
+                    (life.feeds, life.feeds_parameter) = (parameter, true);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn define(&mut self, value: Value, ty: Type, start: u32) {
+        let life = &mut self.lives[value.index()];
+        (life.range.start, life.is_float) = (start, ty.is_float());
+        life.crosses_call = !life.is_in_state & (ty != Type::Traced);
+        let is_elsewhere = (life.block != self.block) & (life.block != Block::NONE);
+        if is_elsewhere | (life.distant != NEVER) {
+            return self.define_distant(value);
+        }
+        (life.block, life.range.end) = (self.block, life.range.end.max(start + 1));
+        life.crosses_call &= self.next_call_end <= life.range.end;
+    }
+
+    #[inline(never)]
+    fn define_distant(&mut self, value: Value) {
+        let life = &mut self.lives[value.index()];
+        extend(life, self.distant_uses, self.block, 0);
+        let uses = core::mem::replace(&mut life.distant, self.distant.len() as u32);
+        self.distant.push(Distant { value, uses, ranges: Span::default(), current: 0 });
+    }
+}
+
+/// Makes a value live up to `end` in the block being written.
+#[inline(always)]
+fn extend(life: &mut Life, distant_uses: &mut Vec<DistantUse>, block: Block, end: u32) {
+    let is_same_block = life.block == block;
+    if !is_same_block & (life.block != Block::NONE) {
+        let next = core::mem::replace(&mut life.distant, distant_uses.len() as u32);
+        distant_uses.push(DistantUse { block: life.block, end: life.range.end, next });
+    }
+    life.range.end = select_unpredictable(is_same_block, life.range.end.max(end), end);
+    life.block = block;
+}
