@@ -77,16 +77,19 @@ impl Run<'_> {
             &self.stages.bench,
             &[Opcode::Count, Opcode::RefuseInlining],
         );
-        if opt::speculates(self.function) {
-            self.speculate()?;
+        let is_swept = opt::speculates(self.function) && self.speculate()?;
+        // Boxes have moved, and hints may have been the only users of a value.
+        if !is_swept || self.function.may_have(&[Opcode::Box, Opcode::HasType]) {
+            opt::remove_hints(self.function, &self.stages.bench, &[Opcode::HasType]);
+            self.stages.bench.sweep(self.function, self.schema);
         }
-        opt::remove_hints(self.function, &self.stages.bench, &[Opcode::HasType]);
-        self.sweep();
+        self.done(Stage::Sweep);
         Ok(())
     }
 
-    /// The passes that only code with states or the language's operations needs.
-    fn speculate(&mut self) -> Result<(), Error> {
+    /// The passes that only code with states or the language's operations needs. Says whether the last cleaning
+    /// left the function swept.
+    fn speculate(&mut self) -> Result<bool, Error> {
         if self.has(Passes::TRIM) {
             self.stages.trimmer.run(self.function, self.schema, &mut self.stages.bench);
             self.done(Stage::Trim);
@@ -112,7 +115,7 @@ impl Run<'_> {
             }
         }
         self.unbox();
-        self.clean();
+        let mut is_swept = self.clean();
         if self.has(Passes::PEEL)
             && self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench)
         {
@@ -124,12 +127,12 @@ impl Run<'_> {
                 self.repair(Stage::Carry)?;
             }
             self.unbox();
-            self.clean();
+            is_swept = self.clean();
         }
         if self.has(Passes::UNBOX) {
             self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
         }
-        Ok(())
+        Ok(is_swept)
     }
 
     fn has(&self, pass: Passes) -> bool {
@@ -171,17 +174,19 @@ impl Run<'_> {
         }
     }
 
-    fn clean(&mut self) {
+    /// Says whether it leaves the function swept.
+    fn clean(&mut self) -> bool {
         if !self.has(Passes::CLEAN) {
-            return;
+            return false;
         }
         let cleaning = self.stages.cleaner.run(self.function, self.schema, &mut self.stages.bench);
-        if cleaning != Cleaning::Nothing {
+        if cleaning >= Cleaning::Merged {
             self.done(Stage::Clean);
         }
         if cleaning == Cleaning::Threaded {
             self.simplify();
         }
+        matches!(cleaning, Cleaning::Swept | Cleaning::Merged)
     }
 
     fn sweep(&mut self) {

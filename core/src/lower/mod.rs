@@ -14,7 +14,9 @@ use alloc::vec::Vec;
 pub(crate) use machine::Capabilities;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcodes, Schema, Value};
+use crate::ir::{
+    Block, Builder, Error, Fault, Function, Instruction, Opcode, Opcodes, Schema, Value,
+};
 use crate::opt::Replacements;
 
 /// One family of expansions.
@@ -113,10 +115,12 @@ impl Lowerer {
             }
             self.replacements.replace(value, result);
         }
-        for index in first_new..function.schedule.len() {
-            self.replacements.apply(function, function.schedule[index]);
+        self.replacements.apply_to_all_operands(function);
+        if function.may_have(&[Opcode::State]) {
+            for index in first_new..function.schedule.len() {
+                self.replacements.apply_to_state(function, function.schedule[index]);
+            }
         }
-        function.blocks.ids().for_each(|block| self.replacements.apply_to_edges(function, block));
         Ok(())
     }
 }

@@ -15,6 +15,8 @@ pub(crate) struct Cleaner {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cleaning {
     Nothing,
+    /// This and the next leave the function swept.
+    Swept,
     Merged,
     /// There is more to simplify.
     Threaded,
@@ -31,7 +33,7 @@ impl Cleaner {
             return Cleaning::Nothing;
         }
         bench.sweep(function, schema);
-        let mut done = Cleaning::Nothing;
+        let mut done = Cleaning::Swept;
         // Later blocks first, so that an edge which is sent on is sent all the way.
         for index in (1..bench.graph.order().len()).rev() {
             let block = bench.graph.order()[index];
@@ -39,7 +41,7 @@ impl Cleaner {
                 done = done.max(thread(function, bench, block));
             }
         }
-        if done != Cleaning::Nothing {
+        if done == Cleaning::Threaded {
             bench.analyze(function);
         }
         if self.merge(function, bench) {

@@ -8,16 +8,20 @@ use alloc::vec::Vec;
 
 use super::copy::Copier;
 use super::remap::{Mapping, Remapper, state_instruction};
+use super::simplify::{Access, Summary};
 use super::{Passes, Verdict, Workbench};
 use crate::analysis::StateWalk;
 use crate::ir::{
-    AliasSet, Block, Builder, ChunkId, Function, Nature, Opcode, Schema, Site, Value, Variable,
+    Block, Builder, ChunkId, Function, Instruction, May, Nature, Opcode, Schema, Site, Value,
+    Variable,
 };
 use crate::table::{Groups, Span, Table};
 
 /// The most instructions in a loop that is peeled, and in all of a function's together.
 const LARGEST_LOOP: usize = 600;
 const BUDGET: usize = 2400;
+/// How many of a loop's stores are searched for one that a load reads back.
+const MOST_STORES: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Peeler {
@@ -27,6 +31,7 @@ pub(crate) struct Peeler {
     /// By header: whether the loop is out of the running.
     is_excluded: Table<Block, bool>,
     chosen: Vec<Block>,
+    stores: Vec<Instruction>,
     /// Whether a chosen loop dominates each block. No other can name its values.
     is_downstream: Table<Block, bool>,
     /// The values that are used after their loops, and whether each instruction has one as an operand.
@@ -147,18 +152,32 @@ impl Peeler {
                 .iter()
                 .flat_map(|&it| function.parameters(it).iter().chain(function.body(it)))
         };
-        // A store usually hits another field than a given load of its class does.
-        let calls = values().map(|&value| &function[value]).filter(|it| it.opcode == Opcode::Call);
-        let clobbered =
-            calls.fold(AliasSet::NONE, |all, call| all | function.effects(schema, call).writes);
+        let mut summary = Summary::default();
+        self.stores.clear();
+        for it in values().map(|&value| &function[value]) {
+            if it.opcode == Opcode::Call {
+                summary.add(function, schema, it);
+            } else if it.opcode == Opcode::Store {
+                self.stores.push(*it);
+            }
+        }
+        let calls = summary;
+        self.stores.retain(|store| function[store.args[0]].opcode != Opcode::Allocate);
+        self.stores.iter().for_each(|store| summary.add(function, schema, store));
+        // What the loop stores and loads again can be carried, once a first iteration has loaded it.
+        let is_known_next_time = |load: Access| {
+            let is_stored =
+                || self.stores.iter().take(MOST_STORES).any(|it| Access::of(function, it) == load);
+            summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
+        };
         let mut found = false;
         for &value in values() {
             let it = &function[value];
             let is_invariant =
                 function.operands(it).iter().all(|&operand| !self.is_variant[operand])
                     && match it.opcode {
-                        Opcode::Load => !clobbered.intersects(it.alias_class().set()),
-                        Opcode::Assume => clobbered == AliasSet::NONE,
+                        Opcode::Load => is_known_next_time(Access::of(function, it)),
+                        Opcode::Assume => !calls.may.contains(May::INVALIDATE),
                         opcode => {
                             matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
                                 || opcode == Opcode::Guard

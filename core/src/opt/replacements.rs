@@ -2,6 +2,7 @@
 //! instruction when it gets there. Definitions come before uses, so one walk in order is enough.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Slot, Value};
 use crate::table::Table;
@@ -63,6 +64,29 @@ impl Replacements {
             .operands_mut(value)
             .iter_mut()
             .for_each(|operand| *operand = self.resolve(*operand));
+        self.apply_to_state(function, value);
+    }
+
+    /// Rewrites every operand, argument and guilty value at once, which takes no branch on an opcode.
+    pub(crate) fn apply_to_all_operands(&self, function: &mut Function) {
+        for it in function.instructions.iter_mut() {
+            let (arity, [first, second, _]) = (it.opcode.arity(), it.args);
+            // The first place is blank if it is not an operand. The others may hold bits or a list.
+            it.args[0] = self.resolve(first);
+            let resolved = self.resolve(select_unpredictable(arity > 1, second, Value::NONE));
+            it.args[1] = select_unpredictable(arity > 1, resolved, second);
+            if arity > 2 {
+                it.args[2] = self.resolve(it.args[2]);
+            }
+        }
+        let guilty = function.sites.iter_mut().filter_map(|site| site.guilty.as_mut());
+        guilty.for_each(|value| *value = self.resolve(*value));
+        function.lists.iter_mut().for_each(|value| *value = self.resolve(*value));
+    }
+
+    /// Rewrites the slots of an instruction, if it is a state.
+    #[inline]
+    pub(crate) fn apply_to_state(&mut self, function: &mut Function, value: Value) {
         if let Some(state) = function.as_state(value).map(|state| *function.state(state)) {
             self.apply_to_chunk(function, state.root().unwrap_or(ChunkId::NONE));
             for &(_, fields) in &function.states.removed[state.removed.range()] {
@@ -83,7 +107,7 @@ impl Replacements {
             if let Slot::Value(value) = *slot
                 && let boxed @ Instruction { opcode: Opcode::Box, .. } = instructions[value]
             {
-                *slot = Slot::Boxed(boxed.args[0], boxed.box_rule());
+                *slot = Slot::Boxed(self.resolve(boxed.args[0]), boxed.box_rule());
             }
         }
     }

@@ -3,6 +3,7 @@
 //! backward, it meets every use before its definition but those on retreating edges.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::Log;
 use crate::analysis::{Graph, StateWalk};
@@ -18,6 +19,11 @@ fn is_filling(function: &Function, it: &Instruction) -> bool {
         && it.site().is_none()
         && function[it.args[0]].opcode == Opcode::Allocate
         && function[it.args[1]].ty != Type::Counted
+}
+
+#[inline]
+fn is_plainly_required(it: &Instruction) -> bool {
+    (it.site().is_some() | it.opcode.acts()) & (it.opcode != Opcode::Call)
 }
 
 /// How a value is used.
@@ -139,12 +145,22 @@ impl Sweeper {
                 own.is_passed = true;
                 if has_objects && is_filling(function, it) {
                     self.fillings.push(value);
-                } else if own.is_live || function.is_required(schema, it) {
+                } else if own.is_live | is_plainly_required(it) || function.is_required(schema, it)
+                {
                     own.is_live = true;
                     // The walk has not passed any operand yet.
-                    for operand in function.operands(it) {
+                    let mut count = |operand: Value, times: u8| {
                         let uses = &mut uses[operand.index()];
-                        (uses.count, uses.is_live) = (uses.count.saturating_add(1), true);
+                        (uses.count, uses.is_live) = (uses.count.saturating_add(times), true);
+                    };
+                    if it.has_operand_list() || it.opcode.arity() > 2 {
+                        function.operands(it).iter().for_each(|&operand| count(operand, 1));
+                    } else {
+                        // How many operands there are is hard to predict, so nothing branches on it.
+                        for (number, &operand) in it.args[..2].iter().enumerate() {
+                            let is_there = number < it.opcode.arity();
+                            count(select_unpredictable(is_there, operand, value), is_there.into());
+                        }
                     }
                     self.mark_any_site(function, it);
                     continue;

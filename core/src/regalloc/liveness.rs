@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
 use super::ranges::{BATCH, RangeFinder};
+use super::small_ranges::{MOST_BLOCKS, SmallRangeFinder};
 use super::{Input, Register};
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Function, Value};
@@ -119,6 +120,7 @@ pub(crate) struct Liveness {
     /// By header.
     loops: Table<Block, LoopFacts>,
     finder: RangeFinder,
+    small_finder: SmallRangeFinder,
 }
 
 impl Liveness {
@@ -146,23 +148,28 @@ impl Liveness {
     }
 
     fn find_ranges(&mut self, input: Input<'_>) {
-        let Self { lives, distant, distant_uses, ranges, finder, .. } = self;
-        finder.reset(input);
-        let holds_call = |range: &Span| {
-            input.program.calls_from(range.start.div_ceil(2))
-                > input.program.calls_from(range.end / 2)
-        };
-        for batch in distant.chunks_mut(BATCH) {
-            for it in &*batch {
-                let at = |link: u32| distant_uses.get(link as usize);
-                let uses = core::iter::successors(at(it.uses), |it| at(it.next));
-                finder.add(&lives[it.value.index()], uses);
+        let Self { lives, distant, distant_uses, ranges, finder, small_finder, .. } = self;
+        let at = |link: u32| distant_uses.get(link as usize);
+        let uses = |it: &Distant| core::iter::successors(at(it.uses), |it| at(it.next));
+        if is_small(input) {
+            small_finder.reset(input);
+            for it in distant.iter_mut() {
+                it.ranges = small_finder.find(&lives[it.value.index()], uses(it), ranges);
             }
-            for (it, span) in batch.iter_mut().zip(finder.flush(ranges)) {
-                let (life, ranges) = (&mut lives[it.value.index()], &ranges[span.range()]);
-                (it.ranges, it.current, life.range) = (span, span.start, ranges[0]);
-                life.crosses_call = life.crosses_call && ranges.iter().any(holds_call);
+        } else {
+            finder.reset(input);
+            for batch in distant.chunks_mut(BATCH) {
+                batch.iter().for_each(|it| finder.add(&lives[it.value.index()], uses(it)));
+                batch.iter_mut().zip(finder.flush(ranges)).for_each(|(it, span)| it.ranges = span);
             }
+        }
+        let calls_from = |position: u32| input.program.calls_from(position / 2);
+        for it in distant {
+            let (life, ranges) = (&mut lives[it.value.index()], &ranges[it.ranges.range()]);
+            (it.current, life.range) = (it.ranges.start, ranges[0]);
+            life.crosses_call &= ranges
+                .iter()
+                .fold(false, |any, it| any | (calls_from(it.start + 1) > calls_from(it.end)));
         }
     }
 
@@ -170,8 +177,12 @@ impl Liveness {
         let Input { program, layout, loops, .. } = input;
         self.loops.reset(input.function.blocks.len(), LoopFacts::default());
         let hot_blocks = || layout.hot_order().iter().copied();
-        for (block, pressure) in hot_blocks().zip(self.finder.pressures()) {
+        for (number, block) in hot_blocks().enumerate() {
             if let Some(header) = loops.header(block) {
+                let pressure = match is_small(input) {
+                    true => self.small_finder.pressure(number),
+                    false => self.finder.pressure(number),
+                };
                 let steps = program.blocks[block];
                 let calls = program.calls_from(steps.start) - program.calls_from(steps.end);
                 self.loops[header].absorb(LoopFacts {
@@ -188,6 +199,10 @@ impl Liveness {
             }
         }
     }
+}
+
+fn is_small(input: Input<'_>) -> bool {
+    input.layout.order().len() <= MOST_BLOCKS
 }
 
 /// Every value's life, as the forward walk keeps it up to date.

@@ -26,6 +26,7 @@ mod program;
 mod ranges;
 mod registers;
 mod slots;
+mod small_ranges;
 mod spills;
 mod steps;
 #[cfg(test)]

@@ -124,9 +124,9 @@ impl RangeFinder {
         self.touched.reset(order.len());
     }
 
-    /// For each block in the layout's order, how many values of each class are live at its end.
-    pub(super) fn pressures(&self) -> impl Iterator<Item = [u32; 2]> {
-        self.places.iter().map(|place| place.pressure)
+    /// How many values of each class are live at the end of a block.
+    pub(super) fn pressure(&self, number: usize) -> [u32; 2] {
+        self.places[number].pressure
     }
 
     /// Adds a value to the batch.

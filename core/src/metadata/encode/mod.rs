@@ -65,7 +65,7 @@ impl Encoder {
             for call in group {
                 let roots = &machine.roots[call.roots.range()];
                 self.table.number(call.offset - offset);
-                self.table.number(if roots == previous {
+                self.table.number(if roots.iter().eq(previous) {
                     0
                 } else {
                     self.records.pool.roots(roots)

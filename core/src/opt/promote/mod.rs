@@ -5,11 +5,13 @@
 //! only if a `get` or a snapshot turns out to depend on it. One walk down the dominator tree keeps
 //! each variable's current definition, and resolves `get`s, snapshots and the merges' inputs.
 
+mod accesses;
 mod placement;
 mod snapshots;
 
 use alloc::vec::Vec;
 
+use self::accesses::Accesses;
 use self::placement::Placement;
 use self::snapshots::Snapshots;
 use super::Replacements;
@@ -71,6 +73,7 @@ impl Definitions {
 
 #[derive(Default)]
 pub(crate) struct Promoter {
+    accesses: Accesses,
     placement: Placement,
     snapshots: Snapshots,
     replacements: Replacements,
@@ -99,6 +102,7 @@ impl Promoter {
             self.rename(function, block)?;
             self.record_inputs(function, block);
         }
+        self.replacements.apply_to_all_operands(function);
         self.follow_inputs(function, graph);
         self.remove_partial(function)?;
         for &block in graph.order() {
@@ -110,8 +114,9 @@ impl Promoter {
         Ok(())
     }
 
-    fn start(&mut self, function: &Function, graph: &Graph) {
-        self.placement.compute(function, graph);
+    fn start(&mut self, function: &mut Function, graph: &Graph) {
+        self.accesses.extract(function, graph);
+        self.placement.compute(function, graph, &self.accesses);
         self.snapshots.reset(function);
         self.replacements.reset(function);
         graph.dominator_preorder(&mut self.preorder);
@@ -161,10 +166,8 @@ impl Promoter {
     }
 
     fn rename(&mut self, function: &mut Function, block: Block) -> Result<(), Error> {
-        let body = function.blocks[block].body;
-        let mut end = body.start;
-        for index in body.range() {
-            let value = function.schedule[index];
+        for index in 0..self.accesses.of(block).len() {
+            let value = self.accesses.of(block)[index];
             let instruction = &function[value];
             let variable = instruction.variable();
             match instruction.opcode {
@@ -174,18 +177,12 @@ impl Promoter {
                     self.define(function, variable, Definition::Value(assigned));
                 }
                 Opcode::Unset => self.define(function, variable, Definition::Unset),
-                opcode => {
-                    self.replacements.apply(function, value);
-                    if opcode == Opcode::State {
-                        self.snapshots.resolve(function, &mut self.definitions, value);
-                    }
-                    function.schedule[end as usize] = value;
-                    end += 1;
+                _ => {
+                    self.replacements.apply_to_state(function, value);
+                    self.snapshots.resolve(function, &mut self.definitions, value);
                 }
             }
         }
-        function.blocks[block].body.end = end;
-        self.replacements.apply_to_edges(function, block);
         Ok(())
     }
 

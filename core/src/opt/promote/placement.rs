@@ -2,7 +2,9 @@
 //! less the blocks from which plainly no read can be reached.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
+use super::accesses::Accesses;
 use crate::analysis::Graph;
 use crate::ir::{Block, Function, Opcode, Variable};
 use crate::table::{Chains, Groups, Table};
@@ -11,6 +13,7 @@ use crate::table::{Chains, Groups, Table};
 pub(super) struct Placement {
     pub(super) merges: Groups<Block, (Block, Variable)>,
     frontiers: Chains<Block, Block>,
+    writes: Vec<(Variable, Block)>,
     writers: Chains<Variable, Block>,
     /// One more than the rank of the last block that reads each variable, or zero.
     read_until: Table<Variable, u32>,
@@ -23,17 +26,17 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    pub(super) fn compute(&mut self, function: &Function, graph: &Graph) {
+    pub(super) fn compute(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
         self.pairs.clear();
         self.find_frontiers(function, graph);
         if !self.frontiers.is_empty() {
-            self.find_merges(function, graph);
+            self.find_merges(function, graph, accesses);
         }
         self.merges.fill(function.blocks.len(), &self.pairs);
     }
 
-    fn find_merges(&mut self, function: &Function, graph: &Graph) {
-        self.find_accesses(function, graph);
+    fn find_merges(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
+        self.find_accesses(function, graph, accesses);
         self.find_floors(graph);
         self.merged.reset(function.blocks.len(), Variable::NONE);
         for variable in function.variables.ids() {
@@ -46,7 +49,10 @@ impl Placement {
     }
 
     fn place(&mut self, graph: &Graph, variable: Variable, read_until: u32) {
-        self.pending.extend(self.writers.iter(variable));
+        let mut last = Block::NONE;
+        self.pending.extend(
+            self.writers.iter(variable).filter(|&it| core::mem::replace(&mut last, it) != it),
+        );
         while let Some(writer) = self.pending.pop() {
             for block in self.frontiers.iter(writer) {
                 if self.merged[block] != variable
@@ -60,25 +66,26 @@ impl Placement {
         }
     }
 
-    fn find_accesses(&mut self, function: &Function, graph: &Graph) {
-        self.writers.reset(function.variables.len());
-        self.read_until.reset(function.variables.len(), 0);
-        let (instructions, read_until) =
-            (function.instructions.as_slice(), self.read_until.as_mut_slice());
+    fn find_accesses(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
+        // The last row takes what concerns no variable, which spares a branch that is hard to predict.
+        let nobody = function.variables.next_id();
+        self.read_until.reset(nobody.index() + 1, 0);
+        self.writes.resize(self.writes.len().max(function.schedule.len()), (nobody, Block::NONE));
+        let mut count = 0;
         for (after, &block) in (1..).zip(graph.order()) {
             let has_frontier = self.frontiers.newest(block).is_some();
-            for it in function.body(block).iter().map(|value| &instructions[value.index()]) {
-                match it.opcode {
-                    Opcode::Get => read_until[it.variable().index()] = after,
-                    Opcode::Set | Opcode::Unset
-                        if has_frontier && self.writers.newest(it.variable()) != Some(block) =>
-                    {
-                        self.writers.push(it.variable(), block);
-                    }
-                    _ => {}
-                }
+            for it in accesses.of(block).iter().map(|&value| &function[value]) {
+                let reader = select_unpredictable(it.opcode == Opcode::Get, it.variable(), nobody);
+                self.read_until[reader] = after;
+                self.writes[count] = (it.variable(), block);
+                count +=
+                    usize::from(has_frontier & matches!(it.opcode, Opcode::Set | Opcode::Unset));
             }
         }
+        self.writers.reset(function.variables.len());
+        self.writes[..count]
+            .iter()
+            .for_each(|&(variable, block)| self.writers.push(variable, block));
     }
 
     fn find_frontiers(&mut self, function: &Function, graph: &Graph) {

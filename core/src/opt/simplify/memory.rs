@@ -93,13 +93,13 @@ struct Cell {
 
 /// All that a loop may do.
 #[derive(Clone, Copy, Default)]
-struct Summary {
+pub(in crate::opt) struct Summary {
     /// The classes that are written at unknown places.
     anywhere: AliasSet,
     /// The classes written through references and at constant addresses, and the signatures of those.
     classes: [AliasSet; 2],
     words: [u64; 2],
-    may: May,
+    pub(in crate::opt) may: May,
 }
 
 impl Summary {
@@ -110,7 +110,22 @@ impl Summary {
         self.may |= other.may;
     }
 
-    fn spares(&self, function: &Function, access: &Access) -> bool {
+    /// Takes in what an instruction does.
+    #[inline]
+    pub(in crate::opt) fn add(&mut self, function: &Function, schema: &Schema, it: &Instruction) {
+        let Effects { mut writes, may, .. } = function.effects(schema, it);
+        if it.opcode == Opcode::Store
+            && let Some((kind, words)) = Access::of(function, it).signature(function)
+        {
+            self.classes[kind] = self.classes[kind] | core::mem::take(&mut writes);
+            self.words[kind] |= words;
+        }
+        self.anywhere = self.anywhere | writes;
+        self.may |= may;
+    }
+
+    /// Whether what the access reads stays as it is.
+    pub(in crate::opt) fn spares(&self, function: &Function, access: &Access) -> bool {
         let (class, signature) = (access.class.set(), access.signature(function));
         let misses = |kind: usize| {
             !self.classes[kind].intersects(class)
@@ -179,21 +194,15 @@ impl KnownMemory {
             let summary = &mut self.summaries[header];
             for &value in function.body(block) {
                 let it = &function[value];
-                let Effects { mut writes, may, .. } = function.effects(schema, it);
-                if it.opcode == Opcode::Allocate {
-                    self.allocated_in[value] = Some(header);
-                } else if it.opcode == Opcode::Store {
-                    if self.allocated_in.get(it.args[0]) == Some(&Some(header)) {
+                match it.opcode {
+                    Opcode::Allocate => self.allocated_in[value] = Some(header),
+                    Opcode::Store if self.allocated_in.get(it.args[0]) == Some(&Some(header)) => {
                         continue;
-                    } else if let Some((kind, words)) = Access::of(function, it).signature(function)
-                    {
-                        summary.classes[kind] =
-                            summary.classes[kind] | core::mem::take(&mut writes);
-                        summary.words[kind] |= words;
                     }
+                    Opcode::Store | Opcode::Call | Opcode::Box => {}
+                    _ => continue,
                 }
-                summary.anywhere = summary.anywhere | writes;
-                summary.may |= may;
+                summary.add(function, schema, it);
             }
         }
         for &header in graph.order().iter().rev().filter(|&&block| loops.is_header(block)) {

@@ -17,8 +17,8 @@ mod walk;
 use alloc::vec::Vec;
 
 use self::facts::Facts;
-pub(super) use self::memory::Access;
 use self::memory::KnownMemory;
+pub(super) use self::memory::{Access, Summary};
 use self::numbering::Numbering;
 pub(super) use self::parameters::Invariants;
 use self::walk::Walk;

@@ -6,7 +6,7 @@
 use alloc::vec::Vec;
 
 use crate::analysis::{Epochs, Graph, Region};
-use crate::ir::{Effects, Form, Function, Instruction, May, Opcode, Schema, SiteId, Value};
+use crate::ir::{Effects, Form, Function, Instruction, May, Opcode, Schema, Value};
 use crate::table::mix;
 
 #[derive(Default)]
@@ -22,18 +22,18 @@ pub(super) struct Numbering {
 /// wherever the second would have exited to. But a division without a site checks nothing.
 #[inline]
 fn are_twins(one: &Instruction, other: &Instruction) -> bool {
-    one.with_site(SiteId::NONE) == other.with_site(SiteId::NONE)
+    let key = |it: &Instruction| {
+        (it.args[0], it.args[1], it.opcode, it.args[2], it.immediate, it.variant, it.ty)
+    };
+    key(one) == key(other)
         && (one.opcode.form() != Form::Division || one.site().is_some() == other.site().is_some())
 }
 
 #[inline]
 fn hash(it: &Instruction) -> u64 {
-    let pair = |low: u32, high: u32| u64::from(high) << u32::BITS | u64::from(low);
-    let [first, second, third] = it.args;
-    mix(
-        pair(first.0, second.0),
-        pair(third.0, it.immediate).rotate_left(16) ^ (it.opcode as u64) << 56,
-    )
+    // The operands have just been written one by one, and would be slow to read as one word.
+    let operands = it.args.iter().fold(it.immediate, |all, it| all.wrapping_mul(0x9e5) ^ it.0);
+    mix(operands.into(), (it.opcode as u64) << u32::BITS)
 }
 
 /// Whether a call's one result depends on the bits of its operands alone.

@@ -115,8 +115,8 @@ impl Selection<'_> {
             let value = self.function.schedule[index];
             let it = &self.function[value];
             // The sweep has left only calls that must run or whose result is used.
-            let must_run = || it.site().is_some() || it.opcode.acts();
-            if self.writer.is_used(value) || must_run() && !self.is_fused[value] {
+            let must_run = it.site().is_some() | it.opcode.acts();
+            if self.writer.is_used(value) | must_run & !self.is_fused[value] {
                 (self.index, self.step.source) = (index, value);
                 self.select(value, &it.clone());
             }

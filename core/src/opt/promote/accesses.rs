@@ -1,0 +1,44 @@
+//! Takes the accesses to variables out of the schedule, into lists of their own. The rest of SSA construction then
+//! never looks at an ordinary instruction.
+
+use alloc::vec::Vec;
+
+use crate::analysis::Graph;
+use crate::ir::{Block, Function, Opcode, Value};
+use crate::table::{Span, Table};
+
+#[derive(Default)]
+pub(super) struct Accesses {
+    /// The `get`, `set`, `unset` and `state` instructions. States stay in the schedule too.
+    all: Vec<Value>,
+    blocks: Table<Block, Span>,
+}
+
+impl Accesses {
+    pub(super) fn extract(&mut self, function: &mut Function, graph: &Graph) {
+        self.all.resize(self.all.len().max(function.schedule.len()), Value::NONE);
+        self.blocks.resize(function.blocks.len(), Span::default());
+        let (instructions, all) = (function.instructions.as_slice(), self.all.as_mut_slice());
+        let mut count = 0;
+        for &block in graph.order() {
+            let body = &mut function.blocks[block].body;
+            let (values, first, mut kept) = (&mut function.schedule[body.range()], count, 0);
+            // Which instructions are accesses is hard to predict, so nothing branches on it.
+            for index in 0..values.len() {
+                let (value, opcode) = (values[index], instructions[values[index].index()].opcode);
+                let is_access = matches!(opcode, Opcode::Get | Opcode::Set | Opcode::Unset);
+                (values[kept], all[count]) = (value, value);
+                kept += usize::from(!is_access);
+                count += usize::from(is_access | (opcode == Opcode::State));
+            }
+            body.end = body.start + kept as u32;
+            self.blocks[block] = Span::new(first, count);
+        }
+    }
+
+    /// A reachable block's, in order.
+    #[inline]
+    pub(super) fn of(&self, block: Block) -> &[Value] {
+        &self.all[self.blocks[block].range()]
+    }
+}
