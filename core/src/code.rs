@@ -4,7 +4,9 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use crate::ir::{Assumption, Function, Signature, Type, Value};
+use smallvec::SmallVec;
+
+use crate::ir::{Assumption, Function, Type, Value, limits};
 use crate::metadata::Metadata;
 use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Trapdoor};
 
@@ -13,7 +15,8 @@ use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Trapdoor};
 #[derive(Clone, Debug)]
 pub struct Code {
     pub(crate) name: String,
-    pub(crate) signature: Signature,
+    pub(crate) parameters: SmallVec<[Type; 16]>,
+    pub(crate) results: SmallVec<[Type; limits::RESULTS]>,
     pub(crate) bytes: Box<[u8]>,
     pub(crate) instruction_bytes: u32,
     pub(crate) frame_bytes: u32,
@@ -41,7 +44,8 @@ impl Code {
         assumptions.dedup();
         Self {
             name: function.name().into(),
-            signature: function.signature().clone(),
+            parameters: function.signature().parameters.iter().copied().collect(),
+            results: function.signature().results.iter().copied().collect(),
             bytes: machine.bytes[..].into(),
             instruction_bytes: machine.instruction_bytes,
             frame_bytes: machine.frame_bytes,

@@ -51,6 +51,8 @@ pub enum Fault {
     FilledTwice,
     /// An edge leads to the entry block.
     EdgeToEntry,
+    /// A second edge leads to the block in which a conditional jump goes on.
+    EdgeToFallThrough,
     /// The opcode does not belong to the family that the builder's method makes.
     WrongOpcode,
     /// A value has another type than its use needs.
@@ -128,6 +130,9 @@ impl fmt::Display for Fault {
             Fault::OutsideBlock => f.write_str("the instruction follows its block's terminator"),
             Fault::FilledTwice => f.write_str("the block is already filled"),
             Fault::EdgeToEntry => f.write_str("no edge may lead to the entry block"),
+            Fault::EdgeToFallThrough => {
+                f.write_str("only its conditional jump may lead to this block")
+            }
             Fault::WrongOpcode => f.write_str("the opcode takes other operands"),
             Fault::Type { value, found, expected } => {
                 write!(f, "{value} has type {found}, expected {expected}")

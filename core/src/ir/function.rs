@@ -49,6 +49,8 @@ pub(crate) struct BlockData {
     /// In `Function::edges`.
     pub(crate) edges: Span,
     pub(crate) cold: bool,
+    /// Whether the builder relies on its having only the edge that falls through to it.
+    pub(super) is_private: bool,
     /// Lets the builder give a switch one edge to this block, however many cases lead here.
     pub(super) last_switch_edge: EdgeId,
 }
@@ -72,7 +74,7 @@ pub(crate) struct VariableData {
     pub(crate) ty: Type,
     /// The frame that the variable is a slot of, and which.
     pub(crate) home: Option<(Frame, u32)>,
-    /// Its value in the block being built, which saves most `get` instructions.
+    /// Its value since a block that falls through to the one being built, which saves most `get` instructions.
     pub(crate) known: (Block, Value),
 }
 

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::stubs::{self, Call, Status};
 use super::thread::Activation;
 use super::{CodeId, Embedder, EnterError, Thread, exit};
+use crate::Code;
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
 
@@ -57,14 +58,15 @@ unsafe fn run(
 ) -> Result<[u64; RESULTS], EnterError> {
     // SAFETY: the space is outside the context, and the thread keeps it alive.
     let space = unsafe { &*alloc::sync::Arc::as_ptr(&(*thread).space) };
-    let signature = &space.get(code).ok_or(EnterError::UnknownCode(code))?.code.signature;
-    let (expected, given) = (signature.parameters.len(), arguments.len());
+    let Code { parameters, results, .. } =
+        &space.get(code).ok_or(EnterError::UnknownCode(code))?.code;
+    let (expected, given) = (parameters.len(), arguments.len());
     if expected != given {
         return Err(EnterError::Arguments { expected, given });
     }
     let mut stack = StackArguments::new();
     let mut call = Call::to(space.address(code.start()));
-    place_arguments(&mut call, &signature.parameters, arguments, &mut stack);
+    place_arguments(&mut call, parameters, arguments, &mut stack);
 
     // SAFETY: this reference is not used once compiled code runs.
     let before = unsafe { &mut *thread };
@@ -85,7 +87,7 @@ unsafe fn run(
     // SAFETY: the call fits the code's signature, and the caller vouches for the code.
     let status = unsafe { stubs::call_compiled(&activation, &mut call) };
     let outcome = match status {
-        Status::Returned => Ok(call.results.read(&signature.results)),
+        Status::Returned => Ok(call.results.read(results)),
         Status::Abandoned => Err(EnterError::Abandoned),
         Status::EmptyEntry => Err(EnterError::EmptyEntry),
         // SAFETY: the activation is still the innermost.

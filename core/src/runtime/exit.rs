@@ -159,7 +159,7 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     unsafe { (*thread).spare_frames = Some(exit.frames) };
 
     let Outcome::Return(results) = outcome else { return Status::Abandoned };
-    saved.results.write(ResultRegisters::new(&installed.code.signature.results, results));
+    saved.results.write(ResultRegisters::new(&installed.code.results, results));
     Status::Returned
 }
 

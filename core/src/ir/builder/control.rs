@@ -62,6 +62,9 @@ impl Builder<'_> {
 
     #[inline]
     fn add_edge(&mut self, target: Block, arguments: &[Value]) {
+        if self.function.blocks.get(target).is_some_and(|it| it.is_private) {
+            self.misuse(Fault::EdgeToFallThrough.in_block(target));
+        }
         let arguments = Span::append(&mut self.function.lists, arguments.iter().copied());
         self.function.edges.push(Edge { target, arguments });
     }
@@ -98,6 +101,28 @@ impl Builder<'_> {
     ) {
         let branch = Instruction::new(Opcode::Branch, Type::Void, [condition]);
         self.terminate(branch, &[if_true, if_false]);
+    }
+
+    /// Jumps if the condition is true, and otherwise goes on in a new block, to which nothing else may lead.
+    #[inline]
+    pub fn jump_if(&mut self, condition: Value, target: Block, arguments: &[Value]) {
+        let next = self.block();
+        self.branch_with(condition, (target, arguments), (next, &[]));
+        self.fall_into(next);
+    }
+
+    /// Jumps if the condition is false, and otherwise goes on in a new block, to which nothing else may lead.
+    #[inline]
+    pub fn jump_unless(&mut self, condition: Value, target: Block, arguments: &[Value]) {
+        let next = self.block();
+        self.branch_with(condition, (next, &[]), (target, arguments));
+        self.fall_into(next);
+    }
+
+    #[inline]
+    fn fall_into(&mut self, block: Block) {
+        self.function.blocks[block].is_private = true;
+        (self.block, self.start) = (block, self.function.schedule.len());
     }
 
     /// Ends the block with a jump to `table[index]`, or to `default` past the table's end. Every

@@ -35,6 +35,8 @@ pub struct Builder<'a> {
     schema: &'a Schema,
     /// `NONE` after a terminator.
     block: Block,
+    /// The first of the blocks that fall through to this one. What is known of variables holds since there.
+    head: Block,
     /// Where the block starts in the schedule.
     start: usize,
     position: u32,
@@ -59,7 +61,7 @@ impl Function {
 impl<'a> Builder<'a> {
     /// A builder that adds to a function as it is. It is in no block.
     pub(crate) fn resume(function: &'a mut Function, schema: &'a Schema) -> Self {
-        Self { function, schema, block: Block::NONE, start: 0, position: 0 }
+        Self { function, schema, block: Block::NONE, head: Block::NONE, start: 0, position: 0 }
     }
 
     /// The function so far.
@@ -141,7 +143,7 @@ impl<'a> Builder<'a> {
             if !self.function.blocks[block].body.is_empty() {
                 self.misuse(Fault::FilledTwice.in_block(block));
             }
-            (self.block, self.start) = (block, self.function.schedule.len());
+            (self.block, self.head, self.start) = (block, block, self.function.schedule.len());
         }
     }
 

@@ -17,14 +17,14 @@ impl Builder<'_> {
     #[inline]
     pub fn get(&mut self, variable: Variable) -> Value {
         let ty = match self.function.variables.get(variable) {
-            Some(&VariableData { known: (block, value), .. }) if block == self.block => {
+            Some(&VariableData { known: (block, value), .. }) if block == self.head => {
                 return value;
             }
             Some(data) => data.ty,
             None => Type::Void,
         };
         let value = self.push(Instruction::new(Opcode::Get, ty, []).with_immediate(variable.0));
-        self.remember(variable, (self.block, value));
+        self.remember(variable, (self.head, value));
         value
     }
 
@@ -32,7 +32,7 @@ impl Builder<'_> {
     #[inline]
     pub fn set(&mut self, variable: Variable, value: Value) {
         self.push(Instruction::new(Opcode::Set, Type::Void, [value]).with_immediate(variable.0));
-        self.remember(variable, (self.block, value));
+        self.remember(variable, (self.head, value));
     }
 
     /// Takes a variable's value away, so that snapshots report it as dead and keep nothing alive.

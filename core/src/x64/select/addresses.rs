@@ -230,20 +230,21 @@ impl Selection<'_> {
     }
 
     #[inline]
-    fn note_fused(&mut self, load: Value) {
-        self.is_fused[load] = true;
-    }
-
-    #[inline]
     pub(super) fn memory_or_operand(&mut self, value: Value, constraint: Constraint) -> Source {
         if !self.is_fusable_load(value) {
             return self.plain(value, constraint);
         }
-        let load = self.function[value];
-        self.note_fused(value);
-        let registers =
-            if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register };
-        self.access(&load, registers);
+        self.fuse(
+            value,
+            if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register },
+        )
+    }
+
+    /// Makes the current step do a fusable load. `constraint` is for the registers of its address.
+    #[inline]
+    pub(super) fn fuse(&mut self, load: Value, constraint: Constraint) -> Source {
+        self.is_fused[load] = true;
+        self.access(&self.function[load].clone(), constraint);
         Source::Memory
     }
 
@@ -251,7 +252,7 @@ impl Selection<'_> {
         let (mut value, ty) = (store.args[1], self.type_of(store.args[1]));
         self.access(store, Constraint::Register);
         if let Some((operation, load, right)) = self.update_of(store) {
-            self.note_fused(load);
+            self.is_fused[load] = true;
             return Recipe::Update(operation, ty, self.stored_source(right));
         }
         if self.function[value].opcode == Opcode::Truncate {

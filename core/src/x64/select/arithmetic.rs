@@ -242,20 +242,22 @@ impl Selection<'_> {
     fn binary_operands(&mut self, operation: Binary, it: &Instruction) -> Source {
         let [mut left, mut right, _] = it.args;
         let is_commutative = operation.is_commutative();
-        let folds = |value| {
-            self.immediate(value).is_some() || it.ty.bits() >= 32 && self.is_fusable_load(value)
+        let folded = |value| match self.immediate(value) {
+            Some(immediate) => Some(Source::Immediate(immediate)),
+            None => (it.ty.bits() >= 32 && self.is_fusable_load(value)).then_some(Source::Memory),
         };
-        let mut is_folded = folds(right);
-        if is_commutative && !is_folded && folds(left) {
-            (left, right, is_folded) = (right, left, true);
+        let mut source = folded(right);
+        if is_commutative && source.is_none() {
+            source = folded(left).inspect(|_| (left, right) = (right, left));
         }
         self.operand(if left == right { left } else { self.unmoved(left) }, Constraint::Any);
-        if !is_folded && (is_commutative || left == right) {
-            self.step.reuse = Reuse::Either;
-            return self.plain(right, Constraint::Any);
+        let may_swap = source.is_none() && (is_commutative || left == right);
+        self.step.reuse = if may_swap { Reuse::Either } else { Reuse::First };
+        match source {
+            Some(Source::Memory) => self.fuse(right, Constraint::LateRegister),
+            Some(immediate) => immediate,
+            None => self.plain(right, if may_swap { Constraint::Any } else { Constraint::LateAny }),
         }
-        self.step.reuse = Reuse::First;
-        self.source(right, Constraint::LateAny)
     }
 
     /// A shift count or bit number for a word of this type.

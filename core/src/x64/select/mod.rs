@@ -241,16 +241,6 @@ impl Selection<'_> {
         }
     }
 
-    /// An immediate or a fused load if the value can be one, and otherwise an operand.
-    #[inline]
-    fn source(&mut self, value: Value, constraint: Constraint) -> Source {
-        match self.immediate(value) {
-            Some(immediate) => Source::Immediate(immediate),
-            None if self.type_of(value).bits() >= 32 => self.memory_or_operand(value, constraint),
-            None => self.plain(value, constraint),
-        }
-    }
-
     #[inline]
     fn plain(&mut self, value: Value, constraint: Constraint) -> Source {
         self.operand(value, constraint);

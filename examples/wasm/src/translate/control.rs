@@ -128,9 +128,8 @@ impl Translator<'_> {
 
     pub(super) fn visit_if(&mut self, ty: BlockType) {
         let condition = self.pop_boolean();
-        let (then, otherwise) = (self.b.block(), self.b.block());
-        self.b.branch(condition, then, otherwise);
-        self.b.switch_to(then);
+        let otherwise = self.b.block();
+        self.b.jump_unless(condition, otherwise, &[]);
         let height = self.open(Kind::Then(otherwise), ty).height;
         self.scratch.stack.extend_from_within(height..);
     }
@@ -175,9 +174,8 @@ impl Translator<'_> {
 
     pub(super) fn visit_br_if(&mut self, depth: u32) {
         let condition = self.pop_boolean();
-        let ((target, first), next) = (self.target(depth), self.b.block());
-        self.b.branch_with(condition, (target, &self.scratch.stack[first..]), (next, &[]));
-        self.b.switch_to(next);
+        let (target, first) = self.target(depth);
+        self.b.jump_if(condition, target, &self.scratch.stack[first..]);
     }
 
     pub(super) fn visit_br_table(&mut self, table: BrTable<'_>) {
