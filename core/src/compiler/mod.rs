@@ -70,6 +70,7 @@ impl Compiler {
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
         let mut run = self.start(function, schema, observer);
+        run.bypass();
         run.admit(Admission::Function(&[]))?;
         run.optimize(language)?;
         run.lower(language)?;

@@ -7,8 +7,8 @@ use crate::ir::{Error, Function, Language, Opcode, Schema};
 use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
 use crate::opt::{
-    self, Admission, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Passes, Peeler, Sinker,
-    Trimmer, Unboxer, Workbench,
+    self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Passes,
+    Peeler, Sinker, Trimmer, Unboxer, Workbench,
 };
 use crate::regalloc::{self, Allocator, Input};
 use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
@@ -17,6 +17,7 @@ use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
 #[derive(Default)]
 pub(super) struct Stages {
     pub(super) bench: Workbench,
+    bypasser: Bypasser,
     inliner: Inliner,
     trimmer: Trimmer,
     cleaner: Cleaner,
@@ -46,6 +47,12 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     fn done(&mut self, stage: Stage) {
         (self.observer)(stage, self.function);
+    }
+
+    pub(super) fn bypass(&mut self) {
+        if self.has(Passes::CLEAN) {
+            self.stages.bypasser.run(self.function);
+        }
     }
 
     /// Verifies the embedder's IR and brings it into SSA form.

@@ -282,6 +282,10 @@ impl Schema {
         class == AliasClass::ANY || self.declared_classes.contains(class.set())
     }
 
+    pub(crate) fn declared_classes(&self) -> AliasSet {
+        self.declared_classes
+    }
+
     /// Declares a function. It fails when the declaration contradicts itself.
     pub fn declare(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;

@@ -2,8 +2,7 @@
 
 use super::Expansions;
 use crate::ir::{
-    Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode, Opcodes, Site,
-    Value,
+    Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode, Site, Value,
 };
 
 fn operation(instruction: &Instruction) -> Option<LanguageOperation> {
@@ -18,8 +17,8 @@ fn operation(instruction: &Instruction) -> Option<LanguageOperation> {
 }
 
 impl Expansions for &mut dyn Language {
-    fn suspects(&self, _: &Function) -> Opcodes {
-        Opcodes::of(&[Opcode::TypeTest, Opcode::Box, Opcode::Unbox, Opcode::Allocate])
+    fn may_cover(&self, function: &Function) -> bool {
+        function.may_have(&[Opcode::TypeTest, Opcode::Box, Opcode::Unbox, Opcode::Allocate])
     }
 
     #[inline]

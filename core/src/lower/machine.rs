@@ -74,10 +74,19 @@ const DOUBTFUL: Opcodes = Opcodes::of(&[
 ]);
 
 impl Expansions for Capabilities {
-    fn suspects(&self, function: &Function) -> Opcodes {
+    fn may_cover(&self, function: &Function) -> bool {
         const WIDENED: Opcodes = Opcodes::with_forms(WIDENED_FORMS);
-        let has_narrow = function.may_have_type(Type::I8) || function.may_have_type(Type::I16);
-        self.lacking() | DOUBTFUL | if has_narrow { WIDENED } else { Opcodes::default() }
+        let instructions = function.instructions.as_slice();
+        // It takes no branch, since which instructions are narrow is hard to predict.
+        let is_suspect = |it: &Instruction| {
+            let first = instructions[it.args[0].index().min(instructions.len() - 1)].ty;
+            let is_equality =
+                (it.opcode == Opcode::Compare) & (it.variant <= Condition::NotEqual as u8);
+            matches!(first, Type::I8 | Type::I16) & WIDENED.contains(it.opcode) & !is_equality
+        };
+        function.may_have_any(self.lacking() | DOUBTFUL)
+            || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
+                && instructions.iter().any(is_suspect)
     }
 
     #[inline]

@@ -14,15 +14,13 @@ use alloc::vec::Vec;
 pub(crate) use machine::Capabilities;
 
 use crate::analysis::Graph;
-use crate::ir::{
-    Block, Builder, Error, Fault, Function, Instruction, Opcode, Opcodes, Schema, Value,
-};
+use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcode, Schema, Value};
 use crate::opt::Replacements;
 
 /// One family of expansions.
 pub(crate) trait Expansions {
-    /// The opcodes that it may cover in this function.
-    fn suspects(&self, function: &Function) -> Opcodes;
+    /// A quick test that is false for most functions with nothing to expand.
+    fn may_cover(&self, function: &Function) -> bool;
 
     fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
 
@@ -53,11 +51,8 @@ impl Lowerer {
         graph: &Graph,
         family: &mut impl Expansions,
     ) -> Result<bool, Error> {
-        let suspects = family.suspects(function);
-        let is_covered = |&value: &Value| {
-            suspects.contains(function[value].opcode) && family.covers(function, &function[value])
-        };
-        if !function.may_have_any(suspects)
+        let is_covered = |&value: &Value| family.covers(function, &function[value]);
+        if !family.may_cover(function)
             || !graph.order().iter().any(|&block| function.body(block).iter().any(is_covered))
         {
             return Ok(false);

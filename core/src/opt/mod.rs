@@ -1,5 +1,6 @@
 //! The passes that improve IR in place. Each takes a verified function and leaves one.
 
+mod bypass;
 mod carry;
 mod clean;
 mod copy;
@@ -17,6 +18,7 @@ mod trim;
 mod unbox;
 mod workbench;
 
+pub(crate) use bypass::Bypasser;
 pub(crate) use carry::Carrier;
 pub(crate) use clean::{Cleaner, Cleaning};
 pub(crate) use escape::Escape;

@@ -6,7 +6,7 @@ use super::program::STEP_LIMIT;
 use super::walk::{FAR, Walk};
 use super::{Constraint, Register, RegisterSet};
 use crate::analysis::Predecessor;
-use crate::ir::{Block, Value};
+use crate::ir::{Block, Type, Value};
 use crate::table::Span;
 
 /// How many registers a loop's header leaves free for the body's own results.
@@ -94,12 +94,10 @@ impl Walk<'_> {
     #[inline]
     fn drop_dead(&mut self) {
         let position = read_position(self.step);
-        for register in self.occupied.iter() {
-            if self.ends[register.index()] <= position {
-                match self.lives.range_end(self.occupant(register), position) {
-                    Some(end) => self.ends[register.index()] = end,
-                    None => self.release(register),
-                }
+        for register in self.ended(self.occupied, position).iter() {
+            match self.lives.range_end(self.occupant(register), position) {
+                Some(end) => self.ends[register.index()] = end,
+                None => self.release(register),
             }
         }
     }
@@ -206,7 +204,19 @@ impl Walk<'_> {
         }
         let always_calls = facts.calls >= self.input.layout.frequency(self.block);
         let ahead = Span { start: self.step, end: facts.end.min(self.step + LOOKAHEAD) };
+        let function = self.input.function;
+        let has_floats = function.may_have_type(Type::F32) || function.may_have_type(Type::F64);
+        let general = self.machine.class(Type::I64);
+        let wanted = if always_calls { self.machine.callee_saved } else { general };
+        let mut occupied = None;
         for step in self.input.program.steps(ahead) {
+            if occupied.replace(self.occupied) != Some(self.occupied) {
+                let is_full = (general - self.occupied).len() <= HEADROOM
+                    || (wanted - self.occupied).is_empty();
+                if is_full && (always_calls || !has_floats) {
+                    break;
+                }
+            }
             let uses = &self.operands[step.split_operands().0.range()];
             for operand in uses.iter().filter(|it| it.constraint != Constraint::Edge) {
                 self.fetch_invariant(operand.value, always_calls);

@@ -3,7 +3,7 @@
 //! It takes two passes. The first finds the stores that edges need, so that spills can be placed and
 //! slots assigned; only with those known can the second put each edge's moves in a safe order.
 
-use super::liveness::read_position;
+use super::liveness::{NEVER, read_position};
 use super::parallel::Move;
 use super::walk::{Scratch, Walk};
 use super::{Edit, Location, Register, RegisterSet};
@@ -47,13 +47,11 @@ impl Walk<'_> {
             }
             register
         };
-        for register in carried.iter() {
-            let value = entry.occupants[register.index()];
-            let from = if exit.holds(register, value) {
-                Some(register)
-            } else {
-                add_move(Location::Register(register), value)
-            };
+        let in_place = (carried & exit.occupied)
+            .filter(|it| exit.occupants[it.index()] == entry.occupants[it.index()]);
+        unsaved = unsaved - (in_place - entry.saved);
+        for register in (carried - in_place).iter() {
+            let from = add_move(Location::Register(register), entry.occupants[register.index()]);
             from.filter(|_| !entry.saved.contains(register)).inspect(|&from| unsaved.remove(from));
         }
         for ((&parameter, &argument), &register) in
@@ -63,6 +61,8 @@ impl Walk<'_> {
                 add_move(register.map_or(Location::Home(parameter), Location::Register), argument);
             }
         }
+        let lives = &self.lives;
+        let unsaved = unsaved.filter(|it| lives[exit.occupants[it.index()]].distant != NEVER);
         unsaved.iter().for_each(|register| self.store_if_live(source.block, register, target));
     }
 

@@ -79,6 +79,12 @@ impl RegisterSet {
         (!self.is_empty()).then(|| Register(self.0.trailing_zeros() as u8))
     }
 
+    /// The members that pass a test. Nothing branches on its outcome.
+    #[inline]
+    pub(crate) fn filter(self, test: impl Fn(Register) -> bool) -> Self {
+        self.iter().fold(Self::EMPTY, |all, register| all | Self::only_if(test(register), register))
+    }
+
     #[inline]
     pub(crate) fn iter(mut self) -> impl Iterator<Item = Register> {
         core::iter::from_fn(move || {

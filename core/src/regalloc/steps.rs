@@ -78,11 +78,7 @@ impl Walk<'_> {
 
     #[inline]
     fn release_ended(&mut self, candidates: RegisterSet, position: u32) {
-        for register in (candidates & self.occupied).iter() {
-            if self.ends[register.index()] <= position {
-                self.release(register);
-            }
-        }
+        self.ended(candidates & self.occupied, position).iter().for_each(|it| self.release(it));
     }
 
     /// Gives the inputs their places, and frees the registers of those that end here.

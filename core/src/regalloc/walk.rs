@@ -1,6 +1,7 @@
 //! The state of the forward walk, and its two decisions: which register to take, and which to empty.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::liveness::{Lives, NEVER, read_position};
 use super::parallel::{Move, Sequencer};
@@ -27,7 +28,7 @@ impl Snapshot {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        (self.occupied - self.withdrawn).iter().find(|it| self.occupants[it.index()] == value)
+        (self.occupied - self.withdrawn).filter(|it| self.occupants[it.index()] == value).first()
     }
 }
 
@@ -159,6 +160,13 @@ impl<'a> Walk<'a> {
         self.occupied.remove(register);
         self.saved.remove(register);
         self.unread.remove(register);
+    }
+
+    /// Those of these occupied registers whose occupant's range ends by `position`. That is hard to predict, so
+    /// nothing branches on it.
+    #[inline]
+    pub(super) fn ended(&self, registers: RegisterSet, position: u32) -> RegisterSet {
+        registers.filter(|register| self.ends[register.index()] <= position)
     }
 
     /// Notes that a register's occupant is now in another, which is free.
@@ -308,17 +316,17 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Goes back to the registers at the end of a block. Their `ends` are left to the caller.
+    /// Goes back to the registers at the end of a block. An end that is zero is left for the caller to find.
     pub(super) fn restore(&mut self, block: Block) {
         let (snapshot, lives) = (&self.scratch.exits[block], &mut self.lives);
-        self.occupied
-            .iter()
-            .for_each(|register| lives[self.occupants[register.index()]].register = None);
+        self.occupied.iter().for_each(|it| lives[self.occupants[it.index()]].register = None);
         (self.occupied, self.saved, self.occupants) =
             (snapshot.occupied, snapshot.saved, snapshot.occupants);
-        self.occupied
-            .iter()
-            .for_each(|register| lives[self.occupants[register.index()]].register = Some(register));
-        self.ends = [0; Register::COUNT];
+        for register in self.occupied.iter() {
+            let life = &mut lives[self.occupants[register.index()]];
+            life.register = Some(register);
+            let has_started = life.range.start <= read_position(self.step);
+            self.ends[register.index()] = select_unpredictable(has_started, life.range.end, 0);
+        }
     }
 }

@@ -3,21 +3,26 @@
 //! Blocks that cannot be reached are never compiled, so only their edges' targets are checked.
 
 mod ordering;
+mod shapes;
 mod states;
 mod typing;
 
 use core::cell::Cell;
 
+use self::shapes::{Accepted, Shape};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
-    Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, State, StateId, Type,
-    Value, limits,
+    Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, SiteId, State, StateId,
+    Type, Value, limits,
 };
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Verifier {
     definitions: Table<Value, Definition>,
+    accepted: Accepted,
+    /// The latest site that names no value, and so is right anywhere.
+    plain_site: SiteId,
     /// Whether every eager exit so far uses the latest state of its own block, with nothing visible since.
     /// That is the usual case, and needs no further proof.
     are_states_fresh: bool,
@@ -110,8 +115,11 @@ impl Verifier {
         definitions: &mut Table<Value, Definition>,
     ) -> Result<(), Error> {
         self.start(function);
-        definitions
-            .reset(function.value_count(), Definition { region: Region::NOWHERE, ty: Type::Void });
+        self.accepted.prepare(schema);
+        definitions.reset(
+            function.value_count() + 1,
+            Definition { region: Region::NOWHERE, ty: Type::Void },
+        );
         for &value in &function.floating {
             let it = &function[value];
             check_floating(function, schema, it).map_err(|fault| fault.at(value))?;
@@ -130,7 +138,7 @@ impl Verifier {
     }
 
     fn start(&mut self, function: &Function) {
-        self.are_states_fresh = true;
+        (self.are_states_fresh, self.plain_site) = (true, SiteId::NONE);
         self.chunks.reset(function.states.chunks.len(), None);
         self.depths.reset(function.states.data.len(), 0);
         if function.may_have(&[Opcode::Removed]) {
@@ -158,11 +166,18 @@ impl Verifier {
             return Err(Fault::Unterminated.in_block(block));
         };
         let (mut previous, mut fresh) = (Value::NONE, None);
-        let has_states = !function.states.data.is_empty();
         for &value in body {
             let it = &function[value];
-            context.check_types(it, previous).map_err(|fault| fault.at(value))?;
-            if it.site().is_some() || has_states && matters_to_states(it.opcode) {
+            let shape = Shape::of(context, it);
+            if !self.accepted.contains(shape) {
+                context.check_types(it, previous).map_err(|fault| fault.at(value))?;
+                self.accepted.insert(it.opcode, shape);
+            }
+            let has_new_site = it.site().is_some() & (it.site != self.plain_site);
+            if has_new_site
+                | fresh.is_some() & may_be_visible(it.opcode)
+                | (it.opcode == Opcode::State)
+            {
                 self.check_speculation(context, value, &mut fresh)
                     .map_err(|fault| fault.at(value))?;
             }
@@ -180,7 +195,7 @@ impl Verifier {
     }
 
     /// `fresh` is the block's latest state, unless something visible has happened since.
-    #[inline(always)]
+    #[inline(never)]
     fn check_speculation(
         &mut self,
         context: &Context<'_>,
@@ -191,6 +206,9 @@ impl Verifier {
         let it = &function[value];
         if let Some(site) = it.site() {
             let site = self.check_site(context, site)?;
+            if !site.names_values() {
+                self.plain_site = it.site;
+            }
             self.are_states_fresh &= site.state.is_none()
                 || site.state == *fresh
                 || !site.reason.is_eager()
@@ -206,10 +224,9 @@ impl Verifier {
     }
 }
 
-/// Whether it is a state, or can have a visible effect.
 #[inline]
-fn matters_to_states(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::State | Opcode::Store | Opcode::Call | Opcode::Box)
+fn may_be_visible(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::Store | Opcode::Call | Opcode::Box)
 }
 
 impl Context<'_> {

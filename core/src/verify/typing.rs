@@ -83,7 +83,7 @@ impl Context<'_> {
         values.iter().zip(types).try_for_each(|(&value, &ty)| self.expect(value, ty).map(drop))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn check_types(&self, it: &Instruction, previous: Value) -> Result<(), Fault> {
         let result = self.result_type(it, previous)?;
         if result == it.ty { Ok(()) } else { Err(Fault::Conversion(result, it.ty)) }
