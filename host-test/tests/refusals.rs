@@ -3,8 +3,8 @@
 
 use ripcord_core::ir::text::Module;
 use ripcord_core::ir::{
-    AliasClass, Block, Builder, Error, Fault, Function, Opcode, Place, Point, Reason, Schema,
-    Signature, Site, Slot, Type, Value, limits,
+    AliasClass, Block, Builder, Error, Fault, Function, Memory, Opcode, Place, Point, Reason,
+    Schema, Signature, Site, Slot, Type, Value, limits,
 };
 use ripcord_core::{Compiler, Language, LanguageOperation, Options};
 
@@ -169,5 +169,35 @@ fn a_wrong_expansion_is_refused_at_the_operation() {
             compiler.compile(&mut definitions[0].function, &schema, &mut language).unwrap_err();
         assert!(matches!(error.fault, Fault::Expansion(_) | Fault::Type { .. }), "{error}");
         assert_eq!(error.place, Place::Instruction(definitions[0].source.value("b").unwrap()));
+    }
+}
+
+#[test]
+fn nothing_else_may_lead_to_where_a_conditional_jump_goes_on() {
+    let second_edge = fault(|b| {
+        let (elsewhere, truth) = (b.block(), b.constant(Type::Bool, 1));
+        b.jump_if(truth, elsewhere, &[]);
+        let next = b.current_block().unwrap();
+        b.ret(&[]);
+        b.switch_to(elsewhere);
+        b.jump(next, &[]);
+    });
+    assert_eq!(second_edge, Fault::EdgeToFallThrough);
+}
+
+#[test]
+fn what_one_schema_allows_is_still_refused_under_another() {
+    let mut generous = Schema::new();
+    let class = generous.alias_class("fields", Memory::Heap).unwrap();
+    generous.pin_register().unwrap();
+    for (class, address) in [(class, Type::I64), (AliasClass::ANY, Type::I32)] {
+        let (mut compiler, mut function) = (Compiler::new(Options::default()), Function::new());
+        let verdicts = [&generous, &Schema::new()].map(|schema| {
+            let mut b = function.build(schema, "load", &Signature::new(&[address], &[Type::I64]));
+            let loaded = b.load(Type::I64, class, b.parameters(Block::ENTRY)[0], 0);
+            b.ret(&[loaded]);
+            compiler.verify(&function, schema).is_ok()
+        });
+        assert_eq!(verdicts, [true, false]);
     }
 }
