@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::ir::{Assumption, Function, Type, Value, limits};
 use crate::metadata::Metadata;
-use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Trapdoor};
+use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Resumption, Trapdoor};
 
 /// Machine code with all that the runtime needs to run it and to leave it. It is plain data, and can
 /// move to another thread.
@@ -25,6 +25,9 @@ pub struct Code {
     pub(crate) patch_points: Box<[Trapdoor]>,
     pub(crate) faults: Box<[Trapdoor]>,
     pub(crate) overflow_exit: Option<u32>,
+    pub(crate) resumption: Option<Box<Resumption>>,
+    /// False if it has no counted values.
+    pub(crate) counts: bool,
     pub(crate) objects: Box<[(Type, u64)]>,
     pub(crate) assumptions: Box<[Assumption]>,
     pub(crate) metadata: Metadata,
@@ -54,6 +57,8 @@ impl Code {
             patch_points: machine.patch_points[..].into(),
             faults: machine.faults[..].into(),
             overflow_exit: machine.overflow_exit,
+            resumption: machine.resumption.clone().map(Box::new),
+            counts: function.may_have_type(Type::Counted),
             objects: machine.objects.iter().map(object).collect(),
             assumptions: assumptions.into(),
             metadata,
@@ -76,6 +81,11 @@ impl Code {
         self.frame_bytes as usize + 2 * size_of::<u64>()
     }
 
+    /// The size of the buffer that the function suspends into, which must be aligned to 8. Zero if it never does.
+    pub fn buffer_bytes(&self) -> usize {
+        self.resumption.as_ref().map_or(0, |it| it.buffer_bytes as usize)
+    }
+
     /// The extensions that the code may use.
     pub fn features(&self) -> CpuFeatures {
         self.features
@@ -86,7 +96,8 @@ impl Code {
         &self.assumptions
     }
 
-    /// The bits of the objects that the code refers to. Installing it makes roots of these and no others.
+    /// The bits of the objects that the code refers to. Installing it makes roots of the traced ones. The embedder must keep the counted
+    /// ones alive for as long as the code can run.
     pub fn objects(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
         self.objects.iter().map(|object| object.1)
     }

@@ -143,9 +143,14 @@ fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a D
     calls.map(|(_, call, _)| &case.program.schema[call.callee()])
 }
 
+/// Those that a program can have. The compiler inserts the others.
+fn written_opcodes() -> impl Iterator<Item = Opcode> {
+    Opcode::ALL.iter().copied().filter(|it| !matches!(it, Opcode::Retain | Opcode::Release))
+}
+
 /// Each feature's group and name.
 pub fn feature_names() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let opcodes = Opcode::ALL.iter().map(|opcode| ("opcode", opcode.name()));
+    let opcodes = written_opcodes().map(|opcode| ("opcode", opcode.name()));
     let statements = STATEMENTS.iter().map(|statement| ("statement", statement.name));
     let remarks = REMARKS.iter().map(|remark| ("optimization", remark.0));
     opcodes.chain(statements).chain(remarks).chain(RUNS.iter().map(|&(name, _)| ("run", name)))
@@ -171,5 +176,9 @@ pub fn features_reached(case: &Case, report: &Report) -> impl Iterator<Item = bo
             .any(|it| (it.pass, it.verdict, it.opcode) == (pass, verdict, opcode) && has_words(it))
     });
     let runs = RUNS.iter().map(|(_, test)| test(case, report));
-    opcodes.into_iter().chain(positions.into_iter().skip(1)).chain(remarks).chain(runs)
+    written_opcodes()
+        .map(move |it| opcodes[it as usize])
+        .chain(positions.into_iter().skip(1))
+        .chain(remarks)
+        .chain(runs)
 }

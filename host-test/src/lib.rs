@@ -14,6 +14,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+pub mod counted;
 mod coverage;
 mod generate;
 mod harness;

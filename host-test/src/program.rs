@@ -62,7 +62,7 @@ impl Language for &Program {
 
     fn build(&mut self, builder: Builder<'_>, request: InlineRequest<'_>) {
         if let Some(body) = self.functions.get(self.bodies[&request.callee].function) {
-            builder.adopt(body);
+            builder.copy_from(body);
         }
     }
 }
@@ -145,7 +145,7 @@ impl Program {
         match declaration.target {
             Target::Native(address) => address,
             Target::Entry(entry) => ORACLE_CODE + entry.index() as u64,
-            Target::IndirectNative | Target::IndirectCompiled => 0,
+            Target::IndirectNative | Target::IndirectCompiled | Target::Suspend => 0,
         }
     }
 
@@ -199,6 +199,7 @@ impl Program {
                     .ok_or_else(|| format!("{name:?} must be declared to collect, and to inspect if any callee can be inlined"))
             }
             Target::IndirectNative | Target::IndirectCompiled => Ok(()),
+            Target::Suspend => Err(format!("{name:?} suspends, and nothing here could resume it")),
         }
     }
 

@@ -43,7 +43,7 @@ impl Language for Embedder {
     fn build(&mut self, mut b: Builder<'_>, request: InlineRequest<'_>) {
         self.builds.push(request.arguments.into());
         if let Some(definition) = self.module.definition(&b.schema()[request.callee].name) {
-            return b.adopt(&definition.function);
+            return b.copy_from(&definition.function);
         }
         let arguments = b.parameters(Block::ENTRY).to_vec();
         let step = arguments.get(1).copied().unwrap_or_else(|| b.i64(DEFAULT_STEP));

@@ -180,6 +180,23 @@ fn a_wrong_declaration_is_refused_with_its_place_and_cause() {
         ("declare a(...i64, i64)", "1:19: expected `)`, found `i64`"),
         ("declare a() -> i8, i8, i8", "1:9: too many results: the limit is 2"),
         ("declare a(i64) steals(0)", "1:9: only a counted argument can be stolen"),
+        (
+            "declare a() -> counted borrowed()",
+            "1:9: a borrowed result must be borrowed from some alias class",
+        ),
+        (
+            "declare a() -> counted = entry(0) borrowed(*)",
+            "1:9: compiled code returns owned references only",
+        ),
+        (
+            "declare a() = suspend",
+            "1:9: a suspension takes a buffer's address, and then what its function returns",
+        ),
+        ("declare a(i64) = suspend pure", "1:9: anything can happen during a suspension"),
+        (
+            "declare a(i64, ...counted)\ncounting release_many a",
+            "2:10: a release writes counts, and can neither collect nor run the program's code",
+        ),
         ("declare a() reads(b)", "1:19: unknown alias class `b`"),
         ("boxing a(traced) -> i64 types 1", "1:8: a box rule takes a raw value to a reference"),
         ("kind a: traced types 1 [8: i64, 12: i8]", "1:6: fields must be in order and apart"),

@@ -18,6 +18,8 @@ enum Suite {
     Compile,
     /// The time of one exit, and the bytes of metadata that one takes
     Exits,
+    /// The counted machine's count operations and time, interpreted and compiled
+    Counted,
     /// Real WebAssembly, beside Cranelift, Winch, Liftoff and TurboFan
     #[command(disable_help_flag = true)]
     Wasm {
@@ -38,6 +40,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let all = [
         Suite::Compile,
         Suite::Exits,
+        Suite::Counted,
         Suite::Wasm { options: Vec::new() },
         Suite::Lox { options: Vec::new() },
     ];
@@ -48,15 +51,17 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
                     .args(["--bin", "compile-ratios"])
                     .run()?;
             }
-            Suite::Exits => {
-                cmd!(shell, "cargo run --release --package ripcord-benches --bin exit-costs")
-                    .run()?;
-            }
+            Suite::Exits => run_binary(shell, "exit-costs")?,
+            Suite::Counted => run_binary(shell, "counted-ratios")?,
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
             Suite::Lox { options } => run_package(shell, "lox-bench", options)?,
         }
     }
     Ok(())
+}
+
+fn run_binary(shell: &Shell, name: &str) -> Result<()> {
+    Ok(cmd!(shell, "cargo run --release --package ripcord-benches --bin {name}").run()?)
 }
 
 fn run_package(shell: &Shell, package: &str, options: &[OsString]) -> Result<()> {

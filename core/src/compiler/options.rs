@@ -56,6 +56,8 @@ pub enum Stage {
     Unbox,
     /// Removes allocations, or puts them off.
     Escape,
+    /// Inserts retains and releases.
+    Own,
     /// Expands the language's operations and those that the processor lacks. What it adds then goes
     /// through the stages above.
     Lower,

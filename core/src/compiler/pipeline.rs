@@ -3,12 +3,12 @@
 use super::{Options, Stage};
 use crate::analysis::Layout;
 use crate::code::Code;
-use crate::ir::{Error, Function, Language, Opcode, Schema};
+use crate::ir::{Error, Function, Language, Opcode, Schema, Type};
 use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
 use crate::opt::{
-    self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Passes,
-    Peeler, Sinker, Trimmer, Unboxer, Workbench,
+    self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Owner,
+    Passes, Peeler, Sinker, Trimmer, Unboxer, Workbench,
 };
 use crate::regalloc::{self, Allocator, Input};
 use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
@@ -26,6 +26,7 @@ pub(super) struct Stages {
     unboxer: Unboxer,
     escape: Escape,
     sinker: Sinker,
+    owner: Owner,
     layout: Layout,
     lowerer: Lowerer,
     selector: Selector,
@@ -62,7 +63,7 @@ impl Run<'_> {
         if self.stages.bench.promote(self.function)? {
             self.done(Stage::Promote);
         }
-        self.stages.bench.verify_pointers(self.function, self.schema, admission)
+        self.stages.bench.secure_pointers(self.function, self.schema, admission)
     }
 
     pub(super) fn optimize(&mut self, language: &mut dyn Language) -> Result<(), Error> {
@@ -85,8 +86,13 @@ impl Run<'_> {
             &[Opcode::Count, Opcode::RefuseInlining],
         );
         let is_swept = opt::speculates(self.function) && self.speculate()?;
+        let counts = self.function.may_have_type(Type::Counted);
+        if counts {
+            self.stages.owner.run(self.function, self.schema, &mut self.stages.bench);
+            self.done(Stage::Own);
+        }
         // Boxes have moved, and hints may have been the only users of a value.
-        if !is_swept || self.function.may_have(&[Opcode::Box, Opcode::HasType]) {
+        if !is_swept || counts || self.function.may_have(&[Opcode::Box, Opcode::HasType]) {
             opt::remove_hints(self.function, &self.stages.bench, &[Opcode::HasType]);
             self.stages.bench.sweep(self.function, self.schema);
         }

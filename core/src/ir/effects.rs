@@ -5,7 +5,7 @@
 
 use core::ops::{BitOr, Range};
 
-use super::{Function, Instruction, Opcode, Schema, Type, Value};
+use super::{Function, Instruction, Opcode, Schema, Target, Type, Value};
 
 /// Who can write an alias class, and whether the program can tell.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -185,7 +185,8 @@ pub enum ResultOwnership {
     /// The receiver, which must release it.
     #[default]
     Owned,
-    /// Some object in these classes: it is alive until one of them is written.
+    /// Some object in these classes, which the arguments or the runtime lead to. It is alive while they are,
+    /// until one of the classes is written.
     Borrowed(AliasSet),
 }
 
@@ -196,6 +197,10 @@ impl Function {
         match instruction.opcode {
             Opcode::Load => Effects { reads: instruction.alias_class().set(), ..Effects::PURE },
             Opcode::Store => Effects { writes: instruction.alias_class().set(), ..Effects::PURE },
+            Opcode::Exchange => {
+                let class = instruction.alias_class().set();
+                Effects { reads: class, writes: class, ..Effects::PURE }
+            }
             Opcode::Call => schema[instruction.callee()].effects,
             Opcode::Box => schema[instruction.box_rule()].effects,
             Opcode::Allocate => Effects::ALLOCATES,
@@ -235,12 +240,13 @@ impl Function {
         let is_counted = |&operand: &Value| self[operand].ty == Type::Counted;
         self.operands(instruction).get(operand).is_some_and(is_counted)
             && match instruction.opcode {
-                Opcode::Store => operand == 1,
+                Opcode::Store | Opcode::Exchange => operand == 1,
                 Opcode::Return | Opcode::Allocate => true,
                 Opcode::Call => {
                     let callee = &schema[instruction.callee()];
                     let argument = operand.checked_sub(callee.target.address_operands());
-                    argument.is_some_and(|argument| callee.steals.contains(&argument))
+                    callee.target == Target::Suspend
+                        || argument.is_some_and(|argument| callee.steals.contains(&argument))
                 }
                 _ => false,
             }
@@ -253,7 +259,7 @@ impl Function {
             Opcode::Load => ResultOwnership::Borrowed(instruction.alias_class().set()),
             Opcode::Call => schema[instruction.callee()].result,
             Opcode::SecondResult => schema[self[instruction.args[0]].callee()].result,
-            Opcode::Box | Opcode::Allocate => ResultOwnership::Owned,
+            Opcode::Box | Opcode::Allocate | Opcode::Exchange => ResultOwnership::Owned,
             _ => ResultOwnership::Borrowed(AliasSet::NONE),
         })
     }

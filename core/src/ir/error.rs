@@ -91,6 +91,8 @@ pub enum Fault {
     SecondResult,
     /// A removed object is used outside a state, or a site's state does not give its fields.
     Removed(Value),
+    /// The function breaks a rule of adopting parameters or of suspending.
+    Convention(&'static str),
     /// The embedder's expansion of a language operation is missing or breaks a rule.
     Expansion(&'static str),
     /// The allocation checker found the compiler's own output wrong. This is a bug in Ripcord.
@@ -123,7 +125,9 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Fault::Limit { what, limit } => write!(f, "too many {what}: the limit is {limit}"),
-            Fault::Declaration(cause) | Fault::Expansion(cause) => f.write_str(cause),
+            Fault::Declaration(cause) | Fault::Convention(cause) | Fault::Expansion(cause) => {
+                f.write_str(cause)
+            }
             Fault::Unknown(kind) => write!(f, "unknown {kind}"),
             Fault::VoidValue => f.write_str("a value cannot be void"),
             Fault::Unterminated => f.write_str("the block has no terminator"),

@@ -12,7 +12,8 @@ use hashbrown::HashTable;
 
 use super::state::States;
 use super::{
-    Assumption, Error, Frame, Instruction, Opcode, Opcodes, Signature, Site, SiteId, Type, Value,
+    Assumption, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature, Site, SiteId, Type,
+    Value,
 };
 use crate::table::{Span, Table, id, mix};
 
@@ -152,12 +153,16 @@ impl Function {
     }
 
     /// Takes instructions out of a block's schedule. Nothing may use them.
-    pub(crate) fn retain(&mut self, block: Block, keep: impl Fn(&Instruction) -> bool) {
+    pub(crate) fn retain(
+        &mut self,
+        block: Block,
+        keep: impl Fn(&Table<Value, Instruction>, &Instruction) -> bool,
+    ) {
         let body = &mut self.blocks[block].body;
         let mut end = body.start as usize;
         for index in body.range() {
             self.schedule[end] = self.schedule[index];
-            end += usize::from(keep(&self.instructions[self.schedule[index]]));
+            end += usize::from(keep(&self.instructions, &self.instructions[self.schedule[index]]));
         }
         body.end = end as u32;
     }
@@ -210,6 +215,12 @@ impl Function {
     #[inline]
     pub(crate) fn may_have_references(&self) -> bool {
         self.may_have_type(Type::Traced) || self.may_have_type(Type::Counted)
+    }
+
+    /// False if the function never suspends.
+    #[inline]
+    pub(crate) fn may_suspend(&self, schema: &Schema) -> bool {
+        schema.has_suspensions() && self.instructions.iter().any(|it| it.suspends(schema))
     }
 
     /// Adds a site whose exits report as those of `original` do.

@@ -1,8 +1,8 @@
 //! The instruction record, and the attributes that it can carry.
 
 use super::{
-    AliasClass, Assumption, BoxRule, Callee, ObjectKind, Opcode, SiteId, StackSlot, StateId,
-    Symbol, Type, TypeSet, Variable,
+    AliasClass, Assumption, BoxRule, Callee, ObjectKind, Opcode, Schema, SiteId, StackSlot,
+    StateId, Symbol, Target, Type, TypeSet, Variable,
 };
 use crate::table::{Span, id};
 
@@ -276,13 +276,13 @@ impl Instruction {
         all[usize::from(self.variant).min(all.len() - 1)]
     }
 
-    /// The alias class of a `load` or a `store`.
+    /// The alias class of an access.
     #[inline]
     pub fn alias_class(&self) -> AliasClass {
         AliasClass(self.variant)
     }
 
-    /// The offset of a `load`, a `store` or an `address`.
+    /// The offset of an access or an `address`.
     #[inline]
     pub fn offset(&self) -> i32 {
         self.immediate as i32
@@ -304,6 +304,13 @@ impl Instruction {
         Variable(self.immediate)
     }
 
+    /// Whether it is a call that suspends its function.
+    #[inline]
+    pub(crate) fn suspends(&self, schema: &Schema) -> bool {
+        self.opcode == Opcode::Call
+            && schema.callees.get(self.callee()).is_some_and(|it| it.target == Target::Suspend)
+    }
+
     /// The function that a `call` calls.
     #[inline]
     pub fn callee(&self) -> Callee {
@@ -315,7 +322,7 @@ impl Instruction {
         Assumption(self.immediate)
     }
 
-    /// The types of a `type_test` or a `has_type`.
+    /// The types of a `type_test`, a `has_type`, a `retain` or a `release`.
     pub fn types(&self) -> TypeSet {
         TypeSet(self.immediate)
     }

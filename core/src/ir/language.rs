@@ -16,6 +16,11 @@ pub enum LanguageOperation {
     Unbox(Value, BoxRule),
     /// A new object. Core stores its fields straight afterwards.
     Allocate(ObjectKind),
+    /// One more reference to a counted value, which has one of the types. The result is ignored.
+    Retain(Value, TypeSet),
+    /// One reference fewer, and freeing the object with its last. The result is ignored. This cannot exit, collect
+    /// or run the program's code: an object with a finalizer must be queued.
+    Release(Value, TypeSet),
 }
 
 /// What keeps a call going to the same body.

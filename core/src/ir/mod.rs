@@ -27,8 +27,8 @@ pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperati
 pub use opcode::{Form, Opcode};
 pub(crate) use opcode::{Nature, Opcodes};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Declaration, Entry, Failure, Field, HEAP_BASE, ObjectKind,
-    ObjectLayout, Schema, Signature, Symbol, Target,
+    Assumption, BoxRule, Boxing, Callee, Counting, Declaration, Entry, Failure, Field, HEAP_BASE,
+    ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target,
 };
 pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};

@@ -48,6 +48,8 @@ pub enum Form {
     Load,
     /// An address, a value, an offset, an alias class and an optional site.
     Store,
+    /// An address, a counted reference, an offset and an alias class; the result is a counted reference.
+    Exchange,
     /// A variable; the result has its type.
     Get,
     /// A variable and a value of its type.
@@ -102,7 +104,7 @@ impl Form {
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
             | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
-            | Compare | FloatBinary | FloatCompare | Address | Store => 2,
+            | Compare | FloatBinary | FloatCompare | Address | Store | Exchange => 2,
             Select => 3,
         }
     }
@@ -297,6 +299,8 @@ opcodes! {
     Load "load" Load Reads;
     /// Writes the value at `address + offset`, which need not be aligned. If it faults, it exits at the site and writes nothing.
     Store "store" Store Acts;
+    /// Stores a counted reference in place of another, and gives that one, which is then owned.
+    Exchange "exchange" Exchange Acts;
 
     /// The variable's value. It must have been set on every path.
     Get "get" Get Reads;
@@ -319,8 +323,10 @@ opcodes! {
     CheckStack "check_stack" Exit Acts;
     /// Exits at the site if the thread has been interrupted. A small function without calls loses the one at its entry.
     Poll "poll" Exit Acts;
-    /// Keeps a reference a root up to here.
+    /// Keeps a reference a root, or a counted object alive, up to here.
     KeepAlive "keep_alive" KeepAlive Acts;
+    /// Says that the caller has handed over its reference to this counted parameter.
+    Adopt "adopt" KeepAlive Acts;
     /// How often the profile saw this point reached. With a site, inlining may leave the rest out and exit there.
     Count "count" Count Acts;
     /// Refuses, for this reason, to be inlined with a region that holds this point.
@@ -336,6 +342,10 @@ opcodes! {
     HasType "has_type" HasType Acts;
     /// A new object with these fields. One that does not escape is never made, and exits make it instead.
     Allocate "allocate" Allocate Reads;
+    /// Counts one more reference to an object of one of these types. The compiler inserts it.
+    Retain "retain" HasType Acts;
+    /// Gives up a reference to an object of one of these types. The compiler inserts it.
+    Release "release" HasType Acts;
 
     /// Goes to a block.
     Jump "jump" Jump Ends;
@@ -356,6 +366,12 @@ impl Opcode {
     #[inline]
     pub const fn is_terminator(self) -> bool {
         matches!(self.nature(), Nature::Ends)
+    }
+
+    /// Whether it writes its second operand at its first.
+    #[inline]
+    pub(crate) const fn stores(self) -> bool {
+        matches!(self, Opcode::Store | Opcode::Exchange)
     }
 
     /// Whether it does more than give a result.

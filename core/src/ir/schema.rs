@@ -132,6 +132,8 @@ pub enum Target {
     IndirectNative,
     /// To compiled code whose address is the call's first operand.
     IndirectCompiled,
+    /// Back to whoever called or resumed this function, until it is resumed. See [`Declaration::suspension`].
+    Suspend,
 }
 
 impl Target {
@@ -148,7 +150,8 @@ impl Target {
     }
 }
 
-/// How a function says that it failed. [`Builder::call_at`](super::Builder::call_at) adds the check.
+/// How a function says that it failed. [`Builder::call_at`](super::Builder::call_at) adds the check. A counted
+/// result is released even then, so it must be null or an immediate.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub enum Failure {
     /// It cannot fail, or its callers check for themselves.
@@ -193,6 +196,28 @@ impl Declaration {
         }
     }
 
+    /// A yield. Calling it with a buffer and some values saves the function's live values in that buffer, and
+    /// returns the others from the function, which steals them. The call gives what is `sent` on resumption.
+    ///
+    /// The buffer is an `i64`, the address of [`Code::buffer_bytes`](crate::Code::buffer_bytes) bytes. While the
+    /// function sleeps, its first word is compiled code that resumes, given the buffer and what is sent. Resuming
+    /// sets that word to zero.
+    pub fn suspension(name: impl Into<String>, yielded: &[Type], sent: &[Type]) -> Self {
+        Self::new(name, Signature::new(&[&[Type::I64], yielded].concat(), sent), Target::Suspend)
+    }
+
+    /// The same, taking over the references of the arguments with these numbers.
+    #[must_use]
+    pub fn stealing(self, arguments: &[usize]) -> Self {
+        Self { steals: arguments.into(), ..self }
+    }
+
+    /// The same, with counted results that stay alive until one of these classes is written.
+    #[must_use]
+    pub fn lending_from(self, classes: impl Into<AliasSet>) -> Self {
+        Self { result: ResultOwnership::Borrowed(classes.into()), ..self }
+    }
+
     /// The same with narrower effects.
     #[must_use]
     pub fn with_effects(self, effects: Effects) -> Self {
@@ -222,10 +247,46 @@ impl Declaration {
         if !self.steals.iter().all(is_counted) {
             return Err(Fault::Declaration("only a counted argument can be stolen"));
         }
-        if self.result != ResultOwnership::Owned && !results.contains(&Type::Counted) {
-            return Err(Fault::Declaration("only a counted result can be borrowed"));
-        }
-        Ok(())
+        let cause = match (self.result, self.target) {
+            (ResultOwnership::Borrowed(_), _) if !results.contains(&Type::Counted) => {
+                "only a counted result can be borrowed"
+            }
+            (ResultOwnership::Borrowed(AliasSet::NONE), _) => {
+                "a borrowed result must be borrowed from some alias class"
+            }
+            (ResultOwnership::Borrowed(_), Target::Entry(_) | Target::IndirectCompiled) => {
+                "compiled code returns owned references only"
+            }
+            (_, Target::Suspend) if parameters.first() != Some(&Type::I64) || rest.is_some() => {
+                "a suspension takes a buffer's address, and then what its function returns"
+            }
+            (_, Target::Suspend) if self.effects != Effects::UNKNOWN => {
+                "anything can happen during a suspension"
+            }
+            _ => return Ok(()),
+        };
+        Err(Fault::Declaration(cause))
+    }
+}
+
+/// What the compiler may know of counted references. The default, nothing, is always right.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub struct Counting {
+    /// The type of null, which no other value has.
+    pub null: TypeSet,
+    /// The other types that have no count: tagged immediates and immortal objects. If there are any, every
+    /// counted constant but null must have one.
+    pub uncounted: TypeSet,
+    /// A function of the context and a vector of counted references, which releases them all. It stands in for
+    /// a long run of releases.
+    pub release_many: Option<Callee>,
+}
+
+impl Counting {
+    /// Whether a value of one of these types may have a count.
+    #[inline]
+    pub fn needs_count(&self, types: TypeSet) -> bool {
+        !(self.null | self.uncounted).contains(types)
     }
 }
 
@@ -240,6 +301,8 @@ pub struct Schema {
     pub(crate) symbols: Table<Symbol, String>,
     interned: HashMap<String, Symbol>,
     pinned_registers: usize,
+    counting: Counting,
+    has_suspensions: bool,
 }
 
 impl Default for Schema {
@@ -260,6 +323,8 @@ impl Schema {
             symbols: Table::default(),
             interned: HashMap::new(),
             pinned_registers: 1,
+            counting: Counting::default(),
+            has_suspensions: false,
         };
         schema.intern("");
         schema
@@ -289,7 +354,39 @@ impl Schema {
     /// Declares a function. It fails when the declaration contradicts itself.
     pub fn declare(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;
+        self.has_suspensions |= declaration.target == Target::Suspend;
         Ok(self.callees.add(declaration))
+    }
+
+    #[inline]
+    pub(crate) fn has_suspensions(&self) -> bool {
+        self.has_suspensions
+    }
+
+    /// Declares what is known of counted references. It fails unless `release_many` is as that says, and
+    /// does no more than a release may.
+    pub fn set_counting(&mut self, counting: Counting) -> Result<(), Error> {
+        if let Some(callee) = counting.release_many {
+            let it = self.callees.get(callee).ok_or(Fault::Unknown("callee"))?;
+            let signature =
+                Signature { rest: Some(Type::Counted), ..Signature::new(&[Type::I64], &[]) };
+            if it.signature != signature || !matches!(it.target, Target::Native(_)) {
+                let cause =
+                    "releasing many takes a native function of the context and counted references";
+                return Err(Fault::Declaration(cause).into());
+            } else if !it.effects.may.is_empty() || it.effects.writes == AliasSet::NONE {
+                let cause =
+                    "a release writes counts, and can neither collect nor run the program's code";
+                return Err(Fault::Declaration(cause).into());
+            }
+        }
+        self.counting = counting;
+        Ok(())
+    }
+
+    /// What is known of counted references.
+    pub fn counting(&self) -> &Counting {
+        &self.counting
     }
 
     /// Declares a box rule. It fails unless that takes a raw value to a reference, invisibly.

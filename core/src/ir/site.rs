@@ -78,6 +78,12 @@ impl Reason {
         matches!(self, Reason::Guard | Reason::Invalidated | Reason::Interrupted | Reason::LeftOut)
     }
 
+    /// Whether the guilty value is an exception, which the exit's handler takes over.
+    #[inline]
+    pub const fn throws(self) -> bool {
+        matches!(self, Reason::Raise | Reason::Reraise)
+    }
+
     /// Whether the interpreter repeats what ran since the state. No visible effect may lie there.
     #[inline]
     pub const fn is_eager(self) -> bool {

@@ -89,7 +89,7 @@ pub struct Handler {
 /// All of a frame but its slots. The slots are the locals, then the cells, then the operand stack.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub struct Point<'a> {
-    /// The embedder's number for the function.
+    /// The embedder's number for the function: any but `u32::MAX`.
     pub function: u32,
     /// Where the interpreter resumes.
     pub position: u32,
@@ -140,6 +140,15 @@ pub struct StateData {
 }
 
 impl StateData {
+    /// The one number that no function can have.
+    pub(crate) const OWNED_LIST: u32 = u32::MAX;
+
+    /// Whether it is no frame, but the counted references that compiled code owns. The compiler puts such a
+    /// list on top of a site's frames.
+    pub fn lists_owned(&self) -> bool {
+        self.function == Self::OWNED_LIST
+    }
+
     /// The frame whose variables hold the slots, until variables have been turned into SSA.
     pub fn snapshot_of(&self) -> Option<Frame> {
         match self.slots {

@@ -68,7 +68,9 @@ impl fmt::Display for Record<'_> {
                 Err(error) => write!(f, "; <{error}>")?,
             }
         }
-        Ok(())
+        let mut owned = List::new(f, "; owns ");
+        let decoded = self.visit_owned(|operand| owned.item(operand.location));
+        owned.finish(decoded)
     }
 }
 

@@ -9,8 +9,10 @@ use super::contents::{Contents, Role, Row, Shape};
 use super::format::{Link, Mode, set_bits};
 use super::packed::{Form, Packed, Tag};
 use super::reader::Reader;
-use super::{Damage, DecodeError, Operand};
-use crate::ir::{CHUNK_WIDTH, Chunk, Handler, ObjectKind, Reason, SiteId, Symbol, limits};
+use super::{Damage, DecodeError, Operand, Ownership};
+use crate::ir::{
+    CHUNK_WIDTH, Chunk, Handler, ObjectKind, Reason, SiteId, StateData, Symbol, limits,
+};
 
 /// What is known at one exit or call.
 #[derive(Clone, Debug)]
@@ -88,18 +90,36 @@ impl<'a> Record<'a> {
         &self,
     ) -> impl DoubleEndedIterator<Item = Result<FrameRecord<'_>, DecodeError>> + ExactSizeIterator
     {
+        self.rows().0.iter().map(|row| self.frame(row))
+    }
+
+    /// Gives the counted references that the code owns here, whether or not a frame holds them.
+    #[inline]
+    pub fn visit_owned(&self, mut visit: impl FnMut(Operand)) -> Result<(), DecodeError> {
+        let Some(list) = self.rows().1 else { return Ok(()) };
+        self.frame(list)?.visit_slots(|_, it| visit(Operand { ownership: Ownership::Owned, ..it }))
+    }
+
+    /// Those of the frames, and that of the list of owned references.
+    #[inline]
+    fn rows(&self) -> (&[Row], Option<&Row>) {
         let has_frames = !matches!(self.contents.mode, Mode::Siteless | Mode::Stateless);
-        let rows = if has_frames { self.contents.frames.get() } else { &[] };
-        rows.iter().map(|row| {
-            let (Shape { subject: function, locals, cells, .. }, position) =
-                (row.shape, row.position);
-            let [locals, cells, len] =
-                if self.has_slots() { [locals, cells, row.len] } else { [0; 3] };
-            if len as usize > limits::STATE_SLOTS || locals > len || cells > len - locals {
-                return Err(Damage::Invalid("number of slots").at(self.contents.source));
+        match if has_frames { self.contents.frames.get() } else { &[] } {
+            [frames @ .., list] if list.shape.subject == StateData::OWNED_LIST => {
+                (frames, Some(list))
             }
-            Ok(FrameRecord { function, position, locals, cells, len, record: self, row })
-        })
+            frames => (frames, None),
+        }
+    }
+
+    #[inline]
+    fn frame<'r>(&'r self, row: &'r Row) -> Result<FrameRecord<'r>, DecodeError> {
+        let (Shape { subject: function, locals, cells, .. }, position) = (row.shape, row.position);
+        let [locals, cells, len] = if self.has_slots() { [locals, cells, row.len] } else { [0; 3] };
+        if len as usize > limits::STATE_SLOTS || locals > len || cells > len - locals {
+            return Err(Damage::Invalid("number of slots").at(self.contents.source));
+        }
+        Ok(FrameRecord { function, position, locals, cells, len, record: self, row })
     }
 
     /// The removed objects that the frames lead to, by number.

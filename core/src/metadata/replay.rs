@@ -29,7 +29,7 @@ impl Contents {
         }
         let mut extras = 0;
         if head & head::EXTRAS != 0 {
-            let limit = (limits::STATE_DEPTH as u32 + 1) << extras::DEPTH_SHIFT;
+            let limit = (limits::STATE_DEPTH as u32 + 2) << extras::DEPTH_SHIFT;
             extras = reader.bounded(..limit, "depth of inlining")?;
             self.frames.set_len((extras >> extras::DEPTH_SHIFT) as usize);
         }

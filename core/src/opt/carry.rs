@@ -107,8 +107,8 @@ impl Carrier {
 
     #[inline]
     fn transfer(&self, function: &Function, schema: &Schema, it: &Instruction) -> Transfer {
-        use Opcode::{Allocate, Box, Call, Load, Store};
-        let touches_memory = matches!(it.opcode, Load | Store | Call | Box | Allocate);
+        use Opcode::{Allocate, Box, Call, Exchange, Load, Store};
+        let touches_memory = matches!(it.opcode, Load | Store | Exchange | Call | Box | Allocate);
         if touches_memory {
             self.transfer_of_access(function, schema, it)
         } else {
@@ -126,7 +126,9 @@ impl Carrier {
             self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
         };
         let lost = match it.opcode {
-            Opcode::Store => those(&|place| place.may_overlap(function, &Access::of(function, it))),
+            Opcode::Store | Opcode::Exchange => {
+                those(&|place| place.may_overlap(function, &Access::of(function, it)))
+            }
             Opcode::Call | Opcode::Box | Opcode::Allocate => {
                 let effects = function.effects(schema, it);
                 those(&|place| !place.survives(effects.writes, effects.may))

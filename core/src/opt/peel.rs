@@ -157,7 +157,7 @@ impl Peeler {
         for it in values().map(|&value| &function[value]) {
             if it.opcode == Opcode::Call {
                 summary.add(function, schema, it);
-            } else if it.opcode == Opcode::Store {
+            } else if it.opcode.stores() {
                 self.stores.push(*it);
             }
         }

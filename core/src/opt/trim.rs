@@ -19,7 +19,7 @@ pub(crate) fn remove_hints(function: &mut Function, bench: &Workbench, opcodes: 
             .graph
             .order()
             .iter()
-            .for_each(|&block| function.retain(block, |it| !opcodes.contains(&it.opcode)));
+            .for_each(|&block| function.retain(block, |_, it| !opcodes.contains(&it.opcode)));
     }
 }
 
@@ -148,5 +148,5 @@ fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
             "the function is small and calls nothing",
         );
     }
-    function.retain(Block::ENTRY, |it| it.opcode != Opcode::Poll);
+    function.retain(Block::ENTRY, |_, it| it.opcode != Opcode::Poll);
 }

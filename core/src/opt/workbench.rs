@@ -1,11 +1,12 @@
 //! The analyses and basic passes that the others lean on. The graph is up to date between methods.
 
+use super::own::Anchors;
 use super::promote::Promoter;
 use super::simplify::{Simplifier, Surroundings};
 use super::sweep::Sweeper;
 use super::{Log, Passes, Uses};
 use crate::analysis::{Graph, Loops};
-use crate::ir::{Error, Function, Opcode, Schema, TypeSet, Value};
+use crate::ir::{Error, Function, Opcode, Schema, Type, TypeSet, Value};
 use crate::table::Table;
 use crate::verify::{self, Verifier};
 
@@ -29,6 +30,7 @@ pub(crate) struct Workbench {
     has_loops: bool,
     verifier: Verifier,
     promoter: Promoter,
+    anchors: Anchors,
     sweeper: Sweeper,
 }
 
@@ -44,6 +46,7 @@ impl Workbench {
         self.has_loops = false;
         self.verifier.check(function, schema, &self.graph)?;
         if let Admission::Function(arguments) = admission {
+            verify::check_conventions(function, schema, &self.graph)?;
             self.verifier.check_eager_exits(function, schema, &self.graph)?;
             self.simplifier.invariants.reset(function, arguments);
             self.simplifier.argument_types.clear();
@@ -61,15 +64,19 @@ impl Workbench {
         Ok(has_variables)
     }
 
-    /// The part of verification that needs SSA form.
-    pub(crate) fn verify_pointers(
+    /// The part of admission that needs SSA form: what becomes of addresses that are derived from references.
+    pub(crate) fn secure_pointers(
         &mut self,
-        function: &Function,
+        function: &mut Function,
         schema: &Schema,
         admission: Admission<'_>,
     ) -> Result<(), Error> {
         let first_new = if let Admission::Expansions(first) = admission { first } else { 0 };
-        self.verifier.check_derived_pointers(function, schema, &self.graph, first_new)
+        self.verifier.check_derived_pointers(function, schema, &self.graph, first_new)?;
+        if function.may_have_type(Type::Counted) && matches!(admission, Admission::Function(_)) {
+            self.anchors.run(function, schema, &self.graph);
+        }
+        Ok(())
     }
 
     /// Call it after changing any edge.

@@ -211,7 +211,7 @@ impl Checker<'_> {
                 operand.value,
             )?;
         }
-        if matches!(step.kind, StepKind::Exit | StepKind::Safepoint) {
+        if step.kind.is_recorded() {
             let found = self.allocation.placements.binary_search_by_key(&index, |it| it.step);
             let found =
                 found.map_err(|_| Fault::Allocation("its site is not recorded", step.source))?;
@@ -250,12 +250,14 @@ impl Checker<'_> {
 
     fn check_site(&mut self, step: &Step, placement: Placement) -> Result<(), Fault> {
         let function = self.input.function;
-        if step.kind == StepKind::Safepoint {
+        if step.kind.is_safepoint() {
+            let suspends = step.kind == StepKind::Suspension;
             let mut slots = BTreeSet::new();
             for &root in &self.allocation.roots[placement.roots.range()] {
                 let home = Location::Home(root);
                 require(
-                    function[root].ty == Type::Traced && self.read(home).contains(&root),
+                    (suspends || function[root].ty == Type::Traced)
+                        && self.read(home).contains(&root),
                     "the root is stale",
                     root,
                 )?;
@@ -264,7 +266,10 @@ impl Checker<'_> {
             let can_move = |value: Value| {
                 function[value].ty == Type::Traced && function[value].opcode != Opcode::Constant
             };
-            self.facts.retain(|cell, value| !can_move(value) || slots.contains(&Some(cell)));
+            let is_lost = |value: Value| {
+                can_move(value) || suspends && function[value].opcode != Opcode::Pinned
+            };
+            self.facts.retain(|cell, value| !is_lost(value) || slots.contains(&Some(cell)));
         }
         let mut named = Vec::new();
         if let Some(site) = step.site.some() {

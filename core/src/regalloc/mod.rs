@@ -36,7 +36,7 @@ mod writer;
 
 pub(crate) use checker::check;
 pub(crate) use liveness::Liveness;
-pub(crate) use output::{Allocation, Edit, Location};
+pub(crate) use output::{Allocation, Edit, Location, Placement};
 pub(crate) use program::{Constraint, Input, Operand, Program, Reuse, Step, StepKind};
 pub(crate) use registers::{Machine, Register, RegisterSet};
 pub(crate) use writer::Writer;

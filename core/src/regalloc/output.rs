@@ -55,7 +55,7 @@ pub(crate) struct Allocation {
     /// One for each step that is an exit or a safepoint, in order.
     pub(crate) placements: Vec<Placement>,
     pub(crate) registers: Vec<(Register, Value)>,
-    /// The traced values that live across safepoints. All are at home there.
+    /// The traced values that live across safepoints, and all that live across suspensions. They are at home there.
     pub(crate) roots: Vec<Value>,
     /// The number of each value's home. Empty if none has one.
     pub(crate) slots: Table<Value, Option<u32>>,

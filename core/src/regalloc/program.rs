@@ -76,6 +76,21 @@ pub(crate) enum StepKind {
     Call,
     /// A call during which the runtime may read the frame and move its references.
     Safepoint,
+    /// A safepoint that neither a register survives, nor a slot that is not among its roots.
+    Suspension,
+}
+
+impl StepKind {
+    #[inline]
+    pub(crate) fn is_safepoint(self) -> bool {
+        matches!(self, StepKind::Safepoint | StepKind::Suspension)
+    }
+
+    /// Whether such a step has a placement.
+    #[inline]
+    pub(super) fn is_recorded(self) -> bool {
+        !matches!(self, StepKind::Plain | StepKind::Call)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -132,6 +147,8 @@ pub(crate) struct Program {
     pub(super) operands: Vec<Operand>,
     /// The numbers of each block's steps. The last is its terminator.
     pub(crate) blocks: Table<Block, Span>,
+    /// Whether any step is a suspension.
+    pub(super) suspends: bool,
 }
 
 impl Program {

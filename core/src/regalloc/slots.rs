@@ -73,7 +73,7 @@ impl SlotAssigner {
             let leader = self.leader(member);
             output.slots[value] = Some(self.groups[leader].slot);
         }
-        if input.function.may_have_type(Type::Traced) {
+        if input.function.may_have_type(Type::Traced) || input.program.suspends {
             self.list_roots(input, lives, homed, output);
         }
     }
@@ -153,15 +153,18 @@ impl SlotAssigner {
     ) {
         let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
         self.safepoints.clear();
-        self.safepoints
-            .extend(steps.filter(|it| input.program.step(it.0).kind == StepKind::Safepoint));
+        self.safepoints.extend(steps.filter(|it| input.program.step(it.0).kind.is_safepoint()));
         self.pairs.clear();
-        for &value in homed.iter().filter(|&&value| input.function[value].ty == Type::Traced) {
+        let is_traced = |value: Value| input.function[value].ty == Type::Traced;
+        for &value in homed.iter().filter(|&&value| is_traced(value) || input.program.suspends) {
             for range in lives.ranges_of(value) {
                 let first = self.safepoints.partition_point(|it| read_position(it.0) < range.start);
                 let crossed = self.safepoints[first..]
                     .iter()
-                    .take_while(|it| end_position(it.0) <= range.end);
+                    .take_while(|it| end_position(it.0) <= range.end)
+                    .filter(|it| {
+                        is_traced(value) || input.program.step(it.0).kind == StepKind::Suspension
+                    });
                 self.pairs.extend(crossed.map(|it| (it.1, value)));
             }
         }

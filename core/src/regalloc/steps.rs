@@ -66,7 +66,7 @@ impl Walk<'_> {
 
     #[inline(never)]
     fn finish_step(&mut self, step: &Step, outputs: RegisterSet) {
-        if matches!(step.kind, StepKind::Exit | StepKind::Safepoint) {
+        if step.kind.is_recorded() {
             self.record_site(step, outputs);
         }
         // What a terminator leaves, each successor sorts out for itself.

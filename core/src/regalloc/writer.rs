@@ -19,6 +19,7 @@ pub(crate) struct Writer<'a> {
     steps: &'a mut Vec<Step>,
     operands: &'a mut Vec<Operand>,
     blocks: &'a mut Table<Block, Span>,
+    suspends: &'a mut bool,
     /// Values past the end were made during selection. They are floating, and need no life.
     lives: &'a mut [Life],
     distant: &'a mut Vec<Distant>,
@@ -42,7 +43,8 @@ impl<'a> Writer<'a> {
         program: &'a mut Program,
         liveness: &'a mut Liveness,
     ) -> Self {
-        let Program { steps, operands, blocks } = program;
+        let Program { steps, operands, blocks, suspends } = program;
+        *suspends = false;
         steps.clear();
         operands.clear();
         blocks.reset(function.blocks.len(), Span::default());
@@ -52,6 +54,7 @@ impl<'a> Writer<'a> {
             steps,
             operands,
             blocks,
+            suspends,
             lives,
             distant,
             distant_uses,
@@ -139,6 +142,7 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     fn note_site(&mut self, function: &Function, site: SiteId, kind: StepKind) {
         let (block, end) = (self.block, end_position(self.number));
+        *self.suspends |= kind == StepKind::Suspension;
         if kind != StepKind::Exit && self.is_hot {
             (self.calls, self.next_call_end) = (self.calls + 1, end);
         }

@@ -9,7 +9,7 @@ pub enum Outcome {
     /// The function that exited returns these bits to its caller. Those beyond its signature are ignored.
     Return([u64; limits::RESULTS]),
     /// Every compiled frame up to the innermost [`enter`](super::enter) is dropped without running, and
-    /// that returns [`EnterError::Abandoned`](super::EnterError::Abandoned).
+    /// that returns [`EnterError::Abandoned`](super::EnterError::Abandoned). What they own is released.
     Abandon,
 }
 
@@ -31,7 +31,7 @@ impl Outcome {
 /// [`allocate`](Self::allocate) returns must be an object whose declared fields can be written.
 pub unsafe trait Embedder {
     /// Finishes the call that compiled code has left, typically by interpreting its frames. The exit's
-    /// traced references stay roots until this returns.
+    /// traced references stay roots until this returns. Each of its counted slots is the handler's to keep or release.
     fn exit(&mut self, exit: &Exit) -> Outcome;
 
     /// Boxes a raw value for an exit, or fails. A counted box is the exit's to own. Only a schema with
@@ -51,13 +51,20 @@ pub unsafe trait Embedder {
     /// collection may have aged the object. It must not collect.
     fn filled(&mut self, _kind: ObjectKind, _object: u64) {}
 
-    /// Counts a reference that core is storing in a field of an allocated object. It must not collect.
-    fn retain(&mut self, _counted: u64) {}
+    /// Counts one more reference to a counted value, which may be null, an immediate or immortal. It must not
+    /// collect. Only code with counted values needs this.
+    fn retain(&mut self, _counted: u64) {
+        unimplemented!("an embedder with counted references must retain them");
+    }
 
-    /// Gives up a counted box or object that an exit has made, and that the handler will not get.
-    fn release(&mut self, _counted: u64) {}
+    /// Gives up a reference to a counted value, likewise. It must not run the program's code, as frames may be
+    /// half built: an object with a finalizer must be queued.
+    fn release(&mut self, _counted: u64) {
+        unimplemented!("an embedder with counted references must release them");
+    }
 
-    /// Stands in for [`exit`](Self::exit) when boxing or allocating has failed. The exit has no frames.
+    /// Stands in for [`exit`](Self::exit) when boxing or allocating has failed. The exit has neither frames nor
+    /// a guilty value, and its counted references have been released.
     fn boxing_failed(&mut self, _exit: &Exit) -> Outcome {
         Outcome::Abandon
     }

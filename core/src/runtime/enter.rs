@@ -1,6 +1,8 @@
 //! Calling compiled code from Rust.
 
+use alloc::sync::Arc;
 use core::cell::Cell;
+use core::ptr::NonNull;
 use core::{mem, ptr};
 
 use smallvec::SmallVec;
@@ -34,38 +36,77 @@ pub unsafe fn enter<E: Embedder>(
     code: CodeId,
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
-    // SAFETY: an embedder starts with its thread, and the pointer is good for all of it.
-    unsafe {
-        run(
-            ptr::from_mut(context).cast(),
-            exit::dispatch::<E>,
-            exit::report_dropped::<E>,
-            code,
-            arguments,
-        )
+    // SAFETY: the space is outside the context, and the thread keeps it alive.
+    let space = unsafe { &*Arc::as_ptr(&Thread::of(context).space) };
+    let Code { parameters, results, .. } =
+        &space.get(code).ok_or(EnterError::UnknownCode(code))?.code;
+    let target = Target { address: space.address(code.start()), parameters, results };
+    // SAFETY: the target is the code's, which the caller vouches for.
+    unsafe { run(ptr::from_mut(context).cast(), Handlers::of::<E>(), target, arguments) }
+}
+
+/// Runs a sleeping generator up to its next suspension or its end, as [`enter`] runs a function. What is sent
+/// becomes the results of the suspension.
+///
+/// # Safety
+///
+/// As for [`enter`] and for [`Thread::sleeper`].
+pub unsafe fn resume<E: Embedder>(
+    context: &mut E,
+    buffer: NonNull<u64>,
+    sent: &[u64],
+) -> Result<[u64; RESULTS], EnterError> {
+    // SAFETY: the space is outside the context, and a buffer has at least one word.
+    let (space, address) = unsafe { (&*Arc::as_ptr(&Thread::of(context).space), buffer.read()) };
+    let (installed, _) = space.find(address).ok_or(EnterError::NotAsleep)?;
+    let types = &installed.code.resumption.as_ref().expect("that code suspends").sent;
+    if types.len() != sent.len() {
+        return Err(EnterError::Arguments { expected: types.len(), given: sent.len() });
+    }
+    let (mut parameters, mut arguments) =
+        ([Type::I64; 1 + RESULTS], [buffer.expose_provenance().get() as u64; 1 + RESULTS]);
+    for (number, (&ty, &bits)) in types.iter().zip(sent).enumerate() {
+        (parameters[1 + number], arguments[1 + number]) = (ty, bits);
+    }
+    let target = Target { address, parameters: &parameters, results: &installed.code.results };
+    // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
+    unsafe { run(ptr::from_mut(context).cast(), Handlers::of::<E>(), target, &arguments) }
+}
+
+/// Compiled code, and how it is called.
+struct Target<'a> {
+    address: u64,
+    parameters: &'a [Type],
+    results: &'a [Type],
+}
+
+/// All that depends on the type of the context.
+struct Handlers {
+    dispatch: stubs::Dispatch,
+    report_dropped: unsafe fn(*mut Thread) -> EnterError,
+}
+
+impl Handlers {
+    fn of<E: Embedder>() -> Self {
+        Self { dispatch: exit::dispatch::<E>, report_dropped: exit::report_dropped::<E> }
     }
 }
 
 /// # Safety
 ///
-/// As for [`enter`]. `dispatch` and `report_dropped` must be for the type of the context that `thread` starts.
+/// As for [`enter`]. The handlers must be for the type of the context that `thread` starts.
 unsafe fn run(
     thread: *mut Thread,
-    dispatch: stubs::Dispatch,
-    report_dropped: unsafe fn(*mut Thread) -> EnterError,
-    code: CodeId,
+    Handlers { dispatch, report_dropped }: Handlers,
+    Target { address, parameters, results }: Target<'_>,
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
-    // SAFETY: the space is outside the context, and the thread keeps it alive.
-    let space = unsafe { &*alloc::sync::Arc::as_ptr(&(*thread).space) };
-    let Code { parameters, results, .. } =
-        &space.get(code).ok_or(EnterError::UnknownCode(code))?.code;
     let (expected, given) = (parameters.len(), arguments.len());
     if expected != given {
         return Err(EnterError::Arguments { expected, given });
     }
     let mut stack = StackArguments::new();
-    let mut call = Call::to(space.address(code.start()));
+    let mut call = Call::to(address);
     place_arguments(&mut call, parameters, arguments, &mut stack);
 
     // SAFETY: this reference is not used once compiled code runs.

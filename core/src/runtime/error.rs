@@ -79,6 +79,8 @@ pub enum EnterError {
     CannotCatchFaults(Refusal),
     /// The thread's runtime did not install the code. Nothing ran.
     UnknownCode(CodeId),
+    /// No generator sleeps in the buffer: it is running, or has finished. Nothing ran.
+    NotAsleep,
     /// The number of arguments is wrong. Nothing ran.
     Arguments {
         /// How many the signature has.
@@ -93,6 +95,7 @@ impl fmt::Display for EnterError {
         match *self {
             Self::Abandoned => f.write_str("an exit abandoned the compiled frames"),
             Self::EmptyEntry => f.write_str("compiled code called an entry that holds no code"),
+            Self::NotAsleep => f.write_str("no generator sleeps in the buffer"),
             Self::StackOverflow => f.write_str("the native stack is exhausted"),
             Self::CannotCatchFaults(refusal) => RuntimeError::CannotCatchFaults(refusal).fmt(f),
             Self::UnknownCode(code) => RuntimeError::UnknownCode(code).fmt(f),

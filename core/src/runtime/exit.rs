@@ -5,6 +5,7 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::mem;
 use core::ptr::NonNull;
 
@@ -15,7 +16,7 @@ use super::{
     CodeId, Datum, Embedder, EnterError, Frames, Outcome, SourceFrame, SourceSlot, Thread,
 };
 use crate::ir::{Reason, SiteId, Symbol, TypeSet};
-use crate::metadata::Record;
+use crate::metadata::{Ownership, Record};
 use crate::x64::abi::RBP;
 
 /// What the interpreter should do with an exit's frames.
@@ -57,7 +58,8 @@ pub struct Exit {
 }
 
 impl Exit {
-    /// The value that was not as expected.
+    /// The value that was not as expected, or the exception that is raised. The handler owns a counted exception,
+    /// and borrows any other value: for as long as a slot holds it, or else until it returns.
     pub fn guilty(&self) -> Option<Datum> {
         self.guilty.get()
     }
@@ -104,6 +106,18 @@ impl Exit {
             SourceSlot(record.guilty().expect(INTACT).map(|guilty| native.read(&guilty)).into());
     }
 
+    /// Gives an exception a reference of its own. Another guilty value gets one only if no slot has it, and
+    /// that is returned, to be released after the handler.
+    fn hold_guilty(&self, embedder: &mut impl Embedder) -> Option<u64> {
+        let guilty = self.guilty().filter(|it| it.ownership == Ownership::Borrowed)?;
+        if self.reason.throws() {
+            self.guilty.own(embedder);
+            return None;
+        }
+        let is_alone = self.frames.frame_slots().iter().all(|slot| slot.get() != Some(guilty));
+        is_alone.then_some(guilty.bits).inspect(|&bits| embedder.retain(bits))
+    }
+
     fn add_to_counts(&mut self, installed: &Installed, sites: usize, embedder: &impl Embedder) {
         let counter = &installed.counters.get_or_create(sites)[self.site.index()];
         if self.forced {
@@ -132,7 +146,8 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let (installed, _) = space.find(saved.return_address).expect("only installed code exits");
     let (registers, number) = (&saved.registers, saved.number as usize);
     let frame_pointer = registers[usize::from(RBP.0)] as usize;
-    let native = NativeFrame { space, activation, installed, frame_pointer, registers };
+    let native =
+        NativeFrame { space, pinned: activation.pinned, installed, frame_pointer, registers };
     let decoder = installed.code.metadata.decoder();
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
     let own = unsafe { &mut *thread };
@@ -147,13 +162,20 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     exit.add_to_counts(installed, decoder.site_limit(), embedder);
 
     activation.exit.set(Some((NonNull::from(&exit), frame_pointer)));
-    let outcome = if exit.frames.rebuild(embedder).is_some() {
+    let held = exit.hold_guilty(embedder);
+    let outcome = if exit.frames.take_over(embedder).is_some() {
         embedder.exit(&exit)
     } else {
         exit.frames.clear();
+        let exception = exit.guilty.0.take().filter(|it| it.ownership == Ownership::Owned);
+        exception.into_iter().for_each(|it| embedder.release(it.bits));
         activation.exit.set(Some((NonNull::from(&exit), frame_pointer)));
         embedder.boxing_failed(&exit)
     };
+    held.into_iter().for_each(|bits| embedder.release(bits));
+    if outcome == Outcome::Abandon {
+        release_callers(embedder);
+    }
     activation.exit.set(None);
     // SAFETY: the embedder's borrow has ended.
     unsafe { (*thread).spare_frames = Some(exit.frames) };
@@ -161,6 +183,17 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let Outcome::Return(results) = outcome else { return Status::Abandoned };
     saved.results.write(ResultRegisters::new(&installed.code.results, results));
     Status::Returned
+}
+
+/// Releases what the frames own that are about to be dropped with the innermost activation.
+#[cold]
+fn release_callers(embedder: &mut impl Embedder) {
+    let (thread, mut owned) = (Thread::of(embedder), Vec::new());
+    let depth = thread.depth();
+    for frame in thread.compiled_frames().take_while(|frame| frame.depth() == depth) {
+        frame.visit_owned(|bits| owned.push(bits));
+    }
+    owned.into_iter().for_each(|bits| embedder.release(bits));
 }
 
 /// Tells the embedder of the exit whose frames were dropped, unless values were lost with them.

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering;
 use core::{fmt, ptr};
 
 use super::space::{Installed, Space};
-use super::thread::Activation;
+use crate::ir::limits::PINNED_REGISTERS;
 use crate::ir::{BoxRule, Handler, ObjectKind, Type};
 use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Packed, Record};
 
@@ -26,7 +26,7 @@ pub struct Datum {
     pub ty: Type,
     /// How the bits are read.
     pub kind: Kind,
-    /// Whether the receiver owns it. Of the slots that hold one new counted box, the first does.
+    /// Whether the receiver owns it. An exit's handler owns every counted slot, and a stack walk none.
     pub ownership: Ownership,
     /// The rule by which it is still to be boxed. A stack walk leaves that undone; an exit does not.
     pub unboxed: Option<BoxRule>,
@@ -166,6 +166,8 @@ pub struct Frames {
     pub(super) unboxed: Vec<Pending>,
     /// The slots that wait for an object, sorted.
     pub(super) unmade: Vec<Pending>,
+    /// The counted references that the native frame owns.
+    pub(super) owned: Vec<u64>,
 }
 
 impl Frames {
@@ -189,6 +191,11 @@ impl Frames {
             .map(|it| RemovedObject { kind: it.kind, fields: &self.slots[it.fields.clone()] })
     }
 
+    /// The slots of all the frames.
+    pub(super) fn frame_slots(&self) -> &[SourceSlot] {
+        &self.slots[..self.layouts.last().map_or(0, |layout| layout.slots.end)]
+    }
+
     pub(super) fn clear(&mut self) {
         self.layouts.clear();
         self.slots.clear();
@@ -197,6 +204,7 @@ impl Frames {
         self.unmade.clear();
         self.objects.clear();
         self.field_offsets.clear();
+        self.owned.clear();
     }
 
     /// Replaces the frames with those of the record at which `native` is stopped.
@@ -230,7 +238,7 @@ impl Frames {
         if self.unboxed.len() > 1 {
             Pending::sort(&mut self.unboxed);
         }
-        Ok(())
+        record.visit_owned(|operand| self.owned.push(native.read(&operand).bits))
     }
 
     #[inline(always)]
@@ -281,7 +289,7 @@ impl Frames {
 #[derive(Clone, Copy)]
 pub(super) struct NativeFrame<'a> {
     pub(super) space: &'a Space,
-    pub(super) activation: &'a Activation,
+    pub(super) pinned: [u64; PINNED_REGISTERS],
     pub(super) installed: &'a Installed,
     pub(super) frame_pointer: usize,
     /// Empty at a call, where no value is in a register.
@@ -305,7 +313,7 @@ impl NativeFrame<'_> {
             Location::Object(row) => {
                 self.space.object(self.installed, row as usize).load(Ordering::Relaxed)
             }
-            Location::Pinned(number) => self.activation.pinned[usize::from(number)],
+            Location::Pinned(number) => self.pinned[usize::from(number)],
             Location::FrameAddress(offset) => self.word(offset) as u64,
             Location::Removed(number) => number.into(),
         };

@@ -1,4 +1,4 @@
-//! Making the boxes and objects that compiled code did without.
+//! Making the boxes, objects and counts that compiled code did without.
 //!
 //! Every value is in a slot by now, and the slots are roots. Boxes come first, then every object, and only
 //! then their fields, with nothing that may collect in between. So cycles need no special case, and a
@@ -12,9 +12,21 @@ use crate::ir::Type;
 use crate::metadata::{Kind, Ownership};
 
 impl Frames {
+    /// Rebuilds what is missing, gives every counted slot a reference of its own, and only then releases those of
+    /// the native frame. If rebuilding fails, nothing is left to release.
+    #[inline]
+    pub(super) fn take_over(&self, embedder: &mut impl Embedder) -> Option<()> {
+        let rebuilt = self.rebuild(embedder);
+        if rebuilt.is_some() {
+            self.frame_slots().iter().for_each(|slot| slot.own(embedder));
+        }
+        self.owned.iter().for_each(|&bits| embedder.release(bits));
+        rebuilt
+    }
+
     /// On failure, releases all that it has made.
     #[inline]
-    pub(super) fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
+    fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
         if self.make_boxes(embedder).and_then(|()| self.allocate_objects(embedder)).is_none() {
             release_owned(&self.slots, embedder);
             return None;
@@ -76,6 +88,16 @@ impl Frames {
         made().for_each(|(object, reference)| embedder.filled(object.kind, reference.bits));
         release_owned(references, embedder);
         references.iter().for_each(|slot| slot.0.set(None));
+    }
+}
+
+impl SourceSlot {
+    /// Retains what it only borrows.
+    pub(super) fn own(&self, embedder: &mut impl Embedder) {
+        if let Some(datum) = self.get().filter(|it| it.ownership == Ownership::Borrowed) {
+            embedder.retain(datum.bits);
+            self.0.set(Some(Datum { ownership: Ownership::Owned, ..datum }));
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The runtime's part of the embedder's context, and the chain of calls into compiled code.
 
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::cell::Cell;
 use core::mem::offset_of;
 use core::ptr;
@@ -9,7 +11,7 @@ use core::sync::atomic::AtomicBool;
 
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
-use super::{CodeId, Exit, Frames, Interrupter, Runtime, Stack};
+use super::{CodeId, Embedder, Exit, Frames, Interrupter, Runtime, Stack};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::metadata::ExitCache;
 use crate::x64::abi;
@@ -32,6 +34,8 @@ pub struct Thread {
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Option<Box<Frames>>,
     pub(super) latest_exit: Option<Box<ExitCache<CodeId>>>,
+    /// The frames of the generators that are being thawed.
+    pub(super) thawing: Vec<Rc<Frames>>,
     /// What is left of an exit whose frames are being dropped.
     pub(super) dropped: DroppedExit,
     /// Whether a fault led to the exit being taken.
@@ -78,10 +82,22 @@ impl Thread {
             space: Arc::clone(&runtime.space),
             spare_frames: None,
             latest_exit: None,
+            thawing: Vec::new(),
             dropped: DroppedExit::default(),
             has_faulted: false,
             catches_faults: false,
         }
+    }
+
+    pub(super) fn of<E: Embedder>(context: &mut E) -> &mut Thread {
+        // SAFETY: an embedder starts with its thread.
+        unsafe { &mut *ptr::from_mut(context).cast() }
+    }
+
+    /// What the pinned registers hold if code is entered now.
+    #[inline]
+    pub(super) fn pinned_words(&self) -> [u64; PINNED_REGISTERS] {
+        [ptr::from_ref(self).addr() as u64, self.pinned[0], self.pinned[1]]
     }
 
     /// The stack that compiled code runs on.

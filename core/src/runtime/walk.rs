@@ -14,39 +14,39 @@ use super::{CodeId, Frames, Runtime, Thread};
 use crate::ir::{SiteId, Type};
 use crate::metadata::{DecodeError, Safepoint};
 
-/// An activation of compiled code that is waiting for a call to return.
+/// A frame that is stopped at a call, on the stack or in a suspension's buffer.
 #[derive(Clone, Copy)]
-pub struct CompiledFrame<'a> {
-    native: NativeFrame<'a>,
-    offset: u32,
+pub(super) struct Stop<'a> {
+    pub(super) native: NativeFrame<'a>,
+    /// Where it goes on.
+    pub(super) offset: u32,
 }
 
-impl<'a> CompiledFrame<'a> {
-    /// The code.
-    pub fn code(&self) -> CodeId {
-        self.native.installed.id
-    }
-
-    /// The call's return address, as an offset into the code.
-    pub fn offset(&self) -> u32 {
-        self.offset
-    }
-
-    /// The thread's [`depth`](Thread::depth) when the frame ran, to place it among interpreter frames.
-    pub fn depth(&self) -> usize {
-        self.native.activation.depth
-    }
-
-    /// The call's site, if it has one.
-    pub fn site(&self) -> Option<SiteId> {
+impl Stop<'_> {
+    pub(super) fn site(&self) -> Option<SiteId> {
         self.inspect(|call| call.record().map(|record| record.site()))?
     }
 
-    /// A copy of the frames in the call's state, if it has one. The copies are not roots.
-    pub fn source_frames(&self) -> Frames {
+    pub(super) fn source_frames(&self) -> Frames {
         let mut frames = Frames::default();
         self.inspect(|call| frames.fill(&call.record()?, &self.native));
         frames
+    }
+
+    pub(super) fn visit_owned(&self, mut visit: impl FnMut(u64)) {
+        if self.native.installed.code.counts {
+            self.inspect(|call| call.record()?.visit_owned(|it| visit(self.native.read(&it).bits)));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing else may use the frame meanwhile.
+    #[inline]
+    pub(super) unsafe fn visit_roots(&self, mut visit: impl FnMut(&mut u64)) {
+        // SAFETY: the metadata says that the word is in the frame.
+        let visit = |offset| visit(unsafe { &mut *self.native.word(offset) });
+        self.inspect(|call| call.visit_roots(visit));
     }
 
     /// Gives `read` the call's safepoint, if it has one.
@@ -54,6 +54,45 @@ impl<'a> CompiledFrame<'a> {
     fn inspect<T>(&self, read: impl FnOnce(Safepoint<'_>) -> Result<T, DecodeError>) -> Option<T> {
         let decoder = self.native.installed.code.metadata.decoder();
         decoder.safepoint_at(self.offset).and_then(|call| call.map(read).transpose()).expect(INTACT)
+    }
+}
+
+/// An activation of compiled code that is waiting for a call to return.
+#[derive(Clone, Copy)]
+pub struct CompiledFrame<'a> {
+    stop: Stop<'a>,
+    depth: usize,
+}
+
+impl<'a> CompiledFrame<'a> {
+    /// The code.
+    pub fn code(&self) -> CodeId {
+        self.stop.native.installed.id
+    }
+
+    /// The call's return address, as an offset into the code.
+    pub fn offset(&self) -> u32 {
+        self.stop.offset
+    }
+
+    /// The thread's [`depth`](Thread::depth) when the frame ran, to place it among interpreter frames.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// The call's site, if it has one.
+    pub fn site(&self) -> Option<SiteId> {
+        self.stop.site()
+    }
+
+    /// A copy of the frames in the call's state, if it has one. The copies are neither roots nor owned.
+    pub fn source_frames(&self) -> Frames {
+        self.stop.source_frames()
+    }
+
+    /// Gives the counted references that it owns, if its callee is compiled code.
+    pub(super) fn visit_owned(&self, visit: impl FnMut(u64)) {
+        self.stop.visit_owned(visit);
     }
 
     /// The frame whose call left the stack pointer here, unless that is the entering stub's.
@@ -70,8 +109,9 @@ impl<'a> CompiledFrame<'a> {
         let return_address = unsafe { *ptr::with_exposed_provenance(stack_pointer - WORD_BYTES) };
         let (installed, offset) = space.find(return_address)?;
         let frame_pointer = stack_pointer + installed.code.frame_bytes as usize;
-        let native = NativeFrame { space, activation, installed, frame_pointer, registers: &[] };
-        Some(Self { native, offset })
+        let Activation { pinned, depth, .. } = *activation;
+        let native = NativeFrame { space, pinned, installed, frame_pointer, registers: &[] };
+        Some(Self { stop: Stop { native, offset }, depth })
     }
 }
 
@@ -97,7 +137,7 @@ impl Thread {
                 None => calling(last_stack_pointer),
             };
             iter::successors(innermost, move |frame| {
-                calling(caller_stack_pointer(frame.native.frame_pointer))
+                calling(caller_stack_pointer(frame.stop.native.frame_pointer))
             })
         })
     }
@@ -124,10 +164,11 @@ impl Runtime {
     ) {
         for thread in threads {
             for frame in thread.compiled_frames() {
-                // SAFETY: the word is in a frame that is stopped, and the thread is borrowed mutably.
-                let visit = |offset| visit(unsafe { &mut *frame.native.word(offset) });
-                frame.inspect(|call| call.visit_roots(visit));
+                // SAFETY: the frame is stopped, and the thread is borrowed mutably.
+                unsafe { frame.stop.visit_roots(&mut visit) };
             }
+            let thawing = thread.thawing.iter().flat_map(|frames| &frames.slots);
+            thawing.for_each(|slot| slot.visit_root(&mut visit));
             for (exit, _) in thread.activations().filter_map(|(it, _)| it.exit.get()) {
                 // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.
                 unsafe { exit.as_ref() }.visit_roots(&mut visit);

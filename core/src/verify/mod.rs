@@ -2,6 +2,7 @@
 //!
 //! Blocks that cannot be reached are never compiled, so only their edges' targets are checked.
 
+mod conventions;
 mod ordering;
 mod shapes;
 mod states;
@@ -9,6 +10,7 @@ mod typing;
 
 use core::cell::Cell;
 
+pub(crate) use self::conventions::check_conventions;
 use self::shapes::{Accepted, Shape};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
@@ -226,7 +228,7 @@ impl Verifier {
 
 #[inline]
 fn may_be_visible(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::Store | Opcode::Call | Opcode::Box)
+    matches!(opcode, Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box)
 }
 
 impl Context<'_> {

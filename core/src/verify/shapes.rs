@@ -74,9 +74,9 @@ impl Accepted {
             | Return => false,
             Nullary | IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
-            | FloatCompare | Convert | Address | Load | Store | Get | Set | Unset | State
-            | Guard | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch
-            | Exit | Crash => true,
+            | FloatCompare | Convert | Address | Load | Store | Exchange | Get | Set | Unset
+            | State | Guard | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch
+            | Switch | Exit | Crash => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

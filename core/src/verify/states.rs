@@ -57,7 +57,8 @@ impl Verifier {
         }
         let parent =
             state.parent.map(|parent| self.check_state_use(context, parent)).transpose()?;
-        self.depths[id] = parent.map_or(0, |parent| self.depths[parent]) + 1;
+        self.depths[id] =
+            parent.map_or(0, |parent| self.depths[parent]) + u32::from(!state.lists_owned());
         within("frames in a state", self.depths[id] as usize, limits::STATE_DEPTH)?;
         for &(object, fields) in &context.function.states.removed[state.removed.range()] {
             self.check_fields(context, object, &context.function.states.fields[fields.range()])?;

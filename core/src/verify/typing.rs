@@ -133,6 +133,9 @@ impl Context<'_> {
             Form::Store => {
                 self.check_access(it).and_then(|_| self.operand(second)).map(gives(Type::Void))
             }
+            Form::Exchange => {
+                self.check_access(it).and_then(|_| self.expect(second, Type::Counted))
+            }
             Form::Get => self.variable_type(it),
             Form::Set => self.expect(first, self.variable_type(it)?).map(gives(Type::Void)),
             Form::Unset => self.variable_type(it).map(gives(Type::Void)),

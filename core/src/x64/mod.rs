@@ -14,5 +14,7 @@ mod select;
 pub(crate) use emit::Emitter;
 pub use features::CpuFeatures;
 pub use output::Origin;
-pub(crate) use output::{Home, MachineCode, Relocation, RelocationKind, SiteRecord, Trapdoor};
+pub(crate) use output::{
+    Home, MachineCode, Relocation, RelocationKind, Resumption, SiteRecord, Trapdoor,
+};
 pub(crate) use select::{Selector, Setting};

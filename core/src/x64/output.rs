@@ -2,7 +2,9 @@
 
 use alloc::vec::Vec;
 
-use crate::ir::{Entry, SiteId, Value};
+use smallvec::SmallVec;
+
+use crate::ir::{Entry, SiteId, Type, Value, limits};
 use crate::regalloc::Register;
 use crate::table::{Span, Table};
 
@@ -74,6 +76,15 @@ pub struct Origin {
     pub position: u32,
 }
 
+/// How a function that suspends lies in its buffer, and how it is resumed.
+#[derive(Clone, Debug)]
+pub(crate) struct Resumption {
+    pub(crate) buffer_bytes: u32,
+    /// The offset from the buffer that stands for the frame pointer.
+    pub(crate) frame_pointer: u32,
+    pub(crate) sent: SmallVec<[Type; limits::RESULTS]>,
+}
+
 /// One encoded function. It is position-independent but for its relocations.
 #[derive(Default)]
 pub(crate) struct MachineCode {
@@ -89,6 +100,7 @@ pub(crate) struct MachineCode {
     pub(crate) faults: Vec<Trapdoor>,
     /// The exit to report if any instruction runs into the stack's guard page. It has no state.
     pub(crate) overflow_exit: Option<u32>,
+    pub(crate) resumption: Option<Resumption>,
     /// The `object` values that the code or a state uses, by row.
     pub(crate) objects: Vec<Value>,
     /// By the number that their stubs push.

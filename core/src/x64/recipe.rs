@@ -141,6 +141,7 @@ pub(super) enum Recipe {
     Select(Check),
     /// The number of traced words in the vector of arguments. An indirect target is the first operand.
     Call(u32),
+    Suspend,
     Guard(Check),
     Assume,
     CheckStack,

@@ -32,7 +32,7 @@ fn three_boxes(machine: &mut Machine) -> CodeId {
 }
 
 #[test]
-fn a_value_is_boxed_once_and_owned_once() {
+fn a_value_is_boxed_once_and_each_slot_owns_it() {
     let mut machine = Machine::new();
     let code = three_boxes(&mut machine);
     machine.on_box(|machine, raw| {
@@ -46,8 +46,11 @@ fn a_value_is_boxed_once_and_owned_once() {
     });
     machine.run(code, &[7, 7, 9]);
     let frames = "0@1[0x1 0x2 0x1 7 0x3] 1@2[0x3 0x2]";
-    let owners = "[Owned, Owned, Borrowed, Uncounted, Owned, Borrowed, Borrowed]";
-    assert_eq!(machine.log, ["box 7", "box 7", "box 9", frames, owners]);
+    let owners = "[Owned, Owned, Owned, Uncounted, Owned, Owned, Owned]";
+    assert_eq!(
+        machine.log,
+        ["box 7", "box 7", "box 9", "retain 1", "retain 3", "retain 2", frames, owners]
+    );
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn each_value_has_its_kind_and_ownership() {
         "bool Boolean Uncounted",
         "f32 Float Uncounted",
         "traced Reference Uncounted",
-        "counted Reference Borrowed",
+        "counted Reference Owned",
         "i8 Unsigned Uncounted",
     ];
     assert_eq!(machine.log, expected);

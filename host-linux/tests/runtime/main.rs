@@ -5,6 +5,7 @@ mod calls;
 mod counts;
 mod exits;
 mod faults;
+mod generators;
 mod heap;
 mod interrupts;
 mod invalidation;

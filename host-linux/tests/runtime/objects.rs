@@ -137,12 +137,12 @@ fn a_failed_allocation_releases_the_boxes_once_and_retains_nothing() {
 }
 
 #[test]
-fn each_counted_field_gets_a_reference_of_its_own() {
+fn each_counted_field_and_slot_gets_a_reference_of_its_own() {
     let (result, mut log) = counted_ring(2);
     assert!(result.is_ok());
     log.retain(|line| line.starts_with("re"));
     log.sort();
-    assert_eq!(log, ["retain 4", "retain 7"]);
+    assert_eq!(log, ["retain 4", "retain 7", "retain 7"]);
 }
 
 #[test]

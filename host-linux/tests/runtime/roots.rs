@@ -119,7 +119,7 @@ fn an_identity_guard_follows_its_object_and_refuses_a_twin() {
     machine.runtime.visit_roots([], |root| tables.push(*root));
     let (&[moved], twin) = (&tables[..], machine.heap.allocate(5)) else { panic!("{tables:?}") };
     assert_eq!([moved, twin, original].map(|it| machine.run(code, &[it])), [5, EXITED, EXITED]);
-    assert_eq!(machine.log[0], format!("0@0[{moved:#x} 0x1230]"));
+    assert_eq!(machine.log[1], format!("0@0[{moved:#x} 0x1230]"));
 }
 
 #[test]

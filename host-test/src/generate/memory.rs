@@ -194,6 +194,14 @@ impl Writer<'_> {
         self.effects += 1;
     }
 
+    pub(super) fn exchange(&mut self) {
+        let (pointer, value) = (self.any_pointer(Access::Write), self.operand(Type::Counted));
+        let class = self.class_of(pointer);
+        let old = self.b.exchange(class, pointer.base, pointer.offset, value);
+        self.offer(old);
+        self.effects += 1;
+    }
+
     pub(super) fn pointer(&mut self) {
         let pointer = self.any_pointer(Access::Read);
         self.pointers.push(pointer);

@@ -59,6 +59,7 @@ statements! {
     register_pressure Plain 2,
     load Plain 10,
     store Plain 10,
+    exchange Plain 2,
     fused_load Plain 8,
     update_in_place Plain 4,
     pointer Plain 3,

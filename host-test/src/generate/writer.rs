@@ -140,7 +140,11 @@ impl<'a> Writer<'a> {
             b, recipe, declared, style, number, random, key, budget, repeats, loops, written, values,
             pointers, objects, states, readable, effects, frames,
         };
-        writer.offer_parameters(Block::ENTRY);
+        for parameter in writer.offer_parameters(Block::ENTRY) {
+            if writer.b.type_of(parameter) == Type::Counted && writer.random.percent(50) {
+                writer.b.adopt(parameter);
+            }
+        }
         for _ in 0..writer.random.below(6) {
             writer.nested(0, Self::load);
         }

@@ -120,6 +120,10 @@ unsafe impl Embedder for Context<'_> {
         world.allocate_object(&mut machine, object.kind).ok()
     }
 
+    fn retain(&mut self, _: u64) {}
+
+    fn release(&mut self, _: u64) {}
+
     fn box_value(&mut self, _: BoxRule, raw: runtime::Datum) -> Option<u64> {
         let (world, mut machine) = self.split();
         world.box_value(&mut machine, raw.ty, raw.bits).ok()

@@ -45,6 +45,12 @@ impl<'a> Oracle<'a> {
                 let address = self.reach(it, x, it.ty)?;
                 self.load(it.ty, address)?
             }
+            Form::Exchange => {
+                let address = self.reach(it, x, y.ty)?;
+                let old = self.load(it.ty, address)?;
+                self.world.memory.write(y.ty, address, y.bits)?;
+                old
+            }
             Form::Get => match self.top().variables[it.variable().index()] {
                 Some((_, bits)) => bits,
                 None => return Err(format!("{} is not set", it.variable()).into()),
@@ -82,6 +88,8 @@ impl<'a> Oracle<'a> {
             Opcode::Count => self.check(it, true)?,
             // Every value stays a root here.
             Opcode::KeepAlive | Opcode::RefuseInlining => {}
+            // No count is kept here.
+            Opcode::Adopt | Opcode::Retain | Opcode::Release => {}
             Opcode::HasType if it.types().contains(self.world.type_of(x.ty, x.bits)?) => {}
             Opcode::HasType => {
                 return Err("the reference has none of the promised types".to_owned().into());

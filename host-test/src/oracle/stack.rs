@@ -111,6 +111,7 @@ impl<'a> Activation<'a> {
     /// The frames of a state, outermost first.
     fn frames(&self, world: &World, state: Option<State>) -> Vec<FrameImage> {
         let states = std::iter::successors(state, |&state| self.function.state(state).parent);
+        let states = states.filter(|&state| !self.function.state(state).lists_owned());
         let mut frames: Vec<_> = states.map(|state| self.frame(world, state)).collect();
         frames.reverse();
         frames

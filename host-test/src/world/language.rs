@@ -39,8 +39,8 @@ impl Language for TestLanguage {
         match operation {
             LanguageOperation::TypeTest(value, types) => Some(test_type(b, value, types)),
             LanguageOperation::Box(raw, rule) => match schema[rule].raw {
-                Type::I32 => Some(tag(b, raw, layout::SMALL_TAG)),
-                Type::Bool => Some(tag(b, raw, layout::TRUTH_TAG)),
+                Type::I32 => Some(tag(b, raw, layout::SMALL_TAG, schema[rule].boxed)),
+                Type::Bool => Some(tag(b, raw, layout::TRUTH_TAG, schema[rule].boxed)),
                 Type::F64 => {
                     let number = allocate(b, types::NUMBER.0.into(), layout::NUMBER_BYTES)?;
                     b.store(scratch_class(schema)?, number, layout::PAYLOAD, raw);
@@ -56,8 +56,17 @@ impl Language for TestLanguage {
                 Type::F64 => Some(b.load(Type::F64, AliasClass::ANY, boxed, layout::PAYLOAD)),
                 _ => None,
             },
+            // Such a function can be looked at, but not run.
+            LanguageOperation::Allocate(kind) if schema[kind].ty == Type::Counted => {
+                let context = b.context();
+                Some(b.load(Type::Counted, scratch_class(schema)?, context, layout::HEAP_NEXT))
+            }
             LanguageOperation::Allocate(kind) => {
                 allocate(b, objects::header(kind, &schema[kind]), objects::bytes(&schema[kind]))
+            }
+            // Its counted references are only words.
+            LanguageOperation::Retain(value, _) | LanguageOperation::Release(value, _) => {
+                Some(value)
             }
             _ => None,
         }
@@ -72,11 +81,11 @@ fn allocator(schema: &Schema) -> Option<Callee> {
     schema.callees().find(|callee| Helper::of(callee.1) == Ok(Helper::Allocate)).map(|it| it.0)
 }
 
-fn tag(b: &mut Builder<'_>, raw: Value, tag: u64) -> Value {
+fn tag(b: &mut Builder<'_>, raw: Value, tag: u64, boxed: Type) -> Value {
     let wide = b.zero_extend(Type::I64, raw);
     let shifted = b.binary_immediate(Opcode::Shl, wide, layout::SMALL_SHIFT.into());
     let tagged = b.binary_immediate(Opcode::Or, shifted, tag);
-    b.bitcast(Type::Traced, tagged)
+    b.bitcast(boxed, tagged)
 }
 
 fn untag(b: &mut Builder<'_>, boxed: Value) -> Value {

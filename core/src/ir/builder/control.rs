@@ -24,18 +24,42 @@ impl Builder<'_> {
     pub fn call_at(&mut self, callee: Callee, arguments: &[Value], state: State) -> Value {
         let site = self.site(Site::at(state).because(Reason::CalleeFailed));
         let call = self.push_call(callee, arguments, site);
-        let succeeded = match self.schema.callees.get(callee).map(|callee| callee.failure) {
-            Some(Failure::Sentinel(bits)) => {
-                self.compare_immediate(Condition::NotEqual, call, bits)
-            }
-            Some(Failure::Flag) => {
-                let flag = self.second_result(call);
-                self.compare_immediate(Condition::Equal, flag, 0)
-            }
-            Some(Failure::Never) | None => return call,
-        };
-        self.guard(succeeded, site);
+        if let Some(succeeded) = self.success(callee, call) {
+            self.guard(succeeded, site);
+        }
         call
+    }
+
+    /// Like [`call_at`](Self::call_at), but a failure jumps to `handler`, a block without parameters, and so
+    /// stays in compiled code.
+    pub fn call_catching(
+        &mut self,
+        callee: Callee,
+        arguments: &[Value],
+        state: State,
+        handler: Block,
+    ) -> Value {
+        let site = self.site(Site::at(state).because(Reason::CalleeFailed));
+        let call = self.push_call(callee, arguments, site);
+        if let Some(succeeded) = self.success(callee, call) {
+            self.jump_unless(succeeded, handler, &[]);
+        }
+        call
+    }
+
+    /// Whether a call has succeeded, unless it cannot fail.
+    #[inline]
+    fn success(&mut self, callee: Callee, call: Value) -> Option<Value> {
+        match self.schema.callees.get(callee)?.failure {
+            Failure::Sentinel(bits) => {
+                Some(self.compare_immediate(Condition::NotEqual, call, bits))
+            }
+            Failure::Flag => {
+                let flag = self.second_result(call);
+                Some(self.compare_immediate(Condition::Equal, flag, 0))
+            }
+            Failure::Never => None,
+        }
     }
 
     #[inline]
@@ -165,6 +189,11 @@ impl Builder<'_> {
     pub fn exit(&mut self, site: impl IntoSite) {
         let site = site.into_site(self);
         self.terminate(Instruction::new(Opcode::Exit, Type::Void, []).with_site(site), &[]);
+    }
+
+    /// Ends the block with an exit that raises `exception`, which is the exit's guilty value and is stolen.
+    pub fn raise(&mut self, exception: Value, state: State) {
+        self.exit(Site::at(state).because(Reason::Raise).blaming(exception));
     }
 
     /// Ends a block whose end cannot be reached.

@@ -65,6 +65,25 @@ impl Builder<'_> {
         );
     }
 
+    /// Overwrites a counted reference, and returns it. It is released unless it is used. A plain
+    /// [`store`](Self::store) is for a place that holds no reference yet.
+    pub fn exchange(
+        &mut self,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+        value: Value,
+    ) -> Value {
+        let exchange = Instruction::new(Opcode::Exchange, Type::Counted, [address, value]);
+        self.access(exchange, class, offset, SiteId::NONE)
+    }
+
+    /// Moves a counted reference out of its place, and leaves null there.
+    pub fn take(&mut self, class: AliasClass, address: Value, offset: i32) -> Value {
+        let null = self.constant(Type::Counted, 0);
+        self.exchange(class, address, offset, null)
+    }
+
     /// A load that exits at `site` if it faults, as it does on a guard page. The host must catch faults.
     #[inline]
     pub fn faulting_load(

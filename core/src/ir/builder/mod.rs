@@ -15,7 +15,10 @@ use core::mem;
 pub use dispatch::Otherwise;
 pub use speculation::IntoSite;
 
-use super::{Block, Error, Fault, Function, Instruction, Schema, Signature, Type, Value};
+use super::{
+    Block, Edge, EdgeId, Error, Fault, Function, Instruction, Opcode, Schema, Signature, Type,
+    Value,
+};
 use crate::table::Span;
 
 /// Writes a [`Function`]. No method fails: mistakes are reported when the function is compiled.
@@ -71,7 +74,7 @@ impl<'a> Builder<'a> {
 
     /// Makes the function a copy of one that was built earlier against the same schema, as when a callee's
     /// IR is kept for [inlining](super::Language::build). It must take and return the same types.
-    pub fn adopt(self, body: &Function) {
+    pub fn copy_from(self, body: &Function) {
         let signature = mem::take(&mut self.function.signature);
         self.function.clone_from(body);
         self.function.signature = signature;
@@ -182,6 +185,25 @@ impl<'a> Builder<'a> {
     #[inline]
     pub(crate) fn keep(&mut self, value: Value) {
         self.function.schedule.push(value);
+    }
+
+    /// Leads an edge to a new block instead, and starts to fill that. Returns the edge as it was.
+    pub(crate) fn split_edge(&mut self, edge: EdgeId) -> Edge {
+        let middle = self.block();
+        let onward = mem::replace(
+            &mut self.function.edges[edge],
+            Edge { target: middle, arguments: Span::default() },
+        );
+        self.function.blocks[middle].cold = self.function.blocks[onward.target].cold;
+        self.switch_to(middle);
+        onward
+    }
+
+    /// Ends the block with a jump along an edge that has been split off.
+    pub(crate) fn end_with(&mut self, onward: Edge) {
+        let edges = Span::append(&mut self.function.edges, [onward]);
+        self.push(Instruction::new(Opcode::Jump, Type::Void, []));
+        self.close(edges);
     }
 
     /// Closes the current block, whose terminator is the last instruction in the schedule.

@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::ir::{
     Assumption, BoxRule, Condition, Frame, Instruction, ObjectKind, Opcode, Point, Reason, Site,
-    SiteId, Slot, Slots, State, Symbol, Type, TypeSet, Value,
+    SiteId, Slot, Slots, State, StateData, Symbol, Type, TypeSet, Value,
 };
 
 use crate::table::Span;
@@ -52,6 +52,7 @@ impl Builder<'_> {
 
     #[inline]
     fn push_state(&mut self, point: Point<'_>, len: usize, slots: Slots) -> State {
+        self.check_known(point.function != StateData::OWNED_LIST, "function number");
         let id = self.function.states.add(point, len, slots);
         State(self.push(Instruction::new(Opcode::State, Type::Void, []).with_immediate(id.0)))
     }
@@ -117,7 +118,13 @@ impl Builder<'_> {
         site
     }
 
-    /// Keeps a reference a root up to here, although nothing uses it.
+    /// Takes over the caller's reference to a counted parameter, as a function must whose declaration
+    /// [steals](crate::ir::Declaration::steals) it. Do this before anything else.
+    pub fn adopt(&mut self, parameter: Value) {
+        self.push(Instruction::new(Opcode::Adopt, Type::Void, [parameter]));
+    }
+
+    /// Keeps a reference a root, or a counted object alive, up to here, although nothing uses it.
     pub fn keep_alive(&mut self, reference: Value) {
         self.push(Instruction::new(Opcode::KeepAlive, Type::Void, [reference]));
     }

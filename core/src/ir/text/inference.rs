@@ -21,6 +21,7 @@ pub(super) fn result_type(form: Form) -> ResultType {
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
         | Crash | HasType | KeepAlive | Count | Note => ResultType::Always(Type::Void),
+        Exchange => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
         | FloatUnary | FloatBinary => ResultType::Operand(0),
@@ -56,6 +57,7 @@ pub(super) fn declared_operand(
     match instruction.opcode {
         Opcode::Set => function.variables.get(instruction.variable()).map(|variable| variable.ty),
         Opcode::Return => function.signature.results.get(index).copied(),
+        Opcode::Exchange if index == 1 => Some(Type::Counted),
         Opcode::Box => boxing().map(|boxing| boxing.raw),
         Opcode::Unbox => boxing().map(|boxing| boxing.boxed),
         Opcode::Allocate => field_type(schema, instruction.object_kind(), index),

@@ -15,7 +15,7 @@ use super::log::NEVER_ESCAPES;
 use super::remap::Remapper;
 use super::{Passes, Verdict, Workbench};
 use crate::ir::{
-    Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Type, Value, Variable,
+    Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Value, Variable,
 };
 use crate::table::{Span, Table};
 
@@ -132,7 +132,6 @@ impl Escape {
                 let it = &function[value];
                 it.opcode == Opcode::Allocate
                     && range.contains(&value.index())
-                    && it.ty == Type::Traced
                     && schema[it.object_kind()].fields.len() <= MOST_FIELDS
             };
             let object = |&allocation| Object {
@@ -165,7 +164,8 @@ impl Escape {
         for &value in bench.graph.order().iter().flat_map(|&block| function.body(block)) {
             let it = &function[value];
             self.suspects[value] = self.numbers[value].is_some()
-                || it.opcode == Opcode::Load && self.suspects[it.args[0]];
+                || matches!(it.opcode, Opcode::Load | Opcode::Exchange)
+                    && self.suspects[it.args[0]];
         }
         function
             .states

@@ -2,8 +2,8 @@
 
 use super::{Boundary, Escape, Link, Objects};
 use crate::ir::{
-    Block, Builder, ChunkId, Condition, Edge, EdgeId, Field, Function, Instruction, May, Opcode,
-    Type, Value, Variable,
+    Block, Builder, ChunkId, Condition, EdgeId, Field, Function, Instruction, May, Opcode, Type,
+    Value, Variable,
 };
 use crate::opt::Workbench;
 use crate::opt::remap::Mapping;
@@ -142,13 +142,9 @@ impl<'a> Walk<'a> {
 
     /// Splits the edge, so that only it pays.
     fn make_on_edge(&mut self, edge: EdgeId, objects: Objects) {
-        let (Edge { target, arguments }, middle) = (self.b.function.edges[edge], self.b.block());
-        self.b.function.edges[edge] = Edge { target: middle, arguments: Span::default() };
-        self.b.switch_to(middle);
+        let onward = self.b.split_edge(edge);
         self.make(objects);
-        let edges = Span::append(&mut self.b.function.edges, [Edge { target, arguments }]);
-        self.b.push(Instruction::new(Opcode::Jump, Type::Void, []));
-        self.b.close(edges);
+        self.b.end_with(onward);
     }
 
     fn number(&self, value: Value) -> Option<usize> {
@@ -197,7 +193,7 @@ impl<'a> Walk<'a> {
         self.b.set_position(self.b.function.position(value));
         let is_gone = match it.opcode {
             Opcode::Allocate => self.allocate(value),
-            Opcode::Load | Opcode::Store => self.access(value),
+            Opcode::Load | Opcode::Store | Opcode::Exchange => self.access(value),
             Opcode::HasType => self.absent_number(it.args[0]).is_some(),
             Opcode::KeepAlive => self.keep_contents_alive(it.args[0]),
             Opcode::Compare => self.compare_identity(value),
@@ -228,6 +224,11 @@ impl<'a> Walk<'a> {
                 .fold(objects, |all, edge| all | union(function.list(edge.arguments)));
         }
         if let Some(site) = it.site().filter(|_| self.absent != 0) {
+            if let Some(exception) =
+                function[site].guilty.filter(|_| function[site].reason.throws())
+            {
+                objects |= self.set_of(exception);
+            }
             // A stack walk could keep what it finds.
             if let Some(state) = function[site].state
                 && function.effects(self.b.schema(), it).may.contains(May::INSPECT)
@@ -272,17 +273,24 @@ impl<'a> Walk<'a> {
         let Some(field) = self.fields(object).iter().position(|&field| field == wanted) else {
             return false;
         };
-        if it.opcode == Opcode::Store {
+        if it.opcode != Opcode::Store {
+            self.read(access, object, field);
+        }
+        if it.opcode.stores() {
             self.assign(object, field, it.args[1]);
-        } else if let Some(target) = self.link(object, field) {
+        }
+        true
+    }
+
+    fn read(&mut self, access: Value, object: usize, field: usize) {
+        if let Some(target) = self.link(object, field) {
             self.tables.numbers[access] = Some(target as u8);
         } else if self.is_rewriting {
-            let get = Instruction::new(Opcode::Get, ty, [])
+            let get = Instruction::new(Opcode::Get, self.b.type_of(access), [])
                 .with_immediate(self.field_variable(object, field).0);
             self.b.function.redefine(access, get);
             self.b.keep(access);
         }
-        true
     }
 
     /// An object that does not exist cannot keep alive what it refers to. Says whether it is such a one.

@@ -1,8 +1,8 @@
 //! The reasons not to inline a call: first those that need no body, then those that the region gives.
 
 use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
-use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, limits};
-use crate::opt::{Cause, Workbench};
+use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, Schema, limits};
+use crate::opt::Cause;
 
 /// A body of no more than this takes about the room of the call, and is inlined whatever the budgets.
 const TINY_BYTES: u32 = 48;
@@ -72,11 +72,12 @@ impl Inliner {
     pub(super) fn check_region(
         &self,
         function: &Function,
-        body: &Function,
-        bench: &Workbench,
+        schema: &Schema,
         policy: &Inlining,
         candidate: &Candidate,
     ) -> Result<(), Cause> {
+        let Self { body, bench, .. } = self;
+        require(!body.may_suspend(schema), "it is resumable")?;
         let parent = function[candidate.call].site().and_then(|site| function[site].state);
         let callers = || function.state_chain(parent);
         let slots_below =

@@ -130,7 +130,7 @@ impl Inliner {
                     let share =
                         (u128::from(entry) * u128::from(it.count())).div_ceil(entries.unwrap_or(1));
                     weight = share.try_into().unwrap_or(u64::MAX);
-                } else if it.opcode == Opcode::Call {
+                } else if it.opcode == Opcode::Call && !it.suspends(schema) {
                     let arguments =
                         it.list().range().skip(schema[it.callee()].target.address_operands());
                     let known = &bench.simplifier.argument_types;
@@ -229,7 +229,7 @@ impl Inliner {
             policy.costs.insert(key, measured);
         }
         Ok(self
-            .check_region(function, &self.body, &self.bench, policy, candidate)
+            .check_region(function, context.schema, policy, candidate)
             .and(self.check_cost(policy, candidate, measured)))
     }
 
@@ -254,7 +254,7 @@ impl Inliner {
         bench.log.clear();
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
         admitted
-            .and_then(|_| bench.verify_pointers(body, schema, admission))
+            .and_then(|_| bench.secure_pointers(body, schema, admission))
             .map_err(|error| error.within(call.callee()))?;
         bench.simplify(body, schema, context.passes);
         Ok(())
@@ -320,8 +320,10 @@ impl Inliner {
     ) -> Block {
         let (mut body, mut bench) =
             (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
-        // It has no native frame now, and its caller polls.
-        body.retain(Block::ENTRY, |it| !matches!(it.opcode, Opcode::CheckStack | Opcode::Poll));
+        // It has no native frame now, its caller polls, and no call hands anything over.
+        body.retain(Block::ENTRY, |_, it| {
+            !matches!(it.opcode, Opcode::CheckStack | Opcode::Poll | Opcode::Adopt)
+        });
         let first = self.queue.len();
         self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
         super::remove_hints(&mut body, &bench, &[Opcode::Count]);

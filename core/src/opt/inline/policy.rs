@@ -98,11 +98,13 @@ pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
         Opcode::State
         | Opcode::Count
         | Opcode::HasType
+        | Opcode::Adopt
         | Opcode::RefuseInlining
         | Opcode::KeepAlive => 0,
         Opcode::Jump | Opcode::Return => 1,
         Opcode::Call => 12 + 4 * operands,
         Opcode::Allocate => 24 + 4 * operands,
+        Opcode::Exchange => 24,
         Opcode::Switch => 24 + 4 * function.cases(it).len() as u32,
         _ if it.site().is_some() => 8,
         _ => 4,

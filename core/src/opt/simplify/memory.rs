@@ -114,7 +114,7 @@ impl Summary {
     #[inline]
     pub(in crate::opt) fn add(&mut self, function: &Function, schema: &Schema, it: &Instruction) {
         let Effects { mut writes, may, .. } = function.effects(schema, it);
-        if it.opcode == Opcode::Store
+        if it.opcode.stores()
             && let Some((kind, words)) = Access::of(function, it).signature(function)
         {
             self.classes[kind] = self.classes[kind] | core::mem::take(&mut writes);
@@ -196,10 +196,12 @@ impl KnownMemory {
                 let it = &function[value];
                 match it.opcode {
                     Opcode::Allocate => self.allocated_in[value] = Some(header),
-                    Opcode::Store if self.allocated_in.get(it.args[0]) == Some(&Some(header)) => {
+                    Opcode::Store | Opcode::Exchange
+                        if self.allocated_in.get(it.args[0]) == Some(&Some(header)) =>
+                    {
                         continue;
                     }
-                    Opcode::Store | Opcode::Call | Opcode::Box => {}
+                    Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box => {}
                     _ => continue,
                 }
                 summary.add(function, schema, it);
@@ -264,8 +266,14 @@ impl KnownMemory {
     /// Whether an instruction can neither use nor add to what is known. That is most, in low-level code.
     #[inline]
     pub(super) fn can_skip(&self, it: &Instruction) -> bool {
-        const RELEVANT: Opcodes =
-            Opcodes::of(&[Opcode::Load, Opcode::Store, Opcode::Assume, Opcode::Call, Opcode::Box]);
+        const RELEVANT: Opcodes = Opcodes::of(&[
+            Opcode::Load,
+            Opcode::Store,
+            Opcode::Exchange,
+            Opcode::Assume,
+            Opcode::Call,
+            Opcode::Box,
+        ]);
         let is_quiet =
             self.cells.is_empty() & self.checked.is_none() & (it.opcode != Opcode::Assume);
         self.times.is_empty()
@@ -302,6 +310,13 @@ impl KnownMemory {
         match it.opcode {
             Opcode::Load => self.load(function, block, value),
             Opcode::Store => self.store(function, block, value),
+            Opcode::Exchange => {
+                self.show_all_stores();
+                self.overwrite(function, Access::of(function, it));
+                let access = Access::of(function, it);
+                self.remember(Cell { access, value: it.args[1], block, unseen_store: Value::NONE });
+                Finding::Nothing
+            }
             // Breaking any assumption invalidates the whole code, so one patch point serves for all.
             Opcode::Assume => {
                 let earlier = self.checked;
@@ -381,9 +396,7 @@ impl KnownMemory {
         if let Some(cell) = earlier.filter(|cell| cell.value == value && it.site().is_none()) {
             return Finding::Redundant(cell.block);
         }
-        let mut cells = core::mem::take(&mut self.cells);
-        cells.retain(|cell| !self.may_overlap(function, &cell.access, &access));
-        self.cells = cells;
+        self.overwrite(function, access);
         if it.site().is_none() {
             self.remember(Cell { access, value, block, unseen_store: store });
             self.may_hide_stores = true;
@@ -391,6 +404,18 @@ impl KnownMemory {
         earlier
             .and_then(|cell| cell.unseen_store.some())
             .map_or(Finding::Nothing, Finding::Overwrites)
+    }
+
+    #[inline]
+    fn overwrite(&mut self, function: &Function, access: Access) {
+        let mut cells = core::mem::take(&mut self.cells);
+        cells.retain(|cell| !self.may_overlap(function, &cell.access, &access));
+        self.cells = cells;
+    }
+
+    /// What an access would find, if that is known.
+    pub(super) fn content(&self, access: Access) -> Option<Value> {
+        self.cells.iter().find(|cell| cell.access == access).map(|cell| cell.value)
     }
 
     fn remember(&mut self, cell: Cell) {

@@ -16,6 +16,8 @@ pub(super) struct Numbering {
     instances: Vec<(Value, Region)>,
     /// Computed only if the function has something that a collection outdates.
     collection_epochs: Epochs,
+    /// Such a function may be resumed on another stack, and with other contents in its pinned registers.
+    suspends: bool,
 }
 
 /// Whether one instruction can stand for the other. A check that has passed need not be made again,
@@ -51,7 +53,8 @@ impl Numbering {
         self.table.clear();
         self.table.resize((2 * scheduled).next_power_of_two(), u32::MAX);
         self.instances.clear();
-        if function.has_derived_pointers() {
+        self.suspends = function.may_suspend(schema);
+        if function.has_derived_pointers() || self.suspends {
             self.collection_epochs
                 .compute(function, schema, graph, |it| it.may.contains(May::COLLECT));
         }
@@ -112,7 +115,12 @@ impl Numbering {
     }
 
     fn still_holds(&self, function: &Function, earlier: Value, later: Value) -> bool {
-        !function.exposes_address(&function[later])
+        let it = &function[later];
+        let is_local =
+            |&it: &Value| matches!(function[it].opcode, Opcode::Pinned | Opcode::SlotAddress);
+        let depends_on_activation =
+            || it.opcode == Opcode::StackPointer || function.operands(it).iter().any(is_local);
+        !(function.exposes_address(it) || self.suspends && depends_on_activation())
             || self.collection_epochs.are_same(earlier, later)
     }
 }

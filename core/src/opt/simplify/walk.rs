@@ -2,7 +2,7 @@
 
 use super::facts::{Fact, View};
 use super::fold::{Folded, Folder, may_fold};
-use super::memory::Finding;
+use super::memory::{Access, Finding};
 use super::{Aftermath, Decision, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
 use crate::ir::{Block, Function, Instruction, Memory, Nature, Opcode, Type, Value};
@@ -377,6 +377,9 @@ impl Walk<'_> {
     #[inline(never)]
     fn consult_memory(&mut self, value: Value) -> bool {
         self.tables.memory.pass(value);
+        if self.function[value].opcode == Opcode::Exchange {
+            self.weaken_exchange(value);
+        }
         let (source, cause) =
             match self.tables.memory.visit(self.function, self.around.schema, self.block, value) {
                 Finding::Nothing => return true,
@@ -404,6 +407,23 @@ impl Walk<'_> {
             };
         self.log.note(Passes::MEMORY, self.verdict(Some(source)), self.function, value, cause);
         false
+    }
+
+    /// An exchange is a plain store if what it overwrites is known, and has no count.
+    #[cold]
+    fn weaken_exchange(&mut self, exchange: Value) {
+        let it = self.function[exchange];
+        let Some(old) = self.tables.memory.content(Access::of(self.function, &it)) else { return };
+        if self.function.as_constant(old).is_some()
+            || self.has_facts()
+                && !self.around.schema.counting().needs_count(view!(self).types(old))
+        {
+            let cause = "what it overwrites has no count";
+            self.log.note(Passes::MEMORY, Verdict::Changed, self.function, exchange, cause);
+            self.replace(exchange, old);
+            self.function
+                .redefine(exchange, Instruction { opcode: Opcode::Store, ty: Type::Void, ..it });
+        }
     }
 
     fn simplify_terminator(&mut self) {

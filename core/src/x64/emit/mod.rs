@@ -6,6 +6,7 @@ mod control;
 mod frame;
 mod moves;
 mod sites;
+mod suspension;
 
 use alloc::vec::Vec;
 
@@ -157,6 +158,7 @@ impl Emission<'_> {
             Recipe::Store(ty, source) => self.store(ty, source),
             Recipe::Update(operation, ty, source) => self.update(operation, ty, source),
             Recipe::Call(traced_words) => self.call(step, traced_words),
+            Recipe::Suspend => self.suspend(step),
             Recipe::Guard(check) => {
                 let stub = self.exit(self.site_of(step));
                 self.test(check);

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::{Emission, register_of};
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Check, Function, Opcode, Site, SiteId, Target, Type, Value};
-use crate::regalloc::{Location, Step, StepKind};
+use crate::regalloc::{Location, Placement, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
     INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_LIMIT, STRESS_COUNTDOWN,
@@ -40,7 +40,7 @@ impl Sites {
         self.return_addresses.clear();
         self.patch_points.clear();
         self.fault_stubs.clear();
-        code.overflow_exit = None;
+        (code.overflow_exit, code.resumption) = (None, None);
         self.rows.clear();
         code.objects.clear();
         code.exits.clear();
@@ -63,7 +63,7 @@ impl Emission<'_> {
         let target = match callee.target {
             Target::Native(address) => self.asm.constant(address),
             Target::Entry(entry) => Place::Cell(RelocationKind::Entry(entry)),
-            Target::IndirectNative | Target::IndirectCompiled => self.take_place(),
+            _ => self.take_place(),
         };
         if step.kind == StepKind::Safepoint && callee.target.is_native() {
             self.asm.store(Type::I64, Place::at(PINNED[0], LAST_STACK_POINTER), RSP);
@@ -88,11 +88,15 @@ impl Emission<'_> {
         }
     }
 
-    fn record_call(&mut self, step: &Step, traced_words: u32) {
-        let placement = self.allocation.placements[self.sites.passed];
+    pub(super) fn next_placement(&self) -> Placement {
+        self.allocation.placements[self.sites.passed]
+    }
+
+    pub(super) fn record_call(&mut self, step: &Step, traced_words: u32) {
+        let roots = self.allocation.roots[self.next_placement().roots.range()].iter();
         self.sites.passed += 1;
         let start = self.code.roots.len();
-        for &root in &self.allocation.roots[placement.roots.range()] {
+        for &root in roots.filter(|&&root| self.function[root].ty == Type::Traced) {
             let offset = self.frame_offset(Location::Home(root));
             self.code.roots.push(offset);
         }
@@ -127,7 +131,7 @@ impl Emission<'_> {
         let number = self.sites.stubs.len() as u32;
         let mut registers = Span::default();
         if self.function[site].names_values() {
-            registers = self.allocation.placements[self.sites.passed].registers;
+            registers = self.next_placement().registers;
             self.sites.passed += 1;
         } else {
             self.sites.shared[site] = Some(number);

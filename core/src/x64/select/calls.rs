@@ -1,9 +1,10 @@
 //! Selects calls, returns and the arrival of parameters, by the System V convention.
 
 use super::Selection;
-use crate::ir::{Block, Instruction, Opcode, Type, Value};
+use crate::ir::{Block, Instruction, Opcode, Target, Type, Value};
 use crate::regalloc::{Constraint, StepKind};
-use crate::x64::abi::{Assigner, RAX, WORD};
+use crate::table::Span;
+use crate::x64::abi::{Assigner, RAX, RDI, WORD};
 use crate::x64::recipe::{Base, Mode, Recipe, Source};
 
 impl Selection<'_> {
@@ -34,27 +35,52 @@ impl Selection<'_> {
     }
 
     pub(super) fn select_return(&mut self, it: &Instruction) -> Recipe {
+        self.pass_results(it.list());
+        Recipe::Return
+    }
+
+    #[inline]
+    fn pass_results(&mut self, list: Span) {
         let mut assigner = Assigner::results();
-        for index in it.list().range() {
+        for index in list.range() {
             let value = self.function.lists[index];
             if let Ok(register) = assigner.next(self.type_of(value)) {
                 self.step.clobbers.insert(register);
                 self.operand(value, Constraint::Fixed(register));
             }
         }
-        Recipe::Return
     }
 
     pub(super) fn select_call(&mut self, value: Value, call: &Instruction) {
         let callee = &self.setting.schema[call.callee()];
         let [general, float] = self.setting.machine.classes;
-        self.step.clobbers = (general | float) - self.setting.machine.callee_saved;
-        self.step.kind =
-            if callee.effects.is_safepoint() { StepKind::Safepoint } else { StepKind::Call };
         self.step.site = call.site;
+        if callee.target == Target::Suspend {
+            (self.step.kind, self.step.clobbers) = (StepKind::Suspension, general | float);
+            self.operand(self.function.lists[call.list().start as usize], Constraint::Fixed(RDI));
+            self.pass_results(Span { start: call.list().start + 1, ..call.list() });
+            self.define_results(value, call);
+            return self.finish(Recipe::Suspend);
+        }
+        self.step.clobbers = (general | float) - self.setting.machine.callee_saved;
+        // A compiled callee may abandon this frame, whose site then says what to release.
+        let is_recorded =
+            callee.effects.is_safepoint() || call.site().is_some() && !callee.target.is_native();
+        self.step.kind = if is_recorded { StepKind::Safepoint } else { StepKind::Call };
         self.calls.any_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);
+        self.define_results(value, call);
+        let is_traced = callee.signature.rest == Some(Type::Traced);
+        self.finish(Recipe::Call(if is_traced { vector_len } else { 0 }));
 
+        while let Some((argument, mode)) = self.calls.stored.pop() {
+            self.store_word(argument, mode);
+        }
+    }
+
+    #[inline]
+    fn define_results(&mut self, value: Value, call: &Instruction) {
+        let callee = &self.setting.schema[call.callee()];
         let next = self.function.schedule[self.index + 1];
         let results =
             [Some(value), (self.function[next].opcode == Opcode::SecondResult).then_some(next)];
@@ -63,15 +89,6 @@ impl Selection<'_> {
             if let (Ok(register), Some(result)) = (assigner.next(ty), result) {
                 self.result(result, Constraint::DefineFixed(register));
             }
-        }
-        self.finish(Recipe::Call(if callee.signature.rest == Some(Type::Traced) {
-            vector_len
-        } else {
-            0
-        }));
-
-        while let Some((argument, mode)) = self.calls.stored.pop() {
-            self.store_word(argument, mode);
         }
     }
 

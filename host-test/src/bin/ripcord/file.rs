@@ -38,6 +38,8 @@ pub(crate) enum Step {
     Clean,
     /// With loops' first iterations peeled
     Peel,
+    /// With retains and releases
+    Own,
     /// Fully optimized, and without dead code
     Sweep,
     /// Expanded, and optimized again: what the back end gets
@@ -56,6 +58,7 @@ impl Step {
             Step::Unbox => Stage::Unbox,
             Step::Clean => Stage::Clean,
             Step::Peel => Stage::Peel,
+            Step::Own => Stage::Own,
             Step::Sweep => Stage::Sweep,
             Step::Lower => Stage::Lower,
         }

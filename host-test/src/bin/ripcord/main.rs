@@ -1,5 +1,7 @@
-//! The `ripcord` command: checks, optimizes, disassembles, runs and tests files of IR text.
+//! The `ripcord` command: checks, optimizes, disassembles, runs and tests files of IR text, and runs
+//! programs of the counted machine.
 
+mod counted;
 mod directives;
 mod file;
 mod offer;
@@ -59,6 +61,8 @@ enum Command {
         #[arg(allow_negative_numbers = true)]
         arguments: Vec<String>,
     },
+    /// Run a program of the counted machine, and audit its heap
+    Counted(counted::Arguments),
     /// Check the `;>` directives in files
     Test {
         #[arg(required = true)]
@@ -117,6 +121,7 @@ impl Command {
         match self {
             Command::Check { files } => return Ok(examine(&files, File::refusals)),
             Command::Test { files } => return Ok(examine(&files, test::failures)),
+            Command::Counted(arguments) => arguments.execute(out)?,
             Command::Optimize { input, after, explain } => {
                 let (file, chosen, options) = input.open()?;
                 write!(out, "{}", file.optimized(&chosen, after, options)?)?;

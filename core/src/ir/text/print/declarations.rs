@@ -10,8 +10,8 @@ use super::usage::Usage;
 use super::{Name, Namesakes, series, signature};
 use crate::ir::text::{Constant, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Callee, Declaration, Effects, Failure, May, Memory, ObjectKind,
-    ResultOwnership, Schema, Target, TypeSet,
+    AliasClass, AliasSet, BoxRule, Callee, Counting, Declaration, Effects, Failure, May, Memory,
+    ObjectKind, ResultOwnership, Schema, Target, TypeSet,
 };
 
 /// The declarations that a text has, each with the number of namesakes before it.
@@ -59,7 +59,10 @@ impl<'a> Catalogue<'a> {
     }
 
     pub(super) fn used(schema: &'a Schema, usage: &Usage) -> Self {
-        let callees = usage.callees.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
+        let batch = schema.counting().release_many.filter(|it| !usage.callees.contains(it));
+        let mut ids: Vec<_> = usage.callees.iter().copied().chain(batch).collect();
+        ids.sort_unstable();
+        let callees = ids.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
         let kinds = usage.kinds.iter().filter_map(|&id| Some((id, schema.layouts.get(id)?)));
         let classes = schema.alias_classes().filter(|&(class, memory, _)| {
             let mut sets = callees.clone().flat_map(|(_, callee)| alias_sets(callee));
@@ -81,6 +84,7 @@ impl<'a> Catalogue<'a> {
     pub(super) fn is_empty(&self) -> bool {
         self.classes.len() + self.rules.len() + self.kinds.len() + self.callees.len() == 0
             && self.schema.pinned_registers() == 1
+            && *self.schema.counting() == Counting::default()
     }
 
     pub(super) fn class(&self, class: AliasClass) -> String {
@@ -140,6 +144,7 @@ impl<'a> Catalogue<'a> {
             Target::Entry(entry) => write!(f, " = entry({})", entry.index())?,
             Target::IndirectNative => f.write_str(" = indirect_native")?,
             Target::IndirectCompiled => f.write_str(" = indirect_compiled")?,
+            Target::Suspend => f.write_str(" = suspend")?,
         }
         self.effects(f, callee.effects)?;
         match callee.failure {
@@ -155,6 +160,16 @@ impl<'a> Catalogue<'a> {
         if let ResultOwnership::Borrowed(support) = callee.result {
             write!(f, " borrowed({})", self.alias_set(support))?;
         }
+        writeln!(f)
+    }
+
+    fn counting(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let counting @ Counting { null, uncounted, release_many } = *self.schema.counting();
+        if counting == Counting::default() {
+            return Ok(());
+        }
+        write!(f, "counting null {:#x} uncounted {:#x}", null.0, uncounted.0)?;
+        release_many.map_or(Ok(()), |it| write!(f, " release_many {}", self.callee(it)))?;
         writeln!(f)
     }
 
@@ -201,6 +216,7 @@ impl Display for Catalogue<'_> {
             writeln!(f, "{allocates}")?;
         }
         self.kinds.keys().try_for_each(|&kind| self.layout(f, kind))?;
-        self.callees.keys().try_for_each(|&callee| self.declaration(f, callee))
+        self.callees.keys().try_for_each(|&callee| self.declaration(f, callee))?;
+        self.counting(f)
     }
 }

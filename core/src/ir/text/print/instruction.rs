@@ -115,7 +115,7 @@ impl Writer<'_> {
             Form::Compare => write!(f, " {} {operands}", it.condition().name()),
             Form::FloatCompare => write!(f, " {} {operands}", it.float_condition().name()),
             Form::Checked | Form::Overflows => write!(f, " {} {operands}", it.arithmetic().name()),
-            Form::Address | Form::Load | Form::Store => self.memory(f, it),
+            Form::Address | Form::Load | Form::Store | Form::Exchange => self.memory(f, it),
             Form::Get | Form::Unset => write!(f, " {}", variable()),
             Form::Set => write!(f, " {}, {operands}", variable()),
             Form::State => self.state(f, State(value)),
@@ -144,7 +144,7 @@ impl Writer<'_> {
             offset @ 1.. => write!(f, " + {offset}]")?,
             offset => write!(f, " - {}]", offset.unsigned_abs())?,
         }
-        if it.opcode == Opcode::Store {
+        if matches!(it.opcode, Opcode::Store | Opcode::Exchange) {
             write!(f, ", {}", self.operand_of(it, 1))?;
         }
         if it.opcode != Opcode::Address {
@@ -183,7 +183,11 @@ impl Writer<'_> {
 
     fn state(&self, f: &mut Formatter<'_>, state: State) -> fmt::Result {
         let data = self.function.state(state);
-        write!(f, "({}, {})", data.function, data.position)?;
+        if data.lists_owned() {
+            f.write_str(" owns")?;
+        } else {
+            write!(f, "({}, {})", data.function, data.position)?;
+        }
         if let Some(frame) = data.snapshot_of() {
             write!(f, " snapshot {}({})", self.source.frames.name(frame), data.len)?;
         } else {

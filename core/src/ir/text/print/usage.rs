@@ -44,7 +44,9 @@ impl Usage {
             for &value in function.body(block) {
                 let it = &function[value];
                 match it.opcode.form() {
-                    Form::Load | Form::Store => usage.classes.extend([it.alias_class()]),
+                    Form::Load | Form::Store | Form::Exchange => {
+                        usage.classes.extend([it.alias_class()])
+                    }
                     Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),
                     Form::Call => usage.callees.extend([it.callee()]),
                     Form::Boxing => usage.rules.extend([it.box_rule()]),

@@ -8,8 +8,8 @@ use super::cursor::{Cursor, Global, Key, OFFSET};
 use super::refusal;
 use crate::ir::text::{Cause, Error, Location, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Failure, Field,
-    May, Memory, ObjectKind, ObjectLayout, ResultOwnership, Schema, Signature, Target, Type,
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Entry, Failure,
+    Field, May, Memory, ObjectKind, ObjectLayout, ResultOwnership, Schema, Signature, Target, Type,
     TypeSet,
 };
 
@@ -109,7 +109,8 @@ impl Declarations {
     }
 
     pub(super) fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
-        const EXPECTED: &str = "`function`, `declare`, `class`, `boxing`, `kind` or `pinned`";
+        const EXPECTED: &str =
+            "`function`, `declare`, `class`, `boxing`, `kind`, `counting` or `pinned`";
         let keyword = cursor.word(EXPECTED)?;
         match keyword.text {
             "pinned" => self.read_pinned(cursor),
@@ -117,6 +118,7 @@ impl Declarations {
             "boxing" => self.read_boxing(cursor),
             "kind" => self.read_kind(cursor),
             "declare" => self.read_callee(cursor),
+            "counting" => self.read_counting(cursor),
             _ => Err(keyword.is_not(EXPECTED)),
         }
     }
@@ -127,6 +129,17 @@ impl Declarations {
             self.schema.pin_register().map_err(|error| refusal(error.fault, location))?;
         }
         Ok(())
+    }
+
+    fn read_counting(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let location = cursor.location;
+        let counting = Counting {
+            null: TypeSet(cursor.clause("null", Cursor::number)?.unwrap_or(0)),
+            uncounted: TypeSet(cursor.clause("uncounted", Cursor::number)?.unwrap_or(0)),
+            release_many: cursor
+                .clause("release_many", |it| self.callees.find(&it.global()?, "function"))?,
+        };
+        self.schema.set_counting(counting).map_err(|error| refusal(error.fault, location))
     }
 
     fn read_class(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
@@ -238,13 +251,14 @@ fn permission(cursor: &mut Cursor<'_>) -> Result<May, Error> {
 }
 
 fn target(cursor: &mut Cursor<'_>) -> Result<Target, Error> {
-    const EXPECTED: &str = "`native`, `entry`, `indirect_native` or `indirect_compiled`";
+    const EXPECTED: &str = "`native`, `entry`, `indirect_native`, `indirect_compiled` or `suspend`";
     let word = cursor.word(EXPECTED)?;
     Ok(match word.text {
         "native" => Target::Native(cursor.enclosed(Cursor::bits)?),
         "entry" => Target::Entry(Entry(cursor.enclosed(Cursor::number)?)),
         "indirect_native" => Target::IndirectNative,
         "indirect_compiled" => Target::IndirectCompiled,
+        "suspend" => Target::Suspend,
         _ => return Err(word.is_not(EXPECTED)),
     })
 }

@@ -14,7 +14,7 @@ use crate::ir::text::inference::{ResultType, result_type};
 use crate::ir::text::{Error, Location};
 use crate::ir::{
     AliasClass, Arithmetic, Assumption, Check, Condition, FloatCondition, Form, Handler,
-    Instruction, Opcode, Reason, Scale, Type,
+    Instruction, Opcode, Reason, Scale, StateData, Type,
 };
 
 /// The words that are constants, and so cannot name a value.
@@ -196,7 +196,7 @@ impl<'a> Cursor<'a> {
                 const EXPECTED: &str = "`sadd`, `uadd`, `ssub`, `usub`, `smul` or `umul`";
                 self.choice(EXPECTED, Arithmetic::ALL, Arithmetic::name)? as u8
             }
-            Form::Load | Form::Store => AliasClass::ANY.0,
+            Form::Load | Form::Store | Form::Exchange => AliasClass::ANY.0,
             _ => 0,
         })
     }
@@ -205,7 +205,9 @@ impl<'a> Cursor<'a> {
         let Statement { instruction, subject, operands, edges, .. } = statement;
         let form = instruction.opcode.form();
         match form {
-            Form::Address | Form::Load | Form::Store => return self.memory(statement),
+            Form::Address | Form::Load | Form::Store | Form::Exchange => {
+                return self.memory(statement);
+            }
             Form::Get | Form::Set | Form::Unset => {
                 *subject = Subject::Variable(self.word("a variable")?);
                 if form == Form::Set {
@@ -263,7 +265,7 @@ impl<'a> Cursor<'a> {
         }
         instruction.immediate = self.offset()? as u32;
         self.expect("`]`")?;
-        if instruction.opcode == Opcode::Store {
+        if matches!(instruction.opcode, Opcode::Store | Opcode::Exchange) {
             self.expect("`,`")?;
             operands.push(self.operand()?);
         }
@@ -324,7 +326,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn state(&mut self) -> Result<State<'a>, Error> {
-        let (function, position) = self.pair()?;
+        let (function, position) =
+            if self.accept("owns")? { (StateData::OWNED_LIST, 0) } else { self.pair()? };
         let slots = if self.accept("snapshot")? {
             Slots::Snapshot(self.word("a frame")?, self.enclosed(Self::number)?)
         } else {
@@ -379,8 +382,9 @@ impl<'a> Cursor<'a> {
 
     fn site(&mut self, form: Form) -> Result<Option<Site<'a>>, Error> {
         let is_required = matches!(form, Form::Checked | Form::Guard | Form::Assume | Form::Exit);
+        use Form::{Allocate, Boxing, Call, Count, Division, Load, Store};
         if !is_required
-            && !matches!(form, Form::Division | Form::Call | Form::Load | Form::Store | Form::Count)
+            && !matches!(form, Division | Call | Load | Store | Count | Allocate | Boxing)
         {
             return Ok(None);
         }

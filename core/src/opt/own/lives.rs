@@ -1,0 +1,143 @@
+//! Where counted values are live: on entering each block, and up to which point within it.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Graph, Loops, StateWalk};
+use crate::ir::{Block, Function, Opcode, Schema, Type, Value};
+use crate::table::{Groups, Table};
+
+/// A point within a block. An instruction takes its stolen operands at an even one, and needs the others
+/// and its site's values up to the next.
+pub(super) type Moment = u32;
+
+/// When the block's edges are taken.
+pub(super) const END: Moment = Moment::MAX;
+
+pub(super) fn moment(number: usize) -> Moment {
+    2 * (number as Moment + 1)
+}
+
+/// Whether a value is counted, and stands in a block.
+pub(super) fn is_tracked(function: &Function, value: Value) -> bool {
+    function[value].ty == Type::Counted && !function[value].opcode.is_floating()
+}
+
+#[derive(Default)]
+pub(super) struct Lives {
+    /// Without the block's own parameters.
+    pub(super) on_entry: Groups<Block, Value>,
+    /// Each value that a block defines or uses, and the last moment at which it does.
+    pub(super) ends: Groups<Block, (Value, Moment)>,
+    entry_pairs: Vec<(Block, Value)>,
+    end_pairs: Vec<(Block, (Value, Moment))>,
+    /// The uses of values outside their own blocks.
+    distant: Vec<(Value, Block)>,
+    homes: Table<Value, Block>,
+    /// The latest block in which each value was met, and the latest value found live in each block.
+    met_in: Table<Value, Block>,
+    marks: Table<Block, Value>,
+    /// By header: whether the loop may give up a reference or run the program's code.
+    is_busy: Table<Block, bool>,
+    pending: Vec<Block>,
+    states: StateWalk,
+}
+
+impl Lives {
+    pub(super) fn compute(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        loops: &Loops,
+    ) {
+        self.end_pairs.clear();
+        self.distant.clear();
+        self.homes.reset(function.value_count(), Block::NONE);
+        self.met_in.reset(function.value_count(), Block::NONE);
+        self.states.reset(function);
+        graph.order().iter().for_each(|&block| self.scan(function, schema, block));
+        self.ends.fill(function.blocks.len(), &self.end_pairs);
+        self.outlast_quiet_loops(function, schema, graph, loops);
+        self.spread(function, graph);
+    }
+
+    /// Backward, so that the first mention of a value is its last.
+    fn scan(&mut self, function: &Function, schema: &Schema, block: Block) {
+        let Self { homes, met_in, end_pairs, distant, states, .. } = self;
+        let (parameters, body) = (function.parameters(block), function.body(block));
+        parameters.iter().chain(body).for_each(|&value| homes[value] = block);
+        let mut meet = |value: Value, moment: Moment| {
+            if is_tracked(function, value) && core::mem::replace(&mut met_in[value], block) != block
+            {
+                end_pairs.push((block, (value, moment)));
+                distant.extend((homes[value] != block).then_some((value, block)));
+            }
+        };
+        function.successors(block).flat_map(|edge| edge.1).for_each(|&it| meet(it, END));
+        states.forget();
+        for (number, &value) in body.iter().enumerate().rev() {
+            let (it, now) = (&function[value], moment(number));
+            meet(value, now);
+            if let Some(site) = it.site() {
+                states.visit(function, site, |value| meet(value, now + 1));
+            }
+            let operands = || function.operands(it).iter().copied().enumerate();
+            let lent = operands().filter(|&(index, _)| !function.steals(schema, value, index));
+            if it.opcode != Opcode::HasType {
+                lent.for_each(|(_, operand)| meet(operand, now + 1));
+                operands().for_each(|(_, operand)| meet(operand, now));
+            }
+        }
+        parameters.iter().for_each(|&parameter| meet(parameter, 0));
+    }
+
+    /// A parameter that starts out owned would have to be owned on every iteration. In a loop that only
+    /// reads, its first value is therefore kept to the end, and the parameter borrows.
+    fn outlast_quiet_loops(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        loops: &Loops,
+    ) {
+        self.is_busy.reset(function.blocks.len(), false);
+        for &block in graph.order().iter().rev() {
+            let Some(header) = loops.header(block) else { continue };
+            self.is_busy[header] |= function.body(block).iter().any(|&value| {
+                let it = &function[value];
+                matches!(it.opcode, Opcode::Exchange | Opcode::Allocate)
+                    || it.opcode == Opcode::Call && function.effects(schema, it).is_visible()
+            });
+            if block != header {
+                continue;
+            }
+            let mut entries =
+                graph.predecessors(header).iter().filter(|it| !graph.dominates(header, it.block));
+            if self.is_busy[header] {
+                loops.outer(header).into_iter().for_each(|outer| self.is_busy[outer] = true);
+            } else if let (Some(only), None) = (entries.next(), entries.next()) {
+                let arguments = function.list(function.edges[only.edge].arguments).iter();
+                let firsts = arguments.filter(|&&it| is_tracked(function, it));
+                self.distant.extend(firsts.map(|&first| (first, header)));
+            }
+        }
+    }
+
+    /// Follows each value backward from its uses to its definition.
+    fn spread(&mut self, function: &Function, graph: &Graph) {
+        self.entry_pairs.clear();
+        self.marks.reset(function.blocks.len(), Value::NONE);
+        self.distant.sort_unstable();
+        for &(value, user) in &self.distant {
+            self.pending.push(user);
+            while let Some(block) = self.pending.pop() {
+                if block != self.homes[value] && self.marks[block] != value {
+                    self.marks[block] = value;
+                    self.entry_pairs.push((block, value));
+                    self.pending.extend(graph.predecessors(block).iter().map(|it| it.block));
+                }
+            }
+        }
+        self.on_entry.fill(function.blocks.len(), &self.entry_pairs);
+    }
+}

@@ -1,0 +1,114 @@
+//! Inserts the retains and releases that the effects table calls for, as Cinder does for Python.
+//!
+//! At each point a counted value is free of any count, borrowed, or owned. A borrow is retained only when its
+//! support is about to go, and an owned value is released after its last use unless that steals it. A block
+//! starts with the least hold that all its edges can provide. One walk does both jobs: it runs dry until those
+//! holds have settled, and then once more to rewrite.
+//!
+//! Each site that can lose the frame gets the list of what is owned there, as one more frame on top of its state.
+
+mod anchor;
+mod edges;
+mod hold;
+mod lives;
+mod walk;
+
+use alloc::vec::Vec;
+
+pub(super) use self::anchor::Anchors;
+use self::hold::Hold;
+use self::lives::{Lives, Moment};
+use self::walk::Walk;
+use super::Workbench;
+use crate::ir::{Builder, Edge, Function, Opcode, Schema, Slot, Type, Value};
+use crate::table::{Span, Table};
+
+/// If the holds have not settled by then, every block starts out owning all that is live.
+const MOST_DRY_RUNS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Owner {
+    lives: Lives,
+    /// Beside `lives.on_entry`.
+    on_entry: Vec<Hold>,
+    /// Of each parameter, as its block starts.
+    on_arrival: Table<Value, Hold>,
+    /// The values that are live at the walk's point, and some that no longer are.
+    held: Vec<Value>,
+    holds: Table<Value, Hold>,
+    ends: Table<Value, Moment>,
+    /// On an edge, the value that takes over each one's reference.
+    heirs: Table<Value, Value>,
+    /// The references that the current instruction is about to take.
+    handed: Vec<Value>,
+    released: Vec<Value>,
+    slots: Vec<Slot>,
+}
+
+impl Owner {
+    /// Leaves the function to be swept, and without promises of types.
+    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+        drop_needless_promises(function, bench);
+        bench.sweep(function, schema);
+        add_preheaders(function, schema, bench);
+        bench.find_loops(function);
+        self.lives.compute(function, schema, &bench.graph, bench.loops());
+        self.start_from(function, Hold::default());
+        let has_settled = (0..MOST_DRY_RUNS)
+            .any(|_| Walk::dry(self, Builder::resume(function, schema), &bench.graph).run());
+        if !has_settled {
+            self.start_from(function, Hold::GREATEST);
+        }
+        Walk::rewriting(self, Builder::resume(function, schema), &bench.graph).run();
+        bench.analyze(function);
+    }
+
+    fn start_from(&mut self, function: &Function, hold: Hold) {
+        self.on_entry.clear();
+        self.on_entry.resize(self.lives.on_entry.all().len(), hold);
+        self.on_arrival.reset(function.value_count(), hold);
+        self.holds.reset(function.value_count(), Hold::default());
+        self.ends.reset(function.value_count(), 0);
+        self.heirs.reset(function.value_count(), Value::NONE);
+    }
+}
+
+/// A promise about a new object says nothing, and would keep it from being swept away.
+fn drop_needless_promises(function: &mut Function, bench: &Workbench) {
+    for &block in bench.graph.order() {
+        function.retain(block, |instructions, it| {
+            it.opcode != Opcode::HasType
+                || !matches!(instructions[it.args[0]].opcode, Opcode::Box | Opcode::Allocate)
+        });
+    }
+}
+
+/// Leads all the ways into a loop through one block, so that each of its parameters has one first value.
+fn add_preheaders(function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+    let (graph, before) = (&bench.graph, function.blocks.len());
+    for &header in graph.order() {
+        let (predecessors, parameters) =
+            (graph.predecessors(header), function.blocks[header].parameters);
+        let entries = || predecessors.iter().filter(|it| !graph.dominates(header, it.block));
+        if !(2..predecessors.len()).contains(&entries().count())
+            || function.list(parameters).iter().all(|&it| function[it].ty != Type::Counted)
+        {
+            continue;
+        }
+        let (preheader, start) = (function.add_block(&[]), function.lists.len());
+        for index in parameters.range() {
+            let parameter = function.add_parameter(function[function.lists[index]].ty);
+            function.lists.push(parameter);
+        }
+        function.blocks[preheader].parameters = Span::new(start, function.lists.len());
+        function.lists.extend_from_within(start..);
+        let arguments = Span::new(start + parameters.len(), function.lists.len());
+        entries().for_each(|entry| function.edges[entry.edge].target = preheader);
+        let mut b = Builder::resume(function, schema);
+        b.switch_to(preheader);
+        b.end_with(Edge { target: header, arguments });
+    }
+    if function.blocks.len() > before {
+        bench.analyze(function);
+    }
+}

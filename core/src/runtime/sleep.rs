@@ -1,0 +1,94 @@
+//! Generators between two runs: looking into a suspension's buffer, and taking it apart.
+
+use alloc::rc::Rc;
+use core::ptr::NonNull;
+
+use super::frames::{INTACT, NativeFrame};
+use super::walk::Stop;
+use super::{CodeId, Embedder, Frames, Thread};
+use crate::ir::SiteId;
+
+/// Compiled code that has suspended, and has not been resumed since.
+pub struct Sleeper<'a>(Stop<'a>);
+
+impl Thread {
+    /// The generator that sleeps in a buffer, unless its first word is zero.
+    ///
+    /// # Safety
+    ///
+    /// If it is not, code of this thread's runtime must have suspended into the buffer, or into one that it is a
+    /// copy of, and the generator must not have been discarded since. Nothing else may use the buffer meanwhile.
+    pub unsafe fn sleeper(&self, buffer: NonNull<u64>) -> Option<Sleeper<'_>> {
+        // SAFETY: a buffer has at least this word.
+        let (installed, offset) = self.space.find(unsafe { buffer.read() })?;
+        let resumption = installed.code.resumption.as_ref().expect("that code suspends");
+        let native = NativeFrame {
+            space: &self.space,
+            pinned: self.pinned_words(),
+            installed,
+            frame_pointer: buffer.expose_provenance().get() + resumption.frame_pointer as usize,
+            registers: &[],
+        };
+        Some(Sleeper(Stop { native, offset }))
+    }
+}
+
+impl Sleeper<'_> {
+    /// The code. If that has been invalidated, resuming it exits at its next patch point.
+    pub fn code(&self) -> CodeId {
+        self.0.native.installed.id
+    }
+
+    /// The suspension's site, if it has one.
+    pub fn site(&self) -> Option<SiteId> {
+        self.0.site()
+    }
+
+    /// A copy of the frame in the suspension's state, if it has one. The copies are neither roots nor owned.
+    pub fn source_frames(&self) -> Frames {
+        self.0.source_frames()
+    }
+
+    /// Gives the collector each traced word in the buffer, once. It may change them.
+    pub fn visit_roots(&mut self, visit: impl FnMut(&mut u64)) {
+        // SAFETY: nothing else uses the buffer.
+        unsafe { self.0.visit_roots(visit) }
+    }
+
+    /// Gives each counted reference that it owns. A cycle collector follows these, and releasing them
+    /// discards the generator.
+    pub fn visit_owned(&self, visit: impl FnMut(u64)) {
+        self.0.visit_owned(visit);
+    }
+}
+
+/// Turns a sleeping generator into the frame of its suspension's state, and gives that to `receive` as an exit
+/// would: boxed, owned, and rooted until it returns. It gets no frame if nothing sleeps there, or if
+/// boxing fails. Afterwards nothing does.
+///
+/// # Safety
+///
+/// As for [`Thread::sleeper`]. The context's thread must not be moved or replaced until this returns.
+pub unsafe fn thaw<E: Embedder, T>(
+    context: &mut E,
+    buffer: NonNull<u64>,
+    receive: impl FnOnce(&mut E, Option<&Frames>) -> T,
+) -> T {
+    let mut frames = Frames::default();
+    // SAFETY: the caller's promise.
+    let Some(Sleeper(stop)) = (unsafe { Thread::of(context).sleeper(buffer) }) else {
+        return receive(context, None);
+    };
+    let decoder = stop.native.installed.code.metadata.decoder();
+    let call = decoder.safepoint_at(stop.offset).ok().flatten().expect(INTACT);
+    call.record().and_then(|record| frames.fill(&record, &stop.native)).expect(INTACT);
+    // SAFETY: the sleeper is no longer in use.
+    unsafe { buffer.write(0) };
+
+    let thawing = Rc::new(frames);
+    Thread::of(context).thawing.push(Rc::clone(&thawing));
+    let is_whole = thawing.take_over(context).is_some();
+    let result = receive(context, is_whole.then_some(&thawing));
+    Thread::of(context).thawing.pop();
+    result
+}

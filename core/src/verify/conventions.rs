@@ -1,0 +1,52 @@
+//! The rules for a function that owns its parameters, and for one that suspends.
+
+use crate::analysis::Graph;
+use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Type};
+
+pub(crate) fn check_conventions(
+    function: &Function,
+    schema: &Schema,
+    graph: &Graph,
+) -> Result<(), Error> {
+    if function.may_have(&[Opcode::Adopt]) {
+        check_adoptions(function, graph)?;
+    }
+    if schema.has_suspensions() { check_suspensions(function, schema, graph) } else { Ok(()) }
+}
+
+/// They come first, so that no exit is taken before them.
+fn check_adoptions(function: &Function, graph: &Graph) -> Result<(), Error> {
+    let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+    for (rank, (number, &value)) in
+        scheduled.enumerate().filter(|it| function[*it.1].opcode == Opcode::Adopt).enumerate()
+    {
+        let parameter = function[value].args[0];
+        if rank != number
+            || function[parameter].ty != Type::Counted
+            || !function.parameters(Block::ENTRY).contains(&parameter)
+        {
+            let cause = "only a counted parameter can be adopted, and before anything else";
+            return Err(Fault::Convention(cause).at(value));
+        }
+    }
+    Ok(())
+}
+
+fn check_suspensions(function: &Function, schema: &Schema, graph: &Graph) -> Result<(), Error> {
+    let scheduled = || graph.order().iter().flat_map(|&block| function.body(block)).copied();
+    let mut sent = None;
+    for value in scheduled().filter(|&it| function[it].suspends(schema)) {
+        let signature = &schema[function[value].callee()].signature;
+        let cause = if signature.parameters[1..] != function.signature.results {
+            "a suspension must yield the types that its function returns"
+        } else if *sent.get_or_insert(&signature.results) != &signature.results {
+            "all of a function's suspensions must be sent the same types"
+        } else if function.may_have(&[Opcode::SlotAddress, Opcode::StackPointer]) {
+            "a function that suspends can have neither stack slots nor the stack pointer"
+        } else {
+            continue;
+        };
+        return Err(Fault::Convention(cause).at(value));
+    }
+    Ok(())
+}
