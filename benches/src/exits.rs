@@ -47,7 +47,7 @@ impl Exiter {
         let code = Compiler::new(Options::default()).compile(&mut function, &schema, &mut ())?;
         let mut runtime = Runtime::new(LinuxHost::new()?)?;
         let code = runtime.install(code, runtime.ticket())?;
-        Ok(Self { thread: Thread::new(&runtime), code, guards })
+        Ok(Self { thread: Thread::new(&mut runtime), code, guards })
     }
 
     /// Enters the code and leaves by that guard, or returns if there is none. It fails on a wrong result.

@@ -11,6 +11,8 @@ mod cranelift;
 mod description;
 mod exits;
 mod generate;
+mod growth;
+mod meter;
 mod ripcord;
 mod workload;
 
@@ -20,6 +22,8 @@ use anyhow::Result;
 pub use cranelift::Cranelift;
 pub use description::Description;
 pub use exits::Exiter;
+pub use growth::Shape;
+pub use meter::{Meter, Usage};
 pub use ripcord::{Ripcord, StageTimes};
 pub use workload::{Speculation, Workload};
 

@@ -3,11 +3,14 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 use smallvec::SmallVec;
 
+use crate::Options;
 use crate::ir::{Assumption, Function, Type, Value, limits};
 use crate::metadata::Metadata;
+use crate::sort::sort_by_key;
 use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Resumption, Trapdoor};
 
 /// Machine code with all that the runtime needs to run it and to leave it. It is plain data, and can
@@ -21,6 +24,7 @@ pub struct Code {
     pub(crate) instruction_bytes: u32,
     pub(crate) frame_bytes: u32,
     pub(crate) features: CpuFeatures,
+    pub(crate) is_integer_only: bool,
     pub(crate) relocations: Box<[Relocation]>,
     pub(crate) patch_points: Box<[Trapdoor]>,
     pub(crate) faults: Box<[Trapdoor]>,
@@ -38,12 +42,12 @@ impl Code {
     pub(crate) fn new(
         function: &Function,
         machine: &MachineCode,
-        features: CpuFeatures,
+        options: Options,
         metadata: Metadata,
     ) -> Self {
         let object = |&value: &Value| (function[value].ty, function[value].bits());
         let mut assumptions: Vec<_> = function.assumptions.clone();
-        assumptions.sort_unstable();
+        sort_by_key(&mut assumptions, |&it| it);
         assumptions.dedup();
         Self {
             name: function.name().into(),
@@ -52,7 +56,8 @@ impl Code {
             bytes: machine.bytes[..].into(),
             instruction_bytes: machine.instruction_bytes,
             frame_bytes: machine.frame_bytes,
-            features,
+            features: options.features,
+            is_integer_only: options.integer_only,
             relocations: machine.relocations[..].into(),
             patch_points: machine.patch_points[..].into(),
             faults: machine.faults[..].into(),
@@ -71,6 +76,20 @@ impl Code {
         &self.name
     }
 
+    /// The name as one line of plain text, for a symbol table or a log.
+    pub fn printable_name(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            let name = if self.name.trim().is_empty() { "unnamed" } else { &self.name };
+            name.chars().try_for_each(|it| {
+                if "'\"\\".contains(it) {
+                    write!(f, "{it}")
+                } else {
+                    write!(f, "{}", it.escape_debug())
+                }
+            })
+        })
+    }
+
     /// The instructions and their constants, before relocation.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
@@ -81,9 +100,9 @@ impl Code {
         self.frame_bytes as usize + 2 * size_of::<u64>()
     }
 
-    /// The size of the buffer that the function suspends into, which must be aligned to 8. Zero if it never does.
+    /// The size of the buffer that the function suspends into, which must be aligned to 8 and start with a zero word.
     pub fn buffer_bytes(&self) -> usize {
-        self.resumption.as_ref().map_or(0, |it| it.buffer_bytes as usize)
+        self.resumption.as_ref().map_or(size_of::<u64>(), |it| it.buffer_bytes as usize)
     }
 
     /// The extensions that the code may use.
@@ -97,7 +116,7 @@ impl Code {
     }
 
     /// The bits of the objects that the code refers to. Installing it makes roots of the traced ones. The embedder must keep the counted
-    /// ones alive for as long as the code can run.
+    /// ones alive until the runtime lists them as [unused](crate::runtime::Runtime::unused_objects).
     pub fn objects(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
         self.objects.iter().map(|object| object.1)
     }

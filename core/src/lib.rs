@@ -9,13 +9,14 @@
 #![deny(unsafe_code)]
 #![cfg_attr(
     not(target_arch = "x86_64"),
-    allow(dead_code, reason = "only the runtime reads some of `Code`")
+    allow(dead_code, unused_imports, reason = "some items are only for the runtime")
 )]
 
 extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+mod sort;
 mod table;
 
 pub mod ir;
@@ -46,4 +47,5 @@ pub use code::Code;
 pub use compiler::{Compiler, Options, Stage};
 pub use ir::{Language, LanguageOperation};
 pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};
+pub use regalloc::AllocationCheck;
 pub use x64::{CpuFeatures, Origin};

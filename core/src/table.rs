@@ -131,15 +131,23 @@ impl<K: Id, V> Index<K> for Table<K, V> {
 
     #[inline]
     fn index(&self, id: K) -> &V {
-        &self.0[id.to_index()]
+        self.0.get(id.to_index()).unwrap_or_else(|| no_such_row())
     }
 }
 
 impl<K: Id, V> IndexMut<K> for Table<K, V> {
     #[inline]
     fn index_mut(&mut self, id: K) -> &mut V {
-        &mut self.0[id.to_index()]
+        self.0.get_mut(id.to_index()).unwrap_or_else(|| no_such_row())
     }
+}
+
+/// It takes nothing, so all the checks in a function share one call, and none keeps its index in a register for it.
+#[cold]
+#[inline(never)]
+#[cfg_attr(debug_assertions, track_caller)]
+fn no_such_row() -> ! {
+    panic!("an id is beyond its table")
 }
 
 /// A run of rows in a pool that many lists share.
@@ -166,6 +174,17 @@ impl Span {
     #[inline]
     pub(crate) fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
+    }
+
+    /// Its rows.
+    #[inline]
+    pub(crate) fn of<T>(self, pool: &[T]) -> &[T] {
+        pool.get(self.range()).unwrap_or_else(|| no_such_row())
+    }
+
+    #[inline]
+    pub(crate) fn of_mut<T>(self, pool: &mut [T]) -> &mut [T] {
+        pool.get_mut(self.range()).unwrap_or_else(|| no_such_row())
     }
 
     #[inline]
@@ -213,6 +232,12 @@ impl<K: Id, V: Copy> Chains<K, V> {
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.links.is_empty()
+    }
+
+    /// How many items all the lists have.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.links.len()
     }
 
     #[inline]
@@ -282,7 +307,7 @@ impl<K: Id, V> Index<K> for Groups<K, V> {
 
     #[inline]
     fn index(&self, id: K) -> &[V] {
-        &self.items[self.spans[id].range()]
+        self.spans[id].of(&self.items)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Ripcord's host for Linux on x86-64.
 //!
-//! Code lives in one private anonymous mapping, whose pages are never writable and executable at once:
-//! a write takes their execute permission away for as long as it lasts. Signal handlers are installed only
-//! once there is code that may fault.
+//! Code lives in one private anonymous mapping, whose pages are never writable, so that threads can go on running
+//! while it changes, and a forked process has its own. Signal handlers are installed only once there is code that
+//! may fault.
 //!
 //! ```
 //! use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
@@ -23,7 +23,7 @@
 //! }
 //!
 //! let mut runtime = Runtime::new(LinuxHost::new()?)?;
-//! let mut machine = Machine { thread: Thread::new(&runtime) };
+//! let mut machine = Machine { thread: Thread::new(&mut runtime) };
 //! let mut compiler = Compiler::new(Options { features: runtime.features(), ..Options::default() });
 //!
 //! let ticket = runtime.ticket();
@@ -40,32 +40,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "gdb")]
+mod gdb;
 mod mapping;
+mod perf;
 mod ranges;
 mod signals;
 mod stacks;
+mod writing;
 
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::OnceLock;
-use std::{process, slice};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, OnceLock};
+use std::thread::{self, ThreadId};
 
 pub use mapping::GuardedMemory;
 use mapping::{Mapping, PAGE_BYTES};
-use ripcord_core::CpuFeatures;
 use ripcord_core::runtime::{Access, Host, Refusal, Stack};
+use ripcord_core::{Code, CpuFeatures};
 
 const DEFAULT_RESERVATION_BYTES: usize = 1 << 30;
 
 /// The extensions that this processor has.
 pub fn cpu_features() -> CpuFeatures {
-    let mut features = CpuFeatures::empty();
-    features.set(CpuFeatures::POPCNT, is_x86_feature_detected!("popcnt"));
-    features.set(CpuFeatures::LZCNT, is_x86_feature_detected!("lzcnt"));
-    features.set(CpuFeatures::BMI1, is_x86_feature_detected!("bmi1"));
-    features.set(CpuFeatures::BMI2, is_x86_feature_detected!("bmi2"));
-    features.set(CpuFeatures::SSE41, is_x86_feature_detected!("sse4.1"));
-    features
+    static FEATURES: LazyLock<CpuFeatures> = LazyLock::new(CpuFeatures::detect);
+    *FEATURES
 }
 
 /// A range of this process's addresses for a [`Runtime`](ripcord_core::runtime::Runtime).
@@ -74,6 +74,13 @@ pub struct LinuxHost {
     /// First, so that it is dropped before the addresses can be used again.
     listing: OnceLock<ranges::Listing>,
     mapping: Mapping,
+    /// The first thread that has written or may run code, and whether there has been another.
+    first_thread: OnceLock<ThreadId>,
+    is_shared: AtomicBool,
+    replaces_pages: bool,
+    has_perf_map: bool,
+    #[cfg(feature = "gdb")]
+    has_gdb: bool,
 }
 
 impl LinuxHost {
@@ -82,13 +89,50 @@ impl LinuxHost {
         Self::with_capacity(DEFAULT_RESERVATION_BYTES)
     }
 
-    /// Reserves this many bytes, rounded up to pages. About three quarters of them are for code.
+    /// Reserves this many bytes, rounded up to pages. About three quarters of them are the budget for code.
     pub fn with_capacity(bytes: usize) -> Result<Self, Refusal> {
-        Ok(Self { listing: OnceLock::new(), mapping: Mapping::reserve(bytes)? })
+        Ok(Self {
+            listing: OnceLock::new(),
+            mapping: Mapping::reserve(bytes)?,
+            first_thread: OnceLock::new(),
+            is_shared: AtomicBool::new(false),
+            replaces_pages: false,
+            has_perf_map: false,
+            #[cfg(feature = "gdb")]
+            has_gdb: false,
+        })
+    }
+
+    /// The same, but it changes code by mapping new pages over the old, as it otherwise does only where it may
+    /// not write to its own `mem` file. That is slower, and an emulator such as Valgrind or qemu-user needs it.
+    #[must_use]
+    pub fn replacing_pages(self) -> Self {
+        Self { replaces_pages: true, ..self }
+    }
+
+    /// The same, but it lists each function in `/tmp/perf-PID.map`, for `perf report`.
+    #[must_use]
+    pub fn with_perf_map(self) -> Self {
+        Self { has_perf_map: true, ..self }
+    }
+
+    /// The same, but it tells gdb of each function.
+    #[cfg(feature = "gdb")]
+    #[must_use]
+    pub fn with_gdb(self) -> Self {
+        Self { has_gdb: true, ..self }
+    }
+
+    /// Notes the calling thread, and says whether any other has been here.
+    fn is_shared(&self) -> bool {
+        let own = thread::current().id();
+        let is_another = *self.first_thread.get_or_init(|| own) != own;
+        self.is_shared.fetch_or(is_another, Ordering::SeqCst) | is_another
     }
 }
 
-// SAFETY: the mapping is private and stays until the drop, and fresh anonymous pages are zeros.
+// SAFETY: the mapping is private and stays until the drop, fresh anonymous pages are zeros, and neither way of
+// writing takes a permission from any page.
 unsafe impl Host for LinuxHost {
     fn reservation(&self) -> NonNull<[u8]> {
         self.mapping.0
@@ -107,28 +151,36 @@ unsafe impl Host for LinuxHost {
         unsafe { self.mapping.protect(&pages, access) }
     }
 
-    unsafe fn write_code(
-        &self,
-        pages: Range<usize>,
-        write: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<(), Refusal> {
-        // SAFETY: no other thread uses the pages, and this one returns to them only after this call.
-        let written = unsafe {
-            self.mapping.protect(&pages, Access::Data).map(|()| {
-                write(slice::from_raw_parts_mut(self.mapping.pointer(pages.start), pages.len()))
-            })
-        };
-        // Also after a refusal, which may have come when some of the pages were already changed.
-        // SAFETY: the writable view is gone.
-        if let Err(refusal) = unsafe { self.mapping.protect(&pages, Access::Code) } {
-            // Frames on the stack may return into these pages, so there is no way to go on.
-            eprintln!("ripcord: cannot make code executable again: {refusal}");
-            process::abort();
+    unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal> {
+        let is_written = !self.replaces_pages
+            && writing::through_the_kernel(&self.mapping, runs).is_some()
+            && (!self.is_shared() || writing::serialize_others().is_some());
+        // SAFETY: the caller's promise.
+        let replace =
+            |&(offset, bytes)| unsafe { writing::by_replacement(&self.mapping, offset, bytes) };
+        if is_written { Ok(()) } else { runs.iter().try_for_each(replace) }
+    }
+
+    fn announce(&self, address: u64, code: &Code) {
+        if self.has_perf_map {
+            // Code that a profile cannot name still runs.
+            _ = perf::announce(address, code);
         }
-        written
+        #[cfg(feature = "gdb")]
+        if self.has_gdb {
+            gdb::announce(address, code);
+        }
+    }
+
+    #[cfg(feature = "gdb")]
+    fn withdraw(&self, address: u64) {
+        if self.has_gdb {
+            gdb::withdraw(address);
+        }
     }
 
     fn stack(&self) -> Stack {
+        self.is_shared();
         stacks::own().unwrap_or_default()
     }
 

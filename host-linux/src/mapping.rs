@@ -63,7 +63,7 @@ pub(crate) fn checked(status: libc::c_int) -> Result<(), Refusal> {
     if status == 0 { Ok(()) } else { Err(last_refusal()) }
 }
 
-fn last_refusal() -> Refusal {
+pub(crate) fn last_refusal() -> Refusal {
     match io::Error::last_os_error().raw_os_error().unwrap_or_default() {
         libc::ENOMEM => Refusal::OutOfMemory,
         libc::EACCES | libc::EPERM => Refusal::Forbidden,

@@ -20,12 +20,17 @@ use std::{env, mem, ptr, thread};
 use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGFPE, SIGSEGV, c_int};
 use machine::{EXITED, Machine};
 use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
-use ripcord_core::ir::{AliasClass, Builder, Check, Condition, Reason, Site, Type};
-use ripcord_core::runtime::{EnterError, Outcome};
+use ripcord_core::ir::{
+    AliasClass, Assumption, Builder, Check, Condition, Function, Opcode, Reason, Signature, Site,
+    Type,
+};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome};
+use ripcord_host_linux::LinuxHost;
 
 const CASE_VARIABLE: &str = "RIPCORD_CASE";
 const WILD: u64 = 16;
 const RUST_OVERFLOW: &str = "has overflowed its stack";
+const PANIC: &str = "a callback has panicked";
 const PASSED_ON: &str = "the earlier handler ran";
 
 macro_rules! cases {
@@ -47,6 +52,11 @@ cases! {
     a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
     a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
     an_earlier_handler_that_runs_once_gets_a_wild_access => Some(SIGSEGV), PASSED_ON;
+    parent_and_child_are_independent_after_a_fork => None, "";
+    code_is_still_installed_when_no_file_can_be_opened => None, "";
+    a_name_is_one_line_of_the_perf_map => None, "";
+    a_panic_in_a_helper_aborts => Some(SIGABRT), PANIC;
+    a_panic_in_an_exit_handler_aborts => Some(SIGABRT), PANIC;
     rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
     rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
 }
@@ -206,4 +216,73 @@ fn rust_reports_its_overflow_of_the_main_thread() {
 
 fn rust_reports_its_overflow_in_a_helper_on_another_thread() {
     thread::spawn(|| in_helper(recurse_natively)).join().unwrap();
+}
+
+/// Adds `number`, and relies on the assumption of that number.
+fn assuming(machine: &mut Machine, number: u32) -> CodeId {
+    machine.unary(|b, x| {
+        let state = machine::state(b, 0, &[]);
+        b.assume(Assumption(number), state);
+        b.binary_immediate(Opcode::Add, x, number.into())
+    })
+}
+
+/// Each patches one old function and installs a new one in the same place, and only then looks.
+fn parent_and_child_are_independent_after_a_fork() {
+    use std::io::{Read, Write};
+
+    let mut machine = catching();
+    let old = [1, 2].map(|number| assuming(&mut machine, number));
+    let (parents_end, childs_end) = std::os::unix::net::UnixStream::pair().unwrap();
+    // SAFETY: this process has one thread.
+    let child = unsafe { libc::fork() };
+    let (own, mut other) = if child == 0 { (2, childs_end) } else { (1, parents_end) };
+    machine.runtime.invalidate(Assumption(own)).unwrap();
+    let new = assuming(&mut machine, 10 * own);
+    other.write_all(&[0]).and_then(|()| other.read_exact(&mut [0])).unwrap();
+    let expected = if child == 0 { [101, EXITED, 120] } else { [EXITED, 102, 110] };
+    assert_eq!([old[0], old[1], new].map(|code| machine.run(code, &[100])), expected);
+    let mut status = 0;
+    // SAFETY: the status is a local.
+    assert!(child == 0 || unsafe { libc::waitpid(child, &mut status, 0) } == child && status == 0);
+}
+
+fn code_is_still_installed_when_no_file_can_be_opened() {
+    let mut machine = Machine::new();
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: this process opens nothing more.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &none) }, 0);
+    let code = assuming(&mut machine, 1);
+    assert_eq!(machine.run(code, &[1]), 2);
+    machine.runtime.invalidate(Assumption(1)).unwrap();
+    assert_eq!(machine.run(code, &[1]), EXITED);
+}
+
+fn a_name_is_one_line_of_the_perf_map() {
+    let mut machine = Machine::with_host(LinuxHost::new().unwrap().with_perf_map());
+    let mut function = Function::new();
+    function.build(&machine.schema, "it's\n0 ffff forged\u{1b}", &Signature::default()).ret(&[]);
+    let code = machine.compiler.compile(&mut function, &machine.schema, &mut ()).unwrap();
+    let (bytes, code) = (code.bytes().len(), machine.install(code));
+    let (path, address) =
+        (format!("/tmp/perf-{}.map", std::process::id()), machine.runtime.address(code).unwrap());
+    let map = std::fs::read_to_string(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    assert_eq!(
+        map.lines().last().unwrap(),
+        format!(r"{address:x} {bytes:x} it's\n0 ffff forged\u{{1b}}")
+    );
+}
+
+fn a_panic_in_a_helper_aborts() {
+    _ = std::panic::catch_unwind(|| in_helper(|_| panic!("{PANIC}")));
+}
+
+fn a_panic_in_an_exit_handler_aborts() {
+    _ = std::panic::catch_unwind(|| {
+        let mut machine = Machine::new();
+        let code = machine.zero_or_exit();
+        machine.on_exit(|_, _| panic!("{PANIC}"));
+        machine.run(code, &[1]);
+    });
 }

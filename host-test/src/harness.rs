@@ -105,7 +105,7 @@ impl Harness {
 
     /// The default options, with all of this processor's features and the allocation checker.
     pub fn options(&self) -> Options {
-        Options { features: self.features(), check_allocation: true, ..Options::default() }
+        Options { features: self.features(), check_allocation: true.into(), ..Options::default() }
     }
 
     /// Compiles a copy of the program. Returns that, as it is afterwards, and the code.

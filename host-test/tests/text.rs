@@ -179,6 +179,7 @@ fn a_wrong_declaration_is_refused_with_its_place_and_cause() {
         ("function a() {\n}\nfunction a() {\n}", "3:10: `a` is already defined at 1:10"),
         ("declare a(...i64, i64)", "1:19: expected `)`, found `i64`"),
         ("declare a() -> i8, i8, i8", "1:9: too many results: the limit is 2"),
+        ("kind a: counted types 0 []", "1:6: a counted object must have some type"),
         ("declare a(i64) steals(0)", "1:9: only a counted argument can be stolen"),
         (
             "declare a() -> counted borrowed()",

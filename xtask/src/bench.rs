@@ -18,6 +18,10 @@ enum Suite {
     Compile,
     /// The time of one exit, and the bytes of metadata that one takes
     Exits,
+    /// How compile time and memory follow a function's size
+    Growth,
+    /// The time to install, invalidate and free a small function
+    Installs,
     /// The counted machine's count operations and time, interpreted and compiled
     Counted,
     /// Real WebAssembly, beside Cranelift, Winch, Liftoff and TurboFan
@@ -40,6 +44,8 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let all = [
         Suite::Compile,
         Suite::Exits,
+        Suite::Growth,
+        Suite::Installs,
         Suite::Counted,
         Suite::Wasm { options: Vec::new() },
         Suite::Lox { options: Vec::new() },
@@ -52,6 +58,8 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
                     .run()?;
             }
             Suite::Exits => run_binary(shell, "exit-costs")?,
+            Suite::Growth => run_binary(shell, "growth-ratios")?,
+            Suite::Installs => run_binary(shell, "install-costs")?,
             Suite::Counted => run_binary(shell, "counted-ratios")?,
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
             Suite::Lox { options } => run_package(shell, "lox-bench", options)?,

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::bare::Target;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Also check the code that drives other compilers, whose first build takes minutes
@@ -19,6 +21,14 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     // One at a time, because Cargo unites the features of packages that it builds together.
     for package in ["ripcord-core", "ripcord-lox"] {
         cmd!(shell, "cargo clippy --package {package} --lib --no-default-features -- -D warnings")
+            .run()?;
+    }
+    for (package, features) in
+        [("ripcord-kernel", "freestanding"), ("ripcord-size", "freestanding,disassembler")]
+    {
+        Target::host(shell)?
+            .cargo(shell, "clippy", package, features)
+            .args(["--", "-D", "warnings"])
             .run()?;
     }
     let document = cmd!(shell, "cargo doc --workspace --no-deps {peers...}");

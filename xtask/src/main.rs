@@ -1,8 +1,11 @@
 //! Ripcord's development tasks, one to a file. Each runs from the workspace's root.
 
+mod bare;
 mod bench;
+mod cross;
 mod demo;
 mod fuzz;
+mod kernel;
 mod lint;
 mod test;
 
@@ -16,13 +19,17 @@ use xshell::Shell;
 enum Task {
     /// Runs a Lox program interpreted and compiled, and shows a guard failing
     Demo,
-    /// Runs the tests and the doc tests
+    /// Runs the tests and the doc tests, and those in the kernel if QEMU is installed
     Test,
     /// Checks formatting, lints, documentation and the builds without default features
     Lint(lint::Arguments),
+    /// Builds core for bare-metal targets, and reports its size
+    Cross(cross::Arguments),
+    /// Boots the example kernel in QEMU, with a Lox program
+    Kernel(kernel::Arguments),
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
-    /// Runs the `ir`, `lox` or `wasm` fuzzer, as in `cargo xtask fuzz ir --cases 100000`
+    /// Runs the `ir`, `counted`, `lox` or `wasm` fuzzer, as in `cargo xtask fuzz ir --cases 100000`
     #[command(disable_help_flag = true)]
     Fuzz(fuzz::Arguments),
 }
@@ -35,6 +42,8 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(shell),
         Task::Test => test::run(shell),
         Task::Lint(arguments) => lint::run(shell, &arguments),
+        Task::Cross(arguments) => cross::run(shell, &arguments),
+        Task::Kernel(arguments) => kernel::run(shell, &arguments),
         Task::Bench(arguments) => bench::run(shell, &arguments),
         Task::Fuzz(arguments) => fuzz::run(shell, &arguments),
     }

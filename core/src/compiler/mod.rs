@@ -32,17 +32,28 @@ pub struct Compiler {
     /// What to inline.
     pub inlining: Inlining,
     stages: Box<Stages>,
+    /// Whether a compile has begun and not ended, as when a callback has panicked.
+    is_interrupted: bool,
 }
 
 impl Compiler {
     /// A compiler whose working memory will grow to suit the largest function that it is given.
     pub fn new(options: Options) -> Self {
-        Self { options, inlining: Inlining::default(), stages: Box::default() }
+        Self {
+            options,
+            inlining: Inlining::default(),
+            stages: Box::default(),
+            is_interrupted: false,
+        }
     }
 
     /// Checks a function without compiling it or changing it.
     pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
-        self.start(&mut function.clone(), schema, &mut |_, _| {}).admit(Admission::Function(&[]))
+        let outcome = self
+            .start(&mut function.clone(), schema, &mut |_, _| {})
+            .admit(Admission::Function(&[]));
+        self.is_interrupted = false;
+        outcome
     }
 
     /// What the passes did to the function compiled last, and why.
@@ -69,12 +80,9 @@ impl Compiler {
         language: &mut dyn Language,
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
-        let mut run = self.start(function, schema, observer);
-        run.bypass();
-        run.admit(Admission::Function(&[]))?;
-        run.optimize(language)?;
-        run.lower(language)?;
-        run.generate()
+        let outcome = self.start(function, schema, observer).all(language);
+        self.is_interrupted = false;
+        outcome
     }
 
     fn start<'a>(
@@ -83,7 +91,11 @@ impl Compiler {
         schema: &'a Schema,
         observer: &'a mut dyn FnMut(Stage, &Function),
     ) -> Run<'a> {
+        if core::mem::replace(&mut self.is_interrupted, true) {
+            *self.stages = Stages::default();
+        }
         self.stages.bench.log.clear();
+        function.budget = Some(self.options.memory_budget).filter(|&bytes| bytes < usize::MAX);
         Run {
             stages: &mut self.stages,
             options: self.options,

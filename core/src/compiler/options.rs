@@ -1,22 +1,31 @@
 //! What an embedder can choose about a compile, and the stages that it can watch.
 
 use crate::opt::Passes;
+use crate::regalloc::AllocationCheck;
 use crate::x64::CpuFeatures;
 
 /// How to compile.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// What the processor has. The default is the baseline, SSE2.
     pub features: CpuFeatures,
     /// The optional passes that run.
     pub passes: Passes,
     /// Whether to prove each register allocation right. This is for testing Ripcord itself.
-    pub check_allocation: bool,
+    pub check_allocation: AllocationCheck,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
     pub stress: bool,
     /// Whether the code remembers the IR instruction and source position of each machine instruction,
     /// for listings and profilers. That takes more memory than the code itself.
     pub origins: bool,
+    /// Whether to refuse floats, so that neither the code nor its entry and exits touch a vector register. This is
+    /// for a kernel that does not save them.
+    pub integer_only: bool,
+    /// Whether every target of an indirect call or jump starts with `endbr64`.
+    pub landing_pads: bool,
+    /// The most bytes that a fresh compiler may allocate for one function. The need is reckoned generously, and a
+    /// compile that might exceed it fails.
+    pub memory_budget: usize,
 }
 
 impl Default for Options {
@@ -24,9 +33,12 @@ impl Default for Options {
         Self {
             features: CpuFeatures::empty(),
             passes: Passes::all(),
-            check_allocation: false,
+            check_allocation: AllocationCheck::OFF,
             stress: false,
             origins: false,
+            integer_only: false,
+            landing_pads: false,
+            memory_budget: usize::MAX,
         }
     }
 }

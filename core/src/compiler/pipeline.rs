@@ -3,14 +3,15 @@
 use super::{Options, Stage};
 use crate::analysis::Layout;
 use crate::code::Code;
-use crate::ir::{Error, Function, Language, Opcode, Schema, Type};
+use crate::ir::{Error, Function, Language, Opcode, Schema};
 use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
 use crate::opt::{
     self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Owner,
     Passes, Peeler, Sinker, Trimmer, Unboxer, Workbench,
 };
-use crate::regalloc::{self, Allocator, Input};
+use crate::regalloc::{Allocator, Input};
+use crate::verify;
 use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
 
 /// The working memory of every stage.
@@ -50,15 +51,21 @@ impl Run<'_> {
         (self.observer)(stage, self.function);
     }
 
-    pub(super) fn bypass(&mut self) {
+    pub(super) fn all(mut self, language: &mut dyn Language) -> Result<Code, Error> {
+        self.function.check_room(0)?;
         if self.has(Passes::CLEAN) {
             self.stages.bypasser.run(self.function);
         }
+        self.admit(Admission::Function(&[]))?;
+        self.optimize(language)?;
+        self.lower(language)?;
+        self.generate()
     }
 
     /// Verifies the embedder's IR and brings it into SSA form.
     pub(super) fn admit(&mut self, admission: Admission<'_>) -> Result<(), Error> {
         self.stages.bench.verify(self.function, self.schema, admission)?;
+        self.refuse_floats()?;
         self.done(Stage::Verify);
         if self.stages.bench.promote(self.function)? {
             self.done(Stage::Promote);
@@ -66,7 +73,16 @@ impl Run<'_> {
         self.stages.bench.secure_pointers(self.function, self.schema, admission)
     }
 
-    pub(super) fn optimize(&mut self, language: &mut dyn Language) -> Result<(), Error> {
+    /// It runs again once callees and expansions are in.
+    fn refuse_floats(&self) -> Result<(), Error> {
+        if self.options.integer_only {
+            verify::refuse_floats(self.function, self.schema, &self.stages.bench.graph)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn optimize(&mut self, language: &mut dyn Language) -> Result<(), Error> {
         self.simplify();
         if self.has(Passes::INLINE) {
             let Stages { inliner, bench, .. } = self.stages;
@@ -76,6 +92,7 @@ impl Run<'_> {
                 bench,
                 (language, self.inlining, self.options.passes),
             )? {
+                self.function.check_room(0)?;
                 self.done(Stage::Inline);
                 self.simplify();
             }
@@ -86,9 +103,9 @@ impl Run<'_> {
             &[Opcode::Count, Opcode::RefuseInlining],
         );
         let is_swept = opt::speculates(self.function) && self.speculate()?;
-        let counts = self.function.may_have_type(Type::Counted);
+        let counts = Owner::is_needed(self.function, self.schema);
         if counts {
-            self.stages.owner.run(self.function, self.schema, &mut self.stages.bench);
+            self.stages.owner.run(self.function, self.schema, &mut self.stages.bench)?;
             self.done(Stage::Own);
         }
         // Boxes have moved, and hints may have been the only users of a value.
@@ -207,7 +224,7 @@ impl Run<'_> {
         self.done(Stage::Sweep);
     }
 
-    pub(super) fn lower(&mut self, mut language: &mut dyn Language) -> Result<(), Error> {
+    fn lower(&mut self, mut language: &mut dyn Language) -> Result<(), Error> {
         let first_new = self.function.value_count();
         if self.expand(&mut language)? {
             self.admit(Admission::Expansions(first_new))?;
@@ -215,6 +232,7 @@ impl Run<'_> {
             self.simplify_once(self.options.passes - Passes::GUARDS);
             self.sweep();
         }
+        self.refuse_floats()?;
         let features = self.options.features;
         let (counts_ones, rounds) =
             (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));
@@ -237,9 +255,10 @@ impl Run<'_> {
         Ok(found)
     }
 
-    pub(super) fn generate(self) -> Result<Code, Error> {
+    fn generate(self) -> Result<Code, Error> {
         let Run { stages, options, function, schema, observer, .. } = self;
         let Stages { bench, layout, selector, allocator, emitter, metadata, .. } = stages;
+        function.check_room(0)?;
         let machine = &abi::machine(schema.pinned_registers());
         bench.find_loops(function);
         let (graph, loops) = (&bench.graph, bench.loops());
@@ -251,24 +270,16 @@ impl Run<'_> {
         observer(Stage::Select, function);
 
         let input = Input { function, graph, loops, layout, program: &selector.program, machine };
-        allocator.run(input);
-        if options.check_allocation {
-            regalloc::check(input, &allocator.allocation)?;
-        }
+        allocator.run(input)?;
+        options.check_allocation.run(input, &allocator.allocation)?;
         observer(Stage::Allocate, function);
 
-        emitter.run(
-            input,
-            schema,
-            selector,
-            &allocator.allocation,
-            (options.stress, options.origins),
-        )?;
+        emitter.run(input, schema, selector, &allocator.allocation, options)?;
         observer(Stage::Encode, function);
 
         let metadata = metadata.encode(function, schema, &emitter.code);
         observer(Stage::Describe, function);
-        Ok(Code::new(function, &emitter.code, options.features, metadata))
+        Ok(Code::new(function, &emitter.code, options, metadata))
     }
 }
 
@@ -278,8 +289,8 @@ impl super::Compiler {
     pub(crate) fn last_allocation<'a>(
         &'a self,
         function: &'a Function,
-        machine: &'a regalloc::Machine,
-    ) -> (Input<'a>, &'a regalloc::Allocation) {
+        machine: &'a crate::regalloc::Machine,
+    ) -> (Input<'a>, &'a crate::regalloc::Allocation) {
         let Stages { bench, layout, selector, allocator, .. } = &*self.stages;
         let (graph, loops, program) = (&bench.graph, bench.loops(), &selector.program);
         (Input { function, graph, loops, layout, program, machine }, &allocator.allocation)

@@ -37,6 +37,8 @@ pub enum Fault {
         /// How many there may be.
         limit: usize,
     },
+    /// The compile might need more memory than its budget.
+    Budget,
     /// A declaration contradicts itself.
     Declaration(&'static str),
     /// An id of the named kind belongs to another function or schema.
@@ -91,7 +93,7 @@ pub enum Fault {
     SecondResult,
     /// A removed object is used outside a state, or a site's state does not give its fields.
     Removed(Value),
-    /// The function breaks a rule of adopting parameters or of suspending.
+    /// The function breaks a rule of adopting parameters, of suspending, or of integer-only code.
     Convention(&'static str),
     /// The embedder's expansion of a language operation is missing or breaks a rule.
     Expansion(&'static str),
@@ -128,6 +130,7 @@ impl fmt::Display for Fault {
             Fault::Declaration(cause) | Fault::Convention(cause) | Fault::Expansion(cause) => {
                 f.write_str(cause)
             }
+            Fault::Budget => f.write_str("compiling it might take more memory than the budget"),
             Fault::Unknown(kind) => write!(f, "unknown {kind}"),
             Fault::VoidValue => f.write_str("a value cannot be void"),
             Fault::Unterminated => f.write_str("the block has no terminator"),

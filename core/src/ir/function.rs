@@ -106,6 +106,8 @@ pub struct Function {
     /// Likewise a bit for every type.
     types: u16,
 
+    /// The bytes that compiling it may take, if they are limited.
+    pub(crate) budget: Option<usize>,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     /// Every floating value, in order and by content.
@@ -283,19 +285,19 @@ impl Function {
 
     #[inline]
     pub(crate) fn list(&self, span: Span) -> &[Value] {
-        &self.lists[span.range()]
+        span.of(&self.lists)
     }
 
     #[inline]
     pub(crate) fn edges_from(&self, block: Block) -> &[Edge] {
-        &self.edges.as_slice()[self.blocks[block].edges.range()]
+        self.blocks[block].edges.of(&self.edges)
     }
 
     #[inline]
     pub(crate) fn operands_mut(&mut self, value: Value) -> &mut [Value] {
         let instruction = &mut self.instructions[value];
         if instruction.has_operand_list() {
-            &mut self.lists[instruction.list().range()]
+            instruction.list().of_mut(&mut self.lists)
         } else {
             &mut instruction.args[..instruction.opcode.arity()]
         }
@@ -330,7 +332,7 @@ impl Function {
     /// A block's instructions, in order, its terminator last.
     #[inline]
     pub fn body(&self, block: Block) -> &[Value] {
-        &self.schedule[self.blocks[block].body.range()]
+        self.blocks[block].body.of(&self.schedule)
     }
 
     /// Whether the block was marked as rarely run.
@@ -345,7 +347,7 @@ impl Function {
 
     /// A switch's table: for each index, the number of one of its block's [successors](Self::successors).
     pub fn cases(&self, switch: &Instruction) -> &[u32] {
-        &self.cases[switch.list().range()]
+        switch.list().of(&self.cases)
     }
 
     /// An instruction's operands, without those of its edges and its site.

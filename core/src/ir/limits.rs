@@ -4,6 +4,8 @@
 pub const INSTRUCTIONS: usize = 1 << 24;
 /// Arguments of calls and of edges in a function, and block parameters.
 pub const OPERANDS: usize = 1 << 26;
+/// Entries in a table that pairs values or variables with the joins, calls or stretches of code that they live through.
+pub const LIVE_PAIRS: usize = 1 << 24;
 /// Blocks in a function.
 pub const BLOCKS: usize = 1 << 22;
 /// Slots in one frame of a state.

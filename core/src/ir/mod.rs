@@ -3,6 +3,7 @@
 //! An embedder declares its world once in a [`Schema`], then describes each [`Function`] through a
 //! [`Builder`]. Building checks nothing and cannot fail: the verifier judges the finished function.
 
+mod budget;
 mod builder;
 mod effects;
 mod error;

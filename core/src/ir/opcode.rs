@@ -374,6 +374,12 @@ impl Opcode {
         matches!(self, Opcode::Store | Opcode::Exchange)
     }
 
+    /// Whether its value can be another after a suspension, which may be resumed on another stack or thread.
+    #[inline]
+    pub(crate) const fn is_of_activation(self) -> bool {
+        matches!(self, Opcode::Pinned | Opcode::SlotAddress | Opcode::StackPointer)
+    }
+
     /// Whether it does more than give a result.
     #[inline]
     pub(crate) const fn acts(self) -> bool {

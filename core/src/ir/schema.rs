@@ -303,6 +303,7 @@ pub struct Schema {
     pinned_registers: usize,
     counting: Counting,
     has_suspensions: bool,
+    has_counted_results: bool,
 }
 
 impl Default for Schema {
@@ -325,6 +326,7 @@ impl Schema {
             pinned_registers: 1,
             counting: Counting::default(),
             has_suspensions: false,
+            has_counted_results: false,
         };
         schema.intern("");
         schema
@@ -355,12 +357,18 @@ impl Schema {
     pub fn declare(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;
         self.has_suspensions |= declaration.target == Target::Suspend;
+        self.has_counted_results |= declaration.signature.results.contains(&Type::Counted);
         Ok(self.callees.add(declaration))
     }
 
     #[inline]
     pub(crate) fn has_suspensions(&self) -> bool {
         self.has_suspensions
+    }
+
+    #[inline]
+    pub(crate) fn has_counted_results(&self) -> bool {
+        self.has_counted_results
     }
 
     /// Declares what is known of counted references. It fails unless `release_many` is as that says, and
@@ -397,6 +405,7 @@ impl Schema {
         if ![Effects::PURE, Effects::ALLOCATES].contains(&boxing.effects) {
             return Err(Fault::Declaration("boxing may allocate, and do nothing else").into());
         }
+        check_types(boxing.boxed, boxing.types)?;
         let limit = Fault::Limit { what: "box rules", limit: 1 << u16::BITS };
         let rule = BoxRule(u16::try_from(self.boxings.len()).map_err(|_| limit)?);
         self.boxings.push(boxing);
@@ -415,6 +424,7 @@ impl Schema {
         } else if !layout.fields.iter().all(|field| self.has_class(field.class)) {
             return Err(Fault::Unknown("alias class").into());
         }
+        check_types(layout.ty, layout.types)?;
         Ok(self.layouts.add(layout))
     }
 
@@ -457,6 +467,16 @@ impl Schema {
     /// The declared box rules, in order.
     pub fn box_rules(&self) -> impl Iterator<Item = (BoxRule, &Boxing)> {
         self.boxings.iter().enumerate().map(|(number, boxing)| (BoxRule(number as u16), boxing))
+    }
+}
+
+/// A value without a type would be taken for one without a count.
+fn check_types(ty: Type, types: TypeSet) -> Result<(), Fault> {
+    let is_typeless = ty == Type::Counted && types == TypeSet::EMPTY;
+    if is_typeless {
+        Err(Fault::Declaration("a counted object must have some type"))
+    } else {
+        Ok(())
     }
 }
 

@@ -340,7 +340,7 @@ impl Function {
 
     /// A state's handlers, outermost first.
     pub fn handlers(&self, state: State) -> &[Handler] {
-        &self.states.handlers[self.state(state).handlers.range()]
+        self.state(state).handlers.of(&self.states.handlers)
     }
 
     /// The removed objects that a site with this state must rebuild, its callers' included: the `removed`
@@ -350,7 +350,7 @@ impl Function {
         state: State,
     ) -> impl ExactSizeIterator<Item = (Value, &[Slot])> + DoubleEndedIterator {
         let objects = self.states.removed[self.state(state).removed.range()].iter();
-        objects.map(|&(object, fields)| (object, &self.states.fields[fields.range()]))
+        objects.map(|&(object, fields)| (object, fields.of(&self.states.fields)))
     }
 
     /// Visits the values that a site with this state names, but for those in chunks with an empty summary.
@@ -379,6 +379,6 @@ impl Function {
 
     /// A frame's variables, in the order of its slots.
     pub fn frame_variables(&self, frame: Frame) -> &[Variable] {
-        &self.states.frame_variables[self.states.frames[frame].range()]
+        self.states.frames[frame].of(&self.states.frame_variables)
     }
 }

@@ -39,6 +39,7 @@ impl Type {
     };
 
     /// The type's name in IR text.
+    #[inline(never)]
     pub const fn name(self) -> &'static str {
         ["void", "bool", "i8", "i16", "i32", "i64", "f32", "f64", "traced", "counted"]
             [self as usize]

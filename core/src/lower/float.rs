@@ -24,6 +24,7 @@ impl Expander<'_, '_> {
         self.b.select(condition, constant, value)
     }
 
+    #[inline(never)]
     pub(super) fn copy_sign(&mut self, magnitude: Value, sign: Value) -> Value {
         let ty = self.b.type_of(magnitude);
         let word = if ty == Type::F32 { Type::I32 } else { Type::I64 };

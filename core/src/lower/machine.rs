@@ -126,16 +126,19 @@ impl Expander<'_, '_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn binary(&mut self, opcode: Opcode, left: Value, right: Value) -> Value {
         self.emit(Instruction::new(opcode, self.b.type_of(left), [left, right]))
     }
 
+    #[inline(never)]
     pub(super) fn immediate(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
         let right = self.b.constant_like(left, bits);
         self.binary(opcode, left, right)
     }
 
     /// Extends by `opcode`. A constant stays one.
+    #[inline(never)]
     pub(super) fn extend(&mut self, opcode: Opcode, to: Type, value: Value) -> Value {
         let from = self.b.type_of(value);
         match self.b.function.as_constant(value) {

@@ -16,6 +16,7 @@ pub(crate) use machine::Capabilities;
 use crate::analysis::Graph;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcode, Schema, Value};
 use crate::opt::Replacements;
+use crate::sort::sort_by_key;
 
 /// One family of expansions.
 pub(crate) trait Expansions {
@@ -58,7 +59,7 @@ impl Lowerer {
             return Ok(false);
         }
         graph.order().clone_into(&mut self.blocks);
-        self.blocks.sort_unstable_by_key(|&block| function.blocks[block].body.start);
+        sort_by_key(&mut self.blocks, |&block| function.blocks[block].body.start);
         self.results.clear();
         let first_new = function.schedule.len();
         for index in 0..self.blocks.len() {

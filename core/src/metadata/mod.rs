@@ -62,7 +62,7 @@ impl Metadata {
     }
 
     /// A decoder of these bytes.
-    #[inline(always)]
+    #[inline(never)]
     pub fn decoder(&self) -> Decoder<'_> {
         Decoder::new(&self.0).expect("both constructors give a sound header")
     }

@@ -1,6 +1,6 @@
 //! A cursor over bytes that may be damaged. Every read is checked, and an error says where.
 //!
-//! All of it is inlined by force: otherwise each read passes its large result through memory.
+//! The usual path is inlined by force: otherwise each read passes its large result through memory.
 
 use core::ops::RangeBounds;
 
@@ -24,20 +24,15 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub(super) fn wide_number(&mut self) -> Result<u64, DecodeError> {
-        let (start, first) = (self.offset, self.byte()?);
-        if first & MORE == 0 {
-            return Ok(first.into());
+        let (number, len) = match self.bytes.get(self.offset) {
+            Some(&byte) if byte & MORE == 0 => (byte.into(), 1),
+            _ => long_number(self.bytes, self.offset),
+        };
+        if len == 0 {
+            return Err(bad_number(self.bytes, self.offset));
         }
-        let (mut number, mut shift) = (u64::from(first & !MORE), DIGIT_BITS);
-        while shift < u64::BITS {
-            let byte = self.byte()?;
-            number |= u64::from(byte & !MORE) << shift;
-            if byte & MORE == 0 {
-                return Ok(number);
-            }
-            shift += DIGIT_BITS;
-        }
-        Err(Damage::Invalid("number").at(start))
+        self.offset += len;
+        Ok(number)
     }
 
     /// A number that must lie in `range`.
@@ -104,5 +99,30 @@ impl<'a> Reader<'a> {
             return Err(Damage::Link.at(source));
         }
         Ok(Reader { offset: self.offset + distance as usize, ..*self })
+    }
+}
+
+const NUMBER_BYTES: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
+
+/// The number at `start` and its length, which is zero if it does not end. A pair comes back in registers.
+#[inline(never)]
+fn long_number(bytes: &[u8], start: usize) -> (u64, usize) {
+    let mut number = 0;
+    for (digit, byte) in bytes[start..].iter().take(NUMBER_BYTES).enumerate() {
+        number |= u64::from(byte & !MORE) << (digit as u32 * DIGIT_BITS);
+        if byte & MORE == 0 {
+            return (number, digit + 1);
+        }
+    }
+    (0, 0)
+}
+
+#[cold]
+#[inline(never)]
+fn bad_number(bytes: &[u8], start: usize) -> DecodeError {
+    if bytes.len() - start < NUMBER_BYTES {
+        Damage::Truncated.at(bytes.len())
+    } else {
+        Damage::Invalid("number").at(start)
     }
 }

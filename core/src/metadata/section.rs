@@ -27,7 +27,14 @@ impl Section {
 
     #[inline]
     pub(super) fn number(&mut self, number: impl Into<u64>) {
-        let mut number = number.into();
+        match number.into() {
+            short if short < u64::from(MORE) => self.bytes.push(short as u8),
+            long => self.long_number(long),
+        }
+    }
+
+    #[inline(never)]
+    fn long_number(&mut self, mut number: u64) {
         while number >= u64::from(MORE) {
             self.bytes.push(number as u8 | MORE);
             number >>= DIGIT_BITS;

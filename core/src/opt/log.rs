@@ -176,6 +176,7 @@ impl Log {
     }
 
     /// Call it while the instruction is still what it was.
+    #[inline(never)]
     pub(super) fn note(
         &mut self,
         pass: Passes,

@@ -89,10 +89,10 @@ impl Replacements {
     pub(crate) fn apply_to_state(&mut self, function: &mut Function, value: Value) {
         if let Some(state) = function.as_state(value).map(|state| *function.state(state)) {
             self.apply_to_chunk(function, state.root().unwrap_or(ChunkId::NONE));
-            for &(_, fields) in &function.states.removed[state.removed.range()] {
+            for &(_, fields) in state.removed.of(&function.states.removed) {
                 self.apply_to_slots(
                     &function.instructions,
-                    &mut function.states.fields[fields.range()],
+                    fields.of_mut(&mut function.states.fields),
                 );
             }
         }
@@ -114,7 +114,7 @@ impl Replacements {
 
     #[inline(always)]
     pub(crate) fn apply_to_edges(&self, function: &mut Function, block: Block) {
-        for edge in &function.edges.as_slice()[function.blocks[block].edges.range()] {
+        for edge in function.blocks[block].edges.of(&function.edges) {
             for index in edge.arguments.range() {
                 function.lists[index] = self.resolve(function.lists[index]);
             }

@@ -217,7 +217,7 @@ impl Walk<'_> {
                     break;
                 }
             }
-            let uses = &self.operands[step.split_operands().0.range()];
+            let uses = step.split_operands().0.of(self.operands);
             for operand in uses.iter().filter(|it| it.constraint != Constraint::Edge) {
                 self.fetch_invariant(operand.value, always_calls);
             }

@@ -76,8 +76,30 @@ fn require(holds: bool, cause: &'static str, value: Value) -> Result<(), Fault> 
     if holds { Ok(()) } else { Err(Fault::Allocation(cause, value)) }
 }
 
+/// Whether to prove each register allocation right. It is made from a `bool`, and a program that never does that
+/// does not link the checker.
+#[derive(Clone, Copy, Debug)]
+pub struct AllocationCheck(Option<Check>);
+
+type Check = fn(Input<'_>, &Allocation) -> Result<(), Error>;
+
+impl AllocationCheck {
+    pub(crate) const OFF: Self = Self(None);
+
+    pub(crate) fn run(self, input: Input<'_>, allocation: &Allocation) -> Result<(), Error> {
+        self.0.map_or(Ok(()), |check| check(input, allocation))
+    }
+}
+
+impl From<bool> for AllocationCheck {
+    #[inline]
+    fn from(is_on: bool) -> Self {
+        Self(is_on.then_some(check))
+    }
+}
+
 /// Facts only shrink from one visit of a block to the next, so a failure on any visit is final.
-pub(crate) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Error> {
+pub(super) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Error> {
     let mut checker =
         Checker { input, allocation, facts: Facts::default(), states: StateWalk::default() };
     checker.states.reset(input.function);
@@ -178,7 +200,7 @@ impl Checker<'_> {
     }
 
     fn run_step(&mut self, index: u32, step: &Step) -> Result<(), Fault> {
-        let locations = &self.allocation.locations[step.operands.range()];
+        let locations = step.operands.of(&self.allocation.locations);
         let operands =
             || self.input.program.operands_of(step).iter().copied().zip(locations.iter().copied());
         let operands: Vec<_> =
@@ -253,7 +275,7 @@ impl Checker<'_> {
         if step.kind.is_safepoint() {
             let suspends = step.kind == StepKind::Suspension;
             let mut slots = BTreeSet::new();
-            for &root in &self.allocation.roots[placement.roots.range()] {
+            for &root in placement.roots.of(&self.allocation.roots) {
                 let home = Location::Home(root);
                 require(
                     (suspends || function[root].ty == Type::Traced)
@@ -276,7 +298,7 @@ impl Checker<'_> {
             self.states.forget();
             self.states.visit(function, site, |value| named.push(value));
         }
-        let registers = &self.allocation.registers[placement.registers.range()];
+        let registers = placement.registers.of(&self.allocation.registers);
         for value in named.into_iter().filter(|&value| !self.input.is_floating(value)) {
             let listed = registers.iter().find(|it| it.1 == value);
             let location = listed.map_or(Location::Home(value), |it| Location::Register(it.0));

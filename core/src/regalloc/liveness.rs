@@ -9,7 +9,7 @@ use super::ranges::{BATCH, RangeFinder};
 use super::small_ranges::{MOST_BLOCKS, SmallRangeFinder};
 use super::{Input, Register};
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Function, Value};
+use crate::ir::{Block, Fault, Function, Value};
 use crate::table::{Span, Table};
 
 pub(super) const NEVER: u32 = u32::MAX;
@@ -134,20 +134,20 @@ impl Liveness {
     }
 
     /// Completes what the writer has begun.
-    pub(super) fn finish(&mut self, input: Input<'_>) -> Lives<'_> {
+    pub(super) fn finish(&mut self, input: Input<'_>) -> Result<Lives<'_>, Fault> {
         self.lives.resize(input.function.value_count(), UNBORN);
         let has_loops = !input.graph.retreating_edges().is_empty();
         if has_loops || !self.distant.is_empty() {
-            self.find_ranges(input);
+            self.find_ranges(input)?;
         }
         if has_loops {
             self.measure_loops(input);
         }
         let Self { lives, distant, ranges, loops, .. } = self;
-        Lives { rows: lives, distant, ranges, loops }
+        Ok(Lives { rows: lives, distant, ranges, loops })
     }
 
-    fn find_ranges(&mut self, input: Input<'_>) {
+    fn find_ranges(&mut self, input: Input<'_>) -> Result<(), Fault> {
         let Self { lives, distant, distant_uses, ranges, finder, small_finder, .. } = self;
         let at = |link: u32| distant_uses.get(link as usize);
         let uses = |it: &Distant| core::iter::successors(at(it.uses), |it| at(it.next));
@@ -161,6 +161,7 @@ impl Liveness {
             for batch in distant.chunks_mut(BATCH) {
                 batch.iter().for_each(|it| finder.add(&lives[it.value.index()], uses(it)));
                 batch.iter_mut().zip(finder.flush(ranges)).for_each(|(it, span)| it.ranges = span);
+                input.function.check_room(ranges.len())?;
             }
         }
         let calls_from = |position: u32| input.program.calls_from(position / 2);
@@ -171,6 +172,7 @@ impl Liveness {
                 .iter()
                 .fold(false, |any, it| any | (calls_from(it.start + 1) > calls_from(it.end)));
         }
+        Ok(())
     }
 
     fn measure_loops(&mut self, input: Input<'_>) {
@@ -223,7 +225,7 @@ impl Lives<'_> {
     pub(super) fn ranges_of(&self, value: Value) -> &[Span] {
         let life = &self[value];
         let distant = self.distant.get(life.distant as usize);
-        distant.map_or(core::slice::from_ref(&life.range), |it| &self.ranges[it.ranges.range()])
+        distant.map_or(core::slice::from_ref(&life.range), |it| it.ranges.of(self.ranges))
     }
 
     /// Where the range that covers `position` ends, if the value is live there. For one value, the

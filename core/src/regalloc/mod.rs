@@ -34,7 +34,7 @@ mod tests;
 mod walk;
 mod writer;
 
-pub(crate) use checker::check;
+pub use checker::AllocationCheck;
 pub(crate) use liveness::Liveness;
 pub(crate) use output::{Allocation, Edit, Location, Placement};
 pub(crate) use program::{Constraint, Input, Operand, Program, Reuse, Step, StepKind};
@@ -43,6 +43,7 @@ pub(crate) use writer::Writer;
 
 use self::slots::SlotAssigner;
 use self::walk::{Scratch, Walk};
+use crate::ir::Fault;
 
 #[derive(Default)]
 pub(crate) struct Allocator {
@@ -54,12 +55,12 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
-    pub(crate) fn run(&mut self, input: Input<'_>) {
+    pub(crate) fn run(&mut self, input: Input<'_>) -> Result<(), Fault> {
         let Self { liveness, scratch, slots, allocation } = self;
         allocation.reset(input);
         let mut locations = core::mem::take(&mut allocation.locations);
         let mut walk =
-            Walk::new(input, liveness.finish(input), scratch, allocation, &mut locations);
+            Walk::new(input, liveness.finish(input)?, scratch, allocation, &mut locations);
         for &block in input.layout.order() {
             walk.enter_block(block);
             walk.allocate_steps();
@@ -67,8 +68,9 @@ impl Allocator {
         }
         walk.compare_edges();
         walk.place_spills();
-        slots.assign(input, &walk.lives, &walk.scratch.homed, walk.output);
+        slots.assign(input, &walk.lives, &walk.scratch.homed, walk.output)?;
         walk.order_edge_moves();
         (allocation.used, allocation.locations) = (walk.used, locations);
+        Ok(())
     }
 }

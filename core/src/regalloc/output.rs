@@ -80,7 +80,7 @@ impl Allocation {
 
     #[inline]
     pub(crate) fn edits_on(&self, edge: EdgeId) -> &[Edit] {
-        &self.edge_edits[self.edges[edge].range()]
+        self.edges[edge].of(&self.edge_edits)
     }
 
     /// The number of the slot at a location, if that is in the frame.

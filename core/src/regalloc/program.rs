@@ -182,7 +182,7 @@ impl Program {
 
     #[inline]
     pub(crate) fn operands_of(&self, step: &Step) -> &[Operand] {
-        &self.operands[step.operands.range()]
+        step.operands.of(&self.operands)
     }
 }
 

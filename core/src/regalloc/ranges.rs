@@ -172,7 +172,7 @@ impl RangeFinder {
         while let Some(place) = self.pending.pop_last() {
             self.touched.insert(place);
             let Place { live_in, predecessors, .. } = self.places[place];
-            for &source in &self.sources[predecessors.range()] {
+            for &source in predecessors.of(&self.sources) {
                 let it = &mut self.places[source as usize];
                 it.live_out |= live_in;
                 let news = live_in & !it.defined & !it.live_in;

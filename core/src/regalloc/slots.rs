@@ -9,7 +9,8 @@ use core::cmp::Reverse;
 
 use super::liveness::{Lives, end_position, read_position};
 use super::{Allocation, Input, StepKind};
-use crate::ir::{Type, Value};
+use crate::ir::{Fault, Type, Value};
+use crate::sort::sort_by_key;
 use crate::table::{Groups, Span, Table, id};
 
 id! {
@@ -53,9 +54,9 @@ impl SlotAssigner {
         lives: &Lives<'_>,
         homed: &[Value],
         output: &mut Allocation,
-    ) {
+    ) -> Result<(), Fault> {
         if homed.is_empty() {
-            return;
+            return Ok(());
         }
         self.groups.clear();
         self.ranges.clear();
@@ -74,8 +75,9 @@ impl SlotAssigner {
             output.slots[value] = Some(self.groups[leader].slot);
         }
         if input.function.may_have_type(Type::Traced) || input.program.suspends {
-            self.list_roots(input, lives, homed, output);
+            self.list_roots(input, lives, homed, output)?;
         }
+        Ok(())
     }
 
     fn leader(&mut self, mut member: Member) -> Member {
@@ -128,10 +130,10 @@ impl SlotAssigner {
     fn scan(&mut self) -> u32 {
         self.hulls.clear();
         for member in self.groups.ids().filter(|&it| self.groups[it].leader == it) {
-            let ranges = &self.ranges[self.groups[member].ranges.range()];
+            let ranges = self.groups[member].ranges.of(&self.ranges);
             self.hulls.push((ranges[0].start, ranges[ranges.len() - 1].end, member));
         }
-        self.hulls.sort_unstable();
+        sort_by_key(&mut self.hulls, |&it| it);
         self.taken.clear();
         for &(start, end, member) in &self.hulls {
             let is_free =
@@ -150,7 +152,7 @@ impl SlotAssigner {
         lives: &Lives<'_>,
         homed: &[Value],
         output: &mut Allocation,
-    ) {
+    ) -> Result<(), Fault> {
         let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
         self.safepoints.clear();
         self.safepoints.extend(steps.filter(|it| input.program.step(it.0).kind.is_safepoint()));
@@ -167,11 +169,13 @@ impl SlotAssigner {
                     });
                 self.pairs.extend(crossed.map(|it| (it.1, value)));
             }
+            input.function.check_room(self.pairs.len())?;
         }
         self.roots.fill(output.placements.len(), &self.pairs);
         output.roots.extend_from_slice(self.roots.all());
         for &(_, id) in &self.safepoints {
             output.placements[id.index()].roots = self.roots.span(id);
         }
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::walk::Walk;
 use super::{Edit, Location, Register};
 use crate::ir::{Block, Function, Opcode, Value};
+use crate::sort::sort_by_key;
 use crate::table::Table;
 
 #[derive(Clone, Copy)]
@@ -72,7 +73,7 @@ impl Walk<'_> {
         if single.is_empty() {
             return;
         }
-        single.sort_unstable_by_key(|it| it.0);
+        sort_by_key(single, |it| it.0);
         merged.clear();
         let mut single = single.iter().copied().peekable();
         for &(step, edit) in &self.output.edits {

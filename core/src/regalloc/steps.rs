@@ -86,10 +86,10 @@ impl Walk<'_> {
     fn place_uses(&mut self, step: &Step, uses: Span) -> Inputs {
         let (mut inputs, mut read, mut ended) =
             (Inputs::default(), RegisterSet::EMPTY, RegisterSet::EMPTY);
-        let (operands, step_number) = (&self.operands[uses.range()], self.step);
+        let (operands, step_number) = (uses.of(self.operands), self.step);
         let mut is_complete = true;
         // Last first, as of two operands with one value, it is the first that knows of the next use.
-        for (operand, location) in operands.iter().zip(&mut self.locations[uses.range()]).rev() {
+        for (operand, location) in operands.iter().zip(uses.of_mut(self.locations)).rev() {
             let life = &mut self.lives[operand.value];
             (life.next_use, life.last_use) = (operand.following, step_number);
             if !operand.constraint.is_free() {
@@ -122,7 +122,7 @@ impl Walk<'_> {
     #[inline(never)]
     fn fetch_missing(&mut self, uses: Span, mut inputs: Inputs, ended: RegisterSet) -> Inputs {
         let mut read = RegisterSet::EMPTY;
-        for (number, operand) in uses.range().zip(&self.operands[uses.range()]) {
+        for (number, operand) in uses.range().zip(uses.of(self.operands)) {
             if !operand.constraint.is_free() {
                 continue;
             }

@@ -6,7 +6,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Allocation, Constraint, Edit, Input, Location, Register, check};
+use super::checker::check;
+use super::{Allocation, Constraint, Edit, Input, Location, Register};
 use crate::ir::text::Module;
 use crate::ir::{Error, Fault, Value};
 use crate::table::Span;

@@ -11,6 +11,7 @@ use core::{fmt, ptr};
 use super::space::Installed;
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::{Reason, SiteId, Symbol, Type, TypeSet};
+use crate::sort::sort_by_key;
 
 #[derive(Default)]
 pub(super) struct Counter {
@@ -128,11 +129,11 @@ impl Runtime {
         self.installed(code).map(site_counts)
     }
 
-    /// Every site that has exited, the most frequent first.
+    /// Every site that has exited in code that is still in memory, the most frequent first.
     pub fn exit_report(&self) -> Vec<SiteCount> {
-        let installed = self.functions.iter().filter_map(|function| self.space.get(function.id));
+        let installed = self.functions.keys().filter_map(|&code| self.space.get(code));
         let mut report: Vec<_> = installed.flat_map(site_counts).collect();
-        report.sort_unstable_by_key(|it| (Reverse((it.taken, it.forced)), it.code, it.site));
+        sort_by_key(&mut report, |it| (Reverse((it.taken, it.forced)), it.code, it.site));
         report
     }
 }
@@ -161,7 +162,7 @@ fn site_counts(installed: &Installed) -> Vec<SiteCount> {
         })
     });
     let mut counts: Vec<_> = counts.filter(|it| (it.taken, it.forced) != (0, 0)).collect();
-    counts.sort_by_key(|count| count.site);
+    sort_by_key(&mut counts, |count| count.site);
     counts.dedup_by_key(|count| count.site);
     counts
 }

@@ -3,10 +3,13 @@
 use alloc::sync::Arc;
 use core::cell::Cell;
 use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU64, Ordering};
 use core::{mem, ptr};
 
 use smallvec::SmallVec;
 
+use super::free::ABSENT;
+use super::space::Space;
 use super::stubs::{self, Call, Status};
 use super::thread::Activation;
 use super::{CodeId, Embedder, EnterError, Thread, exit};
@@ -27,8 +30,7 @@ type StackArguments = SmallVec<[u64; 8]>;
 ///   are valid, and callees have their declared signatures and effects. A function that may
 ///   recurse, or that calls native code beneath one that does, must check the stack first.
 /// - A helper may use the context only through the pointer that compiled code passes to it.
-/// - Until this returns, the context's [`Thread`] must not be moved or replaced, and no other thread may
-///   install or invalidate code in its runtime.
+/// - Until this returns, the context's [`Thread`] must not be moved or replaced.
 /// - Nothing may unwind or jump through compiled frames.
 #[inline]
 pub unsafe fn enter<E: Embedder>(
@@ -36,13 +38,36 @@ pub unsafe fn enter<E: Embedder>(
     code: CodeId,
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
-    // SAFETY: the space is outside the context, and the thread keeps it alive.
-    let space = unsafe { &*Arc::as_ptr(&Thread::of(context).space) };
+    let (space, _visit) = Visit::begin(Thread::of(context));
     let Code { parameters, results, .. } =
-        &space.get(code).ok_or(EnterError::UnknownCode(code))?.code;
+        &space.open(code).ok_or(EnterError::UnknownCode(code))?.code;
     let target = Target { address: space.address(code.start()), parameters, results };
     // SAFETY: the target is the code's, which the caller vouches for.
     unsafe { run(ptr::from_mut(context).cast(), Handlers::of::<E>(), target, arguments) }
+}
+
+/// Keeps a thread present, unless it was already. No code that it can get at meanwhile is freed.
+struct Visit<'a>(Option<&'a AtomicU64>);
+
+impl<'a> Visit<'a> {
+    /// Both results must be gone before the thread is.
+    #[inline]
+    fn begin(thread: &Thread) -> (&'a Space, Self) {
+        // SAFETY: both are outside the context, and the thread keeps them alive.
+        let (space, presence) =
+            unsafe { (&*Arc::as_ptr(&thread.space), &*Arc::as_ptr(&thread.presence)) };
+        let presence = thread.activation.is_null().then_some(presence);
+        // Either whoever gives up code then sees this, or this thread sees that the code is closed.
+        presence.inspect(|it| it.store(space.epoch.load(Ordering::Acquire), Ordering::SeqCst));
+        (space, Self(presence))
+    }
+}
+
+impl Drop for Visit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.inspect(|presence| presence.store(ABSENT, Ordering::Release));
+    }
 }
 
 /// Runs a sleeping generator up to its next suspension or its end, as [`enter`] runs a function. What is sent
@@ -56,8 +81,9 @@ pub unsafe fn resume<E: Embedder>(
     buffer: NonNull<u64>,
     sent: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
-    // SAFETY: the space is outside the context, and a buffer has at least one word.
-    let (space, address) = unsafe { (&*Arc::as_ptr(&Thread::of(context).space), buffer.read()) };
+    let (space, _visit) = Visit::begin(Thread::of(context));
+    // SAFETY: a buffer has at least one word.
+    let address = unsafe { buffer.read() };
     let (installed, _) = space.find(address).ok_or(EnterError::NotAsleep)?;
     let types = &installed.code.resumption.as_ref().expect("that code suspends").sent;
     if types.len() != sent.len() {
@@ -107,6 +133,7 @@ unsafe fn run(
     }
     let mut stack = StackArguments::new();
     let mut call = Call::to(address);
+    call.has_floats = parameters.iter().chain(results).any(|ty| ty.is_float());
     place_arguments(&mut call, parameters, arguments, &mut stack);
 
     // SAFETY: this reference is not used once compiled code runs.

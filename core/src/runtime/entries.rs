@@ -2,6 +2,7 @@
 //!
 //! A cell is data, so redirecting every caller is one store and needs no help from the host.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering;
 
 use super::space::WORD_BYTES;
@@ -20,18 +21,19 @@ impl Runtime {
     /// the interpreter. Without one, they end in [`EnterError::EmptyEntry`](super::EnterError::EmptyEntry).
     pub fn create_entry(&mut self, fallback: Option<CodeId>) -> Result<Entry, RuntimeError> {
         fallback.map_or(Ok(()), |code| self.check_valid(code))?;
-        let cell = self.data_area.next;
-        self.data_area.commit(&self.space, cell + WORD_BYTES)?;
-        self.data_area.next += WORD_BYTES;
+        let Range { start: cell, end } = self.data_area.take(WORD_BYTES)?;
+        self.data_area
+            .commit(&self.space, end)
+            .inspect_err(|_| self.data_area.give_back(cell..end))?;
         let entry = self.entries.add(EntryData { cell, code: None, fallback });
         if let Some(code) = fallback {
-            self.functions[code.index()].entries.push(entry);
+            self.function(code)?.entries.push(entry);
         }
         self.write_cell(entry);
         Ok(entry)
     }
 
-    /// Sends the calls through an entry to `code`, until that is invalidated, or with `None` to its fallback.
+    /// Sends the calls through an entry to `code`, until that is invalidated or freed, or with `None` to its fallback.
     pub fn set_entry(
         &mut self,
         entry: Entry,
@@ -40,13 +42,13 @@ impl Runtime {
         let (code, previous) = (code.into(), self.entry(entry)?.code);
         code.map_or(Ok(()), |code| self.check_valid(code))?;
         if let Some(previous) = previous {
-            let holders = &mut self.functions[previous.index()].entries;
+            let holders = &mut self.function(previous)?.entries;
             if let Some(position) = holders.iter().rposition(|&holder| holder == entry) {
                 holders.swap_remove(position);
             }
         }
         if let Some(code) = code {
-            self.functions[code.index()].entries.push(entry);
+            self.function(code)?.entries.push(entry);
         }
         self.entries[entry].code = code;
         self.write_cell(entry);
@@ -59,7 +61,8 @@ impl Runtime {
     }
 
     /// The address of an entry's cell, which never moves. Compiled code can load the word there and call
-    /// it as [`Target::IndirectCompiled`](crate::ir::Target::IndirectCompiled).
+    /// it as [`Target::IndirectCompiled`](crate::ir::Target::IndirectCompiled), with no call in between that may
+    /// invalidate.
     pub fn entry_cell(&self, entry: Entry) -> Result<u64, RuntimeError> {
         Ok(self.space.address(self.entry(entry)?.cell))
     }
@@ -70,7 +73,7 @@ impl Runtime {
 
     /// Takes code out of every entry that leads to it.
     pub(super) fn reset_entries(&mut self, code: CodeId) {
-        for entry in core::mem::take(&mut self.functions[code.index()].entries) {
+        for entry in core::mem::take(&mut self.functions.entry(code).or_default().entries) {
             let data = &mut self.entries[entry];
             data.code.take_if(|held| *held == code);
             data.fallback.take_if(|held| *held == code);

@@ -14,7 +14,7 @@ pub enum RuntimeError {
     Host(Refusal),
     /// The host's reservation or page size is not as [`Host`](super::Host) asks.
     Reservation,
-    /// The reservation has no room left.
+    /// The reservation has no room left. Freeing code makes some.
     Full,
     /// The code relies on an assumption that was broken after its ticket was taken.
     Broken(Assumption),
@@ -24,9 +24,9 @@ pub enum RuntimeError {
     CannotCatchFaults(Refusal),
     /// This runtime did not make the entry.
     UnknownEntry(Entry),
-    /// This runtime did not install the code.
+    /// This runtime did not install the code, or has freed it.
     UnknownCode(CodeId),
-    /// An entry cannot lead to code that has been invalidated.
+    /// An entry cannot lead to code that has been invalidated or given up.
     Invalidated(CodeId),
 }
 
@@ -56,7 +56,9 @@ impl fmt::Display for RuntimeError {
                 "the code has implicit checks, but the host cannot catch faults: {refusal}"
             ),
             Self::UnknownEntry(entry) => write!(f, "{entry} is not of this runtime"),
-            Self::UnknownCode(code) => write!(f, "{code} is not of this runtime"),
+            Self::UnknownCode(code) => {
+                write!(f, "{code} is not of this runtime, or has been freed")
+            }
             Self::Invalidated(code) => write!(f, "{code} has been invalidated"),
         }
     }
@@ -77,7 +79,7 @@ pub enum EnterError {
     StackOverflow,
     /// The runtime has code that exits by faulting, and the host cannot catch this thread's faults. Nothing ran.
     CannotCatchFaults(Refusal),
-    /// The thread's runtime did not install the code. Nothing ran.
+    /// The thread's runtime did not install the code, or has given it up. Nothing ran.
     UnknownCode(CodeId),
     /// No generator sleeps in the buffer: it is running, or has finished. Nothing ran.
     NotAsleep,

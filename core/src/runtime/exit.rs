@@ -17,7 +17,7 @@ use super::{
 };
 use crate::ir::{Reason, SiteId, Symbol, TypeSet};
 use crate::metadata::{Ownership, Record};
-use crate::x64::abi::RBP;
+use crate::x64::abi::{RBP, xmm};
 
 /// What the interpreter should do with an exit's frames.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -145,6 +145,10 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let (space, activation) = unsafe { (&*Arc::as_ptr(&(*thread).space), &*(*thread).activation) };
     let (installed, _) = space.find(saved.return_address).expect("only installed code exits");
     let (registers, number) = (&saved.registers, saved.number as usize);
+    let registers = &registers
+        [..if installed.code.is_integer_only { xmm(0).0.into() } else { registers.len() }];
+    // SAFETY: the exit routine has written that many.
+    let registers = unsafe { registers.assume_init_ref() };
     let frame_pointer = registers[usize::from(RBP.0)] as usize;
     let native =
         NativeFrame { space, pinned: activation.pinned, installed, frame_pointer, registers };

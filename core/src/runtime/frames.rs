@@ -12,6 +12,7 @@ use super::space::{Installed, Space};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::ir::{BoxRule, Handler, ObjectKind, Type};
 use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Packed, Record};
+use crate::sort::sort_by_key;
 
 /// Why decoding installed code's metadata cannot fail.
 pub(super) const INTACT: &str = "installed metadata comes from the encoder";
@@ -127,12 +128,12 @@ pub(super) struct Pending {
 impl Pending {
     /// Puts the holders of each box or object together, in the order in which the slots first meet them.
     fn sort(list: &mut [Pending]) {
-        list.sort_unstable_by_key(|it| (it.identity, it.slot));
+        sort_by_key(list, |it| (it.identity, it.slot));
         for holders in list.chunk_by_mut(|one, other| one.identity == other.identity) {
             let first = holders[0].slot;
             holders.iter_mut().for_each(|holder| holder.first = first);
         }
-        list.sort_unstable_by_key(|it| (it.first, it.slot));
+        sort_by_key(list, |it| (it.first, it.slot));
     }
 
     /// The holders of each box or object in a sorted list.

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::Stack;
-use crate::CpuFeatures;
+use crate::{Code, CpuFeatures};
 
 /// What committed pages are for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -43,12 +43,12 @@ impl fmt::Display for Refusal {
 impl core::error::Error for Refusal {}
 
 /// The owner of one range of addresses, which holds all code and the data that code reaches by
-/// 32-bit distances. Ranges in its methods are offsets into that, and cover whole pages.
+/// 32-bit distances. Places in its methods are offsets into that.
 ///
 /// # Safety
 ///
 /// The reservation must stay in place, for the runtime's use alone, until the host is dropped. Each
-/// method must do what it says, and a refusal must leave all committed pages as they were.
+/// method must do what it says, and a refusal must leave all committed pages usable.
 pub unsafe trait Host: Send + Sync {
     /// The addresses: whole pages, at least four of them, and less than 2 GiB.
     fn reservation(&self) -> NonNull<[u8]>;
@@ -57,7 +57,9 @@ pub unsafe trait Host: Send + Sync {
     fn page_bytes(&self) -> usize;
 
     /// The extensions that the processor has.
-    fn features(&self) -> CpuFeatures;
+    fn features(&self) -> CpuFeatures {
+        CpuFeatures::detect()
+    }
 
     /// Backs pages with memory that is filled with zeros.
     ///
@@ -66,19 +68,24 @@ pub unsafe trait Host: Send + Sync {
     /// The pages must lie in the reservation, and not be committed yet.
     unsafe fn commit(&self, pages: Range<usize>, access: Access) -> Result<(), Refusal>;
 
-    /// Calls `write` once with a writable view of the pages, which may be at another address, and then
-    /// has them execute as written. A refusal must come before that call.
+    /// Writes each run of bytes at its offset, and returns once every processor would execute them as written.
+    /// After a refusal, some runs may have been written.
+    ///
+    /// Other threads may be running code in the same pages, which must therefore stay executable for them.
+    /// A run that is longer than one byte is never being executed.
     ///
     /// # Safety
     ///
-    /// The pages must be committed as code, and no other thread may be using them.
-    unsafe fn write_code(
-        &self,
-        pages: Range<usize>,
-        write: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<(), Refusal>;
+    /// The bytes must be committed as code.
+    unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal>;
 
-    /// The calling thread's stack.
+    /// Tells of code that is about to run at this address, for a profiler or a debugger.
+    fn announce(&self, _address: u64, _code: &Code) {}
+
+    /// Tells that the code at this address has been freed.
+    fn withdraw(&self, _address: u64) {}
+
+    /// The calling thread's stack. Every thread calls this before it runs any code.
     fn stack(&self) -> Stack {
         Stack::default()
     }

@@ -15,68 +15,51 @@ use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
 use crate::ir::Type;
 use crate::x64::RelocationKind;
-use crate::x64::abi::CODE_ALIGNMENT;
 
 /// `int3`, for the gaps between functions.
 const PADDING: u8 = 0xcc;
+
+/// Records that are not published yet. Headers hold their addresses, which moving a `Box` would void.
+type Batch = SmallVec<[NonNull<Installed>; 1]>;
 
 impl Runtime {
     /// Makes code ready to run. The ticket must be from before the embedder read the facts that the
     /// code assumes.
     pub fn install(&mut self, code: Code, ticket: Ticket) -> Result<CodeId, RuntimeError> {
-        let number = self.functions.len();
-        self.install_batch([code], ticket)?;
-        Ok(self.functions[number].id)
+        let batch = self.place([code], ticket)?;
+        Ok(self.publish(batch[0]))
     }
 
-    /// Installs all of the functions or none, for the host's price of one.
+    /// Installs all of the functions or none, with as few writes as can be.
     pub fn install_all(
         &mut self,
         codes: impl IntoIterator<Item = Code>,
         ticket: Ticket,
     ) -> Result<Vec<CodeId>, RuntimeError> {
-        let first = self.functions.len();
-        self.install_batch(codes, ticket)?;
-        Ok(self.functions[first..].iter().map(|function| function.id).collect())
+        let batch = self.place(codes, ticket)?;
+        Ok(batch.into_iter().map(|record| self.publish(record)).collect())
     }
 
-    fn install_batch(
+    /// Finds room for the functions, and writes them there.
+    fn place(
         &mut self,
         codes: impl IntoIterator<Item = Code>,
         ticket: Ticket,
-    ) -> Result<(), RuntimeError> {
-        let mut batch = Batch::default();
-        let (mut code_end, mut data_end) = (self.code_area.next, self.data_area.next);
-        for code in codes {
+    ) -> Result<Batch, RuntimeError> {
+        self.free_unused();
+        let mut batch = Batch::new();
+        let reserved = codes.into_iter().try_for_each(|code| {
             self.check_installable(&code, ticket)?;
-            self.space.expect_faults_of(&code)?;
-            let start = (code_end + HEADER_BYTES).next_multiple_of(CODE_ALIGNMENT);
-            let number = (self.functions.len() + batch.0.len()) as u32;
-            let id = CodeId { number, start: start.try_into().or(Err(RuntimeError::Full))? };
-            let objects = data_end;
-            code_end = start + code.bytes.len();
-            data_end += code.objects.len() * WORD_BYTES;
-            let record = Box::new(Installed { id, code, objects, counters: Default::default() });
-            batch.0.push(Box::leak(record).into());
-        }
-        if batch.0.is_empty() {
-            return Ok(());
-        }
-        self.code_area.commit(&self.space, code_end)?;
-        self.data_area.commit(&self.space, data_end)?;
-        self.bitmap_area.commit(&self.space, self.space.bitmap_end(code_end))?;
-        let write = |bytes: &mut [u8]| self.write_batch(&batch, bytes);
-        // SAFETY: the range has just been committed.
-        unsafe { self.space.write_code(self.code_area.next..code_end, write) }?;
-        (self.code_area.next, self.data_area.next) = (code_end, data_end);
-        for record in batch.0.drain(..) {
-            // SAFETY: the record is a leaked box, its header is written and the bitmap is committed.
-            unsafe {
-                self.register(record.as_ref());
-                self.space.publish(record);
+            self.reserve(code, self.installs + batch.len() as u64).map(|record| batch.push(record))
+        });
+        if let Err(error) = reserved.and_then(|()| self.write(&batch)) {
+            for record in batch.into_iter().rev() {
+                // SAFETY: it was leaked from a box, and nothing else has it.
+                self.give_back(&*unsafe { Box::from_raw(record.as_ptr()) });
             }
+            return Err(error);
         }
-        Ok(())
+        Ok(batch)
     }
 
     fn check_installable(&self, code: &Code, ticket: Ticket) -> Result<(), RuntimeError> {
@@ -89,34 +72,61 @@ impl Runtime {
                 self.entry(entry)?;
             }
         }
-        let broken = code.assumptions.iter().find(|&&it| self.was_broken_since(it, ticket));
-        broken.map_or(Ok(()), |&assumption| Err(RuntimeError::Broken(assumption)))
+        self.history.check(&code.assumptions, ticket)?;
+        self.space.expect_faults_of(code)
     }
 
-    /// The bytes are those at the start of the code area's free part.
-    fn write_batch(&self, batch: &Batch, bytes: &mut [u8]) {
-        let mut end = 0;
-        for record in &batch.0 {
-            // SAFETY: the batch owns its records.
-            let installed = unsafe { record.as_ref() };
-            let start = installed.id.start() - self.code_area.next;
-            let header = start - HEADER_BYTES;
-            bytes[end..header].fill(PADDING);
-            bytes[header..start].copy_from_slice(&record.expose_provenance().get().to_le_bytes());
-            end = start + installed.code.bytes.len();
-            bytes[start..end].copy_from_slice(&installed.code.bytes);
-            self.relocate(installed, &mut bytes[start..end]);
+    fn reserve(&mut self, code: Code, number: u64) -> Result<NonNull<Installed>, RuntimeError> {
+        let extent = self.code_area.take(Installed::extent_bytes(&code))?;
+        let table = self.data_area.take(code.objects.len() * WORD_BYTES);
+        let objects = table.inspect_err(|_| self.code_area.give_back(extent.clone()))?.start;
+        let id = CodeId { number, start: (extent.start + HEADER_BYTES) as u32 };
+        Ok(Box::leak(Box::new(Installed { id, code, objects, counters: Default::default() }))
+            .into())
+    }
+
+    pub(super) fn give_back(&mut self, installed: &Installed) {
+        self.code_area.give_back(installed.extent());
+        self.data_area.give_back(
+            installed.objects..installed.objects + installed.code.objects.len() * WORD_BYTES,
+        );
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<(), RuntimeError> {
+        if batch.is_empty() {
+            return Ok(());
         }
+        self.code_area.commit(&self.space, self.code_area.top)?;
+        self.data_area.commit(&self.space, self.data_area.top)?;
+        self.bitmap_area.commit(&self.space, self.space.bitmap_end(self.code_area.top))?;
+        // SAFETY: the batch owns its records.
+        let extent = |record: &NonNull<Installed>| unsafe { record.as_ref() }.extent();
+        let mut image = Vec::with_capacity(batch.iter().map(|it| extent(it).len()).sum());
+        batch.iter().for_each(|&record| self.append_image(record, &mut image));
+        let mut rest = &image[..];
+        let runs = batch.chunk_by(|one, next| extent(one).end == extent(next).start).map(|run| {
+            let (start, bytes) =
+                (extent(&run[0]).start, run.iter().map(|it| extent(it).len()).sum());
+            (start, rest.split_off(..bytes).expect("the image has them all"))
+        });
+        // SAFETY: the extents have just been committed, and no thread can be in them.
+        Ok(unsafe { self.space.host.write_code(&runs.collect::<SmallVec<[_; 1]>>()) }?)
     }
 
-    fn relocate(&self, installed: &Installed, bytes: &mut [u8]) {
+    /// The header, the relocated code, and padding.
+    fn append_image(&self, record: NonNull<Installed>, image: &mut Vec<u8>) {
+        // SAFETY: the batch owns its records.
+        let (installed, header) = (unsafe { record.as_ref() }, image.len());
+        image.extend(record.expose_provenance().get().to_le_bytes());
+        image.extend_from_slice(&installed.code.bytes);
+        image.resize(header + installed.extent().len(), PADDING);
         for relocation in &installed.code.relocations {
-            let field = &mut bytes[relocation.offset as usize..];
+            let field = &mut image[header + HEADER_BYTES + relocation.offset as usize..];
             let target = match relocation.kind {
                 RelocationKind::Entry(entry) => self.entries[entry].cell,
                 RelocationKind::Object(row) => installed.objects + row as usize * WORD_BYTES,
                 RelocationKind::ExitRoutine => {
-                    let address = stubs::exit_routine as *const () as u64;
+                    let address = stubs::exit_routine_for(installed.code.is_integer_only);
                     field[..WORD_BYTES].copy_from_slice(&address.to_le_bytes());
                     continue;
                 }
@@ -127,34 +137,23 @@ impl Runtime {
         }
     }
 
-    fn register(&mut self, installed: &Installed) {
-        let Installed { id, ref code, .. } = *installed;
+    fn publish(&mut self, record: NonNull<Installed>) -> CodeId {
+        // SAFETY: the record lives until the space is told to withdraw it.
+        let installed @ &Installed { id, ref code, .. } = unsafe { record.as_ref() };
         for (row, &(_, bits)) in code.objects.iter().enumerate() {
             self.space.object(installed, row).store(bits, Ordering::Relaxed);
         }
         if code.objects.iter().any(|&(ty, _)| ty == Type::Traced) {
-            self.with_roots.push(id);
+            self.with_roots.insert(id);
         }
         for &assumption in &code.assumptions {
-            self.assumptions.entry(assumption).or_default().dependents.push(id);
+            self.dependents.entry(assumption).or_default().insert(id);
         }
-        self.functions.push(FunctionData { id, is_valid: true, entries: Vec::new() });
-        self.statistics.functions += 1;
-        self.statistics.code_bytes += code.bytes.len();
-        self.statistics.metadata_bytes += code.metadata.bytes().len();
-        self.statistics.exit_sites += code.metadata.decoder().exit_count();
-    }
-}
-
-/// Owns records until they are published. Headers hold their addresses, which moving a `Box` would void.
-#[derive(Default)]
-struct Batch(SmallVec<[NonNull<Installed>; 1]>);
-
-impl Drop for Batch {
-    fn drop(&mut self) {
-        for record in self.0.drain(..) {
-            // SAFETY: it was leaked from a box, and nothing else has it.
-            drop(unsafe { Box::from_raw(record.as_ptr()) });
-        }
+        self.functions.insert(id, FunctionData::default());
+        self.installs += 1;
+        self.statistics.count(code, usize::wrapping_add);
+        // SAFETY: the record is a leaked box, its header is written and the bitmap is committed.
+        unsafe { self.space.publish(record) };
+        id
     }
 }

@@ -2,99 +2,115 @@
 //!
 //! Invalidating turns each patch point into a jump to its exit. The compiler leaves one between any call
 //! that may invalidate and the next use of an assumption, so frames on the stack need not be found.
+//!
+//! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore
+//! sees one whole instruction or the other, and the host then makes every processor see the new one.
 
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::Assumption;
-use crate::x64::Trapdoor;
-use crate::x64::abi::PATCH_BYTES;
+use crate::sort::sort_by_key;
+use crate::x64::abi::PATCHED_OPCODE;
 
-/// The opcode of `jmp rel32`.
-const JUMP: u8 = 0xe9;
+/// How many broken assumptions are remembered. An older ticket is refused for any code that has assumptions.
+const REMEMBERED_BREAKS: usize = 1 << 14;
 
 /// A moment in the life of a [`Runtime`]. Code that assumes what was broken since is not installed.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Ticket(u64);
 
+/// The assumptions that were broken last.
 #[derive(Default)]
-pub(super) struct AssumptionData {
-    /// The epoch that its latest breaking began.
-    broken: u64,
-    pub(super) dependents: Vec<CodeId>,
+pub(super) struct History {
+    /// The latest is first.
+    breaks: VecDeque<Assumption>,
+    count: u64,
+}
+
+impl History {
+    fn add(&mut self, broken: Assumption) {
+        self.breaks.truncate(REMEMBERED_BREAKS - 1);
+        self.breaks.push_front(broken);
+        self.count += 1;
+    }
+
+    /// The assumptions must be sorted.
+    pub(super) fn check(
+        &self,
+        assumptions: &[Assumption],
+        ticket: Ticket,
+    ) -> Result<(), RuntimeError> {
+        let since = usize::try_from(self.count.wrapping_sub(ticket.0)).unwrap_or(usize::MAX);
+        let broken = match assumptions {
+            [] => None,
+            [first, ..] if since > self.breaks.len() => Some(first),
+            _ => self.breaks.range(..since).find(|it| assumptions.binary_search(it).is_ok()),
+        };
+        broken.map_or(Ok(()), |&assumption| Err(RuntimeError::Broken(assumption)))
+    }
 }
 
 impl Runtime {
     /// The present moment. Take it before reading the facts that a function will assume.
     pub fn ticket(&self) -> Ticket {
-        Ticket(self.epoch)
+        Ticket(self.history.count)
     }
 
-    /// Whether code is installed here and has not been invalidated.
+    /// Whether code is installed here, and has been neither invalidated nor freed.
     pub fn is_valid(&self, code: CodeId) -> bool {
-        self.functions.get(code.index()).is_some_and(|it| it.id == code && it.is_valid)
+        self.functions.get(&code).is_some_and(|it| !it.is_patched && !it.is_given_up)
     }
 
-    /// Breaks an assumption, and returns the code that this invalidated. Code with a later ticket may
+    /// Breaks an assumption, and returns the code that was valid until then. Code with a later ticket may
     /// assume the same key again.
     ///
-    /// If the host refuses, no code has changed: keep the assumption true, or try again.
+    /// If the host refuses, some of that code may run on: keep the assumption true, or try again.
     pub fn invalidate(&mut self, assumption: Assumption) -> Result<Vec<CodeId>, RuntimeError> {
-        self.epoch += 1;
-        let data = self.assumptions.entry(assumption).or_default();
-        data.broken = self.epoch;
-        let mut dependents = core::mem::take(&mut data.dependents);
-        dependents.retain(|&code| self.is_valid(code));
-        if let Err(refusal) = self.retire(&dependents) {
-            self.assumptions.entry(assumption).or_default().dependents = dependents;
-            return Err(refusal);
-        }
-        Ok(dependents)
+        self.history.add(assumption);
+        let mut codes: Vec<_> =
+            self.dependents.get(&assumption).into_iter().flatten().copied().collect();
+        sort_by_key(&mut codes, |&it| it);
+        self.patch(&codes)?;
+        codes.retain(|code| !self.functions[code].is_given_up);
+        Ok(codes)
     }
 
     /// Invalidates one function, unless it is invalid already. Entries no longer lead to it, and each
     /// activation exits at its next patch point, if it meets one.
     pub fn invalidate_code(&mut self, code: CodeId) -> Result<(), RuntimeError> {
-        self.installed(code)?;
-        if self.is_valid(code) { self.retire(&[code]) } else { Ok(()) }
+        if self.function(code)?.is_patched { Ok(()) } else { self.patch(&[code]) }
     }
 
-    pub(super) fn was_broken_since(&self, assumption: Assumption, ticket: Ticket) -> bool {
-        self.assumptions.get(&assumption).is_some_and(|data| data.broken > ticket.0)
-    }
-
-    fn retire(&mut self, codes: &[CodeId]) -> Result<(), RuntimeError> {
-        self.patch(codes)?;
+    fn patch(&mut self, codes: &[CodeId]) -> Result<(), RuntimeError> {
+        let installed = codes.iter().filter_map(|&code| self.space.get(code));
+        let points = installed.flat_map(|it| {
+            it.code.patch_points.iter().map(|point| it.id.start() + point.offset as usize)
+        });
+        let writes: Vec<_> = points.map(|offset| (offset, &[PATCHED_OPCODE][..])).collect();
+        if !writes.is_empty() {
+            // SAFETY: each is one byte of installed code, which is right before and after.
+            unsafe { self.space.host.write_code(&writes) }?;
+        }
         for &code in codes {
-            self.functions[code.index()].is_valid = false;
+            self.functions.entry(code).or_default().is_patched = true;
             self.reset_entries(code);
+            self.forget_assumptions(code);
         }
         self.statistics.invalidated += codes.len();
         Ok(())
     }
 
-    /// One write covers all the patches, so that a refusal leaves none of them made.
-    fn patch(&mut self, codes: &[CodeId]) -> Result<(), RuntimeError> {
-        let installed = codes.iter().filter_map(|&code| self.space.get(code));
-        let patches = installed.flat_map(|installed| {
-            let points = installed.code.patch_points.iter();
-            points.map(|point| (installed.id.start() + point.offset as usize, jump(point)))
-        });
-        let offsets = patches.clone().map(|(offset, _)| offset);
-        let Some((first, last)) = offsets.clone().min().zip(offsets.max()) else { return Ok(()) };
-        let write = |bytes: &mut [u8]| {
-            for (offset, jump) in patches.clone() {
-                bytes[offset - first..][..PATCH_BYTES].copy_from_slice(&jump);
+    pub(super) fn forget_assumptions(&mut self, code: CodeId) {
+        for assumption in self.space.get(code).into_iter().flat_map(|it| &it.code.assumptions) {
+            if self
+                .dependents
+                .get_mut(assumption)
+                .is_some_and(|codes| codes.remove(&code) && codes.is_empty())
+            {
+                self.dependents.remove(assumption);
             }
-        };
-        // SAFETY: the range starts and ends in installed code, and the area is committed without gaps.
-        unsafe { self.space.write_code(first..last + PATCH_BYTES, write) }
+        }
     }
-}
-
-fn jump(point: &Trapdoor) -> [u8; PATCH_BYTES] {
-    let distance = point.stub.wrapping_sub(point.offset + PATCH_BYTES as u32);
-    let mut bytes = [JUMP; PATCH_BYTES];
-    bytes[1..].copy_from_slice(&distance.to_le_bytes());
-    bytes
 }

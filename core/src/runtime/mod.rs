@@ -1,4 +1,4 @@
-//! Running compiled code: installing, entering, leaving, invalidating and walking the stack.
+//! Running compiled code: installing, entering, leaving, invalidating, freeing and walking the stack.
 //!
 //! A [`Runtime`] owns installed code, in memory from a [`Host`]. The embedder's context starts with a
 //! [`Thread`] and implements [`Embedder`]; [`enter`] runs code with it.
@@ -13,6 +13,7 @@
     reason = "this is the one module that touches machine code and native stacks"
 )]
 
+mod area;
 mod counts;
 mod embedder;
 mod enter;
@@ -20,6 +21,7 @@ mod entries;
 mod error;
 mod exit;
 mod frames;
+mod free;
 mod host;
 mod install;
 mod interrupt;
@@ -36,7 +38,7 @@ mod walk;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 pub use counts::SiteCount;
 pub use embedder::{Embedder, Outcome};
@@ -44,6 +46,7 @@ pub use enter::{enter, resume};
 pub use error::{EnterError, RuntimeError};
 pub use exit::{Action, Exit};
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
+pub use free::Hold;
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;
@@ -57,42 +60,48 @@ pub use walk::CompiledFrame;
 use crate::ir::{Assumption, Entry};
 use crate::table::Table;
 use crate::{Code, CpuFeatures};
-use space::{Area, Installed, Space};
+use area::Area;
+use space::{Installed, Space};
 
 /// Installed code, the entries that lead to it and the assumptions that it relies on.
 ///
-/// Its memory goes back to the host when it and all its [`Thread`]s have been dropped.
+/// Threads share one behind a lock of the embedder's, which running code does not need. Its memory goes back to
+/// the host when it and all its [`Thread`]s have been dropped.
 pub struct Runtime {
     space: Arc<Space>,
     code_area: Area,
     data_area: Area,
     bitmap_area: Area,
-    /// By the code's number.
-    functions: Vec<FunctionData>,
+    functions: HashMap<CodeId, FunctionData>,
+    installs: u64,
     /// The code that has traced references in its object table.
-    with_roots: Vec<CodeId>,
+    with_roots: HashSet<CodeId>,
     entries: Table<Entry, entries::EntryData>,
-    assumptions: HashMap<Assumption, invalidate::AssumptionData>,
-    /// How many times an assumption has been broken.
-    epoch: u64,
+    /// The code that is still to be patched if each is broken.
+    dependents: HashMap<Assumption, HashSet<CodeId>>,
+    history: invalidate::History,
+    limbo: free::Limbo,
     statistics: Statistics,
 }
 
 /// What changes about installed code, and running it does not need.
+#[derive(Default)]
 struct FunctionData {
-    id: CodeId,
-    is_valid: bool,
+    is_patched: bool,
+    is_given_up: bool,
     /// The entries that point at it or fall back on it.
     entries: Vec<Entry>,
+    /// It is shared with each [`Hold`].
+    holds: Option<Arc<()>>,
 }
 
-/// Totals over all the code that a [`Runtime`] has installed.
+/// Totals over the code that a [`Runtime`] has in memory.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 #[non_exhaustive]
 pub struct Statistics {
     /// Functions.
     pub functions: usize,
-    /// Those of them that were invalidated.
+    /// How many have ever been invalidated.
     pub invalidated: usize,
     /// Their machine code and constants.
     pub code_bytes: usize,
@@ -102,6 +111,16 @@ pub struct Statistics {
     pub exit_sites: usize,
     /// The memory that the host has committed.
     pub committed_bytes: usize,
+}
+
+impl Statistics {
+    /// Adds or subtracts a function.
+    fn count(&mut self, code: &Code, change: fn(usize, usize) -> usize) {
+        self.functions = change(self.functions, 1);
+        self.code_bytes = change(self.code_bytes, code.bytes.len());
+        self.metadata_bytes = change(self.metadata_bytes, code.metadata.bytes().len());
+        self.exit_sites = change(self.exit_sites, code.metadata.decoder().exit_count());
+    }
 }
 
 impl Runtime {
@@ -114,18 +133,20 @@ impl Runtime {
             code_area,
             data_area,
             bitmap_area,
-            functions: Vec::new(),
-            with_roots: Vec::new(),
+            functions: HashMap::new(),
+            installs: 0,
+            with_roots: HashSet::new(),
             entries: Table::default(),
-            assumptions: HashMap::new(),
-            epoch: 0,
+            dependents: HashMap::new(),
+            history: Default::default(),
+            limbo: Default::default(),
             statistics: Statistics::default(),
         })
     }
 
     /// What the host's processor has, for the compiler's [`Options`](crate::Options).
     pub fn features(&self) -> CpuFeatures {
-        self.space.host.features()
+        self.space.features
     }
 
     /// What was installed.
@@ -148,6 +169,10 @@ impl Runtime {
         let areas = [&self.code_area, &self.data_area, &self.bitmap_area];
         let committed_bytes = areas.iter().map(|area| area.committed_bytes()).sum();
         Statistics { committed_bytes, ..self.statistics }
+    }
+
+    fn function(&mut self, code: CodeId) -> Result<&mut FunctionData, RuntimeError> {
+        self.functions.get_mut(&code).ok_or(RuntimeError::UnknownCode(code))
     }
 
     fn installed(&self, code: CodeId) -> Result<&Installed, RuntimeError> {

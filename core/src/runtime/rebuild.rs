@@ -16,15 +16,17 @@ impl Frames {
     /// the native frame. If rebuilding fails, nothing is left to release.
     #[inline]
     pub(super) fn take_over(&self, embedder: &mut impl Embedder) -> Option<()> {
+        // First, as boxing and allocating may run code that takes away what a borrow hangs on.
+        self.slots.iter().for_each(|slot| slot.own(embedder));
         let rebuilt = self.rebuild(embedder);
-        if rebuilt.is_some() {
+        if rebuilt.is_some() && !(self.unboxed.is_empty() && self.unmade.is_empty()) {
             self.frame_slots().iter().for_each(|slot| slot.own(embedder));
         }
         self.owned.iter().for_each(|&bits| embedder.release(bits));
         rebuilt
     }
 
-    /// On failure, releases all that it has made.
+    /// On failure, releases all that the slots own.
     #[inline]
     fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
         if self.make_boxes(embedder).and_then(|()| self.allocate_objects(embedder)).is_none() {

@@ -18,6 +18,7 @@ impl Thread {
     ///
     /// If it is not, code of this thread's runtime must have suspended into the buffer, or into one that it is a
     /// copy of, and the generator must not have been discarded since. Nothing else may use the buffer meanwhile.
+    /// If that code may be freed, a [`Hold`](super::Hold) on it must have been kept since before it suspended.
     pub unsafe fn sleeper(&self, buffer: NonNull<u64>) -> Option<Sleeper<'_>> {
         // SAFETY: a buffer has at least this word.
         let (installed, offset) = self.space.find(unsafe { buffer.read() })?;

@@ -1,9 +1,9 @@
 //! The host's reservation, and the way from an address to the code that it lies in.
 //!
-//! The reservation holds code, then data words (entry cells and object tables), then a bitmap with a bit
-//! for each place where a function can start. The word before a function points to its record. A look-up
-//! scans back to a set bit and reads that word: it takes no lock and allocates nothing, and a function
-//! appears or goes by one atomic write.
+//! The reservation holds code, then data words (entry cells and object tables), then a bitmap with two bits
+//! for each place where a function can start: whether one does, and whether it may still be entered. The word
+//! before a function points to its record. A look-up scans back to a set bit and reads that word: it takes no
+//! lock and allocates nothing, and a function appears or goes by one atomic write.
 
 use alloc::boxed::Box;
 use core::fmt;
@@ -11,10 +11,11 @@ use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
+use super::area::Area;
 use super::counts::Counters;
 use super::{Access, Host, RuntimeError};
-use crate::Code;
 use crate::x64::abi::CODE_ALIGNMENT;
+use crate::{Code, CpuFeatures};
 
 pub(super) const WORD_BYTES: usize = size_of::<u64>();
 /// The pointer to a function's record.
@@ -22,14 +23,16 @@ pub(super) const HEADER_BYTES: usize = WORD_BYTES;
 const WORD_BITS: usize = u64::BITS as usize;
 /// The bytes of code that one word of the bitmap covers.
 const BITMAP_WORD_SPAN: usize = WORD_BITS * CODE_ALIGNMENT;
+/// Each word of starts is followed by the word of those that may be entered.
+const BITMAP_ROW_BYTES: usize = 2 * WORD_BYTES;
 /// Data gets one page in this many.
 const DATA_SHARE: usize = 4;
 const SMALLEST_PAGE: usize = 64;
 
-/// Names installed code.
+/// Names installed code. No other code gets the same id, even after it has been freed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub struct CodeId {
-    pub(super) number: u32,
+    pub(super) number: u64,
     pub(super) start: u32,
 }
 
@@ -59,36 +62,16 @@ pub(super) struct Installed {
     pub(super) counters: Counters,
 }
 
-/// A part of the reservation that is used, and committed, from its start.
-pub(super) struct Area {
-    range: Range<usize>,
-    access: Access,
-    committed: usize,
-    /// Where the free part starts.
-    pub(super) next: usize,
-}
-
-impl Area {
-    fn new(range: Range<usize>, access: Access) -> Self {
-        Self { committed: range.start, next: range.start, range, access }
+impl Installed {
+    /// Each extent ends where the header of aligned code can start.
+    pub(super) fn extent_bytes(code: &Code) -> usize {
+        (HEADER_BYTES + code.bytes.len()).next_multiple_of(CODE_ALIGNMENT)
     }
 
-    pub(super) fn committed_bytes(&self) -> usize {
-        self.committed - self.range.start
-    }
-
-    /// Commits all that lies before `end`.
-    pub(super) fn commit(&mut self, space: &Space, end: usize) -> Result<(), RuntimeError> {
-        if end > self.range.end {
-            return Err(RuntimeError::Full);
-        }
-        if end > self.committed {
-            let end = end.next_multiple_of(space.page_bytes);
-            // SAFETY: the pages are in this area, past all that it has committed, and areas are apart.
-            unsafe { space.host.commit(self.committed..end, self.access) }?;
-            self.committed = end;
-        }
-        Ok(())
+    /// Where its header, its code and its padding are.
+    pub(super) fn extent(&self) -> Range<usize> {
+        let start = self.id.start() - HEADER_BYTES;
+        start..start + Self::extent_bytes(&self.code)
     }
 }
 
@@ -96,7 +79,10 @@ impl Area {
 pub(super) struct Space {
     pub(super) host: Box<dyn Host>,
     base: NonNull<u8>,
-    page_bytes: usize,
+    pub(super) page_bytes: usize,
+    pub(super) features: CpuFeatures,
+    /// It rises each time that code is given up.
+    pub(super) epoch: AtomicU64,
     bitmap: usize,
     /// All code ends before this, and the bitmap is committed that far.
     code_end: AtomicUsize,
@@ -122,16 +108,17 @@ impl Space {
         {
             return Err(RuntimeError::Reservation);
         }
-        let bitmap_bytes = len.div_ceil(BITMAP_WORD_SPAN) * WORD_BYTES;
+        let bitmap_bytes = len.div_ceil(BITMAP_WORD_SPAN) * BITMAP_ROW_BYTES;
         let bitmap = len - bitmap_bytes.next_multiple_of(page_bytes);
         let data = bitmap - len / page_bytes / DATA_SHARE * page_bytes;
         let areas = [
-            Area::new(0..data, Access::Code),
-            Area::new(data..bitmap, Access::Data),
-            Area::new(bitmap..len, Access::Data),
+            Area::new(0..data, Access::Code, CODE_ALIGNMENT - HEADER_BYTES),
+            Area::new(data..bitmap, Access::Data, 0),
+            Area::new(bitmap..len, Access::Data, 0),
         ];
-        let (code_end, may_fault) = Default::default();
-        Ok((Self { host, base, page_bytes, bitmap, code_end, may_fault }, areas))
+        let (features, epoch, (code_end, may_fault)) =
+            (host.features(), 1.into(), Default::default());
+        Ok((Self { host, base, page_bytes, features, epoch, bitmap, code_end, may_fault }, areas))
     }
 
     pub(super) fn address(&self, offset: usize) -> u64 {
@@ -157,26 +144,9 @@ impl Space {
         unsafe { self.word(installed.objects + row * WORD_BYTES) }
     }
 
-    /// Lets `write` change the bytes in a range of the code area.
-    ///
-    /// # Safety
-    ///
-    /// The range must be committed, and the caller must be the `Runtime`, borrowed mutably.
-    pub(super) unsafe fn write_code(
-        &self,
-        range: Range<usize>,
-        mut write: impl FnMut(&mut [u8]),
-    ) -> Result<(), RuntimeError> {
-        let skipped = range.start % self.page_bytes;
-        let pages = range.start - skipped..range.end.next_multiple_of(self.page_bytes);
-        let mut write = |pages: &mut [u8]| write(&mut pages[skipped..][..range.len()]);
-        // SAFETY: whole pages are committed, and `enter` has the promise that no other thread runs here.
-        Ok(unsafe { self.host.write_code(pages, &mut write) }?)
-    }
-
     /// How far the bitmap must be committed for code that ends here.
     pub(super) fn bitmap_end(&self, code_end: usize) -> usize {
-        self.bitmap + code_end.div_ceil(BITMAP_WORD_SPAN) * WORD_BYTES
+        self.bitmap + code_end.div_ceil(BITMAP_WORD_SPAN) * BITMAP_ROW_BYTES
     }
 
     /// Makes a function known to look-ups, and takes over its record.
@@ -186,13 +156,67 @@ impl Space {
     /// The record must come from a `Box`, be in the function's header, and have its part of the bitmap
     /// committed.
     pub(super) unsafe fn publish(&self, installed: NonNull<Installed>) {
-        // SAFETY: the record is alive, and this space frees it only when it is dropped.
-        let installed = unsafe { installed.as_ref() };
-        let start = installed.id.start();
-        // SAFETY: the caller has committed this word.
-        let word = unsafe { self.word(self.bitmap + start / BITMAP_WORD_SPAN * WORD_BYTES) };
-        word.fetch_or(1 << (start / CODE_ALIGNMENT % WORD_BITS), Ordering::Release);
-        self.code_end.fetch_max(start + installed.code.bytes.len(), Ordering::Release);
+        // SAFETY: the record is alive until it is withdrawn.
+        let Installed { id, code, .. } = unsafe { installed.as_ref() };
+        self.host.announce(self.address(id.start()), code);
+        self.code_end.fetch_max(id.start() + code.bytes.len(), Ordering::Release);
+        if let Some((words, bit)) = self.bits(*id) {
+            words.iter().for_each(|word| _ = word.fetch_or(bit, Ordering::Release));
+        }
+    }
+
+    /// The two words of the bitmap for a code's start, and its bit in them.
+    #[inline]
+    fn bits(&self, code: CodeId) -> Option<([&AtomicU64; 2], u64)> {
+        let start = Some(code.start()).filter(|&it| it < self.code_end.load(Ordering::Acquire))?;
+        let row = self.bitmap + start / BITMAP_WORD_SPAN * BITMAP_ROW_BYTES;
+        // SAFETY: the bitmap is committed for all that is below `code_end`.
+        let words = [row, row + WORD_BYTES].map(|offset| unsafe { self.word(offset) });
+        Some((words, 1 << (start / CODE_ALIGNMENT % WORD_BITS)))
+    }
+
+    /// Lets nobody enter published code from now on.
+    pub(super) fn close(&self, code: CodeId) {
+        if let Some(([_, open], bit)) = self.bits(code) {
+            open.fetch_and(!bit, Ordering::SeqCst);
+        }
+    }
+
+    /// Code that may be entered. Its record lasts for as long as the calling thread is present.
+    #[inline]
+    pub(super) fn open(&self, code: CodeId) -> Option<&Installed> {
+        self.bits(code).filter(|([_, open], bit)| open.load(Ordering::SeqCst) & bit != 0)?;
+        // SAFETY: the bit is set, and code that is closed later waits for this thread.
+        Some(unsafe { self.record_at(code.start()).as_ref() }).filter(|it| it.id == code)
+    }
+
+    /// Makes a function unknown to look-ups, and gives its record back.
+    ///
+    /// # Safety
+    ///
+    /// It must be published and closed, and no other thread may be using it.
+    pub(super) unsafe fn withdraw(&self, code: CodeId) -> Box<Installed> {
+        let ([starts, _], bit) = self.bits(code).expect("it is published");
+        // SAFETY: `publish` took over the box, and without its bit nothing leads to it.
+        let installed = unsafe {
+            let record = self.record_at(code.start());
+            starts.fetch_and(!bit, Ordering::Release);
+            Box::from_raw(record.as_ptr())
+        };
+        self.host.withdraw(self.address(code.start()));
+        installed
+    }
+
+    /// # Safety
+    ///
+    /// A published function must start there.
+    #[inline]
+    unsafe fn record_at(&self, start: usize) -> NonNull<Installed> {
+        // SAFETY: its header has been written, with the address of a box, and code is readable.
+        unsafe {
+            let header = self.base.add(start - HEADER_BYTES).cast::<usize>().read();
+            NonNull::new_unchecked(ptr::with_exposed_provenance_mut(header))
+        }
     }
 
     /// The record of the last function that starts at or before an offset.
@@ -204,20 +228,20 @@ impl Space {
         let mut mask = u64::MAX >> (WORD_BITS - 1 - offset / CODE_ALIGNMENT % WORD_BITS);
         let start = (0..=offset / BITMAP_WORD_SPAN).rev().find_map(|index| {
             // SAFETY: the bitmap is committed for all that is below `code_end`.
-            let word = unsafe { self.word(self.bitmap + index * WORD_BYTES) };
+            let word = unsafe { self.word(self.bitmap + index * BITMAP_ROW_BYTES) };
             let starts = word.load(Ordering::Acquire) & core::mem::replace(&mut mask, u64::MAX);
             Some(index * BITMAP_WORD_SPAN + starts.checked_ilog2()? as usize * CODE_ALIGNMENT)
         })?;
-        // SAFETY: a set bit means that the header before it has been written, and code is readable.
-        let header = unsafe { self.base.add(start - HEADER_BYTES).cast::<usize>().read() };
-        NonNull::new(ptr::with_exposed_provenance_mut(header))
+        // SAFETY: the bit is set.
+        Some(unsafe { self.record_at(start) })
     }
 
-    /// The code that an address lies in, and how far into it.
-    #[inline]
+    /// The code that an address lies in, and how far into it. Only the `Runtime` may ask about any address in
+    /// the reservation: a thread must know that the code there is running or held.
+    #[inline(never)]
     pub(super) fn find(&self, address: u64) -> Option<(&Installed, u32)> {
         let offset = (address as usize).wrapping_sub(self.base.addr().get());
-        // SAFETY: a published record lives as long as the space.
+        // SAFETY: a record is withdrawn only by the `Runtime`, and not while it is running or held.
         let installed = unsafe { self.preceding(offset)?.as_ref() };
         let offset = offset - installed.id.start();
         (offset < installed.code.bytes.len()).then_some((installed, offset as u32))
@@ -234,8 +258,8 @@ impl Drop for Space {
     fn drop(&mut self) {
         let mut end = *self.code_end.get_mut();
         while let Some(record) = end.checked_sub(1).and_then(|last| self.preceding(last)) {
-            // SAFETY: `publish` took over the box, and the walk meets each record once.
-            end = unsafe { Box::from_raw(record.as_ptr()) }.id.start();
+            // SAFETY: the record is published, and nothing else is left.
+            end = unsafe { self.withdraw(record.as_ref().id) }.id.start();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The assembly between Rust and compiled code.
 //!
 //! Rust and the stubs exchange only pointers and integers, so they also work on a target without
-//! hardware floats. No Rust frame is ever skipped: a handler returns to the exit routine, and only then
+//! hardware floats. For integer-only code they touch no vector register. No Rust frame is ever skipped: a handler returns to the exit routine, and only then
 //! does that drop the compiled frames.
 
 use core::arch::naked_asm;
@@ -62,6 +62,8 @@ pub(super) struct Call {
     pub(super) target: u64,
     pub(super) integers: [u64; INTEGER_ARGUMENTS.len()],
     pub(super) floats: [u64; FLOAT_ARGUMENTS.len()],
+    /// Whether any argument or result is in a vector register.
+    pub(super) has_floats: bool,
     pub(super) stack: *const u64,
     /// Even, which keeps the stack aligned.
     pub(super) stack_words: usize,
@@ -76,6 +78,7 @@ impl Call {
             target,
             integers: [0; _],
             floats: [0; _],
+            has_floats: false,
             stack: core::ptr::null(),
             stack_words: 0,
             results: ResultRegisters::default(),
@@ -87,8 +90,8 @@ impl Call {
 #[repr(C)]
 pub(super) struct ExitFrame {
     pub(super) results: MaybeUninit<ResultRegisters>,
-    /// The general registers, then the low halves of the vector registers.
-    pub(super) registers: [u64; 32],
+    /// The general registers, then the low halves of the vector registers unless the code is integer-only.
+    pub(super) registers: [MaybeUninit<u64>; 32],
     pub(super) return_address: u64,
     pub(super) number: u64,
 }
@@ -119,10 +122,17 @@ pub(super) unsafe extern "sysv64" fn call_compiled(
     call: *mut Call,
 ) -> Status {
     naked_asm!(
+        ".cfi_startproc",
         "push rbp",
         "mov rbp, rsp",
+        ".cfi_def_cfa rbp, 16",
+        ".cfi_offset rbp, -16",
         ".irp saved, rbx, r12, r13, r14, r15, rax",
         "push \\saved",
+        ".endr",
+        ".cfi_offset rbx, -24",
+        ".irp number, 12, 13, 14, 15",
+        ".cfi_offset r\\number, 64 - 8 * \\number",
         ".endr",
         "mov [rdi + {stub_frame}], rbp",
         "mov r15, [rdi + {pinned}]",
@@ -137,9 +147,12 @@ pub(super) unsafe extern "sysv64" fn call_compiled(
         "dec rcx",
         "jnz 2b",
         "3:",
+        "cmp byte ptr [rbx + {has_floats}], 0",
+        "je 4f",
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
         "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
         ".endr",
+        "4:",
         "mov rdi, [rbx + {integers}]",
         "mov rsi, [rbx + {integers} + 8]",
         "mov rdx, [rbx + {integers} + 16]",
@@ -149,10 +162,14 @@ pub(super) unsafe extern "sysv64" fn call_compiled(
         "call qword ptr [rbx + {target}]",
         "mov [rbx + {results}], rax",
         "mov [rbx + {results} + 8], rdx",
+        "xor eax, eax",
+        "cmp byte ptr [rbx + {has_floats}], 0",
+        "je {leave}",
         "movq qword ptr [rbx + {results} + 16], xmm0",
         "movq qword ptr [rbx + {results} + 24], xmm1",
-        "xor eax, eax",
         "jmp {leave}",
+        ".cfi_endproc",
+        has_floats = const offset_of!(Call, has_floats),
         stub_frame = const offset_of!(Activation, stub_frame),
         pinned = const offset_of!(Activation, pinned),
         target = const offset_of!(Call, target),
@@ -186,6 +203,7 @@ unsafe extern "sysv64" fn leave_activation() {
 #[unsafe(naked)]
 pub(super) unsafe extern "sysv64" fn empty_entry() {
     naked_asm!(
+        "endbr64",
         "mov eax, {status}",
         "jmp {leave}",
         status = const Status::EmptyEntry as u32,
@@ -207,10 +225,18 @@ pub(super) unsafe extern "sysv64" fn drop_frames() {
 // The exit's number and return address take an aligned stack to an aligned one.
 const _: () = assert!(size_of::<ExitFrame>().is_multiple_of(16));
 
+/// The address that code's exits call.
+pub(super) fn exit_routine_for(is_integer_only: bool) -> u64 {
+    (if is_integer_only { exit_routine::<0> as *const () } else { exit_routine::<1> as *const () })
+        as u64
+}
+
 /// Completes an [`ExitFrame`] and calls the activation's dispatcher, if the stack has room for that.
 #[unsafe(naked)]
-pub(super) unsafe extern "sysv64" fn exit_routine() {
+unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
     naked_asm!(
+        ".cfi_startproc",
+        "endbr64",
         "cmp rsp, [r15 + {floor}]",
         "jae 2f",
         "cmp rsp, [r15 + {end}]",
@@ -220,13 +246,16 @@ pub(super) unsafe extern "sysv64" fn exit_routine() {
         "jmp {drop_frames}",
         "2:",
         "sub rsp, 8 * 16",
+        ".if {saves_floats}",
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
         "movq qword ptr [rsp + 8 * \\number], xmm\\number",
         ".endr",
+        ".endif",
         ".irp saved, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",
         "push \\saved",
         ".endr",
         "sub rsp, {registers}",
+        ".cfi_def_cfa_offset {return_address} + 8",
         "mov rdi, r15",
         "mov rsi, rsp",
         "mov rax, [r15 + {activation}]",
@@ -235,10 +264,14 @@ pub(super) unsafe extern "sysv64" fn exit_routine() {
         "jnz {leave}",
         "mov rax, [rsp]",
         "mov rdx, [rsp + 8]",
+        ".if {saves_floats}",
         "movq xmm0, qword ptr [rsp + 16]",
         "movq xmm1, qword ptr [rsp + 24]",
+        ".endif",
         "add rsp, {return_address}",
         "ret",
+        ".cfi_endproc",
+        saves_floats = const SAVES_FLOATS,
         floor = const offset_of!(Thread, stack.floor),
         end = const offset_of!(Thread, stack.end),
         dropped_address = const offset_of!(Thread, dropped.address),

@@ -9,6 +9,7 @@ use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::AtomicBool;
 
+use super::free::Presence;
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
 use super::{CodeId, Embedder, Exit, Frames, Interrupter, Runtime, Stack};
@@ -31,6 +32,7 @@ pub struct Thread {
     stress_period: u64,
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) space: Arc<Space>,
+    pub(super) presence: Presence,
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Option<Box<Frames>>,
     pub(super) latest_exit: Option<Box<ExitCache<CodeId>>>,
@@ -68,7 +70,7 @@ pub(super) struct Activation {
 
 impl Thread {
     /// A thread that can run the code of `runtime`, on the stack of the caller.
-    pub fn new(runtime: &Runtime) -> Self {
+    pub fn new(runtime: &mut Runtime) -> Self {
         let flag = Arc::default();
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
@@ -80,6 +82,7 @@ impl Thread {
             stress_period: 0,
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
+            presence: runtime.limbo.admit_thread(),
             spare_frames: None,
             latest_exit: None,
             thawing: Vec::new(),

@@ -10,7 +10,7 @@ use core::{iter, ptr};
 use super::frames::{INTACT, NativeFrame};
 use super::space::{Space, WORD_BYTES};
 use super::thread::Activation;
-use super::{CodeId, Frames, Runtime, Thread};
+use super::{CodeId, Exit, Frames, Runtime, Thread};
 use crate::ir::{SiteId, Type};
 use crate::metadata::{DecodeError, Safepoint};
 
@@ -142,6 +142,13 @@ impl Thread {
         })
     }
 
+    /// The exits whose handlers are running.
+    pub(super) fn exits(&self) -> impl Iterator<Item = &Exit> {
+        let exits = self.activations().filter_map(|(activation, _)| activation.exit.get());
+        // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.
+        exits.map(|(exit, _)| unsafe { exit.as_ref() })
+    }
+
     /// Innermost first, each with its stack pointer at its latest native safepoint.
     fn activations(&self) -> impl Iterator<Item = (&Activation, usize)> {
         let innermost = self.innermost().map(|activation| (activation, self.last_stack_pointer));
@@ -169,10 +176,7 @@ impl Runtime {
             }
             let thawing = thread.thawing.iter().flat_map(|frames| &frames.slots);
             thawing.for_each(|slot| slot.visit_root(&mut visit));
-            for (exit, _) in thread.activations().filter_map(|(it, _)| it.exit.get()) {
-                // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.
-                unsafe { exit.as_ref() }.visit_roots(&mut visit);
-            }
+            thread.exits().for_each(|exit| exit.visit_roots(&mut visit));
         }
         for installed in self.with_roots.iter().filter_map(|&code| self.space.get(code)) {
             let rows = installed.code.objects.iter().enumerate();

@@ -1,7 +1,7 @@
-//! The rules for a function that owns its parameters, and for one that suspends.
+//! The rules for a function that owns its parameters, for one that suspends, and for one without floats.
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Type};
+use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Type, Value};
 
 pub(crate) fn check_conventions(
     function: &Function,
@@ -49,4 +49,35 @@ fn check_suspensions(function: &Function, schema: &Schema, graph: &Graph) -> Res
         return Err(Fault::Convention(cause).at(value));
     }
     Ok(())
+}
+
+pub(crate) fn refuse_floats(
+    function: &Function,
+    schema: &Schema,
+    graph: &Graph,
+) -> Result<(), Error> {
+    let refusal = Fault::Convention("integer-only code cannot have floats");
+    let has_float = |&&value: &&Value| {
+        let it = &function[value];
+        let results = if it.opcode == Opcode::Call {
+            &schema[it.callee()].signature.results[..]
+        } else {
+            &[it.ty]
+        };
+        function
+            .operands(it)
+            .iter()
+            .map(|&it| &function[it].ty)
+            .chain(results)
+            .any(|ty| ty.is_float())
+    };
+    let values = graph
+        .order()
+        .iter()
+        .flat_map(|&it| function.parameters(it).iter().chain(function.body(it)));
+    match { values }.find(has_float) {
+        Some(&value) => Err(refusal.at(value)),
+        None if function.signature.results.iter().any(|ty| ty.is_float()) => Err(refusal.into()),
+        None => Ok(()),
+    }
 }

@@ -10,7 +10,7 @@ mod typing;
 
 use core::cell::Cell;
 
-pub(crate) use self::conventions::check_conventions;
+pub(crate) use self::conventions::{check_conventions, refuse_floats};
 use self::shapes::{Accepted, Shape};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
@@ -63,6 +63,7 @@ pub(crate) fn check_outline(function: &Function) -> Result<(), Error> {
     }
     within("instructions", function.value_count(), limits::INSTRUCTIONS)?;
     within("blocks", function.blocks.len(), limits::BLOCKS)?;
+    function.check_room(0)?;
     function.signature.check()?;
     if function.signature.rest.is_some() {
         return Err(Fault::Declaration("a function takes a vector as a pointer and a count").into());

@@ -57,12 +57,11 @@ fn converts(opcode: Opcode, from: Type, to: Type) -> bool {
 }
 
 impl Context<'_> {
-    #[inline(always)]
     pub(super) fn expect(&self, value: Value, ty: Type) -> Result<Type, Fault> {
         match_type(value, self.operand(value)?, ty)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn expect_in(&self, value: Value, family: Family) -> Result<Type, Fault> {
         let found = self.operand(value)?;
         if family.has(found) {
@@ -73,7 +72,7 @@ impl Context<'_> {
     }
 
     /// Both operands have one type, of this family.
-    #[inline(always)]
+    #[inline(never)]
     fn expect_pair(&self, instruction: &Instruction, family: Family) -> Result<Type, Fault> {
         self.expect(instruction.args[1], self.expect_in(instruction.args[0], family)?)
     }
@@ -89,7 +88,6 @@ impl Context<'_> {
         if result == it.ty { Ok(()) } else { Err(Fault::Conversion(result, it.ty)) }
     }
 
-    #[inline(always)]
     fn result_type(&self, it: &Instruction, previous: Value) -> Result<Type, Fault> {
         let with_site = |ty: Type| it.site().map(|_| ty).ok_or(Fault::MissingState);
         let [first, second, third] = it.args;
@@ -162,7 +160,6 @@ impl Context<'_> {
         }
     }
 
-    #[inline(always)]
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
         known(self.schema.has_class(access.alias_class()), "alias class")?;
         if self.operand(access.args[0])? == Type::I32 && self.schema.pinned_registers() > HEAP_BASE

@@ -31,8 +31,9 @@ pub(crate) const STACK_LIMIT: i32 = 16;
 pub(crate) const INTERRUPT_FLAG: i32 = 40;
 /// The alignment that code needs for its loops and constants.
 pub(crate) const CODE_ALIGNMENT: usize = 32;
-/// The length of a patch point: a no-op that a `jmp rel32` replaces.
-pub(crate) const PATCH_BYTES: usize = 5;
+/// A patch point is `test eax, imm32` with the distance to its stub. This first byte makes it `jmp rel32`.
+pub(crate) const PATCHED_OPCODE: u8 = 0xe9;
+pub(super) const PATCH_BYTES: u32 = 5;
 
 pub(crate) const RAX: Register = Register(0);
 pub(crate) const RCX: Register = Register(1);

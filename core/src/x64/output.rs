@@ -57,7 +57,7 @@ pub(crate) struct Relocation {
     pub(crate) kind: RelocationKind,
 }
 
-/// An instruction that reaches an exit's stub without a jump of its own: a no-op that invalidation
+/// An instruction that reaches an exit's stub without a jump of its own: a harmless one that invalidation
 /// patches, or an access or division that may fault.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Trapdoor {

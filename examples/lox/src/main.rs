@@ -50,6 +50,21 @@ struct Arguments {
     /// Print counters at the end, on stderr
     #[arg(long)]
     stats: bool,
+    /// Name compiled functions in /tmp/perf-PID.map, for `perf report`
+    #[arg(long)]
+    perf_map: bool,
+    /// Tell gdb of compiled functions, so that it names them, breaks on them and unwinds through them
+    #[arg(long)]
+    gdb: bool,
+}
+
+impl Arguments {
+    /// `None` if nothing is to be compiled, or can be.
+    fn host(&self) -> Option<LinuxHost> {
+        let host = (!self.no_jit).then(LinuxHost::new)?.ok()?;
+        let host = if self.perf_map { host.with_perf_map() } else { host };
+        Some(if self.gdb { host.with_gdb() } else { host })
+    }
 }
 
 fn pass_named(name: &str) -> Result<Passes, &'static str> {
@@ -114,9 +129,9 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         native_stack_bytes: STACK_BYTES,
     };
     let mut console = Console::new();
-    let report = match (!arguments.no_jit).then(LinuxHost::new) {
-        Some(Ok(host)) => ripcord_lox::run(&source, &options, &mut console, host),
-        Some(Err(_)) | None => ripcord_lox::interpret(&source, &options, &mut console),
+    let report = match arguments.host() {
+        Some(host) => ripcord_lox::run(&source, &options, &mut console, host),
+        None => ripcord_lox::interpret(&source, &options, &mut console),
     };
     let mut ending = match &report.result {
         Ok(()) | Err(Error::Exit(_)) => String::new(),

@@ -162,13 +162,9 @@ unsafe impl Host for Miser {
         self.grant().and_then(|()| unsafe { self.host.commit(pages, access) })
     }
 
-    unsafe fn write_code(
-        &self,
-        pages: Range<usize>,
-        write: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<(), Refusal> {
+    unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal> {
         // SAFETY: the caller's promise is the same.
-        self.grant().and_then(|()| unsafe { self.host.write_code(pages, write) })
+        self.grant().and_then(|()| unsafe { self.host.write_code(runs) })
     }
 }
 

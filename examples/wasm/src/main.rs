@@ -125,7 +125,8 @@ fn run_scripts(files: &[PathBuf], options: Options, out: &mut impl Write) -> io:
 }
 
 fn run(arguments: Arguments, out: &mut impl Write) -> anyhow::Result<ExitCode> {
-    let mut options = Options { check_allocation: arguments.check_allocation, ..native_options() };
+    let mut options =
+        Options { check_allocation: arguments.check_allocation.into(), ..native_options() };
     if arguments.baseline {
         options.features = CpuFeatures::empty();
     }

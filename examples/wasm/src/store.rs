@@ -40,9 +40,9 @@ pub struct Store {
 impl Store {
     /// An empty store that compiles with these options.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let runtime = Runtime::new(LinuxHost::new().map_err(RuntimeError::Host)?)?;
+        let mut runtime = Runtime::new(LinuxHost::new().map_err(RuntimeError::Host)?)?;
         Ok(Self {
-            context: Context::new(Thread::new(&runtime)),
+            context: Context::new(Thread::new(&mut runtime)),
             runtime,
             declared: Declared::new()?,
             compiler: Compiler::new(options),

@@ -13,7 +13,7 @@ fn assert_passes(name: &str, text: &str, options: Options) -> usize {
 }
 
 fn assert_all_pass(options: Options) {
-    let options = Options { check_allocation: true, ..options };
+    let options = Options { check_allocation: true.into(), ..options };
     let passed = spec(SpecVersion::V2).map(|file| assert_passes(file.name(), file.raw(), options));
     assert_eq!(passed.sum::<usize>(), ASSERTIONS);
     let text = include_str!("translation.wast");

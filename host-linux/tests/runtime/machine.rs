@@ -102,16 +102,20 @@ impl Machine {
     }
 
     pub(crate) fn with_host(host: impl Host + 'static) -> Self {
-        let (runtime, mut schema) = (Runtime::new(host).unwrap(), Schema::new());
+        let (mut runtime, mut schema) = (Runtime::new(host).unwrap(), Schema::new());
         let signature = Signature::new(&[Type::I64; 2], &[Type::I64]);
         let target = Target::Native(callback as *const () as u64);
         let callee = schema.declare(Declaration::new("callback", signature, target)).unwrap();
         let features = runtime.features();
         Self {
-            thread: Thread::new(&runtime),
+            thread: Thread::new(&mut runtime),
             runtime,
             schema,
-            compiler: Compiler::new(Options { features, check_allocation: true, ..<_>::default() }),
+            compiler: Compiler::new(Options {
+                features,
+                check_allocation: true.into(),
+                ..<_>::default()
+            }),
             heap: Heap::new(),
             log: Vec::new(),
             callback: Callback(callee),

@@ -9,6 +9,7 @@ mod generators;
 mod heap;
 mod interrupts;
 mod invalidation;
+mod lifetime;
 mod machine;
 mod memory;
 mod metadata;

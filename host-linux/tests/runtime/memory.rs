@@ -18,9 +18,10 @@ const REFUSED: RuntimeError = RuntimeError::Host(Refusal::OutOfMemory);
 
 thread_local! {
     /// What this thread has allocated, less what it has freed.
-    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
+    pub(crate) static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
     /// How many more requests this thread's `Strict` hosts grant.
     static GRANTS: Cell<usize> = const { Cell::new(usize::MAX) };
+    static WRITTEN_RUNS: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -43,7 +44,7 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// A host with a baseline processor and a budget, which checks the permissions during each write.
+/// A host with a baseline processor and a budget.
 struct Strict(LinuxHost);
 
 impl Strict {
@@ -77,18 +78,11 @@ unsafe impl Host for Strict {
         unsafe { self.0.commit(pages, access) }
     }
 
-    unsafe fn write_code(
-        &self,
-        pages: Range<usize>,
-        write: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<(), Refusal> {
+    unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal> {
         Self::grant()?;
-        let mut checked = |bytes: &mut [u8]| {
-            assert_eq!(permissions(bytes.as_ptr() as u64), "rw-p");
-            write(bytes);
-        };
+        WRITTEN_RUNS.set(WRITTEN_RUNS.get() + runs.len());
         // SAFETY: the caller's promise.
-        unsafe { self.0.write_code(pages, &mut checked) }
+        unsafe { self.0.write_code(runs) }
     }
 }
 
@@ -210,6 +204,7 @@ fn a_batch_takes_one_write_and_each_address_leads_to_its_function() {
     // Two commits and one write.
     GRANTS.set(3);
     let ids = runtime.install_all(codes.clone(), runtime.ticket()).unwrap();
+    assert_eq!(WRITTEN_RUNS.get(), 1);
     for (&id, code) in ids.iter().zip(&codes) {
         let (start, len) = (runtime.address(id).unwrap(), code.bytes().len() as u32);
         assert!((0..len).all(|at| runtime.find(start + u64::from(at)) == Some((id, at))));

@@ -33,7 +33,7 @@ fn guards_over_locals(machine: &mut Machine, guards: u32, locals: usize) -> Code
 #[test]
 fn many_guards_over_many_locals_cost_their_sum() {
     let mut machine = Machine::new();
-    machine.compiler.options.check_allocation = false;
+    machine.compiler.options.check_allocation = false.into();
     let code = guards_over_locals(&mut machine, 2000, 500);
     let bytes = code.metadata().bytes().len();
     assert!(bytes < 70 * (2000 + 500), "{bytes}");

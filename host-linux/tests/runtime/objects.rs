@@ -128,11 +128,11 @@ fn counted_ring(room: usize) -> (Result<[u64; 2], EnterError>, Vec<String>) {
 }
 
 #[test]
-fn a_failed_allocation_releases_the_boxes_once_and_retains_nothing() {
+fn a_failed_allocation_releases_the_boxes_once_and_keeps_nothing() {
     for room in 0..2 {
         let (result, log) = counted_ring(room);
         assert_eq!(result, Err(EnterError::Abandoned));
-        assert_eq!(log, ["release 7", "failed with 0 frames"]);
+        assert_eq!(log, ["retain 4", "release 7", "release 4", "failed with 0 frames"]);
     }
 }
 

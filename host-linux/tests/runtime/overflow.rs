@@ -43,7 +43,7 @@ fn a_thread_that_c_made_with_every_signal_blocked_can_run_code_installed_by_anot
             libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
             &mut *job.cast::<(Machine, CodeId)>()
         };
-        machine.thread = Thread::new(&machine.runtime);
+        machine.thread = Thread::new(&mut machine.runtime);
         assert_eq!(machine.enter(*code, &[ENDLESS]), Err(EnterError::Abandoned));
         survive_overflows(machine);
         job

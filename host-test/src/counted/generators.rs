@@ -3,7 +3,7 @@
 
 use std::ptr::NonNull;
 
-use ripcord_core::runtime::{self, Sleeper};
+use ripcord_core::runtime::{self, Hold, Sleeper};
 
 use super::heap::{Heap, Words};
 use super::interpret::{Flow, Frame};
@@ -15,12 +15,18 @@ pub(super) enum Sleep {
     /// Its position is that of the `yield`.
     Interpreted(Frame),
     /// Compiled code resumes it without telling the runtime. Its buffer then shows that it is running.
-    Compiled(Words),
+    Compiled(Buffer),
     Running,
 }
 
-fn pointer(buffer: &Words) -> NonNull<u64> {
-    NonNull::from(buffer.cells()).cast()
+/// What compiled code suspends into. It keeps that code from being freed.
+pub(super) struct Buffer(
+    pub(super) Words,
+    #[expect(dead_code, reason = "it need only live")] pub(super) Hold,
+);
+
+fn pointer(buffer: &Buffer) -> NonNull<u64> {
+    NonNull::from(buffer.0.cells()).cast()
 }
 
 impl Machine<'_> {
@@ -83,7 +89,7 @@ impl Machine<'_> {
     }
 
     /// Compiled code takes null to mean that an exception is being thrown in.
-    fn resume_compiled(&mut self, buffer: Words, sent: Result<Value, Stop>) -> Result<Flow, Stop> {
+    fn resume_compiled(&mut self, buffer: Buffer, sent: Result<Value, Stop>) -> Result<Flow, Stop> {
         self.features
             [if sent.is_ok() { Feature::CompiledResume } else { Feature::CompiledThrow }] += 1;
         // SAFETY: only compiled generators write to buffers, and a discarded one loses its own.
@@ -92,7 +98,7 @@ impl Machine<'_> {
         self.flow_of(results, Some(buffer))
     }
 
-    fn thaw(&mut self, buffer: &Words) -> Option<Frame> {
+    fn thaw(&mut self, buffer: &Buffer) -> Option<Frame> {
         self.features[Feature::Thaw] += 1;
         // SAFETY: as for resuming it.
         let frame = unsafe {
@@ -101,7 +107,7 @@ impl Machine<'_> {
         frame.ok_or_else(|| self.die(Ending::OutOfMemory)).ok()
     }
 
-    fn sleeper(&self, buffer: &Words) -> Option<Sleeper<'_>> {
+    fn sleeper(&self, buffer: &Buffer) -> Option<Sleeper<'_>> {
         // SAFETY: as for resuming it.
         unsafe { self.thread.sleeper(pointer(buffer)) }
     }
@@ -123,7 +129,7 @@ impl Machine<'_> {
     /// Without a way to sleep, it is finished. Returns how it was before.
     pub(super) fn put_to_sleep(&mut self, generator: Value, sleep: Option<Sleep>) -> Option<Sleep> {
         generator.word(offset::BUFFER).set(match &sleep {
-            Some(Sleep::Compiled(buffer)) => buffer.address(),
+            Some(Sleep::Compiled(buffer)) => buffer.0.address(),
             _ => generator.0 + offset::EMPTY_BUFFER as u64,
         });
         std::mem::replace(&mut self.heap.block(generator).sleep, sleep)

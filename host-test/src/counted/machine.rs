@@ -106,7 +106,7 @@ impl Program {
 
 impl<'p> Machine<'p> {
     fn new(program: &'p Program, settings: Settings) -> Result<Self> {
-        let (jit, mut heap) = (Jit::new(program, &settings)?, Heap::default());
+        let (mut jit, mut heap) = (Jit::new(program, &settings)?, Heap::default());
         let world = World {
             nil: heap.immortal(types::NIL, 0),
             functions: (0..program.functions.len())
@@ -121,7 +121,7 @@ impl<'p> Machine<'p> {
             global.set(function.map_or(Value::NULL, |it| world.functions[it]).0);
         }
         let mut machine = Self {
-            thread: Thread::new(&jit.runtime),
+            thread: Thread::new(&mut jit.runtime),
             exception: Value::NULL,
             heap,
             program,
@@ -213,8 +213,8 @@ impl<'p> Machine<'p> {
             return self.heap.violation("the finalizers keep making more to finalize".into());
         }
         let defaults = std::mem::take(&mut self.world.defaults).into_iter().flatten();
-        let constants = std::mem::take(&mut self.jit.constants);
-        defaults.chain(constants).for_each(|value| self.release(value));
+        defaults.for_each(|value| self.release(value));
+        self.free_all_code();
         if let Some(serial) = self.finalizer_runs.iter().position(|&runs| runs != 1) {
             let runs = self.finalizer_runs[serial];
             self.heap.violation(format!("finalizer number {serial} has run {runs} times"));

@@ -66,7 +66,7 @@ impl Settings {
         Options {
             features,
             passes,
-            check_allocation,
+            check_allocation: check_allocation.into(),
             stress: self.exit_period.is_some(),
             ..Options::default()
         }

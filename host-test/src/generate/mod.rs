@@ -86,9 +86,10 @@ impl Recipe {
                 1..4 => Passes::from_bits_truncate((random.word() | random.word()) as u16),
                 _ => Passes::all(),
             },
-            check_allocation: true,
+            check_allocation: true.into(),
             stress: random.percent(30),
-            origins: false,
+            landing_pads: random.percent(20),
+            ..Options::default()
         };
         let recipe = Self { seed, context, options, verdicts: None, omitted: BTreeSet::new() };
         let survey = recipe.case();

@@ -75,7 +75,7 @@ pub(crate) unsafe fn run(
             world.list_callee(callee, runtime.address(ids[entry.index()])?);
         }
     }
-    let mut thread = Thread::new(&runtime);
+    let mut thread = Thread::new(&mut runtime);
     let [address, pinned @ ..] = world.pinned();
     thread.set_pinned(pinned);
     world.memory.is_running_native = true;

@@ -4,6 +4,7 @@ mod arithmetic;
 mod frames;
 mod generated;
 mod harness;
+mod kernels;
 mod malformed;
 mod moves;
 mod passes;

@@ -13,7 +13,8 @@ use crate::{agree, function};
 
 #[test]
 fn a_forced_exit_does_not_overtake_a_fault() {
-    let users: [fn(&mut Builder<'_>, Value, Value, State) -> Value; 2] = [
+    type User = fn(&mut Builder<'_>, Value, Value, State) -> Value;
+    let users: [User; 2] = [
         |b, loaded, other, state| {
             let holds = b.compare(Condition::Below, loaded, other);
             b.guard(holds, state);

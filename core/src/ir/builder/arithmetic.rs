@@ -79,7 +79,7 @@ impl Builder<'_> {
     fn push_if(&mut self, fits: bool, instruction: Instruction) -> Value {
         let value = self.push(instruction);
         if !fits {
-            self.misuse(Fault::WrongOpcode.at(value));
+            self.misuse_at(&Fault::WrongOpcode, value);
         }
         value
     }

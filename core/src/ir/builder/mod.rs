@@ -151,15 +151,23 @@ impl<'a> Builder<'a> {
     }
 
     #[cold]
+    #[inline(never)]
     fn misuse(&mut self, error: Error) {
         self.function.misuse.get_or_insert(error);
+    }
+
+    /// Leaves the least code in its callers.
+    #[cold]
+    #[inline(never)]
+    fn misuse_at(&mut self, fault: &Fault, value: Value) {
+        self.misuse(fault.at(value));
     }
 
     /// Notes an id that the builder is about to index with, if it is foreign.
     #[inline]
     fn check_known(&mut self, known: bool, kind: &'static str) -> bool {
         if !known {
-            self.misuse(Fault::Unknown(kind).at(self.function.instructions.next_id()));
+            self.misuse_at(&Fault::Unknown(kind), self.function.instructions.next_id());
         }
         known
     }
@@ -168,7 +176,7 @@ impl<'a> Builder<'a> {
     pub(crate) fn push(&mut self, instruction: Instruction) -> Value {
         let value = self.function.add(instruction, self.position);
         if self.block == Block::NONE {
-            self.misuse(Fault::OutsideBlock.at(value));
+            self.misuse_at(&Fault::OutsideBlock, value);
         }
         self.function.schedule.push(value);
         value

@@ -10,6 +10,7 @@ use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, ObjectKind, Slot, State, StateId, V
 use crate::metadata::format::{Link, fold_sign};
 use crate::metadata::packed::{Form, Packed, Tag};
 use crate::metadata::section::Section;
+use crate::sort::sort_by_key;
 use crate::table::{Id, Table};
 use crate::x64::Home;
 
@@ -168,7 +169,7 @@ impl Pool {
         }
         self.root_words.clear();
         self.root_words.extend(words);
-        self.root_words.sort_unstable();
+        sort_by_key(&mut self.root_words, |&it| it);
         self.root_words.dedup();
         let runs = self.root_words.chunk_by(|&word, &next| word + 1 == next);
         let (link, mut previous) = (self.section.next_link(), 0);

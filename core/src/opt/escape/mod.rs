@@ -17,6 +17,7 @@ use super::{Passes, Verdict, Workbench};
 use crate::ir::{
     Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Value, Variable,
 };
+use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
 
 /// A set of objects, by their numbers.
@@ -143,7 +144,7 @@ impl Escape {
             };
             self.objects.extend(function.body(block).iter().filter(is_candidate).map(object));
         }
-        self.objects.sort_unstable_by_key(|object| object.allocation);
+        sort_by_key(&mut self.objects, |object| object.allocation);
         range.start =
             self.objects.get(MOST_OBJECTS).map_or(range.end, |object| object.allocation.index());
         self.objects.truncate(MOST_OBJECTS);

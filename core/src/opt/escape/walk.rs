@@ -78,7 +78,7 @@ impl<'a> Walk<'a> {
     fn restore(&mut self, boundary: Boundary) {
         self.absent = boundary.absent;
         self.tables.links.clear();
-        self.tables.links.extend_from_slice(&self.tables.link_pool[boundary.links.range()]);
+        self.tables.links.extend_from_slice(boundary.links.of(&self.tables.link_pool));
         self.note_existence();
     }
 
@@ -127,8 +127,7 @@ impl<'a> Walk<'a> {
 
     fn compare(&mut self, target: Block) {
         let info = &mut self.tables.blocks[target];
-        let (ours, theirs) =
-            (&self.tables.links[..], &self.tables.link_pool[info.entry.links.range()]);
+        let (ours, theirs) = (&self.tables.links[..], info.entry.links.of(&self.tables.link_pool));
         let unshared =
             ours.iter().filter(|it| !theirs.contains(it) || self.absent >> it.target & 1 == 0);
         let unshared = unshared.chain(theirs.iter().filter(|it| !ours.contains(it)));

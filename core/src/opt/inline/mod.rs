@@ -19,6 +19,7 @@ use crate::ir::{
     Block, Callee, CalleeInfo, Edge, Error, Function, InlineRequest, Instruction, Language, Opcode,
     Profile, Schema, Signature, Type, TypeSet, Value,
 };
+use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
 
 /// The weight of a call that runs once each time the function being compiled is entered.
@@ -55,6 +56,8 @@ pub(crate) struct Inliner {
     inlined: Vec<Inlined>,
     spent: u32,
     attempts: usize,
+    /// The most memory that any of those bodies has needed.
+    most_room: usize,
     body: Function,
     signature: Signature,
     /// Callees get a workbench of their own, so that the caller's keeps what it knows.
@@ -87,9 +90,9 @@ impl Inliner {
         self.queue.clear();
         self.types.clear();
         self.inlined.clear();
-        (self.spent, self.attempts) = (0, 0);
+        (self.spent, self.attempts, self.most_room) = (0, 0, 0);
         self.collect(function, schema, bench, ENTRY_WEIGHT, None);
-        self.queue.sort_unstable_by_key(|it| (it.weight, Reverse(it.call)));
+        sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
         let mut context = Context { schema, language, policy, passes };
         while let Some(candidate) = self.queue.pop() {
             self.consider(function, bench, &mut context, candidate)?;
@@ -191,7 +194,7 @@ impl Inliner {
     /// Leaves an accepted body in `self.body`. The outer error is the embedder's IR being wrong.
     fn judge(
         &mut self,
-        function: &Function,
+        function: &mut Function,
         context: &mut Context<'_>,
         candidate: &Candidate,
         info: &CalleeInfo,
@@ -201,7 +204,7 @@ impl Inliner {
         let key = CostKey::new(
             callee,
             info.version,
-            &self.types[candidate.types.range()],
+            candidate.types.of(&self.types),
             policy.limits.callee_bytes,
         );
         *cost = policy.costs.get(key);
@@ -235,13 +238,12 @@ impl Inliner {
 
     fn specialize(
         &mut self,
-        function: &Function,
+        function: &mut Function,
         context: &mut Context<'_>,
         candidate: &Candidate,
     ) -> Result<(), Error> {
         let (schema, call) = (context.schema, &function[candidate.call]);
-        let (declaration, arguments) =
-            (&schema[call.callee()], &self.types[candidate.types.range()]);
+        let (declaration, arguments) = (&schema[call.callee()], candidate.types.of(&self.types));
         let operands = &function.operands(call)[declaration.target.address_operands()..];
         self.signature.parameters.clear();
         self.signature.parameters.extend(operands.iter().map(|&operand| function[operand].ty));
@@ -252,11 +254,13 @@ impl Inliner {
         let (body, bench, admission) =
             (&mut self.body, &mut self.bench, Admission::Function(arguments));
         bench.log.clear();
+        body.budget = function.room_left().map(|room| room + self.most_room);
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
         admitted
             .and_then(|_| bench.secure_pointers(body, schema, admission))
             .map_err(|error| error.within(call.callee()))?;
         bench.simplify(body, schema, context.passes);
+        function.make_room_for(body, &mut self.most_room);
         Ok(())
     }
 
@@ -343,7 +347,7 @@ impl Inliner {
             candidate.call = self.copier.copy_of(candidate.call).unwrap_or(candidate.call);
             candidate.block = Block(entry.0 + bench.graph.rank(candidate.block));
         }
-        self.queue.sort_unstable_by_key(|it| (it.weight, Reverse(it.call)));
+        sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
         (self.body, self.bench) = (body, bench);
         entry
     }

@@ -7,7 +7,9 @@
 use alloc::vec::Vec;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Builder, Function, Instruction, Opcode, Schema, Target, Type, Value};
+use crate::ir::{
+    Block, Builder, Function, Instruction, Opcode, Scale, Schema, Target, Type, Value,
+};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -24,8 +26,10 @@ pub(in crate::opt) struct Anchors {
 fn pointers<'a>(function: &'a Function, it: &'a Instruction) -> &'a [Value] {
     use Opcode::*;
     match it.opcode {
-        Address | Load | Store | Exchange | Bitcast | Sub | Shl | Shr | Sar => &it.args[..1],
-        Add | And | Or | Xor | Select | Call => function.operands(it),
+        Address if it.scale() == Scale::One => function.operands(it),
+        Address | Load | Store | Exchange | Bitcast | ZeroExtend | Truncate | Unbox | Sub | Shl
+        | Shr | Sar => &it.args[..1],
+        Checked | Add | And | Or | Xor | Select | Call => function.operands(it),
         SecondResult => function.operands(&function[it.args[0]]),
         _ => &[],
     }
@@ -88,7 +92,7 @@ impl Anchors {
             self.pending
                 .extend(pointers(function, it).iter().filter_map(|&it| self.origins[it].some()));
         }
-        if it.ty == Type::I64 {
+        if super::may_point(schema, it.ty) && it.ty != Type::Traced {
             let mut origins =
                 pointers(function, it).iter().filter_map(|&it| self.origin(function, it));
             let first = origins.next().unwrap_or(Value::NONE);

@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 
 use crate::analysis::{Graph, Loops, StateWalk};
-use crate::ir::{Block, Function, Opcode, Schema, Type, Value};
+use crate::ir::{Block, Fault, Function, Opcode, Schema, Type, Value};
+use crate::sort::sort_by_key;
 use crate::table::{Groups, Table};
 
 /// A point within a block. An instruction takes its stolen operands at an even one, and needs the others
@@ -49,16 +50,19 @@ impl Lives {
         schema: &Schema,
         graph: &Graph,
         loops: &Loops,
-    ) {
+    ) -> Result<(), Fault> {
         self.end_pairs.clear();
         self.distant.clear();
         self.homes.reset(function.value_count(), Block::NONE);
         self.met_in.reset(function.value_count(), Block::NONE);
         self.states.reset(function);
-        graph.order().iter().for_each(|&block| self.scan(function, schema, block));
+        for &block in graph.order() {
+            self.scan(function, schema, block);
+            function.check_room(self.end_pairs.len())?;
+        }
         self.ends.fill(function.blocks.len(), &self.end_pairs);
         self.outlast_quiet_loops(function, schema, graph, loops);
-        self.spread(function, graph);
+        self.spread(function, graph)
     }
 
     /// Backward, so that the first mention of a value is its last.
@@ -124,10 +128,10 @@ impl Lives {
     }
 
     /// Follows each value backward from its uses to its definition.
-    fn spread(&mut self, function: &Function, graph: &Graph) {
+    fn spread(&mut self, function: &Function, graph: &Graph) -> Result<(), Fault> {
         self.entry_pairs.clear();
         self.marks.reset(function.blocks.len(), Value::NONE);
-        self.distant.sort_unstable();
+        sort_by_key(&mut self.distant, |&it| it);
         for &(value, user) in &self.distant {
             self.pending.push(user);
             while let Some(block) = self.pending.pop() {
@@ -137,7 +141,9 @@ impl Lives {
                     self.pending.extend(graph.predecessors(block).iter().map(|it| it.block));
                 }
             }
+            function.check_room(self.end_pairs.len() + self.entry_pairs.len())?;
         }
         self.on_entry.fill(function.blocks.len(), &self.entry_pairs);
+        Ok(())
     }
 }

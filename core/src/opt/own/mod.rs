@@ -18,9 +18,12 @@ use alloc::vec::Vec;
 pub(super) use self::anchor::Anchors;
 use self::hold::Hold;
 use self::lives::{Lives, Moment};
-use self::walk::Walk;
+use self::walk::{COLLECTED, Walk};
 use super::Workbench;
-use crate::ir::{Builder, Edge, Function, Opcode, Schema, Slot, Type, Value};
+use crate::ir::{
+    AliasSet, Builder, Edge, Fault, Function, HEAP_BASE, Instruction, Opcode, Schema, Slot, Type,
+    Value,
+};
 use crate::table::{Span, Table};
 
 /// If the holds have not settled by then, every block starts out owning all that is live.
@@ -29,6 +32,8 @@ const MOST_DRY_RUNS: usize = 16;
 #[derive(Default)]
 pub(crate) struct Owner {
     lives: Lives,
+    /// The classes that an address which is not counted may have come through.
+    pointer_classes: AliasSet,
     /// Beside `lives.on_entry`.
     on_entry: Vec<Hold>,
     /// Of each parameter, as its block starts.
@@ -46,21 +51,39 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
+    /// A call's counted result needs releasing even if nothing names it.
+    pub(crate) fn is_needed(function: &Function, schema: &Schema) -> bool {
+        let gives_counted = |it: &Instruction| {
+            let callee = schema.callees.get(it.callee()).filter(|_| it.opcode == Opcode::Call);
+            callee.is_some_and(|callee| callee.signature.results.contains(&Type::Counted))
+        };
+        function.may_have_type(Type::Counted)
+            || schema.has_counted_results() && function.instructions.iter().any(gives_counted)
+    }
+
     /// Leaves the function to be swept, and without promises of types.
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Result<(), Fault> {
+        self.pointer_classes = pointer_classes(function, schema);
         drop_needless_promises(function, bench);
         bench.sweep(function, schema);
         add_preheaders(function, schema, bench);
         bench.find_loops(function);
-        self.lives.compute(function, schema, &bench.graph, bench.loops());
+        self.lives.compute(function, schema, &bench.graph, bench.loops())?;
         self.start_from(function, Hold::default());
-        let has_settled = (0..MOST_DRY_RUNS)
-            .any(|_| Walk::dry(self, Builder::resume(function, schema), &bench.graph).run());
-        if !has_settled {
-            self.start_from(function, Hold::GREATEST);
+        let mut dry_runs = 1..MOST_DRY_RUNS;
+        while !Walk::dry(self, Builder::resume(function, schema), &bench.graph).run()? {
+            if dry_runs.next().is_none() {
+                self.start_from(function, Hold::GREATEST);
+            }
         }
-        Walk::rewriting(self, Builder::resume(function, schema), &bench.graph).run();
+        Walk::rewriting(self, Builder::resume(function, schema), &bench.graph).run()?;
         bench.analyze(function);
+        Ok(())
     }
 
     fn start_from(&mut self, function: &Function, hold: Hold) {
@@ -71,6 +94,32 @@ impl Owner {
         self.ends.reset(function.value_count(), 0);
         self.heirs.reset(function.value_count(), Value::NONE);
     }
+}
+
+/// It looks at instructions that have been optimized away too: a load that was forwarded is still a path.
+fn pointer_classes(function: &Function, schema: &Schema) -> AliasSet {
+    let through = |it: &Instruction| match it.opcode {
+        _ if !may_point(schema, it.ty) => AliasSet::NONE,
+        Opcode::Load => it.alias_class().set(),
+        Opcode::Call => {
+            schema.callees.get(it.callee()).map_or(AliasSet::NONE, |it| it.effects.reads)
+        }
+        _ => AliasSet::NONE,
+    };
+    let stored = function.instructions.iter().filter(|it| {
+        it.opcode == Opcode::Store
+            && function.instructions.get(it.args[1]).is_some_and(|it| may_point(schema, it.ty))
+    });
+    let collected = if function.may_have_type(Type::Traced) { COLLECTED } else { AliasSet::NONE };
+    let classes =
+        function.instructions.iter().map(through).chain(stored.map(|it| it.alias_class().set()));
+    classes.fold(collected, AliasSet::union)
+}
+
+/// Whether a value of this type, which is not counted, can be used as an address.
+fn may_point(schema: &Schema, ty: Type) -> bool {
+    matches!(ty, Type::I64 | Type::Traced)
+        || ty == Type::I32 && schema.pinned_registers() > HEAP_BASE
 }
 
 /// A promise about a new object says nothing, and would keep it from being swept away.

@@ -11,8 +11,8 @@ use super::hold::{Claim, Hold, Owners, Support, bit};
 use super::lives::{END, Moment, is_tracked, moment};
 use crate::analysis::Graph;
 use crate::ir::{
-    AliasSet, Block, Builder, Counting, Effects, Instruction, Memory, Opcode, Reason,
-    ResultOwnership, Site, Slot, Slots, State, StateData, Target, Type, TypeSet, Value,
+    AliasSet, Block, Builder, Counting, Effects, Fault, Instruction, May, Memory, Opcode, Reason,
+    ResultOwnership, Site, Slot, Slots, State, StateData, Type, TypeSet, Value,
 };
 use crate::opt::remap::state_instruction;
 use crate::table::Span;
@@ -22,6 +22,9 @@ const LEAST_BATCH: usize = 5;
 /// How many dead values may wait for their borrowers at an exchange.
 const MOST_WAITING: usize = 4;
 
+/// What a collection counts as writing, and what hangs on a traced object counts as reached through.
+pub(super) const COLLECTED: AliasSet = Memory::Scratch.classes();
+
 pub(super) struct Walk<'a> {
     pub(super) tables: &'a mut Owner,
     pub(super) b: Builder<'a>,
@@ -30,12 +33,23 @@ pub(super) struct Walk<'a> {
     pub(super) is_rewriting: bool,
     pub(super) has_settled: bool,
     now: Moment,
+    /// How many owned values the sites have listed.
+    listed: usize,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn dry(tables: &'a mut Owner, b: Builder<'a>, graph: &'a Graph) -> Self {
         let counting = b.schema().counting();
-        Self { tables, b, graph, counting, is_rewriting: false, has_settled: true, now: 0 }
+        Self {
+            tables,
+            b,
+            graph,
+            counting,
+            is_rewriting: false,
+            has_settled: true,
+            now: 0,
+            listed: 0,
+        }
     }
 
     pub(super) fn rewriting(tables: &'a mut Owner, b: Builder<'a>, graph: &'a Graph) -> Self {
@@ -43,7 +57,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Says whether every retreating edge could provide what its target starts with.
-    pub(super) fn run(mut self) -> bool {
+    pub(super) fn run(mut self) -> Result<bool, Fault> {
         for &block in self.graph.order() {
             self.enter(block);
             let data = self.b.function.blocks[block];
@@ -59,6 +73,7 @@ impl<'a> Walk<'a> {
                     data.edge_ids().for_each(|edge| self.follow(block, edge));
                 }
                 self.visit(value, index);
+                self.b.function.check_room(self.tables.on_entry.len() + self.listed)?;
             }
             if self.is_rewriting {
                 self.b.close(data.edges);
@@ -67,7 +82,7 @@ impl<'a> Walk<'a> {
                 self.branch(block);
             }
         }
-        self.has_settled
+        Ok(self.has_settled)
     }
 
     fn enter(&mut self, block: Block) {
@@ -129,15 +144,19 @@ impl<'a> Walk<'a> {
     fn prepare(&mut self, value: Value, it: &Instruction) {
         let effects = self.b.function.effects(self.b.schema(), it);
         let must_let_go = match it.opcode {
-            Opcode::Call => {
-                let suspends = self.b.schema()[it.callee()].target == Target::Suspend;
-                self.promote(|support| suspends || support.classes.intersects(effects.writes));
-                effects.is_visible()
-            }
             Opcode::Exchange => self.dead_owners().count() > MOST_WAITING,
             Opcode::Store => return self.hand_over(value),
-            Opcode::Allocate | Opcode::Return => false,
-            Opcode::Box if effects != Effects::PURE => false,
+            Opcode::Return => false,
+            Opcode::Box if effects == Effects::PURE => return,
+            Opcode::Call | Opcode::Allocate | Opcode::Box => {
+                let suspends = it.suspends(self.b.schema());
+                let collected =
+                    if effects.may.contains(May::COLLECT) { COLLECTED } else { AliasSet::NONE };
+                self.promote(|support| {
+                    suspends || support.classes.intersects(effects.writes | collected)
+                });
+                effects.is_visible()
+            }
             _ => return,
         };
         if must_let_go {
@@ -258,6 +277,7 @@ impl<'a> Walk<'a> {
         let untaken = if it.opcode == Opcode::Call { &[] } else { &handed[..] };
         slots.clear();
         slots.extend(owned.chain(untaken).map(|&it| Slot::Value(it)));
+        self.listed += slots.len();
         if slots.is_empty() {
             return;
         }
@@ -323,8 +343,9 @@ impl<'a> Walk<'a> {
             }
             (Opcode::Select, _) => self.loan(it.args[1]).join(self.loan(it.args[2])),
             (_, ResultOwnership::Borrowed(classes)) => {
-                let classes = AliasSet(classes.0 & !Memory::Immutable.classes().0);
-                Hold::borrowed(self.source_of(it) | Support { classes, owners: 0 })
+                let Support { classes: path, owners } = self.source_of(it);
+                let classes = AliasSet((path | classes).0 & !Memory::Immutable.classes().0);
+                Hold::borrowed(Support { classes, owners })
             }
             (_, ResultOwnership::Owned) => Hold::GREATEST,
         };
@@ -343,7 +364,7 @@ impl<'a> Walk<'a> {
     }
 
     /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
-    /// any object that is alive. That it is alive is what anchoring has seen to.
+    /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
     fn source_of(&mut self, it: &Instruction) -> Support {
         if it.opcode == Opcode::Load {
             let (base, origin) = (it.args[0], &self.b.function[it.args[0]]);
@@ -355,10 +376,12 @@ impl<'a> Walk<'a> {
         }
         // The operands of a call have just been passed when its second result is met.
         let since = if it.opcode == Opcode::SecondResult { self.now - moment(0) } else { self.now };
-        let Owner { held, holds, ends, .. } = &mut *self.tables;
+        let Owner { held, holds, ends, pointer_classes, .. } = &mut *self.tables;
         held.retain(|&it| ends[it] > since || holds[it].claim == Claim::Owned);
         let live = held.iter().filter(|&&it| ends[it] > since);
-        live.fold(Support::default(), |all, &it| all | holds[it].lends(it))
+        live.fold(Support { classes: *pointer_classes, owners: 0 }, |all, &it| {
+            all | holds[it].lends(it)
+        })
     }
 
     /// What was reached through a class may now hang on the value that has been taken out of it.

@@ -22,7 +22,7 @@ impl Accesses {
         let mut count = 0;
         for &block in graph.order() {
             let body = &mut function.blocks[block].body;
-            let (values, first, mut kept) = (&mut function.schedule[body.range()], count, 0);
+            let (values, first, mut kept) = (body.of_mut(&mut function.schedule), count, 0);
             // Which instructions are accesses is hard to predict, so nothing branches on it.
             for index in 0..values.len() {
                 let (value, opcode) = (values[index], instructions[values[index].index()].opcode);
@@ -39,6 +39,6 @@ impl Accesses {
     /// A reachable block's, in order.
     #[inline]
     pub(super) fn of(&self, block: Block) -> &[Value] {
-        &self.all[self.blocks[block].range()]
+        self.blocks[block].of(&self.all)
     }
 }

@@ -95,15 +95,17 @@ pub(crate) struct Promoter {
 
 impl Promoter {
     pub(crate) fn run(&mut self, function: &mut Function, graph: &Graph) -> Result<(), Error> {
-        self.start(function, graph);
+        self.start(function, graph)?;
         for index in 0..self.preorder.len() {
             let block = self.preorder[index];
             self.enter(function, graph, block);
             self.rename(function, block)?;
             self.record_inputs(function, block);
+            function.check_room(self.inputs.len())?;
         }
         self.replacements.apply_to_all_operands(function);
         self.follow_inputs(function, graph);
+        function.check_room(self.inputs.len())?;
         self.remove_partial(function)?;
         for &block in graph.order() {
             if !self.placement.merges.span(block).is_empty() {
@@ -111,12 +113,12 @@ impl Promoter {
             }
         }
         function.forget_variables();
-        Ok(())
+        Ok(function.check_room(0)?)
     }
 
-    fn start(&mut self, function: &mut Function, graph: &Graph) {
+    fn start(&mut self, function: &mut Function, graph: &Graph) -> Result<(), Fault> {
         self.accesses.extract(function, graph);
-        self.placement.compute(function, graph, &self.accesses);
+        self.placement.compute(function, graph, &self.accesses)?;
         self.snapshots.reset(function);
         self.replacements.reset(function);
         graph.dominator_preorder(&mut self.preorder);
@@ -135,6 +137,7 @@ impl Promoter {
         self.scopes.clear();
         self.inputs.clear();
         self.first_input.reset(function.edges.len(), 0);
+        Ok(())
     }
 
     #[inline(always)]
@@ -270,7 +273,7 @@ impl Promoter {
     }
 
     fn add_parameters(&mut self, function: &mut Function, graph: &Graph, block: Block) {
-        let merges = &self.definitions.merges.as_slice()[self.placement.merges.span(block).range()];
+        let merges = self.placement.merges.span(block).of(&self.definitions.merges);
         let is_kept = |&at: &usize| merges[at].parameter != Value::NONE && !merges[at].is_partial;
         self.columns.clear();
         self.columns.extend((0..merges.len()).filter(is_kept));

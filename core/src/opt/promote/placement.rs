@@ -6,7 +6,7 @@ use core::hint::select_unpredictable;
 
 use super::accesses::Accesses;
 use crate::analysis::Graph;
-use crate::ir::{Block, Function, Opcode, Variable};
+use crate::ir::{Block, Fault, Function, Opcode, Variable};
 use crate::table::{Chains, Groups, Table};
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub(super) struct Placement {
     writers: Chains<Variable, Block>,
     /// One more than the rank of the last block that reads each variable, or zero.
     read_until: Table<Variable, u32>,
+    /// For each variable, a block that sets it before anything reads it, and dominates all that do. It may be empty.
+    scopes: Table<Variable, Option<Block>>,
     /// For each rank, a rank below which nothing can be reached from there.
     floors: Vec<u32>,
     /// The last variable that got a merge in each block.
@@ -25,30 +27,68 @@ pub(super) struct Placement {
     pairs: Vec<(Block, (Block, Variable))>,
 }
 
+/// With fewer retreating edges than this, finding scopes costs more than the merges that it saves.
+const MANY_LOOPS: usize = 16;
+
 impl Placement {
-    pub(super) fn compute(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
+    pub(super) fn compute(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        accesses: &Accesses,
+    ) -> Result<(), Fault> {
         self.pairs.clear();
-        self.find_frontiers(function, graph);
+        self.find_frontiers(function, graph)?;
         if !self.frontiers.is_empty() {
-            self.find_merges(function, graph, accesses);
+            self.find_merges(function, graph, accesses)?;
         }
         self.merges.fill(function.blocks.len(), &self.pairs);
+        Ok(())
     }
 
-    fn find_merges(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
+    fn find_merges(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        accesses: &Accesses,
+    ) -> Result<(), Fault> {
         self.find_accesses(function, graph, accesses);
         self.find_floors(graph);
+        self.scopes.clear();
+        if graph.retreating_edges().len() >= MANY_LOOPS {
+            self.find_scopes(function, graph, accesses);
+        }
         self.merged.reset(function.blocks.len(), Variable::NONE);
         for variable in function.variables.ids() {
             let is_slot = function.variables[variable].home.is_some();
             let read_until = if is_slot { u32::MAX } else { self.read_until[variable] };
             if read_until > 0 {
-                self.place(graph, variable, read_until);
+                let scope = self.scopes.get(variable).copied().filter(|_| !is_slot);
+                self.place(graph, variable, read_until, scope.flatten());
+                function.check_room(self.pairs.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find_scopes(&mut self, function: &Function, graph: &Graph, accesses: &Accesses) {
+        self.scopes.resize(function.variables.len(), None);
+        for &block in graph.order() {
+            for it in accesses.of(block).iter().map(|&value| &function[value]) {
+                match (it.opcode, self.scopes.get(it.variable())) {
+                    (Opcode::Set, Some(None)) => self.scopes[it.variable()] = Some(block),
+                    (Opcode::Get, Some(scope))
+                        if scope.is_none_or(|it| !graph.dominates(it, block)) =>
+                    {
+                        self.scopes[it.variable()] = Some(Block::ENTRY);
+                    }
+                    _ => {}
+                }
             }
         }
     }
 
-    fn place(&mut self, graph: &Graph, variable: Variable, read_until: u32) {
+    fn place(&mut self, graph: &Graph, variable: Variable, read_until: u32, scope: Option<Block>) {
         let mut last = Block::NONE;
         self.pending.extend(
             self.writers.iter(variable).filter(|&it| core::mem::replace(&mut last, it) != it),
@@ -57,6 +97,7 @@ impl Placement {
             for block in self.frontiers.iter(writer) {
                 if self.merged[block] != variable
                     && self.floors[graph.rank(block) as usize] < read_until
+                    && scope.is_none_or(|scope| scope != block && graph.dominates(scope, block))
                 {
                     self.merged[block] = variable;
                     self.pairs.push((block, (block, variable)));
@@ -88,20 +129,31 @@ impl Placement {
             .for_each(|&(variable, block)| self.writers.push(variable, block));
     }
 
-    fn find_frontiers(&mut self, function: &Function, graph: &Graph) {
+    /// A frontier leaves out what an inner loop's header has in its own, which iterating finds all the same. A nest
+    /// of loops would otherwise take quadratic room.
+    fn find_frontiers(&mut self, function: &Function, graph: &Graph) -> Result<(), Fault> {
         self.frontiers.reset(function.blocks.len());
-        for &block in graph.order() {
+        for &block in graph.order().iter().rev() {
             let predecessors @ [_, _, ..] = graph.predecessors(block) else { continue };
             for predecessor in predecessors {
                 let mut runner = predecessor.block;
                 while runner != graph.dominator(block)
                     && self.frontiers.newest(runner) != Some(block)
                 {
-                    self.frontiers.push(runner, block);
-                    runner = graph.dominator(runner);
+                    let is_within = |&header: &Block| {
+                        header != runner
+                            && graph.dominates(header, runner)
+                            && graph.dominates(block, header)
+                    };
+                    runner = self.frontiers.newest(runner).filter(is_within).unwrap_or_else(|| {
+                        self.frontiers.push(runner, block);
+                        graph.dominator(runner)
+                    });
                 }
             }
+            function.check_room(self.frontiers.len())?;
         }
+        Ok(())
     }
 
     fn find_floors(&mut self, graph: &Graph) {

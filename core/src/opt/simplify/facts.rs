@@ -27,6 +27,7 @@ pub(super) enum Fact {
 #[derive(Default)]
 pub(super) struct Facts {
     chains: Chains<Value, (Block, Fact)>,
+    suspends: bool,
 }
 
 /// The facts as they stand in one block.
@@ -39,7 +40,8 @@ pub(super) struct View<'a> {
 }
 
 impl Facts {
-    pub(super) fn reset(&mut self, function: &Function) {
+    pub(super) fn reset(&mut self, function: &Function, schema: &Schema) {
+        self.suspends = function.may_suspend(schema);
         self.chains.reset(function.value_count());
     }
 }
@@ -128,6 +130,11 @@ impl View<'_> {
     }
 
     fn learn_comparison(&mut self, left: Value, condition: Condition, right: Value) {
+        if self.facts.suspends
+            && [left, right].iter().any(|&it| self.function[it].opcode.is_of_activation())
+        {
+            return;
+        }
         let ty = self.function[left].ty;
         let mut ranges =
             if ty.is_integer() { [self.range(left), self.range(right)] } else { [Range::ANY; 2] };

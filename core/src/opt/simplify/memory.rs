@@ -232,10 +232,10 @@ impl KnownMemory {
         if first.is_empty() && checked.is_none() {
             return;
         }
-        self.cells.extend_from_slice(&self.pool[first.range()]);
+        self.cells.extend_from_slice(first.of(&self.pool));
         self.checked = checked;
         for (cells, checked) in sources.map(|source| self.exits[source]) {
-            let cells = &self.pool[cells.range()];
+            let cells = cells.of(&self.pool);
             self.cells.retain(|cell| {
                 cells.iter().any(|it| (it.access, it.value) == (cell.access, cell.value))
             });
@@ -393,7 +393,11 @@ impl KnownMemory {
         let it = &function[store];
         let (access, value) = (Access::of(function, it), it.args[1]);
         let earlier = self.cells.iter().find(|cell| cell.access == access).copied();
-        if let Some(cell) = earlier.filter(|cell| cell.value == value && it.site().is_none()) {
+        // Storing a counted value hands over a reference, whatever bits the place has.
+        let counts = access.ty == Type::Counted && function.as_constant(value).is_none();
+        if let Some(cell) =
+            earlier.filter(|cell| cell.value == value && it.site().is_none() && !counts)
+        {
             return Finding::Redundant(cell.block);
         }
         self.overwrite(function, access);

@@ -77,7 +77,7 @@ impl Simplifier {
         self.argument_types.clear();
         self.decisions.clear();
         if passes.contains(Passes::GUARDS) {
-            self.facts.reset(function);
+            self.facts.reset(function, schema);
             self.decisions.resize(function.value_count(), None);
             if function.may_have(&[Opcode::Call]) {
                 self.argument_types.resize(function.lists.len(), TypeSet::ANY);

@@ -16,7 +16,6 @@ pub(super) struct Numbering {
     instances: Vec<(Value, Region)>,
     /// Computed only if the function has something that a collection outdates.
     collection_epochs: Epochs,
-    /// Such a function may be resumed on another stack, and with other contents in its pinned registers.
     suspends: bool,
 }
 
@@ -116,10 +115,9 @@ impl Numbering {
 
     fn still_holds(&self, function: &Function, earlier: Value, later: Value) -> bool {
         let it = &function[later];
-        let is_local =
-            |&it: &Value| matches!(function[it].opcode, Opcode::Pinned | Opcode::SlotAddress);
+        let is_local = |&value: &Value| function[value].opcode.is_of_activation();
         let depends_on_activation =
-            || it.opcode == Opcode::StackPointer || function.operands(it).iter().any(is_local);
+            || is_local(&later) || function.operands(it).iter().any(is_local);
         !(function.exposes_address(it) || self.suspends && depends_on_activation())
             || self.collection_epochs.are_same(earlier, later)
     }

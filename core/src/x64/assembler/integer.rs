@@ -1,6 +1,6 @@
 //! Instructions on general registers, and control flow. Destinations come first.
 
-use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, no_ops, number};
+use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, number};
 use super::{Assembler, Flag, Place, Size};
 use crate::ir::Type;
 use crate::regalloc::Register;
@@ -305,7 +305,18 @@ impl Assembler {
         self.bytes(&[0x0f, 0x0b]);
     }
 
+    /// `test eax, imm32`, whose immediate is still to be written.
+    pub(in crate::x64) fn patch_point(&mut self) {
+        self.bytes(&[0xa9, 0, 0, 0, 0]);
+    }
+
+    /// `endbr64`.
+    pub(in crate::x64) fn landing_pad(&mut self) {
+        self.bytes(&[0xf3, 0x0f, 0x1e, 0xfa]);
+    }
+
+    #[cfg(test)]
     pub(in crate::x64) fn no_op(&mut self, len: usize) {
-        no_ops(len).for_each(|it| self.bytes(it));
+        super::encoding::no_ops(len).for_each(|it| self.bytes(it));
     }
 }

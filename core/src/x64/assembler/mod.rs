@@ -197,9 +197,7 @@ impl Assembler {
             patch(field, pool + fixup.offset - (field + 4 + u32::from(fixup.trailing)));
         }
         for &(offset, targets) in &self.tables {
-            for (at, &target) in
-                (pool + offset..).step_by(4).zip(&self.table_targets[targets.range()])
-            {
+            for (at, &target) in (pool + offset..).step_by(4).zip(targets.of(&self.table_targets)) {
                 patch(at, self.offset_of(target).wrapping_sub(pool + offset));
             }
         }

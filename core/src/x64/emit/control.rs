@@ -1,7 +1,7 @@
 //! Emits terminators, and the moves on their edges.
 
 use super::Emission;
-use crate::ir::{Block, EdgeId, Scale, Type};
+use crate::ir::{Block, EdgeId, Opcode, Scale, Type};
 use crate::regalloc::Step;
 use crate::x64::assembler::{Alu, Flag, Label, Place, Size};
 use crate::x64::recipe::{Check, Recipe};
@@ -75,7 +75,9 @@ impl Emission<'_> {
 
     /// Where to jump to take an edge.
     fn entry_to(&mut self, step: &Step, edge: EdgeId) -> Label {
-        if !self.has_moves(edge) {
+        let needs_pad =
+            self.options.landing_pads && self.function[step.source].opcode == Opcode::Switch;
+        if !self.has_moves(edge) && !needs_pad {
             return label_of(self.destination(edge));
         }
         let detour = self.asm.label();
@@ -87,6 +89,9 @@ impl Emission<'_> {
         while let Some((label, edge, terminator)) = self.detours.pop() {
             self.note_origin(Some(terminator));
             self.asm.bind(label);
+            if self.function[terminator].opcode == Opcode::Switch {
+                self.landing_pad();
+            }
             self.leave_by(edge);
         }
     }

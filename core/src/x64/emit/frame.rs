@@ -56,7 +56,15 @@ impl<'a> Frame<'a> {
 }
 
 impl Emission<'_> {
+    /// Marks a place that an indirect call or jump leads to.
+    pub(super) fn landing_pad(&mut self) {
+        if self.options.landing_pads {
+            self.asm.landing_pad();
+        }
+    }
+
     pub(super) fn prologue(&mut self) {
+        self.landing_pad();
         self.asm.push(RBP);
         self.asm.mov(Size::Full, RBP, RSP.into());
         self.frame.saved.iter().for_each(|register| self.asm.push(register));

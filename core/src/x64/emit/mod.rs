@@ -15,6 +15,7 @@ use self::sites::Sites;
 use super::assembler::{Address, Assembler, Label, Mark, Place};
 use super::recipe::{Base, Mode, Recipe, Source};
 use super::{MachineCode, Origin, Selector, abi};
+use crate::Options;
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
 use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
 use crate::table::{Span, Table};
@@ -28,7 +29,7 @@ pub(crate) struct Emitter {
     slot_offsets: Table<StackSlot, i32>,
     /// Where a jump to each block really goes. One that only jumps on is not emitted.
     destinations: Table<Block, Block>,
-    /// Edges whose moves go after the last block.
+    /// Edges whose moves, or landing pads, go after the last block.
     detours: Vec<(Label, EdgeId, Value)>,
     edge_labels: Vec<Label>,
     origins: Vec<(Mark, Value)>,
@@ -48,8 +49,7 @@ struct Emission<'a> {
     selector: &'a Selector,
     allocation: &'a Allocation,
     frame: Frame<'a>,
-    is_stressed: bool,
-    keeps_origins: bool,
+    options: Options,
     block: Block,
     /// The instruction that the current step is for.
     source: Value,
@@ -68,7 +68,7 @@ impl Emitter {
         schema: &Schema,
         selector: &Selector,
         allocation: &Allocation,
-        (is_stressed, keeps_origins): (bool, bool),
+        options: Options,
     ) -> Result<(), Error> {
         let Self {
             code,
@@ -99,8 +99,7 @@ impl Emitter {
             selector,
             allocation,
             frame,
-            is_stressed,
-            keeps_origins,
+            options,
             block: Block::ENTRY,
             source: Value::NONE,
             next: None,
@@ -187,7 +186,7 @@ impl Emission<'_> {
 
     #[inline]
     fn note_origin(&mut self, value: Option<Value>) {
-        if self.keeps_origins {
+        if self.options.origins {
             self.origins.push((self.asm.mark(), value.unwrap_or(Value::NONE)));
         }
     }

@@ -4,7 +4,7 @@ use super::Emission;
 use crate::ir::{Opcode, Type, Value};
 use crate::regalloc::{Edit, Location, Register};
 use crate::x64::RelocationKind;
-use crate::x64::abi::{FLOAT_SCRATCH, RBP, WORD, xmm};
+use crate::x64::abi::{FLOAT_SCRATCH, R11, RBP, WORD, xmm};
 use crate::x64::assembler::{Alu, FloatLogic, FloatOperation, Place, Precision, Size};
 use crate::x64::recipe::Source;
 
@@ -119,6 +119,12 @@ impl Emission<'_> {
                     && (word.bytes() < WORD as u32 || i32::try_from(it.bits() as i64).is_ok()) =>
             {
                 self.asm.store_immediate(word, to, it.bits() as i32);
+            }
+            _ if self.options.integer_only => {
+                self.asm.push(R11);
+                self.load(word, R11, from);
+                self.asm.store(word, to, R11);
+                self.asm.pop(R11);
             }
             _ => {
                 self.load(word, FLOAT_SCRATCH, from);

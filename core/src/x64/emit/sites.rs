@@ -79,7 +79,7 @@ impl Emission<'_> {
 
     /// System V leaves the upper bits of a narrow result undefined.
     fn extend_results(&mut self, step: &Step) {
-        let locations = &self.allocation.locations[step.operands.range()];
+        let locations = step.operands.of(&self.allocation.locations);
         for (operand, &location) in self.input.program.operands_of(step).iter().zip(locations) {
             let ty = self.function[operand.value].ty;
             if !operand.constraint.is_use() && !ty.is_float() && ty.bits() < u64::BITS {
@@ -150,7 +150,7 @@ impl Emission<'_> {
     #[inline]
     pub(super) fn exit(&mut self, site: SiteId) -> Label {
         let stub = self.stub(site);
-        if self.is_stressed && self.function[site].reason.is_speculative() {
+        if self.options.stress && self.function[site].reason.is_speculative() {
             self.asm.alu_immediate(Alu::Sub, Type::I64, Place::at(PINNED[0], STRESS_COUNTDOWN), 1);
             self.asm.jump_if(Flag::EQUAL, stub);
         }
@@ -185,11 +185,10 @@ impl Emission<'_> {
         }
     }
 
-    /// Each patch point has five bytes of its own, so no patch can overlap anything.
     pub(super) fn assume(&mut self, site: SiteId) {
         let stub = self.exit(site);
         self.sites.patch_points.push((self.asm.mark(), stub));
-        self.asm.no_op(PATCH_BYTES);
+        self.asm.patch_point();
     }
 
     /// The shared tail goes amid the first stubs, where the most of them reach it with a short jump.
@@ -225,6 +224,11 @@ impl Emission<'_> {
         };
         code.patch_points.clear();
         code.patch_points.extend(self.sites.patch_points.iter().copied().map(trapdoor));
+        for &Trapdoor { offset, stub } in &code.patch_points {
+            let end = offset + PATCH_BYTES;
+            code.bytes[offset as usize + 1..end as usize]
+                .copy_from_slice(&stub.wrapping_sub(end).to_le_bytes());
+        }
         code.faults.clear();
         code.faults.extend(
             asm.faults.iter().copied().zip(self.sites.fault_stubs.iter().copied()).map(trapdoor),

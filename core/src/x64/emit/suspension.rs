@@ -21,7 +21,7 @@ impl Emission<'_> {
             frame_pointer: frame_pointer as u32,
             sent: signature.results.iter().copied().collect(),
         });
-        let live = &self.allocation.roots[self.next_placement().roots.range()];
+        let live = self.next_placement().roots.of(&self.allocation.roots);
         for &value in live {
             let offset = self.frame_offset(Location::Home(value));
             let ty = if self.function[value].ty.bytes() > 4 { Type::I64 } else { Type::I32 };

@@ -33,8 +33,8 @@ impl Jit {
         options: &Options,
         interrupter: Interrupter,
     ) -> Fallible<Self> {
-        let (runtime, mut schema) = (Runtime::new(host)?, Schema::new());
-        let mut thread = Thread::new(&runtime);
+        let (mut runtime, mut schema) = (Runtime::new(host)?, Schema::new());
+        let mut thread = Thread::new(&mut runtime);
         thread.set_interrupter(interrupter);
         thread.set_stress_period(options.stress_deopt.map_or(0, u64::from));
         let mut compiler = Compiler::new(ripcord_core::Options {
@@ -104,6 +104,7 @@ impl Jit {
             return Err(format!("its frame takes more than {MAX_FRAME_BYTES} bytes").into());
         }
         self.stack.note_frame(code.stack_bytes());
+        self.runtime.reclaim([&self.thread]);
         // No Lox code runs during a compile, so no assumption can have broken since it began.
         Ok(self.runtime.install(code, self.runtime.ticket())?)
     }

@@ -136,9 +136,14 @@ impl Tier for Jit {
 impl Jit {
     /// Stops new calls from reaching a unit's code. Frames that are running it go on.
     fn discard(&mut self, id: UnitId) {
+        let Unit { compiled, entry, .. } = self.units[id];
         self.units[id].discard();
-        if let Some(entry) = self.units[id].entry {
+        if let Some(entry) = entry {
             self.runtime.set_entry(entry, None).expect("this runtime made the entry");
+        }
+        // The report of the hottest exits reads each function's counts at the end.
+        if let Some(code) = compiled.filter(|_| !self.options.trace_deopt) {
+            self.runtime.free(code).expect("this runtime has the code");
         }
     }
 }

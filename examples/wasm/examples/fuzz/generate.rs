@@ -28,7 +28,8 @@ impl Case {
         let mut module =
             wasm_smith::Module::new(config(&mut random), &mut Unstructured::new(&entropy))?;
         let fuel = module.ensure_termination(FUEL.cast_unsigned())?;
-        let mut options = Options { check_allocation: random.u8(..8) == 0, ..native_options() };
+        let mut options =
+            Options { check_allocation: (random.u8(..8) == 0).into(), ..native_options() };
         if random.u8(..4) == 0 {
             options.features = CpuFeatures::empty();
         }

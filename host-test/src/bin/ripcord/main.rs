@@ -106,7 +106,7 @@ impl Input {
 
 /// The default options, with the allocation checker on.
 fn checked(features: CpuFeatures) -> Options {
-    Options { features, check_allocation: true, origins: true, ..Options::default() }
+    Options { features, check_allocation: true.into(), origins: true, ..Options::default() }
 }
 
 /// Examines every file, whatever is wrong with the earlier ones.

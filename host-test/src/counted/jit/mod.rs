@@ -22,7 +22,7 @@ use ripcord_host_linux::LinuxHost;
 use self::language::{Session, TOO_DEEP};
 pub(super) use self::profile::Profile;
 use self::schema::{FAILS, Vocabulary};
-use super::generators::Sleep;
+use super::generators::{Buffer, Sleep};
 use super::heap::Words;
 use super::interpret::{Flow, Frame};
 use super::machine::{Machine, Stop};
@@ -60,8 +60,6 @@ pub(super) struct Jit {
     /// The latest code of each unit, and the unit of all code.
     codes: HashMap<Unit, CodeId>,
     units: HashMap<CodeId, Unit>,
-    /// The objects that installed code refers to, retained.
-    pub(super) constants: Vec<Value>,
     releases: u32,
     pub(super) dumps: Vec<String>,
 }
@@ -77,7 +75,6 @@ impl Jit {
             entries: Vec::new(),
             codes: HashMap::new(),
             units: HashMap::new(),
-            constants: Vec::new(),
             releases: 0,
             dumps: Vec::new(),
         };
@@ -144,8 +141,9 @@ impl Machine<'_> {
     fn enter(&mut self, unit: Unit, code: CodeId, mut arguments: Vec<u64>) -> Result<Flow, Stop> {
         let bytes = self.jit.runtime.code(code).expect("it was installed").buffer_bytes();
         let is_generator = self.program.functions[unit.function].is_generator;
-        let buffer = is_generator.then(|| Words::zeroed(bytes / size_of::<u64>()));
-        arguments.extend(buffer.as_ref().map(Words::address));
+        let hold = is_generator.then(|| self.jit.runtime.hold(code).expect("it was installed"));
+        let buffer = hold.map(|hold| Buffer(Words::zeroed(bytes / size_of::<u64>()), hold));
+        arguments.extend(buffer.as_ref().map(|it| it.0.address()));
         // SAFETY: the code is the translation of the unit, and these are its arguments.
         let results = unsafe { runtime::enter(self, code, &arguments) };
         self.flow_of(results, buffer)
@@ -155,7 +153,7 @@ impl Machine<'_> {
     pub(super) fn flow_of(
         &mut self,
         results: Result<[u64; 2], EnterError>,
-        buffer: Option<Words>,
+        buffer: Option<Buffer>,
     ) -> Result<Flow, Stop> {
         let [value, answer] = results.map_err(|_| self.die(Ending::TooDeep))?;
         let value = Value(value).some().ok_or(Stop)?;
@@ -222,13 +220,33 @@ impl Machine<'_> {
 
         let constants: Vec<_> = code.objects().map(Value).collect();
         let id = jit.runtime.install(code, ticket)?;
-        jit.codes.insert(unit, id);
+        jit.codes.insert(unit, id).map_or(Ok(()), |replaced| jit.runtime.free(replaced))?;
         jit.units.insert(id, unit);
-        jit.constants.extend(&constants);
         let entry = jit.entries[unit.function].filter(|_| unit.loop_start.is_none());
         constants.into_iter().for_each(|constant| _ = self.retain(constant));
         entry.map_or(Ok(()), |entry| self.jit.runtime.set_entry(entry, id))?;
+        self.reclaim();
         Ok(id)
+    }
+
+    /// Frees the code that has been replaced and is not running, and releases its constants.
+    fn reclaim(&mut self) {
+        self.jit.runtime.reclaim([&self.thread]);
+        self.jit
+            .runtime
+            .unused_objects()
+            .into_iter()
+            .for_each(|constant| self.release(Value(constant)));
+    }
+
+    pub(super) fn free_all_code(&mut self) {
+        for (_, code) in self.jit.codes.drain() {
+            self.jit.runtime.free(code).expect("it was installed");
+        }
+        self.reclaim();
+        if self.jit.runtime.statistics().functions > self.jit.entries.iter().flatten().count() {
+            self.heap.violation("code has leaked".into());
+        }
     }
 
     /// Drops the code that takes a global for constant.

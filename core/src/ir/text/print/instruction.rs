@@ -168,7 +168,7 @@ impl Writer<'_> {
     }
 
     fn edge(&self, block: Block, number: u32) -> impl Display {
-        let edges = &self.function.edges.as_slice()[self.function.blocks[block].edges.range()];
+        let edges = self.function.blocks[block].edges.of(&self.function.edges);
         fmt::from_fn(move |f| {
             let Some(edge) = edges.get(number as usize) else { return write!(f, "edge{number}") };
             f.write_str(&self.source.blocks.name(edge.target))?;

@@ -1,0 +1,65 @@
+//! Changes code while other threads run it, without ever mapping a page writable and executable.
+//!
+//! The pages are private, so that `fork` copies them, `perf` takes them for JIT code and a debugger can set
+//! breakpoints in them. No file stays open, so no child inherits a way into its parent's memory.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::ptr;
+
+use ripcord_core::runtime::{Access, Refusal};
+
+use crate::mapping::{Mapping, PAGE_BYTES, checked, last_refusal};
+
+const SYNC_CORE: libc::c_int = 1 << 5;
+const REGISTER_FOR_SYNC_CORE: libc::c_int = 1 << 6;
+
+/// Has the kernel do the writing, as a debugger does. That fails where a policy or a sandbox hides the file.
+pub(crate) fn through_the_kernel(code: &Mapping, runs: &[(usize, &[u8])]) -> Option<()> {
+    let memory = File::options().write(true).open("/proc/thread-self/mem").ok()?;
+    let write = |&(offset, bytes)| memory.write_all_at(bytes, code.pointer(offset).addr() as u64);
+    runs.iter().try_for_each(write).ok()
+}
+
+/// Makes each other processor that runs this process execute a serializing instruction, as x86 requires before
+/// it runs code that this one has changed.
+pub(crate) fn serialize_others() -> Option<()> {
+    let barrier = |command: libc::c_int| {
+        // SAFETY: the call touches no memory.
+        checked(unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } as libc::c_int)
+    };
+    barrier(SYNC_CORE)
+        .or_else(|_| barrier(REGISTER_FOR_SYNC_CORE).and_then(|()| barrier(SYNC_CORE)))
+        .ok()
+}
+
+/// Puts a changed copy of the pages in their place, in one step. To withdraw the old ones the kernel interrupts
+/// every processor that may be running them, which serializes those.
+///
+/// # Safety
+///
+/// The bytes must lie in pages of the mapping that are committed as code.
+pub(crate) unsafe fn by_replacement(
+    code: &Mapping,
+    offset: usize,
+    bytes: &[u8],
+) -> Result<(), Refusal> {
+    let start = offset - offset % PAGE_BYTES;
+    let len = (offset + bytes.len()).next_multiple_of(PAGE_BYTES) - start;
+    let copy = Mapping::reserve(len)?;
+    // SAFETY: the copy is new and as long as the pages, which can be read. Once it has moved it is not dropped.
+    unsafe {
+        copy.protect(&(0..len), Access::Data)?;
+        ptr::copy_nonoverlapping(code.pointer(start), copy.pointer(0), len);
+        ptr::copy_nonoverlapping(bytes.as_ptr(), copy.pointer(offset - start), bytes.len());
+        copy.protect(&(0..len), Access::Code)?;
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        if libc::mremap(copy.pointer(0).cast(), len, len, flags, code.pointer(start))
+            == libc::MAP_FAILED
+        {
+            return Err(last_refusal());
+        }
+    }
+    std::mem::forget(copy);
+    Ok(())
+}

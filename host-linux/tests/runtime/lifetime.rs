@@ -1,0 +1,158 @@
+//! Freeing code, and reusing its space.
+
+use std::ptr::NonNull;
+
+use ripcord_core::ir::Type::{Counted, I64, Traced};
+use ripcord_core::ir::{AliasClass, Assumption, Declaration, Opcode};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError, resume};
+use ripcord_host_linux::LinuxHost;
+
+use crate::invalidation::{KEY, assume};
+use crate::machine::{EXITED, Machine, state};
+use crate::memory::LIVE_BYTES;
+
+fn adder(machine: &mut Machine, number: u64) -> CodeId {
+    machine.unary(|b, x| b.binary_immediate(Opcode::Add, x, number))
+}
+
+fn in_memory(machine: &Machine) -> usize {
+    machine.runtime.statistics().functions
+}
+
+#[test]
+fn freed_code_is_gone_and_its_place_is_reused_under_another_id() {
+    let mut machine = Machine::new();
+    let [first, second] = [1, 2].map(|number| adder(&mut machine, number));
+    let address = machine.runtime.address(first).unwrap();
+    machine.runtime.free(first).unwrap();
+    assert_eq!(machine.runtime.find(address), None);
+    let third = adder(&mut machine, 3);
+    assert_eq!(machine.runtime.address(third), Ok(address));
+    assert_eq!(machine.enter(first, &[0]), Err(EnterError::UnknownCode(first)));
+    assert_eq!(machine.runtime.free(first), Err(RuntimeError::UnknownCode(first)));
+    assert_eq!([second, third].map(|code| machine.run(code, &[10])), [12, 13]);
+}
+
+#[test]
+fn callers_follow_a_replaced_function() {
+    let mut machine = Machine::new();
+    let [fallback, mut current] = [1000, 0].map(|number| adder(&mut machine, number));
+    let entry = machine.runtime.create_entry(Some(fallback)).unwrap();
+    let callee = machine.declare(&[I64], &[I64], ripcord_core::ir::Target::Entry(entry));
+    let caller = machine.unary(|b, x| b.call(callee, &[x]));
+    for number in 1..5 {
+        let next = adder(&mut machine, number);
+        machine.runtime.set_entry(entry, next).unwrap();
+        machine.runtime.free(std::mem::replace(&mut current, next)).unwrap();
+        assert_eq!((machine.run(caller, &[10]), in_memory(&machine)), (10 + number, 3));
+    }
+    machine.runtime.free(current).unwrap();
+    assert_eq!(machine.run(caller, &[10]), 1010);
+}
+
+#[test]
+fn a_frame_keeps_its_code_which_is_still_invalidated_and_traced() {
+    let mut machine = Machine::new();
+    let (callback, object) = (machine.callback, machine.heap.allocate(5));
+    let code = machine.unary(|b, x| {
+        callback.call(b, x);
+        let object = b.object(Traced, object);
+        let payload = b.load(I64, AliasClass::ANY, object, 0);
+        assume(b, KEY, 0, payload)
+    });
+    machine.on_call(move |machine, _| {
+        let idle = adder(machine, 1);
+        [code, idle].into_iter().for_each(|it| machine.runtime.free(it).unwrap());
+        assert_eq!(in_memory(machine), 2);
+        machine.runtime.reclaim([&machine.thread]);
+        assert_eq!((in_memory(machine), machine.collect()), (1, 1));
+        assert_eq!(machine.runtime.invalidate(KEY), Ok(vec![]));
+        adder(machine, 2);
+        0
+    });
+    machine.on_exit(|machine, _| {
+        machine.runtime.reclaim([&machine.thread]);
+        Outcome::value(in_memory(machine) as u64)
+    });
+    assert_eq!(machine.run(code, &[0]), 2);
+    assert_eq!(machine.log, ["0@0[5]"]);
+    machine.runtime.reclaim([]);
+    assert_eq!((in_memory(&machine), machine.collect()), (1, 0));
+}
+
+#[test]
+fn a_sleeping_generator_keeps_its_code_and_that_its_objects() {
+    let mut machine = Machine::new();
+    let pause = machine.schema.declare(Declaration::suspension("yield", &[I64], &[])).unwrap();
+    let code = machine.unary(|b, buffer| {
+        let object = b.object(Counted, 0x40);
+        let asleep = state(b, 0, &[object]);
+        b.call_at(pause, &[buffer, buffer], asleep);
+        b.i64(7)
+    });
+    let (hold, mut words) = (machine.runtime.hold(code).unwrap(), [0u64; 4]);
+    let buffer = NonNull::from(&mut words).cast::<u64>();
+    machine.run(code, &[buffer.as_ptr() as u64]);
+    machine.runtime.free(code).unwrap();
+    machine.runtime.reclaim([]);
+    adder(&mut machine, 1);
+    assert_eq!(machine.runtime.unused_objects(), []);
+    // SAFETY: the generator sleeps in the buffer, and its code is held.
+    assert_eq!(unsafe { resume(&mut machine, buffer, &[]) }, Ok([7, 0]));
+    drop(hold);
+    machine.runtime.reclaim([]);
+    assert_eq!((in_memory(&machine), machine.runtime.unused_objects()), (1, vec![0x40]));
+}
+
+#[test]
+fn holes_join_and_a_full_budget_recovers() {
+    let mut machine = Machine::with_host(LinuxHost::with_capacity(4 << 12).unwrap());
+    let small = machine.compile_unary(|b, x| b.add(x, x));
+    let large = machine.compile_unary(|b, x| (0..1000).fold(x, |x, _| b.mul(x, x)));
+    let (ticket, runtime) = (machine.runtime.ticket(), &mut machine.runtime);
+    let mut ids: Vec<_> =
+        std::iter::from_fn(|| runtime.install(small.clone(), ticket).ok()).collect();
+    let last = ids.pop().unwrap();
+    for parity in [0, 1] {
+        assert_eq!(runtime.install(large.clone(), ticket), Err(RuntimeError::Full));
+        ids.iter().skip(parity).step_by(2).for_each(|&code| runtime.free(code).unwrap());
+    }
+    let large = runtime.install(large, ticket).unwrap();
+    assert_eq!([large, last].map(|code| machine.run(code, &[1])), [1, 2]);
+}
+
+/// Each cycle has an assumption of its own, and functions of several sizes outlive each other.
+#[test]
+fn a_million_cycles_of_compile_run_invalidate_and_free_keep_memory_flat() {
+    let mut machine = Machine::new();
+    let (mut kept, mut readings) = ([None; 61], Vec::with_capacity(10));
+    for cycle in 0..1_000_000u32 {
+        let key = Assumption(cycle);
+        let code = machine.unary(|b, x| {
+            let x = (0..cycle % 7 * 4).fold(x, |x, _| b.mul(x, x));
+            assume(b, key, 0, x)
+        });
+        assert_eq!(machine.run(code, &[1]), 1);
+        machine.runtime.invalidate(key).unwrap();
+        assert_eq!(machine.run(code, &[1]), EXITED);
+        machine.log.clear();
+        if let Some(old) = kept[cycle as usize * 13 % kept.len()].replace(code) {
+            machine.runtime.free(old).unwrap();
+        }
+        if cycle % 100_000 == 99_999 {
+            readings.push((LIVE_BYTES.get(), machine.runtime.statistics().committed_bytes));
+        }
+    }
+    let is_flat = |it: &(isize, usize)| it.0 < readings[0].0 + 8192 && it.1 == readings[0].1;
+    assert!(readings.iter().all(is_flat) && readings[0].1 < 32 << 10, "{readings:?}");
+}
+
+#[test]
+fn a_ticket_that_is_too_old_to_judge_is_refused() {
+    let mut machine = Machine::new();
+    let (code, ticket) =
+        (machine.compile_unary(|b, x| assume(b, KEY, 0, x)), machine.runtime.ticket());
+    machine.runtime.invalidate(KEY).unwrap();
+    (0..20_000).for_each(|key| _ = machine.runtime.invalidate(Assumption(1000 + key)));
+    assert_eq!(machine.runtime.install(code, ticket), Err(RuntimeError::Broken(KEY)));
+}
