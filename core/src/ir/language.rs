@@ -85,11 +85,13 @@ pub trait Language {
     /// Builds the operation from low-level ones and returns its result, or `None` if the language has
     /// no such operation. The expansion may make blocks, variables and stateless exits, but no states
     /// or language operations. It must end in an open block, and stay within the declared effects.
-    fn expand(&mut self, builder: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value>;
+    fn expand(&mut self, _builder: &mut Builder<'_>, _operation: LanguageOperation) -> Option<Value> {
+        None
+    }
 
-    /// Whether to offer it calls at all. If not, the inliner costs nothing.
+    /// Whether to offer it calls at all. Saying no saves a language that describes nothing a look at each call.
     fn inlines(&self) -> bool {
-        false
+        true
     }
 
     /// Describes a function that a call could inline, or gives `None` if it has no body to offer. A
@@ -105,7 +107,7 @@ pub trait Language {
 
 /// The language that has no operations of its own, and inlines nothing.
 impl Language for () {
-    fn expand(&mut self, _: &mut Builder<'_>, _: LanguageOperation) -> Option<Value> {
-        None
+    fn inlines(&self) -> bool {
+        false
     }
 }

@@ -31,10 +31,6 @@ pub(super) struct Lox<'a, 'p> {
 }
 
 impl Language for Lox<'_, '_> {
-    fn inlines(&self) -> bool {
-        true
-    }
-
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
         let &function = self.vm.tier.declared.function_of.get(&callee)?;
         let parameters = self.vm.program.functions[function].parameters().len();
