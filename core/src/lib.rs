@@ -42,10 +42,14 @@ mod code;
 mod compiler;
 #[cfg(feature = "disassembler")]
 mod disassembly;
+#[cfg(feature = "disassembler")]
+mod page;
 
 pub use code::Code;
 pub use compiler::{Compiler, Options, Stage};
 pub use ir::{Language, LanguageOperation};
 pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};
+#[cfg(feature = "disassembler")]
+pub use page::Page;
 pub use regalloc::AllocationCheck;
 pub use x64::{CpuFeatures, Origin};

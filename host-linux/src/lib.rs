@@ -7,7 +7,7 @@
 //! ```
 //! use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
 //! use ripcord_core::runtime::{Embedder, Exit, Outcome, Runtime, Thread, enter};
-//! use ripcord_core::{Compiler, Options};
+//! use ripcord_core::Compiler;
 //! use ripcord_host_linux::LinuxHost;
 //!
 //! #[repr(C)]
@@ -24,7 +24,7 @@
 //!
 //! let mut runtime = Runtime::new(LinuxHost::new()?)?;
 //! let mut machine = Machine { thread: Thread::new(&mut runtime) };
-//! let mut compiler = Compiler::new(Options { features: runtime.features(), ..Options::default() });
+//! let mut compiler = Compiler::new(runtime.options());
 //!
 //! let ticket = runtime.ticket();
 //! let (schema, mut function) = (Schema::new(), Function::new());

@@ -146,12 +146,27 @@ impl Harness {
 
     /// Verifies the program and makes the calls in the oracle alone.
     pub fn interpret(&mut self, program: &Program, calls: &[Call]) -> Result<Trace, Failure> {
+        self.verify(program, calls)?;
+        self.interpret_unverified(program, calls)
+    }
+
+    fn verify(&mut self, program: &Program, calls: &[Call]) -> Result<(), Failure> {
         for (number, function) in program.functions.iter().enumerate() {
             let verdict = self.compiler.verify(function, &program.schema);
             verdict.map_err(|error| Failure::Refused(number, error))?;
         }
-        program.check(calls).map_err(Failure::Undefined)?;
-        self.interpret_unverified(program, calls)
+        program.check(calls).map_err(Failure::Undefined)
+    }
+
+    /// Whether the call has a meaning, and takes no more than so many instructions.
+    pub(crate) fn ends_within(&mut self, program: &Program, call: &Call, fuel: u64) -> bool {
+        let calls = std::slice::from_ref(call);
+        self.verify(program, calls).is_ok() && {
+            self.world.adopt(program);
+            let mut oracle = Oracle::new(program, &mut self.world, None);
+            oracle.allowance = fuel;
+            oracle.run(calls).is_ok()
+        }
     }
 
     pub(crate) fn interpret_unverified(

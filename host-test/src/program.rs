@@ -6,7 +6,7 @@ use std::num::NonZero;
 use std::sync::LazyLock;
 
 use ripcord_core::Inlining;
-use ripcord_core::ir::text::{Module, UNLINKED};
+use ripcord_core::ir::text::{self, Module, UNLINKED};
 use ripcord_core::ir::{
     Builder, Callee, CalleeInfo, Declaration, Entry, Function, InlineRequest, Language,
     LanguageOperation, May, Schema, Signature, Target, Type, Value,
@@ -84,6 +84,11 @@ impl Call {
     pub fn new(function: usize, arguments: &[u64]) -> Self {
         Self { function, arguments: arguments.into(), stress: None }
     }
+}
+
+/// Reads IR text, which can use the test world's boxes and its usual helpers without declaring them.
+pub fn parse(text: &str) -> Result<Module, text::Error> {
+    Module::parse_with(text, Module::parse(include_str!("prelude.rir"))?.schema)
 }
 
 /// The target of a helper. Its declaration's name says what it does, and the number only tells it from

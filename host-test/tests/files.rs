@@ -48,7 +48,7 @@ fn the_examples_in_the_manual_are_right() {
         fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
         file
     }));
-    assert!(MANUAL.contains(include_str!("../src/bin/ripcord/prelude.rir")));
+    assert!(MANUAL.contains(include_str!("../src/prelude.rir")));
 }
 
 fn assert_reads_back(function: &Function, schema: &Schema) {

@@ -29,10 +29,6 @@ impl Language for Embedder {
         TestLanguage.expand(b, operation)
     }
 
-    fn inlines(&self) -> bool {
-        true
-    }
-
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
         let name = &*self.module.schema[callee].name;
         let parameters =

@@ -7,15 +7,15 @@ use crate::bare::Target;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Also check the code that drives other compilers, whose first build takes minutes
+    /// Also check the code that drives other compilers and libFuzzer, whose first build takes minutes
     #[arg(long)]
     peers: bool,
 }
 
 pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
-    let peers = arguments
-        .peers
-        .then_some("--features=ripcord-benches/peers,wasm-bench-wasmtime/wasm-peers");
+    let peers = arguments.peers.then_some(
+        "--features=ripcord-benches/peers,wasm-bench-wasmtime/wasm-peers,ripcord-host-test/guided",
+    );
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets {peers...} -- -D warnings").run()?;
     // One at a time, because Cargo unites the features of packages that it builds together.

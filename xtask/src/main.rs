@@ -29,9 +29,9 @@ enum Task {
     Kernel(kernel::Arguments),
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
-    /// Runs the `ir`, `counted`, `lox` or `wasm` fuzzer, as in `cargo xtask fuzz ir --cases 100000`
-    #[command(disable_help_flag = true)]
-    Fuzz(fuzz::Arguments),
+    /// Runs a fuzzer, as in `cargo xtask fuzz ir --seed 0 --cases 100000`
+    #[command(subcommand)]
+    Fuzz(fuzz::Fuzzer),
 }
 
 fn main() -> Result<()> {

@@ -4,10 +4,13 @@ mod options;
 mod pipeline;
 
 use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
 
 pub use self::options::{Options, Stage};
 use self::pipeline::{Run, Stages};
 use crate::code::Code;
+use crate::ir::text::{Name, Printer};
 use crate::ir::{Error, Function, Language, Schema};
 use crate::opt::{Admission, Inlining, Log};
 
@@ -56,13 +59,21 @@ impl Compiler {
         outcome
     }
 
+    /// Describes the error that the latest compile of `function` gave: the function or inlined callee, the
+    /// instruction with its source position, and the cause.
+    pub fn explain(&self, error: Error, function: &Function, schema: &Schema) -> String {
+        let culprit =
+            if error.inlined.is_some() { self.stages.inliner.latest_body() } else { function };
+        format!("in {}: {}", Name(culprit.name()), Printer::new(culprit, schema).error(error))
+    }
+
     /// What the passes did to the function compiled last, and why.
     pub fn log(&self) -> &Log {
         &self.stages.bench.log
     }
 
     /// Compiles a function, which is left in its optimized and lowered form. After an error the
-    /// compiler is as usable as before, and the function must be built anew.
+    /// compiler is as usable as before, [`explain`](Self::explain) describes it, and the function must be built anew.
     pub fn compile(
         &mut self,
         function: &mut Function,

@@ -82,3 +82,28 @@ pub enum Stage {
     /// Writes the metadata.
     Describe,
 }
+
+impl Stage {
+    /// Its name, in lower case.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Stage::Verify => "verify",
+            Stage::Promote => "promote",
+            Stage::Simplify => "simplify",
+            Stage::Sweep => "sweep",
+            Stage::Inline => "inline",
+            Stage::Trim => "trim",
+            Stage::Clean => "clean",
+            Stage::Peel => "peel",
+            Stage::Carry => "carry",
+            Stage::Unbox => "unbox",
+            Stage::Escape => "escape",
+            Stage::Own => "own",
+            Stage::Lower => "lower",
+            Stage::Select => "select",
+            Stage::Allocate => "allocate",
+            Stage::Encode => "encode",
+            Stage::Describe => "describe",
+        }
+    }
+}

@@ -19,7 +19,7 @@ use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
 pub(super) struct Stages {
     pub(super) bench: Workbench,
     bypasser: Bypasser,
-    inliner: Inliner,
+    pub(super) inliner: Inliner,
     trimmer: Trimmer,
     cleaner: Cleaner,
     peeler: Peeler,

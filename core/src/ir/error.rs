@@ -152,7 +152,10 @@ impl fmt::Display for Fault {
             Fault::StateLayout => f.write_str("the state's slots do not match its layout"),
             Fault::MissingState => f.write_str("the instruction needs a site with a state"),
             Fault::EffectAfterState(state) => {
-                write!(f, "an exit here would repeat an effect that follows state {state}")
+                write!(
+                    f,
+                    "an exit here would repeat an effect that follows state {state}: take a later state"
+                )
             }
             Fault::DerivedPointer(value) => {
                 write!(f, "{value} is derived from a traced reference, which may have moved since")

@@ -85,7 +85,11 @@ pub trait Language {
     /// Builds the operation from low-level ones and returns its result, or `None` if the language has
     /// no such operation. The expansion may make blocks, variables and stateless exits, but no states
     /// or language operations. It must end in an open block, and stay within the declared effects.
-    fn expand(&mut self, _builder: &mut Builder<'_>, _operation: LanguageOperation) -> Option<Value> {
+    fn expand(
+        &mut self,
+        _builder: &mut Builder<'_>,
+        _operation: LanguageOperation,
+    ) -> Option<Value> {
         None
     }
 

@@ -91,7 +91,7 @@ pub struct Handler {
 pub struct Point<'a> {
     /// The embedder's number for the function: any but `u32::MAX`.
     pub function: u32,
-    /// Where the interpreter resumes.
+    /// Where the interpreter resumes or, in the state of a call, the call that is in progress.
     pub position: u32,
     /// How many of the slots are locals.
     pub locals: u32,

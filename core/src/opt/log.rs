@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
+use crate::ir::text::{Printer, Source};
 use crate::ir::{Callee, Function, Opcode, Schema, Symbol, Value};
 
 bitflags::bitflags! {
@@ -96,12 +97,28 @@ pub struct Remark {
 impl Remark {
     /// The remark as a line of text, with the schema's names quoted.
     pub fn display<'a>(&'a self, schema: &'a Schema) -> impl fmt::Display + 'a {
+        self.line(schema, None)
+    }
+
+    /// The same, with the names that a text gave to the values.
+    pub fn display_with<'a>(&'a self, printer: &'a Printer<'_>) -> impl fmt::Display + 'a {
+        self.line(printer.schema(), Some(printer.source()))
+    }
+
+    fn line<'a>(
+        &'a self,
+        schema: &'a Schema,
+        source: Option<&'a Source>,
+    ) -> impl fmt::Display + 'a {
         fmt::from_fn(move |f| {
             let verdict = ["removed", "hoisted", "delayed", "changed", "inlined", "refused"]
                 [self.verdict as usize];
             self.pass.name().chars().try_for_each(|it| write!(f, "{}", it.to_ascii_lowercase()))?;
             write!(f, ": {verdict} {}", self.opcode.name())?;
-            self.value.map_or(Ok(()), |value| write!(f, " {value}"))?;
+            self.value.map_or(Ok(()), |value| match source {
+                Some(source) => write!(f, " {}", source.value_name(value)),
+                None => write!(f, " {value}"),
+            })?;
             write!(f, " @{}", self.position)?;
             if let Some(CallSite { caller, callee, cost }) = self.call {
                 write!(f, " of {:?}", schema[callee].name)?;
@@ -130,6 +147,13 @@ impl Log {
     /// Every remark.
     pub fn remarks(&self) -> &[Remark] {
         &self.remarks
+    }
+
+    /// The remarks, a line each.
+    pub fn display<'a>(&'a self, schema: &'a Schema) -> impl fmt::Display + 'a {
+        fmt::from_fn(|f| {
+            self.remarks.iter().try_for_each(|it| writeln!(f, "  {}", it.display(schema)))
+        })
     }
 
     /// How many calls were inlined.

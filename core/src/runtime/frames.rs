@@ -82,7 +82,8 @@ impl SourceSlot {
 pub struct SourceFrame<'a> {
     /// The embedder's number for the function.
     pub function: u32,
-    /// Where the interpreter resumes.
+    /// Where the interpreter resumes. In a frame that has another within it, the call that is in progress: give
+    /// it the inner frame's result, and go on after it.
     pub position: u32,
     /// The locals, then the cells, then the operand stack.
     pub slots: &'a [SourceSlot],

@@ -59,7 +59,7 @@ pub use walk::CompiledFrame;
 
 use crate::ir::{Assumption, Entry};
 use crate::table::Table;
-use crate::{Code, CpuFeatures};
+use crate::{Code, CpuFeatures, Options};
 use area::Area;
 use space::{Installed, Space};
 
@@ -144,9 +144,14 @@ impl Runtime {
         })
     }
 
-    /// What the host's processor has, for the compiler's [`Options`](crate::Options).
+    /// What the host's processor has.
     pub fn features(&self) -> CpuFeatures {
         self.space.features
+    }
+
+    /// The default options for code that is to run here.
+    pub fn options(&self) -> Options {
+        Options { features: self.features(), ..Options::default() }
     }
 
     /// What was installed.

@@ -17,6 +17,9 @@ use crate::ir::limits::PINNED_REGISTERS;
 use crate::metadata::ExitCache;
 use crate::x64::abi;
 
+/// Tells a thread from what else a context may start with by mistake.
+const SEAL: u64 = u64::from_le_bytes(*b"ripcord!");
+
 /// The state of one thread that runs compiled code. It is the first field of the embedder's context.
 #[repr(C)]
 pub struct Thread {
@@ -26,6 +29,8 @@ pub struct Thread {
     pub(super) stack: Stack,
     /// The flag of `interrupter`.
     interrupt_flag: *const AtomicBool,
+    /// Always `SEAL`.
+    seal: u64,
     interrupter: Interrupter,
     /// The innermost, or null.
     pub(super) activation: *const Activation,
@@ -75,6 +80,7 @@ impl Thread {
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
             interrupter: Interrupter(flag),
+            seal: SEAL,
             last_stack_pointer: 0,
             stress_countdown: u64::MAX,
             stack: runtime.space.host.stack(),
@@ -93,8 +99,16 @@ impl Thread {
     }
 
     pub(super) fn of<E: Embedder>(context: &mut E) -> &mut Thread {
+        const { assert!(size_of::<E>() >= size_of::<Thread>(), "the context must hold a `Thread`") };
+        let thread = ptr::from_mut(context).cast::<Thread>();
         // SAFETY: an embedder starts with its thread.
-        unsafe { &mut *ptr::from_mut(context).cast() }
+        unsafe {
+            assert!(
+                (*thread).seal == SEAL,
+                "the context must be `repr(C)` and start with its `Thread`"
+            );
+            &mut *thread
+        }
     }
 
     /// What the pinned registers hold if code is entered now.
@@ -119,7 +133,7 @@ impl Thread {
     }
 
     /// Forces an exit at every `period`th speculative guard, counted from now, in code compiled with
-    /// [`Options::stress`](crate::Options::stress). Zero forces none.
+    /// [`Options::stress`](crate::Options::stress). Zero forces none. Checked operations and patch points count as guards.
     pub fn set_stress_period(&mut self, period: u64) {
         self.stress_period = period;
         self.stress_countdown = if period == 0 { u64::MAX } else { period };

@@ -94,7 +94,7 @@ impl System for Console {
         None
     }
 
-    fn clock(&mut self) -> Duration {
+    fn clock(&self) -> Duration {
         Duration::from_nanos_u128(
             u128::from(cycles() - self.start) * 1_000_000_000 / u128::from(self.cycles_a_second),
         )

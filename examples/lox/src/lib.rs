@@ -16,7 +16,7 @@
 //!     fn read_byte(&mut self) -> Option<u8> {
 //!         None
 //!     }
-//!     fn clock(&mut self) -> std::time::Duration {
+//!     fn clock(&self) -> std::time::Duration {
 //!         Default::default()
 //!     }
 //! }

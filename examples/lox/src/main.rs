@@ -1,21 +1,25 @@
 //! The `lox` command.
 
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Read, Stdout, Write};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Parser, ValueEnum};
+use ripcord_core::Page;
 use ripcord_host_linux::LinuxHost;
 use ripcord_lox::{Collect, Error, Options, Passes, Stream, System, WriteFailed};
+use same_file::is_same_file;
 
 /// Enough for the deepest recursion to stay compiled. Only what is used takes memory.
 const STACK_BYTES: usize = 64 << 20;
 /// The exit status when the source cannot be read or the output cannot be written.
 const IO_ERROR: u8 = 74;
+const PAGES_FAILED: &str = "cannot write the file of --dump-html";
 
 /// Runs a Lox program, and compiles its hot parts to machine code.
 #[derive(Parser)]
@@ -38,6 +42,9 @@ struct Arguments {
     /// Print each function that is compiled, on stderr
     #[arg(long, value_name = "FORMS", value_delimiter = ',')]
     dump: Vec<Dump>,
+    /// Write a web page of each compile to this file
+    #[arg(long, value_name = "FILE")]
+    dump_html: Option<PathBuf>,
     /// Switch optimizations off: simplify, guards, memory, inline, peel, unbox, escape, clean, trim
     #[arg(long, value_name = "PASSES", value_delimiter = ',', value_parser = pass_named)]
     disable: Vec<Passes>,
@@ -65,6 +72,14 @@ impl Arguments {
         let host = if self.perf_map { host.with_perf_map() } else { host };
         Some(if self.gdb { host.with_gdb() } else { host })
     }
+
+    fn start_pages(&self) -> anyhow::Result<Option<File>> {
+        let Some(path) = &self.dump_html else { return Ok(None) };
+        ensure!(!is_same_file(path, &self.file).unwrap_or(false), "it is the program itself");
+        let mut file = File::create(path)?;
+        file.write_all(Page::PREAMBLE.as_bytes())?;
+        Ok(Some(file))
+    }
 }
 
 fn pass_named(name: &str) -> Result<Passes, &'static str> {
@@ -82,12 +97,19 @@ struct Console {
     output: BufWriter<Stdout>,
     is_interactive: bool,
     start: Instant,
+    /// Where web pages go, until that fails.
+    pages: Option<io::Result<File>>,
 }
 
 impl Console {
-    fn new() -> Self {
+    fn new(pages: Option<File>) -> Self {
         let is_interactive = io::stdout().is_terminal();
-        Self { output: BufWriter::new(io::stdout()), is_interactive, start: Instant::now() }
+        Self {
+            output: BufWriter::new(io::stdout()),
+            is_interactive,
+            start: Instant::now(),
+            pages: pages.map(Ok),
+        }
     }
 
     fn try_write(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
@@ -96,6 +118,13 @@ impl Console {
             Stream::Output => self.output.write_all(bytes),
             // Flushing first keeps the two in order when they go to one place.
             Stream::Diagnostics => self.output.flush().and_then(|()| io::stderr().write_all(bytes)),
+            Stream::Pages => {
+                self.pages = self
+                    .pages
+                    .take()
+                    .map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)));
+                Ok(())
+            }
         }
     }
 }
@@ -109,7 +138,7 @@ impl System for Console {
         io::stdin().lock().bytes().next()?.ok()
     }
 
-    fn clock(&mut self) -> Duration {
+    fn clock(&self) -> Duration {
         self.start.elapsed()
     }
 }
@@ -125,10 +154,11 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         explain: arguments.explain,
         dump_ir: arguments.dump.contains(&Dump::Ir),
         dump_asm: arguments.dump.contains(&Dump::Asm),
+        dump_html: arguments.dump_html.is_some(),
         trace_deopt: arguments.trace_deopt,
         native_stack_bytes: STACK_BYTES,
     };
-    let mut console = Console::new();
+    let mut console = Console::new(arguments.start_pages().context(PAGES_FAILED)?);
     let report = match arguments.host() {
         Some(host) => ripcord_lox::run(&source, &options, &mut console, host),
         None => ripcord_lox::interpret(&source, &options, &mut console),
@@ -141,6 +171,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         ending += &report.stats.to_string();
     }
     console.try_write(Stream::Diagnostics, ending.as_bytes()).context("cannot write the output")?;
+    console.pages.transpose().context(PAGES_FAILED)?;
     Ok(report.result.err().map_or(0, |error| error.exit_status()))
 }
 

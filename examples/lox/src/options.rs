@@ -24,6 +24,8 @@ pub struct Options {
     pub dump_ir: bool,
     /// Writes each unit's machine code to the diagnostics, given the `disassembler` feature.
     pub dump_asm: bool,
+    /// Writes a web page of each compile to a stream of its own, given the `disassembler` feature.
+    pub dump_html: bool,
     /// Writes each exit's reason and frames to the diagnostics, and the hottest exits at the end.
     pub trace_deopt: bool,
     /// How much native stack is free. Calls that would not fit in it are interpreted.
@@ -40,6 +42,7 @@ impl Default for Options {
             explain: false,
             dump_ir: false,
             dump_asm: false,
+            dump_html: false,
             trace_deopt: false,
             native_stack_bytes: 1 << 20,
         }

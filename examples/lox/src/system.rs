@@ -9,6 +9,9 @@ pub enum Stream {
     Output,
     /// What `print_error` writes, and the JIT's dumps and traces.
     Diagnostics,
+    /// The JIT's web pages, each to follow [`Page::PREAMBLE`](ripcord_core::Page::PREAMBLE).
+    #[cfg(feature = "disassembler")]
+    Pages,
 }
 
 /// A stream took no more output. The program ends with a runtime error.
@@ -24,7 +27,7 @@ pub trait System {
     fn read_byte(&mut self) -> Option<u8>;
 
     /// The time since some fixed moment.
-    fn clock(&mut self) -> core::time::Duration;
+    fn clock(&self) -> core::time::Duration;
 
     /// A clone of the handle with which another thread or a signal handler can stop the program. It then
     /// ends with the runtime error "Interrupted." at its next call or iteration, compiled or not.

@@ -22,7 +22,7 @@ impl System for Watched {
         None
     }
 
-    fn clock(&mut self) -> Duration {
+    fn clock(&self) -> Duration {
         Duration::ZERO
     }
 

@@ -45,6 +45,8 @@ pub(crate) struct Oracle<'a> {
     world: &'a mut World,
     stack: Stack<'a>,
     always_set: Vec<Rc<BTreeMap<Block, Vec<bool>>>>,
+    /// What each call from outside starts with, and what the current one has left.
+    pub(crate) allowance: u64,
     fuel: u64,
     /// A run whose optional exits are to be taken too. Which guard stress forces, and which regions are
     /// left out, is for the optimizer to decide, so only a run of its output can say.
@@ -65,6 +67,7 @@ impl<'a> Oracle<'a> {
             world,
             stack: Stack::default(),
             always_set: always_set.collect(),
+            allowance: FUEL,
             fuel: 0,
             guide,
             reached: program.functions.iter().map(|it| vec![false; it.value_count()]).collect(),
@@ -77,7 +80,7 @@ impl<'a> Oracle<'a> {
         for call in calls {
             let signature = self.program.functions[call.function].signature();
             let arguments = self.world.resolve_arguments(signature, &call.arguments);
-            (self.fuel, self.world.entered) = (FUEL, call.function);
+            (self.fuel, self.world.entered) = (self.allowance, call.function);
             let results = match self.enter(call.function, &arguments) {
                 Ok(results) | Err(Stop::End(results)) => results,
                 Err(Stop::Undefined(cause)) => return Err(cause),

@@ -145,10 +145,6 @@ impl Language for Listener<'_> {
         self.0.expand(b, operation)
     }
 
-    fn inlines(&self) -> bool {
-        true
-    }
-
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
         self.0.describe(callee)
     }

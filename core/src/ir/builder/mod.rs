@@ -141,6 +141,7 @@ impl<'a> Builder<'a> {
     pub fn switch_to(&mut self, block: Block) {
         if let Some(unfinished) = self.block.some() {
             self.misuse(Fault::Unterminated.in_block(unfinished));
+            self.close(Span::default());
         }
         if self.check_known(self.function.blocks.has(block), "block") {
             if !self.function.blocks[block].body.is_empty() {
@@ -148,6 +149,16 @@ impl<'a> Builder<'a> {
             }
             (self.block, self.head, self.start) = (block, block, self.function.schedule.len());
         }
+    }
+
+    /// Starts to fill an empty block without parameters, and jumps to it from the block before unless that has ended.
+    /// This is how to reach a jump's target while translating bytecode in order.
+    #[inline]
+    pub fn continue_in(&mut self, block: Block) {
+        if self.current_block().is_some() {
+            self.jump(block, &[]);
+        }
+        self.switch_to(block);
     }
 
     #[cold]

@@ -49,7 +49,8 @@ impl Builder<'_> {
     }
 
     /// Declares these variables to be the slots of an interpreter frame, for
-    /// [`snapshot`](Self::snapshot). A variable can be one slot of one frame.
+    /// [`snapshot`](Self::snapshot). A variable can be one slot of one frame. If the
+    /// interpreter's slots start with a value, set them all on entry: an exit reports the others as dead.
     pub fn frame(&mut self, variables: &[Variable]) -> Frame {
         let states = &mut self.function.states;
         let span = Span::append(&mut states.frame_variables, variables.iter().copied());

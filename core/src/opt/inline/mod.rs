@@ -103,6 +103,11 @@ impl Inliner {
         Ok(!self.inlined.is_empty())
     }
 
+    /// The callee that was built last.
+    pub(crate) fn latest_body(&self) -> &Function {
+        &self.body
+    }
+
     /// Queues a function's calls. `entry` is the weight of entering it.
     fn collect(
         &mut self,

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use anyhow::Result;
 use clap::Parser;
@@ -54,6 +55,9 @@ struct Arguments {
     /// Print the first program, and run nothing
     #[arg(long)]
     show: bool,
+    /// Where shrunk programs are saved
+    #[arg(long, value_name = "FOLDER", default_value = "target/fuzz")]
+    out: PathBuf,
     #[arg(long, hide = true)]
     serve: bool,
 }
@@ -130,7 +134,7 @@ impl Arguments {
     }
 }
 
-fn explain(seed: u64, failure: &Failure) -> Result<()> {
+fn explain(seed: u64, failure: &Failure, folder: &Path) -> Result<()> {
     let mut worker = Worker::new(env::current_exe()?, SHRINKING_PATIENCE);
     let (start, mut latest) = (Instant::now(), failure.to_string());
     let source = shrink(&generate(seed), |source| {
@@ -145,7 +149,9 @@ fn explain(seed: u64, failure: &Failure) -> Result<()> {
         }
         false
     });
-    println!("\nseed {seed}, shrunk: {latest}\n{source}");
+    let path = folder.join(format!("lox-{seed}.lox"));
+    fs::create_dir_all(folder).and_then(|()| fs::write(&path, &source))?;
+    println!("\nseed {seed}, shrunk: {latest}\n{source}saved as {}", path.display());
     Ok(())
 }
 
@@ -160,7 +166,7 @@ fn main() -> Result<ExitCode> {
     }
     let tally = arguments.campaign()?;
     for (&seed, failure) in tally.failures.iter().take(arguments.explain) {
-        explain(seed, failure)?;
+        explain(seed, failure, &arguments.out)?;
     }
     tally.print_reached();
     println!("\n{} passed, {} failed", tally.passed, tally.failures.len());

@@ -38,11 +38,10 @@ impl Jit {
         thread.set_interrupter(interrupter);
         thread.set_stress_period(options.stress_deopt.map_or(0, u64::from));
         let mut compiler = Compiler::new(ripcord_core::Options {
-            features: runtime.features(),
             stress: options.stress_deopt.is_some(),
             origins: options.dump_asm,
             passes: options.passes,
-            ..Default::default()
+            ..runtime.options()
         });
         compiler.inlining.limits.depth = INLINE_DEPTH;
         let mut jit = Self {
@@ -138,17 +137,27 @@ impl Context<'_> {
         if unit.is_loop() { format!("{name}.loop{line}") } else { name.clone() }
     }
 
-    fn generate(&self, id: UnitId) -> Fallible<Code> {
+    fn generate(&mut self, id: UnitId) -> Fallible<Code> {
         let (unit, schema) = (&self.tier.units[id], &self.tier.schema);
         let parameters = self.program.functions[unit.function].parameters().len();
         let (role, signature) = match unit.is_loop() {
             true => (Role::Loop, loop_signature()),
             false => (Role::Function, function_signature(parameters)),
         };
-        let (compiler, ir) = &mut *self.tier.compiler.borrow_mut();
+        let mut tools = self.tier.compiler.borrow_mut();
+        let (compiler, ir) = &mut *tools;
         let mut lox = Lox { vm: self, confidence: unit.confidence() };
         translate(ir.build(schema, &self.name_of(id), &signature), &lox, id, role);
-        Ok(compiler.compile(ir, schema, &mut lox)?)
+        #[cfg(feature = "disassembler")]
+        if self.tier.options.dump_html {
+            let page = compiler.compile_to_page(ir, schema, &mut lox, &|| self.system.clock());
+            let html = format!("{}", page.html(schema, &Default::default()));
+            drop(tools);
+            _ = self.system.write(crate::Stream::Pages, html.as_bytes());
+            return Ok(page.outcome?);
+        }
+        let code = compiler.compile(ir, schema, &mut lox);
+        code.map_err(|error| compiler.explain(error, ir, schema).into())
     }
 
     /// Installs a unit's code, and counts it.
@@ -178,10 +187,7 @@ impl Context<'_> {
         let Jit { compiler, schema, options, .. } = &self.tier;
         let ((compiler, ir), mut text) = (&*compiler.borrow(), String::new());
         if options.explain {
-            text += &format!("compiled {}\n", ir.name());
-            text.extend(
-                compiler.log().remarks().iter().map(|it| format!("  {}\n", it.display(schema))),
-            );
+            text += &format!("compiled {}\n{}", ir.name(), compiler.log().display(schema));
         }
         if options.dump_ir {
             text += &format!("{}\n", Printer::new(ir, schema));

@@ -23,7 +23,7 @@ impl System for Transcript {
         None
     }
 
-    fn clock(&mut self) -> Duration {
+    fn clock(&self) -> Duration {
         Duration::ZERO
     }
 }

@@ -21,10 +21,36 @@ pub(crate) struct Case {
     pub(crate) random: Rng,
 }
 
-impl Case {
-    pub(crate) fn new(mut random: Rng) -> Result<Self> {
+/// All that a case is made from.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    entropy: Vec<u8>,
+    random: Rng,
+}
+
+impl Recipe {
+    pub(crate) fn new(mut random: Rng) -> Self {
         let mut entropy = vec![0; ENTROPY_BYTES];
         random.fill(&mut entropy);
+        Self { entropy, random }
+    }
+
+    /// Cuts ever smaller pieces out of the entropy, for as long as the case still fails. Less of it makes less code.
+    pub(crate) fn shrink(&mut self, mut fails: impl FnMut(Case) -> bool) {
+        for piece in (0..ENTROPY_BYTES.ilog2()).rev().map(|power| 1 << power) {
+            for start in (0..self.entropy.len()).step_by(piece).rev() {
+                let mut smaller = self.clone();
+                smaller.entropy.drain(start..self.entropy.len().min(start + piece));
+                if Case::new(smaller.clone()).is_ok_and(&mut fails) {
+                    *self = smaller;
+                }
+            }
+        }
+    }
+}
+
+impl Case {
+    pub(crate) fn new(Recipe { entropy, mut random }: Recipe) -> Result<Self> {
         let mut module =
             wasm_smith::Module::new(config(&mut random), &mut Unstructured::new(&entropy))?;
         let fuel = module.ensure_termination(FUEL.cast_unsigned())?;

@@ -35,7 +35,7 @@ impl Fuzzer for CountedFuzzer {
         Ok(Feature::ALL.iter().map(|&feature| features[feature] > 0).collect())
     }
 
-    fn explain(&mut self, seed: u64) -> Result<bool> {
+    fn explain(&mut self, seed: u64) -> Result<Option<(String, String)>> {
         let status_of = |case: &Case, seconds| quietly(seconds, || case.check().is_err().into());
         let mut case = self.case(seed);
         let status = status_of(&case, PATIENCE_SECONDS);
@@ -47,6 +47,6 @@ impl Fuzzer for CountedFuzzer {
             set_deadline(PATIENCE_SECONDS);
             case.check().inspect_err(|failure| println!("# {failure:#}")).is_err().into()
         }));
-        Ok(status.success())
+        Ok((!status.success()).then(|| (format!("counted-{seed}.stack"), case.to_string())))
     }
 }

@@ -29,12 +29,18 @@ fn print_failure(failure: &Failure) -> i32 {
     exit_code(failure)
 }
 
-fn print_case(harness: &mut Harness, case: &Case) {
-    println!("{}\n{:?}", case.program, case.options);
-    if !case.program.bodies.is_empty() {
-        println!("{:?}\n{:?}", case.program.inlining.limits, case.program.bodies);
+/// The program, with comments on how it is compiled and called.
+fn text_of(Case { program, options, calls, .. }: &Case) -> String {
+    let mut text = format!("{program}\n; {options:?}\n");
+    if !program.bodies.is_empty() {
+        text += &format!("; {:?}\n; {:?}\n", program.inlining.limits, program.bodies);
     }
-    case.calls.iter().for_each(|call| println!("{call:x?}"));
+    text.extend(calls.iter().map(|call| format!("; {call:x?}\n")));
+    text
+}
+
+fn print_case(harness: &mut Harness, case: &Case) {
+    print!("{}", text_of(case));
     isolated(|| {
         set_deadline(PATIENCE_SECONDS);
         let Ok((lowered, codes)) =
@@ -74,7 +80,7 @@ impl Fuzzer for IrFuzzer {
         Ok(features_reached(&case, &report).collect())
     }
 
-    fn explain(&mut self, seed: u64) -> Result<bool> {
+    fn explain(&mut self, seed: u64) -> Result<Option<(String, String)>> {
         let harness = self.harness(seed);
         let mut recipe = Recipe::new(seed, harness)?;
         let mut status_of = |case: &Case, seconds| {
@@ -96,6 +102,6 @@ impl Fuzzer for IrFuzzer {
             let outcome = harness.run(&case.program, &case.calls, case.options);
             outcome.inspect(|it| print!("{}", it.trace)).map_or_else(|it| print_failure(&it), |_| 0)
         }));
-        Ok(status.success())
+        Ok((!status.success()).then(|| (format!("ir-{seed}.rir"), text_of(&case))))
     }
 }

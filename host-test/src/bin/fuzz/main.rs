@@ -4,11 +4,15 @@ mod counted;
 mod ir;
 mod process;
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use clap::{Args, Parser};
+use ripcord_host_test::Harness;
+use ripcord_host_test::probe::Probe;
 
 use crate::counted::CountedFuzzer;
 use crate::ir::IrFuzzer;
@@ -26,6 +30,8 @@ enum Command {
         #[command(flatten)]
         fuzzer: CountedFuzzer,
     },
+    /// Writes the inputs that a coverage-guided search starts from.
+    Seeds { probe: Probe, folder: PathBuf },
 }
 
 /// A generator of cases, and their judge.
@@ -36,8 +42,8 @@ trait Fuzzer {
     /// Says whether a passing case has reached each feature.
     fn run(&mut self, seed: u64) -> Result<Vec<bool>>;
 
-    /// Prints a case, shrunk if it fails. Returns whether it passes.
-    fn explain(&mut self, seed: u64) -> Result<bool>;
+    /// Prints a case, shrunk if it fails. If it does, returns a file's name and content that show it.
+    fn explain(&mut self, seed: u64) -> Result<Option<(String, String)>>;
 }
 
 #[derive(Args)]
@@ -57,6 +63,9 @@ struct Campaign {
     /// Prints the first case alone, shrunk if it fails.
     #[arg(long)]
     show: bool,
+    /// Where shrunk cases are saved.
+    #[arg(long, value_name = "FOLDER", default_value = "target/fuzz")]
+    out: PathBuf,
 }
 
 fn print_features(names: &[(&str, &str)], counts: &[AtomicU64], passed: u64) {
@@ -77,7 +86,7 @@ impl Campaign {
     /// Returns how many cases passed, and how many failed.
     fn run(&self, fuzzer: &mut dyn Fuzzer) -> Result<(u64, u64)> {
         if self.show {
-            return fuzzer.explain(self.seed).map(|passes| (passes.into(), (!passes).into()));
+            return self.explain(fuzzer, self.seed).map(|passes| (passes.into(), (!passes).into()));
         }
         let names = fuzzer.features();
         let (done, features) = shared_counters(1 + names.len())?.split_at(1);
@@ -93,13 +102,22 @@ impl Campaign {
                 println!("seed {seed} failed\n");
                 failed += 1;
                 if failed <= self.explain {
-                    fuzzer.explain(seed)?;
+                    self.explain(fuzzer, seed)?;
                 }
             }
         }
         let passed = done.load(Relaxed) - failed;
         print_features(&names, features, passed);
         Ok((passed, failed))
+    }
+
+    /// Returns whether the case passes.
+    fn explain(&self, fuzzer: &mut dyn Fuzzer, seed: u64) -> Result<bool> {
+        let Some((name, text)) = fuzzer.explain(seed)? else { return Ok(true) };
+        let path = self.out.join(name);
+        fs::create_dir_all(&self.out).and_then(|()| fs::write(&path, text))?;
+        println!("saved as {}", path.display());
+        Ok(false)
     }
 
     fn run_until_failure(
@@ -124,6 +142,14 @@ fn main() -> Result<ExitCode> {
     let (passed, failed) = match Command::parse() {
         Command::Ir(campaign) => campaign.run(&mut IrFuzzer::new()?)?,
         Command::Counted { campaign, mut fuzzer } => campaign.run(&mut fuzzer)?,
+        Command::Seeds { probe, folder } => {
+            fs::create_dir_all(&folder)?;
+            let mut seeds = probe.seeds(&mut Harness::new()?)?.into_iter().enumerate();
+            seeds.try_for_each(|(number, seed)| {
+                fs::write(folder.join(format!("seed{number}")), seed)
+            })?;
+            return Ok(ExitCode::SUCCESS);
+        }
     };
     println!("\n{passed} passed, {failed} failed");
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,21 +1,19 @@
 //! A file of IR text, and what the compiler makes of its functions.
 
 use std::fmt::Display;
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
+use std::{fs, iter};
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use ripcord_core::ir::text::{self, Definition, Location, Module, Name, Printer};
 use ripcord_core::ir::{self, Function};
-use ripcord_core::{Code, Compiler, Options, Remark, Stage};
-use ripcord_host_test::Program;
+use ripcord_core::{Code, Compiler, Options, Page, Remark, Stage};
+use ripcord_host_test::{Program, parse};
 
 use crate::directives::{self, Expectation};
-
-/// What every file can use without declaring it.
-const PRELUDE: &str = include_str!("prelude.rir");
 
 /// A stage that leaves IR to look at.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, ValueEnum)]
@@ -105,8 +103,7 @@ impl Compilation {
 impl File {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-        let module = Module::parse_with(&text, Module::parse(PRELUDE)?.schema)
-            .map_err(|error| anyhow!("{}:{error}", path.display()))?;
+        let module = parse(&text).map_err(|error| anyhow!("{}:{error}", path.display()))?;
         let file = Self { path: path.into(), text, linked: Program::default(), module };
         Ok(Self { linked: file.link(file.module.clone())?, ..file })
     }
@@ -164,8 +161,7 @@ impl File {
         let mut lowered = self.linked.functions[function].clone();
         let mut forms = Vec::new();
         let mut keep = |stage, form: &Function| forms.push((stage, form.clone()));
-        let (mut compiler, schema) = (Compiler::new(options), &self.linked.schema);
-        compiler.inlining.denied.clone_from(&self.linked.inlining.denied);
+        let (mut compiler, schema) = (self.compiler(options), &self.linked.schema);
         let code = compiler.compile_observed(&mut lowered, schema, &mut &self.linked, &mut keep)?;
         Ok(Compilation { forms, remarks: compiler.log().remarks().into(), lowered, code })
     }
@@ -198,13 +194,28 @@ impl File {
 
     /// What the passes did to a function, a line each, with the file's names.
     pub(crate) fn log(&self, function: usize, options: Options) -> Result<Vec<String>> {
-        let source = &self.module.definitions[function].source;
-        let describe = |remark: &Remark| {
-            let line = remark.display(&self.module.schema).to_string();
-            let Some(value) = remark.value else { return line };
-            line.replacen(&format!(" {value} @"), &format!(" {} @", source.value_name(value)), 1)
-        };
-        Ok(self.accepted(function, options)?.remarks.iter().map(describe).collect())
+        let printer = self.module.definitions[function].printer(&self.module.schema);
+        let remarks = self.accepted(function, options)?.remarks;
+        Ok(remarks.iter().map(|it| it.display_with(&printer).to_string()).collect())
+    }
+
+    /// A file with a page for each of the chosen functions, also for one that is refused.
+    pub(crate) fn pages(&self, chosen: &[usize], options: Options) -> String {
+        let (mut compiler, start) = (self.compiler(options), Instant::now());
+        let pages = chosen.iter().map(|&number| {
+            let (function, clock) =
+                (&mut self.linked.functions[number].clone(), || start.elapsed());
+            let page =
+                compiler.compile_to_page(function, &self.linked.schema, &mut &self.linked, &clock);
+            page.html(&self.module.schema, &self.module.definitions[number].source).to_string()
+        });
+        iter::once(Page::PREAMBLE.into()).chain(pages).collect()
+    }
+
+    fn compiler(&self, options: Options) -> Compiler {
+        let mut compiler = Compiler::new(options);
+        compiler.inlining.denied.clone_from(&self.linked.inlining.denied);
+        compiler
     }
 
     pub(crate) fn listing(&self, function: usize, options: Options) -> Result<String> {

@@ -9,16 +9,18 @@ mod pattern;
 mod run;
 mod test;
 
+use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use ripcord_core::ir::text::Name;
 use ripcord_core::{CpuFeatures, Options, Passes};
 use ripcord_host_test::Failure;
+use same_file::is_same_file;
 
 use crate::file::{File, Step};
 use crate::run::Machine;
@@ -82,6 +84,9 @@ struct Input {
     /// Switch passes off, by name and with commas between them
     #[arg(long, value_name = "PASSES", value_delimiter = ',', ignore_case = true, value_parser = pass_names())]
     without: Vec<Passes>,
+    /// Also write a web page of each compile to this file
+    #[arg(long, value_name = "FILE")]
+    dump_html: Option<PathBuf>,
 }
 
 fn pass_names() -> impl TypedValueParser<Value = Passes> {
@@ -100,7 +105,17 @@ impl Input {
         let features =
             if self.baseline { CpuFeatures::empty() } else { ripcord_host_linux::cpu_features() };
         let passes = !Passes::from_iter(self.without.iter().copied());
-        Ok((file, chosen, Options { passes, ..checked(features) }))
+        let options = Options { passes, ..checked(features) };
+        if let Some(path) = &self.dump_html {
+            ensure!(
+                !is_same_file(path, &self.file).unwrap_or(false),
+                "{}: the page would overwrite the input",
+                path.display()
+            );
+            let pages = file.pages(&chosen, Options { check_allocation: false.into(), ..options });
+            fs::write(path, pages).with_context(|| path.display().to_string())?;
+        }
+        Ok((file, chosen, options))
     }
 }
 

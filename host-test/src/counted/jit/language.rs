@@ -70,10 +70,6 @@ impl Language for Session<'_> {
         })
     }
 
-    fn inlines(&self) -> bool {
-        true
-    }
-
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
         self.function_of(callee).map(|it| CalleeInfo::new(self.program.functions[it].parameters))
     }

@@ -15,7 +15,7 @@ use self::declarations::Catalogue;
 use self::instruction::Writer;
 use self::usage::Usage;
 use super::{Cause, Error, Module, Source};
-use crate::ir::{self, Block, Function, Schema, Signature, Value, Variable};
+use crate::ir::{self, Block, Fault, Function, Place, Schema, Signature, Value, Variable};
 
 const INDENT: &str = "    ";
 
@@ -121,15 +121,33 @@ impl<'a> Printer<'a> {
         })
     }
 
-    /// Gives the compiler's refusal of the function its place in the text, and the text's names.
+    /// The compiler's refusal of the function, with the instruction that it is about.
+    pub(crate) fn error(&self, error: ir::Error) -> impl Display {
+        fmt::from_fn(move |f| {
+            match error.place {
+                Place::Instruction(value) => write!(f, "`{}`: ", self.instruction(value))?,
+                Place::Block(block) => write!(f, "{}: ", self.source.block_name(block))?,
+                Place::Whole => {}
+            }
+            f.write_str(&self.message(error.fault))
+        })
+    }
+
+    /// Gives the compiler's refusal of a function that was read its place in the text, and the text's names. For one
+    /// that was built, use [`Compiler::explain`](crate::Compiler::explain).
     pub fn explain(&self, error: ir::Error) -> Error {
+        let (fault, message) = (error.fault, self.message(error.fault));
+        Cause::Refused { fault, message }.at(self.source.location(error.place))
+    }
+
+    fn message(&self, fault: Fault) -> String {
         let mut message = String::new();
-        for piece in error.fault.to_string().split_inclusive(' ') {
+        for piece in fault.to_string().split_inclusive(' ') {
             let word = piece.trim_end_matches([' ', ':', ',']);
             message.push_str(self.rename(word).as_deref().unwrap_or(word));
             message.push_str(&piece[word.len()..]);
         }
-        Cause::Refused { fault: error.fault, message }.at(self.source.location(error.place))
+        message
     }
 
     /// The name of what `id` stands for, if it is an id.

@@ -99,10 +99,7 @@ impl Translator<'_, '_> {
             self.drop_dead_slots(position);
         }
         if let Some(&block) = self.blocks.get(&position) {
-            if self.b.current_block().is_some() {
-                self.b.jump(block, &[]);
-            }
-            self.b.switch_to(block);
+            self.b.continue_in(block);
             self.stack.fill(None);
             self.set = self.liveness.at(position);
         }
