@@ -4,7 +4,7 @@ use std::thread;
 
 use ripcord_benches::{Meter, Shape};
 use ripcord_core::ir::{
-    AliasClass, Block, Condition, Fault, Function, Language, Point, Schema, Signature, Type,
+    AliasClass, Block, Condition, Fault, Function, Language, Point, Schema, Signature, Type, limits,
 };
 use ripcord_core::{Compiler, Options};
 use ripcord_host_test::{Harness, Recipe, TestLanguage};
@@ -115,4 +115,22 @@ fn what_is_quadratic_is_refused_before_it_is_huge() {
     );
     assert!(usage.peak_bytes < 1 << 30, "{usage:?}");
     compiler.compile(&mut tangle(Type::Traced, 5, &schema), &schema, &mut ()).unwrap();
+}
+
+#[test]
+fn a_function_past_a_limit_is_refused_before_any_work() {
+    let (schema, mut function) = (Schema::new(), Function::new());
+    for (what, limit) in [("instructions", limits::INSTRUCTIONS), ("blocks", limits::BLOCKS)] {
+        let mut b = function.build(&schema, "huge", &Signature::new(&[Type::I64], &[]));
+        let x = b.parameters(Block::ENTRY)[0];
+        (0..limit).for_each(|_| if what == "blocks" { _ = b.block() } else { _ = b.neg(x) });
+        b.ret(&[]);
+        let compile = || Compiler::new(Options::default()).compile(&mut function, &schema, &mut ());
+        let (outcome, usage) = Meter::measure(compile);
+        assert_eq!(
+            outcome.unwrap_err().to_string(),
+            format!("too many {what}: the limit is {limit}")
+        );
+        assert!(usage.peak_bytes < 1 << 20, "{usage:?}");
+    }
 }

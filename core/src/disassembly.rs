@@ -12,7 +12,7 @@ use core::fmt::{self, Display};
 use hashbrown::{HashMap, HashSet};
 use iced_x86::{Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, Mnemonic, OpKind};
 
-use crate::code::Code;
+use crate::Code;
 use crate::ir::text::{Name, Printer};
 use crate::ir::{Block, Opcode, Value};
 use crate::metadata::DecodeError;

@@ -16,6 +16,7 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+// Each module imports only from those before it.
 mod sort;
 mod table;
 
@@ -35,18 +36,17 @@ mod x64;
 
 pub mod metadata;
 
+mod compiler;
+
 #[cfg(target_arch = "x86_64")]
 pub mod runtime;
 
-mod code;
-mod compiler;
 #[cfg(feature = "disassembler")]
 mod disassembly;
 #[cfg(feature = "disassembler")]
 mod page;
 
-pub use code::Code;
-pub use compiler::{Compiler, Options, Stage};
+pub use compiler::{Code, Compiler, Options, Stage};
 pub use ir::{Language, LanguageOperation};
 pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};
 #[cfg(feature = "disassembler")]

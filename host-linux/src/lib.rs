@@ -181,11 +181,13 @@ unsafe impl Host for LinuxHost {
 
     fn stack(&self) -> Stack {
         self.is_shared();
+        // If this fails, so does `catch_faults` when that is needed.
+        _ = signals::prepare_thread();
         stacks::own().unwrap_or_default()
     }
 
     fn catch_faults(&self) -> Result<(), Refusal> {
         self.listing.get_or_init(|| ranges::Listing::new(self.mapping.0));
-        signals::prepare_thread()
+        signals::catch_faults()
     }
 }

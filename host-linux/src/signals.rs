@@ -27,13 +27,17 @@ thread_local! {
 }
 
 /// Makes sure that the calling thread's faults reach the handler.
-pub(crate) fn prepare_thread() -> Result<(), Refusal> {
+pub(crate) fn catch_faults() -> Result<(), Refusal> {
     static INSTALLED: OnceLock<Result<(), Refusal>> = OnceLock::new();
+    prepare_thread().and_then(|()| *INSTALLED.get_or_init(install))
+}
+
+/// Makes sure that they will once the handler is installed, by whichever thread.
+pub(crate) fn prepare_thread() -> Result<(), Refusal> {
     if !IS_PREPARED.get() {
         // Without its bounds, an exit near the end of the stack would crash.
         stacks::own()?;
         stacks::provide_alternate()?;
-        (*INSTALLED.get_or_init(install))?;
         unblock();
         IS_PREPARED.set(true);
     }

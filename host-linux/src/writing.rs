@@ -1,11 +1,13 @@
 //! Changes code while other threads run it, without ever mapping a page writable and executable.
 //!
 //! The pages are private, so that `fork` copies them, `perf` takes them for JIT code and a debugger can set
-//! breakpoints in them. No file stays open, so no child inherits a way into its parent's memory.
+//! breakpoints in them. No file is open during a `fork`, so no child inherits a way into its parent's memory.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::ptr;
+use std::sync::{LazyLock, RwLock, RwLockWriteGuard};
 
 use ripcord_core::runtime::{Access, Refusal};
 
@@ -14,8 +16,28 @@ use crate::mapping::{Mapping, PAGE_BYTES, checked, last_refusal};
 const SYNC_CORE: libc::c_int = 1 << 5;
 const REGISTER_FOR_SYNC_CORE: libc::c_int = 1 << 6;
 
+/// Writers share it while their file is open, and a thread that forks takes it alone.
+static NO_FORK: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static FORKING: Cell<Option<RwLockWriteGuard<'static, ()>>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    _ = FORKING.try_with(|it| it.set(NO_FORK.write().ok()));
+}
+
+extern "C" fn after_fork() {
+    _ = FORKING.try_with(Cell::take);
+}
+
 /// Has the kernel do the writing, as a debugger does. That fails where a policy or a sandbox hides the file.
 pub(crate) fn through_the_kernel(code: &Mapping, runs: &[(usize, &[u8])]) -> Option<()> {
+    // SAFETY: the handlers only take and give up a lock.
+    static IS_REGISTERED: LazyLock<bool> = LazyLock::new(|| unsafe {
+        libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) == 0
+    });
+    let _no_fork = IS_REGISTERED.then(|| NO_FORK.read().ok())??;
     let memory = File::options().write(true).open("/proc/thread-self/mem").ok()?;
     let write = |&(offset, bytes)| memory.write_all_at(bytes, code.pointer(offset).addr() as u64);
     runs.iter().try_for_each(write).ok()

@@ -13,6 +13,7 @@ mod recursion;
 
 use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
+use std::panic::AssertUnwindSafe;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, mem, ptr, thread};
@@ -22,9 +23,9 @@ use machine::{EXITED, Machine};
 use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
 use ripcord_core::ir::{
     AliasClass, Assumption, Builder, Check, Condition, Function, Opcode, Reason, Signature, Site,
-    Type,
+    Target, Type,
 };
-use ripcord_core::runtime::{CodeId, EnterError, Outcome};
+use ripcord_core::runtime::{CodeId, Embedder, EnterError, Exit, Outcome, Thread, enter};
 use ripcord_host_linux::LinuxHost;
 
 const CASE_VARIABLE: &str = "RIPCORD_CASE";
@@ -57,6 +58,10 @@ cases! {
     a_name_is_one_line_of_the_perf_map => None, "";
     a_panic_in_a_helper_aborts => Some(SIGABRT), PANIC;
     a_panic_in_an_exit_handler_aborts => Some(SIGABRT), PANIC;
+    a_panic_in_the_handler_of_an_overflow_aborts => Some(SIGABRT), PANIC;
+    code_that_faults_can_be_installed_under_a_running_thread => None, "";
+    no_child_inherits_its_parents_memory_file => None, "";
+    a_context_that_does_not_start_with_its_thread_is_refused => None, "start with its `Thread`";
     rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
     rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
 }
@@ -285,4 +290,96 @@ fn a_panic_in_an_exit_handler_aborts() {
         machine.on_exit(|_, _| panic!("{PANIC}"));
         machine.run(code, &[1]);
     });
+}
+
+fn a_panic_in_the_handler_of_an_overflow_aborts() {
+    _ = std::panic::catch_unwind(|| {
+        let mut machine = Machine::new();
+        let code = recursive(
+            &mut machine,
+            |b, _| _ = b.check_stack(overflow_site(Check::Implicit)),
+            |_, x| x,
+        );
+        machine.on_exit(|_, exit| if exit.dropped { panic!("{PANIC}") } else { Outcome::Abandon });
+        _ = machine.enter(code, &[ENDLESS]);
+    });
+}
+
+/// The running thread blocks every signal, as one of a pool may.
+fn code_that_faults_can_be_installed_under_a_running_thread() {
+    // SAFETY: the set is a local.
+    unsafe {
+        let mut all = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
+    }
+    let mut machine = Machine::new();
+    let (entry, callback) = (machine.runtime.create_entry(None).unwrap(), machine.callback);
+    let callee = machine.declare(&[Type::I64], &[Type::I64], Target::Entry(entry));
+    let caller = machine.unary(|b, x| {
+        callback.call(b, x);
+        b.call(callee, &[x])
+    });
+    machine.on_call(move |machine, _| {
+        let site = Site::stateless(Reason::Raise);
+        let code = machine.compile_unary(|b, address| {
+            b.faulting_load(Type::I64, AliasClass::ANY, address, 0, site)
+        });
+        let runtime = &mut machine.runtime;
+        let install = || {
+            runtime.install(code, runtime.ticket()).and_then(|code| runtime.set_entry(entry, code))
+        };
+        thread::scope(|scope| scope.spawn(install).join()).unwrap().unwrap();
+        0
+    });
+    assert_eq!(machine.run(caller, &[WILD]), EXITED);
+}
+
+fn no_child_inherits_its_parents_memory_file() {
+    static INSTALLS: AtomicU64 = AtomicU64::new(0);
+    thread::spawn(|| {
+        let mut machine = Machine::new();
+        let code = machine.compile_unary(|_, x| x);
+        loop {
+            let installed = machine.install(code.clone());
+            machine.runtime.free(installed).unwrap();
+            INSTALLS.fetch_add(1, Ordering::Relaxed);
+        }
+    });
+    // SAFETY: asking for a descriptor's flags touches no memory.
+    let open_files =
+        || (0..64).filter(|&file| unsafe { libc::fcntl(file, libc::F_GETFD) } >= 0).count();
+    while INSTALLS.load(Ordering::Relaxed) == 0 {
+        thread::yield_now();
+    }
+    let fewest = (0..10_000).map(|_| open_files()).min().unwrap();
+    for _ in 0..100 {
+        let mut status = 0;
+        // SAFETY: the child makes only system calls, and the status is a local.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit((open_files() > fewest).into()),
+                child => assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0)),
+            }
+        }
+    }
+}
+
+fn a_context_that_does_not_start_with_its_thread_is_refused() {
+    #[repr(C)]
+    struct Misplaced([u64; 32], Thread);
+
+    // SAFETY: it is not, and that is noticed before any harm is done.
+    unsafe impl Embedder for Misplaced {
+        fn exit(&mut self, _: &Exit) -> Outcome {
+            Outcome::Abandon
+        }
+    }
+
+    let mut machine = Machine::new();
+    let (code, mut context) =
+        (machine.zero_or_exit(), Misplaced([0; 32], Thread::new(&mut machine.runtime)));
+    // SAFETY: as above.
+    let call = AssertUnwindSafe(|| unsafe { enter(&mut context, code, &[0]) });
+    assert!(std::panic::catch_unwind(call).is_err());
 }

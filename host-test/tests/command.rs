@@ -211,3 +211,41 @@ fn test_fails_on_a_refusal_that_is_not_expected_just_so() {
         assert!(refusal(text(directive), "test a.rir").contains("2:2: 1 values, expected 0"));
     }
 }
+
+#[test]
+fn the_page_shows_each_function_and_keeps_its_names_as_text() {
+    const MARKUP: &str = "</pre></script><img src=x onerror='alert(1)'>&\\n";
+    let (folder, name) = (tempfile::tempdir().unwrap(), format!("\"{MARKUP}\""));
+    let text = SUM
+        .replace("sum(", &format!("{name}("))
+        .replace(" as overflow", &format!(" {name} as overflow"));
+    let text = text.replace("function twice", ";> inlinable:\nfunction twice")
+        + "function wrong() {\n return 1\n}";
+    let path = folder.path().join("a.html");
+    refusal(text, &format!("optimize a.rir --dump-html {}", path.display()));
+    let page = fs::read_to_string(path).unwrap();
+    let pages: Vec<_> = page
+        .strip_prefix(ripcord_core::Page::PREAMBLE)
+        .unwrap()
+        .split("<article")
+        .skip(1)
+        .collect();
+    let [sum, twice, wrong] = pages[..] else { panic!("{page}") };
+    assert!(sum.contains("<h1>&quot;&lt;/pre&gt;&lt;/script&gt;&lt;img src=x onerror='alert(1)'&gt;&amp;\\n&quot;</h1>"));
+    assert!(!page.contains("<img") && page.matches("</script>").count() == 1);
+    assert!(
+        ["<h2>input", "<h2>simplify", "<h2>machine code", "; exit 0: ", "<th>allocate"]
+            .iter()
+            .all(|it| sum.contains(it))
+    );
+    assert!(twice.contains("Inlining (1)") && twice.contains("inline: refused call b "), "{twice}");
+    assert!(
+        wrong.contains("refused: `return 1`: 1 values, expected 0")
+            && !wrong.contains("machine code"),
+        "{wrong}"
+    );
+    assert_eq!(
+        refusal(SUM, "optimize a.rir --dump-html ./a.rir"),
+        "./a.rir: the page would overwrite the input\n"
+    );
+}

@@ -201,3 +201,38 @@ fn what_one_schema_allows_is_still_refused_under_another() {
         assert_eq!(verdicts, [true, false]);
     }
 }
+
+#[test]
+fn an_error_is_explained_with_its_function_instruction_and_position() {
+    use ripcord_core::ir::{CalleeInfo, Declaration, InlineRequest, Target};
+
+    struct Careless;
+
+    impl Language for Careless {
+        fn describe(&mut self, _: ripcord_core::ir::Callee) -> Option<CalleeInfo> {
+            Some(CalleeInfo::new(0))
+        }
+
+        fn build(&mut self, mut b: Builder<'_>, _: InlineRequest<'_>) {
+            b.set_position(7);
+            let narrow = b.i32(1);
+            b.ret(&[narrow]);
+        }
+    }
+
+    let (mut schema, signature) = (Schema::new(), Signature::new(&[], &[Type::I64]));
+    let callee =
+        schema.declare(Declaration::new("in\nner", signature.clone(), Target::Native(1))).unwrap();
+    let [miscounted, inlined] = [1, 0].map(|arguments| {
+        let (mut function, mut compiler) = (Function::new(), Compiler::new(Options::default()));
+        let mut b = function.build(&schema, "outer", &signature);
+        b.set_position(3);
+        let zero = b.i64(0);
+        let result = b.call(callee, &[zero][..arguments]);
+        b.ret(&[result]);
+        let error = compiler.compile(&mut function, &schema, &mut Careless).unwrap_err();
+        compiler.explain(error, &function, &schema)
+    });
+    assert_eq!(miscounted, r#"in outer: `v1 = call "in\nner"(0) @3`: 1 values, expected 0"#);
+    assert_eq!(inlined, r#"in "in\nner": `v1: return 1:i32 @7`: 1:i32 has type i32, expected i64"#);
+}

@@ -141,6 +141,7 @@ fn a_wrong_instruction_is_refused_with_its_place_and_cause() {
         ("a = 5\na = neg x", "3:1: `a` is already defined at 2:1"),
         ("l:\njump l\nl:", "4:1: `l` is already defined at 2:1"),
         ("null = neg x", "2:1: expected a name for a value, found `null`"),
+        ("a = mul 100:i8, a", "2:1: `a` is defined in terms of itself"),
         ("a = neg b\nb = neg a", "2:1: `a` is defined in terms of itself"),
         ("jump nowhere\nnext:", "2:6: unknown label `nowhere`"),
         ("call nothing()", "2:6: unknown function `nothing`"),

@@ -7,6 +7,7 @@ mod demo;
 mod fuzz;
 mod kernel;
 mod lint;
+mod package;
 mod test;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ enum Task {
     Cross(cross::Arguments),
     /// Boots the example kernel in QEMU, with a Lox program
     Kernel(kernel::Arguments),
+    /// Packages the libraries, and tries them and the latest commit from outside the checkout
+    Package,
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
     /// Runs a fuzzer, as in `cargo xtask fuzz ir --seed 0 --cases 100000`
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
         Task::Lint(arguments) => lint::run(shell, &arguments),
         Task::Cross(arguments) => cross::run(shell, &arguments),
         Task::Kernel(arguments) => kernel::run(shell, &arguments),
+        Task::Package => package::run(shell),
         Task::Bench(arguments) => bench::run(shell, &arguments),
         Task::Fuzz(arguments) => fuzz::run(shell, &arguments),
     }

@@ -1,5 +1,6 @@
 //! The compiler as an embedder sees it.
 
+mod code;
 mod options;
 mod pipeline;
 
@@ -7,9 +8,9 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 
+pub use self::code::Code;
 pub use self::options::{Options, Stage};
 use self::pipeline::{Run, Stages};
-use crate::code::Code;
 use crate::ir::text::{Name, Printer};
 use crate::ir::{Error, Function, Language, Schema};
 use crate::opt::{Admission, Inlining, Log};

@@ -19,7 +19,7 @@ pub struct Options {
     /// for listings and profilers. That takes more memory than the code itself.
     pub origins: bool,
     /// Whether to refuse floats, so that neither the code nor its entry and exits touch a vector register. This is
-    /// for a kernel that does not save them.
+    /// for a kernel that does not save them, and that builds core for a target without hardware floats.
     pub integer_only: bool,
     /// Whether every target of an indirect call or jump starts with `endbr64`.
     pub landing_pads: bool,

@@ -1,8 +1,7 @@
 //! The pipeline: which stages run, and in which order.
 
-use super::{Options, Stage};
+use super::{Code, Options, Stage};
 use crate::analysis::Layout;
-use crate::code::Code;
 use crate::ir::{Error, Function, Language, Opcode, Schema};
 use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
@@ -12,7 +11,7 @@ use crate::opt::{
 };
 use crate::regalloc::{Allocator, Input};
 use crate::verify;
-use crate::x64::{CpuFeatures, Emitter, Selector, Setting, abi};
+use crate::x64::{CpuFeatures, Emitter, Extras, Selector, Setting, abi};
 
 /// The working memory of every stage.
 #[derive(Default)]
@@ -274,7 +273,9 @@ impl Run<'_> {
         options.check_allocation.run(input, &allocator.allocation)?;
         observer(Stage::Allocate, function);
 
-        emitter.run(input, schema, selector, &allocator.allocation, options)?;
+        let Options { stress, origins, integer_only, landing_pads, .. } = options;
+        let extras = Extras { stress, origins, integer_only, landing_pads };
+        emitter.run(input, schema, selector, &allocator.allocation, extras)?;
         observer(Stage::Encode, function);
 
         let metadata = metadata.encode(function, schema, &emitter.code);

@@ -174,7 +174,7 @@ impl Effects {
 
     /// Whether the runtime may look at the native stack meanwhile.
     #[inline]
-    pub fn is_safepoint(&self) -> bool {
+    pub(crate) fn is_safepoint(&self) -> bool {
         self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT | May::TRACE)
     }
 }
@@ -224,7 +224,7 @@ impl Function {
 
     /// Whether an instruction of a verified function must run even when nothing uses its result.
     #[inline]
-    pub fn is_required(&self, schema: &Schema, instruction: &Instruction) -> bool {
+    pub(crate) fn is_required(&self, schema: &Schema, instruction: &Instruction) -> bool {
         if instruction.opcode == Opcode::Call {
             let callee = &schema[instruction.callee()];
             return callee.effects.writes != AliasSet::NONE

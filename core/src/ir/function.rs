@@ -336,7 +336,7 @@ impl Function {
     }
 
     /// Whether the block was marked as rarely run.
-    pub fn is_cold(&self, block: Block) -> bool {
+    pub(crate) fn is_cold(&self, block: Block) -> bool {
         self.blocks[block].cold
     }
 
@@ -362,7 +362,7 @@ impl Function {
 
     /// The bits of a value, if it is a constant.
     #[inline]
-    pub fn as_constant(&self, value: Value) -> Option<u64> {
+    pub(crate) fn as_constant(&self, value: Value) -> Option<u64> {
         let instruction = self.instructions.get(value)?;
         (instruction.opcode == Opcode::Constant).then(|| instruction.bits())
     }

@@ -77,7 +77,7 @@ impl Condition {
     }
 
     /// The condition that says the same of swapped operands.
-    pub const fn swapped(self) -> Self {
+    pub(crate) const fn swapped(self) -> Self {
         use Condition::*;
         match self {
             Equal | NotEqual => self,
@@ -135,7 +135,7 @@ attribute! {
 
 impl Arithmetic {
     /// Whether the operands are read as signed.
-    pub const fn is_signed(self) -> bool {
+    pub(crate) const fn is_signed(self) -> bool {
         matches!(self, Arithmetic::SignedAdd | Arithmetic::SignedSub | Arithmetic::SignedMul)
     }
 

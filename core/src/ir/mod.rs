@@ -5,6 +5,7 @@
 
 mod budget;
 mod builder;
+mod declaration;
 mod effects;
 mod error;
 mod function;
@@ -19,6 +20,7 @@ pub mod text;
 mod types;
 
 pub use builder::{Builder, IntoSite, Otherwise};
+pub use declaration::{Declaration, Failure, Signature, Target};
 pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
 pub use error::{Error, Fault, Place};
 pub use function::{Block, Function, StackSlot, Variable};
@@ -28,8 +30,8 @@ pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperati
 pub use opcode::{Form, Opcode};
 pub(crate) use opcode::{Nature, Opcodes};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Counting, Declaration, Entry, Failure, Field, HEAP_BASE,
-    ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target,
+    Assumption, BoxRule, Boxing, Callee, Counting, Entry, Field, HEAP_BASE, ObjectKind,
+    ObjectLayout, Schema, Symbol,
 };
 pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};

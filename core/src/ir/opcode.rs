@@ -388,7 +388,7 @@ impl Opcode {
 
     /// Whether its values stand in no block and are available everywhere.
     #[inline]
-    pub const fn is_floating(self) -> bool {
+    pub(crate) const fn is_floating(self) -> bool {
         matches!(self.form(), Form::Floating)
     }
 }

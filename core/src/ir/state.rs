@@ -368,7 +368,7 @@ impl Function {
     }
 
     /// A state and then its callers', innermost first.
-    pub fn state_chain(&self, state: Option<State>) -> impl Iterator<Item = State> + '_ {
+    pub(crate) fn state_chain(&self, state: Option<State>) -> impl Iterator<Item = State> + '_ {
         core::iter::successors(state, |&state| self.state(state).parent)
     }
 

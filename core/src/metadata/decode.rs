@@ -72,11 +72,6 @@ impl<'a> Decoder<'a> {
         self.exits
     }
 
-    /// How many calls have a record.
-    pub fn safepoint_count(&self) -> usize {
-        self.safepoints
-    }
-
     /// One more than the highest site id that an exit reports.
     pub fn site_limit(&self) -> usize {
         self.sites

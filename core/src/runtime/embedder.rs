@@ -69,8 +69,14 @@ pub unsafe trait Embedder {
         Outcome::Abandon
     }
 
-    /// The language's type of a guilty value, for the exit counts.
+    /// The language's type of a guilty value, for the exit counts. It must not use the runtime or the thread.
     fn type_of(&self, _guilty: Datum) -> TypeSet {
         TypeSet::EMPTY
     }
+}
+
+/// Runs the embedder's code where no compiled frame lies between it and the runtime's. A panic would leave the thread
+/// half updated, so it aborts here too.
+pub(super) extern "C" fn without_unwinding<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }

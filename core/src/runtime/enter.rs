@@ -8,6 +8,7 @@ use core::{mem, ptr};
 
 use smallvec::SmallVec;
 
+use super::embedder::without_unwinding;
 use super::free::ABSENT;
 use super::space::Space;
 use super::stubs::{self, Call, Status};
@@ -31,6 +32,7 @@ type StackArguments = SmallVec<[u64; 8]>;
 ///   recurse, or that calls native code beneath one that does, must check the stack first.
 /// - A helper may use the context only through the pointer that compiled code passes to it.
 /// - Until this returns, the context's [`Thread`] must not be moved or replaced.
+/// - Calls of this with one thread must return in the reverse of their order, so each fiber needs its own.
 /// - Nothing may unwind or jump through compiled frames.
 #[inline]
 pub unsafe fn enter<E: Embedder>(
@@ -159,7 +161,7 @@ unsafe fn run(
         Status::Abandoned => Err(EnterError::Abandoned),
         Status::EmptyEntry => Err(EnterError::EmptyEntry),
         // SAFETY: the activation is still the innermost.
-        Status::Dropped => Err(unsafe { report_dropped(thread) }),
+        Status::Dropped => Err(without_unwinding(|| unsafe { report_dropped(thread) })),
     };
     // SAFETY: every helper and handler has returned, and with it its borrow of the context.
     let after = unsafe { &mut *thread };

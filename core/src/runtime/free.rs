@@ -7,7 +7,7 @@
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU64, Ordering, fence};
 
 use super::{CodeId, Runtime, RuntimeError, Thread};
 use crate::ir::Type;
@@ -18,6 +18,22 @@ pub(super) type Presence = Arc<AtomicU64>;
 
 /// The presence of a thread that is outside compiled code.
 pub(super) const ABSENT: u64 = u64::MAX;
+/// That of one which waits, and runs no code until it has put back its epoch.
+const PARKED: u64 = ABSENT - 1;
+
+/// Says that a thread runs no compiled code for as long as this lives.
+#[derive(Debug)]
+#[must_use]
+pub struct Parked<'a> {
+    presence: &'a AtomicU64,
+    since: u64,
+}
+
+impl Drop for Parked<'_> {
+    fn drop(&mut self) {
+        self.presence.store(self.since, Ordering::SeqCst);
+    }
+}
 
 /// Keeps code from being freed. A sleeping generator needs one, as the runtime does not know its buffer.
 #[derive(Clone, Debug)]
@@ -31,10 +47,17 @@ struct Visitor {
 }
 
 impl Visitor {
+    fn is(&self, thread: &Thread) -> bool {
+        Arc::ptr_eq(&self.presence, &thread.presence)
+    }
+
     /// Of the code that was given up before this epoch, it can only be running what is in the list.
     fn horizon(&self) -> (u64, &[CodeId]) {
-        let since = self.presence.load(Ordering::SeqCst);
-        if since > self.searched { (since, &[]) } else { (self.searched, &self.running) }
+        match self.presence.load(Ordering::SeqCst) {
+            PARKED => (PARKED, &self.running),
+            since if since > self.searched => (since, &[]),
+            _ => (self.searched, &self.running),
+        }
     }
 }
 
@@ -98,25 +121,34 @@ impl Runtime {
         if self.limbo.waiting.is_empty() {
             return;
         }
-        let now = self.space.epoch.load(Ordering::Relaxed);
-        for thread in threads {
-            let is_its = |visitor: &&mut Visitor| Arc::ptr_eq(&visitor.presence, &thread.presence);
-            if let Some(Visitor { searched, running, .. }) =
-                self.limbo.visitors.iter_mut().find(is_its)
-            {
-                *searched = now;
-                running.clear();
-                running.extend(
-                    thread
-                        .compiled_frames()
-                        .map(|frame| frame.code())
-                        .chain(thread.exits().map(|it| it.code)),
-                );
-                sort_by_key(running, |&it| it);
-                running.dedup();
-            }
-        }
+        threads.into_iter().for_each(|thread| self.search(thread));
         self.free_unused();
+    }
+
+    /// Lets other threads free code while this one waits within an [`enter`](super::enter), as for input or for another
+    /// fiber. The rule of [`reclaim`](Self::reclaim) holds. Drop the result before the thread returns to compiled code.
+    pub fn park<'a>(&mut self, thread: &'a Thread) -> Parked<'a> {
+        self.search(thread);
+        Parked { presence: &thread.presence, since: thread.presence.swap(PARKED, Ordering::SeqCst) }
+    }
+
+    /// Stops waiting for all other threads, as the child of a `fork` should.
+    ///
+    /// # Safety
+    ///
+    /// None of the others may ever run code again.
+    pub unsafe fn forget_threads_except(&mut self, survivors: &[&Thread]) {
+        self.limbo.visitors.retain(|visitor| survivors.iter().any(|thread| visitor.is(thread)));
+    }
+
+    fn search(&mut self, thread: &Thread) {
+        let Some(visitor) = self.limbo.visitors.iter_mut().find(|it| it.is(thread)) else { return };
+        visitor.searched = self.space.epoch.load(Ordering::Relaxed);
+        visitor.running.clear();
+        visitor.running.extend(thread.compiled_frames().map(|frame| frame.code()));
+        visitor.running.extend(thread.exits().map(|exit| exit.code));
+        sort_by_key(&mut visitor.running, |&code| code);
+        visitor.running.dedup();
     }
 
     /// Keeps code from being freed for as long as the result lives.
@@ -134,6 +166,8 @@ impl Runtime {
     }
 
     fn enqueue(&mut self, code: CodeId) {
+        // Whoever dropped the last hold may have entered the code just before.
+        fence(Ordering::Acquire);
         self.functions.entry(code).or_default().holds = None;
         self.limbo.waiting.push_back((self.space.epoch.fetch_add(1, Ordering::SeqCst), code));
     }

@@ -85,7 +85,8 @@ pub unsafe trait Host: Send + Sync {
     /// Tells that the code at this address has been freed.
     fn withdraw(&self, _address: u64) {}
 
-    /// The calling thread's stack. Every thread calls this before it runs any code.
+    /// The calling thread's stack. Every thread calls this before it runs any code. If a thread needs anything of its own
+    /// to catch faults, provide that here: code that faults can be installed while the thread is running.
     fn stack(&self) -> Stack {
         Stack::default()
     }

@@ -14,6 +14,7 @@ use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
 use crate::ir::Type;
+use crate::table::mix;
 use crate::x64::RelocationKind;
 
 /// `int3`, for the gaps between functions.
@@ -80,7 +81,8 @@ impl Runtime {
         let extent = self.code_area.take(Installed::extent_bytes(&code))?;
         let table = self.data_area.take(code.objects.len() * WORD_BYTES);
         let objects = table.inspect_err(|_| self.code_area.give_back(extent.clone()))?.start;
-        let id = CodeId { number, start: (extent.start + HEADER_BYTES) as u32 };
+        let space = mix(0, self.space.address(0)) as u32;
+        let id = CodeId { number, start: (extent.start + HEADER_BYTES) as u32, space };
         Ok(Box::leak(Box::new(Installed { id, code, objects, counters: Default::default() }))
             .into())
     }

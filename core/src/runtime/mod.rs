@@ -46,7 +46,7 @@ pub use enter::{enter, resume};
 pub use error::{EnterError, RuntimeError};
 pub use exit::{Action, Exit};
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
-pub use free::Hold;
+pub use free::{Hold, Parked};
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;

@@ -3,6 +3,7 @@
 use alloc::rc::Rc;
 use core::ptr::NonNull;
 
+use super::embedder::without_unwinding;
 use super::frames::{INTACT, NativeFrame};
 use super::walk::Stop;
 use super::{CodeId, Embedder, Frames, Thread};
@@ -88,8 +89,10 @@ pub unsafe fn thaw<E: Embedder, T>(
 
     let thawing = Rc::new(frames);
     Thread::of(context).thawing.push(Rc::clone(&thawing));
-    let is_whole = thawing.take_over(context).is_some();
-    let result = receive(context, is_whole.then_some(&thawing));
+    let result = without_unwinding(|| {
+        let is_whole = thawing.take_over(context).is_some();
+        receive(context, is_whole.then_some(&thawing))
+    });
     Thread::of(context).thawing.pop();
     result
 }

@@ -34,6 +34,8 @@ const SMALLEST_PAGE: usize = 64;
 pub struct CodeId {
     pub(super) number: u64,
     pub(super) start: u32,
+    /// Tells it from the ids of other runtimes.
+    pub(super) space: u32,
 }
 
 impl CodeId {

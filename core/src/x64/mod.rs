@@ -11,7 +11,7 @@ mod output;
 mod recipe;
 mod select;
 
-pub(crate) use emit::Emitter;
+pub(crate) use emit::{Emitter, Extras};
 pub use features::CpuFeatures;
 pub use output::Origin;
 pub(crate) use output::{

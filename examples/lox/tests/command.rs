@@ -123,3 +123,26 @@ fn each_pass_can_be_switched_off() {
     }
     assert_eq!(lox("--disable nothing", "", "").status, 2);
 }
+
+#[test]
+fn the_web_page_has_every_compile_and_a_failure_to_write_it_is_reported() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let run =
+        lox(&format!("--stats --dump-html {}", file.path().display()), HOT_THEN_SURPRISED, "");
+    let page = fs::read_to_string(file.path()).unwrap();
+    assert!(
+        run.errors.contains(&format!("functions_compiled: {}\n", page.matches("<article").count()))
+    );
+    assert!(
+        page.starts_with("<!doctype html>")
+            && page.contains("<h1>add</h1>")
+            && page.contains("addsd")
+    );
+    for path in ["/dev/full", "program.lox", "no/such/folder"] {
+        let Run { status, errors, .. } = lox(&format!("--dump-html {path}"), "print 1;", "");
+        assert!(
+            status == 74 && errors.starts_with("lox: cannot write the file of --dump-html: "),
+            "{errors}"
+        );
+    }
+}

@@ -156,3 +156,45 @@ fn a_ticket_that_is_too_old_to_judge_is_refused() {
     (0..20_000).for_each(|key| _ = machine.runtime.invalidate(Assumption(1000 + key)));
     assert_eq!(machine.runtime.install(code, ticket), Err(RuntimeError::Broken(KEY)));
 }
+
+#[test]
+fn a_parked_thread_holds_up_only_the_code_on_its_stack() {
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.on_call(move |machine, _| {
+        let [early, late] = [1, 2].map(|number| adder(machine, number));
+        let parked = machine.runtime.park(&machine.thread);
+        [code, early].into_iter().for_each(|it| machine.runtime.free(it).unwrap());
+        assert!(machine.runtime.code(code).is_ok() && machine.runtime.code(early).is_err());
+        drop(parked);
+        machine.runtime.free(late).unwrap();
+        in_memory(machine) as u64
+    });
+    assert_eq!(machine.run(code, &[0]), 2);
+}
+
+#[test]
+fn a_thread_that_is_gone_can_be_forgotten() {
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.on_call(|machine, _| {
+        let idle = adder(machine, 1);
+        machine.runtime.free(idle).unwrap();
+        let before = in_memory(machine);
+        // SAFETY: the code that the thread returns to is never freed.
+        unsafe { machine.runtime.forget_threads_except(&[]) };
+        machine.runtime.reclaim([]);
+        (before - in_memory(machine)) as u64
+    });
+    assert_eq!(machine.run(code, &[0]), 1);
+}
+
+#[test]
+fn the_id_of_another_runtime_is_unknown() {
+    let (mut one, mut other) = (Machine::new(), Machine::new());
+    let [foreign, _] = [&mut one, &mut other].map(|machine| adder(machine, 1));
+    assert_eq!(other.enter(foreign, &[0]), Err(EnterError::UnknownCode(foreign)));
+    assert_eq!(other.runtime.free(foreign), Err(RuntimeError::UnknownCode(foreign)));
+}

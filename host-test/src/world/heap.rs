@@ -57,7 +57,6 @@ impl World {
 
     pub(super) fn reset_heap(&mut self) {
         let start = self.memory.space().start;
-        self.memory.fill(start..start + ALL_RECORD_BYTES, 0);
         for number in 1..=RECORDS {
             self.set_word(self.record(number), layout::HEADER, types::RECORD.0.into());
             self.set_word(self.record(number), layout::PAYLOAD, number);

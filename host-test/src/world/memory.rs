@@ -79,7 +79,7 @@ impl Memory {
     }
 
     pub(super) fn reset(&mut self) {
-        self.fill(self.base..self.base + CONTEXT_BYTES, 0);
+        self.fill(self.mapping(), 0);
         (self.space, self.is_running_native) = (0, false);
         self.pop_slots(ORACLE_STACK);
     }

@@ -107,7 +107,7 @@ impl Source {
     }
 
     /// A block's label in the text, or else its id.
-    pub fn block_name(&self, block: Block) -> String {
+    pub(crate) fn block_name(&self, block: Block) -> String {
         self.blocks.name(block)
     }
 

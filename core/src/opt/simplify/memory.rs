@@ -30,9 +30,10 @@ impl Access {
         Access { base: it.args[0], offset: it.offset(), class: it.alias_class(), ty }
     }
 
-    /// A collection changes the bits of references, whatever type they were loaded as.
+    /// A collection changes the bits of references, whatever type they were loaded as, and under a call that may
+    /// invalidate, the code that an entry's cell led to can be freed.
     pub(in crate::opt) fn survives(&self, writes: AliasSet, may: May) -> bool {
-        let may_move = self.ty == Type::I64 && may.contains(May::COLLECT);
+        let may_move = self.ty == Type::I64 && may.intersects(May::COLLECT | May::INVALIDATE);
         !may_move && !writes.intersects(self.class.set())
     }
 

@@ -15,10 +15,18 @@ use self::sites::Sites;
 use super::assembler::{Address, Assembler, Label, Mark, Place};
 use super::recipe::{Base, Mode, Recipe, Source};
 use super::{MachineCode, Origin, Selector, abi};
-use crate::Options;
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
 use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
 use crate::table::{Span, Table};
+
+/// The compiler's options that change what is emitted.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras {
+    pub(crate) stress: bool,
+    pub(crate) origins: bool,
+    pub(crate) integer_only: bool,
+    pub(crate) landing_pads: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Emitter {
@@ -49,7 +57,7 @@ struct Emission<'a> {
     selector: &'a Selector,
     allocation: &'a Allocation,
     frame: Frame<'a>,
-    options: Options,
+    options: Extras,
     block: Block,
     /// The instruction that the current step is for.
     source: Value,
@@ -68,7 +76,7 @@ impl Emitter {
         schema: &Schema,
         selector: &Selector,
         allocation: &Allocation,
-        options: Options,
+        options: Extras,
     ) -> Result<(), Error> {
         let Self {
             code,

@@ -24,7 +24,8 @@ pub(super) struct Resolver<'d> {
 #[derive(Clone, Copy, PartialEq)]
 enum Inference {
     Done,
-    Like(Value),
+    /// It has that of another value, unless a constant beside that states one. A cycle is refused either way.
+    Like(Value, Option<Type>),
     Underway,
 }
 
@@ -178,34 +179,46 @@ impl Resolver<'_> {
         }
         let mut chain = Vec::new();
         for &(_, mut value, _) in statements {
-            while let Inference::Like(next) = inferences[value.index()] {
+            while let Inference::Like(next, stated) = inferences[value.index()] {
                 inferences[value.index()] = Inference::Underway;
-                chain.push(value);
+                chain.push((value, stated));
                 value = next;
             }
             if inferences[value.index()] == Inference::Underway {
                 let location = self.source.location(Place::Instruction(value));
                 return Err(Cause::Circular(self.source.values.name(value)).at(location));
             }
-            for link in chain.drain(..) {
-                self.function.set_type(link, self.function[value].ty);
+            for (link, stated) in chain.drain(..).rev() {
+                self.function.set_type(link, stated.unwrap_or(self.function[value].ty));
+                value = link;
                 inferences[link.index()] = Inference::Done;
             }
         }
         Ok(())
     }
 
-    fn start_inference(&mut self, value: Value, it: &Statement<'_>) -> Result<Inference, Error> {
+    fn start_inference<'a>(
+        &mut self,
+        value: Value,
+        it: &Statement<'a>,
+    ) -> Result<Inference, Error> {
         let form = it.instruction.opcode.form();
         let ty = match result_type(form) {
             ResultType::Operand(index) => {
-                let candidates = [Some(index), peer(form, index)].into_iter().flatten();
-                let typed = candidates.map(|index| &it.operands[index]).find(|it| it.is_typed());
-                match typed.unwrap_or(&it.operands[index]) {
-                    Operand { term: Term::Value(word), .. } => {
-                        return self.value(*word).map(Inference::Like);
-                    }
-                    floating => self.type_of(floating, None)?,
+                let candidates = [Some(index), peer(form, index)]
+                    .into_iter()
+                    .flatten()
+                    .map(|index| &it.operands[index]);
+                let first =
+                    candidates.clone().find(|it| it.is_typed()).unwrap_or(&it.operands[index]);
+                let word = |it: &Operand<'a>| {
+                    if let Term::Value(word) = it.term { Some(word) } else { None }
+                };
+                let stated =
+                    word(first).is_none().then(|| self.type_of(first, None)).transpose()?;
+                match candidates.into_iter().find_map(word) {
+                    Some(word) => return Ok(Inference::Like(self.value(word)?, stated)),
+                    None => stated.unwrap_or_default(),
                 }
             }
             _ if it.instruction.opcode == Opcode::SecondResult => {

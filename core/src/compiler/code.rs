@@ -7,7 +7,7 @@ use core::fmt;
 
 use smallvec::SmallVec;
 
-use crate::Options;
+use super::Options;
 use crate::ir::{Assumption, Function, Type, Value, limits};
 use crate::metadata::Metadata;
 use crate::sort::sort_by_key;
