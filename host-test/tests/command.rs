@@ -53,6 +53,24 @@ fn check_is_silent_on_a_good_file_and_reports_every_bad_function() {
 }
 
 #[test]
+fn directives_are_found_whatever_ends_the_lines() {
+    let text = format!("; A comment.\n{SUM};> run: 2 => return 5\n");
+    let errors = ["\n", "\r\n", "\r"].map(|end| refusal(text.replace('\n', end), "test a.rir"));
+    assert!(
+        errors[0].starts_with("a.rir:14:") && errors.iter().all(|it| *it == errors[0]),
+        "{errors:?}"
+    );
+}
+
+#[test]
+fn endless_input_is_refused_at_the_limit() {
+    assert_eq!(
+        refusal("", "check /dev/zero"),
+        "/dev/zero:1:1: too many bytes of text: the limit is 67108864\n"
+    );
+}
+
+#[test]
 fn every_command_reports_bad_text_with_its_place() {
     for command in ["check", "optimize", "disassemble", "run", "test"] {
         let errors = refusal(SUM.replace("mul", "mull"), &format!("{command} a.rir"));

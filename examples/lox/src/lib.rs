@@ -49,6 +49,7 @@ mod value;
 mod vm;
 
 use bytecode::Program;
+pub use compile::MAX_SOURCE;
 pub use error::{Error, SyntaxError, TraceLine};
 pub use heap::Collect;
 use jit::Jit;

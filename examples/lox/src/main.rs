@@ -1,6 +1,6 @@
 //! The `lox` command.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Stdout, Write};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use clap::{Parser, ValueEnum};
 use ripcord_core::Page;
 use ripcord_host_linux::LinuxHost;
-use ripcord_lox::{Collect, Error, Options, Passes, Stream, System, WriteFailed};
+use ripcord_lox::{Collect, Error, MAX_SOURCE, Options, Passes, Stream, System, WriteFailed};
 use same_file::is_same_file;
 
 /// Enough for the deepest recursion to stay compiled. Only what is used takes memory.
@@ -144,7 +144,8 @@ impl System for Console {
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<u8> {
-    let source = fs::read_to_string(&arguments.file)
+    let source = File::open(&arguments.file)
+        .and_then(|file| io::read_to_string(file.take(MAX_SOURCE as u64 + 1)))
         .with_context(|| format!("cannot read {}", arguments.file.display()))?;
     let options = Options {
         collect: if arguments.stress_gc { Collect::Always } else { Collect::WhenFull },

@@ -146,3 +146,15 @@ fn the_web_page_has_every_compile_and_a_failure_to_write_it_is_reported() {
         );
     }
 }
+
+#[test]
+fn a_function_too_large_to_compile_is_interpreted() {
+    let source = format!("fun f(a) {{ return {}1; }} print f(1);", "a + ".repeat(100_000));
+    let run = lox("--jit-threshold 0 --explain", source, "");
+    assert_eq!((run.status, &*run.output), (0, "100001\n"));
+    assert!(
+        run.errors.contains("f stays interpreted: in f: compiling it might take more memory"),
+        "{}",
+        run.errors
+    );
+}

@@ -65,7 +65,12 @@ impl Program {
     /// Reads a program, and checks its use of the stack.
     pub fn assemble(text: &str) -> Result<Self, AssemblyError> {
         let mut assembler = Assembler::default();
-        for (number, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        for (number, line) in text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .enumerate()
+        {
             assembler.line = number + 1;
             let code = line.split('#').next().unwrap_or_default();
             if code

@@ -25,7 +25,7 @@ use scope::{FunctionScope, Variable, VariableId};
 /// How deeply statements and expressions may nest. The parser recurses, so this bounds its stack.
 const MAX_NESTING: u32 = 1000;
 /// The longest source in bytes. It keeps every id within the bits that a shape has for it.
-const MAX_SOURCE: usize = 1 << 28;
+pub const MAX_SOURCE: usize = 1 << 28;
 
 pub(crate) fn compile(source: &str) -> Result<Program, Error> {
     if source.len() > MAX_SOURCE {

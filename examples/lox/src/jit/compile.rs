@@ -24,6 +24,9 @@ use crate::bytecode::Program;
 use crate::options::Options;
 use crate::table::Table;
 
+/// A unit that might take more memory to compile stays interpreted.
+const COMPILE_BYTES: usize = 1 << 30;
+
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
 impl Jit {
@@ -41,6 +44,7 @@ impl Jit {
             stress: options.stress_deopt.is_some(),
             origins: options.dump_asm,
             passes: options.passes,
+            memory_budget: COMPILE_BYTES,
             ..runtime.options()
         });
         compiler.inlining.limits.depth = INLINE_DEPTH;

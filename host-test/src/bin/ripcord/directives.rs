@@ -48,7 +48,7 @@ pub(crate) struct Directive<'a> {
 pub(crate) fn read(file: &File) -> Result<Vec<Vec<Directive<'_>>>> {
     let definitions = &file.module.definitions;
     let mut all: Vec<Vec<Directive<'_>>> = definitions.iter().map(|_| Vec::new()).collect();
-    for (line, text) in (1..).zip(file.text.lines()) {
+    for (line, text) in (1..).zip(file.text.lines().flat_map(|line| line.split('\r'))) {
         let Some((before, text)) = text.split_once(MARK) else { continue };
         let location = Location { line, column: before.chars().count() as u32 + 1 };
         let started = definitions.partition_point(|it| it.source.location(Place::Whole) < location);

@@ -1,6 +1,7 @@
 //! A file of IR text, and what the compiler makes of its functions.
 
 use std::fmt::Display;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -102,7 +103,9 @@ impl Compilation {
 
 impl File {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        let text = fs::File::open(path)
+            .and_then(|file| io::read_to_string(file.take(text::MAXIMUM_BYTES as u64 + 1)));
+        let text = text.with_context(|| path.display().to_string())?;
         let module = parse(&text).map_err(|error| anyhow!("{}:{error}", path.display()))?;
         let file = Self { path: path.into(), text, linked: Program::default(), module };
         Ok(Self { linked: file.link(file.module.clone())?, ..file })

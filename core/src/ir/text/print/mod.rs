@@ -237,7 +237,8 @@ impl Writer<'_> {
         let mut defined_sites = HashSet::new();
         for block in self.function.blocks.ids() {
             let body = self.function.body(block);
-            if block == Block::ENTRY || !body.is_empty() || usage.targets.contains(&block) {
+            let defines = !body.is_empty() || !self.function.parameters(block).is_empty();
+            if block == Block::ENTRY || defines || usage.targets.contains(&block) {
                 self.label(f, block)?;
             }
             for &value in body {
