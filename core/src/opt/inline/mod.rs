@@ -186,6 +186,12 @@ impl Inliner {
             call: Some(call),
         });
         if let (Ok(()), Some(cost)) = (decision, call.cost) {
+            for &value in self.body.body(Block::ENTRY) {
+                if matches!(self.body[value].opcode, Opcode::CheckStack | Opcode::Poll) {
+                    let (log, cause) = (&mut self.bench.log, "its function is inlined");
+                    log.note(Passes::INLINE, Verdict::Removed, &self.body, value, cause);
+                }
+            }
             bench.log.remarks.extend(
                 self.bench.log.remarks.iter().map(|&remark| Remark { value: None, ..remark }),
             );

@@ -160,7 +160,7 @@ impl Walk<'_> {
         let body = self.function.blocks[self.block].body;
         let (mut end, here) = (body.start, self.around.graph.region(self.block));
         for index in body.range() {
-            let value = self.function.schedule[index];
+            let mut value = self.function.schedule[index];
             let condition = self.function[value].args[0];
             let opcode = self.tables.replacements.apply(self.function, value);
             if self.has_facts()
@@ -173,9 +173,13 @@ impl Walk<'_> {
                 Nature::Reads | Nature::Acts => self.keeps_action(value, condition, here),
                 Nature::Ends => true,
             };
+            let is_check = matches!(opcode, Opcode::Guard | Opcode::Checked);
+            if opcode == Opcode::Checked && is_kept {
+                value = self.exit_for_overflow(value).unwrap_or(value);
+            }
             self.function.schedule[end as usize] = value;
             end += u32::from(is_kept);
-            if opcode == Opcode::Guard && self.function[value].opcode == Opcode::Exit {
+            if is_check && self.function[value].opcode == Opcode::Exit {
                 self.keep_edges(0..0);
                 break;
             }
@@ -261,7 +265,16 @@ impl Walk<'_> {
     fn fold_by_rules(&mut self, value: Value) -> Option<Value> {
         let mut it = self.function[value];
         loop {
-            match (Folder { function: self.function, schema: self.around.schema }).fold(&it)? {
+            let folded =
+                Folder { function: self.function, schema: self.around.schema }.fold(&it)?;
+            // No rule keeps a site.
+            if it.site().is_some() {
+                let is_gone = matches!(folded, Folded::Value(_));
+                let verdict = if is_gone { Verdict::Removed } else { Verdict::Changed };
+                let cause = "its check cannot fail";
+                self.log.note(Passes::SIMPLIFY, verdict, self.function, value, cause);
+            }
+            match folded {
                 Folded::Value(result) => return Some(result),
                 Folded::Instruction(cheaper) => it = cheaper,
             }
@@ -354,17 +367,27 @@ impl Walk<'_> {
             let (cause, source) = decision.unwrap_or(("it cannot fail", None));
             self.log.note(pass, self.verdict(source), self.function, guard, cause);
         } else {
-            self.log.note(
-                pass,
-                Verdict::Changed,
-                self.function,
-                guard,
-                "it must fail, so what follows is gone",
-            );
-            let exit =
-                Instruction::new(Opcode::Exit, Type::Void, []).with_site(self.function[guard].site);
+            let exit = self.note_failure(pass, guard);
             self.function.redefine(guard, exit);
         }
+    }
+
+    /// Constants that folding has left must overflow. The exit is a new value, as a cycle that is cut off
+    /// may still be walked, and use the old one.
+    fn exit_for_overflow(&mut self, checked: Value) -> Option<Value> {
+        let [left, right, _] = self.function[checked].args;
+        self.function[checked].site()?;
+        self.function.as_constant(left).and_then(|_| self.function.as_constant(right))?;
+        let exit = self.note_failure(Passes::SIMPLIFY, checked);
+        Some(self.function.add(exit, self.function.position(checked)))
+    }
+
+    /// Gives the exit that stands for a check that must fail.
+    #[cold]
+    fn note_failure(&mut self, pass: Passes, check: Value) -> Instruction {
+        let cause = "it must fail, so what follows is gone";
+        self.log.note(pass, Verdict::Changed, self.function, check, cause);
+        Instruction::new(Opcode::Exit, Type::Void, []).with_site(self.function[check].site)
     }
 
     #[inline(always)]
