@@ -2,8 +2,8 @@
 
 use ripcord_core::ir::Type::I64;
 use ripcord_core::ir::{
-    AliasClass, Block, Builder, Callee, Condition, Declaration, Function, Opcode, Point, Schema,
-    Signature, Target, Value,
+    AliasClass, Assumption, Block, Builder, Callee, Condition, Declaration, Function, Opcode,
+    Point, Schema, Signature, Target, Value,
 };
 
 /// A way in which a function can be large.
@@ -18,13 +18,14 @@ pub struct Shape {
 
 impl Shape {
     /// Every shape.
-    pub const ALL: [Shape; 6] = [
+    pub const ALL: [Shape; 7] = [
         Shape { name: "chained blocks", size: 15_000, write: chain },
         Shape { name: "nested loops", size: 300, write: nest },
         Shape { name: "live values", size: 2_000, write: live_values },
         Shape { name: "cases of a switch", size: 10_000, write: jump_table },
         Shape { name: "calls", size: 5_000, write: calls },
         Shape { name: "guards and locals", size: 1_000, write: guards },
+        Shape { name: "assumptions", size: 4_000, write: assumptions },
     ];
 
     /// A schema for all of them.
@@ -150,4 +151,17 @@ fn guards(b: &mut Builder<'_>, size: usize, _: Callee) -> Value {
         b.set(local, new);
     }
     b.get(locals[0])
+}
+
+/// Each assumption is another. A call comes before every few, so only the first of those needs a patch point.
+fn assumptions(b: &mut Builder<'_>, size: usize, helper: Callee) -> Value {
+    const BETWEEN_CALLS: u32 = 8;
+    (0..size as u32).fold(word(b, 0), |mut latest, number| {
+        if number.is_multiple_of(BETWEEN_CALLS) {
+            latest = b.call(helper, &[latest, latest]);
+        }
+        let state = b.state(Point::new(0, number), &[latest.into()]);
+        b.assume(Assumption(number), state);
+        latest
+    })
 }

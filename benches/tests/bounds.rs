@@ -1,4 +1,4 @@
-//! A compile stays within 64 KB of stack, and within its budget of memory.
+//! A compile stays within 64 KB of stack, within its budget of memory, and near-linear in that.
 
 use std::thread;
 
@@ -101,6 +101,22 @@ fn a_compile_succeeds_or_fails_within_its_budget() {
         };
         assert!(memory_budget < 12 * peak, "{name} needs a budget of {memory_budget} for {peak}");
     });
+}
+
+#[test]
+fn ten_times_the_size_takes_at_most_fifteen_times_the_memory() {
+    let schema = Shape::schema();
+    for shape in Shape::ALL {
+        let [small, large] = [shape.size, 10 * shape.size].map(|size| {
+            let compile = || {
+                let mut function = Function::new();
+                shape.build(size, &schema, &mut function);
+                Compiler::new(Options::default()).compile(&mut function, &schema, &mut ()).unwrap()
+            };
+            Meter::measure(compile).1.peak_bytes
+        });
+        assert!(large <= 15 * small, "{} go from {small} bytes to {large}", shape.name);
+    }
 }
 
 #[test]

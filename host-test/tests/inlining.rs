@@ -151,6 +151,39 @@ fn a_cost_is_remembered_for_each_set_of_argument_types() {
 }
 
 #[test]
+fn a_cost_is_remembered_for_each_callee_and_each_number_of_arguments() {
+    let text = "declare mix_step(...i64) -> i64 pure
+        declare mix_more(...i64) -> i64 pure
+        function one(a: i64) -> i64 {\n b = call mix_step(a)\n return b\n}
+        function two(a: i64) -> i64 {\n b = call mix_step(a, a)\n return b\n}
+        function other(a: i64) -> i64 {\n b = call mix_more(a)\n return b\n}";
+    let info = CalleeInfo { arguments: 1..=2, profile: Profile::Complete, ..CalleeInfo::new(2) };
+    let nothing_fits = InlineLimits { function_bytes: 0, ..InlineLimits::default() };
+    let embedder = Embedder::new(text).with_limits(nothing_fits);
+    let mut embedder = embedder.with_info("mix_step", info.clone()).with_info("mix_more", info);
+    for builds in [1, 0] {
+        assert_eq!(["one", "two", "other"].map(|name| embedder.builds_for(name)), [builds; 3]);
+    }
+}
+
+#[test]
+fn a_callee_that_is_too_large_for_any_type_fits_for_a_small_integer() {
+    let text = format!(
+        "function callee(a: traced) {{
+            is_small = type_test a, 0x2\n branch is_small, done, slow
+        slow:\n {}jump done
+        done:\n return\n}}
+        function caller(a: traced) {{
+            b = box small(1)\n call callee(a) @1\n call callee(b) @2\n call callee(a) @3
+            return\n}}",
+        ballast(1000)
+    );
+    let info = CalleeInfo { profile: Profile::Complete, ..CalleeInfo::new(1) };
+    let decisions = Embedder::new(&text).with_info("callee", info).compile("caller").decisions;
+    assert_eq!(decisions, ["1 it is too large", "2 it fits", "3 it is too large"]);
+}
+
+#[test]
 fn a_cost_from_a_partial_profile_is_not_remembered() {
     let mut embedder = with_a_large_callee(Profile::Partial);
     assert_eq!([(); 2].map(|()| embedder.builds_for("caller")), [1, 1]);
@@ -200,6 +233,33 @@ fn the_function_budget_goes_to_the_hottest_calls() {
     assert_eq!(embedder.compile("seldom").decisions, ["0 the call is rare"]);
 }
 
+/// `caller` calls a function of about so many bytes so many times.
+fn with_many_calls(bytes: usize, calls: usize) -> Embedder {
+    let (ballast, calls) = (ballast(bytes), "call work()\n".repeat(calls));
+    Embedder::new(&format!(
+        "function work() {{\n{ballast}return\n}}\nfunction caller() {{\n{calls}return\n}}"
+    ))
+}
+
+#[test]
+fn only_tiny_bodies_go_past_the_budget_and_only_until_twice_that_is_spent() {
+    let limits = InlineLimits { function_bytes: 50, ..InlineLimits::default() };
+    for (bytes, fitting) in [(36, 3), (48, 1)] {
+        let mut expected = ["0 the function's budget is spent"; 4];
+        expected[..fitting].fill("0 it fits");
+        let mut embedder = with_many_calls(bytes, expected.len()).with_limits(limits);
+        assert_eq!(embedder.compile("caller").decisions, expected);
+    }
+}
+
+#[test]
+fn only_so_many_bodies_are_built_for_one_function() {
+    let mut embedder = with_many_calls(0, 257);
+    let decisions = embedder.compile("caller").decisions;
+    assert_eq!(decisions[255..], ["0 it fits", "0 too many callees have been tried"]);
+    assert_eq!(embedder.builds_for("caller"), 256);
+}
+
 #[test]
 fn without_counts_a_call_in_a_loop_goes_first() {
     let text = format!(
@@ -235,6 +295,14 @@ fn a_chain_is_bounded_in_size_in_depth_and_in_slots() {
         assert_eq!(embedder.compile("f0").decisions, [&["1 it fits"], rest].concat());
         assert_eq!(embedder.run("f0", &[]).matches("call log()").count(), 30);
     }
+}
+
+#[test]
+fn a_body_that_suspends_is_refused_though_it_is_not_described_as_resumable() {
+    let text = "declare pause(i64) = suspend
+        function sleeps(buffer: i64) {\n call pause(buffer)\n return\n}
+        function caller(buffer: i64) {\n call sleeps(buffer)\n return\n}";
+    assert_eq!(Embedder::new(text).compile("caller").decisions, ["0 it is resumable"]);
 }
 
 #[test]

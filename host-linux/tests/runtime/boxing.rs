@@ -68,6 +68,25 @@ fn a_failure_releases_each_earlier_box_once() {
 }
 
 #[test]
+fn a_failure_releases_the_exception_that_was_being_raised() {
+    let mut machine = Machine::new();
+    let rule = rule(&mut machine, Type::Counted);
+    for is_adopted in [false, true] {
+        let code = machine.define(&[Type::Counted, Type::I64], &[], |b, p| {
+            if is_adopted {
+                b.adopt(p[0]);
+            }
+            let here = b.state(Point::new(0, 1), &[Slot::Boxed(p[1], rule)]);
+            b.raise(p[0], here);
+        });
+        assert_eq!(machine.enter(code, &[5, 7]), Err(EnterError::Abandoned));
+        let releases = vec!["release 5"; 1 + usize::from(is_adopted)];
+        let expected = [&["retain 5"], &releases[..], &["failed with 0 frames"]].concat();
+        assert_eq!(std::mem::take(&mut machine.log), expected);
+    }
+}
+
+#[test]
 fn references_and_earlier_boxes_survive_a_collection_at_each_box() {
     let mut machine = Machine::new();
     let rule = rule(&mut machine, Type::Traced);

@@ -1,14 +1,15 @@
-//! Suspending and resuming, with raw and traced values. The counted machine tests counted ones.
+//! Suspending and resuming, mostly with raw and traced values. The counted machine tests counted ones.
 
 use std::ptr::NonNull;
 
-use ripcord_core::ir::Type::{Bool, F32, F64, I8, I32, I64, Traced};
+use ripcord_core::ir::Type::{Bool, Counted, F32, F64, I8, I32, I64, Traced};
 use ripcord_core::ir::{
     AliasClass, Assumption, Boxing, Builder, Callee, Condition, Declaration, Effects, Opcode,
     Point, Slot, Type, TypeSet, Value,
 };
 use ripcord_core::runtime::{CodeId, EnterError, Sleeper, resume, thaw};
 
+use crate::boxing::rule;
 use crate::machine::{EXITED, Machine, describe, state};
 
 struct Generator(Vec<u64>);
@@ -158,6 +159,25 @@ fn thawing_boxes_and_keeps_the_frame_rooted() {
         })
     };
     assert_eq!(payloads, [22, 33]);
+    assert_eq!(generator.resume(&mut machine, &[]), Err(EnterError::NotAsleep));
+}
+
+#[test]
+fn a_thaw_that_fails_to_box_releases_everything_and_ends_the_generator() {
+    let mut machine = Machine::new();
+    let (rule, pause) = (rule(&mut machine, Counted), suspension(&mut machine, &[Counted], &[]));
+    let code = machine.define(&[I64, Counted, I64, I64], &[Counted], |b, p| {
+        b.adopt(p[1]);
+        let slots = [p[1].into(), Slot::Boxed(p[2], rule), Slot::Boxed(p[3], rule)];
+        let (asleep, null) = (b.state(Point::new(0, 5), &slots), b.constant(Counted, 0));
+        b.call_at(pause, &[p[0], null], asleep);
+        b.ret(&[p[1]]);
+    });
+    let (mut generator, _) = Generator::start(&mut machine, code, &[5, 7, 0]);
+    machine.on_box(|_, raw| Some(raw.bits).filter(|&bits| bits != 0));
+    // SAFETY: the generator sleeps in the buffer.
+    assert!(unsafe { thaw(&mut machine, generator.buffer(), |_, frames| frames.is_none()) });
+    assert_eq!(machine.log, ["retain 5", "release 5", "release 7", "release 5"]);
     assert_eq!(generator.resume(&mut machine, &[]), Err(EnterError::NotAsleep));
 }
 

@@ -1,5 +1,6 @@
 //! Assumptions, patch points and entries.
 
+use ripcord_core::Passes;
 use ripcord_core::ir::Type::I64;
 use ripcord_core::ir::{AliasClass, Assumption, Builder, Condition, Entry, Target, Value};
 use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError};
@@ -164,27 +165,32 @@ fn a_handler_replaces_the_code_that_is_exiting() {
 
 #[test]
 fn patches_fit_beside_each_other_a_branch_target_and_the_end() {
-    let mut machine = Machine::new();
-    let callback = machine.callback;
-    let crowded = machine.compile(&[I64], &[], |b, p| {
-        let (x, calls, join) = (p[0], b.block(), b.block());
-        callback.call(b, x);
-        let is_zero = b.compare_immediate(Condition::Equal, x, 0);
-        b.branch(is_zero, join, calls);
-        b.switch_to(calls);
-        assume(b, KEY, 1, x);
-        assume(b, OTHER_KEY, 2, x);
-        b.jump(join, &[]);
-        b.switch_to(join);
-        assume(b, KEY, 3, x);
-        b.ret(&[]);
-    });
-    let neighbour = machine.compile_unary(|b, x| b.add(x, x));
-    let ticket = machine.runtime.ticket();
-    let ids = machine.runtime.install_all([crowded, neighbour], ticket).unwrap();
-    machine.on_call(|machine, _| machine.runtime.invalidate(OTHER_KEY).unwrap().len() as u64);
-    machine.run(ids[0], &[0]);
-    machine.run(ids[0], &[1]);
-    assert_eq!(machine.log, ["0@3[0]", "0@1[1]"]);
-    assert_eq!(machine.run(ids[1], &[4]), 8);
+    // Only without that pass do both of two patch points in a row stay.
+    for (passes, removed) in [(Passes::all(), 1), (!Passes::MEMORY, 0)] {
+        let mut machine = Machine::new();
+        machine.compiler.options.passes = passes;
+        let callback = machine.callback;
+        let crowded = machine.compile(&[I64], &[], |b, p| {
+            let (x, calls, join) = (p[0], b.block(), b.block());
+            callback.call(b, x);
+            let is_zero = b.compare_immediate(Condition::Equal, x, 0);
+            b.branch(is_zero, join, calls);
+            b.switch_to(calls);
+            assume(b, KEY, 1, x);
+            assume(b, OTHER_KEY, 2, x);
+            b.jump(join, &[]);
+            b.switch_to(join);
+            assume(b, KEY, 3, x);
+            b.ret(&[]);
+        });
+        assert_eq!(machine.compiler.log().guards_removed(), removed);
+        let neighbour = machine.compile_unary(|b, x| b.add(x, x));
+        let ticket = machine.runtime.ticket();
+        let ids = machine.runtime.install_all([crowded, neighbour], ticket).unwrap();
+        machine.on_call(|machine, _| machine.runtime.invalidate(OTHER_KEY).unwrap().len() as u64);
+        machine.run(ids[0], &[0]);
+        machine.run(ids[0], &[1]);
+        assert_eq!(machine.log, ["0@3[0]", "0@1[1]"]);
+        assert_eq!(machine.run(ids[1], &[4]), 8);
+    }
 }

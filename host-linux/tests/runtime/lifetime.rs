@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use ripcord_core::ir::Type::{Counted, I64, Traced};
-use ripcord_core::ir::{AliasClass, Assumption, Declaration, Opcode};
+use ripcord_core::ir::{AliasClass, Assumption, Declaration, Opcode, Target};
 use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError, resume};
 use ripcord_host_linux::LinuxHost;
 
@@ -38,7 +38,7 @@ fn callers_follow_a_replaced_function() {
     let mut machine = Machine::new();
     let [fallback, mut current] = [1000, 0].map(|number| adder(&mut machine, number));
     let entry = machine.runtime.create_entry(Some(fallback)).unwrap();
-    let callee = machine.declare(&[I64], &[I64], ripcord_core::ir::Target::Entry(entry));
+    let callee = machine.declare(&[I64], &[I64], Target::Entry(entry));
     let caller = machine.unary(|b, x| b.call(callee, &[x]));
     for number in 1..5 {
         let next = adder(&mut machine, number);
@@ -121,18 +121,25 @@ fn holes_join_and_a_full_budget_recovers() {
     assert_eq!([large, last].map(|code| machine.run(code, &[1])), [1, 2]);
 }
 
-/// Each cycle has an assumption of its own, and functions of several sizes outlive each other.
+/// Each cycle has an assumption of its own, and functions of several sizes outlive each other. Through one
+/// entry, each replaces a function that stays, and is replaced by it.
 #[test]
-fn a_million_cycles_of_compile_run_invalidate_and_free_keep_memory_flat() {
+fn a_million_cycles_of_compile_run_replace_invalidate_and_free_keep_memory_flat() {
     let mut machine = Machine::new();
     let (mut kept, mut readings) = ([None; 61], Vec::with_capacity(10));
+    let (lasting, entry) = (adder(&mut machine, 1), machine.runtime.create_entry(None).unwrap());
+    let callee = machine.declare(&[I64], &[I64], Target::Entry(entry));
+    let caller = machine.unary(|b, x| b.call(callee, &[x]));
     for cycle in 0..1_000_000u32 {
         let key = Assumption(cycle);
         let code = machine.unary(|b, x| {
             let x = (0..cycle % 7 * 4).fold(x, |x, _| b.mul(x, x));
             assume(b, key, 0, x)
         });
-        assert_eq!(machine.run(code, &[1]), 1);
+        for (target, result) in [(code, 1), (lasting, 2)] {
+            machine.runtime.set_entry(entry, target).unwrap();
+            assert_eq!(machine.run(caller, &[1]), result);
+        }
         machine.runtime.invalidate(key).unwrap();
         assert_eq!(machine.run(code, &[1]), EXITED);
         machine.log.clear();

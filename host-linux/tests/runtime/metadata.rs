@@ -2,7 +2,7 @@
 
 use ripcord_core::Code;
 use ripcord_core::ir::Type::{F64, I8, I64, Traced};
-use ripcord_core::ir::{AliasClass, Condition, Handler, Opcode, Point, Reason, Site, Slot};
+use ripcord_core::ir::{AliasClass, Condition, Handler, Opcode, Point, Reason, Schema, Site, Slot};
 use ripcord_core::metadata::{Damage, DecodeError, Decoder, Metadata};
 
 use crate::boxing::rule;
@@ -175,4 +175,12 @@ fn without_the_checksum_any_changed_byte_decodes_or_gives_an_error() {
     }
     let causes = ["too early", "link", "invalid register", "depth of inlining", "invalid type"];
     assert_eq!(causes.iter().find(|&cause| !messages.contains(cause)), None);
+}
+
+#[test]
+fn a_description_is_interned_once() {
+    let mut schema = Schema::new();
+    let [first, other, again] = ["negative", "odd", "negative"].map(|text| schema.intern(text));
+    assert_eq!(first, again);
+    assert_eq!([&schema[first], &schema[other]], ["negative", "odd"]);
 }

@@ -7,7 +7,7 @@ use ripcord_core::Passes;
 use ripcord_core::ir::Type::{Counted, I16, I64, Traced};
 use ripcord_core::ir::{
     AliasClass, Declaration, Effects, Field, May, Memory, ObjectKind, ObjectLayout, Point,
-    Signature, Slot, Target, Type, TypeSet,
+    Signature, Site, Slot, Target, Type, TypeSet,
 };
 use ripcord_core::runtime::{CodeId, EnterError, Outcome};
 
@@ -143,6 +143,33 @@ fn each_counted_field_and_slot_gets_a_reference_of_its_own() {
     log.retain(|line| line.starts_with("re"));
     log.sort();
     assert_eq!(log, ["retain 4", "retain 7", "retain 7"]);
+}
+
+#[test]
+fn an_exit_retains_then_rebuilds_and_only_then_releases_what_the_code_owned() {
+    let (mut machine, nodes) = (Machine::new(), Nodes::default());
+    let ((kind, _), rule) = (node_kind(&mut machine, Counted), rule(&mut machine, Counted));
+    let code = machine.define(&[Counted, Counted, I64, I16], &[Counted], |b, p| {
+        let (borrowed, adopted, null) = (p[0], p[1], b.constant(Traced, 0));
+        b.adopt(adopted);
+        let node = b.allocate(kind, &[null, adopted, p[3]]);
+        let slots = [borrowed.into(), Slot::Boxed(p[2], rule), node.into()];
+        let (here, zero) = (b.state(Point::new(0, 1), &slots), b.i64(0));
+        b.guard_is(p[2], zero, Site::at(here));
+        b.ret(&[adopted]);
+    });
+    machine.on_box(|machine, raw| {
+        machine.log.push(format!("box {raw}"));
+        Some(raw.bits)
+    });
+    machine.on_allocate(move |machine, _| {
+        machine.log.push("allocate".into());
+        Some(nodes.allocate([0; 3]))
+    });
+    machine.run(code, &[4, 5, 7, 0]);
+    assert!(machine.log.pop().unwrap().starts_with("0@1[0x4 0x7 "));
+    let steps = ["retain 4", "retain 5", "box 7", "allocate", "filled kind0", "release 5"];
+    assert_eq!(machine.log, steps);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Source-level frames without deoptimizing.
 
 use ripcord_core::ir::{Point, Slot, Type};
+use ripcord_core::metadata::Ownership;
 use ripcord_core::runtime::Outcome;
 
 use crate::boxing::rule;
@@ -82,4 +83,25 @@ fn each_call_reports_its_own_site_and_leaves_values_unboxed() {
         x + 1
     });
     assert_eq!(machine.run(code, &[0]), 300);
+}
+
+#[test]
+fn a_walk_borrows_counted_slots_whether_or_not_the_code_owns_them() {
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.define(&[Type::Counted; 2], &[Type::Counted], |b, p| {
+        b.adopt(p[0]);
+        let (at_call, zero) = (state(b, 3, p), b.i64(0));
+        callback.call_at(b, zero, at_call);
+        b.ret(&[p[0]]);
+    });
+    machine.on_call(|machine, _| {
+        let frames = machine.thread.compiled_frames().next().unwrap().source_frames();
+        let mut slots = frames.iter().flat_map(|frame| frame.slots);
+        assert!(slots.all(|slot| slot.get().unwrap().ownership == Ownership::Borrowed));
+        log_stack(machine);
+        0
+    });
+    assert_eq!(machine.run(code, &[4, 5]), 4);
+    assert_eq!(machine.log, ["1 code0: 0@3[0x4 0x5]"]);
 }

@@ -123,6 +123,7 @@ features! {
     FailureExit "exit for a failed call",
     HandlerExit "exit with handlers",
     UnwindingExit "exit that unwinds",
+    InvalidUnwinding "exit that unwinds invalid code",
     InlinedExit "exit with inlined frames",
     InlinedFailure "exception in inlined frames",
     MethodExit "exit with a pending method",

@@ -101,7 +101,7 @@ fn an_exception_that_unwinds_invalidated_code_releases_what_that_owned() {
             "get_global work; get i; call 1; pop",
             "end_try; nil; caught: print",
         );
-    check(&text, &["9"], &[Invalidation]);
+    check(&text, &["9"], &[InvalidUnwinding]);
 }
 
 #[test]
@@ -167,6 +167,28 @@ fn delegation_passes_everything_on_and_gives_the_final_result() {
     let steps =
         ["nil; send", "int 3; throw", "int 0; send", "int 6; send", "int 0; send", "nil; send"];
     check(&drive("outer", &steps), &["[[7], (3), 2.5, (6, 7), (7, 7), nil]"], &[CompiledThrow]);
+}
+
+#[test]
+fn closing_a_generator_runs_its_handler_after_that_of_its_delegate() {
+    let text = "
+        generator inner(tag)
+            try caught; nil; yield; end_try; return
+          caught:
+            get tag; print; reraise
+        generator outer(tag)
+            try caught; get_global inner; get tag; call 1; nil; delegate; end_try; return
+          caught:
+            get tag; tuple 1; print; reraise";
+    let alone = ["0", "1", "2", "3"];
+    let delegating = ["0", "(0)", "1", "(1)", "2", "(2)", "3", "(3)"];
+    for (generator, expected) in [("inner", &alone[..]), ("outer", &delegating)] {
+        let body = format!(
+            "get_global {generator}; get i; call 1; set g
+             get g; nil; send over; over: pop; get g; close"
+        );
+        check(&(text.to_owned() + &repeat("", 4, &body, "")), expected, &[CompiledThrow]);
+    }
 }
 
 #[test]

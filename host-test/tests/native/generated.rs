@@ -1,5 +1,9 @@
 //! A quick share of what the fuzzer does.
 
+use std::collections::HashSet;
+
+use ripcord_core::Options;
+use ripcord_core::ir::text::Printer;
 use ripcord_host_test::{Case, Harness, Recipe, feature_names, features_reached};
 
 #[test]
@@ -22,6 +26,36 @@ fn generated_programs_agree_with_the_oracle_and_reach_every_feature() {
                 assert!(count > CASES / 2, "only {count} run to their end")
             }
             _ => assert!(count > 0, "no case reaches {name}"),
+        }
+    }
+}
+
+/// The offset of the machine instruction on this line of a listing, if it has one.
+fn instruction_offset(line: &str) -> Option<u32> {
+    let (offset, text) = line.trim().split_once(' ')?;
+    u32::from_str_radix(offset, 16).ok().filter(|_| !text.trim().starts_with("data"))
+}
+
+#[test]
+fn every_machine_instruction_traces_back_to_the_ir() {
+    let mut harness = Harness::new().unwrap();
+    for seed in 0..100 {
+        let case = Recipe::new(seed, &mut harness).unwrap().case();
+        let options = Options { origins: true, ..case.options };
+        let (program, codes) = harness.compile(&case.program, options).unwrap();
+        for (function, code) in program.functions.iter().zip(codes) {
+            let listing = code.disassemble(&Printer::new(function, &program.schema)).to_string();
+            let last = listing.lines().rev().find_map(instruction_offset).unwrap();
+            let mut origins: Vec<_> = (0..=last).map(|it| code.origin(it).unwrap()).collect();
+            origins.dedup();
+            let shared = origins.iter().filter(|it| it.value.is_none()).count();
+            assert!(shared <= 2, "more than the prologue and the exits' tail in\n{listing}");
+            let defined = |block| function.parameters(block).iter().chain(function.body(block));
+            let values: HashSet<_> = function.blocks().flat_map(defined).collect();
+            for (value, origin) in origins.iter().filter_map(|it| Some((it.value?, it))) {
+                assert!(values.contains(&value), "seed {seed}: {origin:?} in\n{listing}");
+                assert_eq!(origin.position, function.position(value), "seed {seed}");
+            }
         }
     }
 }

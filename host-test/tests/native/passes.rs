@@ -2,9 +2,9 @@
 
 use ripcord_core::ir::text::Module;
 use ripcord_core::ir::{
-    Builder, Callee, CalleeInfo, InlineRequest, Language, LanguageOperation, TypeSet, Value,
+    Builder, Callee, CalleeInfo, InlineRequest, Language, LanguageOperation, Opcode, TypeSet, Value,
 };
-use ripcord_core::{Compiler, Options, Passes, Verdict};
+use ripcord_core::{Cause, Compiler, Options, Passes, Verdict};
 use ripcord_host_test::{Call, Failure, Harness, Program, Report, types};
 
 const PRELUDE: &str = "class bump: scratch
@@ -134,6 +134,50 @@ fn a_join_whose_parameter_lives_on_is_not_bypassed_after_its_successor_was() {
     );
     for (arguments, expected) in [([1, 0], "return true\n"), ([0, 0], "return false\n")] {
         assert_eq!(run(&program, &arguments, Passes::CLEAN).unwrap().trace.to_string(), expected);
+    }
+}
+
+/// So many instructions that no pass removes, from `x0` to the `x` with that number.
+fn squarings(count: usize) -> String {
+    (0..count).map(|it| format!("x{} = mul x{it}, x{it}\n", it + 1)).collect()
+}
+
+#[test]
+fn a_large_loop_is_not_peeled() {
+    for (size, is_refused) in [(590, false), (600, true)] {
+        let program = program(&format!(
+            "function main(ok: bool, start: i64) -> i64 {{
+                jump head(start)
+            head(x0: i64):
+                here = state(0, 1) [x0]
+                guard ok at here
+                {}again = cmp ne x{size}, 1
+                branch again, head(x{size}), done
+            done:
+                return x0
+            }}",
+            squarings(size)
+        ));
+        let remarks = run(&program, &[1, 1], Passes::all()).unwrap().remarks;
+        let peeling = remarks.iter().find(|it| it.pass == Passes::PEEL).unwrap();
+        assert_eq!(peeling.cause == Cause::Core("its loop is too large"), is_refused);
+        assert_eq!(remarks.iter().any(|it| it.verdict == Verdict::Hoisted), !is_refused);
+    }
+}
+
+#[test]
+fn a_function_of_more_than_200_instructions_keeps_its_entry_poll() {
+    let mut harness = Harness::new().unwrap();
+    for (size, has_poll) in [(200, false), (201, true)] {
+        let last = size - ["state", "poll", "return"].len();
+        let program = program(&format!(
+            "function main(x0: i64) -> i64 {{
+                here = state(0, 0) [x0]\n poll at here\n {}return x{last}\n}}",
+            squarings(last)
+        ));
+        let main = &harness.compile(&program, harness.options()).unwrap().0.functions[0];
+        let mut values = main.blocks().flat_map(|block| main.body(block));
+        assert_eq!(values.any(|&it| main[it].opcode == Opcode::Poll), has_poll);
     }
 }
 

@@ -127,6 +127,7 @@ impl Machine<'_> {
     fn tally(&mut self, exit: &Exit) {
         let (reason, frames) = (exit.reason, || exit.frames());
         let is_exception = reason.throws() || reason == Reason::CalleeFailed;
+        let unwinds = is_exception && exit.action == Action::Unwind;
         let function = |frame: &SourceFrame<'_>| &self.program.functions[frame.function as usize];
         let awaits_method = |frame: SourceFrame<'_>| {
             let code = function(&frame).code[frame.position as usize..].iter();
@@ -143,7 +144,8 @@ impl Machine<'_> {
             (Feature::RaiseExit, reason.throws()),
             (Feature::FailureExit, reason == Reason::CalleeFailed),
             (Feature::HandlerExit, is_exception && exit.action == Action::Resume),
-            (Feature::UnwindingExit, is_exception && exit.action == Action::Unwind),
+            (Feature::UnwindingExit, unwinds),
+            (Feature::InvalidUnwinding, unwinds && !self.jit.runtime.is_valid(exit.code)),
             (Feature::InlinedExit, frames().len() > 1),
             (Feature::InlinedFailure, is_exception && frames().len() > 1),
             (Feature::MethodExit, frames().any(awaits_method)),
