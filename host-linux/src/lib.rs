@@ -103,8 +103,8 @@ impl LinuxHost {
         })
     }
 
-    /// The same, but it changes code by mapping new pages over the old, as it otherwise does only where it may
-    /// not write to its own `mem` file. That is slower, and an emulator such as Valgrind or qemu-user needs it.
+    /// The same, but it changes code by mapping new pages over the old, as it otherwise does only where writing to
+    /// its own `mem` file is refused or has no effect. That is slower, and suits a sandbox that forbids opening files.
     #[must_use]
     pub fn replacing_pages(self) -> Self {
         Self { replaces_pages: true, ..self }
@@ -153,6 +153,7 @@ unsafe impl Host for LinuxHost {
 
     unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal> {
         let is_written = !self.replaces_pages
+            && writing::kernel_writes_take_effect()
             && writing::through_the_kernel(&self.mapping, runs).is_some()
             && (!self.is_shared() || writing::serialize_others().is_some());
         // SAFETY: the caller's promise.

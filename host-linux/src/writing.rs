@@ -6,8 +6,8 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::ptr;
 use std::sync::{LazyLock, RwLock, RwLockWriteGuard};
+use std::{mem, ptr};
 
 use ripcord_core::runtime::{Access, Refusal};
 
@@ -41,6 +41,28 @@ pub(crate) fn through_the_kernel(code: &Mapping, runs: &[(usize, &[u8])]) -> Opt
     let memory = File::options().write(true).open("/proc/thread-self/mem").ok()?;
     let write = |&(offset, bytes)| memory.write_all_at(bytes, code.pointer(offset).addr() as u64);
     runs.iter().try_for_each(write).ok()
+}
+
+/// Whether code that the kernel has changed then runs as changed. An emulator such as qemu-user or Valgrind does not see
+/// the write, and would run what it translated before.
+pub(crate) fn kernel_writes_take_effect() -> bool {
+    static VERDICT: LazyLock<Option<[u8; 2]>> = LazyLock::new(|| {
+        const MOVE_TO_AL: u8 = 0xb0;
+        const RETURN: u8 = 0xc3;
+        let page = Mapping::reserve(PAGE_BYTES).ok()?;
+        // SAFETY: the page is new.
+        unsafe { page.protect(&(0..PAGE_BYTES), Access::Code) }.ok()?;
+        let run = |number| {
+            through_the_kernel(&page, &[(0, &[MOVE_TO_AL, number, RETURN])])?;
+            // SAFETY: the page can be read, and is called only if it holds that function.
+            unsafe {
+                let function = mem::transmute::<*mut u8, extern "C" fn() -> u8>(page.pointer(0));
+                (page.pointer(0).read_volatile() == MOVE_TO_AL).then(|| function())
+            }
+        };
+        Some([run(1)?, run(2)?])
+    });
+    *VERDICT == Some([1, 2])
 }
 
 /// Makes each other processor that runs this process execute a serializing instruction, as x86 requires before
@@ -82,6 +104,6 @@ pub(crate) unsafe fn by_replacement(
             return Err(last_refusal());
         }
     }
-    std::mem::forget(copy);
+    mem::forget(copy);
     Ok(())
 }
