@@ -58,6 +58,6 @@ return null;
 };
 show(ackermann_(3, 9));
 show(countEvens_(6000));
-{ let total_ = 56; for (; (total_ <= 70); (total_ = (total_ + 2))) show(partitions_(total_, total_)); }
+{ let total_ = 56; for (; (total_ <= 70); (total_ = (total_ + 2))) show((partitions_(total_, total_) / 1000)); }
 { let size_ = 8; for (; (size_ <= 11); (size_ = (size_ + 1))) show(placeQueens_(size_, 0, null)); }
 })();
