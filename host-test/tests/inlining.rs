@@ -233,6 +233,24 @@ fn the_function_budget_goes_to_the_hottest_calls() {
     assert_eq!(embedder.compile("seldom").decisions, ["0 the call is rare"]);
 }
 
+#[test]
+fn a_call_within_a_callee_takes_its_turn_by_the_product_of_the_counts() {
+    let decisions = |inner: u32| {
+        let text = format!(
+            "function work() {{\n{}return\n}}
+            function wrapper() {{\n count 100\n count {inner}\n call work() @3\n return\n}}
+            function caller() {{
+                count 10\n count 900\n call wrapper() @1\n count 450\n call work() @2
+                return\n}}",
+            ballast(120)
+        );
+        let limits = InlineLimits { function_bytes: 200, ..InlineLimits::default() };
+        Embedder::new(&text).with_limits(limits).compile("caller").decisions
+    };
+    assert_eq!(decisions(60), ["1 it fits", "3 it fits", "2 the function's budget is spent"]);
+    assert_eq!(decisions(40), ["1 it fits", "2 it fits", "3 the function's budget is spent"]);
+}
+
 /// `caller` calls a function of about so many bytes so many times.
 fn with_many_calls(bytes: usize, calls: usize) -> Embedder {
     let (ballast, calls) = (ballast(bytes), "call work()\n".repeat(calls));
