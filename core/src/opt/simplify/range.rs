@@ -147,3 +147,47 @@ impl Orders {
         if holds.contains(self) { Some(true) } else { (!holds.intersects(self)).then_some(false) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::super::evaluate::compare;
+    use super::*;
+
+    fn small_ranges() -> impl Iterator<Item = Range> {
+        (-3..=3).flat_map(|low| (low..=3).map(move |high| Range { low, high }))
+    }
+
+    /// Each condition between each two ranges, with the left number and the result of every comparison.
+    fn for_each_case(check: impl Fn(Range, Condition, Range, &[(i64, bool)])) {
+        for (left, right) in small_ranges().flat_map(|a| small_ranges().map(move |b| (a, b))) {
+            for &condition in Condition::ALL {
+                let results: Vec<_> = (left.low..=left.high)
+                    .flat_map(|a| (right.low..=right.high).map(move |b| (a, b)))
+                    .map(|(a, b)| (a, compare(condition, Type::I64, a as u64, b as u64)))
+                    .collect();
+                check(left, condition, right, &results);
+            }
+        }
+    }
+
+    #[test]
+    fn a_restricted_range_keeps_every_number_that_can_meet_the_condition() {
+        for_each_case(|left, condition, right, results| {
+            let kept = left.restricted(condition, right);
+            for &(number, _) in results.iter().filter(|it| it.1) {
+                assert!(kept.contains(Range::exactly(number)), "{left:?} {condition:?} {right:?}");
+            }
+        });
+    }
+
+    #[test]
+    fn ranges_decide_a_comparison_exactly_if_all_their_numbers_agree() {
+        for_each_case(|left, condition, right, results| {
+            let agreed = Some(results[0].1).filter(|&first| results.iter().all(|it| it.1 == first));
+            let decided = Orders::between(left, right).decide(condition);
+            assert_eq!(decided, agreed, "{left:?} {condition:?} {right:?}");
+        });
+    }
+}

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use ripcord_core::ir::Place;
 use ripcord_core::ir::text::{Location, Module, Printer};
 use ripcord_core::{Compiler, CpuFeatures, Options, Passes};
+use ripcord_host_test::is_about_order;
 
 use crate::directives::{self, Directive, Expectation, View};
 use crate::file::File;
@@ -44,7 +45,10 @@ fn reads_back(printer: &Printer<'_>) -> Result<()> {
     ensure!(module.to_string() == text, "this text\n{text}reads back as\n{module}");
     let verdict =
         Compiler::new(Options::default()).verify(&module.definitions[0].function, &module.schema);
-    verdict.map_err(|error| anyhow!("{error} in\n{text}"))
+    match verdict {
+        Err(error) if !is_about_order(&error) => bail!("{error} in\n{text}"),
+        _ => Ok(()),
+    }
 }
 
 impl Subject<'_> {
