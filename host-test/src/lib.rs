@@ -29,7 +29,7 @@ mod world;
 pub use coverage::{feature_names, features_reached};
 pub use generate::{Case, Recipe, converts, edge_values};
 pub use harness::{Failure, Harness, Report, is_about_order};
-pub use program::{Body, Call, Program, entry, helper, parse};
+pub use program::{Body, Call, Program, entry, helper, lines, parse};
 pub use random::Random;
 pub use trace::{Datum, Event, ExitImage, FrameImage, Moment, ObjectImage, Tally, Trace};
 pub use world::{TestLanguage, layout, types};

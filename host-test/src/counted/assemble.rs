@@ -6,6 +6,7 @@ use std::fmt;
 use super::flow;
 use super::program::{Binary, Class, Function, Literal, Op, Program};
 use super::value::Complaint;
+use crate::lines;
 
 /// The most parameters, fields, items or arguments in one place.
 pub(super) const MOST_VALUES: usize = 64;
@@ -65,12 +66,7 @@ impl Program {
     /// Reads a program, and checks its use of the stack.
     pub fn assemble(text: &str) -> Result<Self, AssemblyError> {
         let mut assembler = Assembler::default();
-        for (number, line) in text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .flat_map(|line| line.split('\r'))
-            .enumerate()
-        {
+        for (number, line) in lines(text.trim_start_matches('\u{feff}')).enumerate() {
             assembler.line = number + 1;
             let code = line.split('#').next().unwrap_or_default();
             if code

@@ -1,6 +1,6 @@
 //! The reasons not to inline a call: first those that need no body, then those that the region gives.
 
-use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
+use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining, is_entry_check};
 use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, Schema, limits};
 use crate::opt::Cause;
 
@@ -103,8 +103,8 @@ impl Inliner {
                     "its frame would be too deep in the stack",
                 )?;
             }
-            let is_dropped = it.opcode == Opcode::Count
-                || block == Block::ENTRY && matches!(it.opcode, Opcode::CheckStack | Opcode::Poll);
+            let is_dropped =
+                it.opcode == Opcode::Count || block == Block::ENTRY && is_entry_check(it);
             let needs_caller = it.site().is_some() && !is_dropped;
             require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
             returns |= it.opcode == Opcode::Return;

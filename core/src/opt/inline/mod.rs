@@ -75,6 +75,11 @@ struct Context<'a> {
     passes: Passes,
 }
 
+/// In a callee's entry block these are dropped: it has no native frame any more, and its caller polls.
+fn is_entry_check(it: &Instruction) -> bool {
+    matches!(it.opcode, Opcode::CheckStack | Opcode::Poll)
+}
+
 impl Inliner {
     /// The function must have just been simplified. Says whether anything was inlined.
     pub(crate) fn run(
@@ -187,7 +192,7 @@ impl Inliner {
         });
         if let (Ok(()), Some(cost)) = (decision, call.cost) {
             for &value in self.body.body(Block::ENTRY) {
-                if matches!(self.body[value].opcode, Opcode::CheckStack | Opcode::Poll) {
+                if is_entry_check(&self.body[value]) {
                     let (log, cause) = (&mut self.bench.log, "its function is inlined");
                     log.note(Passes::INLINE, Verdict::Removed, &self.body, value, cause);
                 }
@@ -335,10 +340,8 @@ impl Inliner {
     ) -> Block {
         let (mut body, mut bench) =
             (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
-        // It has no native frame now, its caller polls, and no call hands anything over.
-        body.retain(Block::ENTRY, |_, it| {
-            !matches!(it.opcode, Opcode::CheckStack | Opcode::Poll | Opcode::Adopt)
-        });
+        // No call hands anything over now.
+        body.retain(Block::ENTRY, |_, it| !is_entry_check(it) && it.opcode != Opcode::Adopt);
         let first = self.queue.len();
         self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
         super::remove_hints(&mut body, &bench, &[Opcode::Count]);

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use ripcord_core::ir::Place;
 use ripcord_core::ir::text::Location;
+use ripcord_host_test::lines;
 
 use crate::file::{File, Step};
 use crate::offer::Offer;
@@ -48,7 +49,7 @@ pub(crate) struct Directive<'a> {
 pub(crate) fn read(file: &File) -> Result<Vec<Vec<Directive<'_>>>> {
     let definitions = &file.module.definitions;
     let mut all: Vec<Vec<Directive<'_>>> = definitions.iter().map(|_| Vec::new()).collect();
-    for (line, text) in (1..).zip(file.text.lines().flat_map(|line| line.split('\r'))) {
+    for (line, text) in (1..).zip(lines(&file.text)) {
         let Some((before, text)) = text.split_once(MARK) else { continue };
         let location = Location { line, column: before.chars().count() as u32 + 1 };
         let started = definitions.partition_point(|it| it.source.location(Place::Whole) < location);
