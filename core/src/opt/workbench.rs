@@ -59,7 +59,8 @@ impl Workbench {
     pub(crate) fn promote(&mut self, function: &mut Function) -> Result<bool, Error> {
         let has_variables = !function.variables.is_empty() || !function.states.frames.is_empty();
         if has_variables {
-            self.promoter.run(function, &self.graph)?;
+            self.find_loops(function);
+            self.promoter.run(function, &self.graph, &self.loops)?;
         }
         Ok(has_variables)
     }

@@ -4,7 +4,7 @@
 use alloc::vec::Vec;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Function, Opcode, Value};
+use crate::ir::{Block, Function, Opcode, Value, Variable};
 use crate::table::{Span, Table};
 
 #[derive(Default)]
@@ -41,4 +41,26 @@ impl Accesses {
     pub(super) fn of(&self, block: Block) -> &[Value] {
         self.blocks[block].of(&self.all)
     }
+
+    /// The variables that a block sets or unsets, some perhaps twice.
+    pub(super) fn written(
+        &self,
+        function: &Function,
+        block: Block,
+    ) -> impl Iterator<Item = Variable> {
+        let accesses = self.of(block).iter().map(|&value| &function[value]);
+        accesses.filter(|it| writes(it.opcode)).map(|it| it.variable())
+    }
+
+    /// The same as the bits of a word, for a function with no more variables than that has.
+    #[inline]
+    pub(super) fn written_set(&self, function: &Function, block: Block) -> u64 {
+        let accesses = self.of(block).iter().map(|&value| &function[value]);
+        accesses.fold(0, |all, it| all | u64::from(writes(it.opcode)).wrapping_shl(it.variable().0))
+    }
+}
+
+#[inline]
+fn writes(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::Set | Opcode::Unset)
 }

@@ -1,5 +1,6 @@
-//! Finds the merges of each variable: the iterated dominance frontier of the blocks that write it,
-//! less the blocks from which plainly no read can be reached.
+//! Finds the merges of each variable, after Cytron and others' "Efficiently Computing Static Single Assignment Form
+//! and the Control Dependence Graph": the iterated dominance frontier of the blocks that write it, less the blocks
+//! from which plainly no read can be reached.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable;
@@ -11,7 +12,7 @@ use crate::table::{Chains, Groups, Table};
 
 #[derive(Default)]
 pub(super) struct Placement {
-    pub(super) merges: Groups<Block, (Block, Variable)>,
+    pub(super) merges: Groups<Block, Variable>,
     frontiers: Chains<Block, Block>,
     writes: Vec<(Variable, Block)>,
     writers: Chains<Variable, Block>,
@@ -24,7 +25,7 @@ pub(super) struct Placement {
     /// The last variable that got a merge in each block.
     merged: Table<Block, Variable>,
     pending: Vec<Block>,
-    pairs: Vec<(Block, (Block, Variable))>,
+    pairs: Vec<(Block, Variable)>,
 }
 
 /// With fewer retreating edges than this, finding scopes costs more than the merges that it saves.
@@ -100,7 +101,7 @@ impl Placement {
                     && scope.is_none_or(|scope| scope != block && graph.dominates(scope, block))
                 {
                     self.merged[block] = variable;
-                    self.pairs.push((block, (block, variable)));
+                    self.pairs.push((block, variable));
                     self.pending.push(block);
                 }
             }

@@ -5,7 +5,7 @@
 
 use alloc::vec::Vec;
 
-use super::Definitions;
+use super::definitions::Definitions;
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Frame, Function, Slot, Slots, Value, Variable};
 use crate::table::Table;
 
@@ -50,8 +50,13 @@ impl Snapshots {
     }
 
     #[inline]
+    pub(super) fn are_kept(&self) -> bool {
+        !self.trees.is_empty()
+    }
+
+    #[inline]
     pub(super) fn touch(&mut self, function: &Function, variable: Variable) {
-        if !self.trees.is_empty()
+        if self.are_kept()
             && let Some((frame, slot)) = function.variables[variable].home
         {
             self.clear_path(frame, slot);
