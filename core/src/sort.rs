@@ -1,5 +1,29 @@
 //! A sort that is small. Each use of the library's adds 3 to 8 KB to a binary, and the compiler has a dozen.
 
+use crate::table::Id;
+
+/// A row's number under the key that it is sorted by. The sorts that every compile runs share one copy of the
+/// library's, which is several times as fast, by sorting these.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Keyed(u64);
+
+impl Keyed {
+    #[inline]
+    pub(crate) fn new(key: u32, row: impl Id) -> Self {
+        Self(u64::from(key) << u32::BITS | row.to_index() as u64)
+    }
+
+    #[inline]
+    pub(crate) fn key(self) -> u32 {
+        (self.0 >> u32::BITS) as u32
+    }
+
+    #[inline]
+    pub(crate) fn row<K: Id>(self) -> K {
+        K::from_index(self.0 as u32 as usize)
+    }
+}
+
 /// Up to here, inserting is faster than a heap.
 const SHORT: usize = 24;
 

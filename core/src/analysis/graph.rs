@@ -5,30 +5,40 @@
 //! proves that it did. Only an irreducible graph iterates.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use crate::ir::{Block, EdgeId, Function};
-use crate::table::{Groups, Span, Table};
+use crate::table::{Span, Table};
 
 /// The blocks that one block dominates, as a run of the dominator tree's preorder.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Region {
     start: u32,
-    end: u32,
+    len: u32,
 }
 
 impl Region {
-    pub(crate) const EVERYWHERE: Region = Region { start: 0, end: u32::MAX };
-    pub(crate) const NOWHERE: Region = Region { start: 0, end: 0 };
+    pub(crate) const EVERYWHERE: Region = Region { start: 0, len: u32::MAX };
+    pub(crate) const NOWHERE: Region = Region { start: 0, len: 0 };
 
     /// Whether the block at the head of `other` is in this region.
     #[inline]
     pub(crate) fn contains(self, other: Region) -> bool {
-        self.start <= other.start && other.start < self.end
+        other.start.wrapping_sub(self.start) < self.len
+    }
+
+    /// All ones if it [contains](Self::contains) `other`, or else zero. A choice made with this never becomes a branch.
+    #[inline]
+    pub(crate) fn mask(self, other: Region) -> u8 {
+        let offset = u64::from(other.start.wrapping_sub(self.start));
+        (offset.wrapping_sub(self.len.into()) >> u32::BITS) as u8
     }
 
     #[inline]
     pub(crate) fn intersection(self, other: Region) -> Region {
-        Region { start: self.start.max(other.start), end: self.end.min(other.end) }
+        let start = self.start.max(other.start);
+        let end = (self.start + self.len).min(other.start + other.len);
+        Region { start, len: end.saturating_sub(start) }
     }
 }
 
@@ -42,6 +52,8 @@ pub(crate) struct Predecessor {
 struct Node {
     /// The place in reverse postorder.
     rank: u32,
+    /// In `Graph::predecessors`.
+    predecessors: Span,
     dominator: Block,
     region: Region,
     /// How many blocks it dominates, and then the first preorder number that no child has taken.
@@ -54,77 +66,98 @@ const UNREACHED: u32 = u32::MAX;
 pub(crate) struct Graph {
     order: Vec<Block>,
     nodes: Table<Block, Node>,
-    predecessors: Groups<Block, Predecessor>,
+    predecessors: Vec<Predecessor>,
     /// The edges whose target does not come after their source, as (source, target).
     retreating: Vec<(Block, Block)>,
     stack: Vec<(Block, Span)>,
-    pairs: Vec<(Block, Predecessor)>,
 }
 
 impl Graph {
-    /// The function must have an entry block, and every edge a target that exists.
+    /// The function must have an entry block, and every edge another target that exists.
     pub(crate) fn compute(&mut self, function: &Function) {
-        let node =
-            Node { rank: UNREACHED, dominator: Block::NONE, region: Region::NOWHERE, counter: 0 };
+        let node = Node {
+            rank: UNREACHED,
+            predecessors: Span::default(),
+            dominator: Block::NONE,
+            region: Region::NOWHERE,
+            counter: 1,
+        };
         self.nodes.reset(function.blocks.len(), node);
         self.search(function);
         self.link(function);
-        self.refine_dominators();
         self.number_regions();
         let is_settled = |&(source, target)| self.dominates(self.dominator(target), source);
         if !self.retreating.iter().all(is_settled) {
             while self.refine_dominators() {}
+            self.nodes.iter_mut().for_each(|node| node.counter = 1);
             self.number_regions();
         }
     }
 
+    /// Ranks the blocks, and makes room for their predecessors.
     fn search(&mut self, function: &Function) {
         self.order.clear();
-        self.nodes[Block::ENTRY].rank = 0;
-        self.stack.push((Block::ENTRY, function.blocks[Block::ENTRY].edges));
-        while let Some((block, edges)) = self.stack.last_mut() {
+        let (mut block, mut edges) = (Block::ENTRY, function.blocks[Block::ENTRY].edges);
+        loop {
             if edges.is_empty() {
-                self.order.push(*block);
-                self.stack.pop();
+                self.order.push(block);
+                let Some(above) = self.stack.pop() else { break };
+                (block, edges) = above;
                 continue;
             }
             edges.end -= 1;
             let target = function.edges[EdgeId(edges.end)].target;
-            if self.nodes[target].rank == UNREACHED {
-                self.nodes[target].rank = 0;
-                self.stack.push((target, function.blocks[target].edges));
+            let count = &mut self.nodes[target].predecessors.end;
+            *count += 1;
+            if *count == 1 {
+                self.stack.push((block, edges));
+                (block, edges) = (target, function.blocks[target].edges);
             }
         }
         self.order.reverse();
+        let mut start = 0;
         for (rank, &block) in (0..).zip(&self.order) {
-            self.nodes[block].rank = rank;
+            let node = &mut self.nodes[block];
+            let count = node.predecessors.end;
+            (node.rank, node.predecessors) = (rank, Span { start, end: start });
+            start += count;
         }
+        let blank = Predecessor { block: Block::NONE, edge: EdgeId::NONE };
+        self.predecessors.resize(self.predecessors.len().max(start as usize), blank);
     }
 
+    /// Lists the predecessors, and finds the dominators as far as forward edges decide them.
     fn link(&mut self, function: &Function) {
-        self.pairs.clear();
         self.retreating.clear();
-        for &block in &self.order {
+        self.nodes[Block::ENTRY].dominator = Block::ENTRY;
+        for (rank, &block) in (0..).zip(&self.order) {
             for edge in function.blocks[block].edge_ids() {
                 let target = function.edges[edge].target;
-                self.pairs.push((target, Predecessor { block, edge }));
-                if self.nodes[target].rank <= self.nodes[block].rank {
+                let node = &mut self.nodes[target];
+                let place = node.predecessors.end as usize;
+                node.predecessors.end += 1;
+                self.predecessors[place] = Predecessor { block, edge };
+                if node.dominator == Block::NONE {
+                    node.dominator = block;
+                } else if node.rank <= rank {
                     self.retreating.push((block, target));
+                } else {
+                    // Each source meets the one before, so a ladder of edges into one block is climbed only once.
+                    let met = self.meet(self.predecessors[place - 1].block, block);
+                    let known = self.dominator(target);
+                    self.nodes[target].dominator =
+                        select_unpredictable(self.rank(met) < self.rank(known), met, known);
                 }
             }
         }
-        self.predecessors.fill(function.blocks.len(), &self.pairs);
     }
 
-    /// One pass, which ignores predecessors not yet visited. Says whether anything changed.
+    /// One pass over all the edges. Says whether anything changed.
     fn refine_dominators(&mut self) -> bool {
-        self.nodes[Block::ENTRY].dominator = Block::ENTRY;
         let mut changed = false;
         for &block in &self.order[1..] {
-            // Latest first, so that a ladder of edges into one block is climbed only once.
-            let sources = self.predecessors[block].iter().rev().map(|it| it.block);
-            let visited = sources.filter(|&source| self.nodes[source].dominator != Block::NONE);
-            let dominator = visited.reduce(|a, b| self.meet(a, b)).unwrap_or(Block::ENTRY);
+            let sources = self.predecessors(block).iter().rev().map(|it| it.block);
+            let dominator = sources.reduce(|a, b| self.meet(a, b)).unwrap_or(Block::ENTRY);
             changed |= self.nodes[block].dominator != dominator;
             self.nodes[block].dominator = dominator;
         }
@@ -143,9 +176,6 @@ impl Graph {
     }
 
     fn number_regions(&mut self) {
-        for &block in &self.order {
-            self.nodes[block].counter = 1;
-        }
         for &block in self.order[1..].iter().rev() {
             let Node { dominator, counter, .. } = self.nodes[block];
             self.nodes[dominator].counter += counter;
@@ -154,7 +184,7 @@ impl Graph {
             let Node { dominator, counter: size, .. } = self.nodes[block];
             let start = if block == Block::ENTRY { 0 } else { self.nodes[dominator].counter };
             self.nodes[dominator].counter += size;
-            self.nodes[block].region = Region { start, end: start + size };
+            self.nodes[block].region = Region { start, len: size };
             self.nodes[block].counter = start + 1;
         }
     }
@@ -195,7 +225,7 @@ impl Graph {
     /// The edges from reachable blocks, by rising rank of their sources.
     #[inline]
     pub(crate) fn predecessors(&self, block: Block) -> &[Predecessor] {
-        &self.predecessors[block]
+        self.nodes[block].predecessors.of(&self.predecessors)
     }
 
     /// The immediate dominator. The entry block is its own.

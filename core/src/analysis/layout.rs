@@ -36,8 +36,29 @@ pub(crate) struct Layout {
     order: Vec<Block>,
     hot_count: usize,
     nodes: Table<Block, Node>,
-    /// Deepest first, which finishes a loop before leaving it; then earliest built.
-    ready: BinaryHeap<(u64, Block)>,
+    ready: BinaryHeap<Claim>,
+}
+
+/// A block's claim to come next: deepest first, which finishes a loop before leaving it; then earliest built.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Claim(u128);
+
+impl Claim {
+    const NONE: Claim = Claim(0);
+
+    #[inline]
+    fn new(depth: u32, built: u32, block: Block) -> Self {
+        Self(
+            [depth, !built, block.0]
+                .into_iter()
+                .fold(0, |all, it| all << u32::BITS | u128::from(it)),
+        )
+    }
+
+    #[inline]
+    fn block(self) -> Block {
+        Block(self.0 as u32)
+    }
 }
 
 impl Layout {
@@ -66,7 +87,7 @@ impl Layout {
             self.order.push(block);
             let rank = self.nodes[block].rank;
             // The best successor usually comes next, and need not pass through the heap.
-            let mut best = None;
+            let mut best = Claim::NONE;
             for &Edge { target, .. } in function.edges_from(block) {
                 let node = &mut self.nodes[target];
                 if node.rank <= rank || !node.may_be_hot {
@@ -75,18 +96,17 @@ impl Layout {
                 node.waiting -= 1;
                 if node.waiting == 0 {
                     let built = function.blocks[target].body.start;
-                    let it = (u64::from(node.entry_depth) << u32::BITS | u64::from(!built), target);
-                    if let Some(other) = best {
-                        self.ready.push(it.min(other));
+                    let it = Claim::new(node.entry_depth, built, target);
+                    if best != Claim::NONE {
+                        self.ready.push(it.min(best));
                     }
-                    best = best.max(Some(it));
+                    best = best.max(it);
                 }
             }
-            let waiting = self.ready.peek_mut();
-            next = match (best, waiting) {
-                (Some(best), Some(mut top)) if *top > best => Some(mem::replace(&mut *top, best).1),
-                (Some(best), _) => Some(best.1),
-                (None, top) => top.map(|top| PeekMut::pop(top).1),
+            next = match self.ready.peek_mut() {
+                Some(top) if best == Claim::NONE => Some(PeekMut::pop(top).block()),
+                Some(mut top) if *top > best => Some(mem::replace(&mut *top, best).block()),
+                _ => (best != Claim::NONE).then(|| best.block()),
             };
         }
     }

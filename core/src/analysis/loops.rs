@@ -33,10 +33,15 @@ impl Loops {
         if graph.retreating_edges().is_empty() {
             return;
         }
+        for &(source, target) in graph.retreating_edges() {
+            if graph.dominates(target, source) {
+                self.nodes[target].header = target;
+            }
+        }
         for &block in graph.order().iter().rev() {
-            let sources = graph.predecessors(block).iter().map(|it| it.block);
-            self.pending.extend(sources.filter(|&source| graph.dominates(block, source)));
-            if !self.pending.is_empty() {
+            if self.is_header(block) {
+                let sources = graph.predecessors(block).iter().map(|it| it.block);
+                self.pending.extend(sources.filter(|&source| graph.dominates(block, source)));
                 self.claim(block, graph);
             }
         }
@@ -50,7 +55,6 @@ impl Loops {
 
     /// Walks back from the pending latches to `header`, stepping over the inner loops already found.
     fn claim(&mut self, header: Block, graph: &Graph) {
-        self.nodes[header].header = header;
         while let Some(block) = self.pending.pop() {
             let block = self.outermost(block);
             if block == header {

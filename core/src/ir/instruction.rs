@@ -178,7 +178,7 @@ pub struct Instruction {
     pub opcode: Opcode,
     /// The type of its result.
     pub ty: Type,
-    /// A condition, an arithmetic, a scale or an alias class.
+    /// A condition, an arithmetic, a scale, an alias class, or a variable's type unless that is left void.
     pub(crate) variant: u8,
     /// The operands. Constants keep their bits, and calls, returns and switches a list, in the last two.
     pub(crate) args: [Value; 3],

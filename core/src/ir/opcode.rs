@@ -420,18 +420,6 @@ impl Opcodes {
         self.0[opcode as usize / 64 % 2] >> (opcode as usize % 64) & 1 != 0
     }
 
-    pub(crate) const fn with_forms(forms: &[Form]) -> Self {
-        let (mut set, mut pair) = (Self([0; 2]), 0);
-        while pair < Opcode::ALL.len() * forms.len() {
-            let opcode = Opcode::ALL[pair / forms.len()];
-            if opcode.form() as u8 == forms[pair % forms.len()] as u8 {
-                set.insert(opcode);
-            }
-            pair += 1;
-        }
-        set
-    }
-
     #[inline]
     pub(crate) fn intersects(self, other: Opcodes) -> bool {
         self.0[0] & other.0[0] | self.0[1] & other.0[1] != 0

@@ -22,26 +22,47 @@ pub(super) struct Expander<'a, 'b> {
     capabilities: Capabilities,
 }
 
-/// Narrow values are kept extended with zeros, which only some operations ignore and preserve.
-const WIDENED_FORMS: &[Form] = {
+/// For each opcode, a bit for each variant that cannot take narrow values. Those are kept extended with zeros, which
+/// only some operations ignore and preserve.
+const WIDENED: [u16; Opcode::ALL.len()] = {
+    use Condition::{Greater, GreaterOrEqual, Less, LessOrEqual};
     use Form::*;
-    &[IntegerUnary, IntegerBinary, Division, Shift, BitTest, Checked, Overflows, Compare]
+    let (mut all, mut number) = ([0; Opcode::ALL.len()], 0);
+    while number < all.len() {
+        all[number] = match Opcode::ALL[number].form() {
+            IntegerUnary | IntegerBinary | Division | Shift | BitTest | Checked | Overflows => !0,
+            Compare => {
+                1 << Less as u8
+                    | 1 << LessOrEqual as u8
+                    | 1 << Greater as u8
+                    | 1 << GreaterOrEqual as u8
+            }
+            _ => 0,
+        };
+        number += 1;
+    }
+    all
 };
 
-fn needs_widening(instruction: &Instruction) -> bool {
-    use Condition::{Greater, GreaterOrEqual, Less, LessOrEqual};
-    match instruction.opcode.form() {
-        Form::Compare => {
-            matches!(instruction.condition(), Less | LessOrEqual | Greater | GreaterOrEqual)
-        }
-        form => WIDENED_FORMS.contains(&form),
-    }
+/// One if the instruction must be widened when its first operand has this type, or else zero.
+#[inline]
+fn widening(it: &Instruction, first: Type) -> u32 {
+    const NARROW: u32 = 1 << Type::I8 as u8 | 1 << Type::I16 as u8;
+    u32::from(WIDENED[it.opcode as usize]).wrapping_shr(it.variant.into())
+        & NARROW >> first as u8
+        & 1
 }
 
 #[inline]
-fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
-    let first = function.instructions.get(instruction.args[0]);
-    first.is_some_and(|it| matches!(it.ty, Type::I8 | Type::I16)) && needs_widening(instruction)
+fn is_narrow(function: &Function, it: &Instruction) -> bool {
+    function.instructions.get(it.args[0]).is_some_and(|first| widening(it, first.ty) != 0)
+}
+
+/// It takes no branch, since which instructions are narrow is hard to predict.
+fn has_narrow_arithmetic(instructions: &[Instruction]) -> bool {
+    let Some(last) = instructions.len().checked_sub(1) else { return false };
+    let first = |it: &Instruction| instructions[it.args[0].index().min(last)].ty;
+    instructions.iter().fold(0, |any, it| any | widening(it, first(it))) != 0
 }
 
 impl Capabilities {
@@ -75,18 +96,9 @@ const DOUBTFUL: Opcodes = Opcodes::of(&[
 
 impl Expansions for Capabilities {
     fn may_cover(&self, function: &Function) -> bool {
-        const WIDENED: Opcodes = Opcodes::with_forms(WIDENED_FORMS);
-        let instructions = function.instructions.as_slice();
-        // It takes no branch, since which instructions are narrow is hard to predict.
-        let is_suspect = |it: &Instruction| {
-            let first = instructions[it.args[0].index().min(instructions.len() - 1)].ty;
-            let is_equality =
-                (it.opcode == Opcode::Compare) & (it.variant <= Condition::NotEqual as u8);
-            matches!(first, Type::I8 | Type::I16) & WIDENED.contains(it.opcode) & !is_equality
-        };
         function.may_have_any(self.lacking() | DOUBTFUL)
             || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
-                && instructions.iter().any(is_suspect)
+                && has_narrow_arithmetic(&function.instructions)
     }
 
     #[inline]

@@ -8,7 +8,6 @@ mod integer;
 
 mod machine;
 
-use alloc::borrow::ToOwned;
 use alloc::vec::Vec;
 
 pub(crate) use machine::Capabilities;
@@ -16,7 +15,7 @@ pub(crate) use machine::Capabilities;
 use crate::analysis::Graph;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcode, Schema, Value};
 use crate::opt::Replacements;
-use crate::sort::sort_by_key;
+use crate::sort::Keyed;
 
 /// One family of expansions.
 pub(crate) trait Expansions {
@@ -37,7 +36,7 @@ pub(crate) trait Expansions {
 pub(crate) struct Lowerer {
     replacements: Replacements,
     /// The blocks, in the order in which they were built.
-    blocks: Vec<Block>,
+    blocks: Vec<Keyed>,
     /// Each expanded instruction, and its result.
     results: Vec<(Value, Value)>,
 }
@@ -58,12 +57,14 @@ impl Lowerer {
         {
             return Ok(false);
         }
-        graph.order().clone_into(&mut self.blocks);
-        sort_by_key(&mut self.blocks, |&block| function.blocks[block].body.start);
+        self.blocks.clear();
+        let built = |&block: &Block| Keyed::new(function.blocks[block].body.start, block);
+        self.blocks.extend(graph.order().iter().map(built));
+        self.blocks.sort_unstable();
         self.results.clear();
         let first_new = function.schedule.len();
         for index in 0..self.blocks.len() {
-            self.rebuild(Builder::resume(function, schema), self.blocks[index], family)?;
+            self.rebuild(Builder::resume(function, schema), self.blocks[index].row(), family)?;
         }
         if let Some(error) = function.misuse {
             return Err(error);

@@ -4,13 +4,15 @@
 use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
-use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Slot, Value};
+use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Slot, Value};
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Replacements {
     /// By [`row`]. Values made since the reset are past the end, and stand for themselves.
     targets: Vec<Value>,
+    /// No site before this one has a guilty value. Most functions have none, and so no branch on who has a site.
+    first_blaming: u32,
     rewritten: Table<ChunkId, bool>,
 }
 
@@ -25,6 +27,8 @@ impl Replacements {
         self.targets.clear();
         self.targets
             .extend((0..function.value_count() as u32 + 1).map(|row| Value(row.wrapping_sub(1))));
+        self.first_blaming =
+            function.sites.iter().take_while(|it| it.guilty.is_none()).count() as u32;
         self.rewritten.reset(function.states.chunks.len(), false);
     }
 
@@ -44,13 +48,13 @@ impl Replacements {
     pub(crate) fn apply(&mut self, function: &mut Function, value: Value) -> Opcode {
         let instruction = &mut function.instructions[value];
         let opcode = instruction.opcode;
-        if let Some(guilty) =
-            function.sites.get_mut(instruction.site.index()).and_then(|site| site.guilty.as_mut())
+        if instruction.site.0.wrapping_add(1) > self.first_blaming
+            && let Some(guilty) = &mut function.sites[instruction.site].guilty
         {
             *guilty = self.resolve(*guilty);
         }
         use Opcode::{Allocate, Call, Return, State, Switch};
-        if matches!(opcode, Call | Return | Allocate | Switch | State) {
+        if const { Opcodes::of(&[Call, Return, Allocate, Switch, State]) }.contains(opcode) {
             self.apply_to_lists(function, value);
         } else {
             // The places that it does not use resolve to themselves, and counting them would cost more.

@@ -94,7 +94,7 @@ impl Walk<'_> {
     #[inline]
     fn drop_dead(&mut self) {
         let position = read_position(self.step);
-        for register in self.ended(self.occupied, position).iter() {
+        for register in self.occupied.filter_at_once(|it| self.ends[it] <= position).iter() {
             match self.lives.range_end(self.occupant(register), position) {
                 Some(end) => self.ends[register.index()] = end,
                 None => self.release(register),

@@ -3,7 +3,7 @@
 //! It takes two passes. The first finds the stores that edges need, so that spills can be placed and
 //! slots assigned; only with those known can the second put each edge's moves in a safe order.
 
-use super::liveness::{NEVER, read_position};
+use super::liveness::read_position;
 use super::parallel::Move;
 use super::walk::{Scratch, Walk};
 use super::{Edit, Location, Register, RegisterSet};
@@ -14,6 +14,8 @@ use crate::table::Span;
 impl Walk<'_> {
     pub(super) fn compare_edges(&mut self) {
         self.scratch.edge_edits.clear();
+        self.scratch.busy_edges.clear();
+        self.lives.widen_to_hulls();
         let input = self.input;
         for &target in input.layout.order()[1..].iter().filter(|&&it| !input.inherits_all(it)) {
             let entry = &self.scratch.entries[target];
@@ -27,6 +29,7 @@ impl Walk<'_> {
                 let start = self.scratch.edge_edits.len();
                 self.compare_edge(predecessor, target, carried);
                 if self.scratch.edge_edits.len() > start {
+                    self.scratch.busy_edges.push(predecessor.edge);
                     self.output.edges[predecessor.edge] =
                         Span::new(start, self.scratch.edge_edits.len());
                 }
@@ -48,7 +51,7 @@ impl Walk<'_> {
             register
         };
         let in_place = (carried & exit.occupied)
-            .filter(|it| exit.occupants[it.index()] == entry.occupants[it.index()]);
+            .filter_at_once(|it| exit.occupants[it] == entry.occupants[it]);
         unsaved = unsaved - (in_place - entry.saved);
         for register in (carried - in_place).iter() {
             let from = add_move(Location::Register(register), entry.occupants[register.index()]);
@@ -61,18 +64,17 @@ impl Walk<'_> {
                 add_move(register.map_or(Location::Home(parameter), Location::Register), argument);
             }
         }
-        let lives = &self.lives;
-        let unsaved = unsaved.filter(|it| lives[exit.occupants[it.index()]].distant != NEVER);
-        unsaved.iter().for_each(|register| self.store_if_live(source.block, register, target));
+        let start = read_position(input.program.blocks[target].start);
+        let unsaved =
+            unsaved.filter(|it| self.lives.may_be_live(exit.occupants[it.index()], start));
+        unsaved.iter().for_each(|it| self.store_if_live(source.block, it, (target, start)));
     }
 
     #[inline]
-    fn store_if_live(&mut self, source: Block, register: Register, target: Block) {
+    fn store_if_live(&mut self, source: Block, register: Register, (target, start): (Block, u32)) {
         let value = self.scratch.exits[source].occupants[register.index()];
-        let (home, start) =
-            (self.lives[value].block, read_position(self.input.program.blocks[target].start));
         // The target's own parameters are live there, but with new values.
-        if home != target && self.lives.is_live(value, start) {
+        if self.lives[value].block != target && self.lives.is_live(value, start) {
             let layout = self.input.layout;
             self.note_store(value, source, layout.frequency(source).min(layout.frequency(target)));
             self.scratch.edge_edits.push(Edit::Spill { value, from: register });
@@ -81,11 +83,9 @@ impl Walk<'_> {
 
     pub(super) fn order_edge_moves(&mut self) {
         let (scratch, output) = (&mut *self.scratch, &mut *self.output);
-        if scratch.edge_edits.is_empty() {
-            return;
-        }
         let mut uses_temporary = false;
-        for span in output.edges.iter_mut().filter(|span| !span.is_empty()) {
+        for &edge in &scratch.busy_edges {
+            let span = &mut output.edges[edge];
             let start = output.edge_edits.len();
             scratch.moves.clear();
             for &edit in &scratch.edge_edits[span.range()] {

@@ -244,6 +244,22 @@ impl Lives<'_> {
         (life.range.start <= position).then_some(life.range.end)
     }
 
+    /// Once the walk is over, makes each value's range the stretch from its first position to its last.
+    pub(super) fn widen_to_hulls(&mut self) {
+        for it in self.distant.iter() {
+            let [first, last] =
+                [it.ranges.start, it.ranges.end - 1].map(|it| self.ranges[it as usize]);
+            self.rows[it.value.index()].range = Span { start: first.start, end: last.end };
+        }
+    }
+
+    /// Whether the position is in the value's [hull](Self::widen_to_hulls).
+    #[inline]
+    pub(super) fn may_be_live(&self, value: Value, position: u32) -> bool {
+        let Span { start, end } = self[value].range;
+        position.wrapping_sub(start) < end - start
+    }
+
     pub(super) fn is_live(&self, value: Value, position: u32) -> bool {
         let ranges = self.ranges_of(value);
         ranges

@@ -37,7 +37,7 @@ mod writer;
 pub use checker::AllocationCheck;
 pub(crate) use liveness::Liveness;
 pub(crate) use output::{Allocation, Edit, Location, Placement};
-pub(crate) use program::{Constraint, Input, Operand, Program, Reuse, Step, StepKind};
+pub(crate) use program::{Constraint, Input, Operand, Program, Step, StepKind};
 pub(crate) use registers::{Machine, Register, RegisterSet};
 pub(crate) use writer::Writer;
 

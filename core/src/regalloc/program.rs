@@ -60,14 +60,6 @@ pub(crate) struct Operand {
     pub(super) is_reusable: bool,
 }
 
-/// Which operand's register the result should take over, to save the step a move.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) enum Reuse {
-    None = 0,
-    First = 1,
-    Either = 2,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum StepKind {
     Plain,
@@ -103,7 +95,6 @@ pub(crate) struct Step {
     /// Overwritten at any point of the step. Only fixed operands are in them.
     pub(crate) clobbers: RegisterSet,
     pub(crate) kind: StepKind,
-    pub(crate) reuse: Reuse,
     /// How many of its operands are results.
     pub(super) results: u8,
     /// How many hot calls there are from this step on.
@@ -111,21 +102,6 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// A step that constrains nothing.
-    #[inline]
-    pub(crate) fn new(source: Value) -> Self {
-        Step {
-            operands: Span::default(),
-            source,
-            site: SiteId::NONE,
-            clobbers: RegisterSet::EMPTY,
-            kind: StepKind::Plain,
-            reuse: Reuse::None,
-            results: 0,
-            calls: 0,
-        }
-    }
-
     /// Where its uses lie among the program's operands, and where its results do.
     #[inline]
     pub(super) fn split_operands(&self) -> (Span, Span) {

@@ -85,6 +85,15 @@ impl RegisterSet {
         self.iter().fold(Self::EMPTY, |all, register| all | Self::only_if(test(register), register))
     }
 
+    /// The same, for a test that is cheap enough to make of every register in a class at once.
+    #[inline(always)]
+    pub(crate) fn filter_at_once(self, test: impl Fn(usize) -> bool) -> Self {
+        const HALF: usize = Register::COUNT / 2;
+        let half =
+            |first: usize| (0..HALF).fold(0, |all, it| all | u32::from(test(first + it)) << it);
+        Self(self.0 & (half(0) | if self.0 >> HALF == 0 { 0 } else { half(HALF) << HALF }))
+    }
+
     #[inline]
     pub(crate) fn iter(mut self) -> impl Iterator<Item = Register> {
         core::iter::from_fn(move || {

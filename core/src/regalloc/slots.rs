@@ -10,7 +10,7 @@ use core::cmp::Reverse;
 use super::liveness::{Lives, end_position, read_position};
 use super::{Allocation, Input, StepKind};
 use crate::ir::{Fault, Type, Value};
-use crate::sort::sort_by_key;
+use crate::sort::Keyed;
 use crate::table::{Groups, Span, Table, id};
 
 id! {
@@ -38,10 +38,10 @@ struct Group {
 pub(super) struct SlotAssigner {
     groups: Table<Member, Group>,
     ranges: Vec<Span>,
-    /// The groups, each with the stretch from its first position to its last.
-    hulls: Vec<(u32, u32, Member)>,
-    /// Each slot, and the position from which it is free.
-    taken: BinaryHeap<Reverse<(u32, u32)>>,
+    /// The groups, by their first position.
+    starts: Vec<Keyed>,
+    /// The last group in each slot, by the position from which that is free.
+    taken: BinaryHeap<Reverse<Keyed>>,
     safepoints: Vec<(u32, PlacementId)>,
     pairs: Vec<(PlacementId, Value)>,
     roots: Groups<PlacementId, Value>,
@@ -128,20 +128,24 @@ impl SlotAssigner {
 
     /// Returns the number of slots.
     fn scan(&mut self) -> u32 {
-        self.hulls.clear();
+        self.starts.clear();
         for member in self.groups.ids().filter(|&it| self.groups[it].leader == it) {
-            let ranges = self.groups[member].ranges.of(&self.ranges);
-            self.hulls.push((ranges[0].start, ranges[ranges.len() - 1].end, member));
+            let first = self.ranges[self.groups[member].ranges.start as usize];
+            self.starts.push(Keyed::new(first.start, member));
         }
-        sort_by_key(&mut self.hulls, |&it| it);
+        self.starts.sort_unstable();
         self.taken.clear();
-        for &(start, end, member) in &self.hulls {
-            let is_free =
-                self.taken.peek().is_some_and(|&Reverse((free_from, _))| free_from <= start);
-            let reused = if is_free { self.taken.pop() } else { None };
-            let slot = reused.map_or(self.taken.len() as u32, |Reverse((_, slot))| slot);
-            self.groups[member].slot = slot;
-            self.taken.push(Reverse((end, slot)));
+        for start in &self.starts {
+            let member: Member = start.row();
+            let last = self.ranges[self.groups[member].ranges.end as usize - 1];
+            let until = Reverse(Keyed::new(last.end, member));
+            let earliest = self.taken.peek_mut().filter(|it| it.0.key() <= start.key());
+            let before =
+                earliest.map(|mut it| core::mem::replace(&mut *it, until).0.row::<Member>());
+            self.groups[member].slot = before.map(|it| self.groups[it].slot).unwrap_or_else(|| {
+                self.taken.push(until);
+                self.taken.len() as u32 - 1
+            });
         }
         self.taken.len() as u32
     }

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use super::walk::Walk;
 use super::{Edit, Location, Register};
 use crate::ir::{Block, Function, Opcode, Value};
-use crate::sort::sort_by_key;
+use crate::sort::Keyed;
 use crate::table::Table;
 
 #[derive(Clone, Copy)]
@@ -16,17 +16,17 @@ struct Store {
     /// The nearest block that dominates them all.
     dominator: Block,
     has_home: bool,
-    is_once: bool,
+    /// The register that it is stored from, if one store stands for all.
+    once: Option<Register>,
 }
 
-const NO_STORE: Store =
-    Store { frequency: 0, dominator: Block::NONE, has_home: false, is_once: false };
+const NO_STORE: Store = Store { frequency: 0, dominator: Block::NONE, has_home: false, once: None };
 
 #[derive(Default)]
 pub(super) struct Stores {
     values: Table<Value, Store>,
-    /// The stores that stand for all others, each with the step that it comes before.
-    single: Vec<(u32, Edit)>,
+    /// The values that are stored once, by the step that the store comes before.
+    single: Vec<Keyed>,
     merged: Vec<(u32, Edit)>,
 }
 
@@ -40,7 +40,7 @@ impl Stores {
 
     #[inline]
     pub(super) fn is_stored_once(&self, value: Value) -> bool {
-        self.values[value].is_once
+        self.values[value].once.is_some()
     }
 }
 
@@ -65,24 +65,27 @@ impl Walk<'_> {
         for index in 0..self.scratch.homed.len() {
             let value = self.scratch.homed[index];
             if let Some((step, from)) = self.single_store(value) {
-                self.scratch.stores.values[value].is_once = true;
-                self.scratch.stores.single.push((step, Edit::Spill { value, from }));
+                self.scratch.stores.values[value].once = Some(from);
+                self.scratch.stores.single.push(Keyed::new(step, value));
             }
         }
         let Stores { values, single, merged } = &mut self.scratch.stores;
         if single.is_empty() {
             return;
         }
-        sort_by_key(single, |it| it.0);
+        single.sort_unstable();
         merged.clear();
-        let mut single = single.iter().copied().peekable();
-        for &(step, edit) in &self.output.edits {
-            merged.extend(core::iter::from_fn(|| single.next_if(|it| it.0 <= step)));
-            if !matches!(edit, Edit::Spill { value, .. } if values[value].is_once) {
-                merged.push((step, edit));
+        let mut rest = &self.output.edits[..];
+        let is_kept = |it: &&(u32, Edit)| !matches!(it.1, Edit::Spill { value, .. } if values[value].once.is_some());
+        for store in single.iter() {
+            let (step, value) = (store.key(), store.row());
+            while let Some((first, others)) = rest.split_first().filter(|it| it.0.0 < step) {
+                merged.extend(Some(first).filter(is_kept));
+                rest = others;
             }
+            merged.extend(values[value].once.map(|from| (step, Edit::Spill { value, from })));
         }
-        merged.extend(single);
+        merged.extend(rest.iter().filter(is_kept));
         self.output.edits.clone_from(merged);
     }
 

@@ -87,9 +87,11 @@ impl Walk<'_> {
         let (mut inputs, mut read, mut ended) =
             (Inputs::default(), RegisterSet::EMPTY, RegisterSet::EMPTY);
         let (operands, step_number) = (uses.of(self.operands), self.step);
+        let locations = &mut uses.of_mut(self.locations)[..operands.len()];
         let mut is_complete = true;
         // Last first, as of two operands with one value, it is the first that knows of the next use.
-        for (operand, location) in operands.iter().zip(uses.of_mut(self.locations)).rev() {
+        for number in (0..operands.len()).rev() {
+            let (operand, location) = (&operands[number], &mut locations[number]);
             let life = &mut self.lives[operand.value];
             (life.next_use, life.last_use) = (operand.following, step_number);
             if !operand.constraint.is_free() {

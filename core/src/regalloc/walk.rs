@@ -7,7 +7,7 @@ use super::liveness::{Lives, NEVER, read_position};
 use super::parallel::{Move, Sequencer};
 use super::spills::Stores;
 use super::{Allocation, Edit, Input, Location, Machine, Operand, Register, RegisterSet};
-use crate::ir::{Block, Value};
+use crate::ir::{Block, EdgeId, Value};
 use crate::table::{Span, Table};
 
 /// The registers at the start or the end of a block.
@@ -28,7 +28,7 @@ impl Snapshot {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        (self.occupied - self.withdrawn).filter(|it| self.occupants[it.index()] == value).first()
+        (self.occupied - self.withdrawn).filter_at_once(|it| self.occupants[it] == value).first()
     }
 }
 
@@ -44,6 +44,8 @@ pub(super) struct Scratch {
     pub(super) sequencer: Sequencer,
     /// A register for each parameter of the block at hand: first its argument's, and later its own.
     pub(super) inherited: Vec<Option<Register>>,
+    /// The edges that have any of `edge_edits`.
+    pub(super) busy_edges: Vec<EdgeId>,
     pub(super) edge_edits: Vec<Edit>,
 }
 
@@ -319,10 +321,13 @@ impl<'a> Walk<'a> {
     /// Goes back to the registers at the end of a block. An end that is zero is left for the caller to find.
     pub(super) fn restore(&mut self, block: Block) {
         let (snapshot, lives) = (&self.scratch.exits[block], &mut self.lives);
-        self.occupied.iter().for_each(|it| lives[self.occupants[it.index()]].register = None);
+        let kept = (self.occupied & snapshot.occupied)
+            .filter_at_once(|it| self.occupants[it] == snapshot.occupants[it]);
+        let gone = self.occupied - kept;
+        gone.iter().for_each(|it| lives[self.occupants[it.index()]].register = None);
         (self.occupied, self.saved, self.occupants) =
             (snapshot.occupied, snapshot.saved, snapshot.occupants);
-        for register in self.occupied.iter() {
+        for register in (self.occupied - kept).iter() {
             let life = &mut lives[self.occupants[register.index()]];
             life.register = Some(register);
             let has_started = life.range.start <= read_position(self.step);

@@ -10,12 +10,28 @@ use super::liveness::{
     Distant, DistantUse, Life, Liveness, NEVER, end_position, read_position, write_position,
 };
 use super::program::STEP_LIMIT;
-use super::{Constraint, Operand, Program, Step, StepKind};
+use super::{Constraint, Operand, Program, RegisterSet, Step, StepKind};
 use crate::analysis::{Graph, Layout, StateWalk};
 use crate::ir::{Block, Function, SiteId, Type, Value};
 use crate::table::{Span, Table};
 
+/// What a step needs besides places for its operands. Most need nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Demands {
+    pub(crate) site: SiteId,
+    pub(crate) clobbers: RegisterSet,
+    pub(crate) kind: StepKind,
+}
+
+impl Demands {
+    const NONE: Self =
+        Self { site: SiteId::NONE, clobbers: RegisterSet::EMPTY, kind: StepKind::Plain };
+}
+
 pub(crate) struct Writer<'a> {
+    /// The IR instruction that the current step is for.
+    pub(crate) source: Value,
+    pub(crate) demands: Demands,
     steps: &'a mut Vec<Step>,
     operands: &'a mut Vec<Operand>,
     blocks: &'a mut Table<Block, Span>,
@@ -51,6 +67,8 @@ impl<'a> Writer<'a> {
         liveness.reset(function);
         let Liveness { lives, distant, distant_uses, states, .. } = liveness;
         Self {
+            source: Value::NONE,
+            demands: Demands::NONE,
             steps,
             operands,
             blocks,
@@ -92,9 +110,9 @@ impl<'a> Writer<'a> {
         self.lives[value.index()].block != Block::NONE
     }
 
-    /// Adds a use to the current step.
-    #[inline]
-    pub(crate) fn operand(&mut self, value: Value, constraint: Constraint) {
+    /// Adds a use to the current step. The result had best take over the register of a reusable one.
+    #[inline(always)]
+    pub(crate) fn operand(&mut self, value: Value, constraint: Constraint, is_reusable: bool) {
         let mut following = NEVER;
         if let Some(life) = self.lives.get_mut(value.index()) {
             if let Constraint::Fixed(register) = constraint {
@@ -103,10 +121,13 @@ impl<'a> Writer<'a> {
             let is_edge = constraint == Constraint::Edge;
             life.heat = life.heat.saturating_add(if is_edge { 0 } else { self.heat });
             following = core::mem::replace(&mut life.next_use, self.number);
+            let feeds = is_reusable & (following == NEVER);
+            life.feeds = select_unpredictable(feeds, self.source, life.feeds);
+            life.feeds_parameter &= !feeds;
             let end = write_position(self.number) + u32::from(is_edge);
             extend(life, self.distant_uses, self.block, end);
         }
-        self.operands.push(Operand { value, constraint, following, is_reusable: false });
+        self.operands.push(Operand { value, constraint, following, is_reusable });
     }
 
     /// Adds a result to the current step, after all its uses. A temporary has no value.
@@ -119,23 +140,16 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Ends the current step. The writer fills in its operands.
+    /// Ends the current step. The next has the same source, and no demands.
     #[inline(always)]
-    pub(crate) fn finish_step(&mut self, function: &Function, step: &Step) {
+    pub(crate) fn finish_step(&mut self, function: &Function) {
+        if self.demands.kind != StepKind::Plain {
+            self.note_site(function, self.demands.site, self.demands.kind);
+        }
         let operands = Span { start: self.first_operand, end: self.operands.len() as u32 };
-        let own = &mut self.operands[operands.start as usize..];
-        for operand in own.iter_mut().take(step.reuse as usize) {
-            operand.is_reusable = true;
-            if let Some(life) = self.lives.get_mut(operand.value.index()) {
-                let is_last = operand.following == NEVER;
-                life.feeds = select_unpredictable(is_last, step.source, life.feeds);
-                life.feeds_parameter &= !is_last;
-            }
-        }
-        if step.kind != StepKind::Plain {
-            self.note_site(function, step.site, step.kind);
-        }
-        self.steps.push(Step { operands, results: self.results, calls: self.calls, ..*step });
+        let Demands { site, clobbers, kind } = core::mem::replace(&mut self.demands, Demands::NONE);
+        let Self { source, results, calls, .. } = *self;
+        self.steps.push(Step { operands, source, site, clobbers, kind, results, calls });
         (self.number, self.first_operand, self.results) = (self.number - 1, operands.end, 0);
     }
 

@@ -11,7 +11,7 @@ mod typing;
 use core::cell::Cell;
 
 pub(crate) use self::conventions::{check_conventions, refuse_floats};
-use self::shapes::{Accepted, Shape};
+use self::shapes::{Accepted, Marks};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
     Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, SiteId, State, StateId,
@@ -51,6 +51,7 @@ struct Definition {
 struct Context<'a> {
     function: &'a Function,
     schema: &'a Schema,
+    /// The last is of no value, and stands for all that do not exist.
     definitions: &'a [Cell<Definition>],
     /// The region of the instruction's block.
     here: Region,
@@ -119,10 +120,8 @@ impl Verifier {
     ) -> Result<(), Error> {
         self.start(function);
         self.accepted.prepare(schema);
-        definitions.reset(
-            function.value_count() + 1,
-            Definition { region: Region::NOWHERE, ty: Type::Void },
-        );
+        let missing = Definition { region: Region::NOWHERE, ty: Type::Void };
+        definitions.reset(function.value_count() + 1, missing);
         for &value in &function.floating {
             let it = &function[value];
             check_floating(function, schema, it).map_err(|fault| fault.at(value))?;
@@ -155,6 +154,7 @@ impl Verifier {
         }
     }
 
+    #[inline(never)]
     fn check_block(&mut self, context: &Context<'_>, block: Block) -> Result<(), Error> {
         let &Context { function, definitions, here, .. } = context;
         for &parameter in function.parameters(block) {
@@ -168,33 +168,34 @@ impl Verifier {
         let Some(&last) = body.last().filter(|&&last| function[last].opcode.is_terminator()) else {
             return Err(Fault::Unterminated.in_block(block));
         };
-        let (mut previous, mut fresh) = (Value::NONE, None);
-        for &value in body {
-            let it = &function[value];
-            let shape = Shape::of(context, it);
-            if !self.accepted.contains(shape) {
-                context.check_types(it, previous).map_err(|fault| fault.at(value))?;
-                self.accepted.insert(it.opcode, shape);
+        let (mut rest, mut fresh) = (body, None);
+        loop {
+            let mut watched = Marks::ENDS_BLOCK | Marks::IS_STATE;
+            watched.set(Marks::MAY_BE_VISIBLE, fresh.is_some());
+            let (skimmed, new_shape) = self.accepted.skim(context, rest, watched, self.plain_site);
+            rest = &rest[skimmed..];
+            let (value, it) = (rest[0], &function[rest[0]]);
+            if let Some(shape) = new_shape {
+                let previous = body[..body.len() - rest.len()].last().unwrap_or(&Value::NONE);
+                context.check_types(it, *previous).map_err(|fault| fault.at(value))?;
+                self.accepted.insert(it, shape);
             }
-            let has_new_site = it.site().is_some() & (it.site != self.plain_site);
-            if has_new_site
-                | fresh.is_some() & may_be_visible(it.opcode)
-                | (it.opcode == Opcode::State)
+            if it.site().is_some() & (it.site != self.plain_site)
+                || Marks::of(it.opcode).intersects(watched - Marks::ENDS_BLOCK)
             {
                 self.check_speculation(context, value, &mut fresh)
                     .map_err(|fault| fault.at(value))?;
             }
             definitions[value.index()].set(Definition { region: here, ty: it.ty });
-            previous = value;
-            if it.opcode.is_terminator() {
-                break;
+            rest = &rest[1..];
+            match rest.first() {
+                None => return context.check_edges(block).map_err(|fault| fault.at(last)),
+                Some(&next) if it.opcode.is_terminator() => {
+                    return Err(Fault::OutsideBlock.at(next));
+                }
+                Some(_) => {}
             }
         }
-        if previous != last {
-            let after = body.iter().skip_while(|&&it| it != previous).nth(1);
-            return Err(Fault::OutsideBlock.at(*after.unwrap_or(&last)));
-        }
-        context.check_edges(block).map_err(|fault| fault.at(last))
     }
 
     /// `fresh` is the block's latest state, unless something visible has happened since.
@@ -225,11 +226,6 @@ impl Verifier {
         }
         Ok(())
     }
-}
-
-#[inline]
-fn may_be_visible(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box)
 }
 
 impl Context<'_> {

@@ -3,16 +3,49 @@
 //! Which rule comes next is hard to predict, and a wrong guess costs the processor more than the rule does. Most
 //! rules look only at an instruction's shape, of which programs use few, so one look-up stands in for them.
 
-use alloc::vec::Vec;
+use alloc::boxed::Box;
+use core::cell::Cell;
 use core::hint::select_unpredictable;
 
-use super::Context;
-use crate::ir::{AliasSet, Form, Instruction, Opcode, Schema, Type, Variable};
+use super::{Context, Definition};
+use crate::analysis::Region;
+use crate::ir::{AliasSet, Form, Instruction, Opcode, Schema, SiteId, Type, Value};
 
 const ROWS: usize = 1 << 10;
 
-/// An opcode with its attribute, whether it has a site, and the types of its result, of its first two operands
-/// and of its variable.
+bitflags::bitflags! {
+    /// What the walk must know of an opcode, in one look-up.
+    #[derive(Clone, Copy)]
+    pub(super) struct Marks: u8 {
+        const ENDS_BLOCK = 1;
+        const IS_STATE = 2;
+        const MAY_BE_VISIBLE = 4;
+    }
+}
+
+impl Marks {
+    #[inline(always)]
+    pub(super) fn of(opcode: Opcode) -> Marks {
+        const ALL: [Marks; Opcode::ALL.len()] = {
+            let (mut all, mut number) = ([Marks::empty(); Opcode::ALL.len()], 0);
+            while number < all.len() {
+                all[number] = match Opcode::ALL[number] {
+                    Opcode::State => Marks::IS_STATE,
+                    Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box => {
+                        Marks::MAY_BE_VISIBLE
+                    }
+                    opcode if opcode.is_terminator() => Marks::ENDS_BLOCK,
+                    _ => Marks::empty(),
+                };
+                number += 1;
+            }
+            all
+        };
+        ALL[opcode as usize]
+    }
+}
+
+/// An opcode with its attribute, whether it has a site, and the types of its result and of its first two operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape(u32);
 
@@ -21,21 +54,15 @@ impl Shape {
     const NONE: Shape = Shape(u32::MAX);
 
     #[inline(always)]
-    pub(super) fn of(context: &Context<'_>, it: &Instruction) -> Shape {
-        let Context { function, definitions, here, .. } = context;
-        // The last definition is of no value, and stands for all that do not exist.
-        let operand = |number: usize| {
-            let it = definitions[it.args[number].index().min(definitions.len() - 1)].get();
-            select_unpredictable(it.region.contains(*here), it.ty, Type::Void)
-        };
-        let has_variable = matches!(it.opcode, Opcode::Get | Opcode::Set | Opcode::Unset);
-        let variable = select_unpredictable(has_variable, it.variable(), Variable(0));
-        let named = function.variables.get(variable).map_or(Type::Void, |it| it.ty);
-        let types = [it.ty, operand(0), operand(1), named]
-            .into_iter()
-            .fold(0, |all, ty| all << 4 | ty as u32);
-        let opcode = it.opcode as u32 | u32::from(it.site().is_some()) << 7;
-        Shape(types << 16 | opcode << 8 | u32::from(it.variant))
+    fn of(it: &Instruction, definitions: &[Cell<Definition>], here: Region) -> Shape {
+        let [first, second] = [0, 1].map(|number| {
+            let operand = definitions[it.args[number].index().min(definitions.len() - 1)].get();
+            // It is void, which is zero, where it cannot be used.
+            operand.ty as u8 & operand.region.mask(here)
+        });
+        let operands = first << 4 | second;
+        let head = u32::from_le_bytes([it.ty as u8, it.opcode as u8, it.variant, operands]);
+        Shape(head | u32::from(it.site().is_some()) << 7)
     }
 
     #[inline(always)]
@@ -45,38 +72,66 @@ impl Shape {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Accepted {
-    rows: Vec<Shape>,
+    rows: Box<[Shape; ROWS]>,
     /// What the rules of accesses read of the schema: its classes, and how many registers it pins.
     schema: (AliasSet, usize),
+}
+
+impl Default for Accepted {
+    fn default() -> Self {
+        Self { rows: Box::new([Shape::NONE; ROWS]), schema: Default::default() }
+    }
 }
 
 impl Accepted {
     pub(super) fn prepare(&mut self, schema: &Schema) {
         let read = (schema.declared_classes(), schema.pinned_registers());
         if core::mem::replace(&mut self.schema, read) != read {
-            self.rows.clear();
+            self.rows.fill(Shape::NONE);
         }
-        self.rows.resize(ROWS, Shape::NONE);
     }
 
+    /// Defines values until one needs a closer look, and gives its place in `body`: it has one of the `watched` marks,
+    /// a site that is not the `plain` one, or a new shape, which comes with it.
     #[inline(always)]
-    pub(super) fn contains(&self, shape: Shape) -> bool {
-        self.rows[shape.row()] == shape
+    pub(super) fn skim(
+        &self,
+        context: &Context<'_>,
+        body: &[Value],
+        watched: Marks,
+        plain: SiteId,
+    ) -> (usize, Option<Shape>) {
+        let (instructions, here) = (context.function.instructions.as_slice(), context.here);
+        let definitions = &context.definitions[..=instructions.len()];
+        for (index, value) in body.iter().enumerate() {
+            let it = &instructions[value.index()];
+            let shape = Shape::of(it, definitions, here);
+            if self.rows[shape.row()] != shape {
+                return (index, Some(shape));
+            }
+            let has_new_site = select_unpredictable(it.site().is_some(), it.site, plain) != plain;
+            if Marks::of(it.opcode).intersects(watched) || has_new_site {
+                return (index, None);
+            }
+            definitions[value.index()].set(Definition { region: here, ty: it.ty });
+        }
+        unreachable!("the body ends with a terminator, which is watched")
     }
 
     /// Notes an accepted instruction's shape, unless its rule looks at more than that.
-    pub(super) fn insert(&mut self, opcode: Opcode, shape: Shape) {
+    pub(super) fn insert(&mut self, it: &Instruction, shape: Shape) {
         use Form::*;
-        let is_judged_by_shape = match opcode.form() {
+        let is_judged_by_shape = match it.opcode.form() {
+            // Only the builder notes the variable's type in the instruction.
+            Get | Set | Unset => it.variant != Type::Void as u8,
             Floating | Parameter | Select | Call | SecondResult | Boxing | Allocate | Note
             | Return => false,
             Nullary | IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
-            | FloatCompare | Convert | Address | Load | Store | Exchange | Get | Set | Unset
-            | State | Guard | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch
-            | Switch | Exit | Crash => true,
+            | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard
+            | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch | Exit
+            | Crash => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

@@ -5,6 +5,12 @@ use crate::ir::function::VariableData;
 use crate::ir::{Block, Fault, Frame, Instruction, Opcode, Type, Value, Variable};
 use crate::table::Span;
 
+/// With its variable's type in it, the verifier need not look that up.
+#[inline]
+fn access(instruction: Instruction, variable: Variable, ty: Type) -> Instruction {
+    instruction.with_immediate(variable.0).with_variant(ty as u8)
+}
+
 impl Builder<'_> {
     /// Declares a variable. It has no value until it is set.
     #[inline]
@@ -23,7 +29,7 @@ impl Builder<'_> {
             Some(data) => data.ty,
             None => Type::Void,
         };
-        let value = self.push(Instruction::new(Opcode::Get, ty, []).with_immediate(variable.0));
+        let value = self.push(access(Instruction::new(Opcode::Get, ty, []), variable, ty));
         self.remember(variable, (self.head, value));
         value
     }
@@ -31,7 +37,8 @@ impl Builder<'_> {
     /// Gives a variable a value.
     #[inline]
     pub fn set(&mut self, variable: Variable, value: Value) {
-        self.push(Instruction::new(Opcode::Set, Type::Void, [value]).with_immediate(variable.0));
+        let ty = self.function.variables.get(variable).map_or(Type::Void, |data| data.ty);
+        self.push(access(Instruction::new(Opcode::Set, Type::Void, [value]), variable, ty));
         self.remember(variable, (self.head, value));
     }
 

@@ -17,16 +17,13 @@ impl Emission<'_> {
     pub(super) fn find_destinations(&mut self) {
         self.destinations.clear();
         self.destinations.extend(self.function.blocks.ids());
-        let mut edits = &self.allocation.edits[..];
+        let edits = &self.allocation.edits;
         for &block in self.input.layout.order()[1..].iter().rev() {
             let steps = self.input.program.blocks[block];
-            while edits.last().is_some_and(|it| it.0 >= steps.end) {
-                edits.split_off_last();
-            }
             let edge = EdgeId(self.function.blocks[block].edges.start);
             let is_empty = matches!(self.selector.recipe(steps.start), Recipe::Jump)
-                && edits.last().is_none_or(|it| it.0 < steps.start)
-                && self.allocation.edits_on(edge).is_empty();
+                && !self.has_moves(edge)
+                && edits.binary_search_by_key(&steps.start, |it| it.0).is_err();
             if !is_empty {
                 continue;
             }
@@ -68,7 +65,7 @@ impl Emission<'_> {
     #[inline]
     pub(super) fn leave_by(&mut self, edge: EdgeId) {
         self.allocation.edits_on(edge).iter().for_each(|edit| self.edit(edit));
-        if Some(self.destination(edge)) != self.next {
+        if self.destination(edge) != self.next {
             self.asm.jump(label_of(self.destination(edge)));
         }
     }
@@ -103,9 +100,9 @@ impl Emission<'_> {
         let merit = |edge: EdgeId| {
             let target = self.function.edges[edge].target;
             let is_rare = layout.is_cold(target) & is_hot;
-            let follows = Some(self.destinations[target]) == self.next;
+            let follows = self.destinations[target] == self.next;
             let wants_moves_inline =
-                self.has_moves(edge) && (follows || loops.depth(target) >= depth);
+                self.has_moves(edge) & (follows | (loops.depth(target) >= depth));
             let is_forward = self.input.graph.is_forward(self.block, target);
             [!is_rare, wants_moves_inline, follows, is_forward]
                 .into_iter()

@@ -61,8 +61,8 @@ struct Emission<'a> {
     block: Block,
     /// The instruction that the current step is for.
     source: Value,
-    /// The block that will be emitted next.
-    next: Option<Block>,
+    /// The block that will be emitted next, if any.
+    next: Block,
     /// The places of the current step's operands that its recipe has not yet taken.
     operands: &'a [Location],
     /// The addresses of the steps to come, last first.
@@ -110,7 +110,7 @@ impl Emitter {
             options,
             block: Block::ENTRY,
             source: Value::NONE,
-            next: None,
+            next: Block::ENTRY,
             operands: &[],
             modes: &selector.modes,
         };
@@ -126,10 +126,9 @@ impl Emission<'_> {
         self.note_origin(None);
         self.prologue();
         let mut edits = &self.allocation.edits[..];
-        let mut blocks = self.input.layout.order().iter().copied();
-        self.next = blocks.next();
-        while let Some(block) = self.next {
-            self.next = blocks.find(|&it| self.destinations[it] == it);
+        let mut blocks = self.input.layout.order()[1..].iter().copied();
+        while let Some(block) = self.next.some() {
+            self.next = blocks.find(|&it| self.destinations[it] == it).unwrap_or(Block::NONE);
             self.start_block(block);
             edits = self.emit_steps(self.input.program.blocks[block], edits);
         }

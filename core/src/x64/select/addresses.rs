@@ -211,7 +211,7 @@ impl Selection<'_> {
         let load = &self.function[value];
         // A forced exit comes first in its step, and would resume past a fault that has not happened.
         let may_be_forced =
-            self.setting.is_stressed && self.function[self.step.source].site().is_some();
+            self.setting.is_stressed && self.function[self.writer.source].site().is_some();
         if load.site().is_some_and(|site| may_be_forced || self.function[site].names_values()) {
             return false;
         }

@@ -5,7 +5,7 @@ use super::Selection;
 use super::addresses::Greed;
 use super::conditions::Loads;
 use crate::ir::{Arithmetic, Instruction, Opcode, Type, Value};
-use crate::regalloc::{Constraint, RegisterSet, Reuse};
+use crate::regalloc::{Constraint, RegisterSet};
 use crate::x64::CpuFeatures;
 use crate::x64::abi::{RAX, RCX, RDX};
 use crate::x64::assembler::{
@@ -47,7 +47,7 @@ impl Selection<'_> {
                 return self.finish(recipe);
             }
         };
-        self.step.clobbers = RegisterSet::of(&[RAX, RDX]);
+        self.writer.demands.clobbers = RegisterSet::of(&[RAX, RDX]);
         self.may_exit(it.site);
         self.operand(it.args[0], Constraint::Fixed(RAX));
         self.operand(it.args[1], Constraint::LateAny);
@@ -119,8 +119,7 @@ impl Selection<'_> {
             FloatMul => return self.binary(Binary::Float(FloatOperation::Multiply), it),
             FloatDiv => return self.binary(Binary::Float(FloatOperation::Divide), it),
             FloatMin | FloatMax => {
-                self.step.reuse = Reuse::First;
-                self.operand(first, Constraint::Any);
+                self.reusable(first);
                 self.operand(it.args[1], Constraint::LateRegister);
                 let is_min = it.opcode == FloatMin;
                 return Recipe::FloatExtreme(if is_min {
@@ -147,18 +146,17 @@ impl Selection<'_> {
     /// A recipe with one operand, whose register it would best overwrite.
     #[inline]
     fn in_place(&mut self, operand: Value, recipe: Recipe) -> Recipe {
-        self.step.reuse = Reuse::First;
-        self.operand(operand, Constraint::Any);
+        self.reusable(operand);
         recipe
     }
 
     #[inline]
     fn extended(&mut self, value: Value) -> Source {
-        let source = self.memory_or_operand(value, Constraint::Any);
-        if source == Source::Operand {
-            self.step.reuse = Reuse::First;
+        if self.is_fusable_load(value) {
+            self.fuse(value, Constraint::Register)
+        } else {
+            self.reusable(value)
         }
-        source
     }
 
     fn count(
@@ -250,13 +248,12 @@ impl Selection<'_> {
         if is_commutative && source.is_none() {
             source = folded(left).inspect(|_| (left, right) = (right, left));
         }
-        self.operand(if left == right { left } else { self.unmoved(left) }, Constraint::Any);
-        let may_swap = source.is_none() && (is_commutative || left == right);
-        self.step.reuse = if may_swap { Reuse::Either } else { Reuse::First };
+        self.reusable(if left == right { left } else { self.unmoved(left) });
         match source {
             Some(Source::Memory) => self.fuse(right, Constraint::LateRegister),
             Some(immediate) => immediate,
-            None => self.plain(right, if may_swap { Constraint::Any } else { Constraint::LateAny }),
+            None if is_commutative || left == right => self.reusable(right),
+            None => self.plain(right, Constraint::LateAny),
         }
     }
 
@@ -277,15 +274,15 @@ impl Selection<'_> {
         let [word, count, _] = it.args;
         let is_rotation = matches!(operation, Shift::RotateLeft | Shift::RotateRight);
         let is_variable = self.function.as_constant(count).is_none();
-        self.operand(word, Constraint::Any);
         if is_variable && !is_rotation && self.setting.features.contains(CpuFeatures::BMI2) {
+            self.operand(word, Constraint::Any);
             self.operand(count, Constraint::Register);
             return Recipe::ShiftAnyRegister(operation);
         }
         if is_variable {
-            self.step.clobbers.insert(RCX);
+            self.writer.demands.clobbers.insert(RCX);
         }
-        self.step.reuse = Reuse::First;
+        self.reusable(word);
         Recipe::Shift(operation, self.count_source(it.ty, count, Constraint::Fixed(RCX)))
     }
 }

@@ -16,18 +16,18 @@ impl Selection<'_> {
             if let Err(offset) = assigner.next(self.type_of(parameter))
                 && self.writer.is_used(parameter)
             {
-                self.step.source = parameter;
+                self.writer.source = parameter;
                 self.result(parameter, Constraint::Define);
                 self.modes.push(Mode::new(Base::Incoming, offset));
                 self.finish(Recipe::Copy(self.type_of(parameter), Source::Memory));
             }
         }
-        self.step.source = self.function.body(Block::ENTRY)[0];
+        self.writer.source = self.function.body(Block::ENTRY)[0];
         let mut assigner = Assigner::arguments();
         for index in parameters.range() {
             let parameter = self.function.lists[index];
             if let Ok(register) = assigner.next(self.type_of(parameter)) {
-                self.step.clobbers.insert(register);
+                self.writer.demands.clobbers.insert(register);
                 self.result(parameter, Constraint::DefineFixed(register));
             }
         }
@@ -45,7 +45,7 @@ impl Selection<'_> {
         for index in list.range() {
             let value = self.function.lists[index];
             if let Ok(register) = assigner.next(self.type_of(value)) {
-                self.step.clobbers.insert(register);
+                self.writer.demands.clobbers.insert(register);
                 self.operand(value, Constraint::Fixed(register));
             }
         }
@@ -54,19 +54,20 @@ impl Selection<'_> {
     pub(super) fn select_call(&mut self, value: Value, call: &Instruction) {
         let callee = &self.setting.schema[call.callee()];
         let [general, float] = self.setting.machine.classes;
-        self.step.site = call.site;
+        self.writer.demands.site = call.site;
         if callee.target == Target::Suspend {
-            (self.step.kind, self.step.clobbers) = (StepKind::Suspension, general | float);
+            (self.writer.demands.kind, self.writer.demands.clobbers) =
+                (StepKind::Suspension, general | float);
             self.operand(self.function.lists[call.list().start as usize], Constraint::Fixed(RDI));
             self.pass_results(Span { start: call.list().start + 1, ..call.list() });
             self.define_results(value, call);
             return self.finish(Recipe::Suspend);
         }
-        self.step.clobbers = (general | float) - self.setting.machine.callee_saved;
+        self.writer.demands.clobbers = (general | float) - self.setting.machine.callee_saved;
         // A compiled callee may abandon this frame, whose site then says what to release.
         let is_recorded =
             callee.effects.is_safepoint() || call.site().is_some() && !callee.target.is_native();
-        self.step.kind = if is_recorded { StepKind::Safepoint } else { StepKind::Call };
+        self.writer.demands.kind = if is_recorded { StepKind::Safepoint } else { StepKind::Call };
         self.calls.any_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);
         self.define_results(value, call);

@@ -17,7 +17,7 @@ use crate::ir::{
     Block, Form, Function, Instruction, Opcode, Schema, Site, SiteId, StackSlot, Type, Value,
 };
 use crate::opt::Uses;
-use crate::regalloc::{Constraint, Liveness, Machine, Program, Step, StepKind, Writer};
+use crate::regalloc::{Constraint, Liveness, Machine, Program, StepKind, Writer};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -68,8 +68,6 @@ struct Selection<'a> {
     block: Block,
     /// The place in the schedule of the instruction being selected.
     index: usize,
-    /// The step being put together.
-    step: Step,
 }
 
 impl Selector {
@@ -94,7 +92,6 @@ impl Selector {
             setting,
             block: Block::NONE,
             index: 0,
-            step: Step::new(Value::NONE),
         };
         for &block in setting.layout.order().iter().rev() {
             selection.select_block(block);
@@ -117,7 +114,7 @@ impl Selection<'_> {
             // The sweep has left only calls that must run or whose result is used.
             let must_run = it.site().is_some() | it.opcode.acts();
             if self.writer.is_used(value) | must_run & !self.is_fused[value] {
-                (self.index, self.step.source) = (index, value);
+                (self.index, self.writer.source) = (index, value);
                 self.select(value, &it.clone());
             }
         }
@@ -150,7 +147,7 @@ impl Selection<'_> {
     #[inline]
     fn may_exit(&mut self, site: SiteId) {
         if self.function.sites.get(site).is_some_and(Site::names_values) {
-            (self.step.kind, self.step.site) = (StepKind::Exit, site);
+            (self.writer.demands.kind, self.writer.demands.site) = (StepKind::Exit, site);
         }
     }
 
@@ -185,7 +182,7 @@ impl Selection<'_> {
         };
         for edge in self.function.blocks[self.block].edge_ids() {
             for index in self.function.edges[edge].arguments.range() {
-                self.writer.operand(self.function.lists[index], Constraint::Edge);
+                self.writer.operand(self.function.lists[index], Constraint::Edge, false);
             }
         }
         match recipe {
@@ -198,7 +195,14 @@ impl Selection<'_> {
 
     #[inline(never)]
     fn operand(&mut self, value: Value, constraint: Constraint) {
-        self.writer.operand(value, constraint);
+        self.writer.operand(value, constraint, false);
+    }
+
+    /// An operand that may be anywhere, and whose register the result had best take over.
+    #[inline(never)]
+    fn reusable(&mut self, value: Value) -> Source {
+        self.writer.operand(value, Constraint::Any, true);
+        Source::Operand
     }
 
     #[inline(always)]
@@ -215,8 +219,7 @@ impl Selection<'_> {
 
     #[inline(never)]
     fn finish_step(&mut self) {
-        self.writer.finish_step(self.function, &self.step);
-        self.step = Step::new(self.step.source);
+        self.writer.finish_step(self.function);
     }
 
     #[inline]
