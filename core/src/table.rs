@@ -105,8 +105,11 @@ impl<K: Id, V> Table<K, V> {
     where
         V: Clone,
     {
+        // A small table is filled faster if the processor can guess how far.
+        const GRAIN: usize = 8;
         self.0.clear();
-        self.0.resize(len, row);
+        self.0.resize(len.next_multiple_of(GRAIN), row);
+        self.0.truncate(len);
     }
 }
 

@@ -51,8 +51,8 @@ impl Code {
         assumptions.dedup();
         Self {
             name: function.name().into(),
-            parameters: function.signature().parameters.iter().copied().collect(),
-            results: function.signature().results.iter().copied().collect(),
+            parameters: SmallVec::from_slice(&function.signature().parameters),
+            results: SmallVec::from_slice(&function.signature().results),
             bytes: machine.bytes[..].into(),
             instruction_bytes: machine.instruction_bytes,
             frame_bytes: machine.frame_bytes,

@@ -112,7 +112,20 @@ pub struct Function {
     pub(crate) misuse: Option<Error>,
     /// Every floating value, in order and by content.
     pub(crate) floating: Vec<Value>,
-    interned: HashTable<Value>,
+    interned: HashTable<(FloatingKey, Value)>,
+}
+
+/// All that a floating instruction has: its bits, its immediate, its opcode and its type.
+type FloatingKey = (u64, u32, Opcode, Type);
+
+#[inline]
+fn floating_key(it: &Instruction) -> FloatingKey {
+    (it.bits(), it.immediate, it.opcode, it.ty)
+}
+
+#[inline]
+fn hash_floating((bits, immediate, _, ty): FloatingKey) -> u64 {
+    mix(bits, (ty as u64) << 56 ^ u64::from(immediate) << 32)
 }
 
 impl Function {
@@ -264,17 +277,19 @@ impl Function {
     }
 
     /// The one value of a floating instruction, so that equal constants are the same value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn intern(&mut self, instruction: Instruction) -> Value {
-        let hash =
-            |it: &Instruction| mix(it.bits(), (it.ty as u64) << 56 ^ u64::from(it.immediate) << 32);
-        let key = hash(&instruction);
-        if let Some(&value) = self.interned.find(key, |&it| self.instructions[it] == instruction) {
-            return value;
-        }
+        let key = floating_key(&instruction);
+        let found = self.interned.find(hash_floating(key), |it| it.0 == key).map(|it| it.1);
+        found.unwrap_or_else(|| self.add_floating(key))
+    }
+
+    fn add_floating(&mut self, key @ (bits, immediate, opcode, ty): FloatingKey) -> Value {
+        let instruction =
+            Instruction::new(opcode, ty, []).with_bits(bits).with_immediate(immediate);
         let value = self.add(instruction, 0);
         self.floating.push(value);
-        self.interned.insert_unique(key, value, |&it| hash(&self.instructions[it]));
+        self.interned.insert_unique(hash_floating(key), (key, value), |it| hash_floating(it.0));
         value
     }
 

@@ -9,10 +9,11 @@ use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Replacements {
-    /// By [`row`]. Values made since the reset are past the end, and stand for themselves.
+    /// By [`row`]. Values past the end are newer than the reset, and stand for themselves.
     targets: Vec<Value>,
     /// No site before this one has a guilty value. Most functions have none, and so no branch on who has a site.
     first_blaming: u32,
+    is_empty: bool,
     rewritten: Table<ChunkId, bool>,
 }
 
@@ -25,17 +26,20 @@ fn row(value: Value) -> usize {
 impl Replacements {
     pub(crate) fn reset(&mut self, function: &Function) {
         self.targets.clear();
-        self.targets
-            .extend((0..function.value_count() as u32 + 1).map(|row| Value(row.wrapping_sub(1))));
+        // The processor can guess how far a loop goes that ends at one of few places.
+        const GRAIN: u32 = 32;
+        let rows = (function.value_count() as u32 + 1).next_multiple_of(GRAIN);
+        self.targets.extend((0..rows).map(|row| Value(row.wrapping_sub(1))));
         self.first_blaming =
             function.sites.iter().take_while(|it| it.guilty.is_none()).count() as u32;
+        self.is_empty = true;
         self.rewritten.reset(function.states.chunks.len(), false);
     }
 
     /// `new` must be available wherever `old` is.
     #[inline]
     pub(crate) fn replace(&mut self, old: Value, new: Value) {
-        self.targets[row(old)] = new;
+        (self.targets[row(old)], self.is_empty) = (new, false);
     }
 
     #[inline]
@@ -48,6 +52,9 @@ impl Replacements {
     pub(crate) fn apply(&mut self, function: &mut Function, value: Value) -> Opcode {
         let instruction = &mut function.instructions[value];
         let opcode = instruction.opcode;
+        if self.is_empty && opcode != Opcode::State {
+            return opcode;
+        }
         if instruction.site.0.wrapping_add(1) > self.first_blaming
             && let Some(guilty) = &mut function.sites[instruction.site].guilty
         {
@@ -118,6 +125,9 @@ impl Replacements {
 
     #[inline(always)]
     pub(crate) fn apply_to_edges(&self, function: &mut Function, block: Block) {
+        if self.is_empty {
+            return;
+        }
         for edge in function.blocks[block].edges.of(&function.edges) {
             for index in edge.arguments.range() {
                 function.lists[index] = self.resolve(function.lists[index]);

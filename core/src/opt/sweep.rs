@@ -7,7 +7,7 @@ use core::hint::select_unpredictable;
 
 use super::Log;
 use crate::analysis::{Graph, StateWalk};
-use crate::ir::{Block, Function, Instruction, Opcode, Schema, Site, SiteId, Type, Value};
+use crate::ir::{Block, Function, Instruction, Opcode, Opcodes, Schema, SiteId, Type, Value};
 use crate::table::{Span, Table};
 
 /// Objects that only each other's stores keep alive are followed this deep. Past that, all the stores stay.
@@ -21,9 +21,11 @@ fn is_filling(function: &Function, it: &Instruction) -> bool {
         && function[it.args[1]].ty != Type::Counted
 }
 
+/// Whether it takes more than the first two places to name the operands, or more than the opcode to tell if it must run.
 #[inline]
-fn is_plainly_required(it: &Instruction) -> bool {
-    (it.site().is_some() | it.opcode.acts()) & (it.opcode != Opcode::Call)
+fn is_unusual(opcode: Opcode) -> bool {
+    use Opcode::{Allocate, Call, Return, Select};
+    const { Opcodes::of(&[Allocate, Call, Return, Select]) }.contains(opcode)
 }
 
 /// How a value is used.
@@ -35,6 +37,14 @@ pub(crate) struct Uses {
     pub(crate) by_site: bool,
     is_live: bool,
     is_passed: bool,
+}
+
+impl Uses {
+    /// Whether one operand is all that needs the value.
+    #[inline]
+    pub(crate) fn is_single(self) -> bool {
+        self.count | u8::from(self.by_site) << 1 == 1
+    }
 }
 
 #[derive(Default)]
@@ -83,6 +93,8 @@ pub(crate) struct Sweeper {
     fillings: Vec<Value>,
     /// The blocks in which the walk passed something that was not yet live.
     doubtful: Vec<Block>,
+    /// No site before this one names a value.
+    plain_sites: u32,
     walk: StateWalk,
 }
 
@@ -133,40 +145,12 @@ impl Sweeper {
         self.owners.resize(len, (Block::NONE, 0));
         self.walk.reset(function);
         self.doubtful.clear();
-        let has_objects = function.may_have(&[Opcode::Allocate]);
+        self.plain_sites = function.sites.iter().take_while(|it| !it.names_values()).count() as u32;
         for &parameter in function.parameters(Block::ENTRY) {
             self.marks.keep(parameter);
         }
         for &block in graph.order().iter().rev() {
-            let mut is_doubtful = false;
-            for &value in function.body(block).iter().rev() {
-                let (uses, it) = (self.marks.uses.as_mut_slice(), &function[value]);
-                let own = &mut uses[value.index()];
-                own.is_passed = true;
-                if has_objects && is_filling(function, it) {
-                    self.fillings.push(value);
-                } else if own.is_live | is_plainly_required(it) || function.is_required(schema, it)
-                {
-                    own.is_live = true;
-                    // The walk has not passed any operand yet.
-                    let mut count = |operand: Value, times: u8| {
-                        let uses = &mut uses[operand.index()];
-                        (uses.count, uses.is_live) = (uses.count.saturating_add(times), true);
-                    };
-                    if it.has_operand_list() || it.opcode.arity() > 2 {
-                        function.operands(it).iter().for_each(|&operand| count(operand, 1));
-                    } else {
-                        // How many operands there are is hard to predict, so nothing branches on it.
-                        for (number, &operand) in it.args[..2].iter().enumerate() {
-                            let is_there = number < it.opcode.arity();
-                            count(select_unpredictable(is_there, operand, value), is_there.into());
-                        }
-                    }
-                    self.mark_any_site(function, it);
-                    continue;
-                }
-                is_doubtful = true;
-            }
+            let mut is_doubtful = self.walk_body(function, schema, block);
             for (column, &parameter) in (0..).zip(function.parameters(block)) {
                 self.marks.uses[parameter].is_passed = true;
                 if self.marks.uses[parameter].is_live {
@@ -181,6 +165,44 @@ impl Sweeper {
         }
     }
 
+    /// Says whether it passed anything that is not yet live.
+    #[inline(never)]
+    fn walk_body(&mut self, function: &Function, schema: &Schema, block: Block) -> bool {
+        let (has_objects, mut is_doubtful) = (function.may_have(&[Opcode::Allocate]), false);
+        for &value in function.body(block).iter().rev() {
+            let (uses, it) = (self.marks.uses.as_mut_slice(), &function[value]);
+            let own = &mut uses[value.index()];
+            own.is_passed = true;
+            if has_objects && is_filling(function, it) {
+                self.fillings.push(value);
+                is_doubtful = true;
+                continue;
+            }
+            if is_unusual(it.opcode) {
+                own.is_live |= function.is_required(schema, it);
+                match own.is_live {
+                    true => self.mark_operands(function, it),
+                    false => is_doubtful = true,
+                }
+                continue;
+            }
+            // Whether it has a site is hard to predict, so that shares a branch with the other reasons to keep it.
+            if (!it.site.0 | u32::from(own.is_live | it.opcode.acts())) == 0 {
+                is_doubtful = true;
+                continue;
+            }
+            own.is_live = true;
+            // The walk has not passed any operand yet. Nothing branches on how many there are.
+            for (number, &operand) in it.args[..2].iter().enumerate() {
+                let is_there = number < it.opcode.arity();
+                let uses = &mut uses[select_unpredictable(is_there, operand, value).index()];
+                (uses.count, uses.is_live) = (uses.count.saturating_add(is_there.into()), true);
+            }
+            self.mark_any_site(function, it);
+        }
+        is_doubtful
+    }
+
     fn mark_operands(&mut self, function: &Function, instruction: &Instruction) {
         function.operands(instruction).iter().for_each(|&operand| self.marks.count(operand));
         self.mark_any_site(function, instruction);
@@ -188,7 +210,7 @@ impl Sweeper {
 
     #[inline(always)]
     fn mark_any_site(&mut self, function: &Function, instruction: &Instruction) {
-        if function.sites.get(instruction.site).is_some_and(Site::names_values) {
+        if instruction.site.0.wrapping_add(1) > self.plain_sites {
             self.mark_site(function, instruction.site);
         }
     }

@@ -214,10 +214,12 @@ impl<'a> Writer<'a> {
 #[inline(always)]
 fn extend(life: &mut Life, distant_uses: &mut Vec<DistantUse>, block: Block, end: u32) {
     let is_same_block = life.block == block;
-    if !is_same_block & (life.block != Block::NONE) {
-        let next = core::mem::replace(&mut life.distant, distant_uses.len() as u32);
-        distant_uses.push(DistantUse { block: life.block, end: life.range.end, next });
-    }
+    // Whether the use that was written last is another block's is hard to predict.
+    let is_distant = !is_same_block & (life.block != Block::NONE);
+    let row = distant_uses.len();
+    distant_uses.push(DistantUse { block: life.block, end: life.range.end, next: life.distant });
+    distant_uses.truncate(row + usize::from(is_distant));
+    life.distant = select_unpredictable(is_distant, row as u32, life.distant);
     life.range.end = select_unpredictable(is_same_block, life.range.end.max(end), end);
     life.block = block;
 }

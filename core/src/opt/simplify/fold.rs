@@ -5,8 +5,8 @@
 
 use super::evaluate::{compare, evaluate};
 use crate::ir::{
-    Arithmetic, Boxing, Condition, Form, Function, Instruction, Nature, Opcode, Schema, SiteId,
-    Type, TypeSet, Value,
+    Arithmetic, Boxing, Condition, Form, Function, Instruction, Nature, Opcode, Opcodes, Schema,
+    SiteId, Type, TypeSet, Value,
 };
 
 pub(super) enum Folded {
@@ -39,11 +39,12 @@ fn exact_reciprocal(ty: Type, bits: u64) -> Option<u64> {
 /// False for most computations on two values that no rule changes.
 #[inline(always)]
 pub(super) fn may_fold(function: &Function, it: &Instruction) -> bool {
+    const TELLING: Opcodes = Opcodes::of(&[Opcode::Constant, Opcode::Neg, Opcode::And]);
     let [left, right, _] = it.args;
     it.opcode.arity() != 2
         || left == right
         || function[left].opcode == Opcode::Constant
-        || matches!(function[right].opcode, Opcode::Constant | Opcode::Neg | Opcode::And)
+        || TELLING.contains(function[right].opcode)
 }
 
 impl Folder<'_> {

@@ -19,7 +19,6 @@ impl Emission<'_> {
         let (to, ty) = (self.take_result(), self.function[step.source].ty);
         let size = Size::of(ty);
         match *recipe {
-            Recipe::Copy(from_type, source) => self.copy(step, to, from_type, source),
             Recipe::SignExtend(from_type, source) => {
                 let from = self.take_memory_or_operand(source);
                 self.asm.sign_extend(size, to, from_type, from);
@@ -32,12 +31,6 @@ impl Emission<'_> {
                 self.asm.lea(size, to, address);
             }
             Recipe::StackPointer => self.asm.mov(size, to, RSP.into()),
-            Recipe::Binary(operation, size, right, None) => {
-                let (left, right) = (self.take(), self.take_source(right));
-                if !self.add_by_lea(operation, size, to, left, right) {
-                    self.binary(operation, size, to, left, right);
-                }
-            }
             Recipe::Binary(operation, size, right, Some(flag)) => {
                 let stub = self.exit(self.site_of(step));
                 let (left, right) = (self.take(), self.take_source(right));
@@ -110,8 +103,8 @@ impl Emission<'_> {
     }
 
     #[inline]
-    fn copy(&mut self, step: &Step, to: Register, from_type: Type, source: Source) {
-        let size = Size::of(from_type);
+    pub(super) fn copy(&mut self, step: &Step, from_type: Type, source: Source) {
+        let (to, size) = (self.take_result(), Size::of(from_type));
         match self.take_memory_or_operand(source) {
             Place::Register(from) if is_vector(to) => self.asm.bits_to_float(size, to, from),
             Place::Register(from) if is_vector(from) => self.asm.float_to_bits(size, to, from),
@@ -126,6 +119,15 @@ impl Emission<'_> {
     /// Whether the step's operand has no bits beyond those of `kept`.
     fn keeps_every_bit(&self, step: &Step, kept: Type) -> bool {
         self.function[self.input.program.operands_of(step)[0].value].ty.bits() <= kept.bits()
+    }
+
+    /// An operation whose flags nothing reads.
+    #[inline(always)]
+    pub(super) fn operate(&mut self, operation: Binary, size: Size, right: Source) {
+        let (to, left, right) = (self.take_result(), self.take(), self.take_source(right));
+        if !self.add_by_lea(operation, size, to, left, right) {
+            self.binary(operation, size, to, left, right);
+        }
     }
 
     #[inline]
@@ -154,7 +156,7 @@ impl Emission<'_> {
     }
 
     /// Leaves the flags as the operation sets them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn binary(
         &mut self,
         operation: Binary,

@@ -161,6 +161,8 @@ impl Emission<'_> {
     fn emit_step(&mut self, step: &Step, recipe: &Recipe) {
         match *recipe {
             Recipe::Nothing => {}
+            Recipe::Copy(from_type, source) => self.copy(step, from_type, source),
+            Recipe::Binary(operation, size, right, None) => self.operate(operation, size, right),
             Recipe::Store(ty, source) => self.store(ty, source),
             Recipe::Update(operation, ty, source) => self.update(operation, ty, source),
             Recipe::Call(traced_words) => self.call(step, traced_words),
@@ -256,7 +258,7 @@ impl Emission<'_> {
     }
 
     /// The source as a place, or else its immediate.
-    #[inline]
+    #[inline(always)]
     fn take_source(&mut self, source: Source) -> Result<Place, i32> {
         match source {
             Source::Operand => Ok(self.take_place()),

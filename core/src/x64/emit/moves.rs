@@ -15,19 +15,24 @@ pub(super) fn is_vector(register: Register) -> bool {
 
 impl Emission<'_> {
     /// An operand for an instruction. A slot's address is the one location that has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn place(&mut self, location: Location) -> Place {
         match location {
             Location::Register(register) => Place::Register(register),
-            Location::Floating(value) => match self.function.as_constant(value) {
-                Some(bits) => self.asm.constant(bits),
-                None => Place::Cell(RelocationKind::Object(self.object_row(value))),
-            },
+            Location::Floating(value) => self.floating_place(value),
             Location::Home(_) | Location::Temporary => Place::at(RBP, self.frame_offset(location)),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn floating_place(&mut self, value: Value) -> Place {
+        match self.function.as_constant(value) {
+            Some(bits) => self.asm.constant(bits),
+            None => Place::Cell(RelocationKind::Object(self.object_row(value))),
+        }
+    }
+
+    #[inline(never)]
     pub(super) fn frame_offset(&self, location: Location) -> i32 {
         self.frame.spill_offset(self.allocation.slot(location).expect("a value at home has a slot"))
     }

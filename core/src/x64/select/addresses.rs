@@ -1,7 +1,7 @@
 //! Fuses address arithmetic into accesses, and loads into their users.
 
 use super::Selection;
-use crate::ir::{HEAP_BASE, Instruction, Opcode, Scale, SiteId, Type, Value};
+use crate::ir::{HEAP_BASE, Instruction, Opcode, Opcodes, Scale, SiteId, Type, Value};
 use crate::regalloc::Constraint;
 use crate::x64::assembler::Alu;
 use crate::x64::recipe::{Base, Mode, Recipe, Source};
@@ -203,8 +203,7 @@ impl Selection<'_> {
     /// Whether the value is a load that only the current step needs, and would do the same there.
     #[inline]
     pub(super) fn is_fusable_load(&self, value: Value) -> bool {
-        (self.function[value].opcode == Opcode::Load) & self.is_used_once(value)
-            && self.can_move_here(value)
+        self.is_unshared(value, const { Opcodes::of(&[Opcode::Load]) }) && self.can_move_here(value)
     }
 
     fn can_move_here(&self, value: Value) -> bool {

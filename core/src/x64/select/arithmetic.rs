@@ -4,7 +4,7 @@
 use super::Selection;
 use super::addresses::Greed;
 use super::conditions::Loads;
-use crate::ir::{Arithmetic, Instruction, Opcode, Type, Value};
+use crate::ir::{Arithmetic, Instruction, Opcode, Opcodes, Type, Value};
 use crate::regalloc::{Constraint, RegisterSet};
 use crate::x64::CpuFeatures;
 use crate::x64::abi::{RAX, RCX, RDX};
@@ -186,10 +186,8 @@ impl Selection<'_> {
             }
             Some(_) => None,
             None => {
-                let is_part = |it: Value| {
-                    matches!(self.function[it].opcode, Opcode::Add | Opcode::Shl)
-                        & self.is_used_once(it)
-                };
+                let is_part =
+                    |it| self.is_unshared(it, const { Opcodes::of(&[Opcode::Add, Opcode::Shl]) });
                 (is_part(left) | is_part(right))
                     .then(|| self.sum_of(left, right, 0, Greed::Unshared))
             }

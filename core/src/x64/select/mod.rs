@@ -9,12 +9,14 @@ mod calls;
 mod conditions;
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::CpuFeatures;
 use super::recipe::{Mode, Recipe, Source};
 use crate::analysis::{Graph, Layout};
 use crate::ir::{
-    Block, Form, Function, Instruction, Opcode, Schema, Site, SiteId, StackSlot, Type, Value,
+    Block, Form, Function, Instruction, Opcode, Opcodes, Schema, Site, SiteId, StackSlot, Type,
+    Value,
 };
 use crate::opt::Uses;
 use crate::regalloc::{Constraint, Liveness, Machine, Program, StepKind, Writer};
@@ -213,8 +215,8 @@ impl Selection<'_> {
     /// Adds the step. Steps are made last first.
     #[inline(always)]
     fn finish(&mut self, recipe: Recipe) {
-        self.recipes.push(recipe);
         self.finish_step();
+        self.recipes.push(recipe);
     }
 
     #[inline(never)]
@@ -230,7 +232,14 @@ impl Selection<'_> {
     /// Whether one operand is all that needs the value.
     #[inline]
     fn is_used_once(&self, value: Value) -> bool {
-        self.setting.uses.get(value).is_some_and(|uses| uses.count == 1 && !uses.by_site)
+        self.setting.uses.get(value).is_some_and(|uses| uses.is_single())
+    }
+
+    /// Whether the value has one of these opcodes and is used once. Either alone is hard to predict.
+    #[inline]
+    fn is_unshared(&self, value: Value, opcodes: Opcodes) -> bool {
+        let opcode = self.function[value].opcode;
+        opcodes.contains(select_unpredictable(self.is_used_once(value), opcode, Opcode::Parameter))
     }
 
     /// A constant, if an instruction of its width can hold it.
