@@ -184,6 +184,32 @@ fn a_callee_that_is_too_large_for_any_type_fits_for_a_small_integer() {
 }
 
 #[test]
+fn a_cost_is_within_half_and_twice_the_bytes_that_the_body_adds() {
+    let parts = [
+        "call log(a)",
+        "x# = xor a, #\n y# = mul x#, a\n store [a + #], y#",
+        "x# = load.i64 [a + #]\n y# = cmp lt x#, a\n s# = state(1, #) [a]\n guard y# at s#",
+        "s# = state(1, #) [a]\n x# = checked sadd a, # at s#\n store [a + #], x#",
+    ];
+    for part in parts {
+        let [few, many] = [2, 12].map(|copies| {
+            let copy = |number: usize| part.replace('#', &(8 * number).to_string()) + "\n";
+            let mut embedder = Embedder::new(&format!(
+                "function callee(a: i64) {{\n{}return\n}}
+                function caller(a: i64) {{\n s = state(0, 0) []\n call callee(a) at s\n return\n}}",
+                (1..=copies).map(copy).collect::<String>()
+            ));
+            let bytes = embedder.compile("caller").code.bytes().len();
+            assert_eq!(embedder.compiler().log().inlined_calls(), 1);
+            let remarks = embedder.compiler().log().remarks();
+            (remarks.iter().find_map(|it| it.call?.cost).unwrap() as usize, bytes)
+        });
+        let (cost, bytes) = (many.0 - few.0, many.1 - few.1);
+        assert!((bytes / 2..=bytes * 2).contains(&cost), "{cost} for {bytes} bytes of {part}");
+    }
+}
+
+#[test]
 fn a_cost_from_a_partial_profile_is_not_remembered() {
     let mut embedder = with_a_large_callee(Profile::Partial);
     assert_eq!([(); 2].map(|()| embedder.builds_for("caller")), [1, 1]);

@@ -5,7 +5,7 @@ use super::fold::{Folded, Folder, may_fold};
 use super::memory::{Access, Finding};
 use super::{Aftermath, Decision, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
-use crate::ir::{Block, Function, Instruction, Memory, Nature, Opcode, Type, Value};
+use crate::ir::{Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, Value};
 use crate::opt::{Log, Passes, Verdict};
 use crate::table::Span;
 
@@ -18,6 +18,11 @@ pub(super) struct Walk<'a> {
     pub(super) block: Block,
     pub(super) aftermath: Aftermath,
 }
+
+const ARITHMETIC_CHECKS: Opcodes = {
+    use Opcode::*;
+    Opcodes::of(&[Checked, SignedDiv, UnsignedDiv, SignedRem, UnsignedRem])
+};
 
 /// Borrows the facts, and leaves the walk's other tables free.
 macro_rules! view {
@@ -173,10 +178,11 @@ impl Walk<'_> {
                 Nature::Reads | Nature::Acts => self.keeps_action(value, condition, here),
                 Nature::Ends => true,
             };
-            let is_check = matches!(opcode, Opcode::Guard | Opcode::Checked);
-            if opcode == Opcode::Checked && is_kept {
-                value = self.exit_for_overflow(value).unwrap_or(value);
+            let is_arithmetic_check = ARITHMETIC_CHECKS.contains(opcode);
+            if is_arithmetic_check && is_kept {
+                value = self.exit_for_arithmetic(value).unwrap_or(value);
             }
+            let is_check = is_arithmetic_check || opcode == Opcode::Guard;
             self.function.schedule[end as usize] = value;
             end += u32::from(is_kept);
             if is_check && self.function[value].opcode == Opcode::Exit {
@@ -372,14 +378,16 @@ impl Walk<'_> {
         }
     }
 
-    /// Constants that folding has left must overflow. The exit is a new value, as a cycle that is cut off
-    /// may still be walked, and use the old one.
-    fn exit_for_overflow(&mut self, checked: Value) -> Option<Value> {
-        let [left, right, _] = self.function[checked].args;
-        self.function[checked].site()?;
-        self.function.as_constant(left).and_then(|_| self.function.as_constant(right))?;
-        let exit = self.note_failure(Passes::SIMPLIFY, checked);
-        Some(self.function.add(exit, self.function.position(checked)))
+    /// Two constants that folding has left must overflow, and a division by zero must fail too. The exit is a new
+    /// value, as a cycle that is cut off may still be walked, and use the old one.
+    fn exit_for_arithmetic(&mut self, value: Value) -> Option<Value> {
+        let it = &self.function[value];
+        let right = it.site().and_then(|_| self.function.as_constant(it.args[1]))?;
+        if right != 0 || it.opcode == Opcode::Checked {
+            self.function.as_constant(it.args[0])?;
+        }
+        let exit = self.note_failure(Passes::SIMPLIFY, value);
+        Some(self.function.add(exit, self.function.position(value)))
     }
 
     /// Gives the exit that stands for a check that must fail.
