@@ -6,6 +6,8 @@ mod graph;
 mod layout;
 mod loops;
 mod state_walk;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use epochs::Epochs;
 pub(crate) use graph::{Graph, Predecessor, Region};

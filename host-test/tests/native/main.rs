@@ -9,6 +9,7 @@ mod malformed;
 mod moves;
 mod passes;
 mod stress;
+mod variables;
 
 use ripcord_core::Options;
 use ripcord_core::ir::{

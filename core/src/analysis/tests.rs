@@ -1,0 +1,79 @@
+//! Compares dominators and loops with their definitions, on random graphs. Many have cycles with several entries.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use super::{Graph, Loops};
+use crate::ir::{Block, Function, Schema, Signature, Type};
+use crate::table::mix;
+
+fn random_graph(seed: u64) -> Function {
+    let mut draws = (1..).map(|number| mix(mix(seed, number), number) as usize);
+    let mut below = |end: usize| draws.next().unwrap() % end;
+    let (schema, mut function) = (Schema::new(), Function::new());
+    let mut b = function.build(&schema, "graph", &Signature::new(&[Type::I32], &[]));
+    let index = b.parameters(Block::ENTRY)[0];
+    let blocks: Vec<_> = (0..2 + below(12)).map(|_| b.block()).collect();
+    for place in 0..=blocks.len() {
+        let targets: Vec<_> = (0..1 + below(3))
+            .map(|_| if below(3) == 0 { below(blocks.len()) } else { place + below(3) })
+            .filter_map(|target| blocks.get(target).copied())
+            .collect();
+        match targets.split_first() {
+            Some((&default, table)) => b.switch(index, table, default, &[]),
+            None => b.ret(&[]),
+        }
+        blocks.get(place).inspect(|&&next| b.switch_to(next));
+    }
+    function
+}
+
+/// Whether there is a path that does not touch `avoided`.
+fn reaches(function: &Function, from: Block, to: Block, avoided: Block) -> bool {
+    let (mut seen, mut pending) = (vec![avoided], vec![from]);
+    while let Some(block) = pending.pop() {
+        if !seen.contains(&block) {
+            seen.push(block);
+            pending.extend(function.successors(block).map(|edge| edge.0));
+        }
+    }
+    seen[1..].contains(&to)
+}
+
+#[test]
+fn a_block_dominates_those_that_cannot_be_reached_without_it() {
+    let (mut graph, mut irreducible) = (Graph::default(), 0);
+    for function in (0..2000).map(random_graph) {
+        graph.compute(&function);
+        for &block in graph.order() {
+            for &other in graph.order() {
+                let dominates = !reaches(&function, Block::ENTRY, other, block);
+                assert_eq!(graph.dominates(block, other), dominates, "{block} and {other}");
+            }
+        }
+        let is_side_entry = |&(source, target)| !graph.dominates(target, source);
+        irreducible += usize::from(graph.retreating_edges().iter().any(is_side_entry));
+    }
+    assert!(irreducible > 200, "{irreducible}");
+}
+
+#[test]
+fn a_loop_has_the_blocks_that_reach_a_back_edge_without_passing_its_header() {
+    let (mut graph, mut loops) = (Graph::default(), Loops::default());
+    for function in (0..2000).map(random_graph) {
+        graph.compute(&function);
+        loops.compute(&function, &graph);
+        for &block in graph.order() {
+            let is_around = |&header: &Block| {
+                let sources = graph.predecessors(header).iter().map(|it| it.block);
+                sources
+                    .filter(|&source| graph.dominates(header, source))
+                    .any(|latch| block == header || reaches(&function, block, latch, header))
+            };
+            let expected: Vec<_> = graph.order().iter().copied().rev().filter(is_around).collect();
+            let found = core::iter::successors(loops.header(block), |&it| loops.outer(it));
+            assert_eq!(found.collect::<Vec<_>>(), expected, "{block}");
+            assert_eq!(loops.depth(block) as usize, expected.len());
+        }
+    }
+}
