@@ -228,17 +228,6 @@ impl Selection<'_> {
         before.take_while(can_pass).any(|&it| it == value)
     }
 
-    #[inline]
-    pub(super) fn memory_or_operand(&mut self, value: Value, constraint: Constraint) -> Source {
-        if !self.is_fusable_load(value) {
-            return self.plain(value, constraint);
-        }
-        self.fuse(
-            value,
-            if constraint.is_late() { Constraint::LateRegister } else { Constraint::Register },
-        )
-    }
-
     /// Makes the current step do a fusable load. `constraint` is for the registers of its address.
     #[inline]
     pub(super) fn fuse(&mut self, load: Value, constraint: Constraint) -> Source {

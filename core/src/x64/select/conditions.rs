@@ -95,8 +95,8 @@ impl Selection<'_> {
     #[inline]
     fn tested(&mut self, value: Value, loads: Loads) -> Source {
         match loads {
-            Loads::Fuse => self.memory_or_operand(value, Constraint::Any),
-            Loads::Keep => self.plain(value, Constraint::Any),
+            Loads::Fuse if self.is_fusable_load(value) => self.fuse(value, Constraint::Register),
+            _ => self.plain(value, Constraint::Any),
         }
     }
 
