@@ -16,9 +16,14 @@ impl Writer<'_> {
         self.b.constant(ty, bits)
     }
 
-    /// A value that the compiler cannot know.
     fn hidden_near(&mut self, ty: Type, bits: u64) -> Value {
-        let (context, constant) = (self.b.context(), self.constant_near(ty, bits));
+        let bits = self.near(bits);
+        self.hidden(ty, bits)
+    }
+
+    /// An integer that the compiler cannot know.
+    pub(super) fn hidden(&mut self, ty: Type, bits: u64) -> Value {
+        let (context, constant) = (self.b.context(), self.b.constant(ty, bits));
         let zero = self.b.load(ty, self.declared.cells, context, ZERO);
         self.b.binary(Opcode::Xor, zero, constant)
     }
