@@ -10,7 +10,7 @@ use ripcord_core::ir::{
 use super::edges::interesting;
 use crate::program::{entry, helper};
 use crate::random::Random;
-use crate::world::layout::DATA;
+use crate::world::layout::{DATA, ROOTS};
 use crate::world::types;
 
 /// The parts of the data that hold any bytes. The last is never written.
@@ -30,6 +30,8 @@ pub(super) const RECURSION: i32 = CHECKSUM + 8;
 pub(super) const TRUTH: i32 = RECURSION + 1;
 /// A word that stays zero.
 pub(super) const ZERO: i32 = RECURSION + 8;
+/// A root in which only records are stored, so that its bits are an address.
+pub(super) const RECORD_ROOT: i32 = ROOTS.end - 8;
 
 /// What a whole program does or avoids.
 #[derive(Clone, Copy)]

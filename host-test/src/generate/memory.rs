@@ -1,9 +1,11 @@
 //! Statements that read and write memory, through every shape of address. Accesses crowd into a few
 //! bytes, at any alignment, so that they overlap.
 
+use std::ops::Range;
+
 use ripcord_core::ir::{AliasClass, Form, Opcode, Scale, SiteId, Type, Value};
 
-use super::declarations::{FLAGS, Region};
+use super::declarations::{FLAGS, RECORD_ROOT, Region};
 use super::edges::interesting;
 use super::traffic::Place;
 use super::writer::{Known, Writer};
@@ -17,9 +19,16 @@ pub(super) struct Pointer {
     pub(super) base: Value,
     pub(super) offset: i32,
     /// How many there are: at least a word.
-    room: usize,
+    pub(super) room: usize,
     pub(super) region: Region,
     on_fault: OnFault,
+}
+
+impl Pointer {
+    /// One that never faults.
+    pub(super) fn new(base: Value, offset: i32, room: usize, region: Region) -> Self {
+        Self { base, offset, room, region, on_fault: OnFault::Impossible }
+    }
 }
 
 /// What the accesses through a pointer do if it leads to the null page or the guard page instead.
@@ -59,11 +68,15 @@ impl Writer<'_> {
         }
     }
 
-    fn start_of_part(&mut self, access: Access) -> Pointer {
+    pub(super) fn any_part(&mut self, access: Access) -> (Region, Range<i32>) {
         let writable = self.declared.parts.len() - usize::from(access == Access::Write);
-        let (region, range) = self.declared.parts[self.random.below(writable)].clone();
+        self.declared.parts[self.random.below(writable)].clone()
+    }
+
+    fn start_of_part(&mut self, access: Access) -> Pointer {
+        let (region, range) = self.any_part(access);
         let (base, offset) = self.in_context(range.start);
-        Pointer { base, offset, room: range.len(), region, on_fault: OnFault::Impossible }
+        Pointer::new(base, offset, range.len(), region)
     }
 
     /// The same bytes from a base that is far away, as far as a displacement reaches.
@@ -302,13 +315,7 @@ impl Writer<'_> {
         let unused = self.random.pick(&[0, 0, 0, 1, 4, 8, 120, 5000]);
         let slot = self.b.stack_slot((room + unused) as u32);
         let (base, offset) = (self.b.slot_address(slot), self.random.pick(&[0, unused as i32]));
-        let pointer = Pointer {
-            base,
-            offset,
-            room,
-            region: self.declared.stack,
-            on_fault: OnFault::Impossible,
-        };
+        let pointer = Pointer::new(base, offset, room, self.declared.stack);
         for offset in (offset..).step_by(WORD).take(room / WORD) {
             let word = self.operand(Type::I64);
             self.write_to(Pointer { offset, ..pointer }, word);
@@ -329,7 +336,7 @@ impl Writer<'_> {
             Type::Bool => FLAGS,
             Type::F32 => layout::SINGLES,
             Type::F64 => layout::DOUBLES,
-            _ => layout::ROOTS,
+            _ => layout::ROOTS.start..RECORD_ROOT,
         };
         let number = self.random.below(area.len() / ty.bytes() as usize);
         let (base, offset) = self.in_context(area.start + number as i32 * ty.bytes() as i32);

@@ -7,6 +7,7 @@
 //! Random guards would mostly fail at once. So the program is first built with a logging call in the
 //! place of each check, the oracle runs that, and each check is then turned the way that passes.
 
+mod aliases;
 mod calls;
 mod control;
 mod declarations;
@@ -22,6 +23,7 @@ mod speculation;
 mod statements;
 mod traffic;
 mod typing;
+mod windows;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};

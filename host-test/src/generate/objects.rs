@@ -20,7 +20,7 @@ pub(super) enum Kind {
 pub(super) const KINDS: [Kind; 2] = [Kind::Pair, Kind::Holder];
 
 impl<'a> Writer<'a> {
-    fn fields(&self, kind: Kind) -> &'a [Field] {
+    pub(super) fn fields(&self, kind: Kind) -> &'a [Field] {
         &self.b.schema()[self.declared.kinds[kind as usize]].fields
     }
 

@@ -97,6 +97,7 @@ statements! {
     invariant_loop Tempts 2,
     boolean_join Nests 3,
     memory_traffic Tempts 5,
+    aliased_accesses Tempts 8,
     type_dispatch Tempts 3,
     typed_join Tempts 3,
     typed_loop Builds 3,

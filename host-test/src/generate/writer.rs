@@ -379,7 +379,7 @@ impl<'a> Writer<'a> {
         self.effects += 1;
     }
 
-    fn as_word(&mut self, value: Value) -> Value {
+    pub(super) fn as_word(&mut self, value: Value) -> Value {
         let mut word = self.with_specified_bits(value);
         match self.b.type_of(word) {
             Type::F32 => word = self.b.bitcast(Type::I32, word),
