@@ -106,7 +106,7 @@ system_.addPlanet_(0.0003, 1.2, 0.01);
 system_.addPlanet_(0.0001, 1.9, 0.03);
 system_.addPlanet_(0.001, 3.4, (-0.01));
 show((system_.energy_() * 1000));
-{ let i_ = 0; for (; (i_ < 900000); (i_ = (i_ + 1))) system_.step_(0.001); }
+{ let i_ = 0; for (; (i_ < 1200000); (i_ = (i_ + 1))) system_.step_(0.001); }
 show((system_.energy_() * 1000));
 { let body_ = system_.bodies_; for (; (body_ !== null); (body_ = body_.next_)) show(body_.x_); }
 return null;
