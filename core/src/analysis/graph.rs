@@ -73,7 +73,7 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    /// The function must have an entry block, and every edge another target that exists.
+    /// The function must have an entry block. Every edge must lead to a block that exists, and none to the entry.
     pub(crate) fn compute(&mut self, function: &Function) {
         let node = Node {
             rank: UNREACHED,

@@ -34,6 +34,7 @@ pub(super) fn end_position(step: u32) -> u32 {
 #[derive(Clone, Copy)]
 pub(super) struct Life {
     /// The first of its ranges that has not ended yet. Until its definition is written, the end in `block`.
+    /// After the walk, its [hull](Lives::widen_to_hulls).
     pub(super) range: Span,
     /// Its row in `Liveness::distant`, if other blocks use it. Until its definition is written, the latest
     /// of its `distant_uses`.
