@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t, ucontext_t};
@@ -15,12 +16,23 @@ use crate::{ranges, stacks};
 
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
-/// Each signal, and the action that ours replaced.
-static SIGNALS: [(c_int, OnceLock<sigaction>); 3] = [
-    (libc::SIGSEGV, OnceLock::new()),
-    (libc::SIGBUS, OnceLock::new()),
-    (libc::SIGFPE, OnceLock::new()),
-];
+/// A signal that we handle.
+struct Caught {
+    signal: c_int,
+    /// The action that ours replaced.
+    previous: OnceLock<sigaction>,
+    /// Whether that has given way to the default action, as a handler that runs once does.
+    is_spent: AtomicBool,
+}
+
+impl Caught {
+    const fn new(signal: c_int) -> Self {
+        Self { signal, previous: OnceLock::new(), is_spent: AtomicBool::new(false) }
+    }
+}
+
+static SIGNALS: [Caught; 3] =
+    [Caught::new(libc::SIGSEGV), Caught::new(libc::SIGBUS), Caught::new(libc::SIGFPE)];
 
 thread_local! {
     static IS_PREPARED: Cell<bool> = const { Cell::new(false) };
@@ -45,20 +57,28 @@ pub(crate) fn prepare_thread() -> Result<(), Refusal> {
 }
 
 fn install() -> Result<(), Refusal> {
-    for (signal, previous) in &SIGNALS {
-        // SAFETY: zeros are a valid action, and the previous one is known before the handler can run.
-        unsafe {
-            let mut action: sigaction = mem::zeroed();
-            checked(sigaction(*signal, ptr::null(), &mut action))?;
-            previous.get_or_init(|| action);
-            // The mask and the other flags stay, as the previous handler expects them.
-            action.sa_sigaction = handle as Handler as usize;
-            action.sa_flags &= !libc::SA_RESETHAND;
-            action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
-            checked(sigaction(*signal, &action, ptr::null_mut()))?;
-        }
+    SIGNALS.iter().try_for_each(|Caught { signal, previous, .. }| {
+        // The previous action is known before the handler can run.
+        let action = current_action(*signal)?;
+        replace(*signal, *previous.get_or_init(|| action))
+    })
+}
+
+fn current_action(signal: c_int) -> Result<sigaction, Refusal> {
+    // SAFETY: zeros are a valid action, and asking changes nothing.
+    unsafe {
+        let mut action = mem::zeroed();
+        checked(sigaction(signal, ptr::null(), &mut action)).map(|()| action)
     }
-    Ok(())
+}
+
+/// Puts our handler in an action's place. The mask and the other flags stay, as its handler expects them.
+fn replace(signal: c_int, mut action: sigaction) -> Result<(), Refusal> {
+    action.sa_sigaction = handle as Handler as usize;
+    action.sa_flags &= !libc::SA_RESETHAND;
+    action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
+    // SAFETY: the handler has the type that the flags say.
+    checked(unsafe { sigaction(signal, &action, ptr::null_mut()) })
 }
 
 /// A fault whose signal is blocked kills the process, and thread pools often block every signal.
@@ -66,8 +86,8 @@ fn unblock() {
     // SAFETY: zeros are the empty set.
     unsafe {
         let mut set = mem::zeroed();
-        for (signal, _) in &SIGNALS {
-            libc::sigaddset(&mut set, *signal);
+        for caught in &SIGNALS {
+            libc::sigaddset(&mut set, caught.signal);
         }
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
     }
@@ -117,11 +137,14 @@ unsafe fn recover(info: &siginfo_t, context: &mut ucontext_t) -> Option<()> {
 ///
 /// As for [`recover`].
 unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    let previous = SIGNALS.iter().find(|it| it.0 == signal).and_then(|it| it.1.get());
-    let (handler, flags) = previous.map_or((SIG_DFL, 0), |it| (it.sa_sigaction, it.sa_flags));
+    let Some(caught) = SIGNALS.iter().find(|it| it.signal == signal) else { return };
+    let Some(&previous) = caught.previous.get() else { return };
+    let has_handler = ![SIG_DFL, SIG_IGN].contains(&previous.sa_sigaction);
+    let runs_once = has_handler && previous.sa_flags & libc::SA_RESETHAND != 0;
+    let is_spent = caught.is_spent.fetch_or(runs_once, Ordering::Relaxed);
     // SAFETY: the flags say which type the handler has, and these calls are allowed in a handler.
     unsafe {
-        match handler {
+        match if is_spent { SIG_DFL } else { previous.sa_sigaction } {
             SIG_IGN if was_sent(&*info) => {}
             SIG_DFL | SIG_IGN => {
                 libc::signal(signal, SIG_DFL);
@@ -130,14 +153,16 @@ unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
                     libc::raise(signal);
                 }
             }
-            _ => {
-                if flags & libc::SA_RESETHAND != 0 {
-                    libc::signal(signal, SIG_DFL);
-                }
-                if flags & libc::SA_SIGINFO == 0 {
+            handler => {
+                if previous.sa_flags & libc::SA_SIGINFO == 0 {
                     mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal);
                 } else {
                     mem::transmute::<usize, Handler>(handler)(signal, info, context);
+                }
+                // A handler that removes itself has removed ours, which the process needs if it lives on.
+                if current_action(signal).is_ok_and(|it| it.sa_sigaction == SIG_DFL) {
+                    caught.is_spent.store(true, Ordering::Relaxed);
+                    _ = replace(signal, previous);
                 }
             }
         }

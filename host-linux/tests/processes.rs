@@ -49,6 +49,9 @@ cases! {
     a_signal_with_no_room_on_the_stack_is_an_overflow => None, "";
     a_sent_signal_that_was_ignored_still_is => None, "";
     a_sent_signal_still_kills => Some(SIGFPE), "";
+    faults_are_still_caught_after_rusts_handler_has_reset_itself => None, "";
+    faults_are_still_caught_after_a_handler_that_runs_once => None, PASSED_ON;
+    a_second_sent_signal_kills_once_the_earlier_handler_is_spent => Some(SIGSEGV), PASSED_ON;
     a_wild_access_in_a_helper_kills => Some(SIGSEGV), "";
     a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
     a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
@@ -185,6 +188,24 @@ fn a_sent_signal_still_kills() {
     unsafe { libc::raise(SIGFPE) };
 }
 
+fn faults_are_still_caught_after_rusts_handler_has_reset_itself() {
+    catching();
+    // SAFETY: it touches no memory.
+    unsafe { libc::raise(SIGSEGV) };
+    catching();
+}
+
+fn faults_are_still_caught_after_a_handler_that_runs_once() {
+    set_handler_that_runs_once();
+    faults_are_still_caught_after_rusts_handler_has_reset_itself();
+}
+
+fn a_second_sent_signal_kills_once_the_earlier_handler_is_spent() {
+    faults_are_still_caught_after_a_handler_that_runs_once();
+    // SAFETY: it touches no memory.
+    unsafe { libc::raise(SIGSEGV) };
+}
+
 fn a_wild_access_in_a_helper_kills() {
     // SAFETY: nothing is mapped there, so the process ends, as it is meant to.
     in_helper(|address| unsafe { ptr::read_volatile(address as *const u64) });
@@ -205,12 +226,16 @@ fn a_wild_access_kills_without_an_earlier_handler() {
     a_wild_access_without_a_site_kills();
 }
 
-fn an_earlier_handler_that_runs_once_gets_a_wild_access() {
+fn set_handler_that_runs_once() {
     extern "C" fn report(_: c_int) {
         // SAFETY: a handler may write.
         unsafe { libc::write(libc::STDERR_FILENO, PASSED_ON.as_ptr().cast(), PASSED_ON.len()) };
     }
     set_handler(SIGSEGV, report as *const () as usize, libc::SA_RESETHAND);
+}
+
+fn an_earlier_handler_that_runs_once_gets_a_wild_access() {
+    set_handler_that_runs_once();
     a_wild_access_without_a_site_kills();
 }
 
