@@ -58,9 +58,14 @@ pub(crate) fn prepare_thread() -> Result<(), Refusal> {
 
 fn install() -> Result<(), Refusal> {
     SIGNALS.iter().try_for_each(|Caught { signal, previous, .. }| {
-        // The previous action is known before the handler can run.
-        let action = current_action(*signal)?;
-        replace(*signal, *previous.get_or_init(|| action))
+        let mut action = current_action(*signal)?;
+        previous.get_or_init(|| action);
+        // The mask and the other flags stay, as the previous handler expects them.
+        action.sa_sigaction = handle as Handler as usize;
+        action.sa_flags &= !libc::SA_RESETHAND;
+        action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
+        // SAFETY: the handler has the type that the flags say, and the previous one is known before it can run.
+        checked(unsafe { sigaction(*signal, &action, ptr::null_mut()) })
     })
 }
 
@@ -70,15 +75,6 @@ fn current_action(signal: c_int) -> Result<sigaction, Refusal> {
         let mut action = mem::zeroed();
         checked(sigaction(signal, ptr::null(), &mut action)).map(|()| action)
     }
-}
-
-/// Puts our handler in an action's place. The mask and the other flags stay, as its handler expects them.
-fn replace(signal: c_int, mut action: sigaction) -> Result<(), Refusal> {
-    action.sa_sigaction = handle as Handler as usize;
-    action.sa_flags &= !libc::SA_RESETHAND;
-    action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
-    // SAFETY: the handler has the type that the flags say.
-    checked(unsafe { sigaction(signal, &action, ptr::null_mut()) })
 }
 
 /// A fault whose signal is blocked kills the process, and thread pools often block every signal.
@@ -102,9 +98,11 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
     }
 }
 
-/// Whether a process sent the signal, so that the instruction at which it arrived did nothing wrong.
+/// Whether a process sent the signal, or the kernel did to warn of bad memory. The instruction at which it
+/// arrived then did nothing wrong.
 fn was_sent(info: &siginfo_t) -> bool {
     info.si_code <= libc::SI_USER
+        || (info.si_signo, info.si_code) == (libc::SIGBUS, libc::BUS_MCEERR_AO)
 }
 
 /// # Safety
@@ -154,15 +152,19 @@ unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
                 }
             }
             handler => {
+                let before = current_action(signal);
                 if previous.sa_flags & libc::SA_SIGINFO == 0 {
                     mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal);
                 } else {
                     mem::transmute::<usize, Handler>(handler)(signal, info, context);
                 }
-                // A handler that removes itself has removed ours, which the process needs if it lives on.
-                if current_action(signal).is_ok_and(|it| it.sa_sigaction == SIG_DFL) {
-                    caught.is_spent.store(true, Ordering::Relaxed);
-                    _ = replace(signal, previous);
+                // A handler that removes or renews itself has displaced ours, and any later one.
+                if let (Ok(before), Ok(after)) = (before, current_action(signal))
+                    && after.sa_sigaction != before.sa_sigaction
+                    && [SIG_DFL, handler].contains(&after.sa_sigaction)
+                {
+                    caught.is_spent.store(after.sa_sigaction == SIG_DFL, Ordering::Relaxed);
+                    sigaction(signal, &before, ptr::null_mut());
                 }
             }
         }

@@ -15,10 +15,10 @@ use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::AssertUnwindSafe;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{env, mem, ptr, thread};
 
-use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGFPE, SIGSEGV, c_int};
+use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, c_int};
 use machine::{EXITED, Machine};
 use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
 use ripcord_core::ir::{
@@ -33,6 +33,7 @@ const WILD: u64 = 16;
 const RUST_OVERFLOW: &str = "has overflowed its stack";
 const PANIC: &str = "a callback has panicked";
 const PASSED_ON: &str = "the earlier handler ran";
+const STILL_ALIVE: &str = "the first signal was survived";
 
 macro_rules! cases {
     ($($case:ident => $signal:expr, $message:expr;)*) => {
@@ -51,7 +52,11 @@ cases! {
     a_sent_signal_still_kills => Some(SIGFPE), "";
     faults_are_still_caught_after_rusts_handler_has_reset_itself => None, "";
     faults_are_still_caught_after_a_handler_that_runs_once => None, PASSED_ON;
-    a_second_sent_signal_kills_once_the_earlier_handler_is_spent => Some(SIGSEGV), PASSED_ON;
+    faults_are_still_caught_after_a_handler_that_renews_itself => None, "";
+    a_later_handler_stays_after_rusts_has_reset_itself => None, "";
+    a_second_sent_signal_kills_once_the_earlier_handler_is_spent => Some(SIGSEGV), STILL_ALIVE;
+    an_earlier_handler_can_raise_the_signal_again_to_die => Some(SIGFPE), "";
+    a_warning_of_bad_memory_still_kills => Some(SIGBUS), "";
     a_wild_access_in_a_helper_kills => Some(SIGSEGV), "";
     a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
     a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
@@ -71,6 +76,8 @@ cases! {
 
 fn main() {
     if let Ok(name) = env::var(CASE_VARIABLE) {
+        // SAFETY: it touches no memory. It ends a case that faults for ever.
+        unsafe { libc::alarm(120) };
         return CASES.iter().find(|case| case.0 == name).unwrap().1();
     }
     for (resource, bytes) in [(libc::RLIMIT_CORE, 0), (libc::RLIMIT_STACK, 1 << 20)] {
@@ -200,10 +207,55 @@ fn faults_are_still_caught_after_a_handler_that_runs_once() {
     faults_are_still_caught_after_rusts_handler_has_reset_itself();
 }
 
+fn faults_are_still_caught_after_a_handler_that_renews_itself() {
+    extern "C" fn renew(signal: c_int) {
+        set_handler(signal, renew as *const () as usize, libc::SA_RESETHAND);
+    }
+    renew(SIGSEGV);
+    (0..2).for_each(|_| faults_are_still_caught_after_rusts_handler_has_reset_itself());
+}
+
+fn a_later_handler_stays_after_rusts_has_reset_itself() {
+    type Handler = extern "C" fn(c_int, usize, usize);
+    static OURS: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn later(signal: c_int, info: usize, context: usize) {
+        // SAFETY: it is the handler that this one replaced.
+        let ours = unsafe { mem::transmute::<usize, Handler>(OURS.load(Ordering::Relaxed)) };
+        ours(signal, info, context);
+    }
+    catching();
+    let later = later as Handler as usize;
+    OURS.store(set_handler(SIGSEGV, later, libc::SA_SIGINFO | libc::SA_ONSTACK), Ordering::Relaxed);
+    faults_are_still_caught_after_rusts_handler_has_reset_itself();
+    assert_eq!(set_handler(SIGSEGV, SIG_DFL, 0), later);
+}
+
 fn a_second_sent_signal_kills_once_the_earlier_handler_is_spent() {
     faults_are_still_caught_after_a_handler_that_runs_once();
+    eprintln!("{STILL_ALIVE}");
     // SAFETY: it touches no memory.
     unsafe { libc::raise(SIGSEGV) };
+}
+
+fn an_earlier_handler_can_raise_the_signal_again_to_die() {
+    extern "C" fn die(signal: c_int) {
+        set_handler(signal, SIG_DFL, 0);
+        // SAFETY: it touches no memory.
+        unsafe { libc::raise(signal) };
+    }
+    set_handler(SIGFPE, die as *const () as usize, 0);
+    a_sent_signal_still_kills();
+}
+
+fn a_warning_of_bad_memory_still_kills() {
+    set_handler(SIGBUS, SIG_DFL, 0);
+    catching();
+    // SAFETY: the details are a local, and a process may send itself any.
+    unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        (info.si_signo, info.si_code) = (SIGBUS, libc::BUS_MCEERR_AO);
+        libc::syscall(libc::SYS_rt_sigqueueinfo, libc::getpid(), SIGBUS, &info);
+    }
 }
 
 fn a_wild_access_in_a_helper_kills() {
