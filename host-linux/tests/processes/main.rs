@@ -4,21 +4,21 @@
 
 #![allow(dead_code, reason = "the modules are shared with the other tests")]
 
-#[path = "runtime/heap.rs"]
+mod handlers;
+#[path = "../runtime/heap.rs"]
 mod heap;
-#[path = "runtime/machine.rs"]
+#[path = "../runtime/machine.rs"]
 mod machine;
-#[path = "runtime/recursion.rs"]
+#[path = "../runtime/recursion.rs"]
 mod recursion;
 
-use std::hint::black_box;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::AssertUnwindSafe;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, mem, ptr, thread};
 
-use libc::{SIG_DFL, SIG_IGN, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, c_int};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV, c_int};
 use machine::{EXITED, Machine};
 use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
 use ripcord_core::ir::{
@@ -36,7 +36,7 @@ const PASSED_ON: &str = "the earlier handler ran";
 const STILL_ALIVE: &str = "the first signal was survived";
 
 macro_rules! cases {
-    ($($case:ident => $signal:expr, $message:expr;)*) => {
+    ($($case:path => $signal:expr, $message:expr;)*) => {
         /// Each with the signal that must kill it, and what it must print.
         const CASES: &[(&str, fn(), Option<c_int>, &str)] =
             &[$((stringify!($case), $case, $signal, $message)),*];
@@ -45,22 +45,22 @@ macro_rules! cases {
 
 cases! {
     both_kinds_of_check_work_on_the_main_thread => None, "";
-    handlers_wait_for_code_that_needs_them => None, "";
+    handlers::handlers_wait_for_code_that_needs_them => None, "";
     a_huge_frame_cannot_pass_an_explicit_check => None, "";
     a_signal_with_no_room_on_the_stack_is_an_overflow => None, "";
-    a_sent_signal_that_was_ignored_still_is => None, "";
-    a_sent_signal_still_kills => Some(SIGFPE), "";
-    faults_are_still_caught_after_rusts_handler_has_reset_itself => None, "";
-    faults_are_still_caught_after_a_handler_that_runs_once => None, PASSED_ON;
-    faults_are_still_caught_after_a_handler_that_renews_itself => None, "";
-    a_later_handler_stays_after_rusts_has_reset_itself => None, "";
-    a_second_sent_signal_kills_once_the_earlier_handler_is_spent => Some(SIGSEGV), STILL_ALIVE;
-    an_earlier_handler_can_raise_the_signal_again_to_die => Some(SIGFPE), "";
-    a_warning_of_bad_memory_still_kills => Some(SIGBUS), "";
-    a_wild_access_in_a_helper_kills => Some(SIGSEGV), "";
-    a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
-    a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
-    an_earlier_handler_that_runs_once_gets_a_wild_access => Some(SIGSEGV), PASSED_ON;
+    handlers::a_sent_signal_that_was_ignored_still_is => None, "";
+    handlers::a_sent_signal_still_kills => Some(SIGFPE), "";
+    handlers::faults_are_still_caught_after_rusts_handler_has_reset_itself => None, "";
+    handlers::faults_are_still_caught_after_a_handler_that_runs_once => None, PASSED_ON;
+    handlers::faults_are_still_caught_after_a_handler_that_renews_itself => None, "";
+    handlers::a_later_handler_stays_after_rusts_has_reset_itself => None, "";
+    handlers::a_second_sent_signal_kills_once_the_earlier_handler_is_spent => Some(SIGSEGV), STILL_ALIVE;
+    handlers::an_earlier_handler_can_raise_the_signal_again_to_die => Some(SIGFPE), "";
+    handlers::a_warning_of_bad_memory_still_kills => Some(SIGBUS), "";
+    handlers::a_wild_access_in_a_helper_kills => Some(SIGSEGV), "";
+    handlers::a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
+    handlers::a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
+    handlers::an_earlier_handler_that_runs_once_gets_a_wild_access => Some(SIGSEGV), PASSED_ON;
     parent_and_child_are_independent_after_a_fork => None, "";
     code_is_still_installed_when_no_file_can_be_opened => None, "";
     a_name_is_one_line_of_the_perf_map => None, "";
@@ -70,8 +70,8 @@ cases! {
     code_that_faults_can_be_installed_under_a_running_thread => None, "";
     no_child_inherits_its_parents_memory_file => None, "";
     a_context_that_does_not_start_with_its_thread_is_refused => None, "start with its `Thread`";
-    rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
-    rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
+    handlers::rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
+    handlers::rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
 }
 
 fn main() {
@@ -124,21 +124,8 @@ fn in_helper(helper: fn(u64) -> u64) {
     machine.run(code, &[WILD]);
 }
 
-fn recurse_natively(depth: u64) -> u64 {
-    if black_box(depth) == ENDLESS { 0 } else { black_box(recurse_natively(depth + 1)) + 1 }
-}
-
 fn both_kinds_of_check_work_on_the_main_thread() {
     survive_overflows(&mut Machine::new());
-}
-
-fn handlers_wait_for_code_that_needs_them() {
-    let mut machine = Machine::new();
-    let code = machine.zero_or_exit();
-    assert_eq!(machine.run(code, &[1]), EXITED);
-    assert_eq!(set_handler(SIGFPE, SIG_DFL, 0), SIG_DFL);
-    catching();
-    assert_ne!(set_handler(SIGFPE, SIG_DFL, 0), SIG_DFL);
 }
 
 fn a_huge_frame_cannot_pass_an_explicit_check() {
@@ -182,122 +169,6 @@ fn a_signal_with_no_room_on_the_stack_is_an_overflow() {
     machine.on_exit(|_, _| Outcome::Abandon);
     assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::Abandoned));
     assert_ne!(IS_SPINNING.load(Ordering::Relaxed), 0);
-}
-
-fn a_sent_signal_that_was_ignored_still_is() {
-    set_handler(SIGFPE, SIG_IGN, 0);
-    a_sent_signal_still_kills();
-}
-
-fn a_sent_signal_still_kills() {
-    catching();
-    // SAFETY: it touches no memory.
-    unsafe { libc::raise(SIGFPE) };
-}
-
-fn faults_are_still_caught_after_rusts_handler_has_reset_itself() {
-    catching();
-    // SAFETY: it touches no memory.
-    unsafe { libc::raise(SIGSEGV) };
-    catching();
-}
-
-fn faults_are_still_caught_after_a_handler_that_runs_once() {
-    set_handler_that_runs_once();
-    faults_are_still_caught_after_rusts_handler_has_reset_itself();
-}
-
-fn faults_are_still_caught_after_a_handler_that_renews_itself() {
-    extern "C" fn renew(signal: c_int) {
-        set_handler(signal, renew as *const () as usize, libc::SA_RESETHAND);
-    }
-    renew(SIGSEGV);
-    (0..2).for_each(|_| faults_are_still_caught_after_rusts_handler_has_reset_itself());
-}
-
-fn a_later_handler_stays_after_rusts_has_reset_itself() {
-    type Handler = extern "C" fn(c_int, usize, usize);
-    static OURS: AtomicUsize = AtomicUsize::new(0);
-    extern "C" fn later(signal: c_int, info: usize, context: usize) {
-        // SAFETY: it is the handler that this one replaced.
-        let ours = unsafe { mem::transmute::<usize, Handler>(OURS.load(Ordering::Relaxed)) };
-        ours(signal, info, context);
-    }
-    catching();
-    let later = later as Handler as usize;
-    OURS.store(set_handler(SIGSEGV, later, libc::SA_SIGINFO | libc::SA_ONSTACK), Ordering::Relaxed);
-    faults_are_still_caught_after_rusts_handler_has_reset_itself();
-    assert_eq!(set_handler(SIGSEGV, SIG_DFL, 0), later);
-}
-
-fn a_second_sent_signal_kills_once_the_earlier_handler_is_spent() {
-    faults_are_still_caught_after_a_handler_that_runs_once();
-    eprintln!("{STILL_ALIVE}");
-    // SAFETY: it touches no memory.
-    unsafe { libc::raise(SIGSEGV) };
-}
-
-fn an_earlier_handler_can_raise_the_signal_again_to_die() {
-    extern "C" fn die(signal: c_int) {
-        set_handler(signal, SIG_DFL, 0);
-        // SAFETY: it touches no memory.
-        unsafe { libc::raise(signal) };
-    }
-    set_handler(SIGFPE, die as *const () as usize, 0);
-    a_sent_signal_still_kills();
-}
-
-fn a_warning_of_bad_memory_still_kills() {
-    set_handler(SIGBUS, SIG_DFL, 0);
-    catching();
-    // SAFETY: the details are a local, and a process may send itself any.
-    unsafe {
-        let mut info: libc::siginfo_t = mem::zeroed();
-        (info.si_signo, info.si_code) = (SIGBUS, libc::BUS_MCEERR_AO);
-        libc::syscall(libc::SYS_rt_sigqueueinfo, libc::getpid(), SIGBUS, &info);
-    }
-}
-
-fn a_wild_access_in_a_helper_kills() {
-    // SAFETY: nothing is mapped there, so the process ends, as it is meant to.
-    in_helper(|address| unsafe { ptr::read_volatile(address as *const u64) });
-}
-
-fn a_wild_access_without_a_site_kills() {
-    let mut machine = catching();
-    let code = machine.unary(|b, address| {
-        b.check_stack(overflow_site(Check::Implicit));
-        let wild = b.load(Type::I64, AliasClass::ANY, address, 0);
-        b.faulting_load(Type::I64, AliasClass::ANY, wild, 0, Site::stateless(Reason::Raise))
-    });
-    let _ = machine.enter(code, &[WILD]);
-}
-
-fn a_wild_access_kills_without_an_earlier_handler() {
-    set_handler(SIGSEGV, SIG_DFL, 0);
-    a_wild_access_without_a_site_kills();
-}
-
-fn set_handler_that_runs_once() {
-    extern "C" fn report(_: c_int) {
-        // SAFETY: a handler may write.
-        unsafe { libc::write(libc::STDERR_FILENO, PASSED_ON.as_ptr().cast(), PASSED_ON.len()) };
-    }
-    set_handler(SIGSEGV, report as *const () as usize, libc::SA_RESETHAND);
-}
-
-fn an_earlier_handler_that_runs_once_gets_a_wild_access() {
-    set_handler_that_runs_once();
-    a_wild_access_without_a_site_kills();
-}
-
-fn rust_reports_its_overflow_of_the_main_thread() {
-    survive_overflows(&mut Machine::new());
-    recurse_natively(0);
-}
-
-fn rust_reports_its_overflow_in_a_helper_on_another_thread() {
-    thread::spawn(|| in_helper(recurse_natively)).join().unwrap();
 }
 
 /// Adds `number`, and relies on the assumption of that number.
