@@ -145,11 +145,7 @@ impl Run<'_> {
         }
         self.unbox();
         let mut is_swept = self.clean();
-        if self.has(Passes::PEEL)
-            && self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench)
-        {
-            self.stages.bench.analyze(self.function);
-            self.repair(Stage::Peel)?;
+        if self.has(Passes::PEEL) && self.peel()? {
             if self.has(Passes::MEMORY)
                 && self.stages.carrier.run(self.function, self.schema, &mut self.stages.bench)
             {
@@ -162,6 +158,19 @@ impl Run<'_> {
             self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
         }
         Ok(is_swept)
+    }
+
+    /// Outer loops go first: what they hoist is then gone from the loops within. Says whether any was peeled.
+    fn peel(&mut self) -> Result<bool, Error> {
+        let mut has_peeled = false;
+        for height in (0..=Peeler::MOST_HEIGHT).rev() {
+            if self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench, height) {
+                self.stages.bench.analyze(self.function);
+                self.repair(Stage::Peel)?;
+                has_peeled = true;
+            }
+        }
+        Ok(has_peeled)
     }
 
     fn has(&self, pass: Passes) -> bool {

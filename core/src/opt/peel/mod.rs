@@ -1,37 +1,28 @@
-//! Peels the first iteration off innermost loops, so that simplifying takes what is invariant out of
-//! the rest. Nothing is moved, so each check keeps its own state and runs only if it would have.
+//! Peels the first iteration off loops, so that simplifying takes what is invariant out of the rest.
+//! Nothing is moved, so each check keeps its own state and runs only if it would have.
 //!
 //! A value that is used after its loop then has two definitions. It goes through a variable, and SSA
 //! construction merges them.
 
+mod choice;
+
 use alloc::vec::Vec;
 
+use self::choice::{Choice, values_in};
 use super::copy::Copier;
 use super::remap::{Mapping, Remapper, state_instruction};
-use super::simplify::{Access, Summary};
 use super::{Passes, Verdict, Workbench};
 use crate::analysis::StateWalk;
-use crate::ir::{
-    Block, Builder, ChunkId, Function, Instruction, May, Nature, Opcode, Schema, Site, Value,
-    Variable,
-};
-use crate::table::{Groups, Span, Table};
-
-/// The most instructions in a loop that is peeled, and in all of a function's together.
-const LARGEST_LOOP: usize = 600;
-const BUDGET: usize = 2400;
-/// How many of a loop's stores are searched for one that a load reads back.
-const MOST_STORES: usize = 32;
+use crate::ir::{Block, Builder, ChunkId, Function, Opcode, Schema, Site, Value, Variable};
+use crate::table::{Span, Table};
 
 #[derive(Default)]
 pub(crate) struct Peeler {
-    /// The blocks whose innermost loop each header heads, in order.
-    members: Groups<Block, Block>,
+    choice: Choice,
+    /// For each block of a chosen loop, its header.
+    owners: Table<Block, Block>,
+    /// Each peeled loop's header, and its copy.
     pairs: Vec<(Block, Block)>,
-    /// By header: whether the loop is out of the running.
-    is_excluded: Table<Block, bool>,
-    chosen: Vec<Block>,
-    stores: Vec<Instruction>,
     /// Whether a chosen loop dominates each block. No other can name its values.
     is_downstream: Table<Block, bool>,
     /// The values that are used after their loops, and whether each instruction has one as an operand.
@@ -39,7 +30,6 @@ pub(crate) struct Peeler {
     is_outside_user: Table<Value, bool>,
     /// For each value of a chosen loop, its header.
     loop_of: Table<Value, Block>,
-    is_variant: Table<Value, bool>,
     /// For each value that is used after its loop.
     variables: Table<Value, Option<Variable>>,
     holds_any: Table<ChunkId, u64>,
@@ -49,32 +39,39 @@ pub(crate) struct Peeler {
 }
 
 impl Peeler {
-    /// Says whether it peeled any. The function then has variables, and the graph is out of date.
+    /// The most levels of loops within one that is peeled.
+    pub(crate) const MOST_HEIGHT: usize = 2;
+
+    /// Works on the loops that have `height` levels of others within them, and so lie apart. Says whether
+    /// it peeled any. The function then has variables, and the graph is out of date.
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
         bench: &mut Workbench,
+        height: usize,
     ) -> bool {
-        if bench.graph.retreating_edges().is_empty() {
+        if bench.graph.retreating_edges().len() <= height {
             return false;
         }
         bench.find_loops(function);
-        self.choose(function, schema, bench);
-        if self.chosen.is_empty() {
+        self.choice.make(function, schema, bench, height);
+        if self.choice.headers.is_empty() {
             return false;
         }
         bench.sweep(function, schema);
+        self.find_owners(function);
         self.find_downstream(bench);
         self.drop_loops_whose_states_leak(function, bench);
-        if self.chosen.is_empty() {
+        if self.choice.headers.is_empty() {
             return false;
         }
         if self.find_outside_uses(&mut Builder::resume(function, schema), bench) {
             self.route_through_variables(&mut Builder::resume(function, schema), bench);
         }
         self.copier.reset(function);
-        for &header in &self.chosen {
+        self.pairs.clear();
+        for &header in &self.choice.headers {
             bench.log.note(
                 Passes::PEEL,
                 Verdict::Changed,
@@ -82,20 +79,18 @@ impl Peeler {
                 function.terminator(header),
                 "its loop's first iteration is peeled",
             );
-            let first = self.copier.copy(function, None, &self.members[header]);
+            let first = self.copier.copy(function, None, &self.choice.members[header]);
             self.pairs.push((header, first));
         }
-        self.redirect_entries(function, bench);
+        self.redirect_entries(function);
         true
     }
 
     /// Sends every edge that enters a peeled loop to the copy, the edges of other loops' copies too.
-    fn redirect_entries(&mut self, function: &mut Function, bench: &Workbench) {
-        let originals = self.is_excluded.len();
+    fn redirect_entries(&mut self, function: &mut Function) {
         for block in function.blocks.ids() {
             let copied_from = self.pairs.iter().rfind(|pair| pair.1 <= block).map(|pair| pair.0);
-            let own_loop =
-                if block.index() < originals { bench.loops().header(block) } else { copied_from };
+            let own_loop = self.owners.get(block).map_or(copied_from, |header| header.some());
             for edge in function.blocks[block].edge_ids() {
                 let target = &mut function.edges[edge].target;
                 if let Some(pair) =
@@ -107,98 +102,19 @@ impl Peeler {
         }
     }
 
-    fn choose(&mut self, function: &Function, schema: &Schema, bench: &mut Workbench) {
-        let (graph, loops) = (&bench.graph, bench.loops());
-        self.pairs.clear();
-        self.pairs
-            .extend(graph.order().iter().filter_map(|&block| Some((loops.header(block)?, block))));
-        self.members.fill(function.blocks.len(), &self.pairs);
-        self.is_excluded.reset(function.blocks.len(), false);
-        self.pairs
-            .drain(..)
-            .filter_map(|pair| loops.outer(pair.0))
-            .for_each(|outer| self.is_excluded[outer] = true);
+    fn find_owners(&mut self, function: &Function) {
+        self.owners.reset(function.blocks.len(), Block::NONE);
         self.loop_of.reset(function.value_count(), Block::NONE);
-        self.is_variant.reset(function.value_count(), false);
-        self.chosen.clear();
-        self.chosen.extend(
-            graph.order().iter().filter(|&&it| loops.is_header(it) && !self.is_excluded[it]),
-        );
-        let (mut chosen, mut budget) = (core::mem::take(&mut self.chosen), BUDGET);
-        chosen.retain(|&header| {
-            let values = self.members[header].iter().flat_map(|&block| function.body(block));
-            let size = values.filter(|&&it| function[it].opcode != Opcode::State).count();
-            let is_worth_it = self.has_invariants(function, schema, header);
-            if is_worth_it && size > budget.min(LARGEST_LOOP) {
-                bench.log.note(
-                    Passes::PEEL,
-                    Verdict::Refused,
-                    function,
-                    function.terminator(header),
-                    "its loop is too large",
-                );
-                return false;
-            }
-            budget -= if is_worth_it { size } else { 0 };
-            is_worth_it
-        });
-        self.chosen = chosen;
-    }
-
-    /// Whether a second iteration would repeat a check or a load of the first, or know a type better.
-    fn has_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
-        let values = || {
-            self.members[header]
-                .iter()
-                .flat_map(|&it| function.parameters(it).iter().chain(function.body(it)))
-        };
-        let mut summary = Summary::default();
-        self.stores.clear();
-        for it in values().map(|&value| &function[value]) {
-            if it.opcode == Opcode::Call {
-                summary.add(function, schema, it);
-            } else if it.opcode.stores() {
-                self.stores.push(*it);
-            }
+        for &header in &self.choice.headers {
+            let members = &self.choice.members[header];
+            members.iter().for_each(|&block| self.owners[block] = header);
+            values_in(function, members).for_each(|it| self.loop_of[it] = header);
         }
-        let calls = summary;
-        self.stores.retain(|store| function[store.args[0]].opcode != Opcode::Allocate);
-        self.stores.iter().for_each(|store| summary.add(function, schema, store));
-        // What the loop stores and loads again can be carried, once a first iteration has loaded it.
-        let is_known_next_time = |load: Access| {
-            let is_stored =
-                || self.stores.iter().take(MOST_STORES).any(|it| Access::of(function, it) == load);
-            summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
-        };
-        let mut found = false;
-        for &value in values() {
-            let it = &function[value];
-            let is_invariant =
-                function.operands(it).iter().all(|&operand| !self.is_variant[operand])
-                    && match it.opcode {
-                        Opcode::Load => is_known_next_time(Access::of(function, it)),
-                        Opcode::Assume => !calls.may.contains(May::INVALIDATE),
-                        opcode => {
-                            matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
-                                || opcode == Opcode::Guard
-                        }
-                    };
-            self.loop_of[value] = header;
-            self.is_variant[value] = !is_invariant;
-            found |= is_invariant
-                && matches!(
-                    it.opcode,
-                    Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
-                )
-                || it.opcode == Opcode::TypeTest
-                    && function.parameters(header).contains(&it.args[0]);
-        }
-        found
     }
 
     fn find_downstream(&mut self, bench: &Workbench) {
-        self.is_downstream.reset(self.is_excluded.len(), false);
-        self.chosen.iter().for_each(|&header| self.is_downstream[header] = true);
+        self.is_downstream.reset(self.owners.len(), false);
+        self.choice.headers.iter().for_each(|&header| self.is_downstream[header] = true);
         for &block in bench.graph.order() {
             self.is_downstream[block] |= self.is_downstream[bench.graph.dominator(block)];
         }
@@ -206,37 +122,34 @@ impl Peeler {
 
     /// A state cannot go through a variable.
     fn drop_loops_whose_states_leak(&mut self, function: &Function, bench: &Workbench) {
+        let chosen = self.choice.headers.len();
         for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
             for &value in function.body(block) {
                 let own = function[value].site().and_then(|site| function[site].state);
                 let state = own.or_else(|| function.state(function.as_state(value)?).parent);
                 if let Some(header) = state.and_then(|state| self.loop_of[state.value()].some())
-                    && bench.loops().header(block) != Some(header)
+                    && self.owners[block] != header
                 {
-                    self.chosen.retain(|&it| it != header);
+                    self.choice.headers.retain(|&it| it != header);
                 }
             }
         }
-        self.is_excluded.iter_mut().for_each(|it| *it = true);
-        self.chosen.iter().for_each(|&header| self.is_excluded[header] = false);
-        let is_chosen = |header: Block| self.is_excluded.get(header) == Some(&false);
-        self.loop_of
-            .iter_mut()
-            .filter(|header| !is_chosen(**header))
-            .for_each(|header| *header = Block::NONE);
+        if self.choice.headers.len() < chosen {
+            self.find_owners(function);
+        }
     }
 
     fn find_outside_uses(&mut self, b: &mut Builder<'_>, bench: &Workbench) -> bool {
         self.variables.reset(b.function.value_count(), None);
         self.is_outside_user.reset(b.function.value_count(), false);
         self.walk.reset(b.function);
-        let (mut last_loop, first_variable) = (None, b.function.variables.len());
+        let (mut last_loop, first_variable) = (Block::NONE, b.function.variables.len());
         for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
-            let own_loop = bench.loops().header(block).filter(|&header| !self.is_excluded[header]);
+            let own_loop = self.owners[block];
             if core::mem::replace(&mut last_loop, own_loop) != own_loop {
                 self.walk.forget();
             }
-            let (function, own_loop) = (&*b.function, own_loop.unwrap_or(Block::NONE));
+            let function = &*b.function;
             let mut note = |value: Value| {
                 let is_outside =
                     self.loop_of[value] != Block::NONE && self.loop_of[value] != own_loop;
@@ -275,8 +188,8 @@ impl Peeler {
                 *body = Span::new(start, b.function.schedule.len());
                 continue;
             }
+            let own_loop = self.owners[block];
             let Self { loop_of, variables, holds_any, is_outside_user, remapper, .. } = self;
-            let own_loop = bench.loops().header(block);
             let mut router = Router { b, loop_of, variables, holds_any, is_outside_user, own_loop };
             remapper.forget();
             router.rebuild(block, remapper);
@@ -291,7 +204,7 @@ struct Router<'a, 'b> {
     variables: &'a Table<Value, Option<Variable>>,
     holds_any: &'a Table<ChunkId, u64>,
     is_outside_user: &'a Table<Value, bool>,
-    own_loop: Option<Block>,
+    own_loop: Block,
 }
 
 impl Mapping for Router<'_, '_> {
@@ -304,7 +217,7 @@ impl Mapping for Router<'_, '_> {
     }
 
     fn value(&mut self, value: Value) -> Value {
-        let variable = self.variables[value].filter(|_| Some(self.loop_of[value]) != self.own_loop);
+        let variable = self.variables[value].filter(|_| self.loop_of[value] != self.own_loop);
         variable.map_or(value, |variable| self.b.get(variable))
     }
 

@@ -1,0 +1,166 @@
+//! Which loops are worth peeling.
+//!
+//! An innermost loop is peeled for anything that its second iteration would repeat. One with others
+//! inside it spends its time in those, so it is peeled only if it is small and repeats a guard.
+
+use alloc::vec::Vec;
+
+use crate::analysis::Graph;
+use crate::ir::{Block, Function, Instruction, May, Nature, Opcode, Schema, Value};
+use crate::opt::simplify::{Access, Summary};
+use crate::opt::{Passes, Verdict, Workbench};
+use crate::table::{Groups, Table};
+
+/// The most instructions in an innermost loop that is peeled, and in all of a function's together.
+const LARGEST_LOOP: usize = 600;
+const BUDGET: usize = 2400;
+/// The most in all the outer loops of one height.
+const NEST_BUDGET: usize = 300;
+/// How many of a loop's stores are searched for one that a load reads back.
+const MOST_STORES: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Choice {
+    /// Those of the chosen loops, in order.
+    pub(super) headers: Vec<Block>,
+    /// By header: the loop's blocks in order, with those of the loops within it.
+    pub(super) members: Groups<Block, Block>,
+    pairs: Vec<(Block, Block)>,
+    /// By header: how many levels of loops it has within it.
+    heights: Table<Block, usize>,
+    /// For each block, the loop around it that has the height in question.
+    candidates: Table<Block, Option<Block>>,
+    stores: Vec<Instruction>,
+    is_variant: Table<Value, bool>,
+}
+
+/// The parameters and instructions of these blocks.
+pub(super) fn values_in(function: &Function, blocks: &[Block]) -> impl Iterator<Item = Value> {
+    blocks.iter().flat_map(|&it| function.parameters(it).iter().chain(function.body(it))).copied()
+}
+
+/// The last block that every iteration passes before it goes round again.
+fn last_on_every_round(graph: &Graph, header: Block) -> Block {
+    let sources = graph.predecessors(header).iter().map(|it| it.block);
+    let common = |mut block, latch| {
+        while !graph.dominates(block, latch) {
+            block = graph.dominator(block);
+        }
+        block
+    };
+    sources.filter(|&it| graph.dominates(header, it)).reduce(common).unwrap_or(header)
+}
+
+impl Choice {
+    pub(super) fn make(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+        height: usize,
+    ) {
+        self.find_candidates(function, bench, height);
+        self.is_variant.reset(function.value_count(), false);
+        let mut headers = core::mem::take(&mut self.headers);
+        let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
+        headers.retain(|&header| {
+            let values = self.members[header].iter().flat_map(|&block| function.body(block));
+            let size = values.filter(|&&it| function[it].opcode != Opcode::State).count();
+            let has_invariants = self.find_invariants(function, schema, header);
+            if !has_invariants || height > 0 && !self.repeats_guard(function, &bench.graph, header)
+            {
+                return false;
+            }
+            let fits = size <= budget.min(LARGEST_LOOP);
+            if fits {
+                budget -= size;
+            } else {
+                let (place, cause) = (function.terminator(header), "its loop is too large");
+                bench.log.note(Passes::PEEL, Verdict::Refused, function, place, cause);
+            }
+            fits
+        });
+        self.headers = headers;
+    }
+
+    fn find_candidates(&mut self, function: &Function, bench: &Workbench, height: usize) {
+        let (order, loops) = (bench.graph.order(), bench.loops());
+        self.heights.reset(function.blocks.len(), 0);
+        for &block in order.iter().rev() {
+            if let Some(outer) = loops.outer(block) {
+                self.heights[outer] = self.heights[outer].max(self.heights[block] + 1);
+            }
+        }
+        self.candidates.reset(function.blocks.len(), None);
+        self.headers.clear();
+        self.pairs.clear();
+        for &block in order {
+            let Some(header) = loops.header(block) else { continue };
+            self.candidates[block] = if block != header {
+                self.candidates[header]
+            } else if self.heights[header] == height {
+                self.headers.push(header);
+                Some(header)
+            } else {
+                loops.outer(header).and_then(|outer| self.candidates[outer])
+            };
+            self.pairs.extend(self.candidates[block].map(|header| (header, block)));
+        }
+        self.members.fill(function.blocks.len(), &self.pairs);
+    }
+
+    /// Whether every iteration passes a guard that `find_invariants` found.
+    fn repeats_guard(&self, function: &Function, graph: &Graph, header: Block) -> bool {
+        let last = last_on_every_round(graph, header);
+        let blocks = self.members[header].iter().filter(|&&it| graph.dominates(it, last));
+        blocks
+            .flat_map(|&block| function.body(block))
+            .any(|&it| function[it].opcode == Opcode::Guard && !self.is_variant[it])
+    }
+
+    /// Says whether a second iteration would repeat a check or a load of the first, or know a type better.
+    fn find_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
+        let values = || values_in(function, &self.members[header]);
+        let mut summary = Summary::default();
+        self.stores.clear();
+        for it in values().map(|value| &function[value]) {
+            if it.opcode == Opcode::Call {
+                summary.add(function, schema, it);
+            } else if it.opcode.stores() {
+                self.stores.push(*it);
+            }
+        }
+        let calls = summary;
+        self.stores.retain(|store| function[store.args[0]].opcode != Opcode::Allocate);
+        self.stores.iter().for_each(|store| summary.add(function, schema, store));
+        // What the loop stores and loads again can be carried, once a first iteration has loaded it.
+        let is_known_next_time = |load: Access| {
+            let is_stored =
+                || self.stores.iter().take(MOST_STORES).any(|it| Access::of(function, it) == load);
+            summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
+        };
+        let mut found = false;
+        for value in values() {
+            let it = &function[value];
+            let is_invariant =
+                function.operands(it).iter().all(|&operand| !self.is_variant[operand])
+                    && match it.opcode {
+                        Opcode::Load => is_known_next_time(Access::of(function, it)),
+                        Opcode::Assume => !calls.may.contains(May::INVALIDATE),
+                        opcode => {
+                            matches!(opcode.nature(), Nature::Pure | Nature::Commutative)
+                                || opcode == Opcode::Guard
+                        }
+                    };
+            self.is_variant[value] = !is_invariant;
+            found |= is_invariant
+                && matches!(
+                    it.opcode,
+                    Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
+                )
+                || it.opcode == Opcode::TypeTest
+                    && function.parameters(header).contains(&it.args[0]);
+        }
+        found
+    }
+}
