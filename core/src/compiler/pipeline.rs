@@ -7,7 +7,7 @@ use crate::lower::{Capabilities, Expansions, Lowerer};
 use crate::metadata::Encoder;
 use crate::opt::{
     self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Owner,
-    Passes, Peeler, Sinker, Trimmer, Unboxer, Workbench,
+    Passes, Peeler, Round, Sinker, Trimmer, Unboxer, Workbench,
 };
 use crate::regalloc::{Allocator, Input};
 use crate::verify;
@@ -160,11 +160,12 @@ impl Run<'_> {
         Ok(is_swept)
     }
 
-    /// Outer loops go first: what they hoist is then gone from the loops within. Says whether any was peeled.
+    /// Says whether any loop was peeled.
     fn peel(&mut self) -> Result<bool, Error> {
         let mut has_peeled = false;
-        for height in (0..=Peeler::MOST_HEIGHT).rev() {
-            if self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench, height) {
+        for round in Round::all(self.function) {
+            if self.stages.peeler.run(self.function, self.schema, &mut self.stages.bench, round) {
+                self.function.check_room(0)?;
                 self.stages.bench.analyze(self.function);
                 self.repair(Stage::Peel)?;
                 has_peeled = true;

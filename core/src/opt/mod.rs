@@ -27,7 +27,7 @@ pub(crate) use inline::Inliner;
 pub use inline::{CostCache, InlineLimits, Inlining};
 pub use log::{CallSite, Cause, Log, Passes, Remark, Verdict};
 pub(crate) use own::Owner;
-pub(crate) use peel::Peeler;
+pub(crate) use peel::{Peeler, Round};
 pub(crate) use replacements::Replacements;
 pub(crate) use sink::Sinker;
 pub(crate) use sweep::Uses;

@@ -165,6 +165,82 @@ fn a_large_loop_is_not_peeled() {
     }
 }
 
+/// The source positions of the guards that leave their loops, in two loops within each other. The outer one has
+/// `outer` in its body, the inner one has `size` squarings, and `after` follows both.
+fn hoisted_from_nest(outer: &str, size: usize, after: &str) -> Vec<u32> {
+    let program = program(&format!(
+        "function main(a: bool, b: bool, c: bool, start: i64) -> i64 {{
+            jump outer(start)
+        outer(y: i64):
+            here = state(0, 1) [y]
+            guard a at here @1
+            {outer}
+        before:
+            jump inner(y)
+        inner(x0: i64):
+            is_done = cmp eq x0, 1
+            branch is_done, latch, body
+        body:
+            there = state(0, 2) [x0]
+            guard b at there @2
+            {}jump inner(x{size})
+        latch:
+            again = cmp ne y, 1
+            next = mul y, y
+            branch again, outer(next), after
+        after:
+            {after}
+            return start
+        }}",
+        squarings(size)
+    ));
+    let remarks = run(&program, &[1, 1, 1, 1], Passes::all()).unwrap().remarks;
+    let hoisted = remarks.iter().filter(|it| it.verdict == Verdict::Hoisted);
+    let mut positions: Vec<_> = hoisted.map(|it| it.position).collect();
+    positions.sort();
+    positions
+}
+
+#[test]
+fn a_large_nest_has_only_its_inner_loop_peeled() {
+    assert_eq!(hoisted_from_nest("jump before", 300, ""), [1, 2, 2]);
+    assert_eq!(hoisted_from_nest("jump before", 340, ""), [2]);
+}
+
+#[test]
+fn the_edges_of_a_nest_count_towards_its_size() {
+    let switch = |cases: usize| {
+        let cases: Vec<_> = (0..cases).map(|key| format!("join({key})")).collect();
+        format!(
+            "switch y, before, [{}]\njoin(key: i64):\nsame = cmp ne key, y\nguard same at here\njump before",
+            cases.join(", ")
+        )
+    };
+    assert_eq!(hoisted_from_nest(&switch(10), 1, ""), [1, 2, 2]);
+    assert_eq!(hoisted_from_nest(&switch(500), 1, ""), [2]);
+}
+
+#[test]
+fn a_loop_in_a_peeled_iteration_does_not_take_the_budget_of_later_ones() {
+    let large_loop = |number: usize| {
+        let body = squarings(500).replace('x', &format!("z{number}_"));
+        format!(
+            "jump head{number}(start)
+            head{number}(z{number}_0: i64):
+                state{number} = state(0, 3) [z{number}_0]
+                skips{number} = cmp eq z{number}_0, 1
+                branch skips{number}, done{number}, body{number}
+            body{number}:
+                guard c at state{number} @3
+                {body}jump head{number}(z{number}_500)
+            done{number}:
+            "
+        )
+    };
+    let after: String = (0..4).map(large_loop).collect();
+    assert_eq!(hoisted_from_nest("jump before", 300, &after), [1, 2, 3, 3, 3, 3]);
+}
+
 #[test]
 fn a_function_of_more_than_200_instructions_keeps_its_entry_poll() {
     let mut harness = Harness::new().unwrap();

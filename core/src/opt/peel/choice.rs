@@ -5,23 +5,25 @@
 
 use alloc::vec::Vec;
 
+use super::Round;
 use crate::analysis::Graph;
 use crate::ir::{Block, Function, Instruction, May, Nature, Opcode, Schema, Value};
 use crate::opt::simplify::{Access, Summary};
 use crate::opt::{Passes, Verdict, Workbench};
+use crate::sort::sort_by_key;
 use crate::table::{Groups, Table};
 
 /// The most instructions in an innermost loop that is peeled, and in all of a function's together.
 const LARGEST_LOOP: usize = 600;
 const BUDGET: usize = 2400;
-/// The most in all the outer loops of one height.
-const NEST_BUDGET: usize = 300;
+/// The most [`bulk`] in all the outer loops of one height.
+const NEST_BUDGET: usize = 1000;
 /// How many of a loop's stores are searched for one that a load reads back.
 const MOST_STORES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Choice {
-    /// Those of the chosen loops, in order.
+    /// Those of the chosen loops.
     pub(super) headers: Vec<Block>,
     /// By header: the loop's blocks in order, with those of the loops within it.
     pub(super) members: Groups<Block, Block>,
@@ -37,6 +39,21 @@ pub(super) struct Choice {
 /// The parameters and instructions of these blocks.
 pub(super) fn values_in(function: &Function, blocks: &[Block]) -> impl Iterator<Item = Value> {
     blocks.iter().flat_map(|&it| function.parameters(it).iter().chain(function.body(it))).copied()
+}
+
+fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
+    let values = blocks.iter().flat_map(|&block| function.body(block));
+    values.filter(|&&it| function[it].opcode != Opcode::State).count()
+}
+
+/// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so all of it counts.
+fn bulk(function: &Function, blocks: &[Block]) -> usize {
+    let of_block = |&block: &Block| {
+        let operands = function.body(block).iter().map(|&it| function.operands(&function[it]));
+        let lists = operands.chain(function.successors(block).map(|edge| edge.1));
+        lists.map(|list| 1 + list.len()).sum::<usize>()
+    };
+    blocks.iter().map(of_block).sum()
 }
 
 /// The last block that every iteration passes before it goes round again.
@@ -57,21 +74,25 @@ impl Choice {
         function: &Function,
         schema: &Schema,
         bench: &mut Workbench,
-        height: usize,
+        Round { height, first_copy }: Round,
     ) {
         self.find_candidates(function, bench, height);
+        // A loop in an earlier round's copy runs the least, so it gets what is left of the budget.
+        sort_by_key(&mut self.headers, |&it| (it >= first_copy, bench.graph.rank(it)));
         self.is_variant.reset(function.value_count(), false);
         let mut headers = core::mem::take(&mut self.headers);
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
-            let values = self.members[header].iter().flat_map(|&block| function.body(block));
-            let size = values.filter(|&&it| function[it].opcode != Opcode::State).count();
             let has_invariants = self.find_invariants(function, schema, header);
             if !has_invariants || height > 0 && !self.repeats_guard(function, &bench.graph, header)
             {
                 return false;
             }
-            let fits = size <= budget.min(LARGEST_LOOP);
+            let (size, most) = match height {
+                0 => (instruction_count(function, &self.members[header]), budget.min(LARGEST_LOOP)),
+                _ => (bulk(function, &self.members[header]), budget),
+            };
+            let fits = size <= most;
             if fits {
                 budget -= size;
             } else {

@@ -16,6 +16,25 @@ use crate::analysis::StateWalk;
 use crate::ir::{Block, Builder, ChunkId, Function, Opcode, Schema, Site, Value, Variable};
 use crate::table::{Span, Table};
 
+/// The most levels of loops within one that is peeled.
+const MOST_HEIGHT: usize = 2;
+
+/// One turn of the pass, at the loops that have `height` levels of others within them, and so lie apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Round {
+    height: usize,
+    /// The blocks from this one on were made by earlier rounds.
+    first_copy: Block,
+}
+
+impl Round {
+    /// Outer loops go first: a check that all their iterations pass is then gone from the loops within.
+    pub(crate) fn all(function: &Function) -> impl Iterator<Item = Self> + use<> {
+        let first_copy = function.blocks.next_id();
+        (0..=MOST_HEIGHT).rev().map(move |height| Self { height, first_copy })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Peeler {
     choice: Choice,
@@ -39,23 +58,19 @@ pub(crate) struct Peeler {
 }
 
 impl Peeler {
-    /// The most levels of loops within one that is peeled.
-    pub(crate) const MOST_HEIGHT: usize = 2;
-
-    /// Works on the loops that have `height` levels of others within them, and so lie apart. Says whether
-    /// it peeled any. The function then has variables, and the graph is out of date.
+    /// Says whether it peeled any. The function then has variables, and the graph is out of date.
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
         bench: &mut Workbench,
-        height: usize,
+        round: Round,
     ) -> bool {
-        if bench.graph.retreating_edges().len() <= height {
+        if bench.graph.retreating_edges().len() <= round.height {
             return false;
         }
         bench.find_loops(function);
-        self.choice.make(function, schema, bench, height);
+        self.choice.make(function, schema, bench, round);
         if self.choice.headers.is_empty() {
             return false;
         }
