@@ -45,7 +45,7 @@ impl Epochs {
         self.values.reset(function.value_count(), Epoch::default());
         for &block in graph.order() {
             let mut epoch = self.blocks[block].entry;
-            for &value in function.parameters(block).iter().chain(function.body(block)) {
+            for value in function.defined_in(block) {
                 self.values[value] = epoch;
                 if is_barrier(value) {
                     epoch = Epoch(value);

@@ -350,6 +350,12 @@ impl Function {
         self.blocks[block].body.of(&self.schedule)
     }
 
+    /// A block's parameters, and then its instructions.
+    #[inline]
+    pub(crate) fn defined_in(&self, block: Block) -> impl Iterator<Item = Value> {
+        self.parameters(block).iter().chain(self.body(block)).copied()
+    }
+
     /// Whether the block was marked as rarely run.
     pub(crate) fn is_cold(&self, block: Block) -> bool {
         self.blocks[block].cold

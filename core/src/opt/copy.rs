@@ -69,8 +69,8 @@ impl Copier {
 }
 
 impl Mapping for Copying<'_> {
-    fn source(&self) -> &Function {
-        self.graft.map_or(self.function, |graft| graft.callee)
+    fn source(&mut self) -> &Function {
+        self.copied()
     }
 
     fn target(&mut self) -> &mut Function {
@@ -94,11 +94,16 @@ impl Mapping for Copying<'_> {
 }
 
 impl Copying<'_> {
+    /// The function whose blocks are copied.
+    fn copied(&self) -> &Function {
+        self.graft.map_or(self.function, |graft| graft.callee)
+    }
+
     fn declare(&mut self, block: Block) {
-        let (original, start) = (self.source().blocks[block], self.function.lists.len());
+        let (original, start) = (self.copied().blocks[block], self.function.lists.len());
         for index in original.parameters.range() {
-            let parameter = self.source().lists[index];
-            self.maps.values[parameter] = self.function.add_parameter(self.source()[parameter].ty);
+            let parameter = self.copied().lists[index];
+            self.maps.values[parameter] = self.function.add_parameter(self.copied()[parameter].ty);
             self.function.lists.push(self.maps.values[parameter]);
         }
         let copy = self.function.add_block(&[]);
@@ -110,24 +115,24 @@ impl Copying<'_> {
     fn list(&mut self, list: Span) -> Span {
         let start = self.function.lists.len();
         for index in list.range() {
-            let value = self.value(self.source().lists[index]);
+            let value = self.value(self.copied().lists[index]);
             self.function.lists.push(value);
         }
         Span::new(start, self.function.lists.len())
     }
 
     fn fill(&mut self, block: Block, copy: Block, remapper: &mut Remapper) {
-        let original = self.source().blocks[block];
+        let original = self.copied().blocks[block];
         let (first_instruction, first_edge) =
             (self.function.schedule.len(), self.function.edges.len());
         for index in original.body.range() {
-            let value = self.source().schedule[index];
-            let instruction = self.instruction(self.source()[value], remapper);
-            self.maps.values[value] = self.function.add(instruction, self.source().position(value));
+            let value = self.copied().schedule[index];
+            let instruction = self.instruction(self.copied()[value], remapper);
+            self.maps.values[value] = self.function.add(instruction, self.copied().position(value));
             self.function.schedule.push(self.maps.values[value]);
         }
         for edge in original.edge_ids() {
-            let Edge { target, arguments } = self.source().edges[edge];
+            let Edge { target, arguments } = self.copied().edges[edge];
             let edge = Edge {
                 target: self.maps.blocks[target].some().unwrap_or(target),
                 arguments: self.list(arguments),
@@ -149,7 +154,7 @@ impl Copying<'_> {
         it.site = it.site().map_or(SiteId::NONE, |site| self.site(site));
         match (it.opcode, self.graft) {
             (Opcode::State, _) => {
-                let mut state = remapper.state(self, self.source().states.data[it.state_id()]);
+                let mut state = remapper.state(self, self.copied().states.data[it.state_id()]);
                 state.parent = self.state_or_caller(state.parent);
                 state_instruction(self.function, state)
             }
@@ -175,7 +180,7 @@ impl Copying<'_> {
 
     fn site(&mut self, id: SiteId) -> SiteId {
         if self.maps.sites[id] == SiteId::NONE {
-            let site = self.source()[id];
+            let site = self.copied()[id];
             let copy = Site {
                 state: self.state_or_caller(site.state),
                 guilty: site.guilty.map(|it| self.value(it)),

@@ -7,10 +7,14 @@ use crate::table::{Span, Table};
 
 /// Where a copy's parts come from, and what each value becomes.
 pub(super) trait Mapping {
-    /// The function that is read, and the one that is written. They may be the same.
-    fn source(&self) -> &Function;
+    /// The function that is written.
     fn target(&mut self) -> &mut Function;
     fn value(&mut self, value: Value) -> Value;
+
+    /// The function that is read.
+    fn source(&mut self) -> &Function {
+        self.target()
+    }
 
     /// False only for a chunk that is known to need no change.
     fn may_change(&self, _chunk: ChunkId) -> bool {
@@ -77,7 +81,8 @@ impl Remapper {
             let (object, first_field) =
                 (mapping.value(object), mapping.target().states.fields.len());
             for index in fields.range() {
-                let field = mapping.slot(mapping.source().states.fields[index]);
+                let field = mapping.source().states.fields[index];
+                let field = mapping.slot(field);
                 mapping.target().states.fields.push(field);
             }
             let states = &mut mapping.target().states;

@@ -77,10 +77,6 @@ impl Sinking<'_, '_> {
 }
 
 impl Mapping for Sinking<'_, '_> {
-    fn source(&self) -> &Function {
-        self.b.function
-    }
-
     fn target(&mut self) -> &mut Function {
         self.b.function
     }

@@ -57,7 +57,7 @@ pub(crate) fn refuse_floats(
     graph: &Graph,
 ) -> Result<(), Error> {
     let refusal = Fault::Convention("integer-only code cannot have floats");
-    let has_float = |&&value: &&Value| {
+    let has_float = |&value: &Value| {
         let it = &function[value];
         let results = if it.opcode == Opcode::Call {
             &schema[it.callee()].signature.results[..]
@@ -71,12 +71,8 @@ pub(crate) fn refuse_floats(
             .chain(results)
             .any(|ty| ty.is_float())
     };
-    let values = graph
-        .order()
-        .iter()
-        .flat_map(|&it| function.parameters(it).iter().chain(function.body(it)));
-    match { values }.find(has_float) {
-        Some(&value) => Err(refusal.at(value)),
+    match graph.order().iter().flat_map(|&it| function.defined_in(it)).find(has_float) {
+        Some(value) => Err(refusal.at(value)),
         None if function.signature.results.iter().any(|ty| ty.is_float()) => Err(refusal.into()),
         None => Ok(()),
     }

@@ -377,10 +377,6 @@ impl<'a> Walk<'a> {
 
 /// An object becomes its token while it is absent, and its reference once it exists.
 impl Mapping for Walk<'_> {
-    fn source(&self) -> &Function {
-        self.b.function
-    }
-
     fn target(&mut self) -> &mut Function {
         self.b.function
     }

@@ -36,11 +36,6 @@ pub(super) struct Choice {
     is_variant: Table<Value, bool>,
 }
 
-/// The parameters and instructions of these blocks.
-pub(super) fn values_in(function: &Function, blocks: &[Block]) -> impl Iterator<Item = Value> {
-    blocks.iter().flat_map(|&it| function.parameters(it).iter().chain(function.body(it))).copied()
-}
-
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
     let values = blocks.iter().flat_map(|&block| function.body(block));
     values.filter(|&&it| function[it].opcode != Opcode::State).count()
@@ -59,13 +54,8 @@ fn bulk(function: &Function, blocks: &[Block]) -> usize {
 /// The last block that every iteration passes before it goes round again.
 fn last_on_every_round(graph: &Graph, header: Block) -> Block {
     let sources = graph.predecessors(header).iter().map(|it| it.block);
-    let common = |mut block, latch| {
-        while !graph.dominates(block, latch) {
-            block = graph.dominator(block);
-        }
-        block
-    };
-    sources.filter(|&it| graph.dominates(header, it)).reduce(common).unwrap_or(header)
+    let latches = sources.filter(|&it| graph.dominates(header, it));
+    latches.reduce(|one, other| graph.common_dominator(one, other)).unwrap_or(header)
 }
 
 impl Choice {
@@ -141,7 +131,7 @@ impl Choice {
 
     /// Says whether a second iteration would repeat a check or a load of the first, or know a type better.
     fn find_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
-        let values = || values_in(function, &self.members[header]);
+        let values = || self.members[header].iter().flat_map(|&it| function.defined_in(it));
         let mut summary = Summary::default();
         self.stores.clear();
         for it in values().map(|value| &function[value]) {

@@ -8,7 +8,7 @@ mod choice;
 
 use alloc::vec::Vec;
 
-use self::choice::{Choice, values_in};
+use self::choice::Choice;
 use super::copy::Copier;
 use super::remap::{Mapping, Remapper, state_instruction};
 use super::{Passes, Verdict, Workbench};
@@ -121,9 +121,10 @@ impl Peeler {
         self.owners.reset(function.blocks.len(), Block::NONE);
         self.loop_of.reset(function.value_count(), Block::NONE);
         for &header in &self.choice.headers {
-            let members = &self.choice.members[header];
-            members.iter().for_each(|&block| self.owners[block] = header);
-            values_in(function, members).for_each(|it| self.loop_of[it] = header);
+            for &block in &self.choice.members[header] {
+                self.owners[block] = header;
+                function.defined_in(block).for_each(|it| self.loop_of[it] = header);
+            }
         }
     }
 
@@ -223,10 +224,6 @@ struct Router<'a, 'b> {
 }
 
 impl Mapping for Router<'_, '_> {
-    fn source(&self) -> &Function {
-        self.b.function
-    }
-
     fn target(&mut self) -> &mut Function {
         self.b.function
     }
