@@ -23,7 +23,9 @@ pub(crate) const PASSES: [&str; 9] =
 pub(crate) enum Engine {
     Lox,
     Node,
-    /// Lox with this pass switched off.
+    /// Lox with no compile budget.
+    Unpaced,
+    /// The same, with this pass switched off.
     Without(&'static str),
 }
 
@@ -54,8 +56,8 @@ impl Counters {
 pub(crate) struct Timings {
     pub(crate) name: String,
     pub(crate) microseconds: BTreeMap<Engine, f64>,
-    /// From the best run of Lox with every pass.
-    pub(crate) counters: Counters,
+    /// From the best runs of Lox.
+    pub(crate) counters: BTreeMap<Engine, Counters>,
 }
 
 impl Timings {
@@ -92,8 +94,8 @@ impl Timings {
             );
             if self.microseconds.get(&engine).is_none_or(|&best| time < best) {
                 self.microseconds.insert(engine, time);
-                if engine == Engine::Lox {
-                    self.counters = Counters::parse(&errors)?;
+                if engine != Engine::Node {
+                    self.counters.insert(engine, Counters::parse(&errors)?);
                 }
             }
         }
@@ -106,9 +108,13 @@ impl Timings {
 }
 
 fn command_for(engine: Engine, lox: &Path, program: &Program) -> Command {
+    const UNPACED: &str = "--compile-share=100";
     let (executable, options, file) = match engine {
         Engine::Lox => (lox, vec!["--stats"], &program.source),
-        Engine::Without(pass) => (lox, vec!["--disable", pass], &program.source),
+        Engine::Unpaced => (lox, vec!["--stats", UNPACED], &program.source),
+        Engine::Without(pass) => {
+            (lox, vec!["--stats", UNPACED, "--disable", pass], &program.source)
+        }
         Engine::Node => ("node".as_ref(), Vec::new(), &program.twin),
     };
     let mut command = Command::new(executable);

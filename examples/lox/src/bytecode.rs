@@ -90,6 +90,12 @@ pub(crate) enum Op {
     Return,
 }
 
+impl Op {
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(self, Self::Call(..) | Self::Invoke(..) | Self::InvokeSuper(..))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FunctionKind {
     Script,
@@ -155,6 +161,10 @@ pub(crate) struct Program {
 impl Program {
     pub(crate) fn script(&self) -> FunctionId {
         FunctionId(self.functions.len() as u32 - 1)
+    }
+
+    pub(crate) fn instructions(&self, code: &Range<Position>) -> &[Op] {
+        &self.code[code.start as usize..code.end as usize]
     }
 
     pub(crate) fn function_at(&self, position: Position) -> FunctionId {

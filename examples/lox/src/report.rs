@@ -37,6 +37,10 @@ stats! {
     functions_compiled,
     /// How many of those were loops.
     loops_compiled,
+    /// How many of them got less than the full effort, to keep within the budget.
+    cheap_compiles,
+    /// Times that such code stayed hot, and was replaced once the budget had room.
+    promotions,
     /// Compiles that failed, which leaves the code interpreted.
     compile_failures,
     /// Times that the interpreter moved a running loop into compiled code.

@@ -21,8 +21,10 @@ const SHRINKING_PATIENCE: Duration = Duration::from_secs(2);
 const SHRINKING_TIME: Duration = Duration::from_secs(60);
 
 /// The counters that show what the programs reach.
-const REACHED: [&str; 9] = [
+const REACHED: [&str; 11] = [
     "functions_compiled",
+    "cheap_compiles",
+    "promotions",
     "osr_entries",
     "deopts",
     "invalidations",

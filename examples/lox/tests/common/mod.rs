@@ -55,11 +55,12 @@ pub(crate) fn run_in_all_modes(source: &str) -> Behaviour {
     let result = ripcord_lox::interpret(source, &Options::default(), &mut transcript).result;
     let expected = Behaviour { output: transcript.0, result };
     for threshold in [0, 2, WARM] {
-        let plain = Options { threshold, ..Options::default() };
+        let plain = Options { threshold, compile_share: 100, ..Options::default() };
         let exiting = |period| Options { stress_deopt: NonZeroU64::new(period), ..plain };
-        for options in
-            [plain, exiting(3), exiting(17), Options { collect: Collect::Always, ..plain }]
-        {
+        let collecting = Options { collect: Collect::Always, ..plain };
+        // Time stands still, so a share of 1 affords some light compiles and few full ones.
+        let cheap = |compile_share| Options { compile_share, ..plain };
+        for options in [plain, exiting(3), exiting(17), collecting, cheap(0), cheap(1)] {
             let (behaviour, stats) = run(source, &options);
             assert!(behaviour == expected, "{options:?} gave {:.2000}", format!("{behaviour:?}"));
             assert_eq!(stats.compile_failures, 0, "{options:?}");

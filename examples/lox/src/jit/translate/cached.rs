@@ -1,18 +1,26 @@
-//! Sites that have met too many shapes to test for each. They look the shape up in a table.
+//! Sites that look the shape up in a table: those that have met too many to test for each, and in a cheap compile
+//! all that have met several.
 
 use core::mem::offset_of;
 
-use ripcord_core::ir::{Block, Condition, Opcode, Scale, Type, Value};
+use ripcord_core::ir::{Condition, Opcode, Otherwise, Scale, Type, Value};
 
 use super::Translator;
+use crate::bytecode::SiteId;
 use crate::feedback::{Cache, Line};
 use crate::heap::{Kind, Shape};
 use crate::jit::CallTarget;
-use crate::jit::schema::OBJECT;
+use crate::jit::schema::{OBJECT, Surprise};
 
-impl Translator<'_, '_> {
+impl<'a> Translator<'a, '_> {
+    /// The site's table, if this compile uses it.
+    pub(super) fn cache(&self, site: SiteId) -> Option<&'a Cache> {
+        let site = &self.vm.sites[site];
+        site.cache.as_deref().filter(|_| self.uses_tables || site.receivers.is_megamorphic)
+    }
+
     pub(super) fn get_cached(&mut self, cache: &Cache) -> Value {
-        self.or_generic(|this, miss| {
+        self.with_table(|this, miss| {
             let instance = this.peek(0);
             let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
             let address = this.field_address(instance, line);
@@ -21,7 +29,7 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn set_cached(&mut self, cache: &Cache) -> Value {
-        self.or_generic(|this, miss| {
+        self.with_table(|this, miss| {
             let (instance, value) = (this.peek(1), this.peek(0));
             let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
             let next = this.read(Type::I32, line, offset_of!(Line, next));
@@ -33,11 +41,13 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn invoke_cached(&mut self, cache: &Cache, holder: Value, all: &[Value]) -> Value {
-        self.or_generic(|this, miss| {
+        self.with_table(|this, miss| {
             let line = this.line(cache, holder, offset_of!(Line, has_method), miss);
             let method = this.read(Type::Traced, line, offset_of!(Line, method));
             let function = this.read(Type::I32, line, offset_of!(Line, index));
-            this.call_indirect(function, method, all, miss)
+            // The line's first call went through the interpreter, and a wrong arity would have ended the program.
+            let target = this.element(&this.vm.tier.targets, function);
+            this.call_indirect(target, method, all)
         })
     }
 
@@ -48,41 +58,58 @@ impl Translator<'_, '_> {
             let function = this.b.binary_immediate(Opcode::Sub, shape, first.0.into());
             let functions = this.vm.tier.targets.len() as u64;
             let is_closure = this.b.compare_immediate(Condition::Below, function, functions);
-            this.continue_if(is_closure, miss);
-            this.call_indirect(function, callee, arguments, miss)
+            this.require(is_closure, miss);
+            let target = this.element(&this.vm.tier.targets, function);
+            let parameters = this.read(Type::I32, target, offset_of!(CallTarget, parameters));
+            let fits =
+                this.b.compare_immediate(Condition::Equal, parameters, arguments.len() as u64);
+            this.require(fits, miss);
+            this.call_indirect(target, callee, arguments)
         })
     }
 
-    fn call_indirect(&mut self, id: Value, closure: Value, all: &[Value], miss: Block) -> Value {
+    fn call_indirect(&mut self, target: Value, closure: Value, all: &[Value]) -> Value {
         let Some(&callee) = self.declared.indirect.get(&all.len()) else { return self.generic() };
-        let target = self.element(&self.vm.tier.targets, id);
-        let parameters = self.read(Type::I32, target, offset_of!(CallTarget, parameters));
-        let fits = self.b.compare_immediate(Condition::Equal, parameters, all.len() as u64);
-        self.continue_if(fits, miss);
         let cell = self.read(Type::I64, target, offset_of!(CallTarget, entry_cell));
         let code = self.read(Type::I64, cell, 0);
         self.call_compiled(callee, &[code, closure], all)
     }
 
-    fn or_generic(&mut self, build: impl FnOnce(&mut Self, Block) -> Value) -> Value {
-        let miss = self.b.cold_block();
-        self.either(miss, |this| build(this, miss), Self::generic)
+    /// Builds a use of a site's table. An exit is less code than the generic path, and slower.
+    fn with_table(&mut self, build: impl FnOnce(&mut Self, Otherwise) -> Value) -> Value {
+        if !self.uses_tables {
+            return self.or_generic(build);
+        }
+        let site = self.site(Surprise::NotInTable);
+        build(self, Otherwise::Exit(site))
     }
 
-    pub(super) fn shape_or(&mut self, subject: Value, miss: Block) -> Value {
+    fn or_generic(&mut self, build: impl FnOnce(&mut Self, Otherwise) -> Value) -> Value {
+        let miss = self.b.cold_block();
+        self.either(miss, |this| build(this, Otherwise::Jump(miss)), Self::generic)
+    }
+
+    fn require(&mut self, condition: Value, miss: Otherwise) {
+        match miss {
+            Otherwise::Exit(site) => _ = self.b.guard(condition, site),
+            Otherwise::Jump(block) => self.continue_if(condition, block),
+        }
+    }
+
+    pub(super) fn shape_or(&mut self, subject: Value, miss: Otherwise) -> Value {
         let is_object = self.b.type_test(subject, OBJECT);
-        self.continue_if(is_object, miss);
+        self.require(is_object, miss);
         self.b.load(Type::I32, self.declared.shapes, subject, 0)
     }
 
     /// The address of the line whose shape at offset `key` is the subject's.
-    fn line(&mut self, cache: &Cache, subject: Value, key: usize, miss: Block) -> Value {
+    fn line(&mut self, cache: &Cache, subject: Value, key: usize, miss: Otherwise) -> Value {
         let shape = self.shape_or(subject, miss);
         let index = self.b.binary_immediate(Opcode::And, shape, cache.lines.len() as u64 - 1);
         let line = self.element(&cache.lines, index);
         let found = self.read(Type::I32, line, key);
         let is_hit = self.b.compare(Condition::Equal, found, shape);
-        self.continue_if(is_hit, miss);
+        self.require(is_hit, miss);
         line
     }
 
@@ -94,8 +121,9 @@ impl Translator<'_, '_> {
 
     /// The table must stay where it is for as long as the code.
     fn element<T>(&mut self, table: &[T], index: Value) -> Value {
+        const { assert!(size_of::<T>().is_power_of_two()) };
         let index = self.b.zero_extend(Type::I64, index);
-        let offset = self.b.binary_immediate(Opcode::Mul, index, size_of::<T>() as u64);
+        let offset = self.b.binary_immediate(Opcode::Shl, index, size_of::<T>().ilog2().into());
         self.b.binary_immediate(Opcode::Add, offset, table.as_ptr() as u64)
     }
 

@@ -47,6 +47,8 @@ pub(in crate::jit) fn translate(mut b: Builder<'_>, lox: &Lox<'_, '_>, id: UnitI
         unit,
         role,
         confidence: lox.confidence,
+        effort: lox.effort,
+        uses_tables: lox.uses_tables,
         closure,
         depth,
         slots: slots.split_off(HIDDEN_SLOTS),
@@ -80,18 +82,19 @@ impl Translator<'_, '_> {
             let limit = self.b.load(Type::I32, self.declared.runtime, context, DEPTH_LIMIT);
             let fits = self.b.compare(Condition::BelowOrEqual, self.depth, limit);
             self.b.guard(fits, Site::at(state).because(TOO_DEEP));
-            self.b.poll(state);
+            self.check_in(state);
         }
     }
 
     /// Loads the live slots that the loop uses. Exits report the others as dead, and so leave them be.
     fn load_slots(&mut self, address: Value) {
         let current = &self.vm.stack[self.vm.stack.len() - self.height()..];
-        let local = |position| match self.vm.program.code[position as usize] {
+        let local = |op: &Op| match *op {
             Op::GetLocal(slot) | Op::SetLocal(slot) => Some(slot as usize),
             _ => None,
         };
-        let used: HashSet<usize> = self.unit.code.clone().filter_map(local).collect();
+        let used: HashSet<usize> =
+            self.vm.program.instructions(&self.unit.code).iter().filter_map(local).collect();
         let live = self.liveness.at(self.position);
         let untouched = self.state_at(self.position, self.height());
         for slot in (0..current.len()).filter(|&slot| used.contains(&slot) && live.contains(slot)) {
