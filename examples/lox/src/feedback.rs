@@ -142,11 +142,13 @@ impl Site {
         }
     }
 
-    /// Gives the site a cache if it has met more than one shape.
-    pub(crate) fn cache_if_polymorphic(&mut self) {
-        if self.receivers.known.len() > 1 {
+    /// Gives the site a cache if it has met more than one shape. Says whether that made a new one.
+    pub(crate) fn cache_if_polymorphic(&mut self) -> bool {
+        let is_needed = self.cache.is_none() && self.receivers.known.len() > 1;
+        if is_needed {
             self.fill_cache();
         }
+        is_needed
     }
 
     fn fill_cache(&mut self) -> &mut Cache {

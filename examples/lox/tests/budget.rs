@@ -1,39 +1,23 @@
 //! The compile budget, under a clock that the program moves: each `getc()` takes a millisecond.
 
+mod common;
+
 use std::time::Duration;
 
 use ripcord_host_linux::LinuxHost;
-use ripcord_lox::{Options, Stats, Stream, System, WriteFailed};
+use ripcord_lox::{Options, Stats};
 
-#[derive(Default)]
-struct Simulated {
-    output: String,
-    now: Duration,
-}
-
-impl System for Simulated {
-    fn write(&mut self, _: Stream, bytes: &[u8]) -> Result<(), WriteFailed> {
-        self.output += str::from_utf8(bytes).unwrap();
-        Ok(())
-    }
-
-    fn read_byte(&mut self) -> Option<u8> {
-        self.now += Duration::from_millis(1);
-        None
-    }
-
-    fn clock(&self) -> Duration {
-        self.now
-    }
+/// Each compile takes `cost`, as does each other reading of the clock.
+fn run_costing(cost: Duration, source: &str, compile_share: u8, expected: &str) -> Stats {
+    let options = Options { threshold: common::WARM, compile_share, ..Options::default() };
+    let (behaviour, stats) = common::run_on(LinuxHost::new().unwrap(), source, &options, cost);
+    assert_eq!((behaviour.result, behaviour.output.trim()), (Ok(()), expected));
+    assert_eq!(stats.compile_failures, 0);
+    stats
 }
 
 fn run(source: &str, compile_share: u8, expected: &str) -> Stats {
-    let options = Options { threshold: 200, compile_share, ..Options::default() };
-    let mut system = Simulated::default();
-    let report = ripcord_lox::run(source, &options, &mut system, LinuxHost::new().unwrap());
-    assert_eq!((report.result, system.output.trim()), (Ok(()), expected));
-    assert_eq!(report.stats.compile_failures, 0);
-    report.stats
+    run_costing(Duration::ZERO, source, compile_share, expected)
 }
 
 /// Adds code that never runs, for which the whole head start is kept back.
@@ -61,6 +45,68 @@ fn hot_code_is_compiled_without_room_and_inlined_once_there_is_some() {
     assert!(late.cheap_compiles == 2 && late.promotions > 0 && late.inlined_calls > 0, "{late}");
     let unpaced = run(&source(10), 100, "5000");
     assert!(unpaced.cheap_compiles == 0 && unpaced.inlined_calls > 0, "{unpaced}");
+}
+
+#[test]
+fn what_was_spent_is_earned_back_first() {
+    let promotions = |cost, ms| {
+        let source = large(&format!("{CALLS} batch(); wait({ms}); print batch();"));
+        run_costing(Duration::from_micros(cost), &source, 2, "5000").promotions > 0
+    };
+    assert_eq!([promotions(0, 105), promotions(90, 105), promotions(90, 130)], [true, false, true]);
+}
+
+#[test]
+fn the_head_start_runs_out_and_compiled_code_needs_no_reserve() {
+    let callers = |count| {
+        let each = |n| format!("fun f{n}(x) {{ return work(x); }} repeat(f{n});");
+        let repeat = "fun repeat(f) { for (var i = 0; i < 300; i = i + 1) f(1); }";
+        format!("{CALLS} {repeat} {} print 1;", (0..count).map(each).collect::<String>())
+    };
+    assert_eq!(run(&callers(2), 2, "1").cheap_compiles, 0);
+    assert!(run(&callers(20), 2, "1").cheap_compiles > 0);
+
+    let inlined_after = |rounds| {
+        let sum = "a + ".repeat(300);
+        let source = format!(
+            "{CALLS} fun long(a) {{ if (a) return a; return a.never() + {sum}a; }}
+            for (var i = 0; i < {rounds}; i = i + 1) long(long(1)); print batch();"
+        );
+        run(&source, 2, "5000").inlined_calls
+    };
+    // Only a full compile inlines `work`, and with it `twice` once more.
+    assert_eq!([inlined_after(0), inlined_after(150)], [1, 3]);
+}
+
+#[test]
+fn nothing_waits_for_more_than_a_second() {
+    let source = |ms| {
+        format!(
+            "{CALLS} batch(); wait({ms}); for (var i = 0; i < 190; i = i + 1) batch(); print 1;"
+        )
+    };
+    assert_eq!(run(&source(900), 0, "1").promotions, 0);
+    assert!(run(&source(1100), 0, "1").promotions > 0);
+
+    let lukewarm = |calls| format!("fun f() {{ getc(); }} {} print 1;", "f();".repeat(calls));
+    assert_eq!(run(&lukewarm(900), 0, "1").functions_compiled, 0);
+    assert_eq!(run(&lukewarm(1400), 0, "1").functions_compiled, 1);
+}
+
+#[test]
+fn older_activations_do_not_have_a_function_promoted_again() {
+    let source = large(&format!(
+        "{CALLS} fun nest(depth, rounds, ms) {{
+            var sum = 0;
+            if (depth > 0) sum = nest(depth - 1, rounds, ms); else wait(ms);
+            for (var i = 0; i < rounds; i = i + 1) sum = sum + twice(1);
+            return sum;
+        }}
+        for (var i = 0; i < 60; i = i + 1) nest(5, i == 0 and 1 or 0, 0);
+        print nest(3, 4000, 150);"
+    ));
+    assert_eq!(run(&source, 2, "32000").promotions, 1);
+    assert_eq!(common::run_in_all_modes(&source).output, "32000\n");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod common;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use common::{run, run_in_all_modes, run_on};
 use ripcord_core::CpuFeatures;
@@ -173,8 +174,8 @@ fn a_host_that_refuses_memory_leaves_the_program_interpreted() {
     let source = include_str!("programs/invalidated_callee.lox");
     let runs = (0..30).map(|grants| {
         let host = Miser { host: LinuxHost::new().unwrap(), grants: grants.into() };
-        let (behaviour, stats) =
-            run_on(host, source, &Options { threshold: common::WARM, ..Options::default() });
+        let options = Options { threshold: common::WARM, ..Options::default() };
+        let (behaviour, stats) = run_on(host, source, &options, Duration::ZERO);
         assert_eq!(
             (&*behaviour.output, behaviour.result),
             ("1000\n2000\n7000\n", Ok(())),
@@ -185,4 +186,24 @@ fn a_host_that_refuses_memory_leaves_the_program_interpreted() {
     let runs: Vec<_> = runs.collect();
     assert_eq!((runs[0], runs[runs.len() - 1]), ((false, true), (true, false)));
     assert!(runs.contains(&(true, true)));
+}
+
+#[test]
+fn cheap_code_stays_when_its_replacement_is_refused() {
+    let source = format!(
+        "fun id(x) {{ return x; }} fun unused(a) {{ return {}a; }} var sum = 0;
+        for (var i = 0; i < 9000; i = i + 1) {{ sum = sum + id(2); if (i > 1000) getc(); }} print sum;",
+        "a + ".repeat(2000)
+    );
+    let runs = (0..30).map(|grants| {
+        let host = Miser { host: LinuxHost::new().unwrap(), grants: grants.into() };
+        let options = Options { threshold: common::WARM, ..Options::default() };
+        let (behaviour, stats) = run_on(host, &source, &options, Duration::ZERO);
+        assert_eq!(behaviour.output, "18000\n");
+        stats
+    });
+    let refused = runs.rev().find(|stats| stats.compile_failures > 0).unwrap();
+    assert_eq!((refused.cheap_compiles, refused.promotions, refused.compile_failures), (2, 0, 1));
+    // The loop is entered again after each of its later countdowns.
+    assert!(refused.osr_entries >= 5, "{refused}");
 }

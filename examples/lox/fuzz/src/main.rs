@@ -82,7 +82,7 @@ impl Tally {
                 for (name, count) in counters {
                     let (programs, sum) = self.reached.entry(name).or_default();
                     *programs += u64::from(count > 0);
-                    *sum += count;
+                    *sum = sum.saturating_add(count);
                 }
             }
             Err(failure) => {

@@ -8,8 +8,10 @@ use core::time::Duration;
 
 use ripcord_core::Passes;
 
-/// The budget starts as if the program had run this long, so a small program is optimized at once.
+/// The budget starts as if the program had run this long, so that a small program's first compiles are full ones.
 const HEAD_START: Duration = Duration::from_millis(140);
+/// Spending that would take longer than this to earn back is forgiven. A pause during a compile looks like spending.
+const LONGEST_DEBT: Duration = Duration::from_millis(500);
 /// The percentage of the share that is handed out. The rest is for hot code that cannot wait.
 const HANDED_OUT: u32 = 90;
 /// What a typical compile costs. One cannot be stopped half way, so past the head start it needs room for twice this.
@@ -46,8 +48,10 @@ impl Effort {
 pub(super) struct Budget {
     percent: u32,
     start: Duration,
-    /// By the clock.
-    pub(super) spent: Duration,
+    /// By the clock, less what was forgiven.
+    spent: Duration,
+    /// With nothing forgiven.
+    pub(super) total: Duration,
     /// By the size of what was compiled. The head start goes by this, so it buys the same on every run and machine.
     reckoned: Duration,
     /// For the functions that have never been compiled.
@@ -56,24 +60,35 @@ pub(super) struct Budget {
 
 impl Budget {
     pub(super) fn new(percent: u8, start: Duration, instructions: usize) -> Self {
-        let (spent, reckoned, reserve) = (Duration::ZERO, Duration::ZERO, reserve(instructions));
-        Self { percent: percent.into(), start, spent, reckoned, reserve }
+        let ([spent, total, reckoned], reserve) = ([Duration::ZERO; 3], reserve(instructions));
+        Self { percent: percent.min(100).into(), start, spent, total, reckoned, reserve }
+    }
+
+    fn share(&self, time: Duration) -> Duration {
+        time / 100 * self.percent / 100 * HANDED_OUT
     }
 
     /// The most effort that there is room for.
     pub(super) fn effort(&self, now: Duration) -> Effort {
-        let share = |time: Duration| time / 100 * self.percent / 100 * HANDED_OUT;
-        let earned = share(now.saturating_sub(self.start));
+        let left = self.share(now.saturating_sub(self.start)).saturating_sub(self.spent);
         let has_room = |cost: Duration, reserve| {
-            self.spent + 2 * cost <= earned || self.reckoned + cost + reserve <= share(HEAD_START)
+            2 * cost <= left || self.reckoned + cost + reserve <= self.share(HEAD_START)
         };
-        if self.percent >= 100 || has_room(FULL_COST, 3 * self.reserve) {
+        if self.percent == 100 || has_room(FULL_COST, 3 * self.reserve) {
             Effort::Full
         } else if has_room(LIGHT_COST, self.reserve) {
             Effort::Light
         } else {
             Effort::Plain
         }
+    }
+
+    /// Notes the time from one reading of the clock to another as spent.
+    pub(super) fn charge(&mut self, from: Duration, to: Duration) {
+        let (time, most) =
+            (to.saturating_sub(from), to.saturating_sub(self.start).saturating_add(LONGEST_DEBT));
+        self.total = self.total.saturating_add(time);
+        self.spent = self.spent.saturating_add(time).min(self.share(most));
     }
 
     /// Notes a compile that made this many values of IR.
@@ -89,4 +104,30 @@ impl Budget {
 
 fn reserve(instructions: usize) -> Duration {
     RESERVE * instructions as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_during_a_compile_is_forgiven() {
+        let (mut budget, resumed) =
+            (Budget::new(2, Duration::ZERO, 10_000), Duration::from_secs(60));
+        budget.charge(Duration::ZERO, resumed);
+        let after = |ms| budget.effort(resumed + Duration::from_millis(ms));
+        assert!(
+            [after(500), after(550), after(600)] == [Effort::Plain, Effort::Light, Effort::Full]
+        );
+        assert_eq!(budget.total, resumed);
+    }
+
+    #[test]
+    fn a_wild_clock_overflows_nothing() {
+        let mut budget = Budget::new(u8::MAX, Duration::ZERO, 0);
+        budget.charge(Duration::ZERO, Duration::MAX);
+        budget.charge(Duration::ZERO, Duration::MAX);
+        budget.charge(Duration::MAX, Duration::ZERO);
+        assert!(budget.total == Duration::MAX && budget.effort(Duration::MAX) == Effort::Full);
+    }
 }

@@ -27,6 +27,8 @@ use crate::table::Table;
 
 /// A unit that might take more memory to compile stays interpreted.
 const COMPILE_BYTES: usize = 1 << 30;
+/// The most sites that get a table for a cheap compile's sake. Later ones test for each shape.
+const MOST_TABLES: u32 = 512;
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -60,10 +62,11 @@ impl Jit {
             first_loop: program.functions.len() as u32,
             targets: Vec::new(),
             options: *options,
+            tables_left: MOST_TABLES,
             budget: Budget::new(options.compile_share, start, program.code.len()),
         };
         jit.add_functions(program)?;
-        jit.budget.spent = system.clock().saturating_sub(start);
+        jit.budget.charge(start, system.clock());
         for code in program.loops.iter() {
             let function = program.function_at(code.start);
             jit.units.push(Unit::new(function, code.clone(), None, options.threshold));
@@ -117,20 +120,25 @@ impl Jit {
 }
 
 impl Context<'_> {
-    /// Compiles a unit. If that fails, it stays interpreted for good.
+    /// Compiles a unit. If that fails, it stays as it is for good: interpreted, or with its cheap code.
     #[cold]
     pub(super) fn compile(&mut self, unit: UnitId, effort: Effort) -> Option<CodeId> {
         let start = self.system.clock();
         let outcome = self.generate(unit, effort).and_then(|code| self.adopt(unit, code));
-        self.tier.budget.spent += self.system.clock().saturating_sub(start);
+        self.tier.budget.charge(start, self.system.clock());
         self.stats.cheap_compiles += u64::from(outcome.is_ok() && effort < Effort::Full);
         let mut text = outcome.as_ref().map_or(String::new(), |&code| self.dump(code, effort));
         if let Err(error) = &outcome {
             self.stats.compile_failures += 1;
-            self.tier.units[unit].give_up();
+            let has_code = self.tier.units[unit].compiled.is_some();
+            match has_code {
+                true => self.tier.units[unit].may_improve = false,
+                false => self.tier.units[unit].give_up(),
+            }
             let Options { dump_ir, dump_asm, explain, trace_deopt, .. } = self.tier.options;
             if dump_ir || dump_asm || explain || trace_deopt {
-                text = format!("{} stays interpreted: {error}\n", self.name_of(unit));
+                let fate = if has_code { "keeps its code" } else { "stays interpreted" };
+                text = format!("{} {fate}: {error}\n", self.name_of(unit));
             }
         }
         self.diagnose(&text);
@@ -174,8 +182,10 @@ impl Context<'_> {
 
     fn fill_tables(&mut self, id: UnitId) {
         for &op in self.program.instructions(&self.tier.units[id].code) {
-            if let Op::GetProperty(site) | Op::SetProperty(site) | Op::Invoke(_, site) = op {
-                self.sites[site].cache_if_polymorphic();
+            if let Op::GetProperty(site) | Op::SetProperty(site) | Op::Invoke(_, site) = op
+                && self.tier.tables_left > 0
+            {
+                self.tier.tables_left -= u32::from(self.sites[site].cache_if_polymorphic());
             }
         }
     }
@@ -185,6 +195,7 @@ impl Context<'_> {
         let (code_bytes, metadata) = (code.bytes().len(), code.metadata());
         let (metadata_bytes, exits) = (metadata.bytes().len(), metadata.decoder().exit_count());
         let code = self.tier.install(code)?;
+        self.tier.withdraw(id);
         let (compiler, ir) = self.tier.compiler.get_mut();
         let (unit, log) = (&mut self.tier.units[id], compiler.log());
         self.tier.budget.reckon(ir.value_count());

@@ -67,7 +67,7 @@ impl Context<'_> {
             return Err(Unwind);
         }
         if exit.reason == STILL_HOT {
-            self.promote(unit, exit.code);
+            self.ask_for_more(unit, exit.code);
         }
         // The interpreter that entered a loop goes on with whatever frames it then finds.
         if is_loop { Ok(Value::NIL) } else { self.interpret(floor).map(|()| self.pop()) }

@@ -20,6 +20,7 @@ mod warmth;
 
 use alloc::vec::Vec;
 use core::cell::RefCell;
+use core::mem;
 
 use budget::Budget;
 use ripcord_core::Compiler;
@@ -55,6 +56,7 @@ pub(crate) struct Jit {
     targets: Vec<CallTarget>,
     options: Options,
     budget: Budget,
+    tables_left: u32,
 }
 
 /// What compiled code needs to call a function that it did not expect.
@@ -121,7 +123,7 @@ impl Tier for Jit {
     }
 
     fn finish(vm: &mut Context<'_>) {
-        vm.stats.compile_us = vm.tier.budget.spent.as_micros() as u64;
+        vm.stats.compile_us = vm.tier.budget.total.as_micros() as u64;
         vm.report_exits();
     }
 
@@ -159,7 +161,12 @@ impl Context<'_> {
     fn prepare(&mut self, unit: UnitId, depth: u32) -> Option<(CodeId, Anchor)> {
         let anchor = self.tier.stack.anchor(depth)?;
         let code = match self.tier.units[unit].compiled {
-            Some(code) if self.tier.runtime.is_valid(code) => code,
+            Some(code) if self.tier.runtime.is_valid(code) => {
+                if mem::take(&mut self.tier.units[unit].has_asked) {
+                    self.promote(unit);
+                }
+                self.tier.units[unit].compiled?
+            }
             Some(_) => {
                 self.tier.discard(unit);
                 return None;

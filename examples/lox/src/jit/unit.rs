@@ -6,6 +6,7 @@
 use alloc::vec::Vec;
 use core::cell::{Cell, OnceCell};
 use core::ops::Range;
+use core::time::Duration;
 
 use ripcord_core::ir::{Entry, Reason};
 use ripcord_core::runtime::CodeId;
@@ -55,7 +56,7 @@ pub(super) struct Unit {
     pub(super) code: Range<Position>,
     /// The loop or function around a loop.
     outer: Option<UnitId>,
-    pub(super) may_defer: bool,
+    may_defer: bool,
     /// How compiled code calls it. A loop has none.
     pub(super) entry: Option<Entry>,
     pub(super) compiled: Option<CodeId>,
@@ -71,8 +72,14 @@ pub(super) struct Unit {
     pub(super) warmth: Warmth,
     /// The runs until its code asks for more effort. That code writes it.
     pub(super) countdown: Cell<u32>,
-    /// Where the countdown last started.
-    period: u32,
+    /// How often a countdown has started.
+    pub(super) countdowns: u32,
+    /// A loop's code has asked, and is answered at its next entry.
+    pub(super) has_asked: bool,
+    /// No full compile has failed.
+    pub(super) may_improve: bool,
+    /// When it first got warm.
+    pub(super) warm_since: Option<Duration>,
     /// How often its code has left because a table lacked a shape.
     pub(super) table_misses: u32,
     discards: u64,
@@ -100,7 +107,10 @@ impl Unit {
             paths_missed: 0,
             warmth: Warmth::after(threshold.into()),
             countdown: Cell::new(0),
-            period: threshold,
+            countdowns: 0,
+            has_asked: false,
+            may_improve: true,
+            warm_since: None,
             table_misses: 0,
             discards: 0,
             threshold,
@@ -130,14 +140,15 @@ impl Unit {
 
     pub(super) fn adopt(&mut self, code: CodeId) {
         (self.compiled, self.warmth) = (Some(code), Warmth::after(0));
-        self.has_been_compiled = true;
+        (self.has_been_compiled, self.has_asked) = (true, false);
         self.wind_countdown();
     }
 
     /// Each countdown is twice as long as the last, up to a limit.
     pub(super) fn wind_countdown(&mut self) {
-        self.period = self.period.saturating_mul(2).clamp(1, LONGEST_COUNTDOWN);
-        self.countdown.set(self.period);
+        self.countdowns = self.countdowns.saturating_add(1);
+        let runs = self.threshold.max(1).saturating_mul(2u32.saturating_pow(self.countdowns));
+        self.countdown.set(runs.min(LONGEST_COUNTDOWN));
     }
 
     /// Whether its code may exit when a table lacks a shape, for the interpreter to add it.

@@ -1,5 +1,6 @@
 //! Runs programs through the library, in each of the modes that must agree.
 
+use std::cell::Cell;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
@@ -10,21 +11,27 @@ use ripcord_lox::{Collect, Error, Options, Stats, Stream, System, WriteFailed};
 /// A threshold that gives feedback time to settle, yet keeps test programs short.
 pub(crate) const WARM: u32 = 200;
 
+/// Time passes only when the program calls `getc`, which takes a millisecond, or the clock is read.
 #[derive(Default)]
-struct Transcript(String);
+struct Transcript {
+    output: String,
+    now: Cell<Duration>,
+    reading_takes: Duration,
+}
 
 impl System for Transcript {
     fn write(&mut self, _: Stream, bytes: &[u8]) -> Result<(), WriteFailed> {
-        self.0 += str::from_utf8(bytes).map_err(|_| WriteFailed)?;
+        self.output += str::from_utf8(bytes).map_err(|_| WriteFailed)?;
         Ok(())
     }
 
     fn read_byte(&mut self) -> Option<u8> {
+        self.now.update(|now| now + Duration::from_millis(1));
         None
     }
 
     fn clock(&self) -> Duration {
-        Duration::ZERO
+        self.now.replace(self.now.get() + self.reading_takes)
     }
 }
 
@@ -39,21 +46,22 @@ pub(crate) fn run_on(
     host: impl Host + 'static,
     source: &str,
     options: &Options,
+    reading_takes: Duration,
 ) -> (Behaviour, Stats) {
-    let mut transcript = Transcript::default();
+    let mut transcript = Transcript { reading_takes, ..Transcript::default() };
     let report = ripcord_lox::run(source, options, &mut transcript, host);
-    (Behaviour { output: transcript.0, result: report.result }, report.stats)
+    (Behaviour { output: transcript.output, result: report.result }, report.stats)
 }
 
 pub(crate) fn run(source: &str, options: &Options) -> (Behaviour, Stats) {
-    run_on(LinuxHost::new().unwrap(), source, options)
+    run_on(LinuxHost::new().unwrap(), source, options, Duration::ZERO)
 }
 
 /// What the interpreter does, once every compiled mode has been seen to do the same.
 pub(crate) fn run_in_all_modes(source: &str) -> Behaviour {
     let mut transcript = Transcript::default();
     let result = ripcord_lox::interpret(source, &Options::default(), &mut transcript).result;
-    let expected = Behaviour { output: transcript.0, result };
+    let expected = Behaviour { output: transcript.output, result };
     for threshold in [0, 2, WARM] {
         let plain = Options { threshold, compile_share: 100, ..Options::default() };
         let exiting = |period| Options { stress_deopt: NonZeroU64::new(period), ..plain };
