@@ -9,6 +9,9 @@ use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{Effects, Form, Function, Instruction, May, Opcode, Schema, Value};
 use crate::table::mix;
 
+/// How many entries of the table the instructions around one place are scattered over.
+const NEIGHBOURHOOD: u32 = 1 << 12;
+
 #[derive(Default)]
 pub(super) struct Numbering {
     /// Open addressing, never more than half full. Each entry is in `instances`.
@@ -30,11 +33,16 @@ fn are_twins(one: &Instruction, other: &Instruction) -> bool {
         && (one.opcode.form() != Form::Division || one.site().is_some() == other.site().is_some())
 }
 
+/// The low half picks the first entry to try. Neighbouring instructions have neighbouring operands, so in a table
+/// too large for the cache they try entries that are in it. The high half is the stride to the next.
 #[inline]
 fn hash(it: &Instruction) -> u64 {
     // The operands have just been written one by one, and would be slow to read as one word.
     let operands = it.args.iter().fold(it.immediate, |all, it| all.wrapping_mul(0x9e5) ^ it.0);
-    mix(operands.into(), (it.opcode as u64) << u32::BITS)
+    let scattered = mix(operands.into(), (it.opcode as u64) << u32::BITS);
+    let place = it.args.iter().fold(it.immediate, |all, it| all.wrapping_add(it.0));
+    let first = place.wrapping_add(scattered as u32 % NEIGHBOURHOOD);
+    scattered & !u64::from(u32::MAX) | u64::from(first)
 }
 
 /// Whether a call's one result depends on the bits of its operands alone.
@@ -106,7 +114,7 @@ impl Numbering {
                 }
                 break;
             }
-            index = (index + 1) & mask;
+            index = index.wrapping_add((hash >> u32::BITS) as usize | 1) & mask;
         }
         self.table[index] = self.instances.len() as u32;
         self.instances.push((value, here));
