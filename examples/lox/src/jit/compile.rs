@@ -202,7 +202,7 @@ impl Context<'_> {
         if let Some(entry) = unit.entry {
             self.tier.runtime.set_entry(entry, code)?;
         }
-        if !unit.has_been_compiled && !unit.is_loop() {
+        if !unit.has_been_compiled() && !unit.is_loop() {
             self.tier.budget.release(unit.code.len());
         }
         unit.adopt(code);

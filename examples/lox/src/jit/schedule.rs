@@ -28,11 +28,12 @@ impl Context<'_> {
             unit.start_over();
             return None;
         }
-        // Without a call there is nothing to inline, and so little to save.
-        let has_calls = self.program.instructions(&unit.code).iter().any(Op::is_call);
         if unit::defer_to_outer(&mut self.tier.units, id) {
             return None;
         }
+        // Without a call there is nothing to inline, and so little to save.
+        let has_calls =
+            self.program.instructions(&self.tier.units[id].code).iter().any(Op::is_call);
         self.compile(id, if has_calls { effort } else { Effort::Full })
     }
 

@@ -60,7 +60,6 @@ pub(super) struct Unit {
     /// How compiled code calls it. A loop has none.
     pub(super) entry: Option<Entry>,
     pub(super) compiled: Option<CodeId>,
-    pub(super) has_been_compiled: bool,
     /// The slots that once broke a loop's guess that they hold numbers on entry.
     pub(super) mixed_slots: Vec<u32>,
     /// A function's, once it has been translated.
@@ -100,7 +99,6 @@ impl Unit {
             may_defer: true,
             entry,
             compiled: None,
-            has_been_compiled: false,
             mixed_slots: Vec::new(),
             liveness: OnceCell::new(),
             runs: 0,
@@ -139,9 +137,12 @@ impl Unit {
     }
 
     pub(super) fn adopt(&mut self, code: CodeId) {
-        (self.compiled, self.warmth) = (Some(code), Warmth::after(0));
-        (self.has_been_compiled, self.has_asked) = (true, false);
+        (self.compiled, self.has_asked) = (Some(code), false);
         self.wind_countdown();
+    }
+
+    pub(super) fn has_been_compiled(&self) -> bool {
+        self.countdowns > 0
     }
 
     /// Each countdown is twice as long as the last, up to a limit.

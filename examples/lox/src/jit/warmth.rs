@@ -10,7 +10,6 @@ const UNTIMED: u64 = 4;
 const INTERVAL: Duration = Duration::from_micros(1);
 const INTERVAL_AN_INSTRUCTION: Duration = Duration::from_nanos(50);
 
-#[derive(Default)]
 pub(super) struct Warmth {
     /// The runs to interpret before the JIT looks at the unit again.
     left: u64,

@@ -103,7 +103,7 @@ impl Translator<'_, '_> {
             let [left, right] = [1, 0].map(|distance| {
                 let operand = this.peek(distance);
                 let is_number = this.b.type_test(operand, NUMBER);
-                this.continue_if(is_number, others);
+                this.b.jump_unless(is_number, others, &[]);
                 this.b.unbox(this.declared.number, operand)
             });
             this.on_numbers(op, left, right)

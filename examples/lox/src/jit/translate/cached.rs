@@ -92,7 +92,7 @@ impl<'a> Translator<'a, '_> {
     fn require(&mut self, condition: Value, miss: Otherwise) {
         match miss {
             Otherwise::Exit(site) => _ = self.b.guard(condition, site),
-            Otherwise::Jump(block) => self.continue_if(condition, block),
+            Otherwise::Jump(block) => self.b.jump_unless(condition, block, &[]),
         }
     }
 

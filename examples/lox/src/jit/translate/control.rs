@@ -91,13 +91,6 @@ impl Translator<'_, '_> {
         self.b.exit(site);
     }
 
-    /// Goes on in a new block if `condition` holds.
-    pub(super) fn continue_if(&mut self, condition: Value, otherwise: Block) {
-        let next = self.b.block();
-        self.b.branch(condition, next, otherwise);
-        self.b.switch_to(next);
-    }
-
     /// Builds an instruction's fast path, and then the slow one that it can jump to.
     pub(super) fn either(
         &mut self,
