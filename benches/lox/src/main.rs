@@ -40,7 +40,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
-    /// Time beside node's, the share of it spent compiling, and the size of metadata; also without the compile budget
+    /// Time beside node's, the share of it spent compiling, and the size of metadata
     Node,
     /// Time with each pass switched off
     Passes,
@@ -73,10 +73,10 @@ impl Arguments {
 
     fn engines(&self) -> Vec<Engine> {
         let engines_for = |table: &Table| match table {
-            Table::Node => vec![Engine::Lox, Engine::Node],
+            Table::Node => vec![Engine::Node],
             Table::Passes => self.passes().into_iter().map(Engine::Without).collect(),
         };
-        [Engine::Unpaced].into_iter().chain(self.tables.iter().flat_map(engines_for)).collect()
+        [Engine::Lox].into_iter().chain(self.tables.iter().flat_map(engines_for)).collect()
     }
 }
 

@@ -23,9 +23,7 @@ pub(crate) const PASSES: [&str; 9] =
 pub(crate) enum Engine {
     Lox,
     Node,
-    /// Lox with no compile budget.
-    Unpaced,
-    /// The same, with this pass switched off.
+    /// Lox with this pass switched off.
     Without(&'static str),
 }
 
@@ -56,8 +54,8 @@ impl Counters {
 pub(crate) struct Timings {
     pub(crate) name: String,
     pub(crate) microseconds: BTreeMap<Engine, f64>,
-    /// From the best runs of Lox.
-    pub(crate) counters: BTreeMap<Engine, Counters>,
+    /// From the best run of Lox with every pass.
+    pub(crate) counters: Counters,
 }
 
 impl Timings {
@@ -94,8 +92,8 @@ impl Timings {
             );
             if self.microseconds.get(&engine).is_none_or(|&best| time < best) {
                 self.microseconds.insert(engine, time);
-                if engine != Engine::Node {
-                    self.counters.insert(engine, Counters::parse(&errors)?);
+                if engine == Engine::Lox {
+                    self.counters = Counters::parse(&errors)?;
                 }
             }
         }
@@ -108,13 +106,9 @@ impl Timings {
 }
 
 fn command_for(engine: Engine, lox: &Path, program: &Program) -> Command {
-    const UNPACED: &str = "--compile-share=100";
     let (executable, options, file) = match engine {
         Engine::Lox => (lox, vec!["--stats"], &program.source),
-        Engine::Unpaced => (lox, vec!["--stats", UNPACED], &program.source),
-        Engine::Without(pass) => {
-            (lox, vec!["--stats", UNPACED, "--disable", pass], &program.source)
-        }
+        Engine::Without(pass) => (lox, vec!["--disable", pass], &program.source),
         Engine::Node => ("node".as_ref(), Vec::new(), &program.twin),
     };
     let mut command = Command::new(executable);

@@ -1,7 +1,5 @@
 //! The tables, in Markdown.
 
-use std::slice;
-
 use crate::measure::{Engine, Timings};
 
 fn geometric_mean(all: &[Timings], ratio: impl Fn(&Timings) -> f64) -> f64 {
@@ -26,67 +24,47 @@ fn table(rows: &[Vec<String>]) -> String {
 }
 
 pub(crate) fn beside_node(all: &[Timings]) -> String {
-    let per_exit = |group: &[Timings]| {
-        let counters = || group.iter().map(|timings| timings.counters[&Engine::Lox]);
-        match counters().map(|it| it.exit_sites).sum::<f64>() {
-            0.0 => "no exits".to_owned(),
-            exits => format!("{:.1}", counters().map(|it| it.metadata_bytes).sum::<f64>() / exits),
-        }
+    let ratio = |timings: &Timings| timings.ratio(Engine::Lox, Engine::Node);
+    let per_exit = |bytes: f64, exits: f64| match exits {
+        0.0 => "no exits".to_owned(),
+        _ => format!("{:.1}", bytes / exits),
     };
-    let heading = [
-        "program",
-        "node ms",
-        "lox ms",
-        "lox / node",
-        "compiling",
-        "bytes an exit",
-        "no budget: ms",
-        "compiling",
-    ];
+    let heading = ["program", "lox ms", "node ms", "lox / node", "compiling", "bytes an exit"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     rows.extend(all.iter().map(|timings| {
         let Timings { name, microseconds, counters } = timings;
-        let time = |engine| format!("{:.0}", microseconds[&engine] / 1e3);
-        let share = |engine| {
-            format!("{:.2}%", 100.0 * counters[&engine].compile_us / microseconds[&engine])
-        };
         vec![
             name.clone(),
-            time(Engine::Node),
-            time(Engine::Lox),
-            format!("{:.2}", timings.ratio(Engine::Lox, Engine::Node)),
-            share(Engine::Lox),
-            per_exit(slice::from_ref(timings)),
-            time(Engine::Unpaced),
-            share(Engine::Unpaced),
+            format!("{:.0}", microseconds[&Engine::Lox] / 1e3),
+            format!("{:.0}", microseconds[&Engine::Node] / 1e3),
+            format!("{:.2}", ratio(timings)),
+            format!("{:.2}%", 100.0 * counters.compile_us / microseconds[&Engine::Lox]),
+            per_exit(counters.metadata_bytes, counters.exit_sites),
         ]
     }));
-    let [paced, unpaced] = [Engine::Lox, Engine::Unpaced].map(|engine| {
-        let ratio = |timings: &Timings| timings.ratio(engine, Engine::Node);
-        let worst = all.iter().map(ratio).fold(0.0, f64::max);
-        format!("geometric mean {:.2}, worst {worst:.2}", geometric_mean(all, ratio))
-    });
     format!(
-        "\n{}\nLox / node: {paced}. With no budget: {unpaced}.\nBytes of metadata an exit: {}.\n",
+        "\n{}\nLox / node: geometric mean {:.2}, worst {:.2}. Bytes of metadata an exit: {}.\n",
         table(&rows),
-        per_exit(all),
+        geometric_mean(all, ratio),
+        all.iter().map(ratio).fold(0.0, f64::max),
+        per_exit(
+            all.iter().map(|timings| timings.counters.metadata_bytes).sum(),
+            all.iter().map(|timings| timings.counters.exit_sites).sum(),
+        ),
     )
 }
 
 pub(crate) fn worth_of_passes(all: &[Timings], passes: &[&'static str]) -> String {
     let row = |name: &str, group: &[Timings]| {
         let ratio =
-            |&pass| geometric_mean(group, |it| it.ratio(Engine::Without(pass), Engine::Unpaced));
+            |&pass| geometric_mean(group, |it| it.ratio(Engine::Without(pass), Engine::Lox));
         let cells = passes.iter().map(|pass| format!("{:.2}", ratio(pass)));
         [name.to_owned()].into_iter().chain(cells).collect()
     };
     let mut rows = vec![["program"].iter().chain(passes).map(ToString::to_string).collect()];
     rows.extend(all.chunks(1).map(|one| row(&one[0].name, one)));
     rows.push(row("geometric mean", all));
-    format!(
-        "\nTime without each pass, over the time with all of them, both with no compile budget:\n\n{}",
-        table(&rows)
-    )
+    format!("\nTime without each pass, over the time with all of them:\n\n{}", table(&rows))
 }
 
 #[cfg(test)]
@@ -94,30 +72,22 @@ mod tests {
     use super::*;
     use crate::measure::Counters;
 
-    fn timings(name: &str, [lox, unpaced, node, without]: [f64; 4], exit_sites: f64) -> Timings {
-        let times = [
-            (Engine::Lox, lox),
-            (Engine::Unpaced, unpaced),
-            (Engine::Node, node),
-            (Engine::Without("peel"), without),
-        ];
+    fn timings(name: &str, [lox, node, without]: [f64; 3], exit_sites: f64) -> Timings {
+        let times = [(Engine::Lox, lox), (Engine::Node, node), (Engine::Without("peel"), without)];
         let counters = Counters { compile_us: 100.0, exit_sites, metadata_bytes: 60.0 };
-        let counters = [Engine::Lox, Engine::Unpaced].map(|engine| (engine, counters)).into();
         Timings { name: name.into(), microseconds: times.into(), counters }
     }
 
     #[test]
     fn tables_give_ratios_and_their_geometric_means() {
-        let all =
-            [timings("a", [2e3, 1e3, 16e3, 1e3], 10.0), timings("b", [8e3, 4e3, 4e3, 36e3], 0.0)];
+        let all = [timings("a", [2e3, 16e3, 2e3], 10.0), timings("b", [8e3, 4e3, 72e3], 0.0)];
         let expected = "
-| program | node ms | lox ms | lox / node | compiling | bytes an exit | no budget: ms | compiling |
-| ------- | ------: | -----: | ---------: | --------: | ------------: | ------------: | --------: |
-| a       |      16 |      2 |       0.12 |     5.00% |           6.0 |             1 |    10.00% |
-| b       |       4 |      8 |       2.00 |     1.25% |      no exits |             4 |     2.50% |
+| program | lox ms | node ms | lox / node | compiling | bytes an exit |
+| ------- | -----: | ------: | ---------: | --------: | ------------: |
+| a       |      2 |      16 |       0.12 |     5.00% |           6.0 |
+| b       |      8 |       4 |       2.00 |     1.25% |      no exits |
 
-Lox / node: geometric mean 0.50, worst 2.00. With no budget: geometric mean 0.25, worst 1.00.
-Bytes of metadata an exit: 12.0.
+Lox / node: geometric mean 0.50, worst 2.00. Bytes of metadata an exit: 12.0.
 ";
         assert_eq!(beside_node(&all), expected);
         let passes = worth_of_passes(&all, &["peel"]);

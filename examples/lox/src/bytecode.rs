@@ -90,12 +90,6 @@ pub(crate) enum Op {
     Return,
 }
 
-impl Op {
-    pub(crate) fn is_call(&self) -> bool {
-        matches!(self, Self::Call(..) | Self::Invoke(..) | Self::InvokeSuper(..))
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FunctionKind {
     Script,

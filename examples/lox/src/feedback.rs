@@ -96,7 +96,7 @@ impl Line {
     };
 }
 
-/// The shapes of a site, for code that does not test for each. A shape's low bits pick its line.
+/// The shapes of a site that has met too many for a list. A shape's low bits pick its line.
 pub(crate) struct Cache {
     pub(crate) lines: Box<[Line]>,
     /// The lines that are not empty. They keep nothing alive.
@@ -130,33 +130,20 @@ pub(crate) struct Site {
     pub(crate) saw_others: bool,
     pub(crate) receivers: Cases<Property>,
     pub(crate) callees: Cases<()>,
-    /// Takes over from `receivers` once that is full. A cheap compile asks for it sooner.
+    /// Takes over from `receivers` once that is full.
     pub(crate) cache: Option<Box<Cache>>,
 }
 
 impl Site {
     pub(crate) fn record(&mut self, case: Case<Property>) {
         self.receivers.record(case);
-        if self.receivers.is_megamorphic || self.cache.is_some() {
-            self.fill_cache().insert(case);
+        if self.receivers.is_megamorphic {
+            let empty =
+                || Box::new(Cache { lines: vec![Line::EMPTY; LINES].into(), used: Vec::new() });
+            let cache = self.cache.get_or_insert_with(empty);
+            // Older code may still test for the first few shapes, so the list goes on holding them.
+            self.receivers.known.iter().chain([&case]).for_each(|&case| cache.insert(case));
         }
-    }
-
-    /// Gives the site a cache if it has met more than one shape. Says whether that made a new one.
-    pub(crate) fn cache_if_polymorphic(&mut self) -> bool {
-        let is_needed = self.cache.is_none() && self.receivers.known.len() > 1;
-        if is_needed {
-            self.fill_cache();
-        }
-        is_needed
-    }
-
-    fn fill_cache(&mut self) -> &mut Cache {
-        let empty = || Box::new(Cache { lines: vec![Line::EMPTY; LINES].into(), used: Vec::new() });
-        let cache = self.cache.get_or_insert_with(empty);
-        // Other code may test for the first few shapes, so the list goes on holding them.
-        self.receivers.known.iter().for_each(|&case| cache.insert(case));
-        cache
     }
 }
 

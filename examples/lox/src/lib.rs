@@ -69,7 +69,7 @@ pub fn run(
     system: &mut dyn System,
     host: impl Host + 'static,
 ) -> Report {
-    with_program(source, |program| match Jit::new(program, host, options, system) {
+    with_program(source, |program| match Jit::new(program, host, options, system.interrupter()) {
         Ok(jit) => Vm::new(program, system, options.collect, jit).run(),
         Err(_) => {
             let mut vm = Vm::new(program, system, options.collect, ());

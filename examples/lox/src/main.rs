@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Parser, ValueEnum};
 use ripcord_core::Page;
 use ripcord_host_linux::LinuxHost;
 use ripcord_lox::{Collect, Error, MAX_SOURCE, Options, Passes, Stream, System, WriteFailed};
@@ -33,10 +33,6 @@ struct Arguments {
     /// Compile a function after N calls and a loop after N iterations; 0 compiles all at first entry
     #[arg(long, value_name = "N", default_value_t = Options::default().threshold)]
     jit_threshold: u32,
-    /// Put off inlining and lukewarm code to keep compiling under this share of the run; 100 puts off nothing
-    #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
-    #[arg(default_value_t = Options::default().compile_share)]
-    compile_share: u8,
     /// Make every Nth guard executed exit
     #[arg(long, value_name = "N")]
     stress_deopt: Option<NonZeroU64>,
@@ -154,7 +150,6 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
     let options = Options {
         collect: if arguments.stress_gc { Collect::Always } else { Collect::WhenFull },
         threshold: arguments.jit_threshold,
-        compile_share: arguments.compile_share,
         stress_deopt: arguments.stress_deopt,
         passes: !Passes::from_iter(arguments.disable.iter().copied()),
         explain: arguments.explain,

@@ -14,9 +14,6 @@ pub struct Options {
     /// The calls of a function, or iterations of a loop, to interpret before compiling it. With zero,
     /// everything is compiled at its first entry.
     pub threshold: u32,
-    /// The percentage of the run that compiling should stay under. Inlining, and code that is only lukewarm, wait
-    /// until there is room. With 100 nothing waits, and what is compiled does not depend on the clock.
-    pub compile_share: u8,
     /// Forces an exit each time that this many guards have run.
     pub stress_deopt: Option<NonZeroU64>,
     /// The optimizations that run.
@@ -40,7 +37,6 @@ impl Default for Options {
         Self {
             collect: Collect::WhenFull,
             threshold: 4000,
-            compile_share: 2,
             stress_deopt: None,
             passes: Passes::all(),
             explain: false,

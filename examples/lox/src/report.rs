@@ -37,11 +37,7 @@ stats! {
     functions_compiled,
     /// How many of those were loops.
     loops_compiled,
-    /// How many of them got less than the full effort, to keep within the budget.
-    cheap_compiles,
-    /// Times that such code stayed hot, and was replaced.
-    promotions,
-    /// Compiles that failed, which leaves the code as it was: interpreted, or cheaply compiled.
+    /// Compiles that failed, which leaves the code interpreted.
     compile_failures,
     /// Times that the interpreter moved a running loop into compiled code.
     osr_entries,

@@ -26,8 +26,7 @@ pub trait System {
     /// The next byte of input, or `None` at its end.
     fn read_byte(&mut self) -> Option<u8>;
 
-    /// The time since some fixed moment. The JIT paces itself by it: if it stands still, a large program is fully
-    /// optimized only with a [`compile_share`](crate::Options::compile_share) of 100.
+    /// The time since some fixed moment.
     fn clock(&self) -> core::time::Duration;
 
     /// A clone of the handle with which another thread or a signal handler can stop the program. It then

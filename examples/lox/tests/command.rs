@@ -50,7 +50,6 @@ fn each_kind_of_failure_has_its_status() {
     let unreadable = "lox: cannot read program.lox: stream did not contain valid UTF-8\n";
     assert_eq!(lox("", b"print \xff;", ""), failure(74, unreadable));
     assert_eq!(lox("--stress-deopt 0", "", "").status, 2);
-    assert_eq!(lox("--compile-share 101", "", "").status, 2);
 }
 
 #[test]
@@ -107,8 +106,6 @@ fn explanations_name_the_pass_and_the_line() {
     assert!(log.contains("compiled script.loop4\n"), "{log}");
     assert!(has(["inline: inlined call", "@4 of \"open\""]), "{log}");
     assert!(has(["escape: removed allocate", "@4"]), "{log}");
-    let log = lox("--explain --compile-share 0 --jit-threshold 0", SHORT_LIVED, "").errors;
-    assert!(log.contains("compiled script without inlining, to keep within the budget\n"), "{log}");
 }
 
 #[test]

@@ -130,6 +130,21 @@ fn forced_exits_cause_no_recompiles() {
     assert!(stats.deopts > 500, "{stats}");
 }
 
+#[test]
+fn what_is_compiled_does_not_depend_on_the_clock() {
+    let functions = repeat(40, |n| format!("fun f{n}(x) {{ return f{}(x) + 1; }}", n + 1));
+    let source = format!(
+        "{functions} fun f40(x) {{ return x; }} for (var i = 0; i < 9000; i = i + 1) f0(i);"
+    );
+    let options = Options { explain: true, ..Options::default() };
+    let [still, slow, fast] = [0, 100, 10_000_000].map(|tick| {
+        run_on(LinuxHost::new().unwrap(), &source, &options, Duration::from_micros(tick)).0.output
+    });
+    assert!(still.contains("compiled f0\n"), "{still}");
+    assert_eq!(still, slow);
+    assert_eq!(still, fast);
+}
+
 /// Grants a number of requests, and refuses all later ones.
 struct Miser {
     host: LinuxHost,
@@ -186,24 +201,4 @@ fn a_host_that_refuses_memory_leaves_the_program_interpreted() {
     let runs: Vec<_> = runs.collect();
     assert_eq!((runs[0], runs[runs.len() - 1]), ((false, true), (true, false)));
     assert!(runs.contains(&(true, true)));
-}
-
-#[test]
-fn cheap_code_stays_when_its_replacement_is_refused() {
-    let source = format!(
-        "fun id(x) {{ return x; }} fun unused(a) {{ return {}a; }} var sum = 0;
-        for (var i = 0; i < 9000; i = i + 1) {{ sum = sum + id(2); if (i > 1000) getc(); }} print sum;",
-        "a + ".repeat(2000)
-    );
-    let runs = (0..30).map(|grants| {
-        let host = Miser { host: LinuxHost::new().unwrap(), grants: grants.into() };
-        let options = Options { threshold: common::WARM, ..Options::default() };
-        let (behaviour, stats) = run_on(host, &source, &options, Duration::ZERO);
-        assert_eq!(behaviour.output, "18000\n");
-        stats
-    });
-    let refused = runs.rev().find(|stats| stats.compile_failures > 0).unwrap();
-    assert_eq!((refused.cheap_compiles, refused.promotions, refused.compile_failures), (2, 0, 1));
-    // The loop is entered again after each of its later countdowns.
-    assert!(refused.osr_entries >= 5, "{refused}");
 }

@@ -3,7 +3,7 @@
 //! - `// expect: TEXT` is the next line of output.
 //! - `// expect runtime error: MESSAGE` is the error, raised on that line.
 //! - `// trace: FUNCTION` is the next line of that error's trace.
-//! - `// stats: NAME >= N, NAME <= N` bounds the counters of a run with a threshold of 200 and no budget.
+//! - `// stats: NAME >= N, NAME <= N` bounds the counters of a run with a threshold of 200.
 
 mod common;
 
@@ -45,8 +45,8 @@ fn check(source: &str) {
         }
         (result, expected) => panic!("expected the error {expected:?}, but got {result:?}"),
     }
-    let options = Options { threshold: common::WARM, compile_share: 100, ..Options::default() };
-    let (_, stats) = common::run(source, &options);
+    let (_, stats) =
+        common::run(source, &Options { threshold: common::WARM, ..Options::default() });
     for bound in marked(source, "// stats:").flat_map(|(_, bounds)| bounds.split(',')) {
         check_bound(&stats, bound);
     }

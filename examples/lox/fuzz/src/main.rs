@@ -21,10 +21,8 @@ const SHRINKING_PATIENCE: Duration = Duration::from_secs(2);
 const SHRINKING_TIME: Duration = Duration::from_secs(60);
 
 /// The counters that show what the programs reach.
-const REACHED: [&str; 11] = [
+const REACHED: [&str; 9] = [
     "functions_compiled",
-    "cheap_compiles",
-    "promotions",
     "osr_entries",
     "deopts",
     "invalidations",
@@ -82,7 +80,7 @@ impl Tally {
                 for (name, count) in counters {
                     let (programs, sum) = self.reached.entry(name).or_default();
                     *programs += u64::from(count > 0);
-                    *sum = sum.saturating_add(count);
+                    *sum += count;
                 }
             }
             Err(failure) => {

@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Mode {
     threshold: u32,
-    compile_share: u8,
-    /// Seeds a clock that moves by fits and starts. Without it, time stands still.
-    pub(crate) clock: Option<u64>,
     stress_deopt: Option<NonZeroU64>,
     stress_gc: bool,
     disabled_passes: u16,
@@ -22,37 +19,25 @@ pub struct Mode {
 
 impl Default for Mode {
     fn default() -> Self {
-        let Options { threshold, compile_share, .. } = Options::default();
-        Self {
-            threshold,
-            compile_share,
-            clock: None,
-            stress_deopt: None,
-            stress_gc: false,
-            disabled_passes: 0,
-        }
+        let threshold = Options::default().threshold;
+        Self { threshold, stress_deopt: None, stress_gc: false, disabled_passes: 0 }
     }
 }
 
 impl Mode {
-    /// The default, a low threshold, each kind of stress, a subset of the passes, and a compile budget.
-    pub fn all_for(seed: u64) -> [Self; 6] {
+    /// The default, a low threshold, each kind of stress, and a subset of the passes.
+    pub fn all_for(seed: u64) -> [Self; 5] {
         const THRESHOLDS: [u32; 6] = [0, 1, 2, 5, 12, 30];
         // A short period reaches the first guards of each unit, and a long one the later guards.
         const MAX_PERIODS: [u64; 3] = [8, 60, 400];
-        const SHARES: [u8; 4] = [0, 1, 1, 2];
         let mut random = Rng::with_seed(!seed);
-        let [low, exiting, collecting, partial, paced] = std::array::from_fn(|_| Self {
+        let [low, exiting, collecting, partial] = std::array::from_fn(|_| Self {
             threshold: THRESHOLDS[random.usize(..THRESHOLDS.len())],
-            compile_share: 100,
             ..Self::default()
         });
         let max_period = MAX_PERIODS[random.usize(..MAX_PERIODS.len())];
         let stress_deopt = NonZeroU64::new(random.u64(1..=max_period));
         let disabled_passes = random.u16(..) & random.u16(..) & Passes::all().bits();
-        let compile_share = SHARES[random.usize(..SHARES.len())];
-        let paced =
-            Self { compile_share, clock: Some(seed), stress_gc: random.u32(..4) == 0, ..paced };
         let mut sometimes_exiting = || stress_deopt.filter(|_| random.u32(..3) == 0);
         [
             Self::default(),
@@ -60,7 +45,6 @@ impl Mode {
             Self { stress_deopt, ..exiting },
             Self { stress_gc: true, stress_deopt: sometimes_exiting(), ..collecting },
             Self { disabled_passes, stress_deopt: sometimes_exiting(), ..partial },
-            Self { stress_deopt: sometimes_exiting(), ..paced },
         ]
     }
 
@@ -72,7 +56,6 @@ impl Mode {
         Options {
             collect: if self.stress_gc { Collect::Always } else { Collect::WhenFull },
             threshold: self.threshold,
-            compile_share: self.compile_share,
             stress_deopt: self.stress_deopt,
             passes: !self.disabled(),
             ..Options::default()
@@ -82,7 +65,7 @@ impl Mode {
 
 impl fmt::Display for Mode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "--jit-threshold {} --compile-share {}", self.threshold, self.compile_share)?;
+        write!(out, "--jit-threshold {}", self.threshold)?;
         if let Some(period) = self.stress_deopt {
             write!(out, " --stress-deopt {period}")?;
         }

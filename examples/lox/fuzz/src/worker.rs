@@ -2,7 +2,6 @@
 //!
 //! The child lives for as many runs as it survives. Each request and each reply is a line of JSON.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +11,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fastrand::Rng;
 use ripcord_host_linux::LinuxHost;
 use ripcord_lox::{Options, Stream, System, WriteFailed};
 use serde::{Deserialize, Serialize};
@@ -31,18 +29,14 @@ pub(crate) struct Reply {
     pub(crate) counters: Counters,
 }
 
-struct Transcript {
-    text: String,
-    now: Cell<Duration>,
-    steps: Option<RefCell<Rng>>,
-}
+struct Transcript(String);
 
 impl System for Transcript {
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), WriteFailed> {
         if stream == Stream::Diagnostics {
-            self.text += "(stderr) ";
+            self.0 += "(stderr) ";
         }
-        self.text += &String::from_utf8_lossy(bytes);
+        self.0 += &String::from_utf8_lossy(bytes);
         Ok(())
     }
 
@@ -50,23 +44,13 @@ impl System for Transcript {
         None
     }
 
-    /// Each step dwarfs all before it. So one during a compile empties the budget, and any other fills it.
     fn clock(&self) -> Duration {
-        const READINGS_A_STEP: u32 = 40;
-        const GROWTH: u32 = 256;
-        if let Some(mut random) = self.steps.as_ref().map(RefCell::borrow_mut)
-            && random.u32(..READINGS_A_STEP) == 0
-            && self.now.get().as_secs() < u64::MAX / u64::from(GROWTH * GROWTH)
-        {
-            self.now.update(|now| now * GROWTH + Duration::from_secs(1));
-        }
-        self.now.get()
+        Duration::ZERO
     }
 }
 
 fn run_here(source: &str, mode: Option<Mode>) -> Result<Reply> {
-    let steps = mode.and_then(|mode| mode.clock).map(|seed| Rng::with_seed(seed).into());
-    let mut system = Transcript { text: String::new(), now: Cell::default(), steps };
+    let mut system = Transcript(String::new());
     let report = match mode {
         Some(mode) => ripcord_lox::run(source, &mode.options(), &mut system, LinuxHost::new()?),
         None => ripcord_lox::interpret(source, &Options::default(), &mut system),
@@ -78,7 +62,7 @@ fn run_here(source: &str, mode: Option<Mode>) -> Result<Reply> {
         Some((name.to_owned(), count.parse().ok()?))
     };
     let counters = report.stats.to_string().lines().filter_map(counter).collect();
-    Ok(Reply { transcript: format!("{}{error}status {status}\n", system.text), status, counters })
+    Ok(Reply { transcript: format!("{}{error}status {status}\n", system.0), status, counters })
 }
 
 /// The child's side: answers requests until stdin ends.

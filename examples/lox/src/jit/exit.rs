@@ -9,9 +9,9 @@ use ripcord_core::ir::{BoxRule, Reason, TypeSet};
 use ripcord_core::runtime::{self, Datum, Embedder, Exit, RemovedObject, SourceFrame};
 
 use super::Context;
-use super::schema::{Surprise, type_of};
+use super::schema::type_of;
 use super::translate::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS};
-use super::unit::{LEFT_LOOP, STILL_HOT, UnitId};
+use super::unit::{LEFT_LOOP, UnitId};
 use crate::heap::Shape;
 use crate::value::Value;
 use crate::vm::{Frame, Outcome, Unwind};
@@ -66,9 +66,6 @@ impl Context<'_> {
             self.frames.truncate(floor);
             return Err(Unwind);
         }
-        if exit.reason == STILL_HOT {
-            self.ask_for_more(unit, exit.code);
-        }
         // The interpreter that entered a loop goes on with whatever frames it then finds.
         if is_loop { Ok(Value::NIL) } else { self.interpret(floor).map(|()| self.pop()) }
     }
@@ -89,20 +86,12 @@ impl Context<'_> {
         }
         // An older activation may exit after its unit was compiled again, which says nothing new.
         let is_current = self.tier.units[unit].compiled == Some(exit.code);
-        if !matches!(exit.reason, Reason::Guard | Reason::LeftOut) || !is_current {
-            return;
+        if matches!(exit.reason, Reason::Guard | Reason::LeftOut) && is_current {
+            let guesser = &mut self.tier.units[UnitId(innermost.function)];
+            guesser.paths_missed += u32::from(exit.reason == Reason::LeftOut);
+            guesser.mixed_slots.extend(exit.name);
+            self.tier.discard(unit);
         }
-        // The interpreter adds the shape to the table, where the same code then finds it.
-        if exit.description == self.tier.declared.describe(Surprise::NotInTable) {
-            self.tier.units[unit].table_misses += 1;
-            if self.tier.units[unit].trusts_tables() {
-                return;
-            }
-        }
-        let guesser = &mut self.tier.units[UnitId(innermost.function)];
-        guesser.paths_missed += u32::from(exit.reason == Reason::LeftOut);
-        guesser.mixed_slots.extend(exit.name);
-        self.tier.discard(unit);
     }
 
     /// Gives the interpreter the exit's frames. All but the innermost go on after their call.

@@ -10,11 +10,9 @@ use ripcord_core::ir::{
 use ripcord_core::{Language, LanguageOperation};
 
 use super::Context;
-use super::budget::Effort;
 use super::schema::{Declared, FALSY, NUMBER, OBJECT};
 use super::translate::{HIDDEN_SLOTS, Role, translate};
 use super::unit::{Confidence, UnitId};
-use crate::bytecode::Op;
 use crate::heap::{SIZE_OFFSET, WORD_BYTES};
 use crate::value::{NOT_OBJECT_BITS, NUMBER_OFFSET, Value as Word};
 
@@ -24,17 +22,12 @@ const HEAP_TOP: i32 = offset_of!(Context<'_>, heap.top) as i32;
 const HEAP_LIMIT: i32 = offset_of!(Context<'_>, heap.limit) as i32;
 /// A function with more instructions would not fit, and is not worth translating to find that out.
 const LONGEST_INLINED: usize = 400;
-/// With light effort: enough for an initializer, or a formula of a few fields.
-const LONGEST_LIGHTLY_INLINED: usize = 24;
 
 /// Lox, while one unit is being compiled.
 pub(super) struct Lox<'a, 'p> {
     pub(super) vm: &'a Context<'p>,
     /// That unit's. It covers all that is inlined, since a wrong guess there discards the unit too.
     pub(super) confidence: Confidence,
-    pub(super) effort: Effort,
-    /// Whether any site that has a table uses it, and exits if it lacks the shape.
-    pub(super) uses_tables: bool,
 }
 
 impl Language for Lox<'_, '_> {
@@ -50,19 +43,13 @@ impl Language for Lox<'_, '_> {
     }
 
     fn build(&mut self, mut b: Builder<'_>, request: InlineRequest<'_>) {
-        let (program, declared) = (self.vm.program, &self.vm.tier.declared);
+        let declared = &self.vm.tier.declared;
         let function = declared.function_of[&request.callee];
-        let code = program.instructions(&program.functions[function].code);
-        let is_light = code.len() <= LONGEST_LIGHTLY_INLINED
-            && !code.iter().any(|op| op.is_call() || matches!(op, Op::Loop(_)));
-        if code.len() > LONGEST_INLINED {
+        if self.vm.program.functions[function].code.len() > LONGEST_INLINED {
             b.refuse_inlining(declared.too_long);
-        } else if self.effort < Effort::Full && !is_light {
-            b.refuse_inlining(declared.over_budget);
-        } else {
-            return translate(b, self, UnitId(function.0), Role::Inlined);
+            return b.crash();
         }
-        b.crash();
+        translate(b, self, UnitId(function.0), Role::Inlined);
     }
 
     fn expand(&mut self, b: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {

@@ -1,28 +1,24 @@
 //! The JIT: all of Lox that knows Ripcord.
 //!
-//! This file moves execution from the interpreter into compiled code. `schedule` decides when and with
-//! what effort, `schema`, `translate` and `language` describe Lox to Ripcord, `compile` drives it,
-//! `helpers` is what compiled code calls, and `exit` is the way back.
+//! This file moves execution from the interpreter into compiled code. `unit` decides when, `schema`,
+//! `translate` and `language` describe Lox to Ripcord, `compile` drives it, `helpers` is what compiled
+//! code calls, and `exit` is the way back.
 
-mod budget;
 mod compile;
 mod exit;
 mod helpers;
 mod language;
 mod liveness;
-mod schedule;
 mod schema;
 mod stack;
 mod trace;
 mod translate;
 mod unit;
-mod warmth;
 
 use alloc::vec::Vec;
 use core::cell::RefCell;
-use core::mem;
+use core::time::Duration;
 
-use budget::Budget;
 use ripcord_core::Compiler;
 use ripcord_core::ir::{Assumption, Function, Schema};
 use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, Thread};
@@ -55,8 +51,7 @@ pub(crate) struct Jit {
     /// By function.
     targets: Vec<CallTarget>,
     options: Options,
-    budget: Budget,
-    tables_left: u32,
+    compile_time: Duration,
 }
 
 /// What compiled code needs to call a function that it did not expect.
@@ -101,6 +96,9 @@ impl Tier for Jit {
 
     fn run_loop(vm: &mut Context<'_>, id: LoopId) -> Outcome<()> {
         let (frame, unit) = (*vm.frame(), UnitId(vm.tier.first_loop + id.0));
+        if unit::defer_to_outer(&mut vm.tier.units, unit) {
+            return Ok(());
+        }
         let Some((code, anchor)) = vm.prepare(unit, frame.depth) else { return Ok(()) };
         vm.stats.osr_entries += 1;
         // Until an exit says where the frame is, an error trace finds it in its first instruction.
@@ -123,7 +121,6 @@ impl Tier for Jit {
     }
 
     fn finish(vm: &mut Context<'_>) {
-        vm.stats.compile_us = vm.tier.budget.total.as_micros() as u64;
         vm.report_exits();
     }
 
@@ -137,15 +134,10 @@ impl Tier for Jit {
 }
 
 impl Jit {
-    /// Gives up code whose guesses were wrong.
-    fn discard(&mut self, id: UnitId) {
-        self.withdraw(id);
-        self.units[id].discard();
-    }
-
     /// Stops new calls from reaching a unit's code. Frames that are running it go on.
-    fn withdraw(&mut self, id: UnitId) {
-        let (compiled, entry) = (self.units[id].compiled.take(), self.units[id].entry);
+    fn discard(&mut self, id: UnitId) {
+        let Unit { compiled, entry, .. } = self.units[id];
+        self.units[id].discard();
         if let Some(entry) = entry {
             self.runtime.set_entry(entry, None).expect("this runtime made the entry");
         }
@@ -161,17 +153,12 @@ impl Context<'_> {
     fn prepare(&mut self, unit: UnitId, depth: u32) -> Option<(CodeId, Anchor)> {
         let anchor = self.tier.stack.anchor(depth)?;
         let code = match self.tier.units[unit].compiled {
-            Some(code) if self.tier.runtime.is_valid(code) => {
-                if mem::take(&mut self.tier.units[unit].has_asked) {
-                    self.promote(unit);
-                }
-                self.tier.units[unit].compiled?
-            }
+            Some(code) if self.tier.runtime.is_valid(code) => code,
             Some(_) => {
                 self.tier.discard(unit);
                 return None;
             }
-            None => self.consider(unit)?,
+            None => self.compile(unit)?,
         };
         Some((code, anchor))
     }

@@ -47,17 +47,15 @@ pub(super) enum Surprise {
     Shape,
     Undefined,
     NeverRun,
-    NotInTable,
 }
 
 /// In the order of [`Surprise`].
-const DESCRIPTIONS: [&str; 6] = [
+const DESCRIPTIONS: [&str; 5] = [
     "expected a number",
     "expected no number",
     "expected an object of a shape seen before",
     "a global is not defined",
     "reached code that had never run",
-    "expected an object of a shape in the table",
 ];
 
 /// The ids that the schema gave out.
@@ -88,7 +86,6 @@ pub(super) struct Declared {
     /// By the class of their contents, and their size in words.
     pub(super) kinds: HashMap<(AliasClass, usize), ObjectKind>,
     pub(super) too_long: Symbol,
-    pub(super) over_budget: Symbol,
     descriptions: [Symbol; DESCRIPTIONS.len()],
 }
 
@@ -141,7 +138,6 @@ impl Declared {
             indirect: HashMap::new(),
             kinds: HashMap::new(),
             too_long: schema.intern("its bytecode is too long"),
-            over_budget: schema.intern("it waits for room in the compile budget"),
             descriptions: DESCRIPTIONS.map(|text| schema.intern(text)),
         };
         this.add_kind(schema, "cell", this.cells, CELL_VALUE + 1)?;

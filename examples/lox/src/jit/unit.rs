@@ -1,18 +1,16 @@
-//! What gets compiled, and how boldly.
+//! What gets compiled, when, and how boldly.
 //!
 //! A unit is a whole function, or one loop for an interpreted frame to jump into. A loop's unit holds
 //! the loops inside it but nothing around it: when the outer loop is hot too, that gets its own.
 
 use alloc::vec::Vec;
-use core::cell::{Cell, OnceCell};
+use core::cell::OnceCell;
 use core::ops::Range;
-use core::time::Duration;
 
 use ripcord_core::ir::{Entry, Reason};
 use ripcord_core::runtime::CodeId;
 
 use super::liveness::Liveness;
-use super::warmth::Warmth;
 use crate::bytecode::{FunctionId, Position};
 use crate::table::{Table, ids};
 
@@ -25,13 +23,7 @@ ids! {
 pub(super) const LEFT_LOOP: Reason = Reason::Custom(0);
 /// The call is too deep for compiled code. The interpreter runs it, or reports the overflow.
 pub(super) const TOO_DEEP: Reason = Reason::Custom(1);
-/// Code that got less than the full effort has counted down its runs, and asks for more.
-pub(super) const STILL_HOT: Reason = Reason::Custom(2);
 
-/// The most runs between two such requests. Each costs a call in the interpreter.
-const LONGEST_COUNTDOWN: u32 = 1 << 15;
-/// Tables that have missed this often lack what the unit needs, such as a method to bind.
-const MAX_TABLE_MISSES: u32 = 100;
 /// After this many discards a unit stops guessing, which bounds its recompiles.
 const MAX_DISCARDS: u64 = 32;
 /// Feedback that has had one surprise settles this many times faster than it did at first.
@@ -56,7 +48,7 @@ pub(super) struct Unit {
     pub(super) code: Range<Position>,
     /// The loop or function around a loop.
     outer: Option<UnitId>,
-    may_defer: bool,
+    has_deferred: bool,
     /// How compiled code calls it. A loop has none.
     pub(super) entry: Option<Entry>,
     pub(super) compiled: Option<CodeId>,
@@ -68,19 +60,8 @@ pub(super) struct Unit {
     pub(super) runs: u32,
     /// How often an inlined copy has taken a path that was left out.
     pub(super) paths_missed: u32,
-    pub(super) warmth: Warmth,
-    /// The runs until its code asks for more effort. That code writes it.
-    pub(super) countdown: Cell<u32>,
-    /// How often a countdown has started.
-    pub(super) countdowns: u32,
-    /// A loop's code has asked, and is answered at its next entry.
-    pub(super) has_asked: bool,
-    /// No full compile has failed.
-    pub(super) may_improve: bool,
-    /// When it first got warm.
-    pub(super) warm_since: Option<Duration>,
-    /// How often its code has left because a table lacked a shape.
-    pub(super) table_misses: u32,
+    /// The calls or iterations still to interpret.
+    warm_up: u64,
     discards: u64,
     threshold: u32,
 }
@@ -96,20 +77,14 @@ impl Unit {
             function,
             code,
             outer: None,
-            may_defer: true,
+            has_deferred: false,
             entry,
             compiled: None,
             mixed_slots: Vec::new(),
             liveness: OnceCell::new(),
             runs: 0,
             paths_missed: 0,
-            warmth: Warmth::after(threshold.into()),
-            countdown: Cell::new(0),
-            countdowns: 0,
-            has_asked: false,
-            may_improve: true,
-            warm_since: None,
-            table_misses: 0,
+            warm_up: threshold.into(),
             discards: 0,
             threshold,
         }
@@ -126,35 +101,10 @@ impl Unit {
     /// Counts a call or an iteration.
     #[inline]
     pub(super) fn is_hot(&mut self) -> bool {
-        let is_hot = self.warmth.is_due();
+        let is_hot = self.warm_up == 0;
+        self.warm_up = self.warm_up.saturating_sub(1);
         self.runs = self.runs.saturating_add((!is_hot).into());
         is_hot
-    }
-
-    /// Waits again as long as at first.
-    pub(super) fn start_over(&mut self) {
-        self.warmth = Warmth::after(self.threshold.into());
-    }
-
-    pub(super) fn adopt(&mut self, code: CodeId) {
-        (self.compiled, self.has_asked) = (Some(code), false);
-        self.wind_countdown();
-    }
-
-    pub(super) fn has_been_compiled(&self) -> bool {
-        self.countdowns > 0
-    }
-
-    /// Each countdown is twice as long as the last, up to a limit.
-    pub(super) fn wind_countdown(&mut self) {
-        self.countdowns = self.countdowns.saturating_add(1);
-        let runs = self.threshold.max(1).saturating_mul(2u32.saturating_pow(self.countdowns));
-        self.countdown.set(runs.min(LONGEST_COUNTDOWN));
-    }
-
-    /// Whether its code may exit when a table lacks a shape, for the interpreter to add it.
-    pub(super) fn trusts_tables(&self) -> bool {
-        self.table_misses < MAX_TABLE_MISSES && self.confidence() > Confidence::None
     }
 
     pub(super) fn confidence(&self) -> Confidence {
@@ -169,13 +119,12 @@ impl Unit {
     pub(super) fn discard(&mut self) {
         self.compiled = None;
         self.discards += 1;
-        let runs = (u64::from(self.threshold) / REWARMING + self.discards) * self.discards;
-        self.warmth = Warmth::after(runs);
+        self.warm_up = (u64::from(self.threshold) / REWARMING + self.discards) * self.discards;
     }
 
     pub(super) fn give_up(&mut self) {
         self.discard();
-        self.warmth = Warmth::after(u64::MAX);
+        self.warm_up = u64::MAX;
     }
 }
 
@@ -199,9 +148,12 @@ pub(super) fn defer_to_outer(units: &mut Table<UnitId, Unit>, id: UnitId) -> boo
     let around = core::iter::successors(units[id].outer, |&outer| units[outer].outer);
     let is_ready = |&outer: &UnitId| units[outer].has_settled() && units[outer].discards == 0;
     let outermost = around.take_while(is_ready).last();
-    let Some(outer) = outermost.filter(|_| units[id].may_defer) else { return false };
-    units[outer].warmth = Warmth::after(0);
-    units[id].may_defer = false;
-    units[id].start_over();
+    let Some(outer) = outermost.filter(|_| !units[id].has_deferred && units[id].compiled.is_none())
+    else {
+        return false;
+    };
+    units[outer].warm_up = 0;
+    units[id].has_deferred = true;
+    units[id].warm_up = units[id].threshold.into();
     true
 }

@@ -11,27 +11,26 @@ use ripcord_lox::{Collect, Error, Options, Stats, Stream, System, WriteFailed};
 /// A threshold that gives feedback time to settle, yet keeps test programs short.
 pub(crate) const WARM: u32 = 200;
 
-/// Time passes only when the program calls `getc`, which takes a millisecond, or the clock is read.
 #[derive(Default)]
 struct Transcript {
-    output: String,
+    text: String,
     now: Cell<Duration>,
-    reading_takes: Duration,
+    /// How far the clock moves each time that it is read.
+    tick: Duration,
 }
 
 impl System for Transcript {
     fn write(&mut self, _: Stream, bytes: &[u8]) -> Result<(), WriteFailed> {
-        self.output += str::from_utf8(bytes).map_err(|_| WriteFailed)?;
+        self.text += str::from_utf8(bytes).map_err(|_| WriteFailed)?;
         Ok(())
     }
 
     fn read_byte(&mut self) -> Option<u8> {
-        self.now.update(|now| now + Duration::from_millis(1));
         None
     }
 
     fn clock(&self) -> Duration {
-        self.now.replace(self.now.get() + self.reading_takes)
+        self.now.replace(self.now.get() + self.tick)
     }
 }
 
@@ -46,11 +45,11 @@ pub(crate) fn run_on(
     host: impl Host + 'static,
     source: &str,
     options: &Options,
-    reading_takes: Duration,
+    tick: Duration,
 ) -> (Behaviour, Stats) {
-    let mut transcript = Transcript { reading_takes, ..Transcript::default() };
+    let mut transcript = Transcript { tick, ..Transcript::default() };
     let report = ripcord_lox::run(source, options, &mut transcript, host);
-    (Behaviour { output: transcript.output, result: report.result }, report.stats)
+    (Behaviour { output: transcript.text, result: report.result }, report.stats)
 }
 
 pub(crate) fn run(source: &str, options: &Options) -> (Behaviour, Stats) {
@@ -61,14 +60,13 @@ pub(crate) fn run(source: &str, options: &Options) -> (Behaviour, Stats) {
 pub(crate) fn run_in_all_modes(source: &str) -> Behaviour {
     let mut transcript = Transcript::default();
     let result = ripcord_lox::interpret(source, &Options::default(), &mut transcript).result;
-    let expected = Behaviour { output: transcript.output, result };
+    let expected = Behaviour { output: transcript.text, result };
     for threshold in [0, 2, WARM] {
-        let plain = Options { threshold, compile_share: 100, ..Options::default() };
+        let plain = Options { threshold, ..Options::default() };
         let exiting = |period| Options { stress_deopt: NonZeroU64::new(period), ..plain };
-        let collecting = Options { collect: Collect::Always, ..plain };
-        // Time stands still, so a share of 1 affords some light compiles and few full ones.
-        let cheap = |compile_share| Options { compile_share, ..plain };
-        for options in [plain, exiting(3), exiting(17), collecting, cheap(0), cheap(1)] {
+        for options in
+            [plain, exiting(3), exiting(17), Options { collect: Collect::Always, ..plain }]
+        {
             let (behaviour, stats) = run(source, &options);
             assert!(behaviour == expected, "{options:?} gave {:.2000}", format!("{behaviour:?}"));
             assert_eq!(stats.compile_failures, 0, "{options:?}");

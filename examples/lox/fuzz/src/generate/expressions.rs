@@ -7,7 +7,7 @@ const NUMBERS: [&str; 10] = ["0", "1", "1", "2", "3", "5", "0.5", "0.25", "0.1",
 const EDGE_NUMBERS: [&str; 6] =
     ["(-0)", "(0 / 0)", "(1 / 0)", "(-1)", "2147483648", "9007199254740993"];
 const TEXTS: [&str; 5] = ["\"\"", "\"a\"", "\"b\"", "\"ab\"", "chr(97)"];
-const OTHERS: [&str; 6] = ["nil", "nil", "true", "false", "getc", "Empty"];
+const OTHERS: [&str; 6] = ["nil", "nil", "true", "false", "clock", "Empty"];
 const COMPARISONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];
 const ATTEMPTS: u32 = 4;
 

@@ -252,7 +252,7 @@ impl Generator {
     /// Ends the program at some late time: at once, or by planting a value that fails where it is used.
     pub(super) fn fail_late(&mut self) {
         // Not a string, which arithmetic could double without end.
-        let wrong = self.pick(&["nil", "true", "Empty()", "getc"]);
+        let wrong = self.pick(&["nil", "true", "Empty()", "clock"]);
         let (object, number) = (self.sized(Kind::Instance, 0), self.sized(Kind::Number, 1));
         let failure = match self.random.u32(..20) {
             0 => format!("exit({});", self.random.u8(..64)),

@@ -1,26 +1,18 @@
-//! Sites that look the shape up in a table: those that have met too many to test for each, and in a cheap compile
-//! all that have met several.
+//! Sites that have met too many shapes to test for each. They look the shape up in a table.
 
 use core::mem::offset_of;
 
-use ripcord_core::ir::{Condition, Opcode, Otherwise, Scale, Type, Value};
+use ripcord_core::ir::{Block, Condition, Opcode, Scale, Type, Value};
 
 use super::Translator;
-use crate::bytecode::SiteId;
 use crate::feedback::{Cache, Line};
 use crate::heap::{Kind, Shape};
 use crate::jit::CallTarget;
-use crate::jit::schema::{OBJECT, Surprise};
+use crate::jit::schema::OBJECT;
 
-impl<'a> Translator<'a, '_> {
-    /// The site's table, if this compile uses it.
-    pub(super) fn cache(&self, site: SiteId) -> Option<&'a Cache> {
-        let site = &self.vm.sites[site];
-        site.cache.as_deref().filter(|_| self.uses_tables || site.receivers.is_megamorphic)
-    }
-
+impl Translator<'_, '_> {
     pub(super) fn get_cached(&mut self, cache: &Cache) -> Value {
-        self.with_table(|this, miss| {
+        self.or_generic(|this, miss| {
             let instance = this.peek(0);
             let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
             let address = this.field_address(instance, line);
@@ -29,7 +21,7 @@ impl<'a> Translator<'a, '_> {
     }
 
     pub(super) fn set_cached(&mut self, cache: &Cache) -> Value {
-        self.with_table(|this, miss| {
+        self.or_generic(|this, miss| {
             let (instance, value) = (this.peek(1), this.peek(0));
             let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
             let next = this.read(Type::I32, line, offset_of!(Line, next));
@@ -41,7 +33,7 @@ impl<'a> Translator<'a, '_> {
     }
 
     pub(super) fn invoke_cached(&mut self, cache: &Cache, holder: Value, all: &[Value]) -> Value {
-        self.with_table(|this, miss| {
+        self.or_generic(|this, miss| {
             let line = this.line(cache, holder, offset_of!(Line, has_method), miss);
             let method = this.read(Type::Traced, line, offset_of!(Line, method));
             let function = this.read(Type::I32, line, offset_of!(Line, index));
@@ -58,12 +50,12 @@ impl<'a> Translator<'a, '_> {
             let function = this.b.binary_immediate(Opcode::Sub, shape, first.0.into());
             let functions = this.vm.tier.targets.len() as u64;
             let is_closure = this.b.compare_immediate(Condition::Below, function, functions);
-            this.require(is_closure, miss);
+            this.b.jump_unless(is_closure, miss, &[]);
             let target = this.element(&this.vm.tier.targets, function);
             let parameters = this.read(Type::I32, target, offset_of!(CallTarget, parameters));
             let fits =
                 this.b.compare_immediate(Condition::Equal, parameters, arguments.len() as u64);
-            this.require(fits, miss);
+            this.b.jump_unless(fits, miss, &[]);
             this.call_indirect(target, callee, arguments)
         })
     }
@@ -75,41 +67,25 @@ impl<'a> Translator<'a, '_> {
         self.call_compiled(callee, &[code, closure], all)
     }
 
-    /// Builds a use of a site's table. An exit is less code than the generic path, and slower.
-    fn with_table(&mut self, build: impl FnOnce(&mut Self, Otherwise) -> Value) -> Value {
-        if !self.uses_tables {
-            return self.or_generic(build);
-        }
-        let site = self.site(Surprise::NotInTable);
-        build(self, Otherwise::Exit(site))
-    }
-
-    fn or_generic(&mut self, build: impl FnOnce(&mut Self, Otherwise) -> Value) -> Value {
+    fn or_generic(&mut self, build: impl FnOnce(&mut Self, Block) -> Value) -> Value {
         let miss = self.b.cold_block();
-        self.either(miss, |this| build(this, Otherwise::Jump(miss)), Self::generic)
+        self.either(miss, |this| build(this, miss), Self::generic)
     }
 
-    fn require(&mut self, condition: Value, miss: Otherwise) {
-        match miss {
-            Otherwise::Exit(site) => _ = self.b.guard(condition, site),
-            Otherwise::Jump(block) => self.b.jump_unless(condition, block, &[]),
-        }
-    }
-
-    pub(super) fn shape_or(&mut self, subject: Value, miss: Otherwise) -> Value {
+    pub(super) fn shape_or(&mut self, subject: Value, miss: Block) -> Value {
         let is_object = self.b.type_test(subject, OBJECT);
-        self.require(is_object, miss);
+        self.b.jump_unless(is_object, miss, &[]);
         self.b.load(Type::I32, self.declared.shapes, subject, 0)
     }
 
     /// The address of the line whose shape at offset `key` is the subject's.
-    fn line(&mut self, cache: &Cache, subject: Value, key: usize, miss: Otherwise) -> Value {
+    fn line(&mut self, cache: &Cache, subject: Value, key: usize, miss: Block) -> Value {
         let shape = self.shape_or(subject, miss);
         let index = self.b.binary_immediate(Opcode::And, shape, cache.lines.len() as u64 - 1);
         let line = self.element(&cache.lines, index);
         let found = self.read(Type::I32, line, key);
         let is_hit = self.b.compare(Condition::Equal, found, shape);
-        self.require(is_hit, miss);
+        self.b.jump_unless(is_hit, miss, &[]);
         line
     }
 

@@ -36,7 +36,7 @@ impl Translator<'_, '_> {
         let operands = self.operands();
         let (receiver, arguments) = (operands[0], &operands[1..=count.into()]);
         let holder = operands.get(1 + arguments.len()).map_or(receiver, |&superclass| superclass);
-        if let Some(cache) = self.cache(site) {
+        if let Some(cache) = &self.vm.sites[site].cache {
             return Some(self.invoke_cached(cache, holder, &operands[..=count.into()]));
         }
         let plan = |this: &Self, _, property| match property {

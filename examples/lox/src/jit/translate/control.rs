@@ -1,11 +1,10 @@
 //! Jumps, branches and returns, with the counts that steer inlining and layout.
 
-use ripcord_core::ir::{Block, Opcode, Site, State, Type, Value};
+use ripcord_core::ir::{Block, Site, Type, Value};
 
 use super::{Role, Translator};
 use crate::bytecode::{Op, Position};
-use crate::jit::budget::Effort;
-use crate::jit::unit::{LEFT_LOOP, STILL_HOT};
+use crate::jit::unit::LEFT_LOOP;
 
 impl Translator<'_, '_> {
     pub(super) fn control(&mut self, op: Op) {
@@ -13,7 +12,7 @@ impl Translator<'_, '_> {
             Op::Jump(target) => self.jump_to(target),
             Op::Loop(id) => {
                 let state = self.state();
-                self.check_in(state);
+                self.b.poll(state);
                 self.jump_to(self.vm.program.loops[id].start);
             }
             Op::Branch(when, target) => self.branch(when, target, self.height() - 1),
@@ -23,19 +22,6 @@ impl Translator<'_, '_> {
                 let result = self.peek(0);
                 self.b.ret(&[result]);
             }
-        }
-    }
-
-    /// What each call and iteration does: it polls, and counts down if the code could be better.
-    pub(super) fn check_in(&mut self, state: State) {
-        self.b.poll(state);
-        if self.effort < Effort::Full {
-            let (b, class) = (&mut self.b, self.declared.runtime);
-            let address = b.i64(self.unit.countdown.as_ptr() as i64);
-            let before = b.load(Type::I32, class, address, 0);
-            let left = b.binary_immediate(Opcode::Sub, before, 1);
-            b.store(class, address, 0, left);
-            b.guard_not_zero(left, Site::at(state).because(STILL_HOT));
         }
     }
 

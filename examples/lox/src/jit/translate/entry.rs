@@ -47,8 +47,6 @@ pub(in crate::jit) fn translate(mut b: Builder<'_>, lox: &Lox<'_, '_>, id: UnitI
         unit,
         role,
         confidence: lox.confidence,
-        effort: lox.effort,
-        uses_tables: lox.uses_tables,
         closure,
         depth,
         slots: slots.split_off(HIDDEN_SLOTS),
@@ -82,7 +80,7 @@ impl Translator<'_, '_> {
             let limit = self.b.load(Type::I32, self.declared.runtime, context, DEPTH_LIMIT);
             let fits = self.b.compare(Condition::BelowOrEqual, self.depth, limit);
             self.b.guard(fits, Site::at(state).because(TOO_DEEP));
-            self.check_in(state);
+            self.b.poll(state);
         }
     }
 

@@ -20,7 +20,6 @@ use hashbrown::HashMap;
 use ripcord_core::ir::{Block, Builder, Condition, Frame, State, Type, Value, Variable};
 
 use super::Context;
-use super::budget::Effort;
 use super::liveness::{Liveness, Slots};
 use super::schema::{Declared, Surprise, type_of};
 use super::unit::{Confidence, Unit, UnitId};
@@ -51,8 +50,6 @@ struct Translator<'a, 'p> {
     unit: &'a Unit,
     role: Role,
     confidence: Confidence,
-    effort: Effort,
-    uses_tables: bool,
     closure: Value,
     depth: Value,
     frame: Frame,

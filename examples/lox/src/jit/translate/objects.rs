@@ -43,7 +43,7 @@ impl Translator<'_, '_> {
                 (Otherwise::Exit(site), self.b.load(Type::I32, self.declared.shapes, subject, 0))
             } else {
                 let miss = self.b.block();
-                (Otherwise::Jump(miss), self.shape_or(subject, Otherwise::Jump(miss)))
+                (Otherwise::Jump(miss), self.shape_or(subject, miss))
             };
         let likely: Vec<_> = plans.iter().map(|(case, _)| self.shape(case.shape)).collect();
         let mut join = None;
@@ -72,7 +72,7 @@ impl Translator<'_, '_> {
     pub(super) fn get_property(&mut self, site: SiteId) -> Option<Value> {
         let operands = self.operands();
         let (receiver, holder) = (operands[0], operands[operands.len() - 1]);
-        if let Some(cache) = self.cache(site) {
+        if let Some(cache) = &self.vm.sites[site].cache {
             return Some(self.get_cached(cache));
         }
         let seen = &self.vm.sites[site].receivers;
@@ -95,7 +95,7 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn set_property(&mut self, site: SiteId) -> Option<Value> {
-        if let Some(cache) = self.cache(site) {
+        if let Some(cache) = &self.vm.sites[site].cache {
             return Some(self.set_cached(cache));
         }
         let (instance, value) = (self.peek(1), self.peek(0));
