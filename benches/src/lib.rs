@@ -22,7 +22,7 @@ use anyhow::Result;
 pub use cranelift::Cranelift;
 pub use description::Description;
 pub use exits::Exiter;
-pub use growth::Shape;
+pub use growth::{Shape, ShapeLanguage};
 pub use meter::{Meter, Usage};
 pub use ripcord::{Ripcord, StageTimes};
 pub use workload::{Speculation, Workload};

@@ -19,7 +19,10 @@ enum Suite {
     /// The time of one exit, and the bytes of metadata that one takes
     Exits,
     /// How compile time and memory follow a function's size
-    Growth,
+    Growth {
+        /// Only the shapes whose names contain one of these
+        shapes: Vec<OsString>,
+    },
     /// The time to install, invalidate and free a small function
     Installs,
     /// The counted machine's count operations and time, interpreted and compiled
@@ -44,7 +47,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let all = [
         Suite::Compile,
         Suite::Exits,
-        Suite::Growth,
+        Suite::Growth { shapes: Vec::new() },
         Suite::Installs,
         Suite::Counted,
         Suite::Wasm { options: Vec::new() },
@@ -57,10 +60,10 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
                     .args(["--bin", "compile-ratios"])
                     .run()?;
             }
-            Suite::Exits => run_binary(shell, "exit-costs")?,
-            Suite::Growth => run_binary(shell, "growth-ratios")?,
-            Suite::Installs => run_binary(shell, "install-costs")?,
-            Suite::Counted => run_binary(shell, "counted-ratios")?,
+            Suite::Exits => run_binary(shell, "exit-costs", &[])?,
+            Suite::Growth { shapes } => run_binary(shell, "growth-ratios", shapes)?,
+            Suite::Installs => run_binary(shell, "install-costs", &[])?,
+            Suite::Counted => run_binary(shell, "counted-ratios", &[])?,
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
             Suite::Lox { options } => run_package(shell, "lox-bench", options)?,
         }
@@ -68,8 +71,9 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn run_binary(shell: &Shell, name: &str) -> Result<()> {
-    Ok(cmd!(shell, "cargo run --release --package ripcord-benches --bin {name}").run()?)
+fn run_binary(shell: &Shell, name: &str, arguments: &[OsString]) -> Result<()> {
+    Ok(cmd!(shell, "cargo run --release --package ripcord-benches --bin {name} -- {arguments...}")
+        .run()?)
 }
 
 fn run_package(shell: &Shell, package: &str, options: &[OsString]) -> Result<()> {
