@@ -1,5 +1,8 @@
-//! Times Lox programs beside their JavaScript twins under node, and with each pass switched off.
+//! Times Lox programs beside their JavaScript twins under node, with each pass switched off, and
+//! beside the interpreter.
 
+#[path = "../../../examples/lox/tests/common/awkward.rs"]
+mod awkward;
 mod measure;
 mod program;
 mod report;
@@ -28,7 +31,7 @@ struct Arguments {
     #[arg(long, default_value = "5")]
     rounds: NonZeroU32,
     /// The tables to measure
-    #[arg(long, value_delimiter = ',', default_value = "node,passes")]
+    #[arg(long, value_delimiter = ',', default_value = "node,passes,awkward")]
     tables: Vec<Table>,
     /// The columns of the table of passes [default: all]
     #[arg(long, value_delimiter = ',', value_parser = PASSES)]
@@ -44,6 +47,8 @@ enum Table {
     Node,
     /// Time with each pass switched off
     Passes,
+    /// Time beside the interpreter's, on generated programs that are hard on a JIT
+    Awkward,
 }
 
 impl Arguments {
@@ -75,6 +80,7 @@ impl Arguments {
         let engines_for = |table: &Table| match table {
             Table::Node => vec![Engine::Node],
             Table::Passes => self.passes().into_iter().map(Engine::Without).collect(),
+            Table::Awkward => Vec::new(),
         };
         [Engine::Lox].into_iter().chain(self.tables.iter().flat_map(engines_for)).collect()
     }
@@ -87,7 +93,9 @@ fn build_lox(shell: &Shell, target: &Path) -> Result<PathBuf> {
 
 fn main() -> Result<()> {
     let (arguments, shell) = (Arguments::parse(), Shell::new()?);
-    let groups = arguments.groups()?;
+    let is_awkward = |table: &Table| *table == Table::Awkward;
+    let groups =
+        if arguments.tables.iter().all(is_awkward) { Vec::new() } else { arguments.groups()? };
     let mut text = format!("# Lox\n\nProcessor time, the best of {}.", arguments.rounds);
     if arguments.tables.contains(&Table::Node) {
         let version = cmd!(shell, "node --version").read();
@@ -105,8 +113,15 @@ fn main() -> Result<()> {
             text += &match table {
                 Table::Node => report::beside_node(&timings),
                 Table::Passes => report::worth_of_passes(&timings, &arguments.passes()),
+                Table::Awkward => continue,
             };
         }
+    }
+    if arguments.tables.iter().any(is_awkward) {
+        let programs = Program::awkward(&shell, &target.join("lox-bench"))?;
+        let engines = [Engine::Lox, Engine::Interpreter];
+        let timings = Timings::measure(&lox, &programs, &engines, arguments.rounds)?;
+        text += &format!("\n## Awkward programs\n{}", report::beside_interpreter(&timings));
     }
     let results = target.join("lox-bench/results.md");
     shell.write_file(&results, &text)?;

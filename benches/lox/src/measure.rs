@@ -23,6 +23,8 @@ pub(crate) const PASSES: [&str; 9] =
 pub(crate) enum Engine {
     Lox,
     Node,
+    /// Lox without its JIT.
+    Interpreter,
     /// Lox with this pass switched off.
     Without(&'static str),
 }
@@ -108,8 +110,9 @@ impl Timings {
 fn command_for(engine: Engine, lox: &Path, program: &Program) -> Command {
     let (executable, options, file) = match engine {
         Engine::Lox => (lox, vec!["--stats"], &program.source),
+        Engine::Interpreter => (lox, vec!["--no-jit"], &program.source),
         Engine::Without(pass) => (lox, vec!["--disable", pass], &program.source),
-        Engine::Node => ("node".as_ref(), Vec::new(), &program.twin),
+        Engine::Node => ("node".as_ref(), Vec::new(), &program.source.with_extension("js")),
     };
     let mut command = Command::new(executable);
     command.args(options).arg(file);

@@ -54,6 +54,17 @@ pub(crate) fn beside_node(all: &[Timings]) -> String {
     )
 }
 
+pub(crate) fn beside_interpreter(all: &[Timings]) -> String {
+    let heading = ["program", "lox ms", "--no-jit ms", "lox / --no-jit"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    rows.extend(all.iter().map(|timings| {
+        let ms = |engine| format!("{:.0}", timings.microseconds[&engine] / 1e3);
+        let ratio = format!("{:.2}", timings.ratio(Engine::Lox, Engine::Interpreter));
+        vec![timings.name.clone(), ms(Engine::Lox), ms(Engine::Interpreter), ratio]
+    }));
+    format!("\n{}", table(&rows))
+}
+
 pub(crate) fn worth_of_passes(all: &[Timings], passes: &[&'static str]) -> String {
     let row = |name: &str, group: &[Timings]| {
         let ratio =

@@ -3,13 +3,20 @@
 //! Instances of one class that gained the same fields in the same order share a layout. A class's
 //! methods never change, so a layout settles where every property is. Layouts die with their class
 //! and their ids are reused, which is safe because feedback keeps each class that it mentions alive.
+//!
+//! A declaration makes a new class each time that it runs, and code that met each as a new shape
+//! would never settle. So only the first has a [`Class`] to itself, and all later ones with the same
+//! parent share a second. Those differ only in what their methods capture. Each keeps such closures
+//! in its own object, and each instance points to that.
 
 use alloc::vec::Vec;
 
 use hashbrown::{HashMap, HashSet};
 
 use crate::bytecode::{Declaration, DeclarationId, INIT, Symbol};
-use crate::heap::{FIRST_INLINE_FIELD, FIRST_OVERFLOW_FIELD, Kind, Object, Shape};
+use crate::heap::{
+    FIRST_CAPTURE, FIRST_INLINE_FIELD, FIRST_OVERFLOW_FIELD, INSTANCE_CLASS, Kind, Object, Shape,
+};
 use crate::table::{Id, Table, ids};
 use crate::value::Value;
 
@@ -31,8 +38,32 @@ pub(crate) enum Place {
 }
 
 #[derive(Clone, Copy)]
+pub(crate) struct Method {
+    /// A closure of the right function, with the captures of the first class that had it.
+    pub(crate) closure: Value,
+    /// Where each class's object has its own closure, if they differ.
+    pub(crate) word: Option<u32>,
+}
+
+impl Method {
+    /// The closure for a class, or for one of its instances.
+    #[inline]
+    pub(crate) fn of(self, holder: Object) -> Value {
+        let Some(word) = self.word else { return self.closure };
+        let is_instance = holder.shape().kind() == Kind::Instance;
+        let class = if is_instance { holder.get(INSTANCE_CLASS).object() } else { holder };
+        class.get(word as usize)
+    }
+}
+
+/// A declaration, and the parent that it ran with.
+type Origin = (DeclarationId, Option<ClassId>);
+
+#[derive(Clone, Copy)]
 struct Layout {
     class: ClassId,
+    /// The word of the first inline field.
+    first: usize,
     capacity: usize,
     fields: usize,
     /// Which of the class's `field_tables` numbers the fields. Entries from `fields` up belong to
@@ -43,20 +74,26 @@ struct Layout {
 impl Layout {
     fn place(self, field: usize) -> Place {
         match field.checked_sub(self.capacity) {
-            None => Place::Inline(FIRST_INLINE_FIELD + field),
+            None => Place::Inline(self.first + field),
             Some(excess) => Place::Overflow(FIRST_OVERFLOW_FIELD + excess),
         }
     }
 }
 
 pub(crate) struct Class {
-    /// The class as a value. It does not keep the class alive, and is nil once that has died.
+    /// The class as a value, or the first of those that share this. It keeps nothing alive, and is
+    /// nil once all have died.
     pub(crate) object: Value,
     pub(crate) declaration: DeclarationId,
-    pub(crate) initializer: Option<Value>,
+    pub(crate) is_shared: bool,
+    pub(crate) initializer: Option<Method>,
     /// The shape and size of a new instance.
     pub(crate) blank: (Shape, usize),
-    methods: HashMap<Symbol, Value>,
+    /// If shared, its parent's `object`. Keeping that alive lets later classes find this again.
+    parent: Value,
+    /// How many words of a class's object hold closures.
+    own_closures: usize,
+    methods: HashMap<Symbol, Method>,
     expected_fields: HashSet<Symbol>,
     field_tables: Vec<HashMap<Symbol, usize>>,
     transitions: HashMap<(LayoutId, Symbol), LayoutId>,
@@ -68,8 +105,11 @@ impl Class {
         Self {
             object,
             declaration,
+            is_shared: false,
             initializer: None,
             blank: (Shape(0), 0),
+            parent: Value::NIL,
+            own_closures: 0,
             methods: HashMap::new(),
             expected_fields: HashSet::new(),
             field_tables: Vec::new(),
@@ -78,7 +118,7 @@ impl Class {
         }
     }
 
-    pub(crate) fn method(&self, name: Symbol) -> Option<Value> {
+    pub(crate) fn method(&self, name: Symbol) -> Option<Method> {
         self.methods.get(&name).copied()
     }
 }
@@ -87,6 +127,8 @@ impl Class {
 pub(crate) struct Classes {
     classes: Table<ClassId, Class>,
     layouts: Table<LayoutId, Layout>,
+    /// Each origin that has made a class, and what its later ones share.
+    origins: HashMap<Origin, Option<ClassId>>,
     free_classes: Vec<ClassId>,
     free_layouts: Vec<LayoutId>,
 }
@@ -109,10 +151,18 @@ impl Classes {
         }
     }
 
-    /// The size to give a class's object. It holds nothing, but weighs about as much as the tables
-    /// here, so that making classes brings on collections as other allocation does.
-    pub(crate) fn object_words(&self, source: &Declaration, parent: Option<ClassId>) -> usize {
+    /// The size to give a class's object. Unless it finds a [`Class`] to share, it weighs about as much
+    /// as the tables here, so that making classes brings on collections as other allocation does.
+    pub(crate) fn object_words(
+        &self,
+        (declaration, source): (DeclarationId, &Declaration),
+        parent: Value,
+    ) -> usize {
         const BASE: usize = 64;
+        let parent = parent.as_object().map(|parent| parent.shape().id());
+        if let Some(&Some(shared)) = self.origins.get(&(declaration, parent)) {
+            return 1 + self.classes[shared].own_closures;
+        }
         let inherited = parent.map_or(0, |parent| self.classes[parent].methods.len());
         BASE + 2 * (inherited + source.methods.len())
     }
@@ -122,30 +172,82 @@ impl Classes {
         &mut self,
         object: Object,
         (declaration, source): (DeclarationId, &Declaration),
-        parent: Option<ClassId>,
+        parent: Value,
         closures: &[Value],
     ) {
-        let mut class = Class::empty(object.into(), declaration);
-        if let Some(parent) = parent {
-            class.methods.clone_from(&self.classes[parent].methods);
-            class.expected_fields.clone_from(&self.classes[parent].expected_fields);
+        let parent = parent.as_object();
+        let origin = (declaration, parent.map(|parent| parent.shape().id()));
+        let id = match self.origins.get(&origin) {
+            Some(&Some(shared)) => shared,
+            earlier => {
+                let class = Class {
+                    is_shared: earlier.is_some(),
+                    ..Class::empty(object.into(), declaration)
+                };
+                let id = self.add_class(class, source, parent, closures);
+                self.origins.insert(origin, self.classes[id].is_shared.then_some(id));
+                id
+            }
+        };
+        object.set_shape(Shape::new(Kind::Class, id.0));
+        let class = &self.classes[id];
+        if class.own_closures == 0 {
+            return;
         }
-        class.methods.extend(source.methods.iter().zip(closures));
+        if let Some(parent) = parent {
+            let inherited = 1..=self.classes[parent.shape().id::<ClassId>()].own_closures;
+            inherited.for_each(|word| object.set(word, parent.get(word)));
+        }
+        for (name, &closure) in source.methods.iter().zip(closures) {
+            if let Some(word) = class.methods[name].word {
+                object.set(word as usize, closure);
+            }
+        }
+    }
+
+    fn add_class(
+        &mut self,
+        mut class: Class,
+        source: &Declaration,
+        parent: Option<Object>,
+        closures: &[Value],
+    ) -> ClassId {
+        if let Some(object) = parent {
+            let parent = self.get(object.shape().id());
+            class.methods.clone_from(&parent.methods);
+            class.expected_fields.clone_from(&parent.expected_fields);
+            if class.is_shared {
+                (class.parent, class.own_closures) = (parent.object, parent.own_closures);
+            } else if parent.is_shared {
+                for method in class.methods.values_mut() {
+                    *method = Method { closure: method.of(object), word: None };
+                }
+            }
+        }
+        for (&name, &closure) in source.methods.iter().zip(closures) {
+            let mut word = class.method(name).and_then(|overridden| overridden.word);
+            if word.is_none() && class.is_shared && closure.object().words() > FIRST_CAPTURE {
+                class.own_closures += 1;
+                word = Some(class.own_closures as u32);
+            }
+            class.methods.insert(name, Method { closure, word });
+        }
         class.initializer = class.method(INIT);
         class.expected_fields.extend(&source.fields);
         let expected = class.expected_fields.len();
         let id = store(&mut self.classes, &mut self.free_classes, class);
-        object.set_shape(Shape::new(Kind::Class, id.0));
         self.set_capacity(id, if expected == 0 { MIN_INLINE } else { expected });
+        id
     }
 
     /// Gives the class's future instances room for `capacity` fields, within reason.
     fn set_capacity(&mut self, class: ClassId, capacity: usize) {
         let capacity = capacity.min(MAX_INLINE);
-        let words = FIRST_INLINE_FIELD + capacity;
+        let first = FIRST_INLINE_FIELD + usize::from(self.classes[class].is_shared);
+        let words = first + capacity;
         if words > self.classes[class].blank.1 {
             let table = self.add_field_table(class, HashMap::new());
-            let layout = self.add_layout(Layout { class, capacity, fields: 0, table });
+            let layout = self.add_layout(Layout { class, first, capacity, fields: 0, table });
             self.classes[class].blank = (Shape::new(Kind::Instance, layout.0), words);
         }
     }
@@ -178,14 +280,14 @@ impl Classes {
     }
 
     fn extend(&mut self, id: LayoutId, name: Symbol) -> LayoutId {
-        let Layout { class, capacity, fields, mut table } = self.layouts[id];
+        let Layout { class, first, capacity, fields, mut table } = self.layouts[id];
         let shared = &self.classes[class].field_tables[table];
         if shared.len() > fields {
             let own = shared.iter().map(|(&name, &at)| (name, at)).filter(|&(_, at)| at < fields);
             table = self.add_field_table(class, own.collect());
         }
         self.classes[class].field_tables[table].insert(name, fields);
-        let next = self.add_layout(Layout { class, capacity, fields: fields + 1, table });
+        let next = self.add_layout(Layout { class, first, capacity, fields: fields + 1, table });
         self.classes[class].transitions.insert((id, name), next);
         if fields >= capacity {
             self.set_capacity(class, (fields + 1).next_power_of_two().max(MIN_INLINE));
@@ -193,10 +295,15 @@ impl Classes {
         next
     }
 
-    pub(crate) fn update_methods(&mut self, id: ClassId, mut update: impl FnMut(Value) -> Value) {
-        let class = &mut self.classes[id];
-        for method in class.methods.values_mut().chain(&mut class.initializer) {
-            *method = update(*method);
+    /// Has the collector `forward` what a class refers to, given the copy that it has made of one.
+    pub(crate) fn trace(&mut self, copy: Object, mut forward: impl FnMut(Value) -> Value) {
+        let class = &mut self.classes[copy.shape().id::<ClassId>()];
+        // Nothing may be forwarded twice, so of the classes that share this, only the first goes on.
+        if forward(class.object) == copy.into() {
+            class.parent = forward(class.parent);
+            for method in class.methods.values_mut().chain(&mut class.initializer) {
+                method.closure = forward(method.closure);
+            }
         }
     }
 
@@ -214,6 +321,11 @@ impl Classes {
                 }
             }
         }
+        let is_alive = |&id: &ClassId| self.classes[id].object != Value::NIL;
+        self.origins.retain(|(_, parent), shared| {
+            *shared = shared.filter(is_alive);
+            parent.as_ref().is_none_or(is_alive)
+        });
     }
 
     /// The most layouts that were ever in use at once.

@@ -8,7 +8,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use crate::bytecode::SiteId;
-use crate::class::Place;
+use crate::class::{Method, Place};
 use crate::heap::{Collector, Shape};
 use crate::table::Table;
 use crate::value::Value;
@@ -25,7 +25,7 @@ pub(crate) enum Property {
     Field(Place),
     /// An assignment adds the field, and changes the shape to this one.
     NewField(Place, Shape),
-    Method(Value),
+    Method(Method),
 }
 
 #[derive(Clone, Copy)]
@@ -110,7 +110,7 @@ impl Cache {
         let line = match meaning {
             Property::Field(Place::Inline(word)) => field(word, shape),
             Property::NewField(Place::Inline(word), next) => field(word, next),
-            Property::Method(method) => {
+            Property::Method(Method { closure: method, word: None }) => {
                 Line { has_method: shape, index: function_of(method).0, method, ..blank }
             }
             _ => return,
@@ -138,12 +138,25 @@ impl Site {
     pub(crate) fn record(&mut self, case: Case<Property>) {
         self.receivers.record(case);
         if self.receivers.is_megamorphic {
-            let empty =
-                || Box::new(Cache { lines: vec![Line::EMPTY; LINES].into(), used: Vec::new() });
-            let cache = self.cache.get_or_insert_with(empty);
-            // Older code may still test for the first few shapes, so the list goes on holding them.
-            self.receivers.known.iter().chain([&case]).for_each(|&case| cache.insert(case));
+            let cache = self.cache.get_or_insert_with(|| {
+                let mut cache = Cache { lines: vec![Line::EMPTY; LINES].into(), used: Vec::new() };
+                // Older code may still test for the first few shapes, so the list goes on holding them.
+                self.receivers.known.iter().for_each(|&case| cache.insert(case));
+                Box::new(cache)
+            });
+            cache.insert(case);
         }
+    }
+
+    /// The cache, unless the site mostly meets fields that are not inline. No line can hold those.
+    pub(crate) fn useful_cache(&self) -> Option<&Cache> {
+        let overflows = |property| matches!(property, Property::Field(Place::Overflow(_)));
+        self.cache.as_deref().filter(|_| !self.mostly_means(overflows))
+    }
+
+    /// Whether the name means such a property for most of the first shapes.
+    pub(crate) fn mostly_means(&self, is_such: fn(Property) -> bool) -> bool {
+        self.receivers.known.iter().filter(|case| is_such(case.meaning)).count() > MAX_CASES / 2
     }
 }
 
@@ -153,7 +166,7 @@ pub(crate) fn visit_roots(sites: &mut Table<SiteId, Site>, collector: &mut Colle
         for case in &mut site.receivers.known {
             collector.visit(&mut case.class);
             if let Property::Method(method) = &mut case.meaning {
-                collector.visit(method);
+                collector.visit(&mut method.closure);
             }
         }
         for case in &mut site.callees.known {

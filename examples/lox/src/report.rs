@@ -41,6 +41,10 @@ stats! {
     compile_failures,
     /// Times that the interpreter moved a running loop into compiled code.
     osr_entries,
+    /// Times that it made a call into compiled code.
+    calls_entered,
+    /// Times that hot code was left to the interpreter, because the call was too deep.
+    too_deep,
     /// Calls replaced by the body of their callee.
     inlined_calls,
     /// Guards and patch points removed, or moved out of a loop.
@@ -53,6 +57,8 @@ stats! {
     invalidations,
     /// Places at which compiled code can exit.
     exit_sites,
+    /// The work of the interpreter: one for each instruction, and more for those that leave its fast path.
+    interpreted,
     /// Microseconds spent translating, compiling and installing.
     compile_us,
     /// Machine code produced.

@@ -74,6 +74,7 @@ programs! {
     callee_replaced_by_its_argument
     captured_on_cold_path
     classes_made_in_a_loop
+    classes_share_a_declaration
     closures
     error_in_compiled_frames
     error_in_inlined_frames
@@ -86,8 +87,10 @@ programs! {
     left_out_path_is_taken
     logic
     long_strings
+    long_strings_compared_again
     loop_variable_changes_type
     many_arguments
+    many_shapes_without_inline_methods
     nan_and_signed_zero
     nested_loops
     numbers_print_as_c_does

@@ -210,7 +210,7 @@ impl Collector {
                 Kind::Instance if last_instance.replace(shape) != Some(shape) => {
                     self.forward(classes.of_instance(shape).object);
                 }
-                Kind::Class => classes.update_methods(shape.id(), |method| self.forward(method)),
+                Kind::Class => classes.trace(object, |value| self.forward(value)),
                 _ => {}
             }
             (1..words).for_each(|word| object.set(word, self.forward(object.get(word))));

@@ -11,9 +11,9 @@ use crate::value::Value;
 pub(crate) enum Kind {
     /// Copied by the collector. The size is now the offset of the copy.
     Moved,
-    /// A length, a hash, then the bytes.
+    /// A length beside a fingerprint, a hash, then the bytes.
     String,
-    /// Two strings, and the length of both.
+    /// Two strings, and the length and fingerprint of their sum.
     Rope,
     /// A variable that closures share.
     Cell,
@@ -25,9 +25,9 @@ pub(crate) enum Kind {
     Closure,
     /// Indexed by function. Holds the receiver and the method's closure.
     BoundMethod,
-    /// Indexed by class.
+    /// Indexed by class. If that is shared, holds the closures of the methods that capture.
     Class,
-    /// Indexed by layout. Holds the overflow or nil, then the inline fields.
+    /// Indexed by layout. Holds the overflow or nil, then its class if that is shared, then the inline fields.
     Instance,
 }
 
@@ -42,6 +42,8 @@ pub(crate) const BOUND_RECEIVER: usize = 1;
 pub(crate) const BOUND_METHOD: usize = 2;
 pub(crate) const INSTANCE_OVERFLOW: usize = 1;
 pub(crate) const FIRST_INLINE_FIELD: usize = 2;
+/// An instance of a shared class has its class here, and its fields one word later.
+pub(crate) const INSTANCE_CLASS: usize = FIRST_INLINE_FIELD;
 pub(crate) const FIRST_OVERFLOW_FIELD: usize = 1;
 const STRING_LENGTH: usize = 1;
 const STRING_HASH: usize = 2;
@@ -158,10 +160,20 @@ impl Object {
         self.word(STRING_HASH)
     }
 
+    /// What `compute` makes of this string's bytes, which is kept above its length. Few strings need it.
+    pub(super) fn cached_fingerprint(self, compute: impl FnOnce(&[u8]) -> u32) -> u32 {
+        let word = self.word(STRING_LENGTH);
+        if word >> u32::BITS == 0 {
+            let fingerprint = self.as_bytes().map_or(0, compute);
+            self.set_word(STRING_LENGTH, word | u64::from(fingerprint) << u32::BITS);
+        }
+        (self.word(STRING_LENGTH) >> u32::BITS) as u32
+    }
+
     /// The bytes, if this is a string and no rope.
     pub(crate) fn as_bytes(&self) -> Option<&[u8]> {
         (self.shape() == Shape::STRING).then(|| {
-            let length = self.word(STRING_LENGTH) as usize;
+            let length = self.word(STRING_LENGTH) as u32 as usize;
             // SAFETY: `fill_string` wrote that many bytes, and they never change.
             unsafe { core::slice::from_raw_parts(self.0.add(STRING_BYTES).cast(), length) }
         })

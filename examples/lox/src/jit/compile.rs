@@ -61,6 +61,7 @@ impl Jit {
             targets: Vec::new(),
             options: *options,
             compile_time: Duration::ZERO,
+            spent: 0,
         };
         jit.add_functions(program)?;
         jit.compiler.get_mut().0.options.passes = options.passes;
@@ -172,9 +173,6 @@ impl Context<'_> {
         let (metadata_bytes, exits) = (metadata.bytes().len(), metadata.decoder().exit_count());
         let code = self.tier.install(code)?;
         let (unit, log) = (&mut self.tier.units[id], self.tier.compiler.get_mut().0.log());
-        if let Some(entry) = unit.entry {
-            self.tier.runtime.set_entry(entry, code)?;
-        }
         unit.compiled = Some(code);
         self.stats.functions_compiled += 1;
         self.stats.loops_compiled += u64::from(unit.is_loop());

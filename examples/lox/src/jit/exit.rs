@@ -11,7 +11,7 @@ use ripcord_core::runtime::{self, Datum, Embedder, Exit, RemovedObject, SourceFr
 use super::Context;
 use super::schema::type_of;
 use super::translate::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS};
-use super::unit::{LEFT_LOOP, UnitId};
+use super::unit::{LEFT_LOOP, TOO_DEEP, UnitId};
 use crate::heap::Shape;
 use crate::value::Value;
 use crate::vm::{Frame, Outcome, Unwind};
@@ -86,6 +86,12 @@ impl Context<'_> {
         }
         // An older activation may exit after its unit was compiled again, which says nothing new.
         let is_current = self.tier.units[unit].compiled == Some(exit.code);
+        // More calls may come at this depth, and the interpreter is quicker to reach through the entry.
+        if exit.reason == TOO_DEEP && is_current {
+            self.stats.too_deep += 1;
+            self.tier.link(unit, None);
+            self.pause(unit);
+        }
         if matches!(exit.reason, Reason::Guard | Reason::LeftOut) && is_current {
             let guesser = &mut self.tier.units[UnitId(innermost.function)];
             guesser.paths_missed += u32::from(exit.reason == Reason::LeftOut);

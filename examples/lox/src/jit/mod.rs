@@ -1,14 +1,15 @@
 //! The JIT: all of Lox that knows Ripcord.
 //!
-//! This file moves execution from the interpreter into compiled code. `unit` decides when, `schema`,
-//! `translate` and `language` describe Lox to Ripcord, `compile` drives it, `helpers` is what compiled
-//! code calls, and `exit` is the way back.
+//! This file moves execution from the interpreter into compiled code. `unit` and `schedule` decide
+//! when, `schema`, `translate` and `language` describe Lox to Ripcord, `compile` drives it, `helpers`
+//! is what compiled code calls, and `exit` is the way back.
 
 mod compile;
 mod exit;
 mod helpers;
 mod language;
 mod liveness;
+mod schedule;
 mod schema;
 mod stack;
 mod trace;
@@ -52,6 +53,8 @@ pub(crate) struct Jit {
     targets: Vec<CallTarget>,
     options: Options,
     compile_time: Duration,
+    /// The prices of all compiles so far.
+    spent: u64,
 }
 
 /// What compiled code needs to call a function that it did not expect.
@@ -79,14 +82,7 @@ impl Tier for Jit {
         depth: u32,
     ) -> Option<Outcome<Value>> {
         let unit = UnitId(function.0);
-        if !vm.tier.units[unit].is_hot() {
-            return None;
-        }
-        let (code, anchor) = vm.prepare(unit, depth)?;
-        let parameters = &vm.stack[call.base..][vm.program.functions[function].parameters()];
-        let mut arguments: SmallVec<[u64; 8]> = smallvec![call.closure.0, depth.into()];
-        arguments.extend(parameters.iter().map(|value| value.0));
-        Some(vm.enter(code, anchor, &arguments))
+        if vm.tier.units[unit].is_hot() { vm.run_hot_call(function, call, depth) } else { None }
     }
 
     #[inline]
@@ -136,31 +132,39 @@ impl Tier for Jit {
 impl Jit {
     /// Stops new calls from reaching a unit's code. Frames that are running it go on.
     fn discard(&mut self, id: UnitId) {
-        let Unit { compiled, entry, .. } = self.units[id];
+        let compiled = self.units[id].compiled;
         self.units[id].discard();
-        if let Some(entry) = entry {
-            self.runtime.set_entry(entry, None).expect("this runtime made the entry");
-        }
+        self.link(id, None);
         // The report of the hottest exits reads each function's counts at the end.
         if let Some(code) = compiled.filter(|_| !self.options.trace_deopt) {
             self.runtime.free(code).expect("this runtime has the code");
         }
     }
+
+    /// Sends compiled callers to a unit's code, or to the interpreter.
+    fn link(&mut self, id: UnitId, code: Option<CodeId>) {
+        self.units[id].is_linked = code.is_some();
+        if let Some(entry) = self.units[id].entry {
+            self.runtime.set_entry(entry, code).expect("this runtime made both, for each other");
+        }
+    }
 }
 
 impl Context<'_> {
-    /// A hot unit's code, compiled now if need be, unless the native stack has no room for it.
-    fn prepare(&mut self, unit: UnitId, depth: u32) -> Option<(CodeId, Anchor)> {
-        let anchor = self.tier.stack.anchor(depth)?;
-        let code = match self.tier.units[unit].compiled {
-            Some(code) if self.tier.runtime.is_valid(code) => code,
-            Some(_) => {
-                self.tier.discard(unit);
-                return None;
-            }
-            None => self.compile(unit)?,
-        };
-        Some((code, anchor))
+    /// Apart from `run_call`, so that interpreted calls pay only for the count.
+    #[inline(never)]
+    fn run_hot_call(
+        &mut self,
+        function: FunctionId,
+        call: Call,
+        depth: u32,
+    ) -> Option<Outcome<Value>> {
+        let (code, anchor) = self.prepare(UnitId(function.0), depth)?;
+        self.stats.calls_entered += 1;
+        let parameters = &self.stack[call.base..][self.program.functions[function].parameters()];
+        let mut arguments: SmallVec<[u64; 8]> = smallvec![call.closure.0, depth.into()];
+        arguments.extend(parameters.iter().map(|value| value.0));
+        Some(self.enter(code, anchor, &arguments))
     }
 
     fn enter(&mut self, code: CodeId, anchor: Anchor, arguments: &[u64]) -> Outcome<Value> {

@@ -64,7 +64,7 @@ pub(super) struct Declared {
     pub(super) fields: AliasClass,
     pub(super) cells: AliasClass,
     pub(super) globals: AliasClass,
-    /// The contents of closures and bound methods.
+    /// The contents of closures, bound methods and classes.
     pub(super) captures: AliasClass,
     /// The interpreter's frame, as a loop finds it.
     pub(super) frame: AliasClass,
@@ -142,7 +142,8 @@ impl Declared {
         };
         this.add_kind(schema, "cell", this.cells, CELL_VALUE + 1)?;
         this.add_kind(schema, "closure", this.captures, BOUND_METHOD + 1)?;
-        for capacity in 1..=MAX_INLINE {
+        // An instance of a shared class has one word more.
+        for capacity in 1..=MAX_INLINE + 1 {
             this.add_kind(schema, "instance", this.fields, FIRST_INLINE_FIELD + capacity)?;
         }
         Ok(this)

@@ -1,4 +1,4 @@
-//! What gets compiled, when, and how boldly.
+//! What gets compiled, when it is hot, and how boldly it is compiled.
 //!
 //! A unit is a whole function, or one loop for an interpreted frame to jump into. A loop's unit holds
 //! the loops inside it but nothing around it: when the outer loop is hot too, that gets its own.
@@ -29,7 +29,7 @@ const MAX_DISCARDS: u64 = 32;
 /// Feedback that has had one surprise settles this many times faster than it did at first.
 const REWARMING: u64 = 4;
 /// A function that has run this often is expected to keep to the paths that it has taken,
-const SETTLED_RUNS: u32 = 50;
+const SETTLED_RUNS: u64 = 50;
 /// unless it has left them this often.
 const MAX_PATHS_MISSED: u32 = 2;
 
@@ -47,21 +47,29 @@ pub(super) struct Unit {
     pub(super) function: FunctionId,
     pub(super) code: Range<Position>,
     /// The loop or function around a loop.
-    outer: Option<UnitId>,
+    pub(super) outer: Option<UnitId>,
     has_deferred: bool,
     /// How compiled code calls it. A loop has none.
     pub(super) entry: Option<Entry>,
     pub(super) compiled: Option<CodeId>,
+    /// Its entry leads to that code.
+    pub(super) is_linked: bool,
+    /// Its runs may be too short to be worth an entry from the interpreter.
+    pub(super) is_brief: bool,
     /// The slots that once broke a loop's guess that they hold numbers on entry.
     pub(super) mixed_slots: Vec<u32>,
     /// A function's, once it has been translated.
     pub(super) liveness: OnceCell<Liveness>,
     /// The calls or iterations that were interpreted, and so are counted in the feedback.
-    pub(super) runs: u32,
+    pub(super) runs: u64,
     /// How often an inlined copy has taken a path that was left out.
     pub(super) paths_missed: u32,
-    /// The calls or iterations still to interpret.
-    warm_up: u64,
+    /// It is hot once `runs` has reached this.
+    hot_at: u64,
+    /// What compiling it was last reckoned to cost.
+    pub(super) price: u64,
+    /// How many compiles of this function or of its loops have failed.
+    pub(super) failures: u32,
     discards: u64,
     threshold: u32,
 }
@@ -80,11 +88,15 @@ impl Unit {
             has_deferred: false,
             entry,
             compiled: None,
+            is_linked: false,
+            is_brief: false,
             mixed_slots: Vec::new(),
             liveness: OnceCell::new(),
             runs: 0,
             paths_missed: 0,
-            warm_up: threshold.into(),
+            hot_at: threshold.into(),
+            price: 0,
+            failures: 0,
             discards: 0,
             threshold,
         }
@@ -101,10 +113,16 @@ impl Unit {
     /// Counts a call or an iteration.
     #[inline]
     pub(super) fn is_hot(&mut self) -> bool {
-        let is_hot = self.warm_up == 0;
-        self.warm_up = self.warm_up.saturating_sub(1);
-        self.runs = self.runs.saturating_add((!is_hot).into());
-        is_hot
+        if self.runs >= self.hot_at {
+            return true;
+        }
+        self.runs += 1;
+        false
+    }
+
+    /// Leaves the next `runs` to the interpreter.
+    pub(super) fn wait(&mut self, runs: u64) {
+        self.hot_at = self.runs.saturating_add(runs);
     }
 
     pub(super) fn confidence(&self) -> Confidence {
@@ -119,12 +137,16 @@ impl Unit {
     pub(super) fn discard(&mut self) {
         self.compiled = None;
         self.discards += 1;
-        self.warm_up = (u64::from(self.threshold) / REWARMING + self.discards) * self.discards;
+        self.wait((u64::from(self.threshold) / REWARMING + self.discards) * self.discards);
     }
 
     pub(super) fn give_up(&mut self) {
         self.discard();
-        self.warm_up = u64::MAX;
+        self.wait(u64::MAX);
+    }
+
+    pub(super) fn has_given_up(&self) -> bool {
+        self.hot_at == u64::MAX
     }
 }
 
@@ -145,15 +167,15 @@ pub(super) fn link_outer(units: &mut Table<UnitId, Unit>) {
 /// A loop that got hot over many short runs would soon be compiled again as part of what is around it.
 /// So that becomes hot in its place, once. Says whether it did.
 pub(super) fn defer_to_outer(units: &mut Table<UnitId, Unit>, id: UnitId) -> bool {
-    let around = core::iter::successors(units[id].outer, |&outer| units[outer].outer);
-    let is_ready = |&outer: &UnitId| units[outer].has_settled() && units[outer].discards == 0;
-    let outermost = around.take_while(is_ready).last();
-    let Some(outer) = outermost.filter(|_| !units[id].has_deferred && units[id].compiled.is_none())
-    else {
+    if units[id].has_deferred || units[id].compiled.is_some() {
         return false;
-    };
-    units[outer].warm_up = 0;
-    units[id].has_deferred = true;
-    units[id].warm_up = units[id].threshold.into();
+    }
+    let is_ready = |&outer: &UnitId| units[outer].has_settled() && units[outer].discards == 0;
+    let around = core::iter::successors(units[id].outer, |&outer| units[outer].outer);
+    let Some(outer) = around.take_while(is_ready).last() else { return false };
+    units[outer].wait(0);
+    let unit = &mut units[id];
+    unit.has_deferred = true;
+    unit.wait(unit.threshold.into());
     true
 }

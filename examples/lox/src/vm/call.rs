@@ -5,7 +5,8 @@ use alloc::format;
 use super::property::Member;
 use super::{Frame, Outcome, Tier, Vm};
 use crate::bytecode::{FunctionId, SiteId};
-use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, Kind, Shape};
+use crate::class::Class;
+use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, INSTANCE_CLASS, Kind, Shape};
 use crate::value::Value;
 
 /// The most calls in progress at once, top-level code included.
@@ -44,7 +45,8 @@ impl<T: Tier> Vm<'_, T> {
     }
 
     /// Pushes a frame whose slots so far are on top of the stack, and makes room for the rest.
-    #[inline]
+    /// Exits call it too, which would otherwise keep it from being inlined into each interpreted call.
+    #[inline(always)]
     pub(crate) fn push_frame(&mut self, function: FunctionId, frame: Frame) -> Outcome<()> {
         if frame.depth > MAX_DEPTH {
             return Err(self.fail("Stack overflow."));
@@ -114,10 +116,14 @@ impl<T: Tier> Vm<'_, T> {
 
     /// Replaces the class by a new instance, and returns its initializer.
     fn instantiate(&mut self, class: Shape, arguments: u8) -> Outcome<Option<Value>> {
-        let (shape, words) = self.classes.get(class.id()).blank;
-        let base = self.base_of(arguments);
-        self.stack[base] = self.allocate(shape, words)?.into();
-        let initializer = self.classes.get(class.id()).initializer;
+        let Class { blank: (shape, words), is_shared, .. } = *self.classes.get(class.id());
+        let (base, instance) = (self.base_of(arguments), self.allocate(shape, words)?);
+        if is_shared {
+            instance.set(INSTANCE_CLASS, self.stack[base]);
+        }
+        self.stack[base] = instance.into();
+        let initializer =
+            self.classes.get(class.id()).initializer.map(|method| method.of(instance));
         if initializer.is_none() {
             self.check_arity(0, arguments)?;
         }

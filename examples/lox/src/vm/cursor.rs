@@ -3,10 +3,16 @@
 //! Nothing here checks a bound. That relies on the bytecode compiler: every function ends in a
 //! return, jumps stay inside it, and the stack stays between the frame's base and its `frame_size`,
 //! for which `push_frame` reserved room. While a cursor is open nothing else may touch the stack.
+//!
+//! It also counts the instructions that it runs, without adding to each: the count goes down by the
+//! position at which a straight run starts, and up by the position at which it ends.
 
 use super::{Frame, Tier, Vm};
 use crate::bytecode::{Op, Position};
 use crate::value::Value;
+
+/// An instruction that closes the cursor takes about as long as this many that do not.
+const SLOW_PATH: u64 = 8;
 
 pub(super) struct Cursor<'p> {
     code: &'p [Op],
@@ -14,6 +20,7 @@ pub(super) struct Cursor<'p> {
     slots: *mut Value,
     top: *mut Value,
     pub(super) closure: Value,
+    work: u64,
 }
 
 impl<'p> Cursor<'p> {
@@ -27,6 +34,7 @@ impl<'p> Cursor<'p> {
             slots: stack.wrapping_add(frame.base),
             top: stack.wrapping_add(vm.stack.len()),
             closure: frame.closure,
+            work: SLOW_PATH.wrapping_sub(frame.position.into()),
         }
     }
 
@@ -37,6 +45,7 @@ impl<'p> Cursor<'p> {
         unsafe {
             vm.stack.set_len(self.top.offset_from_unsigned(vm.stack.as_ptr()));
         }
+        vm.stats.interpreted += self.work.wrapping_add(self.position().into());
         vm.frame().position = self.position();
         vm.frame()
     }
@@ -56,6 +65,7 @@ impl<'p> Cursor<'p> {
 
     #[inline(always)]
     pub(super) fn jump(&mut self, target: Position) {
+        self.work = self.work.wrapping_add(self.position().into()).wrapping_sub(target.into());
         self.next = self.code.as_ptr().wrapping_add(target as usize);
     }
 

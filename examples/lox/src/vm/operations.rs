@@ -11,6 +11,7 @@ use super::{Belief, Outcome, Tier, Unwind, Vm};
 use crate::bytecode::{DeclarationId, FunctionId, GlobalId, Op, SiteId};
 use crate::heap::{
     CELL_VALUE, FIRST_CAPTURE, Kind, LONGEST_COPIED, LONGEST_STRING, Object, ROPE_LEFT, Shape,
+    rope_of,
 };
 use crate::system::Stream;
 use crate::value::Value;
@@ -117,13 +118,15 @@ impl<T: Tier> Vm<'_, T> {
             joined[..first].copy_from_slice(left);
             joined[first..length].copy_from_slice(right);
             return self.string(&joined[..length]);
+        } else if first == 0 || second == 0 {
+            return Ok(if first == 0 { right } else { left });
         } else if length > LONGEST_STRING {
             return Err(self.out_of_memory());
         } else if !self.has_ropes {
             T::before_change(self, Belief::NoRopes)?;
             self.has_ropes = true;
         }
-        let parts = [left, right, Value::from(length as f64)];
+        let parts = rope_of([left, right], [first, second]);
         self.stack.extend(parts);
         self.pack(Shape::ROPE, ROPE_LEFT, parts.len()).map(|()| self.pop())
     }
@@ -146,10 +149,11 @@ impl<T: Tier> Vm<'_, T> {
     fn make_class(&mut self, declaration: DeclarationId) -> Outcome<()> {
         let source = &self.program.declarations[declaration];
         let base = self.stack.len() - source.methods.len() - 1;
-        let parent = self.stack[base].as_object().map(|parent| parent.shape().id());
-        let words = self.classes.object_words(source, parent);
+        let words = self.classes.object_words((declaration, source), self.stack[base]);
+        // If this collects what the class was to share, the same is made again, and needs the same room.
         let class = self.allocate(Shape::new(Kind::Class, 0), words)?;
-        self.classes.define(class, (declaration, source), parent, &self.stack[base + 1..]);
+        let (parent, closures) = (self.stack[base], &self.stack[base + 1..]);
+        self.classes.define(class, (declaration, source), parent, closures);
         self.replace_from(base, class.into());
         Ok(())
     }

@@ -45,7 +45,7 @@ impl<T: Tier> Vm<'_, T> {
             None => self.look_up(holder.shape(), site)?,
         };
         Ok(match property {
-            Property::Method(method) => Member::Method(method),
+            Property::Method(method) => Member::Method(method.of(holder)),
             Property::Field(place) | Property::NewField(place, _) => {
                 let (object, word) = place.locate(holder);
                 Member::Field(object.get(word))

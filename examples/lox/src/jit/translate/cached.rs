@@ -14,9 +14,7 @@ impl Translator<'_, '_> {
     pub(super) fn get_cached(&mut self, cache: &Cache) -> Value {
         self.or_generic(|this, miss| {
             let instance = this.peek(0);
-            let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
-            let address = this.field_address(instance, line);
-            this.load(this.declared.fields, address, 0)
+            this.cached_field(cache, instance, miss)
         })
     }
 
@@ -43,21 +41,35 @@ impl Translator<'_, '_> {
         })
     }
 
-    /// Calls a closure of any function. A method is never a value of its own, so it has no receiver.
-    pub(super) fn call_any(&mut self, callee: Value, arguments: &[Value]) -> Value {
+    /// Like `invoke_cached`, where the name means a field that holds a closure.
+    pub(super) fn invoke_cached_field(
+        &mut self,
+        cache: &Cache,
+        holder: Value,
+        arguments: &[Value],
+    ) -> Value {
         self.or_generic(|this, miss| {
-            let (shape, first) = (this.shape_or(callee, miss), Shape::new(Kind::Closure, 0));
-            let function = this.b.binary_immediate(Opcode::Sub, shape, first.0.into());
-            let functions = this.vm.tier.targets.len() as u64;
-            let is_closure = this.b.compare_immediate(Condition::Below, function, functions);
-            this.b.jump_unless(is_closure, miss, &[]);
-            let target = this.element(&this.vm.tier.targets, function);
-            let parameters = this.read(Type::I32, target, offset_of!(CallTarget, parameters));
-            let fits =
-                this.b.compare_immediate(Condition::Equal, parameters, arguments.len() as u64);
-            this.b.jump_unless(fits, miss, &[]);
-            this.call_indirect(target, callee, arguments)
+            let callee = this.cached_field(cache, holder, miss);
+            this.call_closure(callee, arguments, miss)
         })
+    }
+
+    pub(super) fn call_any(&mut self, callee: Value, arguments: &[Value]) -> Value {
+        self.or_generic(|this, miss| this.call_closure(callee, arguments, miss))
+    }
+
+    /// Calls a closure of any function. A method is never a value of its own, so it has no receiver.
+    fn call_closure(&mut self, callee: Value, arguments: &[Value], miss: Block) -> Value {
+        let (shape, first) = (self.shape_or(callee, miss), Shape::new(Kind::Closure, 0));
+        let function = self.b.binary_immediate(Opcode::Sub, shape, first.0.into());
+        let functions = self.vm.tier.targets.len() as u64;
+        let is_closure = self.b.compare_immediate(Condition::Below, function, functions);
+        self.b.jump_unless(is_closure, miss, &[]);
+        let target = self.element(&self.vm.tier.targets, function);
+        let parameters = self.read(Type::I32, target, offset_of!(CallTarget, parameters));
+        let fits = self.b.compare_immediate(Condition::Equal, parameters, arguments.len() as u64);
+        self.b.jump_unless(fits, miss, &[]);
+        self.call_indirect(target, callee, arguments)
     }
 
     fn call_indirect(&mut self, target: Value, closure: Value, all: &[Value]) -> Value {
@@ -87,6 +99,12 @@ impl Translator<'_, '_> {
         let is_hit = self.b.compare(Condition::Equal, found, shape);
         self.b.jump_unless(is_hit, miss, &[]);
         line
+    }
+
+    fn cached_field(&mut self, cache: &Cache, instance: Value, miss: Block) -> Value {
+        let line = self.line(cache, instance, offset_of!(Line, has_field), miss);
+        let address = self.field_address(instance, line);
+        self.load(self.declared.fields, address, 0)
     }
 
     fn field_address(&mut self, instance: Value, line: Value) -> Value {

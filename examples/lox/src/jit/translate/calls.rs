@@ -7,9 +7,9 @@ use ripcord_core::ir::{Callee, Opcode, Value};
 
 use super::Translator;
 use crate::bytecode::{FunctionId, SiteId};
-use crate::class::Class;
+use crate::class::{Class, Method};
 use crate::feedback::Property;
-use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, INSTANCE_OVERFLOW, Kind, Shape};
+use crate::heap::{BOUND_METHOD, BOUND_RECEIVER, INSTANCE_CLASS, INSTANCE_OVERFLOW, Kind, Shape};
 use crate::jit::schema::NUMBER;
 use crate::value::Value as Word;
 use crate::vm::{Native, function_of};
@@ -35,17 +35,23 @@ impl Translator<'_, '_> {
     pub(super) fn invoke(&mut self, count: u8, site: SiteId) -> Option<Value> {
         let operands = self.operands();
         let (receiver, arguments) = (operands[0], &operands[1..=count.into()]);
-        let holder = operands.get(1 + arguments.len()).map_or(receiver, |&superclass| superclass);
-        if let Some(cache) = &self.vm.sites[site].cache {
+        let superclass = operands.get(1 + arguments.len()).copied();
+        let holder = superclass.unwrap_or(receiver);
+        if let Some(cache) = self.vm.sites[site].useful_cache() {
+            if self.vm.sites[site].mostly_means(|property| matches!(property, Property::Field(_))) {
+                return Some(self.invoke_cached_field(cache, holder, arguments));
+            }
             return Some(self.invoke_cached(cache, holder, &operands[..=count.into()]));
         }
         let plan = |this: &Self, _, property| match property {
-            Property::Method(method) if !this.has_arity(function_of(method), count) => None,
+            Property::Method(method) if !this.has_arity(function_of(method.closure), count) => None,
             _ => Some(property),
         };
         self.dispatch(holder, &self.vm.sites[site].receivers, plan, |this, property| match property
         {
-            Property::Method(method) => Some(this.call_method(method, receiver, arguments)),
+            Property::Method(method) => {
+                Some(this.call_method(method, superclass, receiver, arguments))
+            }
             Property::Field(place) | Property::NewField(place, _) => {
                 let callee = this.field(receiver, place);
                 this.call_value(callee, arguments, site)
@@ -73,7 +79,7 @@ impl Translator<'_, '_> {
     /// Calls an object whose shape is known and whose arity fits.
     fn call_shape(&mut self, shape: Shape, callee: Value, arguments: &[Value]) -> Value {
         match shape.kind() {
-            Kind::Class => self.instantiate(self.vm.classes.get(shape.id()), arguments),
+            Kind::Class => self.instantiate(self.vm.classes.get(shape.id()), callee, arguments),
             Kind::Native => {
                 let arguments = [self.b.context(), self.b.i32(shape.0 as i32)];
                 let number = self.b.call(self.declared.read_input, &arguments);
@@ -89,19 +95,41 @@ impl Translator<'_, '_> {
         }
     }
 
-    fn instantiate(&mut self, class: &Class, arguments: &[Value]) -> Value {
+    fn instantiate(&mut self, class: &Class, callee: Value, arguments: &[Value]) -> Value {
         let (shape, words) = class.blank;
-        let nils = vec![self.constant(Word::NIL); words - INSTANCE_OVERFLOW];
-        let instance = self.allocate(shape, self.declared.fields, &nils);
+        let mut contents = vec![self.constant(Word::NIL); words - INSTANCE_OVERFLOW];
+        if class.is_shared {
+            contents[INSTANCE_CLASS - INSTANCE_OVERFLOW] = callee;
+        }
+        let instance = self.allocate(shape, self.declared.fields, &contents);
         if let Some(initializer) = class.initializer {
-            self.call_method(initializer, instance, arguments);
+            self.call_method(initializer, Some(callee), instance, arguments);
         }
         instance
     }
 
-    fn call_method(&mut self, method: Word, receiver: Value, arguments: &[Value]) -> Value {
-        let closure = self.constant(method);
-        self.call_function(function_of(method), closure, Some(receiver), arguments)
+    fn call_method(
+        &mut self,
+        method: Method,
+        class: Option<Value>,
+        receiver: Value,
+        arguments: &[Value],
+    ) -> Value {
+        let closure = self.closure_of(method, class, receiver);
+        self.call_function(function_of(method.closure), closure, Some(receiver), arguments)
+    }
+
+    /// The closure of a method of `class`, which is by default the receiver's.
+    pub(super) fn closure_of(
+        &mut self,
+        method: Method,
+        class: Option<Value>,
+        receiver: Value,
+    ) -> Value {
+        let Some(word) = method.word else { return self.constant(method.closure) };
+        let class =
+            class.unwrap_or_else(|| self.load(self.declared.fields, receiver, INSTANCE_CLASS));
+        self.load(self.declared.captures, class, word as usize)
     }
 
     fn call_function(

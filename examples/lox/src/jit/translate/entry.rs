@@ -26,7 +26,7 @@ pub(in crate::jit) fn translate(mut b: Builder<'_>, lox: &Lox<'_, '_>, id: UnitI
         _ => function.parameters().end,
     };
     b.set_position(vm.program.lines[unit.code.start as usize]);
-    b.count(unit.runs.max(1), None);
+    b.count(u32::try_from(unit.runs.max(1)).unwrap_or(u32::MAX), None);
     let arguments = b.parameters(Block::ENTRY).to_vec();
     let (closure, depth) = (arguments[CLOSURE_SLOT], arguments[DEPTH_SLOT]);
     let mut slots = [Type::Traced, Type::I32].map(|ty| b.variable(ty)).to_vec();

@@ -36,15 +36,17 @@ impl Translator<'_, '_> {
             return Some(self.generic());
         }
         plans.sort_by_key(|(case, _)| Reverse(case.hits));
-        let (otherwise, shape) =
-            if plans.len() == seen.known.len() && self.confidence > Confidence::None {
-                let site = self.site(Surprise::Shape).blaming(subject);
-                self.b.guard_type(subject, OBJECT, site);
-                (Otherwise::Exit(site), self.b.load(Type::I32, self.declared.shapes, subject, 0))
-            } else {
-                let miss = self.b.block();
-                (Otherwise::Jump(miss), self.shape_or(subject, miss))
-            };
+        let (otherwise, shape) = if plans.len() == seen.known.len()
+            && !seen.is_megamorphic
+            && self.confidence > Confidence::None
+        {
+            let site = self.site(Surprise::Shape).blaming(subject);
+            self.b.guard_type(subject, OBJECT, site);
+            (Otherwise::Exit(site), self.b.load(Type::I32, self.declared.shapes, subject, 0))
+        } else {
+            let miss = self.b.block();
+            (Otherwise::Jump(miss), self.shape_or(subject, miss))
+        };
         let likely: Vec<_> = plans.iter().map(|(case, _)| self.shape(case.shape)).collect();
         let mut join = None;
         for (index, (case, plan)) in plans.into_iter().enumerate() {
@@ -72,7 +74,7 @@ impl Translator<'_, '_> {
     pub(super) fn get_property(&mut self, site: SiteId) -> Option<Value> {
         let operands = self.operands();
         let (receiver, holder) = (operands[0], operands[operands.len() - 1]);
-        if let Some(cache) = &self.vm.sites[site].cache {
+        if let Some(cache) = self.vm.sites[site].useful_cache() {
             return Some(self.get_cached(cache));
         }
         let seen = &self.vm.sites[site].receivers;
@@ -86,7 +88,8 @@ impl Translator<'_, '_> {
                         this.field(receiver, place)
                     }
                     Property::Method(method) => {
-                        let (shape, closure) = (method.object().shape(), this.constant(method));
+                        let closure = this.closure_of(method, operands.get(1).copied(), receiver);
+                        let shape = method.closure.object().shape();
                         this.allocate(shape.bound(), this.declared.captures, &[receiver, closure])
                     }
                 })
@@ -95,7 +98,7 @@ impl Translator<'_, '_> {
     }
 
     pub(super) fn set_property(&mut self, site: SiteId) -> Option<Value> {
-        if let Some(cache) = &self.vm.sites[site].cache {
+        if let Some(cache) = self.vm.sites[site].useful_cache() {
             return Some(self.set_cached(cache));
         }
         let (instance, value) = (self.peek(1), self.peek(0));
