@@ -128,14 +128,14 @@ impl Machine {
 
     /// A function of one word, compiled as for a kernel that saves no vector register and tracks indirect branches.
     fn define(&mut self, body: impl FnOnce(&mut Builder<'_>, Value) -> Value) -> CodeId {
-        let mut function = Function::new();
+        let (ticket, mut function) = (self.runtime.ticket(), Function::new());
         let mut b = function.build(&self.schema, "test", &Signature::new(&[I64], &[I64]));
         let argument = b.parameters(Block::ENTRY)[0];
         let result = body(&mut b, argument);
         b.ret(&[result]);
         let options = Options { integer_only: true, landing_pads: true, ..Options::default() };
         let code = Compiler::new(options).compile(&mut function, &self.schema, &mut ()).unwrap();
-        self.runtime.install(code, self.runtime.ticket()).unwrap()
+        self.runtime.install(code, ticket).unwrap()
     }
 
     /// Loads the word that its argument points to. It exits with that and 7.

@@ -16,6 +16,7 @@ unsafe impl Embedder for Vm {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut runtime = Runtime::new(ripcord_host_linux::LinuxHost::new()?)?;
+    let ticket = runtime.ticket(); // before reading any fact that the code will assume
     let (schema, mut function) = (Schema::new(), Function::new());
     let mut b = function.build(&schema, "abs", &Signature::new(&[Type::I64], &[Type::I64]));
     let x = b.parameters(Block::ENTRY)[0];
@@ -23,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     b.guard_not_negative(x, Site::at(state)); // the guess
     b.ret(&[x]);
     let code = Compiler::new(runtime.options()).compile(&mut function, &schema, &mut ())?;
-    let (abs, mut vm) = (runtime.install(code, runtime.ticket())?, Vm(Thread::new(&mut runtime)));
+    let (abs, mut vm) = (runtime.install(code, ticket)?, Vm(Thread::new(&mut runtime)));
     // SAFETY: the code touches no memory and calls nothing.
     assert_eq!(unsafe { enter(&mut vm, abs, &[-5i64 as u64]) }?[0], 5);
     Ok(())
