@@ -127,7 +127,7 @@ impl<'a> Listing<'a> {
     fn note_relocations(&mut self) {
         for relocation in &self.code.relocations {
             let note = match relocation.kind {
-                RelocationKind::Entry(entry) => format!("{entry}"),
+                RelocationKind::Entry(number) => format!("entry{number}"),
                 RelocationKind::Object(row) => {
                     format!("object({:#x})", self.code.objects[row as usize].1)
                 }

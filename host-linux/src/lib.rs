@@ -49,9 +49,10 @@ mod signals;
 mod stacks;
 mod writing;
 
+use std::num::NonZero;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::thread::{self, ThreadId};
 
@@ -144,6 +145,11 @@ unsafe impl Host for LinuxHost {
 
     fn features(&self) -> CpuFeatures {
         cpu_features()
+    }
+
+    fn identity(&self) -> NonZero<u32> {
+        static RUNTIMES: AtomicU32 = AtomicU32::new(0);
+        NonZero::<u32>::MIN.saturating_add(RUNTIMES.fetch_add(1, Ordering::Relaxed))
     }
 
     unsafe fn commit(&self, pages: Range<usize>, access: Access) -> Result<(), Refusal> {

@@ -3,16 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::num::NonZero;
-use std::sync::LazyLock;
 
 use ripcord_core::Inlining;
 use ripcord_core::ir::text::{self, Module, UNLINKED};
 use ripcord_core::ir::{
     Builder, Callee, CalleeInfo, Declaration, Entry, Function, InlineRequest, Language,
-    LanguageOperation, May, Schema, Signature, Target, Type, Value,
+    LanguageOperation, May, Pair, Prototype, Schema, Sign, Signature, Target, Type, Value,
 };
-use ripcord_core::runtime::Runtime;
-use ripcord_host_linux::LinuxHost;
 
 use crate::native::thunks;
 use crate::world::layout::{DATA, HELPERS, PAYLOAD};
@@ -104,12 +101,16 @@ pub fn helper(number: usize) -> Target {
 
 /// The target for calling the function at this place in [`Program::functions`].
 pub fn entry(function: usize) -> Target {
-    // Only a runtime can make an entry, and each numbers them alike.
-    static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
-        let mut runtime = Runtime::new(LinuxHost::new().expect("memory")).expect("a valid host");
-        (0..HELPERS).map(|_| runtime.create_entry(None).expect("memory")).collect()
-    });
-    Target::Entry(ENTRIES[function % HELPERS])
+    Target::Entry(Entry::numbered((function % HELPERS) as u32))
+}
+
+/// Fills in what a helper's prototype leaves out. The world's helpers take whatever they are declared to.
+pub(crate) fn complete(mut prototype: Prototype, signature: &Signature) -> Prototype {
+    let narrow = signature.parameters.iter().filter(|&&ty| Sign::is_needed_by(ty));
+    prototype.signs.resize(narrow.count(), Sign::Unsigned);
+    prototype.pair =
+        prototype.pair.or(Pair::is_needed_by(&signature.results).then_some(Pair::Words));
+    prototype
 }
 
 /// A function as a machine calls it: a vector call's further arguments are an address and a count.
@@ -129,6 +130,15 @@ impl Program {
         let unlinked = module.schema.callees().filter(|(_, it)| it.target == UNLINKED);
         let links: Vec<_> = unlinked.map(|(id, it)| (id, target(id.index(), &it.name))).collect();
         links.into_iter().for_each(|(callee, target)| module.link(callee, target));
+        let natives = module.schema.callees().filter(|(_, callee)| callee.target.is_native());
+        let prototypes: Vec<_> = natives
+            .map(|(id, callee)| (id, complete(callee.prototype.clone(), &callee.signature)))
+            .collect();
+        for (callee, prototype) in prototypes {
+            module
+                .set_prototype(callee, prototype)
+                .expect("the reader has checked what was stated");
+        }
         let functions = module.definitions.into_iter().map(|it| it.function).collect();
         Self::new(module.schema, functions)
     }
@@ -174,6 +184,7 @@ impl Program {
         let keeps_promises = |actual: &&Declaration| {
             let (promised, done) = (declared.effects, actual.effects);
             actual.signature == declared.signature
+                && (actual.prototype == declared.prototype || !declared.target.is_native())
                 && actual.target.is_native() == declared.target.is_native()
                 && promised.reads.contains(done.reads)
                 && promised.writes.contains(done.writes)

@@ -8,7 +8,7 @@ use core::fmt;
 use smallvec::SmallVec;
 
 use super::Options;
-use crate::ir::{Assumption, Function, Type, Value, limits};
+use crate::ir::{Assumption, Entry, Fingerprint, Function, Type, Value, limits};
 use crate::metadata::Metadata;
 use crate::sort::sort_by_key;
 use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Resumption, Trapdoor};
@@ -26,6 +26,7 @@ pub struct Code {
     pub(crate) features: CpuFeatures,
     pub(crate) is_integer_only: bool,
     pub(crate) relocations: Box<[Relocation]>,
+    pub(crate) entry_calls: Box<[(Entry, Fingerprint)]>,
     pub(crate) patch_points: Box<[Trapdoor]>,
     pub(crate) faults: Box<[Trapdoor]>,
     pub(crate) overflow_exit: Option<u32>,
@@ -59,6 +60,7 @@ impl Code {
             features: options.features,
             is_integer_only: options.integer_only,
             relocations: machine.relocations[..].into(),
+            entry_calls: machine.entry_calls[..].into(),
             patch_points: machine.patch_points[..].into(),
             faults: machine.faults[..].into(),
             overflow_exit: machine.overflow_exit,
@@ -69,6 +71,11 @@ impl Code {
             metadata,
             origins: machine.origins[..].into(),
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.parameters.iter(), &self.results)
     }
 
     /// The function's name.

@@ -3,14 +3,17 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{AliasSet, Effects, Entry, Fault, ResultOwnership, Type, limits};
+use super::{
+    AliasSet, Effects, Entry, Fault, Pair, Prototype, ResultOwnership, Sign, Type, limits,
+};
+use crate::table::mix;
 
 /// The types that a function takes and returns, by the System V convention.
 #[derive(PartialEq, Eq, Debug, Default, Clone)]
 pub struct Signature {
     /// The parameters.
     pub parameters: Vec<Type>,
-    /// At most two results, returned as a C struct of 8-byte fields would be.
+    /// At most two results, which a native function returns as a struct. See [`Pair`].
     pub results: Vec<Type>,
     /// For a vector call, the type of any further arguments. The callee gets them as two more
     /// parameters: a pointer to an array of 8-byte words, and their number. Traced ones stay roots.
@@ -23,12 +26,30 @@ impl Signature {
         Self { parameters: parameters.into(), results: results.into(), rest: None }
     }
 
+    /// That of a function which can be called by this signature.
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let vector = if self.rest.is_some() { &[Type::I64; 2][..] } else { &[] };
+        Fingerprint::of(self.parameters.iter().chain(vector), &self.results)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Fault> {
         if self.results.len() > limits::RESULTS {
             return Err(Fault::Limit { what: "results", limit: limits::RESULTS });
         }
         let mut types = self.parameters.iter().chain(&self.results).chain(&self.rest);
         if types.any(|&ty| ty == Type::Void) { Err(Fault::VoidValue) } else { Ok(()) }
+    }
+}
+
+/// A hash of the types that compiled code takes and returns. It lets the runtime catch a mismatch without keeping a
+/// signature for every call.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub(crate) struct Fingerprint(u32);
+
+impl Fingerprint {
+    pub(crate) fn of<'a>(parameters: impl Iterator<Item = &'a Type>, results: &'a [Type]) -> Self {
+        let types = parameters.chain(&[Type::Void]).chain(results);
+        Self(types.fold(u64::MAX, |hash, &ty| mix(hash, ty as u64)) as u32)
     }
 }
 
@@ -81,6 +102,8 @@ pub struct Declaration {
     pub name: String,
     /// What it takes and returns.
     pub signature: Signature,
+    /// For a native function, the rest of its C type.
+    pub prototype: Prototype,
     /// Where it is.
     pub target: Target,
     /// What it does. For compiled code, that includes what the handler of its exits does.
@@ -99,6 +122,7 @@ impl Declaration {
         Self {
             name: name.into(),
             signature,
+            prototype: Prototype::default(),
             target,
             effects: Effects::UNKNOWN,
             failure: Failure::Never,
@@ -115,6 +139,28 @@ impl Declaration {
     /// sets that word to zero.
     pub fn suspension(name: impl Into<String>, yielded: &[Type], sent: &[Type]) -> Self {
         Self::new(name, Signature::new(&[&[Type::I64], yielded].concat(), sent), Target::Suspend)
+    }
+
+    /// The same, with the sign of each `i8` and `i16` parameter. A native function that has any needs this.
+    #[must_use]
+    pub fn with_signs(mut self, signs: &[Sign]) -> Self {
+        self.prototype.signs = signs.into();
+        self
+    }
+
+    /// The same, with the layout of its results. A native function needs this if it has two, of at most four bytes each.
+    #[must_use]
+    pub fn with_pair(mut self, pair: Pair) -> Self {
+        self.prototype.pair = Some(pair);
+        self
+    }
+
+    /// The same, as a variadic C function with this many parameters before its `...`. The signature lists all the
+    /// arguments of the call.
+    #[must_use]
+    pub fn variadic_after(mut self, fixed_parameters: usize) -> Self {
+        self.prototype.variadic_after = Some(fixed_parameters);
+        self
     }
 
     /// The same, taking over the references of the arguments with these numbers.
@@ -141,9 +187,19 @@ impl Declaration {
         Self { failure, ..self }
     }
 
+    /// Checks that it says all that a call needs.
+    pub(crate) fn check_callable(&self) -> Result<(), Fault> {
+        if self.target.is_native() {
+            self.prototype.check_complete(&self.signature)
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn check(&self) -> Result<(), Fault> {
         let Signature { parameters, results, rest } = &self.signature;
         self.signature.check()?;
+        self.prototype.check(&self.signature)?;
         let status = match self.failure {
             Failure::Never => Some(&Type::Bool),
             Failure::Sentinel(_) => results.first(),

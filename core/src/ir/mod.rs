@@ -7,12 +7,14 @@ mod budget;
 mod builder;
 mod declaration;
 mod effects;
+mod entry;
 mod error;
 mod function;
 mod instruction;
 mod language;
 pub mod limits;
 mod opcode;
+mod prototype;
 mod schema;
 mod site;
 mod state;
@@ -20,8 +22,10 @@ pub mod text;
 mod types;
 
 pub use builder::{Builder, IntoSite, Otherwise};
+pub(crate) use declaration::Fingerprint;
 pub use declaration::{Declaration, Failure, Signature, Target};
 pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
+pub use entry::Entry;
 pub use error::{Error, Fault, Place};
 pub use function::{Block, Function, StackSlot, Variable};
 pub(crate) use function::{Edge, EdgeId};
@@ -29,9 +33,10 @@ pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale,
 pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile};
 pub use opcode::{Form, Opcode};
 pub(crate) use opcode::{Nature, Opcodes};
+pub use prototype::{Pair, Prototype, Sign};
 pub use schema::{
-    Assumption, BoxRule, Boxing, Callee, Counting, Entry, Field, HEAP_BASE, ObjectKind,
-    ObjectLayout, Schema, Symbol,
+    Assumption, BoxRule, Boxing, Callee, Counting, Field, HEAP_BASE, ObjectKind, ObjectLayout,
+    Schema, Symbol,
 };
 pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};

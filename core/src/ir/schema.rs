@@ -24,12 +24,6 @@ id! {
     pub Symbol, "symbol"
 }
 
-id! {
-    /// A cell that holds the address of a function's current code. Calls through it follow
-    /// replacement and invalidation. The runtime hands them out.
-    pub Entry, "entry"
-}
-
 /// The pinned register that compressed addresses count from. Where a schema pins it, the address of a
 /// load or a store may be an `i32`: an unsigned distance from there.
 pub const HEAP_BASE: usize = 1;
@@ -129,6 +123,8 @@ pub struct Schema {
     pinned_registers: usize,
     counting: Counting,
     has_suspensions: bool,
+    /// Whether text has declared a callee with a prototype that is too incomplete for a native call.
+    pub(crate) has_incomplete_prototypes: bool,
     has_counted_results: bool,
 }
 
@@ -152,6 +148,7 @@ impl Schema {
             pinned_registers: 1,
             counting: Counting::default(),
             has_suspensions: false,
+            has_incomplete_prototypes: false,
             has_counted_results: false,
         };
         schema.intern("");
@@ -179,8 +176,14 @@ impl Schema {
         self.declared_classes
     }
 
-    /// Declares a function. It fails when the declaration contradicts itself.
+    /// Declares a function. It fails when the declaration contradicts itself, or a native one lacks part of its
+    /// [`Prototype`](super::Prototype).
     pub fn declare(&mut self, declaration: Declaration) -> Result<Callee, Error> {
+        declaration.check_callable()?;
+        self.add_callee(declaration)
+    }
+
+    pub(crate) fn add_callee(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;
         self.has_suspensions |= declaration.target == Target::Suspend;
         self.has_counted_results |= declaration.signature.results.contains(&Type::Counted);

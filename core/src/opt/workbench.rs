@@ -45,6 +45,7 @@ impl Workbench {
         self.graph.compute(function);
         self.has_loops = false;
         self.verifier.check(function, schema, &self.graph)?;
+        verify::check_native_calls(function, schema, &self.graph)?;
         if let Admission::Function(arguments) = admission {
             verify::check_conventions(function, schema, &self.graph)?;
             self.verifier.check_eager_exits(function, schema, &self.graph)?;

@@ -2,14 +2,14 @@
 
 use alloc::sync::Arc;
 use core::cell::Cell;
+use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU64, Ordering};
 use core::{mem, ptr};
 
 use smallvec::SmallVec;
 
 use super::embedder::without_unwinding;
-use super::free::ABSENT;
+use super::presence::{Board, Presence};
 use super::space::Space;
 use super::stubs::{self, Call, Status};
 use super::thread::Activation;
@@ -49,26 +49,26 @@ pub unsafe fn enter<E: Embedder>(
 }
 
 /// Keeps a thread present, unless it was already. No code that it can get at meanwhile is freed.
-struct Visit<'a>(Option<&'a AtomicU64>);
+struct Visit<'a>(Option<(ManuallyDrop<Presence>, &'a Board)>);
 
 impl<'a> Visit<'a> {
     /// Both results must be gone before the thread is.
     #[inline]
     fn begin(thread: &Thread) -> (&'a Space, Self) {
-        // SAFETY: both are outside the context, and the thread keeps them alive.
-        let (space, presence) =
-            unsafe { (&*Arc::as_ptr(&thread.space), &*Arc::as_ptr(&thread.presence)) };
-        let presence = thread.activation.is_null().then_some(presence);
-        // Either whoever gives up code then sees this, or this thread sees that the code is closed.
-        presence.inspect(|it| it.store(space.epoch.load(Ordering::Acquire), Ordering::SeqCst));
-        (space, Self(presence))
+        // SAFETY: both lead outside the context, and the thread keeps them alive. The copy is never dropped.
+        let (space, presence) = unsafe {
+            (&*Arc::as_ptr(&thread.space), ManuallyDrop::new(ptr::read(&thread.presence)))
+        };
+        let visit = thread.activation.is_null().then_some((presence, &space.board));
+        visit.iter().for_each(|(presence, board)| presence.arrive(board));
+        (space, Self(visit))
     }
 }
 
 impl Drop for Visit<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.inspect(|presence| presence.store(ABSENT, Ordering::Release));
+        self.0.iter().for_each(|(presence, board)| presence.leave(board));
     }
 }
 

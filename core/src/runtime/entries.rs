@@ -1,57 +1,114 @@
 //! Entries: the cells through which compiled code calls whatever code a function has at the time.
 //!
 //! A cell is data, so redirecting every caller is one store and needs no help from the host.
+//!
+//! An entry's code, its fallback and the installed code that calls it by name must agree on a signature. Once it has
+//! none of these, the entry can be used again with another.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering;
 
+use hashbrown::HashMap;
+
 use super::space::WORD_BYTES;
-use super::{CodeId, Runtime, RuntimeError, stubs};
-use crate::ir::Entry;
+use super::{CodeId, Hold, Runtime, RuntimeError, stubs};
+use crate::Code;
+use crate::ir::{Entry, Fingerprint};
 
 pub(super) struct EntryData {
     /// Where the cell is in the reservation.
     pub(super) cell: usize,
     code: Option<CodeId>,
+    /// Its place in that code's [`Inbound::entries`].
+    position: usize,
     fallback: Option<CodeId>,
+    /// How many calls of it there are in code that has not been given up.
+    calls: usize,
+    /// It means something only while the entry has code, a fallback or calls.
+    signature: Fingerprint,
+}
+
+impl EntryData {
+    fn signature(&self) -> Option<Fingerprint> {
+        (self.code.or(self.fallback).is_some() || self.calls > 0).then_some(self.signature)
+    }
+}
+
+/// The entries that lead to one function, by number.
+#[derive(Default)]
+pub(super) struct Inbound {
+    entries: Vec<usize>,
+    /// Those that fall back on it. Each keeps it in memory.
+    fallbacks: Vec<(usize, Hold)>,
 }
 
 impl Runtime {
     /// Makes an entry that holds no code. Calls through it then go to `fallback`, which typically calls
     /// the interpreter. Without one, they end in [`EnterError::EmptyEntry`](super::EnterError::EmptyEntry).
     pub fn create_entry(&mut self, fallback: Option<CodeId>) -> Result<Entry, RuntimeError> {
-        fallback.map_or(Ok(()), |code| self.check_valid(code))?;
+        let signature = fallback.map_or(Ok(Fingerprint::default()), |code| {
+            // An exit handler may have given up a fallback that many entries share.
+            if self.function(code)?.inbound.fallbacks.is_empty() {
+                self.check_valid(code)?;
+            }
+            self.code(code).map(Code::fingerprint)
+        })?;
         let Range { start: cell, end } = self.data_area.take(WORD_BYTES)?;
         self.data_area
             .commit(&self.space, end)
             .inspect_err(|_| self.data_area.give_back(cell..end))?;
-        let entry = self.entries.add(EntryData { cell, code: None, fallback });
-        if let Some(code) = fallback {
-            self.function(code)?.entries.push(entry);
+        let number = self.entries.len();
+        if number == self.entries.capacity() {
+            // Entries are never freed, so room to spare is kept for good, and doubling would leave too much.
+            self.entries.reserve_exact(number / 4 + 1);
         }
-        self.write_cell(entry);
-        Ok(entry)
+        self.entries.push(EntryData {
+            cell,
+            code: None,
+            position: 0,
+            fallback,
+            calls: 0,
+            signature,
+        });
+        if let Some(code) = fallback {
+            let hold = self.hold(code)?;
+            self.known(code).inbound.fallbacks.push((number, hold));
+        }
+        self.write_cell(number);
+        Ok(Entry { number: number as u32, runtime: Some(self.identity) })
     }
 
     /// Sends the calls through an entry to `code`, until that is invalidated or freed, or with `None` to its fallback.
+    /// The code must have the signature of the entry's fallback, of its present code and of its installed callers.
     pub fn set_entry(
         &mut self,
         entry: Entry,
         code: impl Into<Option<CodeId>>,
     ) -> Result<(), RuntimeError> {
-        let (code, previous) = (code.into(), self.entry(entry)?.code);
-        code.map_or(Ok(()), |code| self.check_valid(code))?;
-        if let Some(previous) = previous {
-            let holders = &mut self.function(previous)?.entries;
-            if let Some(position) = holders.iter().rposition(|&holder| holder == entry) {
-                holders.swap_remove(position);
+        let (code, number, expected) = (code.into(), entry.index(), self.entry(entry)?.signature());
+        if let Some(code) = code {
+            self.check_valid(code)?;
+            let signature = self.code(code)?.fingerprint();
+            if expected.is_some_and(|expected| expected != signature) {
+                return Err(RuntimeError::Signature(entry));
+            }
+            self.entries[number].signature = signature;
+        }
+        if let EntryData { code: Some(previous), position, .. } = self.entries[number] {
+            let siblings = &mut self.known(previous).inbound.entries;
+            siblings.swap_remove(position);
+            if let Some(&moved) = siblings.get(position) {
+                self.entries[moved].position = position;
             }
         }
         if let Some(code) = code {
-            self.function(code)?.entries.push(entry);
+            let siblings = &mut self.known(code).inbound.entries;
+            siblings.push(number);
+            self.entries[number].position = siblings.len() - 1;
         }
-        self.entries[entry].code = code;
-        self.write_cell(entry);
+        self.entries[number].code = code;
+        self.write_cell(number);
         Ok(())
     }
 
@@ -67,17 +124,55 @@ impl Runtime {
         Ok(self.space.address(self.entry(entry)?.cell))
     }
 
-    pub(super) fn entry(&self, entry: Entry) -> Result<&EntryData, RuntimeError> {
-        self.entries.get(entry).ok_or(RuntimeError::UnknownEntry(entry))
+    fn entry(&self, entry: Entry) -> Result<&EntryData, RuntimeError> {
+        let is_own = entry.runtime.is_none_or(|runtime| runtime == self.identity);
+        self.entries.get(entry.index()).filter(|_| is_own).ok_or(RuntimeError::UnknownEntry(entry))
     }
 
-    /// Takes code out of every entry that leads to it.
-    pub(super) fn reset_entries(&mut self, code: CodeId) {
-        for entry in core::mem::take(&mut self.functions.entry(code).or_default().entries) {
-            let data = &mut self.entries[entry];
-            data.code.take_if(|held| *held == code);
-            data.fallback.take_if(|held| *held == code);
-            self.write_cell(entry);
+    /// Checks the calls that code makes through entries. For entries that have no signature yet, `claimed` gathers
+    /// those that the rest of its batch expects.
+    pub(super) fn check_calls(
+        &self,
+        code: &Code,
+        claimed: &mut HashMap<usize, Fingerprint>,
+    ) -> Result<(), RuntimeError> {
+        code.entry_calls.iter().try_for_each(|&(entry, declared)| {
+            let known = self.entry(entry)?.signature();
+            let expected =
+                known.unwrap_or_else(|| *claimed.entry(entry.index()).or_insert(declared));
+            if expected == declared { Ok(()) } else { Err(RuntimeError::Signature(entry)) }
+        })
+    }
+
+    /// Its calls must have been checked.
+    pub(super) fn add_caller(&mut self, code: &Code) {
+        for &(entry, signature) in &code.entry_calls {
+            let data = &mut self.entries[entry.index()];
+            (data.calls, data.signature) = (data.calls + 1, signature);
+        }
+    }
+
+    pub(super) fn remove_caller(&mut self, code: CodeId) {
+        for (entry, _) in
+            self.space.get(code).into_iter().flat_map(|caller| &caller.code.entry_calls)
+        {
+            self.entries[entry.index()].calls -= 1;
+        }
+    }
+
+    /// Takes code out of every entry that holds it.
+    pub(super) fn empty_entries(&mut self, code: CodeId) {
+        for number in core::mem::take(&mut self.known(code).inbound.entries) {
+            self.entries[number].code = None;
+            self.write_cell(number);
+        }
+    }
+
+    /// Leaves the entries that fall back on code without a fallback.
+    pub(super) fn remove_fallback(&mut self, code: CodeId) {
+        for (number, _hold) in core::mem::take(&mut self.known(code).inbound.fallbacks) {
+            self.entries[number].fallback = None;
+            self.write_cell(number);
         }
     }
 
@@ -86,8 +181,8 @@ impl Runtime {
         if self.is_valid(code) { Ok(()) } else { Err(RuntimeError::Invalidated(code)) }
     }
 
-    fn write_cell(&mut self, entry: Entry) {
-        let EntryData { cell, code, fallback } = self.entries[entry];
+    fn write_cell(&mut self, number: usize) {
+        let EntryData { cell, code, fallback, .. } = self.entries[number];
         let address = match code.or(fallback) {
             Some(code) => self.space.address(code.start()),
             None => stubs::empty_entry as *const () as u64,

@@ -24,6 +24,10 @@ pub enum RuntimeError {
     CannotCatchFaults(Refusal),
     /// This runtime did not make the entry.
     UnknownEntry(Entry),
+    /// This runtime did not give out the ticket.
+    UnknownTicket,
+    /// The entry's code, its fallback and the code that calls it would not all have one signature.
+    Signature(Entry),
     /// This runtime did not install the code, or has freed it.
     UnknownCode(CodeId),
     /// An entry cannot lead to code that has been invalidated or given up.
@@ -56,6 +60,11 @@ impl fmt::Display for RuntimeError {
                 "the code has implicit checks, but the host cannot catch faults: {refusal}"
             ),
             Self::UnknownEntry(entry) => write!(f, "{entry} is not of this runtime"),
+            Self::UnknownTicket => f.write_str("the ticket is not of this runtime"),
+            Self::Signature(entry) => write!(
+                f,
+                "the code, the fallback and the installed callers of {entry} must have one signature"
+            ),
             Self::UnknownCode(code) => {
                 write!(f, "{code} is not of this runtime, or has been freed")
             }

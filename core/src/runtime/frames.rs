@@ -188,9 +188,11 @@ impl Frames {
 
     /// The objects that slots of [`Kind::Removed`] stand for, by number.
     pub fn removed_objects(&self) -> impl ExactSizeIterator<Item = RemovedObject<'_>> {
-        self.objects
-            .iter()
-            .map(|it| RemovedObject { kind: it.kind, fields: &self.slots[it.fields.clone()] })
+        self.objects.iter().map(|object| self.removed_object(object))
+    }
+
+    pub(super) fn removed_object(&self, object: &ObjectSlots) -> RemovedObject<'_> {
+        RemovedObject { kind: object.kind, fields: &self.slots[object.fields.clone()] }
     }
 
     /// The slots of all the frames.

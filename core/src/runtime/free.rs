@@ -1,113 +1,77 @@
 //! Freeing code once nothing can be running it.
 //!
-//! Code that has been given up cannot be entered any more, and is stamped with the epoch. A thread says in which
-//! epoch it went into compiled code, so one that is outside, or went in later, has no frame of it. One that stays
-//! inside for long has its stack searched by `reclaim`. No thread ever waits for another.
+//! Code that has been given up cannot be entered any more. It waits until nothing holds it, and then until every thread
+//! that was in compiled code at that time has [left](super::presence). A thread that stays inside for long has its stack
+//! searched instead, and the runtime holds what is found there. Holds say when they end, so nothing is ever polled.
 
 use alloc::collections::VecDeque;
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicU64, Ordering, fence};
 
+use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
+
+use super::mailbox::{Letter, Mailbox};
+use super::presence::{Parked, Presence, Release, Watchlist};
 use super::{CodeId, Runtime, RuntimeError, Thread};
 use crate::ir::Type;
-use crate::sort::sort_by_key;
-
-/// The epoch in which a thread went into compiled code.
-pub(super) type Presence = Arc<AtomicU64>;
-
-/// The presence of a thread that is outside compiled code.
-pub(super) const ABSENT: u64 = u64::MAX;
-/// That of one which waits, and runs no code until it has put back its epoch.
-const PARKED: u64 = ABSENT - 1;
-
-/// Says that a thread runs no compiled code for as long as this lives.
-#[derive(Debug)]
-#[must_use]
-pub struct Parked<'a> {
-    presence: &'a AtomicU64,
-    since: u64,
-}
-
-impl Drop for Parked<'_> {
-    fn drop(&mut self) {
-        self.presence.store(self.since, Ordering::SeqCst);
-    }
-}
 
 /// Keeps code from being freed. A sleeping generator needs one, as the runtime does not know its buffer.
 #[derive(Clone, Debug)]
-pub struct Hold(#[expect(dead_code, reason = "only its count matters")] Arc<()>);
+pub struct Hold(#[expect(dead_code, reason = "only its drop matters")] Arc<Holder>);
 
-struct Visitor {
-    presence: Presence,
-    /// The epoch in which its stack was last searched, and the code that was found there, sorted.
-    searched: u64,
-    running: Vec<CodeId>,
+#[derive(Debug)]
+struct Holder {
+    code: CodeId,
+    releases: Arc<Mailbox<Release>>,
 }
 
-impl Visitor {
-    fn is(&self, thread: &Thread) -> bool {
-        Arc::ptr_eq(&self.presence, &thread.presence)
+impl Drop for Holder {
+    fn drop(&mut self) {
+        self.releases.post(Letter::new(Release::Hold(self.code)));
     }
+}
 
-    /// Of the code that was given up before this epoch, it can only be running what is in the list.
-    fn horizon(&self) -> (u64, &[CodeId]) {
-        match self.presence.load(Ordering::SeqCst) {
-            PARKED => (PARKED, &self.running),
-            since if since > self.searched => (since, &[]),
-            _ => (self.searched, &self.running),
-        }
-    }
+/// What stands between one function and being freed.
+#[derive(Default)]
+pub(super) struct Retention {
+    /// New holds share this one for as long as it lasts.
+    latest: Weak<Holder>,
+    /// The holders whose release has not been read.
+    holders: usize,
+    is_waiting: bool,
+    /// Whether it has been held since it began to wait. It may then have been resumed, and must wait afresh.
+    was_held: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Limbo {
-    visitors: Vec<Visitor>,
+    pub(super) watchlist: Watchlist,
+    /// The code on each searched stack, by its thread's key, which the presence keeps from being reused.
+    stacks: HashMap<usize, (Presence, Vec<Hold>)>,
     /// Each with its epoch, oldest first.
     waiting: VecDeque<(u64, CodeId)>,
-    /// What was held or running when its turn came.
-    detained: Vec<CodeId>,
-    /// How many functions have been given up since those were last looked at.
-    arrivals: usize,
+    /// How many functions have been given up and are still in memory.
+    given_up: usize,
     /// The counted objects of freed code.
     objects: Vec<u64>,
 }
 
-impl Limbo {
-    pub(super) fn admit_thread(&mut self) -> Presence {
-        self.visitors.retain(|visitor| Arc::strong_count(&visitor.presence) > 1);
-        let presence = Arc::new(AtomicU64::new(ABSENT));
-        self.visitors.push(Visitor {
-            presence: Arc::clone(&presence),
-            searched: 0,
-            running: Vec::new(),
-        });
-        presence
-    }
-}
-
 impl Runtime {
-    /// Gives up code. Entries no longer lead to it and it cannot be entered, but its frames run on, and are
+    /// Gives up code. Entries no longer hold it and it cannot be entered, but its frames run on, and are
     /// still invalidated and traced. Its memory is reused once no frame and no [`Hold`] is left.
+    /// An entry's fallback goes on serving as that, and so stays in memory, until it is invalidated.
     ///
     /// Take its [`address`](Self::address) out of any table of your own first.
     pub fn free(&mut self, code: CodeId) -> Result<(), RuntimeError> {
         if core::mem::replace(&mut self.function(code)?.is_given_up, true) {
             return Ok(());
         }
-        self.reset_entries(code);
+        self.empty_entries(code);
+        self.remove_caller(code);
         self.space.close(code);
-        if self.is_held(code) {
-            self.limbo.detained.push(code)
-        } else {
-            self.enqueue(code)
-        }
-        self.limbo.arrivals += 1;
-        // Looking at them no more often than this keeps the cost of one call constant.
-        if self.limbo.arrivals >= self.limbo.detained.len() {
-            self.review_detained();
-        }
+        self.limbo.given_up += 1;
+        self.enqueue_if_unheld(code);
         self.free_unused();
         Ok(())
     }
@@ -117,19 +81,21 @@ impl Runtime {
     ///
     /// While a thread runs code, call this only under an exit, or under a call that is declared to invalidate.
     pub fn reclaim<'a>(&mut self, threads: impl IntoIterator<Item = &'a Thread>) {
-        self.review_detained();
-        if self.limbo.waiting.is_empty() {
-            return;
+        if self.limbo.given_up > 0 {
+            let inside = threads.into_iter().filter(|thread| self.is_running_on(thread));
+            self.search(&inside.collect::<SmallVec<[_; 4]>>());
+            self.free_unused();
         }
-        threads.into_iter().for_each(|thread| self.search(thread));
-        self.free_unused();
     }
 
     /// Lets other threads free code while this one waits within an [`enter`](super::enter), as for input or for another
     /// fiber. The rule of [`reclaim`](Self::reclaim) holds. Drop the result before the thread returns to compiled code.
     pub fn park<'a>(&mut self, thread: &'a Thread) -> Parked<'a> {
-        self.search(thread);
-        Parked { presence: &thread.presence, since: thread.presence.swap(PARKED, Ordering::SeqCst) }
+        if !self.is_running_on(thread) {
+            return Parked::NEEDLESSLY;
+        }
+        self.search(&[thread]);
+        thread.presence.park(&thread.space.board)
     }
 
     /// Stops waiting for all other threads, as the child of a `fork` should.
@@ -138,22 +104,44 @@ impl Runtime {
     ///
     /// None of the others may ever run code again.
     pub unsafe fn forget_threads_except(&mut self, survivors: &[&Thread]) {
-        self.limbo.visitors.retain(|visitor| survivors.iter().any(|thread| visitor.is(thread)));
+        let keys: HashSet<_> = survivors.iter().map(|thread| thread.presence.key()).collect();
+        self.limbo.watchlist.retain(&self.space.board, |key| keys.contains(&key));
+        self.limbo.stacks.retain(|key, _| keys.contains(key));
     }
 
-    fn search(&mut self, thread: &Thread) {
-        let Some(visitor) = self.limbo.visitors.iter_mut().find(|it| it.is(thread)) else { return };
-        visitor.searched = self.space.epoch.load(Ordering::Relaxed);
-        visitor.running.clear();
-        visitor.running.extend(thread.compiled_frames().map(|frame| frame.code()));
-        visitor.running.extend(thread.exits().map(|exit| exit.code));
-        sort_by_key(&mut visitor.running, |&code| code);
-        visitor.running.dedup();
+    /// Whether the thread is this runtime's, and within an `enter`.
+    fn is_running_on(&self, thread: &Thread) -> bool {
+        Arc::ptr_eq(&thread.space, &self.space) && thread.depth() > 0
+    }
+
+    /// Holds the code on the threads' stacks, in place of what was there at their last search.
+    fn search(&mut self, threads: &[&Thread]) {
+        // A release from an earlier `enter` must not be taken for this one's.
+        self.read_releases();
+        for thread in threads {
+            let frames = thread.compiled_frames().map(|frame| frame.code());
+            let mut running: Vec<_> = frames.chain(thread.exits().map(|exit| exit.code)).collect();
+            running.dedup();
+            let holds = running.into_iter().filter_map(|code| self.hold(code).ok()).collect();
+            self.limbo.stacks.insert(thread.presence.key(), (thread.presence.clone(), holds));
+        }
+        // What they have stopped running begins to wait first, so that it need not wait for them.
+        self.read_releases();
+        threads.iter().for_each(|thread| thread.presence.note_search(&self.space.board));
     }
 
     /// Keeps code from being freed for as long as the result lives.
     pub fn hold(&mut self, code: CodeId) -> Result<Hold, RuntimeError> {
-        Ok(Hold(Arc::clone(self.function(code)?.holds.get_or_insert_default())))
+        self.read_releases();
+        let function = self.functions.get_mut(&code).ok_or(RuntimeError::UnknownCode(code))?;
+        let retention = &mut function.retention;
+        retention.was_held = true;
+        Ok(Hold(retention.latest.upgrade().unwrap_or_else(|| {
+            let holder = Arc::new(Holder { code, releases: self.space.board.releases.clone() });
+            retention.latest = Arc::downgrade(&holder);
+            retention.holders += 1;
+            holder
+        })))
     }
 
     /// The counted objects of the code that has been freed since the last call. The embedder may release them.
@@ -161,43 +149,55 @@ impl Runtime {
         core::mem::take(&mut self.limbo.objects)
     }
 
-    fn is_held(&self, code: CodeId) -> bool {
-        self.functions[&code].holds.as_ref().is_some_and(|holds| Arc::strong_count(holds) > 1)
+    fn read_releases(&mut self) {
+        let mut may_have_more = true;
+        while core::mem::take(&mut may_have_more) {
+            for release in self.space.board.releases.collect() {
+                match **release {
+                    Release::Stack(key) => {
+                        may_have_more |= self.limbo.stacks.remove(&key).is_some()
+                    }
+                    Release::Hold(code) => {
+                        self.known(code).retention.holders -= 1;
+                        self.enqueue_if_unheld(code);
+                    }
+                }
+            }
+        }
     }
 
-    fn enqueue(&mut self, code: CodeId) {
-        // Whoever dropped the last hold may have entered the code just before.
-        fence(Ordering::Acquire);
-        self.functions.entry(code).or_default().holds = None;
-        self.limbo.waiting.push_back((self.space.epoch.fetch_add(1, Ordering::SeqCst), code));
-    }
-
-    /// What was held may have been resumed at any time, so it waits afresh.
-    fn review_detained(&mut self) {
-        self.limbo.arrivals = 0;
-        for code in core::mem::take(&mut self.limbo.detained) {
-            if self.is_held(code) { self.limbo.detained.push(code) } else { self.enqueue(code) }
+    /// Starts the wait of code that has been given up.
+    fn enqueue_if_unheld(&mut self, code: CodeId) {
+        let function = self.known(code);
+        let retention = &mut function.retention;
+        if function.is_given_up && retention.holders == 0 && !retention.is_waiting {
+            (retention.is_waiting, retention.was_held) = (true, false);
+            self.limbo.waiting.push_back((self.space.board.end_epoch(), code));
         }
     }
 
     pub(super) fn free_unused(&mut self) {
-        while let Some(&(epoch, code)) = self.limbo.waiting.front() {
-            let mut is_in_use = self.functions[&code].holds.is_some();
-            for (horizon, running) in self.limbo.visitors.iter().map(Visitor::horizon) {
-                if horizon <= epoch {
-                    return;
-                }
-                is_in_use |= running.binary_search(&code).is_ok();
-            }
+        self.read_releases();
+        while let Some(&(epoch, code)) = self.limbo.waiting.front()
+            && !self.limbo.watchlist.has_thread_since(epoch, &self.space.board)
+        {
             self.limbo.waiting.pop_front();
-            if is_in_use { self.limbo.detained.push(code) } else { self.destroy(code) }
+            let retention = &mut self.known(code).retention;
+            retention.is_waiting = false;
+            if retention.was_held { self.enqueue_if_unheld(code) } else { self.destroy(code) }
         }
     }
 
     fn destroy(&mut self, code: CodeId) {
+        /// A walk over a set takes as long as it has room for, and the collector walks this one often.
+        const MOST_ROOM_PER_MEMBER: usize = 8;
         self.forget_assumptions(code);
         self.functions.remove(&code);
         self.with_roots.remove(&code);
+        if self.with_roots.capacity() / MOST_ROOM_PER_MEMBER > self.with_roots.len() {
+            self.with_roots.shrink_to(2 * self.with_roots.len());
+        }
+        self.limbo.given_up -= 1;
         // SAFETY: the code is closed, and no thread can be in it.
         let installed = unsafe { self.space.withdraw(code) };
         let counted = installed.code.objects.iter().filter(|object| object.0 == Type::Counted);

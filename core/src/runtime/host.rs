@@ -1,10 +1,13 @@
 //! What the runtime needs from an operating system or a kernel.
 
 use core::fmt;
+use core::num::NonZero;
 use core::ops::Range;
 use core::ptr::NonNull;
 
 use super::Stack;
+use crate::table::mix;
+use crate::x64::time_stamp;
 use crate::{Code, CpuFeatures};
 
 /// What committed pages are for.
@@ -59,6 +62,16 @@ pub unsafe trait Host: Send + Sync {
     /// The extensions that the processor has.
     fn features(&self) -> CpuFeatures {
         CpuFeatures::detect()
+    }
+
+    /// A number that no other runtime has had, by which this one tells its ids from theirs. It is asked once.
+    ///
+    /// The default is a hash of the reservation's address and the processor's clock. A host that can keep a counter
+    /// should use that.
+    fn identity(&self) -> NonZero<u32> {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        let hash = mix(mix(0, self.reservation().addr().get() as u64), unsafe { time_stamp() });
+        NonZero::new(hash as u32).unwrap_or(NonZero::<u32>::MAX)
     }
 
     /// Backs pages with memory that is filled with zeros.

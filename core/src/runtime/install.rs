@@ -8,13 +8,13 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
+use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
 use crate::ir::Type;
-use crate::table::mix;
 use crate::x64::RelocationKind;
 
 /// `int3`, for the gaps between functions.
@@ -48,8 +48,9 @@ impl Runtime {
         ticket: Ticket,
     ) -> Result<Batch, RuntimeError> {
         self.free_unused();
-        let mut batch = Batch::new();
+        let (mut batch, mut claimed) = (Batch::new(), HashMap::new());
         let reserved = codes.into_iter().try_for_each(|code| {
+            self.check_calls(&code, &mut claimed)?;
             self.check_installable(&code, ticket)?;
             self.reserve(code, self.installs + batch.len() as u64).map(|record| batch.push(record))
         });
@@ -68,12 +69,7 @@ impl Runtime {
         if !missing.is_empty() {
             return Err(RuntimeError::MissingFeatures(missing));
         }
-        for relocation in &code.relocations {
-            if let RelocationKind::Entry(entry) = relocation.kind {
-                self.entry(entry)?;
-            }
-        }
-        self.history.check(&code.assumptions, ticket)?;
+        self.check_ticket(&code.assumptions, ticket)?;
         self.space.expect_faults_of(code)
     }
 
@@ -81,8 +77,8 @@ impl Runtime {
         let extent = self.code_area.take(Installed::extent_bytes(&code))?;
         let table = self.data_area.take(code.objects.len() * WORD_BYTES);
         let objects = table.inspect_err(|_| self.code_area.give_back(extent.clone()))?.start;
-        let space = mix(0, self.space.address(0)) as u32;
-        let id = CodeId { number, start: (extent.start + HEADER_BYTES) as u32, space };
+        let id =
+            CodeId { number, start: (extent.start + HEADER_BYTES) as u32, runtime: self.identity };
         Ok(Box::leak(Box::new(Installed { id, code, objects, counters: Default::default() }))
             .into())
     }
@@ -125,7 +121,7 @@ impl Runtime {
         for relocation in &installed.code.relocations {
             let field = &mut image[header + HEADER_BYTES + relocation.offset as usize..];
             let target = match relocation.kind {
-                RelocationKind::Entry(entry) => self.entries[entry].cell,
+                RelocationKind::Entry(number) => self.entries[number as usize].cell,
                 RelocationKind::Object(row) => installed.objects + row as usize * WORD_BYTES,
                 RelocationKind::ExitRoutine => {
                     let address = stubs::exit_routine_for(installed.code.is_integer_only);
@@ -152,6 +148,7 @@ impl Runtime {
             self.dependents.entry(assumption).or_default().insert(id);
         }
         self.functions.insert(id, FunctionData::default());
+        self.add_caller(code);
         self.installs += 1;
         self.statistics.count(code, usize::wrapping_add);
         // SAFETY: the record is a leaked box, its header is written and the bitmap is committed.

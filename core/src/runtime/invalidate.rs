@@ -6,8 +6,9 @@
 //! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore
 //! sees one whole instruction or the other, and the host then makes every processor see the new one.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
+use core::num::NonZero;
 
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::Assumption;
@@ -19,43 +20,62 @@ const REMEMBERED_BREAKS: usize = 1 << 14;
 
 /// A moment in the life of a [`Runtime`]. Code that assumes what was broken since is not installed.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Ticket(u64);
+pub struct Ticket {
+    runtime: NonZero<u32>,
+    /// How many breaks there had been.
+    breaks: u64,
+}
 
 /// The assumptions that were broken last.
 #[derive(Default)]
 pub(super) struct History {
-    /// The latest is first.
+    /// The oldest is first.
     breaks: VecDeque<Assumption>,
+    /// For each of those, how many breaks came before its latest.
+    latest: BTreeMap<Assumption, u64>,
     count: u64,
 }
 
 impl History {
+    /// How many breaks are no longer remembered.
+    fn forgotten(&self) -> u64 {
+        self.count - self.breaks.len() as u64
+    }
+
     fn add(&mut self, broken: Assumption) {
-        self.breaks.truncate(REMEMBERED_BREAKS - 1);
-        self.breaks.push_front(broken);
+        if self.breaks.len() == REMEMBERED_BREAKS {
+            let number = self.forgotten();
+            if let Some(oldest) = self.breaks.pop_front().filter(|key| self.latest[key] == number) {
+                self.latest.remove(&oldest);
+            }
+        }
+        self.breaks.push_back(broken);
+        self.latest.insert(broken, self.count);
         self.count += 1;
     }
 
-    /// The assumptions must be sorted.
-    pub(super) fn check(
-        &self,
-        assumptions: &[Assumption],
-        ticket: Ticket,
-    ) -> Result<(), RuntimeError> {
-        let since = usize::try_from(self.count.wrapping_sub(ticket.0)).unwrap_or(usize::MAX);
-        let broken = match assumptions {
-            [] => None,
-            [first, ..] if since > self.breaks.len() => Some(first),
-            _ => self.breaks.range(..since).find(|it| assumptions.binary_search(it).is_ok()),
-        };
-        broken.map_or(Ok(()), |&assumption| Err(RuntimeError::Broken(assumption)))
+    fn may_have_broken(&self, assumption: Assumption, since: u64) -> bool {
+        since < self.forgotten() || self.latest.get(&assumption).is_some_and(|&last| last >= since)
     }
 }
 
 impl Runtime {
     /// The present moment. Take it before reading the facts that a function will assume.
     pub fn ticket(&self) -> Ticket {
-        Ticket(self.history.count)
+        Ticket { runtime: self.identity, breaks: self.history.count }
+    }
+
+    pub(super) fn check_ticket(
+        &self,
+        assumptions: &[Assumption],
+        ticket: Ticket,
+    ) -> Result<(), RuntimeError> {
+        if ticket.runtime != self.identity {
+            return Err(RuntimeError::UnknownTicket);
+        }
+        let broken =
+            assumptions.iter().find(|&&key| self.history.may_have_broken(key, ticket.breaks));
+        broken.map_or(Ok(()), |&assumption| Err(RuntimeError::Broken(assumption)))
     }
 
     /// Whether code is installed here, and has been neither invalidated nor freed.
@@ -94,8 +114,9 @@ impl Runtime {
             unsafe { self.space.host.write_code(&writes) }?;
         }
         for &code in codes {
-            self.functions.entry(code).or_default().is_patched = true;
-            self.reset_entries(code);
+            self.known(code).is_patched = true;
+            self.empty_entries(code);
+            self.remove_fallback(code);
             self.forget_assumptions(code);
         }
         self.statistics.invalidated += codes.len();

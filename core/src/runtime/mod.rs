@@ -26,6 +26,8 @@ mod host;
 mod install;
 mod interrupt;
 mod invalidate;
+mod mailbox;
+mod presence;
 mod rebuild;
 mod sleep;
 mod space;
@@ -37,6 +39,7 @@ mod walk;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::num::NonZero;
 
 use hashbrown::{HashMap, HashSet};
 
@@ -46,10 +49,11 @@ pub use enter::{enter, resume};
 pub use error::{EnterError, RuntimeError};
 pub use exit::{Action, Exit};
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
-pub use free::{Hold, Parked};
+pub use free::Hold;
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;
+pub use presence::Parked;
 pub use sleep::{Sleeper, thaw};
 pub use space::CodeId;
 pub use stack::Stack;
@@ -57,8 +61,7 @@ pub use thread::Thread;
 pub use trap::{Trap, TrapKind};
 pub use walk::CompiledFrame;
 
-use crate::ir::{Assumption, Entry};
-use crate::table::Table;
+use crate::ir::Assumption;
 use crate::{Code, CpuFeatures, Options};
 use area::Area;
 use space::{Installed, Space};
@@ -69,6 +72,8 @@ use space::{Installed, Space};
 /// the host when it and all its [`Thread`]s have been dropped.
 pub struct Runtime {
     space: Arc<Space>,
+    /// It is part of each id and ticket that the runtime gives out.
+    identity: NonZero<u32>,
     code_area: Area,
     data_area: Area,
     bitmap_area: Area,
@@ -76,7 +81,7 @@ pub struct Runtime {
     installs: u64,
     /// The code that has traced references in its object table.
     with_roots: HashSet<CodeId>,
-    entries: Table<Entry, entries::EntryData>,
+    entries: Vec<entries::EntryData>,
     /// The code that is still to be patched if each is broken.
     dependents: HashMap<Assumption, HashSet<CodeId>>,
     history: invalidate::History,
@@ -89,10 +94,8 @@ pub struct Runtime {
 struct FunctionData {
     is_patched: bool,
     is_given_up: bool,
-    /// The entries that point at it or fall back on it.
-    entries: Vec<Entry>,
-    /// It is shared with each [`Hold`].
-    holds: Option<Arc<()>>,
+    inbound: entries::Inbound,
+    retention: free::Retention,
 }
 
 /// Totals over the code that a [`Runtime`] has in memory.
@@ -129,6 +132,7 @@ impl Runtime {
         let (space, [code_area, data_area, bitmap_area]) =
             Space::new(alloc::boxed::Box::new(host))?;
         Ok(Self {
+            identity: space.host.identity(),
             space: Arc::new(space),
             code_area,
             data_area,
@@ -136,7 +140,7 @@ impl Runtime {
             functions: HashMap::new(),
             installs: 0,
             with_roots: HashSet::new(),
-            entries: Table::default(),
+            entries: Vec::new(),
             dependents: HashMap::new(),
             history: Default::default(),
             limbo: Default::default(),
@@ -178,6 +182,11 @@ impl Runtime {
 
     fn function(&mut self, code: CodeId) -> Result<&mut FunctionData, RuntimeError> {
         self.functions.get_mut(&code).ok_or(RuntimeError::UnknownCode(code))
+    }
+
+    /// For an id from the runtime's own tables.
+    fn known(&mut self, code: CodeId) -> &mut FunctionData {
+        self.functions.get_mut(&code).expect("no table names code that has been freed")
     }
 
     fn installed(&self, code: CodeId) -> Result<&Installed, RuntimeError> {

@@ -50,7 +50,7 @@ impl Frames {
     fn allocate_objects(&self, embedder: &mut impl Embedder) -> Option<()> {
         for holders in Pending::groups(&self.unmade) {
             let number = self.slots[holders[0].slot].bits()?;
-            let object = self.removed_objects().nth(number as usize)?;
+            let object = self.removed_object(self.objects.get(number as usize)?);
             self.hand_out(embedder.allocate(object)?, holders);
         }
         Some(())

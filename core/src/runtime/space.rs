@@ -7,12 +7,14 @@
 
 use alloc::boxed::Box;
 use core::fmt;
+use core::num::NonZero;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::area::Area;
 use super::counts::Counters;
+use super::presence::Board;
 use super::{Access, Host, RuntimeError};
 use crate::x64::abi::CODE_ALIGNMENT;
 use crate::{Code, CpuFeatures};
@@ -35,7 +37,7 @@ pub struct CodeId {
     pub(super) number: u64,
     pub(super) start: u32,
     /// Tells it from the ids of other runtimes.
-    pub(super) space: u32,
+    pub(super) runtime: NonZero<u32>,
 }
 
 impl CodeId {
@@ -83,8 +85,7 @@ pub(super) struct Space {
     base: NonNull<u8>,
     pub(super) page_bytes: usize,
     pub(super) features: CpuFeatures,
-    /// It rises each time that code is given up.
-    pub(super) epoch: AtomicU64,
+    pub(super) board: Board,
     bitmap: usize,
     /// All code ends before this, and the bitmap is committed that far.
     code_end: AtomicUsize,
@@ -118,9 +119,8 @@ impl Space {
             Area::new(data..bitmap, Access::Data, 0),
             Area::new(bitmap..len, Access::Data, 0),
         ];
-        let (features, epoch, (code_end, may_fault)) =
-            (host.features(), 1.into(), Default::default());
-        Ok((Self { host, base, page_bytes, features, epoch, bitmap, code_end, may_fault }, areas))
+        let (features, (board, code_end, may_fault)) = (host.features(), Default::default());
+        Ok((Self { host, base, page_bytes, features, board, bitmap, code_end, may_fault }, areas))
     }
 
     pub(super) fn address(&self, offset: usize) -> u64 {

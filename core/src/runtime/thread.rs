@@ -9,7 +9,7 @@ use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::AtomicBool;
 
-use super::free::Presence;
+use super::presence::Presence;
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
 use super::{CodeId, Embedder, Exit, Frames, Interrupter, Runtime, Stack};
@@ -88,7 +88,7 @@ impl Thread {
             stress_period: 0,
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
-            presence: runtime.limbo.admit_thread(),
+            presence: runtime.limbo.watchlist.admit(&runtime.space.board),
             spare_frames: None,
             latest_exit: None,
             thawing: Vec::new(),

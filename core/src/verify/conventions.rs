@@ -1,6 +1,7 @@
-//! The rules for a function that owns its parameters, for one that suspends, and for one without floats.
+//! The rules for a function that owns its parameters, for one that suspends, for one without floats, and for native calls.
 
 use crate::analysis::Graph;
+use crate::ir::text::UNLINKED;
 use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Type, Value};
 
 pub(crate) fn check_conventions(
@@ -12,6 +13,25 @@ pub(crate) fn check_conventions(
         check_adoptions(function, graph)?;
     }
     if schema.has_suspensions() { check_suspensions(function, schema, graph) } else { Ok(()) }
+}
+
+/// A callee that has not been linked may yet turn out to be compiled code, and cannot run until then.
+pub(crate) fn check_native_calls(
+    function: &Function,
+    schema: &Schema,
+    graph: &Graph,
+) -> Result<(), Error> {
+    if !schema.has_incomplete_prototypes {
+        return Ok(());
+    }
+    let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+    for &call in scheduled.filter(|&&value| function[value].opcode == Opcode::Call) {
+        let callee = &schema[function[call].callee()];
+        if callee.target != UNLINKED {
+            callee.check_callable().map_err(|fault| fault.at(call))?;
+        }
+    }
+    Ok(())
 }
 
 /// They come first, so that no exit is taken before them.

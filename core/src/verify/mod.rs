@@ -10,7 +10,7 @@ mod typing;
 
 use core::cell::Cell;
 
-pub(crate) use self::conventions::{check_conventions, refuse_floats};
+pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
 use self::shapes::{Accepted, Marks};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{

@@ -6,6 +6,8 @@
 //!   pinned registers are `r14` and `r13`. Compiled code never writes a pinned register.
 //! - In a general register, a value narrower than 64 bits is extended with zeros. That includes the
 //!   arguments and results of compiled functions. In a frame, only its own bytes are meaningful.
+//! - Two results of a compiled function each have a register, however narrow they are. Calls of native functions
+//!   convert to and from what C does.
 //! - Every function starts with `push rbp; mov rbp, rsp`, and `rsp` is then constant and aligned to 16.
 //! - Just before a native call that is a safepoint, the code stores `rsp` at [`LAST_STACK_POINTER`].
 //!   The call's return address is the word below that.

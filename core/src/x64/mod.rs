@@ -13,6 +13,8 @@ mod select;
 
 pub(crate) use emit::{Emitter, Extras};
 pub use features::CpuFeatures;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use features::time_stamp;
 pub use output::Origin;
 pub(crate) use output::{
     Home, MachineCode, Relocation, RelocationKind, Resumption, SiteRecord, Trapdoor,

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Entry, SiteId, Type, Value, limits};
+use crate::ir::{Entry, Fingerprint, SiteId, Type, Value, limits};
 use crate::regalloc::Register;
 use crate::table::{Span, Table};
 
@@ -43,8 +43,8 @@ pub(crate) struct SiteRecord {
 /// What the installer must fill in.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum RelocationKind {
-    /// Four bytes that end their instruction: the distance from there to the entry's cell.
-    Entry(Entry),
+    /// Four bytes that end their instruction: the distance from there to the cell of the entry with this number.
+    Entry(u32),
     /// Four bytes that end their instruction: the distance from there to this row of the object table.
     Object(u32),
     /// Eight bytes: the address of the exit routine.
@@ -95,6 +95,8 @@ pub(crate) struct MachineCode {
     /// `rbp - rsp`, after the prologue.
     pub(crate) frame_bytes: u32,
     pub(crate) relocations: Vec<Relocation>,
+    /// Each call through an entry, with the signature that it expects there.
+    pub(crate) entry_calls: Vec<(Entry, Fingerprint)>,
     pub(crate) patch_points: Vec<Trapdoor>,
     /// By rising offset.
     pub(crate) faults: Vec<Trapdoor>,

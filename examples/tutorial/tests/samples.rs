@@ -28,6 +28,7 @@ fn the_samples_run() -> Result<(), Box<dyn Error>> {
     let signature = Signature::new(&[Type::I64, Type::F64], &[Type::I64; 2]);
     let fields = schema.alias_class("fields", Memory::Heap)?;
 
+    let ticket = runtime.ticket(); // before reading the facts that the function will assume
     let mut b = function.build(&schema, "length", &signature);
     let (object, state, forever) =
         (b.parameters(Block::ENTRY)[0], b.state(Point::new(0, 0), &[]), b.block());
@@ -39,7 +40,6 @@ fn the_samples_run() -> Result<(), Box<dyn Error>> {
     b.jump(forever, &[]);
 
     compiler.options.origins = true;
-    let ticket = runtime.ticket(); // before reading the facts that the function will assume
     let code = compiler.compile(&mut function, &schema, &mut language)?;
     let id = runtime.install(code, ticket)?;
 
@@ -68,5 +68,41 @@ fn the_samples_run() -> Result<(), Box<dyn Error>> {
         (runtime.entry_code(entry)?, schema[callee].target),
         (Some(id), Target::Entry(entry))
     );
+    Ok(())
+}
+
+#[test]
+fn the_helper_sample_runs() -> Result<(), Box<dyn Error>> {
+    use Type::{Bool, I8, I32};
+
+    #[repr(C)]
+    struct Checked(i32, bool);
+
+    extern "C" fn scale(number: i32, factor: i8) -> Checked {
+        let (product, overflowed) = number.overflowing_mul(factor.into());
+        Checked(product, overflowed)
+    }
+
+    let signature = Signature::new(&[I32, I8], &[I32, Bool]);
+    let scale = Declaration::new("scale", signature, Target::Native(scale as *const () as u64))
+        .with_signs(&[Sign::Signed])
+        .with_pair(Pair::Packed)
+        .with_failure(Failure::Flag);
+
+    let (mut runtime, mut schema) = (Runtime::new(LinuxHost::new()?)?, Schema::new());
+    let (ticket, scale, mut function) = (runtime.ticket(), schema.declare(scale)?, Function::new());
+    let mut b = function.build(&schema, "negate", &Signature::new(&[I32], &[I32]));
+    let arguments = [b.parameters(Block::ENTRY)[0], b.constant(I8, 0xff)];
+    let state = b.state(Point::new(0, 0), &[]);
+    let negated = b.call_at(scale, &arguments, state);
+    b.ret(&[negated]);
+    let code = Compiler::new(runtime.options()).compile(&mut function, &schema, &mut ())?;
+    let id = runtime.install(code, ticket)?;
+    let mut context = Context { thread: Thread::new(&mut runtime) };
+    // The handler's result here is zero.
+    for (number, expected) in [(5, -5), (i32::MIN, 0)] {
+        // SAFETY: the code touches no memory, and its helper is as declared.
+        assert_eq!(unsafe { enter(&mut context, id, &[number as u64]) }?[0] as i32, expected);
+    }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::ptr::NonNull;
 
 use ripcord_core::ir::Type::{Counted, I64, Traced};
 use ripcord_core::ir::{AliasClass, Assumption, Declaration, Opcode, Target};
-use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError, resume};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError, Thread, resume};
 use ripcord_host_linux::LinuxHost;
 
 use crate::invalidation::{KEY, assume};
 use crate::machine::{EXITED, Machine, state};
-use crate::memory::LIVE_BYTES;
+use crate::memory::{LIVE_BYTES, Strict};
 
 fn adder(machine: &mut Machine, number: u64) -> CodeId {
     machine.unary(|b, x| b.binary_immediate(Opcode::Add, x, number))
@@ -182,6 +182,55 @@ fn a_parked_thread_holds_up_only_the_code_on_its_stack() {
 }
 
 #[test]
+fn a_thread_is_parked_until_its_last_guard_is_dropped_in_whatever_order() {
+    for first in [0, 1] {
+        let mut machine = Machine::new();
+        let callback = machine.callback;
+        let code = machine.unary(|b, x| callback.call(b, x));
+        machine.on_call(move |machine, _| {
+            let [early, late] = [1, 2].map(|number| adder(machine, number));
+            let mut guards = Vec::from([(); 2].map(|()| machine.runtime.park(&machine.thread)));
+            drop(guards.remove(first));
+            machine.runtime.free(early).unwrap();
+            drop(guards);
+            // The thread may run this from now on, for all that the runtime knows.
+            machine.runtime.free(late).unwrap();
+            assert_eq!([early, late].map(|code| machine.runtime.code(code).is_ok()), [false, true]);
+            0
+        });
+        machine.run(code, &[0]);
+    }
+}
+
+#[test]
+fn neither_a_leaked_guard_nor_another_runtime_leaves_a_thread_parked() {
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.on_call(|machine, round| {
+        let idle = adder(machine, 1);
+        let elsewhere = Machine::new().runtime.park(&machine.thread);
+        machine.runtime.free(idle).unwrap();
+        assert!(machine.runtime.code(idle).is_ok(), "in round {round}");
+        drop(elsewhere);
+        std::mem::forget(machine.runtime.park(&machine.thread));
+        0
+    });
+    (0..3).for_each(|round| _ = machine.run(code, &[round]));
+}
+
+#[test]
+fn threads_that_have_run_and_gone_leave_nothing_behind() {
+    let mut machine = Machine::new();
+    let (code, before) = (adder(&mut machine, 1), LIVE_BYTES.get());
+    for _ in 0..10_000 {
+        machine.thread = Thread::new(&mut machine.runtime);
+        machine.run(code, &[0]);
+    }
+    assert!(LIVE_BYTES.get() < before + 4096);
+}
+
+#[test]
 fn a_thread_that_is_gone_can_be_forgotten() {
     let mut machine = Machine::new();
     let callback = machine.callback;
@@ -204,4 +253,27 @@ fn the_id_of_another_runtime_is_unknown() {
     let [foreign, _] = [&mut one, &mut other].map(|machine| adder(machine, 1));
     assert_eq!(other.enter(foreign, &[0]), Err(EnterError::UnknownCode(foreign)));
     assert_eq!(other.runtime.free(foreign), Err(RuntimeError::UnknownCode(foreign)));
+}
+
+/// The next runtime usually gets the same addresses. One of the hosts leaves its identity to the default.
+#[test]
+fn what_a_dropped_runtime_gave_out_is_unknown_to_the_next() {
+    let handles = |machine: &mut Machine| {
+        (adder(machine, 1), machine.runtime.create_entry(None).unwrap(), machine.runtime.ticket())
+    };
+    for new in [Machine::new, Strict::machine].repeat(10) {
+        let (code, entry, ticket) = handles(&mut new());
+        let mut next = new();
+        let (own, ..) = handles(&mut next);
+        assert_eq!(next.enter(code, &[0]), Err(EnterError::UnknownCode(code)));
+        assert_eq!(next.runtime.set_entry(entry, own), Err(RuntimeError::UnknownEntry(entry)));
+        let callee = next.declare(&[I64], &[I64], Target::Entry(entry));
+        let caller = next.compile_unary(|b, x| b.call(callee, &[x]));
+        let (plain, runtime) = (next.compile_unary(|_, x| x), &mut next.runtime);
+        assert_eq!(
+            runtime.install(caller, runtime.ticket()),
+            Err(RuntimeError::UnknownEntry(entry))
+        );
+        assert_eq!(runtime.install(plain, ticket), Err(RuntimeError::UnknownTicket));
+    }
 }

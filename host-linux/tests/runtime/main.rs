@@ -3,6 +3,7 @@
 mod boxing;
 mod calls;
 mod counts;
+mod entries;
 mod exits;
 mod faults;
 mod generators;
@@ -13,6 +14,7 @@ mod lifetime;
 mod machine;
 mod memory;
 mod metadata;
+mod native;
 mod objects;
 mod overflow;
 mod recursion;

@@ -45,10 +45,10 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 /// A host with a baseline processor and a budget.
-struct Strict(LinuxHost);
+pub(crate) struct Strict(LinuxHost);
 
 impl Strict {
-    fn machine() -> Machine {
+    pub(crate) fn machine() -> Machine {
         Machine::with_host(Strict(LinuxHost::new().unwrap()))
     }
 

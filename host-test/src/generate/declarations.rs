@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use ripcord_core::ir::{
     AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Error, Failure, Field,
-    May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type, TypeSet,
+    May, Memory, ObjectKind, ObjectLayout, Pair, Schema, Sign, Signature, Symbol, Target, Type,
+    TypeSet,
 };
 
 use super::edges::interesting;
@@ -139,9 +140,15 @@ struct Declarer<'a> {
 }
 
 impl Declarer<'_> {
-    fn native(&self, name: &str, signature: Signature, effects: Effects) -> Declaration {
+    fn native(&mut self, name: &str, signature: Signature, effects: Effects) -> Declaration {
         let target = helper(self.schema.callees().count());
-        Declaration::new(name, signature, target).with_effects(effects)
+        let narrow = signature.parameters.iter().filter(|&&ty| Sign::is_needed_by(ty));
+        let signs: Vec<_> = narrow.map(|_| self.random.pick(&Sign::ALL)).collect();
+        let mut declaration = Declaration::new(name, signature, target).with_signs(&signs);
+        if Pair::is_needed_by(&declaration.signature.results) {
+            declaration = declaration.with_pair(self.random.pick(&Pair::ALL));
+        }
+        declaration.with_effects(effects)
     }
 
     fn helper(
@@ -150,7 +157,8 @@ impl Declarer<'_> {
         types: [&[Type]; 2],
         effects: Effects,
     ) -> Result<Callee, Error> {
-        self.schema.declare(self.native(name, Signature::new(types[0], types[1]), effects))
+        let declaration = self.native(name, Signature::new(types[0], types[1]), effects);
+        self.schema.declare(declaration)
     }
 
     /// The least effects, or wider ones.

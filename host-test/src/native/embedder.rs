@@ -7,7 +7,7 @@ use ripcord_core::runtime::{
 };
 
 use super::thunks::{self, Registers};
-use crate::program::{Program, machine_parameters};
+use crate::program::Program;
 use crate::trace::{Datum, Event, ExitImage, FrameImage};
 use crate::world::{Departure, Machine, Removed, Roots, World, layout};
 
@@ -144,15 +144,20 @@ pub(super) unsafe extern "sysv64" fn dispatch(
     if !registers.is_stack_aligned() {
         world.note(Event::Violation("a helper is called on a misaligned stack".into()));
     }
-    let stands_in_for = thunk.checked_sub(layout::HELPERS).map(|it| &program.functions[it]);
-    let helper = || program.declared_at(thunks::address(thunk)).expect("a declared helper");
-    let signature = stands_in_for.map_or_else(|| &helper().signature, |it| it.signature());
-    // SAFETY: the caller's promise.
-    let arguments = unsafe { registers.take_arguments(machine_parameters(signature)) };
-    let results = match stands_in_for {
-        Some(function) => Ok(world.stand_in(function.name(), signature, &arguments)),
-        None => world.call_helper(&mut machine, helper(), &arguments),
+    let stands_in_for = thunk.checked_sub(layout::HELPERS).map(|number| {
+        let function = &program.functions[number];
+        (function.name(), super::stand_in(number, function.signature()))
+    });
+    let helper = match &stands_in_for {
+        Some((_, stand_in)) => stand_in,
+        None => program.declared_at(thunks::address(thunk)).expect("a declared helper"),
     };
+    // SAFETY: the caller's promise.
+    let arguments = unsafe { registers.take_arguments(helper) };
+    let results = arguments.and_then(|arguments| match stands_in_for {
+        Some((name, _)) => Ok(world.stand_in(name, &helper.signature, &arguments)),
+        None => world.call_helper(&mut machine, helper, &arguments),
+    });
     let results = results.map_err(|cause| world.note(Event::Violation(cause)));
-    registers.set_results(&signature.results, results.unwrap_or_default());
+    registers.set_results(helper, results.unwrap_or_default());
 }

@@ -4,15 +4,22 @@ mod embedder;
 pub(crate) mod thunks;
 
 use anyhow::Result;
-use ripcord_core::ir::{Block, Declaration, Entry, Function, Schema, Target};
+use ripcord_core::ir::{Block, Declaration, Entry, Function, Prototype, Schema, Signature, Target};
 use ripcord_core::runtime::{self, CodeId, Runtime, Thread};
 use ripcord_core::{Code, Compiler};
 use ripcord_host_linux::LinuxHost;
 
 use self::embedder::Context;
-use crate::program::{Call, Program};
+use crate::program::{Call, Program, complete};
 use crate::trace::Guide;
 use crate::world::{World, layout};
+
+/// The helper that does the work of an invalidated function.
+fn stand_in(number: usize, signature: &Signature) -> Declaration {
+    let target = Target::Native(thunks::address(layout::HELPERS + number));
+    let prototype = complete(Prototype::default(), signature);
+    Declaration { prototype, ..Declaration::new("stand_in", signature.clone(), target) }
+}
 
 /// Code for the entry of an invalidated function to fall back on. It calls the world's stand-in.
 fn fallback(compiler: &mut Compiler, program: &Program, number: usize) -> Result<Code> {
@@ -20,8 +27,7 @@ fn fallback(compiler: &mut Compiler, program: &Program, number: usize) -> Result
     while schema.pinned_registers() < program.schema.pinned_registers() {
         schema.pin_register()?;
     }
-    let target = Target::Native(thunks::address(layout::HELPERS + number));
-    let callee = schema.declare(Declaration::new("stand_in", signature.clone(), target))?;
+    let callee = schema.declare(stand_in(number, signature))?;
     let mut function = Function::new();
     let mut b = function.build(&schema, "fallback", signature);
     let arguments = b.parameters(Block::ENTRY).to_vec();

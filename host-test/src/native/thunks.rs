@@ -6,8 +6,9 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use ripcord_core::ir::Type;
+use ripcord_core::ir::{Declaration, Pair, Sign, Type};
 
+use crate::program::machine_parameters;
 use crate::world::Results;
 use crate::world::layout::HELPERS;
 
@@ -33,34 +34,54 @@ impl Registers {
         self.stack_pointer.addr().is_multiple_of(16)
     }
 
-    /// The arguments, extended with zeros. Those on the stack are the callee's, so this spoils them.
+    /// The arguments, extended with zeros. Those on the stack are the callee's, so this spoils them. It fails if one
+    /// was not widened as the prototype says.
     ///
     /// # Safety
     ///
-    /// The caller must have passed arguments of these types.
-    pub(super) unsafe fn take_arguments(&self, types: impl Iterator<Item = Type>) -> Vec<u64> {
+    /// The caller must have passed the arguments that are declared.
+    pub(super) unsafe fn take_arguments(&self, helper: &Declaration) -> Result<Vec<u64>, String> {
         let (mut integers, mut floats, mut taken) = (self.integers.iter(), self.floats.iter(), 0);
-        let take = |ty: Type| match if ty.is_float() { floats.next() } else { integers.next() } {
-            Some(&bits) if ty.is_float() => bits & ty.mask(),
-            // Compiled code promises zeros above a narrow value, so any other bits are left to show.
-            Some(&bits) => bits,
-            None => {
+        let mut signs = helper.prototype.signs.iter();
+        let take = |(number, ty): (usize, Type)| {
+            let register = if ty.is_float() { floats.next() } else { integers.next() };
+            let word = register.copied().unwrap_or_else(|| {
                 taken += 1;
                 // SAFETY: what does not fit in registers is on the stack, a word each.
-                unsafe { self.stack_pointer.add(taken - 1).replace(GARBAGE) & ty.mask() }
+                unsafe { self.stack_pointer.add(taken - 1).replace(GARBAGE) }
+            });
+            let is_variadic = helper.prototype.variadic_after.is_some_and(|fixed| number >= fixed);
+            let is_signed = Sign::is_needed_by(ty) && signs.next() == Some(&Sign::Signed);
+            let widened = if is_signed { ty.sign_extend(word) as u64 } else { word & ty.mask() };
+            match ty {
+                Type::F32 if is_variadic => Ok((f64::from_bits(word) as f32).to_bits().into()),
+                _ if ty.is_float() || word == widened => Ok(word & ty.mask()),
+                _ => Err(format!("argument {number} of {:?} arrives as {word:#x}", helper.name)),
             }
         };
-        types.map(take).collect()
+        machine_parameters(&helper.signature).enumerate().map(take).collect()
     }
 
-    pub(super) fn set_results(&mut self, types: &[Type], results: Results) {
+    pub(super) fn set_results(&mut self, helper: &Declaration, results: Results) {
+        // A boolean's whole low byte is specified.
+        let specified = |ty: Type| if ty == Type::Bool { Type::I8.mask() } else { ty.mask() };
+        let types = &helper.signature.results;
         (self.integer_results, self.float_results) = ([GARBAGE; _], [GARBAGE; _]);
         let mut free = [self.integer_results.iter_mut(), self.float_results.iter_mut()];
-        for (ty, bits) in types.iter().zip(results) {
-            // A boolean's whole low byte is specified.
-            let specified = if *ty == Type::Bool { Type::I8.mask() } else { ty.mask() };
-            let register = free[usize::from(ty.is_float())].next().expect("two of each class");
+        let mut put = |is_float: bool, bits: u64, specified: u64| {
+            let register = free[usize::from(is_float)].next().expect("two of each class");
             *register = bits | GARBAGE & !specified;
+        };
+        if helper.prototype.pair == Some(Pair::Packed) && Pair::is_needed_by(types) {
+            let shift = u8::BITS * types[0].bytes().max(types[1].bytes());
+            let (bits, is_float) =
+                (results[0] | results[1] << shift, types.iter().all(|ty| ty.is_float()));
+            put(is_float, bits, specified(types[0]) | specified(types[1]) << shift);
+        } else {
+            types
+                .iter()
+                .zip(results)
+                .for_each(|(&ty, bits)| put(ty.is_float(), bits, specified(ty)));
         }
     }
 }

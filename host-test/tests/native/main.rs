@@ -13,7 +13,7 @@ mod variables;
 
 use ripcord_core::Options;
 use ripcord_core::ir::{
-    Block, Builder, Callee, Declaration, Effects, Function, Schema, Signature, Type, Value,
+    Block, Builder, Callee, Declaration, Effects, Function, Schema, Sign, Signature, Type, Value,
 };
 use ripcord_host_test::{Call, Datum, Event, Harness, Program, Trace, helper, layout};
 
@@ -21,7 +21,9 @@ use ripcord_host_test::{Call, Datum, Event, Harness, Program, Trace, helper, lay
 fn declare(schema: &mut Schema, name: &str, parameters: &[Type], effects: Effects) -> Callee {
     let target = helper(schema.callees().count());
     let declaration = Declaration::new(name, Signature::new(parameters, &[]), target);
-    schema.declare(declaration.with_effects(effects)).unwrap()
+    let narrow = parameters.iter().filter(|&&ty| Sign::is_needed_by(ty));
+    let signs: Vec<_> = narrow.map(|_| Sign::Signed).collect();
+    schema.declare(declaration.with_signs(&signs).with_effects(effects)).unwrap()
 }
 
 /// A function whose body is written from its parameters.

@@ -34,7 +34,7 @@ pub use error::{Cause, Error, Location};
 pub use print::{Name, Printer};
 pub use source::Source;
 
-use super::{Callee, Function, Schema, Target};
+use super::{Callee, Function, Prototype, Schema, Target};
 
 /// The longest text that can be read, in bytes.
 pub const MAXIMUM_BYTES: usize = 1 << 26;
@@ -91,6 +91,20 @@ impl Module {
     /// Says where calls of `callee` go. The module must declare it.
     pub fn link(&mut self, callee: Callee, target: Target) {
         self.schema.callees[callee].target = target;
+        self.schema.has_incomplete_prototypes |= self.schema[callee].check_callable().is_err();
+    }
+
+    /// States the prototype of a native `callee`, in place of what the text says. The module must declare it.
+    pub fn set_prototype(
+        &mut self,
+        callee: Callee,
+        prototype: Prototype,
+    ) -> Result<(), super::Error> {
+        let declaration = &mut self.schema.callees[callee];
+        prototype.check(&declaration.signature)?;
+        prototype.check_complete(&declaration.signature)?;
+        declaration.prototype = prototype;
+        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@ mod conditions;
 mod control;
 mod frame;
 mod moves;
+mod native;
 mod sites;
 mod suspension;
 

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Emission, register_of};
+use super::Emission;
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Check, Function, Opcode, Site, SiteId, Target, Type, Value};
 use crate::regalloc::{Location, Placement, Step, StepKind};
@@ -43,6 +43,7 @@ impl Sites {
         (code.overflow_exit, code.resumption) = (None, None);
         self.rows.clear();
         code.objects.clear();
+        code.entry_calls.clear();
         code.exits.clear();
         code.calls.clear();
         code.roots.clear();
@@ -62,9 +63,15 @@ impl Emission<'_> {
         let callee = &self.schema[self.function[step.source].callee()];
         let target = match callee.target {
             Target::Native(address) => self.asm.constant(address),
-            Target::Entry(entry) => Place::Cell(RelocationKind::Entry(entry)),
+            Target::Entry(entry) => {
+                self.code.entry_calls.push((entry, callee.signature.fingerprint()));
+                Place::Cell(RelocationKind::Entry(entry.number))
+            }
             _ => self.take_place(),
         };
+        if callee.target.is_native() {
+            self.adapt_arguments(callee);
+        }
         if step.kind == StepKind::Safepoint && callee.target.is_native() {
             self.asm.store(Type::I64, Place::at(PINNED[0], LAST_STACK_POINTER), RSP);
         }
@@ -73,18 +80,7 @@ impl Emission<'_> {
             self.record_call(step, traced_words);
         }
         if callee.target.is_native() {
-            self.extend_results(step);
-        }
-    }
-
-    /// System V leaves the upper bits of a narrow result undefined.
-    fn extend_results(&mut self, step: &Step) {
-        let locations = step.operands.of(&self.allocation.locations);
-        for (operand, &location) in self.input.program.operands_of(step).iter().zip(locations) {
-            let ty = self.function[operand.value].ty;
-            if !operand.constraint.is_use() && !ty.is_float() && ty.bits() < u64::BITS {
-                self.asm.zero_extend(register_of(location), ty, register_of(location).into());
-            }
+            self.adapt_results(step, callee);
         }
     }
 

@@ -4,7 +4,7 @@ use super::Selection;
 use crate::ir::{Block, Instruction, Opcode, Target, Type, Value};
 use crate::regalloc::{Constraint, StepKind};
 use crate::table::Span;
-use crate::x64::abi::{Assigner, RAX, RDI, WORD};
+use crate::x64::abi::{Assigner, R11, RAX, RDI, WORD};
 use crate::x64::recipe::{Base, Mode, Recipe, Source};
 
 impl Selection<'_> {
@@ -119,7 +119,9 @@ impl Selection<'_> {
         let callee = &self.setting.schema[call.callee()];
         let mut operands = call.list().range();
         if callee.target.address_operands() > 0 {
-            self.operand(self.function.lists[operands.start], Constraint::Fixed(RAX));
+            // A native callee is told something in `al`. Otherwise `rax` makes for a shorter call.
+            let register = if callee.target.is_native() { R11 } else { RAX };
+            self.operand(self.function.lists[operands.start], Constraint::Fixed(register));
             operands.start += 1;
         }
         let mut assigner = Assigner::arguments();

@@ -11,7 +11,7 @@ use super::{Name, Namesakes, series, signature};
 use crate::ir::text::{Constant, UNLINKED};
 use crate::ir::{
     AliasClass, AliasSet, BoxRule, Callee, Counting, Declaration, Effects, Failure, May, Memory,
-    ObjectKind, ResultOwnership, Schema, Target, TypeSet,
+    ObjectKind, Prototype, ResultOwnership, Schema, Target, TypeSet,
 };
 
 /// The declarations that a text has, each with the number of namesakes before it.
@@ -146,6 +146,7 @@ impl<'a> Catalogue<'a> {
             Target::IndirectCompiled => f.write_str(" = indirect_compiled")?,
             Target::Suspend => f.write_str(" = suspend")?,
         }
+        prototype(f, &callee.prototype)?;
         self.effects(f, callee.effects)?;
         match callee.failure {
             Failure::Never => {}
@@ -188,6 +189,15 @@ impl<'a> Catalogue<'a> {
         }
         Ok(())
     }
+}
+
+fn prototype(f: &mut Formatter<'_>, prototype: &Prototype) -> fmt::Result {
+    if !prototype.signs.is_empty() {
+        let names: Vec<_> = prototype.signs.iter().map(|sign| sign.name()).collect();
+        write!(f, " signs({})", series(&names))?;
+    }
+    prototype.variadic_after.map_or(Ok(()), |fixed| write!(f, " variadic_after({fixed})"))?;
+    prototype.pair.map_or(Ok(()), |pair| write!(f, " pair({})", pair.name()))
 }
 
 fn spell(name: Option<&str>, ordinal: Option<&u32>, id: impl Display) -> String {

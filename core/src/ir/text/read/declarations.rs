@@ -9,8 +9,8 @@ use super::refusal;
 use crate::ir::text::{Cause, Error, Location, UNLINKED};
 use crate::ir::{
     AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Entry, Failure,
-    Field, May, Memory, ObjectKind, ObjectLayout, ResultOwnership, Schema, Signature, Target, Type,
-    TypeSet,
+    Field, May, Memory, ObjectKind, ObjectLayout, Pair, Prototype, ResultOwnership, Schema, Sign,
+    Signature, Target, Type, TypeSet,
 };
 
 /// The declarations of one kind. Those that the schema came with have no location.
@@ -195,6 +195,7 @@ impl Declarations {
         let signature = cursor.signature(Cursor::ty)?;
         let target = cursor.clause("=", target)?.unwrap_or(UNLINKED);
         let mut callee = Declaration::new(&name.key.name, signature, target);
+        callee.prototype = prototype(cursor)?;
         callee.effects = self.effects(cursor)?;
         let status = callee.signature.results.first().copied().unwrap_or(Type::I64);
         let fails = cursor.clause("fails", |it| it.enclosed(|it| failure(it, status)))?;
@@ -208,10 +209,16 @@ impl Declarations {
 
     fn declare(&mut self, name: &Global, callee: Declaration) -> Result<Callee, Error> {
         let is_same = |schema: &Schema, known: Callee, callee: &Declaration| {
-            let target = if callee.target == UNLINKED { UNLINKED } else { schema[known].target };
+            let target = match schema[known].target {
+                _ if callee.target == UNLINKED => UNLINKED,
+                Target::Entry(entry) => Target::Entry(Entry::numbered(entry.number)),
+                target => target,
+            };
             Declaration { target, ..schema[known].clone() } == *callee
         };
-        self.callees.declare(name, (&mut self.schema, callee), is_same, Schema::declare)
+        // Linking can still change the target or complete the prototype, so it is calls that the verifier refuses.
+        self.schema.has_incomplete_prototypes |= callee.check_callable().is_err();
+        self.callees.declare(name, (&mut self.schema, callee), is_same, Schema::add_callee)
     }
 
     /// What is not stated is the worst case, as in the schema.
@@ -255,11 +262,24 @@ fn target(cursor: &mut Cursor<'_>) -> Result<Target, Error> {
     let word = cursor.word(EXPECTED)?;
     Ok(match word.text {
         "native" => Target::Native(cursor.enclosed(Cursor::bits)?),
-        "entry" => Target::Entry(Entry(cursor.enclosed(Cursor::number)?)),
+        "entry" => Target::Entry(Entry::numbered(cursor.enclosed(Cursor::number)?)),
         "indirect_native" => Target::IndirectNative,
         "indirect_compiled" => Target::IndirectCompiled,
         "suspend" => Target::Suspend,
         _ => return Err(word.is_not(EXPECTED)),
+    })
+}
+
+fn prototype(cursor: &mut Cursor<'_>) -> Result<Prototype, Error> {
+    let sign =
+        |cursor: &mut Cursor<'_>| cursor.choice("`signed` or `unsigned`", &Sign::ALL, Sign::name);
+    let pair =
+        |cursor: &mut Cursor<'_>| cursor.choice("`packed` or `words`", &Pair::ALL, Pair::name);
+    let count = |cursor: &mut Cursor<'_>| cursor.integer("the number of fixed parameters");
+    Ok(Prototype {
+        signs: cursor.clause("signs", |cursor| cursor.list(sign))?.unwrap_or_default(),
+        variadic_after: cursor.clause("variadic_after", |cursor| cursor.enclosed(count))?,
+        pair: cursor.clause("pair", |cursor| cursor.enclosed(pair))?,
     })
 }
 

@@ -1,0 +1,101 @@
+//! What keeps an entry's calls sound: its fallback stays, and all that meets at it has one signature.
+
+use ripcord_core::Code;
+use ripcord_core::ir::Type::{F64, I64};
+use ripcord_core::ir::{Entry, Target, Type};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome, RuntimeError};
+
+use crate::machine::{Machine, plain};
+
+fn identity(machine: &mut Machine, ty: Type) -> CodeId {
+    machine.define(&[ty], &[ty], |b, parameters| b.ret(parameters))
+}
+
+fn caller(machine: &mut Machine, entry: Entry, ty: Type) -> Code {
+    let callee = machine.declare(&[ty], &[ty], Target::Entry(entry));
+    machine.compile(&[ty], &[ty], |b, parameters| {
+        let result = b.call(callee, parameters);
+        b.ret(&[result]);
+    })
+}
+
+#[test]
+fn a_fallback_goes_on_serving_when_the_handler_frees_the_code_that_exited() {
+    let mut machine = Machine::new();
+    let fallback = machine.exiting(&[I64], |_, parameters| plain(parameters));
+    machine.on_exit(|machine, exit| {
+        machine.runtime.free(exit.code).unwrap();
+        Outcome::value(7)
+    });
+    let callers = [(); 2].map(|()| {
+        let entry = machine.runtime.create_entry(Some(fallback)).unwrap();
+        let code = caller(&mut machine, entry, I64);
+        let code = machine.install(code);
+        for _ in 0..3 {
+            assert_eq!(machine.enter(code, &[1]), Ok([7, 0]));
+            machine.runtime.reclaim([]);
+        }
+        code
+    });
+    machine.runtime.invalidate_code(fallback).unwrap();
+    machine.runtime.reclaim([]);
+    assert_eq!(machine.runtime.statistics().functions, callers.len());
+    assert_eq!(callers.map(|code| machine.enter(code, &[1])), [Err(EnterError::EmptyEntry); 2]);
+}
+
+#[test]
+fn code_must_have_the_signature_of_the_fallback_the_present_code_and_the_callers() {
+    let mut machine = Machine::new();
+    let [integer, float] = [I64, F64].map(|ty| identity(&mut machine, ty));
+    let other_result = machine.define(&[I64], &[], |b, _| b.ret(&[]));
+    let entries = [Some(integer), None, None].map(|it| machine.runtime.create_entry(it).unwrap());
+    machine.runtime.set_entry(entries[1], integer).unwrap();
+    let calling = caller(&mut machine, entries[2], I64);
+    machine.install(calling);
+    for entry in entries {
+        let (refusal, wrong) = (RuntimeError::Signature(entry), caller(&mut machine, entry, F64));
+        let runtime = &mut machine.runtime;
+        assert_eq!(
+            [float, other_result].map(|code| runtime.set_entry(entry, code)),
+            [Err(refusal); 2]
+        );
+        assert_eq!(runtime.install(wrong, runtime.ticket()), Err(refusal));
+        assert_eq!(runtime.set_entry(entry, integer), Ok(()));
+    }
+}
+
+#[test]
+fn callers_that_are_installed_together_must_agree() {
+    let mut machine = Machine::new();
+    let entry = machine.runtime.create_entry(None).unwrap();
+    let callers = [I64, F64].map(|ty| caller(&mut machine, entry, ty));
+    let runtime = &mut machine.runtime;
+    assert_eq!(runtime.install_all(callers, runtime.ticket()), Err(RuntimeError::Signature(entry)));
+}
+
+#[test]
+fn the_entry_of_a_function_that_has_gone_can_take_another_signature() {
+    let mut machine = Machine::new();
+    let entry = machine.runtime.create_entry(None).unwrap();
+    for ty in [I64, F64, I64] {
+        let (calling, callee) = (caller(&mut machine, entry, ty), identity(&mut machine, ty));
+        let calling = machine.install(calling);
+        machine.runtime.set_entry(entry, callee).unwrap();
+        assert_eq!(machine.run(calling, &[5]), 5);
+        [calling, callee].into_iter().for_each(|code| machine.runtime.free(code).unwrap());
+    }
+}
+
+#[test]
+fn freeing_code_empties_just_the_entries_that_have_not_moved_off_it() {
+    let mut machine = Machine::new();
+    let [old, new] = [(); 2].map(|()| identity(&mut machine, I64));
+    let runtime = &mut machine.runtime;
+    let entries = [(); 7].map(|()| runtime.create_entry(None).unwrap());
+    entries.into_iter().for_each(|entry| runtime.set_entry(entry, old).unwrap());
+    let moved = [0, 6, 3, 5];
+    moved.into_iter().for_each(|at| runtime.set_entry(entries[at], new).unwrap());
+    runtime.free(old).unwrap();
+    let expected = std::array::from_fn(|at| Ok(moved.contains(&at).then_some(new)));
+    assert_eq!(entries.map(|entry| runtime.entry_code(entry)), expected);
+}
