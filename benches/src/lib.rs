@@ -14,6 +14,7 @@ mod generate;
 mod growth;
 mod meter;
 mod ripcord;
+mod runtime_growth;
 mod workload;
 
 use anyhow::Result;
@@ -25,6 +26,7 @@ pub use exits::Exiter;
 pub use growth::{Shape, ShapeLanguage};
 pub use meter::{Meter, Usage};
 pub use ripcord::{Ripcord, StageTimes};
+pub use runtime_growth::{Job, Progress, RuntimeShape};
 pub use workload::{Speculation, Workload};
 
 /// A compiler under measurement. It keeps its working memory between functions.
