@@ -52,4 +52,4 @@ pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, R
 #[cfg(feature = "disassembler")]
 pub use page::Page;
 pub use regalloc::AllocationCheck;
-pub use x64::{CpuFeatures, Origin};
+pub use x64::{CpuFeatures, Origin, call_frame_instructions};

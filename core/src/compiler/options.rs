@@ -23,6 +23,9 @@ pub struct Options {
     pub integer_only: bool,
     /// Whether every target of an indirect call or jump starts with `endbr64`.
     pub landing_pads: bool,
+    /// Whether implicit stack checks cost no instruction, and let the code run into the stack's guard page. Every stack
+    /// must then have one, and faults, signals and interrupts must all be handled on another stack, as in a kernel.
+    pub guard_page_checks: bool,
     /// The most bytes that a fresh compiler may allocate for one function. The need is reckoned generously, and a
     /// compile that might exceed it fails.
     pub memory_budget: usize,
@@ -38,6 +41,7 @@ impl Default for Options {
             origins: false,
             integer_only: false,
             landing_pads: false,
+            guard_page_checks: false,
             memory_budget: usize::MAX,
         }
     }

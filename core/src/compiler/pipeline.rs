@@ -283,8 +283,9 @@ impl Run<'_> {
         options.check_allocation.run(input, &allocator.allocation)?;
         observer(Stage::Allocate, function);
 
-        let Options { stress, origins, integer_only, landing_pads, .. } = options;
-        let extras = Extras { stress, origins, integer_only, landing_pads };
+        let Options { stress, origins, integer_only, landing_pads, guard_page_checks, .. } =
+            options;
+        let extras = Extras { stress, origins, integer_only, landing_pads, guard_page_checks };
         emitter.run(input, schema, selector, &allocator.allocation, extras)?;
         observer(Stage::Encode, function);
 

@@ -214,8 +214,12 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
     let DroppedExit { address, number } = own.dropped;
     let (installed, _) = space.find(address).expect("only installed code exits");
     let decoder = installed.code.metadata.decoder();
-    let record =
-        (number != DroppedExit::NONE).then(|| decoder.exit(number as usize).expect(INTACT));
+    let number = if number == DroppedExit::NONE {
+        installed.code.overflow_exit
+    } else {
+        Some(number as u32)
+    };
+    let record = number.map(|number| decoder.exit(number as usize).expect(INTACT));
     let Some(record) = record.filter(|it| it.guilty() == Ok(None) && it.frames().len() == 0) else {
         own.has_faulted = false;
         own.take_forced_exit();

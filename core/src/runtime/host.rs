@@ -78,7 +78,8 @@ pub unsafe trait Host: Send + Sync {
     ///
     /// # Safety
     ///
-    /// The pages must lie in the reservation, and not be committed yet.
+    /// The pages must lie in the reservation, and not be committed yet. All that lies before pages for code must be
+    /// committed as code.
     unsafe fn commit(&self, pages: Range<usize>, access: Access) -> Result<(), Refusal>;
 
     /// Writes each run of bytes at its offset, and returns once every processor would execute them as written.
@@ -107,8 +108,8 @@ pub unsafe trait Host: Send + Sync {
     /// From now on, gives the calling thread's faults in the reservation to
     /// [`Trap::recover`](super::Trap::recover), on a stack of their own. It is called often.
     ///
-    /// A host that agrees must know its [`stack`](Self::stack), keep a guard page below that, and never map
-    /// the [null page](crate::ir::limits::NULL_PAGE_BYTES).
+    /// A host that agrees must know its [`stack`](Self::stack), and never map the
+    /// [null page](crate::ir::limits::NULL_PAGE_BYTES).
     fn catch_faults(&self) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
     }

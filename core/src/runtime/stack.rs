@@ -1,7 +1,8 @@
 //! How much of the native stack compiled code may use.
 //!
-//! An explicit stack check fails where the reserve starts. Code without one runs on to the guard page, so
-//! all that leads from there into native code first makes sure that half of the reserve is left.
+//! An explicit stack check fails where the reserve starts, and an implicit one in its middle, the *floor*. The second
+//! half is for native code, which includes a signal's handler: that runs wherever the stack pointer happens to be.
+//! Code without a check can still get there, so all that leads into native code first compares with the floor.
 
 use core::ops::Range;
 

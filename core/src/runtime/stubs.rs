@@ -1,8 +1,10 @@
 //! The assembly between Rust and compiled code.
 //!
 //! Rust and the stubs exchange only pointers and integers, so they also work on a target without
-//! hardware floats. For integer-only code they touch no vector register. No Rust frame is ever skipped: a handler returns to the exit routine, and only then
-//! does that drop the compiled frames.
+//! hardware floats. For integer-only code they touch no vector register. No Rust frame is ever skipped: a handler
+//! returns to the exit routine, and only then does that drop the compiled frames.
+//!
+//! A profiler can interrupt any instruction, so the `.cfi` directives follow every change to the stack.
 
 use core::arch::naked_asm;
 use core::mem::{MaybeUninit, offset_of};
@@ -10,7 +12,7 @@ use core::mem::{MaybeUninit, offset_of};
 use super::thread::{Activation, Thread};
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
-use crate::x64::abi::{FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
+use crate::x64::abi::{self, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
 
 /// How compiled code came back.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,15 +107,48 @@ pub(super) struct DroppedExit {
 }
 
 impl DroppedExit {
-    /// The number when code without an exit for that ran into the guard page.
-    pub(super) const NONE: u64 = u64::MAX;
+    /// The number when it was not an exit that found no room, but the code itself.
+    pub(super) const NONE: u64 = abi::NO_ROOM_FOR_FRAME as u64;
 }
+
+const _: () = {
+    assert!(offset_of!(Thread, stack.floor) == abi::STACK_FLOOR as usize);
+    assert!(offset_of!(Thread, stack.end) == abi::STACK_END as usize);
+};
 
 /// Handles an exit, given the context.
 pub(super) type Dispatch = unsafe extern "sysv64" fn(*mut Thread, &mut ExitFrame) -> Status;
 
 /// The callee-saved registers that `call_compiled` pushes after `rbp`.
 const SAVED_BYTES: usize = 5 * size_of::<u64>();
+
+/// Tells an unwinder where `call_compiled` keeps its caller's registers.
+macro_rules! cfi_saved_registers {
+    () => {
+        ".cfi_offset rbp, -16
+        .cfi_offset rbx, -24
+        .irp number, 12, 13, 14, 15
+        .cfi_offset r\\number, 64 - 8 * \\number
+        .endr"
+    };
+}
+
+/// Tells an unwinder that the frame is that of the innermost `call_compiled`, whatever `rsp` and `rbp` hold. The bytes
+/// are DWARF for "the frame's address is `[[r15 + activation] + stub_frame] + 16`".
+macro_rules! cfi_innermost_activation {
+    () => {
+        concat!(
+            ".cfi_escape 0x0f, 9, 0x7f, ({activation} & 0x7f) | 0x80, {activation} >> 7, ",
+            "0x06, 0x23, {stub_frame}, 0x06, 0x23, 16\n",
+            cfi_saved_registers!(),
+        )
+    };
+}
+
+// The expression has two bytes for the first offset, and one for the second.
+const _: () = assert!(
+    offset_of!(Thread, activation) < 1 << 13 && offset_of!(Activation, stub_frame) < 1 << 7
+);
 
 /// Calls compiled code for the thread's innermost activation.
 #[unsafe(naked)]
@@ -124,16 +159,14 @@ pub(super) unsafe extern "sysv64" fn call_compiled(
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
-        "mov rbp, rsp",
-        ".cfi_def_cfa rbp, 16",
+        ".cfi_def_cfa_offset 16",
         ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
         ".irp saved, rbx, r12, r13, r14, r15, rax",
         "push \\saved",
         ".endr",
-        ".cfi_offset rbx, -24",
-        ".irp number, 12, 13, 14, 15",
-        ".cfi_offset r\\number, 64 - 8 * \\number",
-        ".endr",
+        cfi_saved_registers!(),
         "mov [rdi + {stub_frame}], rbp",
         "mov r15, [rdi + {pinned}]",
         "mov r14, [rdi + {pinned} + 8]",
@@ -186,13 +219,19 @@ pub(super) unsafe extern "sysv64" fn call_compiled(
 #[unsafe(naked)]
 unsafe extern "sysv64" fn leave_activation() {
     naked_asm!(
+        ".cfi_startproc",
+        cfi_innermost_activation!(),
         "mov rcx, [r15 + {activation}]",
         "mov rbp, [rcx + {stub_frame}]",
         "lea rsp, [rbp - {saved_bytes}]",
+        ".cfi_def_cfa rsp, {saved_bytes} + 16",
         ".irp saved, r15, r14, r13, r12, rbx, rbp",
         "pop \\saved",
+        ".cfi_adjust_cfa_offset -8",
+        ".cfi_restore \\saved",
         ".endr",
         "ret",
+        ".cfi_endproc",
         activation = const offset_of!(Thread, activation),
         stub_frame = const offset_of!(Activation, stub_frame),
         saved_bytes = const SAVED_BYTES,
@@ -203,9 +242,11 @@ unsafe extern "sysv64" fn leave_activation() {
 #[unsafe(naked)]
 pub(super) unsafe extern "sysv64" fn empty_entry() {
     naked_asm!(
+        ".cfi_startproc",
         "endbr64",
         "mov eax, {status}",
         "jmp {leave}",
+        ".cfi_endproc",
         status = const Status::EmptyEntry as u32,
         leave = sym leave_activation,
     )
@@ -215,8 +256,13 @@ pub(super) unsafe extern "sysv64" fn empty_entry() {
 #[unsafe(naked)]
 pub(super) unsafe extern "sysv64" fn drop_frames() {
     naked_asm!(
+        ".cfi_startproc",
+        cfi_innermost_activation!(),
         "mov eax, {status}",
         "jmp {leave}",
+        ".cfi_endproc",
+        activation = const offset_of!(Thread, activation),
+        stub_frame = const offset_of!(Activation, stub_frame),
         status = const Status::Dropped as u32,
         leave = sym leave_activation,
     )
@@ -237,15 +283,21 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
     naked_asm!(
         ".cfi_startproc",
         "endbr64",
+        "cmp qword ptr [rsp + 8], {no_room}",
+        "je 3f",
         "cmp rsp, [r15 + {floor}]",
         "jae 2f",
         "cmp rsp, [r15 + {end}]",
         "jb 2f",
-        "pop qword ptr [r15 + {dropped_address}]",
-        "pop qword ptr [r15 + {dropped_number}]",
+        "3:",
+        "mov rax, [rsp]",
+        "mov [r15 + {dropped_address}], rax",
+        "mov rax, [rsp + 8]",
+        "mov [r15 + {dropped_number}], rax",
         "jmp {drop_frames}",
         "2:",
         "sub rsp, 8 * 16",
+        ".cfi_adjust_cfa_offset 8 * 16",
         ".if {saves_floats}",
         ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
         "movq qword ptr [rsp + 8 * \\number], xmm\\number",
@@ -253,6 +305,7 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         ".endif",
         ".irp saved, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx, rax",
         "push \\saved",
+        ".cfi_adjust_cfa_offset 8",
         ".endr",
         "sub rsp, {registers}",
         ".cfi_def_cfa_offset {return_address} + 8",
@@ -269,9 +322,11 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         "movq xmm1, qword ptr [rsp + 24]",
         ".endif",
         "add rsp, {return_address}",
+        ".cfi_def_cfa_offset 8",
         "ret",
         ".cfi_endproc",
         saves_floats = const SAVES_FLOATS,
+        no_room = const abi::NO_ROOM_FOR_FRAME,
         floor = const offset_of!(Thread, stack.floor),
         end = const offset_of!(Thread, stack.end),
         dropped_address = const offset_of!(Thread, dropped.address),

@@ -10,7 +10,7 @@ use super::stubs::{self, DroppedExit};
 use super::{Refusal, RuntimeError, Thread};
 use crate::Code;
 
-/// A frame of this size can pass from above the stack limit to the guard page before its check runs.
+/// Where frames are left to the guard page, one of this size can pass there from above the limit before its check runs.
 const LARGE_FRAME_BYTES: u32 = 4096;
 
 /// A fault of the processor: a refused access, or a division's error.
@@ -53,8 +53,8 @@ impl Trap {
             TrapKind::Protection => thread.stack.is_exhausted_at(self.stack_pointer),
         };
         let resumption = if is_overflow {
-            let number = code.overflow_exit.map_or(DroppedExit::NONE, u64::from);
-            thread.dropped = DroppedExit { address: self.program_counter as u64, number };
+            thread.dropped =
+                DroppedExit { address: self.program_counter as u64, number: DroppedExit::NONE };
             stubs::drop_frames as *const () as usize
         } else {
             let found = code.faults.binary_search_by_key(&offset, |fault| fault.offset).ok()?;

@@ -9,6 +9,7 @@
 //! - Two results of a compiled function each have a register, however narrow they are. Calls of native functions
 //!   convert to and from what C does.
 //! - Every function starts with `push rbp; mov rbp, rsp`, and `rsp` is then constant and aligned to 16.
+//!   It ends with `pop rbp; ret` or `leave; ret`. The rule in `unwind` relies on nothing else changing `rbp`.
 //! - Just before a native call that is a safepoint, the code stores `rsp` at [`LAST_STACK_POINTER`].
 //!   The call's return address is the word below that.
 //! - At a safepoint, roots and the values of the state are in the frame, never in registers only.
@@ -29,6 +30,12 @@ pub(crate) const LAST_STACK_POINTER: i32 = 0;
 pub(crate) const STRESS_COUNTDOWN: i32 = 8;
 /// The offset in the context of the lowest stack pointer that passes an explicit stack check.
 pub(crate) const STACK_LIMIT: i32 = 16;
+/// The offset in the context of the lowest stack pointer that passes an implicit one.
+pub(crate) const STACK_FLOOR: i32 = 24;
+/// The offset in the context of the stack's lowest address.
+pub(crate) const STACK_END: i32 = 32;
+/// What a prologue pushes in place of an exit's number if its frame would pass the floor. The frames are then dropped.
+pub(crate) const NO_ROOM_FOR_FRAME: i32 = -1;
 /// The offset in the context of a pointer to a byte that is not zero while the thread is interrupted.
 pub(crate) const INTERRUPT_FLAG: i32 = 40;
 /// The alignment that code needs for its loops and constants.

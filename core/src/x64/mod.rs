@@ -10,6 +10,7 @@ mod features;
 mod output;
 mod recipe;
 mod select;
+mod unwind;
 
 pub(crate) use emit::{Emitter, Extras};
 pub use features::CpuFeatures;
@@ -20,3 +21,4 @@ pub(crate) use output::{
     Home, MachineCode, Relocation, RelocationKind, Resumption, SiteRecord, Trapdoor,
 };
 pub(crate) use select::{Selector, Setting};
+pub use unwind::call_frame_instructions;

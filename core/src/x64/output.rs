@@ -100,7 +100,7 @@ pub(crate) struct MachineCode {
     pub(crate) patch_points: Vec<Trapdoor>,
     /// By rising offset.
     pub(crate) faults: Vec<Trapdoor>,
-    /// The exit to report if any instruction runs into the stack's guard page. It has no state.
+    /// The exit to report if the frame finds no room, or any instruction runs into the guard page. It has no state.
     pub(crate) overflow_exit: Option<u32>,
     pub(crate) resumption: Option<Resumption>,
     /// The `object` values that the code or a state uses, by row.

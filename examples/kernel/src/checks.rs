@@ -126,14 +126,20 @@ impl Machine {
         Self { thread: Thread::new(&mut runtime), runtime, schema: Schema::new(), faults: 0 }
     }
 
-    /// A function of one word, compiled as for a kernel that saves no vector register and tracks indirect branches.
+    /// A function of one word, compiled as for a kernel that saves no vector register, tracks indirect branches
+    /// and takes its faults on another stack.
     fn define(&mut self, body: impl FnOnce(&mut Builder<'_>, Value) -> Value) -> CodeId {
         let (ticket, mut function) = (self.runtime.ticket(), Function::new());
         let mut b = function.build(&self.schema, "test", &Signature::new(&[I64], &[I64]));
         let argument = b.parameters(Block::ENTRY)[0];
         let result = body(&mut b, argument);
         b.ret(&[result]);
-        let options = Options { integer_only: true, landing_pads: true, ..Options::default() };
+        let options = Options {
+            integer_only: true,
+            landing_pads: true,
+            guard_page_checks: true,
+            ..Options::default()
+        };
         let code = Compiler::new(options).compile(&mut function, &self.schema, &mut ()).unwrap();
         self.runtime.install(code, ticket).unwrap()
     }

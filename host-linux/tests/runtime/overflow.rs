@@ -8,17 +8,22 @@ use ripcord_core::ir::{AliasClass, Builder, Check, Opcode, Reason, Site, Value};
 use ripcord_core::runtime::{CodeId, EnterError, Outcome, Stack, Thread};
 
 use crate::machine::{EXITED, Machine, state};
-use crate::recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
+use crate::recursion::{
+    ENDLESS, implicit_check, recursive, survive_overflows, take_stack, trusting_the_guard_page,
+};
 
 const STACK_BYTES: usize = 256 << 10;
 
-fn on_small_stack(test: impl FnOnce(&mut Machine) + Send + 'static) {
-    let thread = thread::Builder::new().stack_size(STACK_BYTES);
-    thread.spawn(|| test(&mut Machine::new())).unwrap().join().unwrap();
+/// Runs a test with each way to make an implicit check.
+fn on_stack(bytes: usize, test: fn(&mut Machine)) {
+    for machine in [Machine::new, trusting_the_guard_page] {
+        let thread = thread::Builder::new().stack_size(bytes);
+        thread.spawn(move || test(&mut machine())).unwrap().join().unwrap();
+    }
 }
 
-fn unchecked_by_instructions(b: &mut Builder<'_>, _: Value) {
-    b.check_stack(overflow_site(Check::Implicit));
+fn on_small_stack(test: fn(&mut Machine)) {
+    on_stack(STACK_BYTES, test);
 }
 
 fn use_native_stack() {
@@ -28,8 +33,7 @@ fn use_native_stack() {
 #[test]
 fn both_kinds_of_check_work_on_large_and_small_stacks() {
     for bytes in [48 << 10, STACK_BYTES, 16 << 20] {
-        let thread = thread::Builder::new().stack_size(bytes);
-        thread.spawn(|| survive_overflows(&mut Machine::new())).unwrap().join().unwrap();
+        on_stack(bytes, survive_overflows);
     }
 }
 
@@ -48,8 +52,8 @@ fn a_thread_that_c_made_with_every_signal_blocked_can_run_code_installed_by_anot
         survive_overflows(machine);
         job
     }
-    let mut machine = Machine::new();
-    let code = recursive(&mut machine, unchecked_by_instructions, |_, x| x);
+    let mut machine = trusting_the_guard_page();
+    let code = recursive(&mut machine, implicit_check, |_, x| x);
     let (mut job, mut thread) = ((machine, code), 0);
     // SAFETY: the job is not touched until the thread has ended.
     unsafe {
@@ -86,7 +90,7 @@ fn no_size_of_frame_steps_over_the_guard_page() {
         for bytes in (4000..4200).step_by(8).chain([8, 8184, 8192, 100_000, 2 * STACK_BYTES as u32])
         {
             let top = |b: &mut Builder<'_>, depth| {
-                unchecked_by_instructions(b, depth);
+                implicit_check(b, depth);
                 take_stack(b, bytes, depth);
             };
             let code = recursive(machine, top, |_, x| x);
@@ -95,7 +99,7 @@ fn no_size_of_frame_steps_over_the_guard_page() {
     });
 }
 
-/// What happens as `leaf` is called ever deeper beneath frames that no instruction checks, without repeats.
+/// What happens as `leaf` is called ever deeper beneath frames with implicit checks, without repeats.
 fn outcomes_by_depth(machine: &mut Machine, leaf: CodeId) -> Vec<String> {
     machine.on_exit(|machine, exit| {
         use_native_stack();
@@ -107,7 +111,7 @@ fn outcomes_by_depth(machine: &mut Machine, leaf: CodeId) -> Vec<String> {
         Outcome::value(EXITED)
     });
     let leaf = machine.unary_callee(leaf);
-    let code = recursive(machine, unchecked_by_instructions, |b, zero| b.call(leaf, &[zero]));
+    let code = recursive(machine, implicit_check, |b, zero| b.call(leaf, &[zero]));
     let mut outcomes: Vec<String> = Vec::new();
     for depth in 0.. {
         let result = machine.enter(code, &[depth]).map(|[result, _]| result - depth);
@@ -124,6 +128,11 @@ fn outcomes_by_depth(machine: &mut Machine, leaf: CodeId) -> Vec<String> {
 
 const UNREPORTED: &str = "no exit, Err(StackOverflow)";
 
+/// What happens to a leaf that meets the guard page, if its callers let it get that far.
+fn at_the_guard_page(machine: &Machine) -> Option<&'static str> {
+    machine.compiler.options.guard_page_checks.then_some(UNREPORTED)
+}
+
 #[test]
 fn an_exit_with_values_and_no_room_for_its_handler_is_an_error() {
     on_small_stack(|machine| {
@@ -139,7 +148,8 @@ fn an_exit_without_values_is_reported_once_dropping_its_frames_has_made_room() {
             let site = Site::stateless(Reason::Raise).checked(Check::Implicit);
             b.checked_division(Opcode::UnsignedDiv, zero, zero, site)
         });
-        let expected = ["Raise, Ok(777)", "Raise dropped, Err(Abandoned)", UNREPORTED];
+        let mut expected = vec!["Raise, Ok(777)", "Raise dropped, Err(Abandoned)"];
+        expected.extend(at_the_guard_page(machine));
         assert_eq!(outcomes_by_depth(machine, leaf), expected);
     });
 }
@@ -156,8 +166,9 @@ fn a_function_that_calls_native_code_keeps_room_for_it_at_any_depth() {
             b.check_stack(Site::stateless(Reason::Raise).checked(Check::Implicit));
             callback.call(b, zero)
         });
-        let expected =
-            ["no exit, Ok(0)", "Raise, Ok(777)", "Raise dropped, Err(Abandoned)", UNREPORTED];
+        let mut expected =
+            vec!["no exit, Ok(0)", "Raise, Ok(777)", "Raise dropped, Err(Abandoned)"];
+        expected.extend(at_the_guard_page(machine));
         assert_eq!(outcomes_by_depth(machine, leaf), expected);
     });
 }
@@ -179,16 +190,20 @@ fn handlers_that_keep_entering_again_are_refused_before_the_stack_ends() {
 fn an_exit_on_a_stack_that_the_thread_does_not_know_is_taken_as_usual() {
     let mut machine = Machine::new();
     let code = machine.zero_or_exit();
+    let large = machine.unary(|b, x| {
+        take_stack(b, 10_000, x);
+        x
+    });
     let above = (&raw const machine).addr() + STACK_BYTES;
     machine.thread.set_stack(Stack::new(above..above + STACK_BYTES));
-    assert_eq!(machine.run(code, &[1]), EXITED);
+    assert_eq!([code, large].map(|code| machine.run(code, &[1])), [EXITED, 1]);
 }
 
 #[test]
 fn dropping_frames_leaves_the_frames_and_roots_of_outer_activations() {
     on_small_stack(|machine| {
         let callback = machine.callback;
-        let endless = recursive(machine, unchecked_by_instructions, |_, x| x);
+        let endless = recursive(machine, implicit_check, |_, x| x);
         let endless = machine.unary_callee(endless);
         let holder = |machine: &mut Machine, then: &dyn Fn(&mut Builder<'_>, Value)| {
             machine.define(&[Traced, I64], &[I64], |b, p| {

@@ -14,6 +14,17 @@ pub(crate) fn overflow_site(check: Check) -> Site {
     Site::stateless(OVERFLOW).checked(check)
 }
 
+pub(crate) fn implicit_check(b: &mut Builder<'_>, _: Value) {
+    b.check_stack(overflow_site(Check::Implicit));
+}
+
+/// A machine whose implicit stack checks cost no instruction.
+pub(crate) fn trusting_the_guard_page() -> Machine {
+    let mut machine = Machine::new();
+    machine.compiler.options.guard_page_checks = true;
+    machine
+}
+
 /// A function that calls itself as often as its argument says, and then returns what `bottom` gives.
 pub(crate) fn recursive(
     machine: &mut Machine,
@@ -45,17 +56,18 @@ pub(crate) fn take_stack(b: &mut Builder<'_>, bytes: u32, value: Value) {
     b.store(AliasClass::ANY, address, 0, value);
 }
 
-/// Overflows the calling thread's stack more than once, by each kind of check.
+/// Overflows the calling thread's stack more than once, by each kind of check. Only the guard page takes a fault.
 pub(crate) fn survive_overflows(machine: &mut Machine) {
     machine.on_exit(|machine, exit| {
         machine.log.push(format!("{:?} {} {}", exit.reason, exit.faulted, exit.dropped));
         Outcome::Abandon
     });
-    for (check, faults) in [(Check::Explicit, false), (Check::Implicit, true)] {
+    for (check, drops) in [(Check::Explicit, false), (Check::Implicit, true)] {
+        let faults = drops && machine.compiler.options.guard_page_checks;
         let code = recursive(machine, |b, _| _ = b.check_stack(overflow_site(check)), |_, x| x);
         for _ in 0..3 {
             assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::Abandoned));
-            assert_eq!(machine.log.pop().unwrap(), format!("{OVERFLOW:?} {faults} {faults}"));
+            assert_eq!(machine.log.pop().unwrap(), format!("{OVERFLOW:?} {faults} {drops}"));
             assert_eq!(machine.run(code, &[100]), 100);
         }
         let count = machine.runtime.exit_counts(code).unwrap()[0];

@@ -177,9 +177,9 @@ impl Builder<'_> {
     /// Exits at `site` if the stack has grown past the thread's limit. Put it first in every function
     /// that may recurse.
     ///
-    /// An implicit check is left to the stack's guard page if its site only unwinds, without a state, and
-    /// the function calls no native code. The interpreter and native code need stack to run on, and only
-    /// a check ahead of the guard page can keep some for them.
+    /// If the site is implicit and has no state, and the function calls no native code, an overflow drops all
+    /// compiled frames at once. With [`Options::guard_page_checks`](crate::Options::guard_page_checks), such a
+    /// check costs no instruction.
     pub fn check_stack(&mut self, site: impl IntoSite) -> SiteId {
         let site = site.into_site(self);
         self.push(Instruction::new(Opcode::CheckStack, Type::Void, []).with_site(site));

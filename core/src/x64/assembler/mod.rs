@@ -167,9 +167,10 @@ impl Assembler {
         self.pooled(low_bits, 16)
     }
 
-    /// A word that the installer fills with the address of the exit routine. Ask once.
+    /// A word that the installer fills with the address of the exit routine.
     pub(super) fn exit_routine(&mut self) -> Place {
-        let offset = self.reserve(size_of::<u64>(), size_of::<u64>());
+        let offset =
+            self.exit_routine.unwrap_or_else(|| self.reserve(size_of::<u64>(), size_of::<u64>()));
         Place::Pool(*self.exit_routine.insert(offset))
     }
 

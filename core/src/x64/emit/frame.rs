@@ -6,7 +6,9 @@ use crate::ir::{Error, Fault, Function, StackSlot, Type, limits};
 use crate::regalloc::{Allocation, RegisterSet};
 use crate::table::Table;
 use crate::x64::Selector;
-use crate::x64::abi::{CALLEE_SAVED, R11, RBP, RSP, WORD};
+use crate::x64::abi::{
+    CALLEE_SAVED, NO_ROOM_FOR_FRAME, PINNED, R11, RBP, RSP, STACK_END, STACK_FLOOR, WORD,
+};
 use crate::x64::assembler::{Alu, Flag, Place, Size};
 
 /// A larger frame is touched a page at a time, so that it cannot step over a guard page.
@@ -70,6 +72,9 @@ impl Emission<'_> {
         self.frame.saved.iter().for_each(|register| self.asm.push(register));
         let mut rest = self.frame.bytes - self.frame.saved_bytes;
         if rest >= PAGE {
+            if !self.options.guard_page_checks {
+                self.check_room_for_frame();
+            }
             let again = self.asm.label();
             self.asm.mov_immediate(R11, (rest / PAGE) as u64);
             self.asm.bind(again);
@@ -82,6 +87,19 @@ impl Emission<'_> {
         if rest > 0 {
             self.asm.alu_immediate(Alu::Sub, Type::I64, RSP.into(), rest);
         }
+    }
+
+    /// A large frame could take the whole reserve before the function's own check runs, so it is checked before it is
+    /// made. A pointer into some other stack is not judged.
+    fn check_room_for_frame(&mut self) {
+        let (go_on, routine) = (self.asm.label(), self.asm.exit_routine());
+        self.asm.lea(Size::Full, R11, Place::at(RBP, -self.frame.bytes));
+        self.asm.alu(Alu::Compare, Size::Full, R11, Place::at(PINNED[0], STACK_FLOOR));
+        self.asm.jump_if(Flag::BELOW.negated(), go_on);
+        self.jump_if_below(RSP, STACK_END, go_on);
+        self.asm.push_immediate(NO_ROOM_FOR_FRAME);
+        self.asm.call(routine);
+        self.asm.bind(go_on);
     }
 
     pub(super) fn epilogue(&mut self) {

@@ -27,6 +27,7 @@ pub(crate) struct Extras {
     pub(crate) origins: bool,
     pub(crate) integer_only: bool,
     pub(crate) landing_pads: bool,
+    pub(crate) guard_page_checks: bool,
 }
 
 #[derive(Default)]

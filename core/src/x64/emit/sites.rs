@@ -5,11 +5,11 @@ use alloc::vec::Vec;
 use super::Emission;
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Check, Function, Opcode, Site, SiteId, Target, Type, Value};
-use crate::regalloc::{Location, Placement, Step, StepKind};
+use crate::regalloc::{Location, Placement, Register, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
-    INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_LIMIT, STRESS_COUNTDOWN,
-    WORD,
+    INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_FLOOR, STACK_LIMIT,
+    STRESS_COUNTDOWN, WORD,
 };
 use crate::x64::assembler::{Alu, Flag, Label, Mark, Place, Size};
 use crate::x64::{Home, MachineCode, RelocationKind, SiteRecord, Trapdoor};
@@ -168,16 +168,25 @@ impl Emission<'_> {
         self.asm.jump_if(Flag::EQUAL.negated(), stub);
     }
 
+    /// Compares an address with one of the stack's bounds, given by its offset in the context.
+    pub(super) fn jump_if_below(&mut self, address: Register, bound: i32, target: Label) {
+        self.asm.alu(Alu::Compare, Size::Full, address, Place::at(PINNED[0], bound));
+        self.asm.jump_if(Flag::BELOW, target);
+    }
+
     pub(super) fn check_stack(&mut self, id: SiteId) {
         let site = &self.function[id];
         let needs_no_stack = !site.names_values() && !self.selector.calls.any_native;
         if site.check == Check::Implicit && needs_no_stack && self.block == Block::ENTRY {
             let number = self.exit_number(id);
             self.code.overflow_exit.get_or_insert(number);
+            if !self.options.guard_page_checks {
+                // Below the floor, the exit routine drops the frames, just as a fault at the guard page does.
+                self.jump_if_below(RSP, STACK_FLOOR, self.sites.stubs[number as usize].0);
+            }
         } else {
             let stub = self.exit(id);
-            self.asm.alu(Alu::Compare, Size::Full, RSP, Place::at(PINNED[0], STACK_LIMIT));
-            self.asm.jump_if(Flag::BELOW, stub);
+            self.jump_if_below(RSP, STACK_LIMIT, stub);
         }
     }
 
