@@ -5,11 +5,13 @@
 //! recognizes and unwinds by.
 
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::{Mutex, PoisonError};
-use std::{ptr, slice};
 
 use libc::{Elf64_Ehdr, Elf64_Shdr, Elf64_Sym};
 use ripcord_core::Code;
+
+use crate::{elf, forks};
 
 const REGISTER: u32 = 1;
 const UNREGISTER: u32 = 2;
@@ -47,6 +49,7 @@ extern "C" fn notify() {
 static ENTRIES: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn announce(address: u64, code: &Code) {
+    let _forks = forks::delay();
     let mut entries = ENTRIES.lock().unwrap_or_else(PoisonError::into_inner);
     let bytes = object_file(address, code);
     // SAFETY: the lock is held, and every entry in the list is a leaked box.
@@ -69,6 +72,7 @@ pub(crate) fn announce(address: u64, code: &Code) {
 }
 
 pub(crate) fn withdraw(address: u64) {
+    let _forks = forks::delay();
     let mut entries = ENTRIES.lock().unwrap_or_else(PoisonError::into_inner);
     let Some(entry) = entries.remove(&address).map(ptr::with_exposed_provenance_mut::<Entry>)
     else {
@@ -112,11 +116,7 @@ fn object_file(address: u64, code: &Code) -> Vec<u8> {
     // SAFETY: the tables are integers, without padding.
     let mut tables: Tables = unsafe { std::mem::zeroed() };
     let Tables { header, sections: [_, text, symbols, names], symbols: [_, symbol] } = &mut tables;
-    header.e_ident[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
-    (header.e_type, header.e_machine, header.e_version) =
-        (libc::ET_REL, libc::EM_X86_64, libc::EV_CURRENT);
-    (header.e_ehsize, header.e_shentsize) =
-        (size_of::<Elf64_Ehdr>() as u16, size_of::<Elf64_Shdr>() as u16);
+    *header = elf::header(libc::ET_REL);
     (header.e_shoff, header.e_shnum, header.e_shstrndx) = (size_of::<Elf64_Ehdr>() as u64, 4, 3);
     (text.sh_name, text.sh_type, text.sh_flags) =
         (name(".text"), NO_BITS, ALLOCATED_AND_EXECUTABLE);
@@ -131,6 +131,5 @@ fn object_file(address: u64, code: &Code) -> Vec<u8> {
     (symbol.st_name, symbol.st_info, symbol.st_shndx, symbol.st_size) =
         (SECTION_NAMES.len() as u32, GLOBAL_FUNCTION, 1, size);
     // SAFETY: as above.
-    let tables = unsafe { slice::from_raw_parts((&raw const tables).cast(), size_of::<Tables>()) };
-    [tables, strings.as_bytes()].concat()
+    [unsafe { elf::bytes_of(&tables) }, strings.as_bytes()].concat()
 }

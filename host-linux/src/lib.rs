@@ -2,7 +2,7 @@
 //!
 //! Code lives in one private anonymous mapping, whose pages are never writable, so that threads can go on running
 //! while it changes, and a forked process has its own. Signal handlers are installed only once there is code that
-//! may fault.
+//! may fault. Native backtraces pass through the code.
 //!
 //! ```
 //! use ripcord_core::ir::{Block, Function, Schema, Signature, Type};
@@ -40,33 +40,56 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod elf;
+mod forks;
 #[cfg(feature = "gdb")]
 mod gdb;
+mod library;
 mod mapping;
 mod perf;
 mod ranges;
+mod replacing;
+mod reservation;
 mod signals;
 mod stacks;
+mod unwind_tables;
 mod writing;
 
 use std::num::NonZero;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{LazyLock, OnceLock};
 use std::thread::{self, ThreadId};
 
 pub use mapping::GuardedMemory;
-use mapping::{Mapping, PAGE_BYTES};
+use mapping::PAGE_BYTES;
+use replacing::Replacer;
+use reservation::Reservation;
 use ripcord_core::runtime::{Access, Host, Refusal, Stack};
 use ripcord_core::{Code, CpuFeatures};
 
 const DEFAULT_RESERVATION_BYTES: usize = 1 << 30;
+const SMALLEST_DEFAULT_BYTES: usize = 1 << 20;
+/// Under a limit on addresses, the default takes one part in this many. The rest is for the heap and the stacks.
+const SHARE_OF_LIMIT: usize = 8;
+
+/// The loader calls this before `main`, or as a shared library is opened. Both jobs are best done before there is a
+/// second thread: nobody can be in a `fork` yet, and the kernel has no other processors to wait for.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        forks::watch();
+        _ = writing::register_for_serializing();
+    }
+    at_load
+};
 
 /// The extensions that this processor has.
 pub fn cpu_features() -> CpuFeatures {
-    static FEATURES: LazyLock<CpuFeatures> = LazyLock::new(CpuFeatures::detect);
-    *FEATURES
+    static FEATURES: OnceLock<CpuFeatures> = OnceLock::new();
+    *forks::get_or_init(&FEATURES, CpuFeatures::detect)
 }
 
 /// A range of this process's addresses for a [`Runtime`](ripcord_core::runtime::Runtime).
@@ -74,7 +97,8 @@ pub fn cpu_features() -> CpuFeatures {
 pub struct LinuxHost {
     /// First, so that it is dropped before the addresses can be used again.
     listing: OnceLock<ranges::Listing>,
-    mapping: Mapping,
+    reservation: Reservation,
+    replacer: Replacer,
     /// The first thread that has written or may run code, and whether there has been another.
     first_thread: OnceLock<ThreadId>,
     is_shared: AtomicBool,
@@ -85,16 +109,26 @@ pub struct LinuxHost {
 }
 
 impl LinuxHost {
-    /// Reserves 1 GiB of addresses. They take no memory until they are used.
+    /// Reserves 1 GiB of addresses, or fewer if the process is short of them. They take no memory until they are used.
     pub fn new() -> Result<Self, Refusal> {
-        Self::with_capacity(DEFAULT_RESERVATION_BYTES)
+        let limit = mapping::limit(libc::RLIMIT_AS as _).unwrap_or(usize::MAX);
+        let mut bytes = DEFAULT_RESERVATION_BYTES.min(limit / SHARE_OF_LIMIT);
+        loop {
+            match Self::with_capacity(bytes) {
+                Err(Refusal::OutOfMemory) if bytes > SMALLEST_DEFAULT_BYTES => bytes /= 2,
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Reserves this many bytes, rounded up to pages. About three quarters of them are the budget for code.
     pub fn with_capacity(bytes: usize) -> Result<Self, Refusal> {
+        // A C linker takes from a static library only what something refers to.
+        std::hint::black_box(&AT_LOAD);
         Ok(Self {
             listing: OnceLock::new(),
-            mapping: Mapping::reserve(bytes)?,
+            reservation: Reservation::new(bytes)?,
+            replacer: Replacer::default(),
             first_thread: OnceLock::new(),
             is_shared: AtomicBool::new(false),
             replaces_pages: false,
@@ -136,7 +170,7 @@ impl LinuxHost {
 // writing takes a permission from any page.
 unsafe impl Host for LinuxHost {
     fn reservation(&self) -> NonNull<[u8]> {
-        self.mapping.0
+        self.reservation.mapping().0
     }
 
     fn page_bytes(&self) -> usize {
@@ -154,17 +188,20 @@ unsafe impl Host for LinuxHost {
 
     unsafe fn commit(&self, pages: Range<usize>, access: Access) -> Result<(), Refusal> {
         // SAFETY: the pages are in the reservation and unused.
-        unsafe { self.mapping.protect(&pages, access) }
+        unsafe { self.reservation.mapping().protect(&pages, access) }?;
+        if access == Access::Code {
+            self.replacer.note_code_up_to(pages.end);
+        }
+        Ok(())
     }
 
     unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal> {
+        let code = self.reservation.mapping();
         let is_written = !self.replaces_pages
-            && writing::kernel_writes_take_effect()
-            && writing::through_the_kernel(&self.mapping, runs).is_some()
+            && writing::through_the_kernel(code, runs).is_some()
             && (!self.is_shared() || writing::serialize_others().is_some());
         // SAFETY: the caller's promise.
-        let replace =
-            |&(offset, bytes)| unsafe { writing::by_replacement(&self.mapping, offset, bytes) };
+        let replace = |&(offset, bytes)| unsafe { self.replacer.write(code, offset, bytes) };
         if is_written { Ok(()) } else { runs.iter().try_for_each(replace) }
     }
 
@@ -194,7 +231,7 @@ unsafe impl Host for LinuxHost {
     }
 
     fn catch_faults(&self) -> Result<(), Refusal> {
-        self.listing.get_or_init(|| ranges::Listing::new(self.mapping.0));
+        self.listing.get_or_init(|| ranges::Listing::new(self.reservation()));
         signals::catch_faults()
     }
 }

@@ -58,6 +58,14 @@ impl Drop for Mapping {
     }
 }
 
+/// The process's present limit on a resource, if it has one. C libraries differ in the type of its number.
+pub(crate) fn limit(resource: u8) -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes only to the local.
+    unsafe { libc::getrlimit(resource.into(), &mut limit) };
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
+}
+
 /// The outcome of a system call that returns zero for success.
 pub(crate) fn checked(status: libc::c_int) -> Result<(), Refusal> {
     if status == 0 { Ok(()) } else { Err(last_refusal()) }

@@ -6,6 +6,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use ripcord_core::Code;
 
+/// perf skips a line whose name has fewer bytes.
+const SHORTEST_NAME: usize = 3;
+
 /// Each call opens the file anew, so that after a `fork` each process writes its own.
 pub(crate) fn announce(address: u64, code: &Code) -> io::Result<()> {
     let path = format!("/tmp/perf-{}.map", std::process::id());
@@ -17,7 +20,6 @@ pub(crate) fn announce(address: u64, code: &Code) -> io::Result<()> {
     if file.metadata()?.uid() != unsafe { libc::geteuid() } {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    file.write_all(
-        format!("{address:x} {:x} {}\n", code.bytes().len(), code.printable_name()).as_bytes(),
-    )
+    let (bytes, name) = (code.bytes().len(), code.printable_name().to_string());
+    file.write_all(format!("{address:x} {bytes:x} {name:SHORTEST_NAME$}\n").as_bytes())
 }

@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::forks;
 use crate::mapping::PAGE_BYTES;
 
 /// The low bits of a range count its pages, and the rest are the number of its first page.
@@ -36,7 +37,7 @@ impl Listing {
         let mut node = &FIRST;
         while node.range.compare_exchange(FREE, range, Ordering::AcqRel, Ordering::Relaxed).is_err()
         {
-            node = node.next.get_or_init(Box::default);
+            node = forks::get_or_init(&node.next, Box::default).as_ref();
         }
         Self(node)
     }

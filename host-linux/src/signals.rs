@@ -1,18 +1,18 @@
 //! Turns the faults of compiled code into exits, and passes all others on to whoever had them before.
 //!
 //! The handler only moves the program counter. It stays installed for the life of the process, since a
-//! later handler may be passing faults on to it.
+//! later handler may be passing faults on to it. So the library that holds it must stay too.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t, ucontext_t};
 use ripcord_core::runtime::{Refusal, Trap, TrapKind};
 
 use crate::mapping::checked;
-use crate::{ranges, stacks};
+use crate::{forks, library, ranges, stacks};
 
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -40,8 +40,13 @@ thread_local! {
 
 /// Makes sure that the calling thread's faults reach the handler.
 pub(crate) fn catch_faults() -> Result<(), Refusal> {
-    static INSTALLED: OnceLock<Result<(), Refusal>> = OnceLock::new();
-    prepare_thread().and_then(|()| *INSTALLED.get_or_init(install))
+    static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+    prepare_thread()?;
+    if !IS_INSTALLED.load(Ordering::Acquire) {
+        install()?;
+        IS_INSTALLED.store(true, Ordering::Release);
+    }
+    Ok(())
 }
 
 /// Makes sure that they will once the handler is installed, by whichever thread.
@@ -56,8 +61,13 @@ pub(crate) fn prepare_thread() -> Result<(), Refusal> {
     Ok(())
 }
 
+/// After a refusal, the next call goes on with the signals that are left.
 fn install() -> Result<(), Refusal> {
-    SIGNALS.iter().try_for_each(|Caught { signal, previous, .. }| {
+    static HANDLED: Mutex<usize> = Mutex::new(0);
+    library::keep_own_loaded();
+    let _forks = forks::delay();
+    let mut handled = HANDLED.lock().unwrap_or_else(PoisonError::into_inner);
+    for Caught { signal, previous, .. } in &SIGNALS[*handled..] {
         let mut action = current_action(*signal)?;
         previous.get_or_init(|| action);
         // The mask and the other flags stay, as the previous handler expects them.
@@ -65,8 +75,10 @@ fn install() -> Result<(), Refusal> {
         action.sa_flags &= !libc::SA_RESETHAND;
         action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
         // SAFETY: the handler has the type that the flags say, and the previous one is known before it can run.
-        checked(unsafe { sigaction(*signal, &action, ptr::null_mut()) })
-    })
+        checked(unsafe { sigaction(*signal, &action, ptr::null_mut()) })?;
+        *handled += 1;
+    }
+    Ok(())
 }
 
 fn current_action(signal: c_int) -> Result<sigaction, Refusal> {
@@ -87,6 +99,21 @@ fn unblock() {
         }
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
     }
+}
+
+/// Does work that no handler on this thread may see half done.
+pub(crate) fn while_blocked<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are the empty set, and the calls write only to the locals.
+    let before = unsafe {
+        let (mut all, mut before) = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        before
+    };
+    let result = work();
+    // SAFETY: the call only reads the set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    result
 }
 
 unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {

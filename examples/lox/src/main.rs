@@ -68,7 +68,8 @@ struct Arguments {
 impl Arguments {
     /// `None` if nothing is to be compiled, or can be.
     fn host(&self) -> Option<LinuxHost> {
-        let host = (!self.no_jit).then(LinuxHost::new)?.ok()?;
+        let warn = |refusal: &_| _ = writeln!(io::stderr(), "lox: cannot compile: {refusal}");
+        let host = (!self.no_jit).then(LinuxHost::new)?.inspect_err(warn).ok()?;
         let host = if self.perf_map { host.with_perf_map() } else { host };
         Some(if self.gdb { host.with_gdb() } else { host })
     }

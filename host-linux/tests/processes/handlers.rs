@@ -1,8 +1,10 @@
 //! The signals that are not ours, and the other handlers that get them.
 
+use std::ffi::CString;
 use std::hint::black_box;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{mem, ptr, thread};
+use std::{env, mem, ptr, thread};
 
 use libc::{SIG_DFL, SIG_IGN, SIGBUS, SIGFPE, SIGSEGV, c_int};
 use ripcord_core::ir::{AliasClass, Check, Reason, Site, Type};
@@ -138,4 +140,26 @@ pub(super) fn rust_reports_its_overflow_of_the_main_thread() {
 
 pub(super) fn rust_reports_its_overflow_in_a_helper_on_another_thread() {
     thread::spawn(|| in_helper(recurse_natively)).join().unwrap();
+}
+
+pub(super) fn the_handlers_outlive_the_library_that_installed_them() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn count(_: c_int) {
+        CALLS.fetch_add(1, Ordering::Relaxed);
+    }
+    set_handler(SIGFPE, count as *const () as usize, 0);
+    let path = env::current_exe().unwrap().with_file_name("libripcord_test_plugin.so");
+    let path = CString::new(path.as_os_str().as_bytes()).unwrap();
+    // SAFETY: the library has that function, and is not used once it is closed.
+    unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        assert!(!library.is_null());
+        let address = libc::dlsym(library, c"catch_faults".as_ptr());
+        let catch_faults = mem::transmute::<*mut libc::c_void, extern "C" fn()>(address);
+        // A library also stays for as long as a thread has its thread-locals.
+        thread::spawn(move || catch_faults()).join().unwrap();
+        assert_eq!(libc::dlclose(library), 0);
+        libc::raise(SIGFPE);
+    }
+    assert_eq!(CALLS.load(Ordering::Relaxed), 1);
 }

@@ -1,9 +1,11 @@
-//! What needs a process of its own: real crashes, other signal handlers, and the main thread.
+//! What needs a process of its own: real crashes, other signal handlers, forks, limits and the main thread.
 //!
-//! Each case runs this program again, with the case's name in the environment.
+//! Each case runs this program again, with the case's name in the environment. An argument chooses cases by name.
 
 #![allow(dead_code, reason = "the modules are shared with the other tests")]
 
+mod backtraces;
+mod forks;
 mod handlers;
 #[path = "../runtime/heap.rs"]
 mod heap;
@@ -11,6 +13,9 @@ mod heap;
 mod machine;
 #[path = "../runtime/recursion.rs"]
 mod recursion;
+mod resources;
+mod stacks;
+mod stepping;
 
 use std::os::unix::process::ExitStatusExt;
 use std::panic::AssertUnwindSafe;
@@ -20,7 +25,9 @@ use std::{env, mem, ptr, thread};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV, c_int};
 use machine::{EXITED, Machine};
-use recursion::{ENDLESS, overflow_site, recursive, survive_overflows, take_stack};
+use recursion::{
+    ENDLESS, overflow_site, recursive, survive_overflows, take_stack, trusting_the_guard_page,
+};
 use ripcord_core::ir::{
     AliasClass, Assumption, Builder, Check, Condition, Function, Opcode, Reason, Signature, Site,
     Target, Type,
@@ -29,6 +36,7 @@ use ripcord_core::runtime::{CodeId, Embedder, EnterError, Exit, Outcome, Thread,
 use ripcord_host_linux::LinuxHost;
 
 const CASE_VARIABLE: &str = "RIPCORD_CASE";
+const MAIN_STACK_BYTES: usize = 1 << 20;
 const WILD: u64 = 16;
 const RUST_OVERFLOW: &str = "has overflowed its stack";
 const PANIC: &str = "a callback has panicked";
@@ -61,14 +69,35 @@ cases! {
     handlers::a_wild_access_without_a_site_kills => Some(SIGSEGV), "";
     handlers::a_wild_access_kills_without_an_earlier_handler => Some(SIGSEGV), "";
     handlers::an_earlier_handler_that_runs_once_gets_a_wild_access => Some(SIGSEGV), PASSED_ON;
-    parent_and_child_are_independent_after_a_fork => None, "";
+    handlers::the_handlers_outlive_the_library_that_installed_them => None, "";
+    stepping::a_backtrace_is_whole_at_every_instruction => None, "";
+    stepping::a_backtrace_is_whole_at_every_instruction_of_a_kernels_code => None, "";
+    stepping::a_backtrace_is_whole_at_every_instruction_with_registered_tables => None, "";
+    backtraces::rust_and_glibc_see_through_the_code_of_each_runtime => None, "";
+    backtraces::a_panic_does_not_pass_compiled_frames => Some(SIGABRT), PANIC;
+    backtraces::a_profiler_can_interrupt_another_backtrace => None, "";
+    backtraces::overflows_exits_installs_and_forks_go_on_under_a_profiler => None, "";
+    forks::the_embedder_can_take_its_lock_in_a_fork_handler => None, "";
+    forks::a_child_can_install_while_its_parent_is_in_its_first_install => None, "";
+    resources::a_passing_lack_of_descriptors_leaves_no_trace => None, "";
+    resources::replacing_pages_takes_few_mappings => None, "";
+    resources::a_dropped_host_leaves_no_mapping_or_descriptor => None, "";
+    resources::the_default_host_fits_under_a_limit_on_addresses => None, "";
+    resources::no_install_has_to_register_for_membarrier => None, "";
+    stacks::an_overflow_stays_inside_a_stack_without_a_guard_page => None, "";
+    stacks::an_overflow_in_a_thread_locals_destructor_is_an_error => None, "";
+    stacks::the_main_stack_is_not_taken_for_the_part_in_use => None, "";
+    stacks::an_unlimited_main_stack_has_a_limit => None, "";
+    stacks::a_child_knows_the_stack_of_the_thread_that_forked => None, "";
+    forks::parent_and_child_are_independent_after_a_fork => None, "";
     code_is_still_installed_when_no_file_can_be_opened => None, "";
     a_name_is_one_line_of_the_perf_map => None, "";
+    a_short_name_is_long_enough_for_perf => None, "";
     a_panic_in_a_helper_aborts => Some(SIGABRT), PANIC;
     a_panic_in_an_exit_handler_aborts => Some(SIGABRT), PANIC;
     a_panic_in_the_handler_of_an_overflow_aborts => Some(SIGABRT), PANIC;
     code_that_faults_can_be_installed_under_a_running_thread => None, "";
-    no_child_inherits_its_parents_memory_file => None, "";
+    forks::no_child_inherits_its_parents_memory_file => None, "";
     a_context_that_does_not_start_with_its_thread_is_refused => None, "start with its `Thread`";
     handlers::rust_reports_its_overflow_of_the_main_thread => Some(SIGABRT), RUST_OVERFLOW;
     handlers::rust_reports_its_overflow_in_a_helper_on_another_thread => Some(SIGABRT), RUST_OVERFLOW;
@@ -80,12 +109,10 @@ fn main() {
         unsafe { libc::alarm(120) };
         return CASES.iter().find(|case| case.0 == name).unwrap().1();
     }
-    for (resource, bytes) in [(libc::RLIMIT_CORE, 0), (libc::RLIMIT_STACK, 1 << 20)] {
-        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
-        // SAFETY: this process needs no more than that.
-        assert_eq!(unsafe { libc::setrlimit(resource, &limit) }, 0);
-    }
-    for &(name, _, signal, message) in CASES {
+    set_limit(libc::RLIMIT_CORE, 0);
+    set_limit(libc::RLIMIT_STACK, MAIN_STACK_BYTES as u64);
+    let filter = env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    for &(name, _, signal, message) in CASES.iter().filter(|case| case.0.contains(&filter)) {
         let output =
             Command::new(env::current_exe().unwrap()).env(CASE_VARIABLE, name).output().unwrap();
         let (status, stderr) = (output.status, String::from_utf8_lossy(&output.stderr));
@@ -93,6 +120,25 @@ fn main() {
         assert!(ends_right && stderr.contains(message), "{name}: {status}\n{stderr}");
         println!("test {name} ... ok");
     }
+}
+
+/// Sets a soft limit, as high as the hard one allows, and returns the one that it replaces.
+fn set_limit(resource: libc::__rlimit_resource_t, wanted: u64) -> u64 {
+    let mut old = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limits are locals.
+    unsafe {
+        assert_eq!(libc::getrlimit(resource, &mut old), 0);
+        let new = libc::rlimit { rlim_cur: wanted.min(old.rlim_max), ..old };
+        assert_eq!(libc::setrlimit(resource, &new), 0);
+    }
+    old.rlim_cur
+}
+
+fn without_descriptors<T>(work: impl FnOnce() -> T) -> T {
+    let limit = set_limit(libc::RLIMIT_NOFILE, 0);
+    let result = work();
+    set_limit(libc::RLIMIT_NOFILE, limit);
+    result
 }
 
 /// A machine that has caught a fault.
@@ -126,16 +172,18 @@ fn in_helper(helper: fn(u64) -> u64) {
 
 fn both_kinds_of_check_work_on_the_main_thread() {
     survive_overflows(&mut Machine::new());
+    survive_overflows(&mut trusting_the_guard_page());
 }
 
 fn a_huge_frame_cannot_pass_an_explicit_check() {
-    let mut machine = Machine::new();
     let top = |b: &mut Builder<'_>, depth| {
         b.check_stack(overflow_site(Check::Explicit));
         take_stack(b, 700 << 10, depth);
     };
-    let code = recursive(&mut machine, top, |_, x| x);
-    assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::StackOverflow));
+    for mut machine in [Machine::new(), trusting_the_guard_page()] {
+        let code = recursive(&mut machine, top, |_, x| x);
+        assert_eq!(machine.enter(code, &[ENDLESS]), Err(EnterError::StackOverflow));
+    }
 }
 
 /// The code goes to the very end of the stack, says so, and spins there.
@@ -143,7 +191,7 @@ fn a_signal_with_no_room_on_the_stack_is_an_overflow() {
     static IS_SPINNING: AtomicU64 = AtomicU64::new(0);
     extern "C" fn nothing(_: c_int) {}
     set_handler(libc::SIGUSR1, nothing as *const () as usize, 0);
-    let mut machine = Machine::new();
+    let mut machine = trusting_the_guard_page();
     let nearly_the_end = machine.thread.stack().end() as u64 + 128;
     let top = |b: &mut Builder<'_>, _| {
         b.check_stack(overflow_site(Check::Implicit));
@@ -180,51 +228,35 @@ fn assuming(machine: &mut Machine, number: u32) -> CodeId {
     })
 }
 
-/// Each patches one old function and installs a new one in the same place, and only then looks.
-fn parent_and_child_are_independent_after_a_fork() {
-    use std::io::{Read, Write};
-
-    let mut machine = catching();
-    let old = [1, 2].map(|number| assuming(&mut machine, number));
-    let (parents_end, childs_end) = std::os::unix::net::UnixStream::pair().unwrap();
-    // SAFETY: this process has one thread.
-    let child = unsafe { libc::fork() };
-    let (own, mut other) = if child == 0 { (2, childs_end) } else { (1, parents_end) };
-    machine.runtime.invalidate(Assumption(own)).unwrap();
-    let new = assuming(&mut machine, 10 * own);
-    other.write_all(&[0]).and_then(|()| other.read_exact(&mut [0])).unwrap();
-    let expected = if child == 0 { [101, EXITED, 120] } else { [EXITED, 102, 110] };
-    assert_eq!([old[0], old[1], new].map(|code| machine.run(code, &[100])), expected);
-    let mut status = 0;
-    // SAFETY: the status is a local.
-    assert!(child == 0 || unsafe { libc::waitpid(child, &mut status, 0) } == child && status == 0);
-}
-
 fn code_is_still_installed_when_no_file_can_be_opened() {
     let mut machine = Machine::new();
-    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: this process opens nothing more.
-    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &none) }, 0);
+    set_limit(libc::RLIMIT_NOFILE, 0);
     let code = assuming(&mut machine, 1);
     assert_eq!(machine.run(code, &[1]), 2);
     machine.runtime.invalidate(Assumption(1)).unwrap();
     assert_eq!(machine.run(code, &[1]), EXITED);
 }
 
-fn a_name_is_one_line_of_the_perf_map() {
+/// What the perf map has after the address and size of a function with this name.
+fn name_in_perf_map(name: &str) -> String {
     let mut machine = Machine::with_host(LinuxHost::new().unwrap().with_perf_map());
     let mut function = Function::new();
-    function.build(&machine.schema, "it's\n0 ffff forged\u{1b}", &Signature::default()).ret(&[]);
+    function.build(&machine.schema, name, &Signature::default()).ret(&[]);
     let code = machine.compiler.compile(&mut function, &machine.schema, &mut ()).unwrap();
     let (bytes, code) = (code.bytes().len(), machine.install(code));
     let (path, address) =
         (format!("/tmp/perf-{}.map", std::process::id()), machine.runtime.address(code).unwrap());
     let map = std::fs::read_to_string(&path).unwrap();
     std::fs::remove_file(path).unwrap();
-    assert_eq!(
-        map.lines().last().unwrap(),
-        format!(r"{address:x} {bytes:x} it's\n0 ffff forged\u{{1b}}")
-    );
+    map.lines().last().unwrap().strip_prefix(&format!("{address:x} {bytes:x} ")).unwrap().into()
+}
+
+fn a_name_is_one_line_of_the_perf_map() {
+    assert_eq!(name_in_perf_map("it's\n0 ffff forged\u{1b}"), r"it's\n0 ffff forged\u{1b}");
+}
+
+fn a_short_name_is_long_enough_for_perf() {
+    assert_eq!(["f", "go", "fib"].map(name_in_perf_map), ["f  ", "go ", "fib"]);
 }
 
 fn a_panic_in_a_helper_aborts() {
@@ -281,36 +313,6 @@ fn code_that_faults_can_be_installed_under_a_running_thread() {
         0
     });
     assert_eq!(machine.run(caller, &[WILD]), EXITED);
-}
-
-fn no_child_inherits_its_parents_memory_file() {
-    static INSTALLS: AtomicU64 = AtomicU64::new(0);
-    thread::spawn(|| {
-        let mut machine = Machine::new();
-        let code = machine.compile_unary(|_, x| x);
-        loop {
-            let installed = machine.install(code.clone());
-            machine.runtime.free(installed).unwrap();
-            INSTALLS.fetch_add(1, Ordering::Relaxed);
-        }
-    });
-    // SAFETY: asking for a descriptor's flags touches no memory.
-    let open_files =
-        || (0..64).filter(|&file| unsafe { libc::fcntl(file, libc::F_GETFD) } >= 0).count();
-    while INSTALLS.load(Ordering::Relaxed) == 0 {
-        thread::yield_now();
-    }
-    let fewest = (0..10_000).map(|_| open_files()).min().unwrap();
-    for _ in 0..100 {
-        let mut status = 0;
-        // SAFETY: the child makes only system calls, and the status is a local.
-        unsafe {
-            match libc::fork() {
-                0 => libc::_exit((open_files() > fewest).into()),
-                child => assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0)),
-            }
-        }
-    }
 }
 
 fn a_context_that_does_not_start_with_its_thread_is_refused() {
