@@ -143,9 +143,22 @@ fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a D
     calls.map(|(_, call, _)| &case.program.schema[call.callee()])
 }
 
-/// Those that a program can have. The compiler inserts the others.
+/// Those that a program of this world can have. The compiler inserts the others, or they need another heap.
 fn written_opcodes() -> impl Iterator<Item = Opcode> {
-    Opcode::ALL.iter().copied().filter(|it| !matches!(it, Opcode::Retain | Opcode::Release))
+    use Opcode::*;
+    let others = [
+        Retain,
+        Release,
+        InsertionBarrier,
+        DeletionBarrier,
+        Copy,
+        Drop,
+        TryDrop,
+        Interior,
+        VolatileLoad,
+        VolatileStore,
+    ];
+    Opcode::ALL.iter().copied().filter(move |opcode| !others.contains(opcode))
 }
 
 /// Each feature's group and name.

@@ -69,7 +69,7 @@ fn changes_ir(stage: Stage) -> bool {
 /// The rules of order bind the embedder alone: a pass may store into an object that it has just made, or
 /// use the bits of a reference long after they were read.
 pub fn is_about_order(error: &ir::Error) -> bool {
-    matches!(error.fault, Fault::EffectAfterState(_) | Fault::DerivedPointer(_))
+    matches!(error.fault, Fault::EffectAfterState(_) | Fault::DerivedPointer(_) | Fault::NoHolder)
 }
 
 /// A test world and a compiler. Reuse it: each run starts afresh.

@@ -78,6 +78,11 @@ impl Epochs {
         changed
     }
 
+    /// Whether `barrier` is the last on every path to `later`.
+    pub(crate) fn is_latest(&self, barrier: Value, later: Value) -> bool {
+        self.values[later] == Epoch(barrier)
+    }
+
     /// Whether no barrier lies between `earlier` and `later`, which it dominates.
     #[inline]
     pub(crate) fn are_same(&self, earlier: Value, later: Value) -> bool {

@@ -1,16 +1,20 @@
 //! Facts about a function's graph. None of these changes the function, and none notices when it does
 //! change: the pipeline computes each again after a pass that outdates it.
 
+mod collection_points;
 mod epochs;
 mod graph;
 mod layout;
 mod loops;
+mod provenance;
 mod state_walk;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use collection_points::CollectionPoints;
 pub(crate) use epochs::Epochs;
 pub(crate) use graph::{Graph, Predecessor, Region};
 pub(crate) use layout::Layout;
 pub(crate) use loops::Loops;
+pub(crate) use provenance::{MOST_OWNERS, Provenance, dereferenced, sources};
 pub(crate) use state_walk::StateWalk;

@@ -8,7 +8,10 @@ use core::fmt;
 use smallvec::SmallVec;
 
 use super::Options;
-use crate::ir::{Assumption, Entry, Fingerprint, Function, Type, Value, limits};
+use crate::ir::{
+    Assumption, Encoding, Entry, Fingerprint, Function, ObjectKind, Opcode, Schema, Type, Value,
+    limits,
+};
 use crate::metadata::Metadata;
 use crate::sort::sort_by_key;
 use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Resumption, Trapdoor};
@@ -33,15 +36,39 @@ pub struct Code {
     pub(crate) resumption: Option<Box<Resumption>>,
     /// False if it has no counted values.
     pub(crate) counts: bool,
+    /// The references in removed objects that are not plain words, by kind and offset, in order.
+    encoded_fields: Box<[((ObjectKind, i32), Encoding)]>,
+    pub(crate) tag_bits: u64,
     pub(crate) objects: Box<[(Type, u64)]>,
     pub(crate) assumptions: Box<[Assumption]>,
     pub(crate) metadata: Metadata,
     pub(crate) origins: Box<[Origin]>,
 }
 
+fn encoded_fields(function: &Function, schema: &Schema) -> Box<[((ObjectKind, i32), Encoding)]> {
+    if !schema.encodes_references() {
+        return Box::default();
+    }
+    let removed = function
+        .floating
+        .iter()
+        .map(|&value| &function[value])
+        .filter(|value| value.opcode == Opcode::Removed);
+    let mut kinds: Vec<_> = removed.map(|object| object.object_kind()).collect();
+    sort_by_key(&mut kinds, |&kind| kind);
+    kinds.dedup();
+    let fields =
+        kinds.iter().flat_map(|&kind| schema[kind].fields.iter().map(move |field| (kind, field)));
+    let references = fields.filter(|(_, field)| field.ty.is_reference());
+    let encoded =
+        references.map(|(kind, field)| ((kind, field.offset), schema.encoding(field.class)));
+    encoded.filter(|&(_, encoding)| encoding != Encoding::Word).collect()
+}
+
 impl Code {
     pub(crate) fn new(
         function: &Function,
+        schema: &Schema,
         machine: &MachineCode,
         options: Options,
         metadata: Metadata,
@@ -66,6 +93,8 @@ impl Code {
             overflow_exit: machine.overflow_exit,
             resumption: machine.resumption.clone().map(Box::new),
             counts: function.may_have_type(Type::Counted),
+            encoded_fields: encoded_fields(function, schema),
+            tag_bits: schema.heap().tag_bits,
             objects: machine.objects.iter().map(object).collect(),
             assumptions: assumptions.into(),
             metadata,
@@ -76,6 +105,13 @@ impl Code {
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(self.parameters.iter(), &self.results)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    /// How an exit must store a reference in a removed object.
+    pub(crate) fn encoding(&self, kind: ObjectKind, offset: i32) -> Encoding {
+        let found = self.encoded_fields.binary_search_by_key(&(kind, offset), |&(field, _)| field);
+        found.map_or(Encoding::Word, |index| self.encoded_fields[index].1)
     }
 
     /// The function's name.

@@ -72,6 +72,8 @@ pub enum Stage {
     Unbox,
     /// Removes allocations, or puts them off.
     Escape,
+    /// Inserts write barriers.
+    Barrier,
     /// Inserts retains and releases.
     Own,
     /// Expands the language's operations and those that the processor lacks. What it adds then goes
@@ -102,6 +104,7 @@ impl Stage {
             Stage::Carry => "carry",
             Stage::Unbox => "unbox",
             Stage::Escape => "escape",
+            Stage::Barrier => "barrier",
             Stage::Own => "own",
             Stage::Lower => "lower",
             Stage::Select => "select",

@@ -3,11 +3,12 @@
 use super::{Code, Options, Stage};
 use crate::analysis::Layout;
 use crate::ir::{Error, Function, Language, Opcode, Schema};
-use crate::lower::{Capabilities, Expansions, Lowerer};
+use crate::lower::{Capabilities, Copies, Expansions, Lowerer, References};
 use crate::metadata::Encoder;
 use crate::opt::{
-    self, Admission, Bypasser, Carrier, Cleaner, Cleaning, Escape, Inliner, Inlining, Owner,
-    Passes, Peeler, Round, Sinker, Trimmer, Unboxer, Workbench,
+    self, Admission, BarrierPlacer, Bypasser, Candidates, Carrier, Cleaner, Cleaning, Escape,
+    Inliner, Inlining, Owner, Passes, Peeler, Round, Sinker, Trimmer, Unboxer, UniqueBoxes,
+    Workbench,
 };
 use crate::regalloc::{Allocator, Input};
 use crate::verify;
@@ -25,10 +26,13 @@ pub(super) struct Stages {
     carrier: Carrier,
     unboxer: Unboxer,
     escape: Escape,
+    unique_boxes: UniqueBoxes,
     sinker: Sinker,
+    barriers: BarrierPlacer,
     owner: Owner,
     layout: Layout,
     lowerer: Lowerer,
+    copies: Copies,
     selector: Selector,
     allocator: Allocator,
     emitter: Emitter,
@@ -102,13 +106,24 @@ impl Run<'_> {
             &[Opcode::Count, Opcode::RefuseInlining],
         );
         let is_swept = opt::speculates(self.function) && self.speculate()?;
+        let has_barriers = BarrierPlacer::is_needed(self.function, self.schema, &self.stages.bench);
+        if has_barriers {
+            self.sweep();
+            self.stages.barriers.run(self.function, self.schema, &mut self.stages.bench);
+            self.done(Stage::Barrier);
+            self.simplify_once(self.options.passes);
+        }
         let counts = Owner::is_needed(self.function, self.schema);
         if counts {
             self.stages.owner.run(self.function, self.schema, &mut self.stages.bench)?;
             self.done(Stage::Own);
         }
         // Boxes have moved, and hints may have been the only users of a value.
-        if !is_swept || counts || self.function.may_have(&[Opcode::Box, Opcode::HasType]) {
+        if !is_swept
+            || counts
+            || has_barriers
+            || self.function.may_have(&[Opcode::Box, Opcode::HasType])
+        {
             opt::remove_hints(self.function, &self.stages.bench, &[Opcode::HasType]);
             self.stages.bench.sweep(self.function, self.schema);
         }
@@ -123,25 +138,8 @@ impl Run<'_> {
             self.stages.trimmer.run(self.function, self.schema, &mut self.stages.bench);
             self.done(Stage::Trim);
         }
-        let mut allocations = 0..if self.function.may_have(&[Opcode::Allocate]) {
-            self.function.value_count()
-        } else {
-            0
-        };
-        for _ in 0..Escape::MOST_RUNS {
-            if !self.has(Passes::ESCAPE) || allocations.is_empty() {
-                break;
-            }
-            self.sweep();
-            if self.stages.escape.run(
-                self.function,
-                self.schema,
-                &mut self.stages.bench,
-                &mut allocations,
-            ) {
-                self.stages.bench.sweep(self.function, self.schema);
-                self.repair(Stage::Escape)?;
-            }
+        if self.has(Passes::ESCAPE) && self.function.may_have(&[Opcode::Allocate]) {
+            self.escape(Stage::Escape)?;
         }
         self.unbox();
         let mut is_swept = self.clean();
@@ -155,9 +153,41 @@ impl Run<'_> {
             is_swept = self.clean();
         }
         if self.has(Passes::UNBOX) {
+            self.place_unique_boxes()?;
             self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
         }
         Ok(is_swept)
+    }
+
+    /// Runs escape analysis on the allocations, or for the stage `Unbox` on the boxes that are made at most once.
+    fn escape(&mut self, stage: Stage) -> Result<(), Error> {
+        let mut unseen = 0..self.function.value_count();
+        for _ in 0..Escape::MOST_RUNS {
+            if unseen.is_empty() {
+                break;
+            }
+            self.sweep();
+            let Stages { escape, unique_boxes, bench, .. } = self.stages;
+            let candidates = if stage == Stage::Unbox {
+                Candidates::Boxes(unique_boxes)
+            } else {
+                Candidates::Allocations
+            };
+            if escape.run(self.function, self.schema, bench, candidates, &mut unseen) {
+                bench.sweep(self.function, self.schema);
+                self.repair(stage)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn place_unique_boxes(&mut self) -> Result<(), Error> {
+        if !UniqueBoxes::are_present(self.function, self.schema) {
+            return Ok(());
+        }
+        self.sweep();
+        self.stages.unique_boxes.run(self.function, self.schema, &mut self.stages.bench);
+        if self.stages.unique_boxes.any_may_wait() { self.escape(Stage::Unbox) } else { Ok(()) }
     }
 
     /// Says whether any loop was peeled.
@@ -235,8 +265,11 @@ impl Run<'_> {
 
     fn lower(&mut self, mut language: &mut dyn Language) -> Result<(), Error> {
         let first_new = self.function.value_count();
-        if self.expand(&mut language)? {
+        let has_expansions = self.expand(&mut language)?;
+        if has_expansions {
             self.admit(Admission::Expansions(first_new))?;
+        }
+        if self.expand(&mut References(self.schema))? || has_expansions {
             // The checks have been decided while their meaning was still known.
             self.simplify_once(self.options.passes - Passes::GUARDS);
             self.sweep();
@@ -245,7 +278,10 @@ impl Run<'_> {
         let features = self.options.features;
         let (counts_ones, rounds) =
             (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));
-        if self.expand(&mut Capabilities { counts_ones, rounds })? {
+        let has_arithmetic = self.expand(&mut Capabilities { counts_ones, rounds })?;
+        let Stages { lowerer, copies, bench, .. } = self.stages;
+        if lowerer.run(self.function, self.schema, &bench.graph, copies.start())? || has_arithmetic
+        {
             self.sweep();
         }
         Ok(())
@@ -291,7 +327,7 @@ impl Run<'_> {
 
         let metadata = metadata.encode(function, schema, &emitter.code);
         observer(Stage::Describe, function);
-        Ok(Code::new(function, &emitter.code, options, metadata))
+        Ok(Code::new(function, schema, &emitter.code, options, metadata))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use core::ops::{BitOr, Range};
 
-use super::{Function, Instruction, Opcode, Schema, Target, Type, Value};
+use super::{Function, Instruction, Opcode, Opcodes, Schema, Target, Type, Value};
 
 /// Who can write an alias class, and whether the program can tell.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -166,6 +166,12 @@ impl Effects {
         may: May::COLLECT,
     };
 
+    /// Freeing an object without running the program's code. An exit cannot repeat that.
+    const FREES: Effects = Effects { may: May::INTERACT, ..Effects::BOOKKEEPING };
+    /// What a barrier may do.
+    const BOOKKEEPING: Effects =
+        Effects { reads: AliasSet::ALL, writes: Memory::Scratch.classes(), may: May::empty() };
+
     /// Whether the program could tell one run of the operation from two.
     #[inline]
     pub fn is_visible(&self) -> bool {
@@ -190,13 +196,40 @@ pub enum ResultOwnership {
     Borrowed(AliasSet),
 }
 
+impl Opcode {
+    /// Whether [`Function::effects`] can be other than pure for it.
+    #[inline]
+    pub(crate) const fn has_effects(self) -> bool {
+        use Opcode::*;
+        const ALL: Opcodes = Opcodes::of(&[
+            Load,
+            Store,
+            VolatileLoad,
+            VolatileStore,
+            Exchange,
+            Call,
+            Box,
+            Allocate,
+            Drop,
+            TryDrop,
+            InsertionBarrier,
+            DeletionBarrier,
+        ]);
+        ALL.contains(self)
+    }
+}
+
 impl Function {
     /// The effects of an instruction of a verified function. A check that passes has none.
     #[inline]
     pub fn effects(&self, schema: &Schema, instruction: &Instruction) -> Effects {
         match instruction.opcode {
-            Opcode::Load => Effects { reads: instruction.alias_class().set(), ..Effects::PURE },
-            Opcode::Store => Effects { writes: instruction.alias_class().set(), ..Effects::PURE },
+            Opcode::Load | Opcode::VolatileLoad => {
+                Effects { reads: instruction.alias_class().set(), ..Effects::PURE }
+            }
+            Opcode::Store | Opcode::VolatileStore => {
+                Effects { writes: instruction.alias_class().set(), ..Effects::PURE }
+            }
             Opcode::Exchange => {
                 let class = instruction.alias_class().set();
                 Effects { reads: class, writes: class, ..Effects::PURE }
@@ -204,15 +237,29 @@ impl Function {
             Opcode::Call => schema[instruction.callee()].effects,
             Opcode::Box => schema[instruction.box_rule()].effects,
             Opcode::Allocate => Effects::ALLOCATES,
+            Opcode::Drop => {
+                let finalizers = schema.heap().finalizers;
+                Effects { may: finalizers.may | Effects::FREES.may, ..finalizers }
+            }
+            Opcode::TryDrop => Effects::FREES,
+            Opcode::InsertionBarrier | Opcode::DeletionBarrier => Effects::BOOKKEEPING,
             _ => Effects::PURE,
         }
     }
 
+    /// Its effects on what is known of memory. Whoever a volatile load waits for may have written its class.
+    #[inline]
+    pub(crate) fn disturbance(&self, schema: &Schema, instruction: &Instruction) -> Effects {
+        let effects = self.effects(schema, instruction);
+        let is_volatile = instruction.opcode == Opcode::VolatileLoad;
+        Effects { writes: if is_volatile { effects.reads } else { effects.writes }, ..effects }
+    }
+
     /// Whether any instruction's result depends on where the collector has put an object.
-    pub(crate) fn has_derived_pointers(&self) -> bool {
+    pub(crate) fn exposes_addresses(&self) -> bool {
         self.may_have(&[Opcode::Bitcast, Opcode::Address])
             && self.may_have_type(Type::Traced)
-            && self.instructions.iter().any(|it| self.exposes_address(it))
+            && self.instructions.iter().any(|instruction| self.exposes_address(instruction))
     }
 
     /// Whether an instruction's result depends on where the collector has put an object.
@@ -241,7 +288,7 @@ impl Function {
         self.operands(instruction).get(operand).is_some_and(is_counted)
             && match instruction.opcode {
                 Opcode::Store | Opcode::Exchange => operand == 1,
-                Opcode::Return | Opcode::Allocate => true,
+                Opcode::Return | Opcode::Allocate | Opcode::Drop | Opcode::TryDrop => true,
                 Opcode::Call => {
                     let callee = &schema[instruction.callee()];
                     let argument = operand.checked_sub(callee.target.address_operands());

@@ -89,6 +89,8 @@ pub enum Fault {
     EffectAfterState(Value),
     /// An address derived from a traced reference is used after a point where the collector may run.
     DerivedPointer(Value),
+    /// A store needs a barrier, and nothing says which object it goes to.
+    NoHolder,
     /// A `second_result` does not come straight after a call with two results.
     SecondResult,
     /// A removed object is used outside a state, or a site's state does not give its fields.
@@ -163,6 +165,9 @@ impl fmt::Display for Fault {
             Fault::Removed(value) => {
                 write!(f, "{value} is a removed object, and nothing here describes it")
             }
+            Fault::NoHolder => f.write_str(
+                "the barrier of this store needs its object: store through that, an `address` from it, or `interior`",
+            ),
             Fault::SecondResult => f.write_str("it must directly follow a call with two results"),
             Fault::Allocation(cause, value) => write!(f, "wrong allocation of {value}: {cause}"),
         }

@@ -108,6 +108,8 @@ pub struct Function {
 
     /// The bytes that compiling it may take, if they are limited.
     pub(crate) budget: Option<usize>,
+    /// Whether its retains and releases are written out. Until then, a counted constant is known to have no count.
+    pub(crate) has_explicit_counts: bool,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     /// Every floating value, in order and by content.
@@ -153,7 +155,7 @@ impl Function {
         self.sites.clear();
         self.states.clear();
         self.assumptions.clear();
-        self.misuse = None;
+        (self.misuse, self.has_explicit_counts) = (None, false);
         self.originals.clear();
         (self.opcodes, self.types) = Default::default();
         self.floating.clear();

@@ -322,7 +322,7 @@ impl Instruction {
         Assumption(self.immediate)
     }
 
-    /// The types of a `type_test`, a `has_type`, a `retain` or a `release`.
+    /// The types of a `type_test`, a `has_type`, a `retain`, a `release` or a drop.
     pub fn types(&self) -> TypeSet {
         TypeSet(self.immediate)
     }

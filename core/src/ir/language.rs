@@ -2,7 +2,7 @@
 
 use core::ops::RangeInclusive;
 
-use super::{Assumption, BoxRule, Builder, Callee, ObjectKind, TypeSet, Value};
+use super::{AliasClass, Assumption, BoxRule, Builder, Callee, ObjectKind, SiteId, TypeSet, Value};
 
 /// An operation that core has optimized by its declared meaning, and that now needs code.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -21,6 +21,30 @@ pub enum LanguageOperation {
     /// One reference fewer, and freeing the object with its last. The result is ignored. This cannot exit, collect
     /// or run the program's code: an object with a finalizer must be queued.
     Release(Value, TypeSet),
+    /// One reference fewer, and with the last, finalizing and freeing the object at once. The result is ignored. The
+    /// calls in it may have the [declared effects](super::HeapContract::finalizers), and get the `drop`'s site.
+    Drop(Value, TypeSet),
+    /// The same, but where that would run the program's code, an exit at the site that leaves the count as it was.
+    TryDrop(Value, TypeSet, SiteId),
+    /// A slot has just been given the reference. The result is ignored. This cannot collect, and writes only
+    /// scratch memory.
+    InsertionBarrier(BarrierStore),
+    /// A slot is about to lose the reference. Likewise.
+    DeletionBarrier(BarrierStore),
+}
+
+/// The store that a write barrier is for.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[non_exhaustive]
+pub struct BarrierStore {
+    /// The object that holds the slot.
+    pub object: Value,
+    /// The slot's address, an `i64`.
+    pub slot: Value,
+    /// The slot's class.
+    pub class: AliasClass,
+    /// The reference that it gains or loses. That may still be null or an immediate.
+    pub value: Value,
 }
 
 /// What keeps a call going to the same body.

@@ -10,6 +10,7 @@ mod effects;
 mod entry;
 mod error;
 mod function;
+mod heap;
 mod instruction;
 mod language;
 pub mod limits;
@@ -29,10 +30,13 @@ pub use entry::Entry;
 pub use error::{Error, Fault, Place};
 pub use function::{Block, Function, StackSlot, Variable};
 pub(crate) use function::{Edge, EdgeId};
+pub use heap::{Encoding, HeapContract, ReleaseOrder};
 pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale, Value};
-pub use language::{Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile};
+pub use language::{
+    BarrierStore, Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile,
+};
+pub(crate) use opcode::{Flow, Nature, Opcodes};
 pub use opcode::{Form, Opcode};
-pub(crate) use opcode::{Nature, Opcodes};
 pub use prototype::{Pair, Prototype, Sign};
 pub use schema::{
     Assumption, BoxRule, Boxing, Callee, Counting, Field, HEAP_BASE, ObjectKind, ObjectLayout,

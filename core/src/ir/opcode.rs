@@ -76,6 +76,10 @@ pub enum Form {
     HasType,
     /// A reference.
     KeepAlive,
+    /// A reference and an `i64` address; the result is that address.
+    Interior,
+    /// A counted reference, a [`TypeSet`](super::TypeSet) and a site.
+    Drop,
     /// A number and an optional site.
     Count,
     /// A symbol.
@@ -102,9 +106,9 @@ impl Form {
             Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
             | Return | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
-            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive => 1,
+            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
-            | Compare | FloatBinary | FloatCompare | Address | Store | Exchange => 2,
+            | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior => 2,
             Select => 3,
         }
     }
@@ -125,8 +129,21 @@ pub(crate) enum Nature {
     Ends,
 }
 
+/// How an address in an operand can reach the result, for [`Provenance`](crate::analysis::Provenance).
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Flow {
+    /// It cannot.
+    Stops,
+    /// The result is that address still, perhaps displaced or tagged.
+    Keeps,
+    /// The result may be all or part of it in another shape, or may be a mere number.
+    Mixes,
+    /// The first operand is used as an address, and the result is whatever lies there.
+    Follows,
+}
+
 macro_rules! opcodes {
-    ($(#[doc = $doc:literal] $variant:ident $name:literal $form:ident $nature:ident;)*) => {
+    ($(#[doc = $doc:literal] $variant:ident $name:literal $form:ident $nature:ident $flow:ident;)*) => {
         /// What an instruction does.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
         pub enum Opcode {
@@ -161,6 +178,12 @@ macro_rules! opcodes {
             }
 
             #[inline]
+            pub(crate) const fn flow(self) -> Flow {
+                const FLOWS: &[Flow] = &[$(Flow::$flow),*];
+                FLOWS[self as usize]
+            }
+
+            #[inline]
             pub(crate) const fn arity(self) -> usize {
                 const ARITIES: &[u8] = &[$(Form::$form.arity()),*];
                 ARITIES[self as usize] as usize
@@ -171,194 +194,210 @@ macro_rules! opcodes {
 
 opcodes! {
     /// A constant. One of a reference type is null or a tagged immediate: the collector never sees it.
-    Constant "constant" Floating Pure;
+    Constant "constant" Floating Pure Stops;
     /// A reference to an object, kept in a table that the collector sees.
-    Object "object" Floating Pure;
+    Object "object" Floating Pure Stops;
     /// The content of a pinned register. Number zero is the context pointer.
-    Pinned "pinned" Floating Pure;
+    Pinned "pinned" Floating Pure Stops;
     /// The address of a stack slot.
-    SlotAddress "slot" Floating Pure;
+    SlotAddress "slot" Floating Pure Stops;
     /// Stands for a removed allocation in states, which say what its fields hold.
-    Removed "removed" Floating Pure;
+    Removed "removed" Floating Pure Stops;
     /// A block's parameter.
-    Parameter "parameter" Parameter Reads;
+    Parameter "parameter" Parameter Reads Stops;
     /// The native stack pointer.
-    StackPointer "stack_pointer" Nullary Pure;
+    StackPointer "stack_pointer" Nullary Pure Stops;
 
     /// The sum.
-    Add "add" IntegerBinary Commutative;
+    Add "add" IntegerBinary Commutative Keeps;
     /// The difference.
-    Sub "sub" IntegerBinary Pure;
+    Sub "sub" IntegerBinary Pure Keeps;
     /// The low half of the product.
-    Mul "mul" IntegerBinary Commutative;
+    Mul "mul" IntegerBinary Commutative Mixes;
     /// The high half of the signed product.
-    SignedMulHigh "smulhi" IntegerBinary Commutative;
+    SignedMulHigh "smulhi" IntegerBinary Commutative Mixes;
     /// The high half of the unsigned product.
-    UnsignedMulHigh "umulhi" IntegerBinary Commutative;
+    UnsignedMulHigh "umulhi" IntegerBinary Commutative Mixes;
     /// The signed quotient, toward zero. `x / 0` and `MIN / -1` exit at the site, or without one give 0 and `MIN`.
-    SignedDiv "sdiv" Division Pure;
+    SignedDiv "sdiv" Division Pure Mixes;
     /// The unsigned quotient. `x / 0` exits at the site, or without one gives 0.
-    UnsignedDiv "udiv" Division Pure;
+    UnsignedDiv "udiv" Division Pure Mixes;
     /// The remainder, with the dividend's sign. `MIN % -1` is 0. `x % 0` exits at the site, or without one gives `x`.
-    SignedRem "srem" Division Pure;
+    SignedRem "srem" Division Pure Mixes;
     /// The unsigned remainder. `x % 0` exits at the site, or without one gives `x`.
-    UnsignedRem "urem" Division Pure;
+    UnsignedRem "urem" Division Pure Mixes;
     /// The negation. That of `MIN` is `MIN`.
-    Neg "neg" IntegerUnary Pure;
+    Neg "neg" IntegerUnary Pure Mixes;
     /// The sum, difference or product. It exits at the site if that does not fit.
-    Checked "checked" Checked Pure;
+    Checked "checked" Checked Pure Mixes;
     /// Whether the sum, difference or product does not fit.
-    Overflows "overflows" Overflows Pure;
+    Overflows "overflows" Overflows Pure Stops;
 
     /// Bitwise and.
-    And "and" LogicBinary Commutative;
+    And "and" LogicBinary Commutative Keeps;
     /// Bitwise or.
-    Or "or" LogicBinary Commutative;
+    Or "or" LogicBinary Commutative Keeps;
     /// Bitwise exclusive or.
-    Xor "xor" LogicBinary Commutative;
+    Xor "xor" LogicBinary Commutative Keeps;
     /// Every bit inverted.
-    Not "not" LogicUnary Pure;
+    Not "not" LogicUnary Pure Mixes;
     /// A left shift, by the count modulo the width.
-    Shl "shl" Shift Pure;
+    Shl "shl" Shift Pure Mixes;
     /// A right shift that brings in zeros, by the count modulo the width.
-    Shr "shr" Shift Pure;
+    Shr "shr" Shift Pure Mixes;
     /// A right shift that brings in the sign, by the count modulo the width.
-    Sar "sar" Shift Pure;
+    Sar "sar" Shift Pure Mixes;
     /// A left rotation, by the count modulo the width.
-    Rotl "rotl" Shift Pure;
+    Rotl "rotl" Shift Pure Mixes;
     /// A right rotation, by the count modulo the width.
-    Rotr "rotr" Shift Pure;
+    Rotr "rotr" Shift Pure Mixes;
     /// The number of leading zeros: the width, for zero.
-    LeadingZeros "clz" IntegerUnary Pure;
+    LeadingZeros "clz" IntegerUnary Pure Stops;
     /// The number of trailing zeros: the width, for zero.
-    TrailingZeros "ctz" IntegerUnary Pure;
+    TrailingZeros "ctz" IntegerUnary Pure Stops;
     /// The number of ones.
-    CountOnes "popcnt" IntegerUnary Pure;
+    CountOnes "popcnt" IntegerUnary Pure Stops;
     /// Whether a bit is set. Its number is taken modulo the width.
-    BitTest "bit_test" BitTest Pure;
+    BitTest "bit_test" BitTest Pure Stops;
     /// Whether the condition holds. Booleans and references take only `eq` and `ne`.
-    Compare "cmp" Compare Pure;
+    Compare "cmp" Compare Pure Stops;
     /// The second operand if the first is true, otherwise the third.
-    Select "select" Select Pure;
+    Select "select" Select Pure Keeps;
 
     /// The sum.
-    FloatAdd "fadd" FloatBinary Commutative;
+    FloatAdd "fadd" FloatBinary Commutative Mixes;
     /// The difference.
-    FloatSub "fsub" FloatBinary Pure;
+    FloatSub "fsub" FloatBinary Pure Mixes;
     /// The product.
-    FloatMul "fmul" FloatBinary Commutative;
+    FloatMul "fmul" FloatBinary Commutative Mixes;
     /// The quotient.
-    FloatDiv "fdiv" FloatBinary Pure;
+    FloatDiv "fdiv" FloatBinary Pure Mixes;
     /// The lesser, with -0 below +0. NaN if either is.
-    FloatMin "fmin" FloatBinary Commutative;
+    FloatMin "fmin" FloatBinary Commutative Mixes;
     /// The greater, with +0 above -0. NaN if either is.
-    FloatMax "fmax" FloatBinary Commutative;
+    FloatMax "fmax" FloatBinary Commutative Mixes;
     /// The first operand with the second one's sign bit.
-    CopySign "copysign" FloatBinary Pure;
+    CopySign "copysign" FloatBinary Pure Mixes;
     /// The operand with its sign bit inverted.
-    FloatNeg "fneg" FloatUnary Pure;
+    FloatNeg "fneg" FloatUnary Pure Mixes;
     /// The operand with its sign bit cleared.
-    FloatAbs "fabs" FloatUnary Pure;
+    FloatAbs "fabs" FloatUnary Pure Mixes;
     /// The square root.
-    Sqrt "sqrt" FloatUnary Pure;
+    Sqrt "sqrt" FloatUnary Pure Mixes;
     /// Rounded to a whole number, down.
-    Floor "floor" FloatUnary Pure;
+    Floor "floor" FloatUnary Pure Mixes;
     /// Rounded to a whole number, up.
-    Ceil "ceil" FloatUnary Pure;
+    Ceil "ceil" FloatUnary Pure Mixes;
     /// Rounded to a whole number, toward zero.
-    RoundToZero "round_to_zero" FloatUnary Pure;
+    RoundToZero "round_to_zero" FloatUnary Pure Mixes;
     /// Rounded to the nearest whole number, ties to even.
-    RoundToEven "round_to_even" FloatUnary Pure;
+    RoundToEven "round_to_even" FloatUnary Pure Mixes;
     /// Whether the condition holds. With a NaN, only `ne` and `unordered` do.
-    FloatCompare "fcmp" FloatCompare Pure;
+    FloatCompare "fcmp" FloatCompare Pure Stops;
 
     /// An integer widened by its sign.
-    SignExtend "sext" Convert Pure;
+    SignExtend "sext" Convert Pure Mixes;
     /// An integer or boolean widened with zeros.
-    ZeroExtend "zext" Convert Pure;
+    ZeroExtend "zext" Convert Pure Mixes;
     /// The low bits of an integer.
-    Truncate "trunc" Convert Pure;
+    Truncate "trunc" Convert Pure Mixes;
     /// The same bits as another type of that width. One side is an integer.
-    Bitcast "bitcast" Convert Pure;
+    Bitcast "bitcast" Convert Pure Mixes;
     /// An `f32` as an `f64`, or the reverse.
-    FloatResize "fresize" Convert Pure;
+    FloatResize "fresize" Convert Pure Mixes;
     /// A signed `i32` or `i64` as the nearest float.
-    SignedToFloat "signed_to_float" Convert Pure;
+    SignedToFloat "signed_to_float" Convert Pure Mixes;
     /// An unsigned `i32` or `i64` as the nearest float.
-    UnsignedToFloat "unsigned_to_float" Convert Pure;
+    UnsignedToFloat "unsigned_to_float" Convert Pure Mixes;
     /// A float as a signed `i32` or `i64`, toward zero. NaN and what does not fit give `MIN`.
-    FloatToInteger "float_to_integer" Convert Pure;
+    FloatToInteger "float_to_integer" Convert Pure Mixes;
     /// A float as a signed `i32` or `i64`, toward zero and saturating. NaN gives 0.
-    FloatToSigned "float_to_signed" Convert Pure;
+    FloatToSigned "float_to_signed" Convert Pure Mixes;
     /// A float as an unsigned `i32` or `i64`, toward zero and saturating. NaN gives 0.
-    FloatToUnsigned "float_to_unsigned" Convert Pure;
+    FloatToUnsigned "float_to_unsigned" Convert Pure Mixes;
 
+    /// The same number, as a value that is never merged with another. It tells apart two boxes that exits make of one number.
+    Copy "copy" Convert Reads Mixes;
     /// `base + index * scale + offset`. The base is an `i64` or a reference.
-    Address "address" Address Pure;
+    Address "address" Address Pure Keeps;
+    /// The address, which is part of the object or of a buffer that it owns. Barriers are told of that object, and it stays alive while the address is used.
+    Interior "interior" Interior Reads Keeps;
     /// The value at `address + offset`, which need not be aligned. A boolean's byte must be 0 or 1. If it faults, it exits at the site.
-    Load "load" Load Reads;
+    Load "load" Load Reads Follows;
     /// Writes the value at `address + offset`, which need not be aligned. If it faults, it exits at the site and writes nothing.
-    Store "store" Store Acts;
+    Store "store" Store Acts Follows;
+    /// A load of a number that is never removed, repeated or moved. What was known of its class is forgotten.
+    VolatileLoad "volatile_load" Load Acts Follows;
+    /// A store of a number that is never removed, repeated or moved.
+    VolatileStore "volatile_store" Store Acts Follows;
+    /// Tells the collector that this slot has been given this reference. The compiler inserts it.
+    InsertionBarrier "insertion_barrier" Store Acts Stops;
+    /// Tells the collector that this slot is about to lose this reference. The compiler inserts it.
+    DeletionBarrier "deletion_barrier" Store Acts Stops;
     /// Stores a counted reference in place of another, and gives that one, which is then owned.
-    Exchange "exchange" Exchange Acts;
+    Exchange "exchange" Exchange Acts Follows;
 
     /// The variable's value. It must have been set on every path.
-    Get "get" Get Reads;
+    Get "get" Get Reads Stops;
     /// Gives the variable a value.
-    Set "set" Set Acts;
+    Set "set" Set Acts Stops;
     /// Takes the variable's value away: snapshots report it as dead.
-    Unset "unset" Unset Acts;
+    Unset "unset" Unset Acts Stops;
 
     /// An interpreter frame as it is at this point. It costs nothing unless a site names it.
-    State "state" State Reads;
+    State "state" State Reads Stops;
     /// Calls a declared function. An indirect one takes its address as the first operand.
-    Call "call" Call Acts;
+    Call "call" Call Acts Mixes;
     /// The second result of the call just before.
-    SecondResult "second_result" SecondResult Reads;
+    SecondResult "second_result" SecondResult Reads Mixes;
     /// Exits at the site unless the operand is true.
-    Guard "guard" Guard Acts;
+    Guard "guard" Guard Acts Stops;
     /// A patch point: exits at the site once the code has been invalidated, as breaking the assumption does.
-    Assume "assume" Assume Acts;
+    Assume "assume" Assume Acts Stops;
     /// Exits at the site if the stack has grown past the thread's limit.
-    CheckStack "check_stack" Exit Acts;
+    CheckStack "check_stack" Exit Acts Stops;
     /// Exits at the site if the thread has been interrupted. A small function without calls loses the one at its entry.
-    Poll "poll" Exit Acts;
+    Poll "poll" Exit Acts Stops;
     /// Keeps a reference a root, or a counted object alive, up to here.
-    KeepAlive "keep_alive" KeepAlive Acts;
+    KeepAlive "keep_alive" KeepAlive Acts Stops;
     /// Says that the caller has handed over its reference to this counted parameter.
-    Adopt "adopt" KeepAlive Acts;
+    Adopt "adopt" KeepAlive Acts Stops;
     /// How often the profile saw this point reached. With a site, inlining may leave the rest out and exit there.
-    Count "count" Count Acts;
+    Count "count" Count Acts Stops;
     /// Refuses, for this reason, to be inlined with a region that holds this point.
-    RefuseInlining "refuse_inlining" Note Acts;
+    RefuseInlining "refuse_inlining" Note Acts Stops;
 
     /// Whether a reference has one of the language's types in the set.
-    TypeTest "type_test" TypeTest Pure;
-    /// A raw value as a reference, by the rule. The box's identity means nothing.
-    Box "box" Boxing Pure;
+    TypeTest "type_test" TypeTest Pure Stops;
+    /// A raw value as a reference, by the rule. Each box is an object of its own, unless its type is declared a value type.
+    Box "box" Boxing Pure Stops;
     /// The raw value in a reference that is known to have the rule's types.
-    Unbox "unbox" Boxing Pure;
+    Unbox "unbox" Boxing Pure Stops;
     /// Promises that a reference has one of the language's types in the set. Nothing is checked.
-    HasType "has_type" HasType Acts;
+    HasType "has_type" HasType Acts Stops;
     /// A new object with these fields. One that does not escape is never made, and exits make it instead.
-    Allocate "allocate" Allocate Reads;
+    Allocate "allocate" Allocate Reads Stops;
     /// Counts one more reference to an object of one of these types. The compiler inserts it.
-    Retain "retain" HasType Acts;
+    Retain "retain" HasType Acts Stops;
     /// Gives up a reference to an object of one of these types. The compiler inserts it.
-    Release "release" HasType Acts;
+    Release "release" HasType Acts Stops;
+    /// Gives up a counted reference exactly here. If it was the last, finalizers run, and find the site's frames.
+    Drop "drop" Drop Acts Stops;
+    /// Gives up a counted reference exactly here, or exits at the site if that would run the program's code.
+    TryDrop "try_drop" Drop Acts Stops;
 
     /// Goes to a block.
-    Jump "jump" Jump Ends;
+    Jump "jump" Jump Ends Stops;
     /// Takes the first edge if the operand is true, otherwise the second.
-    Branch "branch" Branch Ends;
+    Branch "branch" Branch Ends Stops;
     /// Takes the edge at the unsigned index in the table, or the default past its end.
-    Switch "switch" Switch Ends;
+    Switch "switch" Switch Ends Stops;
     /// Returns to the caller.
-    Return "return" Return Ends;
+    Return "return" Return Ends Stops;
     /// Exits at the site: a guard that always fails.
-    Exit "exit" Exit Ends;
+    Exit "exit" Exit Ends Stops;
     /// Must not be reached. It raises the processor's invalid-opcode fault.
-    Crash "crash" Crash Ends;
+    Crash "crash" Crash Ends Stops;
 }
 
 impl Opcode {
@@ -372,6 +411,12 @@ impl Opcode {
     #[inline]
     pub(crate) const fn stores(self) -> bool {
         matches!(self, Opcode::Store | Opcode::Exchange)
+    }
+
+    /// Whether it gives up a counted reference at an exact point.
+    #[inline]
+    pub(crate) const fn drops(self) -> bool {
+        matches!(self.form(), Form::Drop)
     }
 
     /// Whether its value can be another after a suspension, which may be resumed on another stack or thread.
@@ -416,7 +461,7 @@ impl Opcodes {
     }
 
     #[inline]
-    pub(crate) fn contains(self, opcode: Opcode) -> bool {
+    pub(crate) const fn contains(self, opcode: Opcode) -> bool {
         self.0[opcode as usize / 64 % 2] >> (opcode as usize % 64) & 1 != 0
     }
 

@@ -9,8 +9,8 @@ use core::ops::Index;
 use hashbrown::HashMap;
 
 use super::{
-    AliasClass, AliasSet, Declaration, Effects, Error, Fault, Memory, Signature, Target, Type,
-    TypeSet, limits,
+    AliasClass, AliasSet, Declaration, Effects, Encoding, Error, Fault, HeapContract, Memory,
+    Signature, Target, Type, TypeSet, limits,
 };
 use crate::table::{Table, id};
 
@@ -52,7 +52,7 @@ pub struct Boxing {
     pub raw: Type,
     /// The type of the reference.
     pub boxed: Type,
-    /// The language's types that a box can have.
+    /// The language's types that a box can have. All values of those are such boxes, and never change.
     pub types: TypeSet,
     /// For a boolean: those of `types` that its box has exactly when it is false. Otherwise empty.
     pub if_false: TypeSet,
@@ -83,7 +83,7 @@ pub struct ObjectLayout {
     pub name: String,
     /// The type of the reference.
     pub ty: Type,
-    /// The language's types that such an object can have.
+    /// The language's types that such an object can have when it is made. If empty, they are unknown.
     pub types: TypeSet,
     /// By rising offset, and apart.
     pub fields: Vec<Field>,
@@ -122,6 +122,12 @@ pub struct Schema {
     interned: HashMap<String, Symbol>,
     pinned_registers: usize,
     counting: Counting,
+    heap: HeapContract,
+    /// By alias class. It ends after the last that is not a plain word.
+    encodings: Vec<Encoding>,
+    /// The types of the box rules that do not allocate, and of those that do.
+    immediate_boxes: TypeSet,
+    heap_boxes: TypeSet,
     has_suspensions: bool,
     /// Whether text has declared a callee with a prototype that is too incomplete for a native call.
     pub(crate) has_incomplete_prototypes: bool,
@@ -147,6 +153,10 @@ impl Schema {
             interned: HashMap::new(),
             pinned_registers: 1,
             counting: Counting::default(),
+            heap: HeapContract::default(),
+            encodings: Vec::new(),
+            immediate_boxes: TypeSet::EMPTY,
+            heap_boxes: TypeSet::EMPTY,
             has_suspensions: false,
             has_incomplete_prototypes: false,
             has_counted_results: false,
@@ -237,13 +247,18 @@ impl Schema {
         check_types(boxing.boxed, boxing.types)?;
         let limit = Fault::Limit { what: "box rules", limit: 1 << u16::BITS };
         let rule = BoxRule(u16::try_from(self.boxings.len()).map_err(|_| limit)?);
+        let is_immediate = boxing.effects == Effects::PURE;
+        let known = if is_immediate { &mut self.immediate_boxes } else { &mut self.heap_boxes };
+        *known = *known | boxing.types;
         self.boxings.push(boxing);
         Ok(rule)
     }
 
     /// Declares a kind of object. It fails unless that is a reference whose fields are in order and apart.
     pub fn object_kind(&mut self, layout: ObjectLayout) -> Result<ObjectKind, Error> {
-        let end = |field: &Field| i64::from(field.offset) + i64::from(field.ty.bytes());
+        let end = |field: &Field| {
+            i64::from(field.offset) + i64::from(self.bytes_of(field.ty, field.class))
+        };
         if !layout.ty.is_reference() {
             return Err(Fault::Declaration("an object is a reference").into());
         } else if !layout.fields.is_sorted_by(|field, next| end(field) <= next.offset.into()) {
@@ -296,6 +311,102 @@ impl Schema {
     /// The declared box rules, in order.
     pub fn box_rules(&self) -> impl Iterator<Item = (BoxRule, &Boxing)> {
         self.boxings.iter().enumerate().map(|(number, boxing)| (BoxRule(number as u16), boxing))
+    }
+}
+
+/// The heap's contract, and what follows from it.
+impl Schema {
+    /// Declares what the compiler may assume of the heap. Do this before compiling anything.
+    pub fn set_heap(&mut self, heap: HeapContract) -> Result<(), Error> {
+        let cause = if !heap.finalizers.writes.contains(Memory::Scratch.classes()) {
+            "a drop writes counts, so the effects of finalizers must write all scratch memory"
+        } else if heap.barriers().intersects(Memory::Scratch.classes()) {
+            "scratch memory is where barriers keep their records, so it cannot have them"
+        } else {
+            self.heap = heap;
+            return Ok(());
+        };
+        Err(Fault::Declaration(cause).into())
+    }
+
+    /// What the compiler may assume of the heap.
+    #[inline]
+    pub fn heap(&self) -> &HeapContract {
+        &self.heap
+    }
+
+    /// Declares how a class holds references. It fails if a kind of object already has a field in that class.
+    pub fn set_encoding(&mut self, class: AliasClass, encoding: Encoding) -> Result<(), Error> {
+        let mut fields = self.layouts.iter().flat_map(|layout| &layout.fields);
+        if class == AliasClass::ANY || !self.has_class(class) {
+            return Err(Fault::Unknown("alias class").into());
+        } else if self.encoding(class) == encoding {
+            return Ok(());
+        } else if let Some(cause) = encoding.contradiction(self.pinned_registers > HEAP_BASE) {
+            return Err(Fault::Declaration(cause).into());
+        } else if fields.any(|field| field.class == class) {
+            let cause = "a class must have its encoding before a kind of object names it";
+            return Err(Fault::Declaration(cause).into());
+        }
+        let number = usize::from(class.0);
+        self.encodings.resize(self.encodings.len().max(number + 1), Encoding::Word);
+        self.encodings[number] = encoding;
+        Ok(())
+    }
+
+    /// How a class holds references. An access without a class takes them as words.
+    #[inline]
+    pub fn encoding(&self, class: AliasClass) -> Encoding {
+        self.encodings.get(usize::from(class.0)).copied().unwrap_or_default()
+    }
+
+    /// False if every class holds references as words, and every reference is its object's address.
+    #[inline]
+    pub(crate) fn encodes_references(&self) -> bool {
+        !self.encodings.is_empty() || self.heap.tag_bits != 0
+    }
+
+    /// How many bytes a value of this type takes in this class.
+    #[inline]
+    pub fn bytes_of(&self, ty: Type, class: AliasClass) -> u32 {
+        if ty.is_reference() { self.encoding(class).bytes() } else { ty.bytes() }
+    }
+
+    /// Whether a collection can change what a load of this type from this class gives, behind the compiler's back.
+    #[inline]
+    pub(crate) fn collection_changes(&self, ty: Type, class: AliasClass) -> bool {
+        // Lowering turns the references of an encoded class into integers, which keep no object alive.
+        !ty.is_reference()
+            && (!self.heap.non_moving && self.heap.may_hold_addresses(class)
+                || self.encoding(class) != Encoding::Word)
+    }
+
+    /// Whether a program can tell two boxes of one raw value apart.
+    #[inline]
+    pub fn has_identity(&self, rule: BoxRule) -> bool {
+        let boxing = &self[rule];
+        boxing.effects != Effects::PURE && !self.heap.value_types.contains(boxing.types.or_any())
+    }
+
+    /// Whether no value of these types is on the heap.
+    #[inline]
+    pub(crate) fn is_immediate(&self, types: TypeSet) -> bool {
+        (self.heap.immediates | self.immediate_boxes).contains(types)
+    }
+
+    /// The types that no value gains or loses.
+    #[inline]
+    pub(crate) fn stable_types(&self) -> TypeSet {
+        let Counting { null, uncounted, .. } = self.counting;
+        self.heap.stable_types | self.heap.immediates | self.immediate_boxes | null | uncounted
+    }
+
+    /// The types that a value of one of these can have once code has run that may change it. A box stays what it is,
+    /// but another object may become one.
+    #[inline]
+    pub(crate) fn types_after_change(&self, types: TypeSet) -> TypeSet {
+        let stable = self.stable_types();
+        if (stable | self.heap_boxes).contains(types) { types } else { types | !stable }
     }
 }
 

@@ -126,6 +126,12 @@ impl TypeSet {
         other.0 & !self.0 == 0
     }
 
+    /// A declaration that names no type says nothing of them.
+    #[inline]
+    pub(crate) const fn or_any(self) -> TypeSet {
+        if self.0 == Self::EMPTY.0 { Self::ANY } else { self }
+    }
+
     /// Whether some type is in both sets.
     pub const fn intersects(self, other: TypeSet) -> bool {
         self.0 & other.0 != 0

@@ -2,32 +2,61 @@
 
 use super::Expansions;
 use crate::ir::{
-    Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode, Schema, Site,
-    SiteId, Type, Value,
+    BarrierStore, Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode,
+    Opcodes, Scale, Schema, Site, SiteId, Type, Value,
+};
+use crate::opt::holder;
+
+const OPERATIONS: Opcodes = {
+    use Opcode::*;
+    Opcodes::of(&[
+        TypeTest,
+        Box,
+        Unbox,
+        Allocate,
+        Retain,
+        Release,
+        Drop,
+        TryDrop,
+        InsertionBarrier,
+        DeletionBarrier,
+    ])
 };
 
-fn operation(instruction: &Instruction) -> Option<LanguageOperation> {
-    let operand = instruction.args[0];
-    match instruction.opcode {
-        Opcode::TypeTest => Some(LanguageOperation::TypeTest(operand, instruction.types())),
-        Opcode::Box => Some(LanguageOperation::Box(operand, instruction.box_rule())),
-        Opcode::Unbox => Some(LanguageOperation::Unbox(operand, instruction.box_rule())),
-        Opcode::Allocate => Some(LanguageOperation::Allocate(instruction.object_kind())),
-        Opcode::Retain => Some(LanguageOperation::Retain(operand, instruction.types())),
-        Opcode::Release => Some(LanguageOperation::Release(operand, instruction.types())),
-        _ => None,
-    }
+fn operation(builder: &mut Builder<'_>, instruction: &Instruction) -> Option<LanguageOperation> {
+    let (operand, types) = (instruction.args[0], instruction.types());
+    let mut store = || {
+        let zero = builder.i64(0);
+        BarrierStore {
+            object: holder(builder.function, operand),
+            slot: builder.address(operand, zero, Scale::One, instruction.offset()),
+            class: instruction.alias_class(),
+            value: instruction.args[1],
+        }
+    };
+    Some(match instruction.opcode {
+        Opcode::TypeTest => LanguageOperation::TypeTest(operand, types),
+        Opcode::Box => LanguageOperation::Box(operand, instruction.box_rule()),
+        Opcode::Unbox => LanguageOperation::Unbox(operand, instruction.box_rule()),
+        Opcode::Allocate => LanguageOperation::Allocate(instruction.object_kind()),
+        Opcode::Retain => LanguageOperation::Retain(operand, types),
+        Opcode::Release => LanguageOperation::Release(operand, types),
+        Opcode::Drop => LanguageOperation::Drop(operand, types),
+        Opcode::TryDrop => LanguageOperation::TryDrop(operand, types, instruction.site),
+        Opcode::InsertionBarrier => LanguageOperation::InsertionBarrier(store()),
+        Opcode::DeletionBarrier => LanguageOperation::DeletionBarrier(store()),
+        _ => return None,
+    })
 }
 
 impl Expansions for &mut dyn Language {
     fn may_cover(&self, function: &Function) -> bool {
-        use Opcode::{Allocate, Box, Release, Retain, TypeTest, Unbox};
-        function.may_have(&[TypeTest, Box, Unbox, Allocate, Retain, Release])
+        function.may_have_any(OPERATIONS)
     }
 
     #[inline]
     fn covers(&self, _: &Function, instruction: &Instruction) -> bool {
-        operation(instruction).is_some()
+        OPERATIONS.contains(instruction.opcode)
     }
 
     fn expand(
@@ -36,8 +65,8 @@ impl Expansions for &mut dyn Language {
         instruction: &Instruction,
     ) -> Result<Value, Fault> {
         let first_new = builder.function.schedule.len();
-        let result =
-            operation(instruction).and_then(|it| Language::expand(&mut **self, builder, it));
+        let result = operation(builder, instruction)
+            .and_then(|wanted| Language::expand(&mut **self, builder, wanted));
         let value =
             result.ok_or(Fault::Expansion("the language has no expansion of this operation"))?;
         if builder.current_block().is_none() {
@@ -50,7 +79,7 @@ impl Expansions for &mut dyn Language {
         let schema = builder.schema();
         check_expansion(builder.function, schema, instruction, first_new)?;
         if let Some(site) = instruction.site() {
-            pass_on_owned(builder.function, site, first_new);
+            pass_on_site(builder.function, site, instruction.opcode, first_new);
         }
         if instruction.opcode == Opcode::Allocate {
             for (field, index) in
@@ -74,9 +103,9 @@ fn check_expansion(
     for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
         let site = added.site().and_then(|site| function.sites.get(site));
         let callee = schema.callees.get(added.callee()).filter(|_| added.opcode == Opcode::Call);
-        let cause = if operation(added).is_some()
+        let cause = if OPERATIONS.contains(added.opcode)
             || matches!(added.opcode, Opcode::State | Opcode::Exchange | Opcode::Adopt)
-            || site.is_some_and(Site::names_values)
+            || site.is_some_and(Site::names_values) && added.site != original.site
         {
             "an expansion cannot use states or language operations"
         } else if callee.is_some_and(|callee| !declared.contains(callee.effects.may)) {
@@ -91,14 +120,17 @@ fn check_expansion(
     Ok(())
 }
 
-/// An allocation's site lists what is owned, which the exits of its expansion must release.
-fn pass_on_owned(function: &mut Function, allocation: SiteId, first_new: usize) {
-    let state = function[allocation].state;
+/// An operation's site lists what is owned, which the exits of its expansion must release. A drop's also has the
+/// frames that its finalizers find.
+fn pass_on_site(function: &mut Function, site: SiteId, operation: Opcode, first_new: usize) {
+    let state = function[site].state;
     for index in first_new..function.schedule.len() {
         let value = function.schedule[index];
-        if let Some(&site) = function.sites.get(function[value].site) {
-            let copy = function.add_site_for(function[value].site, Site { state, ..site });
-            function.instructions[value].site = copy;
-        }
+        let Instruction { opcode, site: own, .. } = function[value];
+        function.instructions[value].site = match function.sites.get(own) {
+            Some(&exit) if own != site => function.add_site_for(own, Site { state, ..exit }),
+            None if (operation, opcode) == (Opcode::Drop, Opcode::Call) => site,
+            _ => own,
+        };
     }
 }

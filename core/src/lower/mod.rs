@@ -1,16 +1,20 @@
 //! Expands instructions into others within the same IR: first the language's operations, through the
-//! embedder, and then the arithmetic that the selector does not take.
+//! embedder, then the accesses to encoded references, and then the arithmetic that the selector does not take.
 
+mod copies;
 mod division;
 mod embedder;
 mod float;
 mod integer;
 
 mod machine;
+mod references;
 
 use alloc::vec::Vec;
 
+pub(crate) use copies::Copies;
 pub(crate) use machine::Capabilities;
+pub(crate) use references::References;
 
 use crate::analysis::Graph;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcode, Schema, Value};
@@ -115,7 +119,7 @@ impl Lowerer {
         self.replacements.apply_to_all_operands(function);
         if function.may_have(&[Opcode::State]) {
             for index in first_new..function.schedule.len() {
-                self.replacements.apply_to_state(function, function.schedule[index]);
+                self.replacements.apply_to_state(function, None, function.schedule[index]);
             }
         }
         Ok(())

@@ -51,7 +51,7 @@ impl Carrier {
             return false;
         }
         bench.find_loops(function);
-        self.choose(function, bench);
+        self.choose(function, schema, bench);
         if self.places.is_empty() || !self.settle(function, schema, bench) {
             return false;
         }
@@ -70,7 +70,7 @@ impl Carrier {
     }
 
     /// The places that loops both load and store, other than in objects that they have just made.
-    fn choose(&mut self, function: &Function, bench: &Workbench) {
+    fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) {
         self.places.clear();
         let in_loops = || {
             let blocks =
@@ -81,14 +81,14 @@ impl Carrier {
             if it.opcode == Opcode::Store
                 && function[it.args[0]].opcode != Opcode::Allocate
                 && self.places.len() < Places::BITS as usize
-                && self.place_of(function, it).is_none()
+                && self.place_of(function, schema, it).is_none()
             {
-                self.places.push(Access::of(function, it));
+                self.places.push(Access::of(function, schema, it));
             }
         });
         let loads = in_loops().filter(|it| it.opcode == Opcode::Load);
         let mut loaded = loads
-            .filter_map(|it| self.place_of(function, it))
+            .filter_map(|it| self.place_of(function, schema, it))
             .fold(0, |all: Places, place| all | 1 << place);
         self.places.retain(|_| {
             let is_loaded = loaded & 1 != 0;
@@ -99,17 +99,15 @@ impl Carrier {
 
     /// An access that may fault is left alone.
     #[inline]
-    fn place_of(&self, function: &Function, it: &Instruction) -> Option<usize> {
+    fn place_of(&self, function: &Function, schema: &Schema, it: &Instruction) -> Option<usize> {
         let is_plain = matches!(it.opcode, Opcode::Load | Opcode::Store) && it.site().is_none();
-        let access = is_plain.then(|| Access::of(function, it))?;
+        let access = is_plain.then(|| Access::of(function, schema, it))?;
         self.places.iter().position(|&place| place == access)
     }
 
     #[inline]
     fn transfer(&self, function: &Function, schema: &Schema, it: &Instruction) -> Transfer {
-        use Opcode::{Allocate, Box, Call, Exchange, Load, Store};
-        let touches_memory = matches!(it.opcode, Load | Store | Exchange | Call | Box | Allocate);
-        if touches_memory {
+        if it.opcode.has_effects() {
             self.transfer_of_access(function, schema, it)
         } else {
             Transfer::default()
@@ -127,15 +125,15 @@ impl Carrier {
         };
         let lost = match it.opcode {
             Opcode::Store | Opcode::Exchange => {
-                those(&|place| place.may_overlap(function, &Access::of(function, it)))
+                those(&|place| place.may_overlap(function, &Access::of(function, schema, it)))
             }
-            Opcode::Call | Opcode::Box | Opcode::Allocate => {
-                let effects = function.effects(schema, it);
+            Opcode::Load => 0,
+            _ => {
+                let effects = function.disturbance(schema, it);
                 those(&|place| !place.survives(effects.writes, effects.may))
             }
-            _ => 0,
         };
-        Transfer { lost, gained: self.place_of(function, it).map_or(0, |place| 1 << place) }
+        Transfer { lost, gained: self.place_of(function, schema, it).map_or(0, |place| 1 << place) }
     }
 
     /// Starts from everything being known, and takes away. An address that is computed again needs no
@@ -198,7 +196,9 @@ impl Carrier {
             let value = b.function.schedule[index];
             let it = b.function[value];
             b.keep(value);
-            let place = self.place_of(b.function, &it).filter(|place| carried >> place & 1 != 0);
+            let place = self
+                .place_of(b.function, b.schema(), &it)
+                .filter(|place| carried >> place & 1 != 0);
             let Some(variable) = place.map(|place| Variable(first.0 + place as u32)) else {
                 continue;
             };

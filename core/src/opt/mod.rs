@@ -1,5 +1,8 @@
 //! The passes that improve IR in place. Each takes a verified function and leaves one.
 
+mod anchor;
+mod barrier;
+mod boxes;
 mod bypass;
 mod carry;
 mod clean;
@@ -19,10 +22,12 @@ mod trim;
 mod unbox;
 mod workbench;
 
+pub(crate) use barrier::{BarrierPlacer, holder};
+pub(crate) use boxes::UniqueBoxes;
 pub(crate) use bypass::Bypasser;
 pub(crate) use carry::Carrier;
 pub(crate) use clean::{Cleaner, Cleaning};
-pub(crate) use escape::Escape;
+pub(crate) use escape::{Candidates, Escape};
 pub(crate) use inline::Inliner;
 pub use inline::{CostCache, InlineLimits, Inlining};
 pub use log::{CallSite, Cause, Log, Passes, Remark, Verdict};

@@ -4,7 +4,9 @@
 use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
-use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Slot, Value};
+use crate::ir::{
+    Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Schema, Slot, Value,
+};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -49,7 +51,12 @@ impl Replacements {
 
     /// Rewrites an instruction's operands, guilty value and slots. Returns its opcode.
     #[inline(always)]
-    pub(crate) fn apply(&mut self, function: &mut Function, value: Value) -> Opcode {
+    pub(crate) fn apply(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        value: Value,
+    ) -> Opcode {
         let instruction = &mut function.instructions[value];
         let opcode = instruction.opcode;
         if self.is_empty && opcode != Opcode::State {
@@ -62,7 +69,7 @@ impl Replacements {
         }
         use Opcode::{Allocate, Call, Return, State, Switch};
         if const { Opcodes::of(&[Call, Return, Allocate, Switch, State]) }.contains(opcode) {
-            self.apply_to_lists(function, value);
+            self.apply_to_lists(function, schema, value);
         } else {
             // The places that it does not use resolve to themselves, and counting them would cost more.
             instruction.args = instruction.args.map(|operand| self.resolve(operand));
@@ -70,12 +77,12 @@ impl Replacements {
         opcode
     }
 
-    fn apply_to_lists(&mut self, function: &mut Function, value: Value) {
+    fn apply_to_lists(&mut self, function: &mut Function, schema: &Schema, value: Value) {
         function
             .operands_mut(value)
             .iter_mut()
             .for_each(|operand| *operand = self.resolve(*operand));
-        self.apply_to_state(function, value);
+        self.apply_to_state(function, Some(schema), value);
     }
 
     /// Rewrites every operand, argument and guilty value at once, which takes no branch on an opcode.
@@ -95,21 +102,33 @@ impl Replacements {
         function.lists.iter_mut().for_each(|value| *value = self.resolve(*value));
     }
 
-    /// Rewrites the slots of an instruction, if it is a state.
+    /// Rewrites the slots of an instruction, if it is a state. Given the schema, it also leaves to exits the boxes
+    /// that have no identity.
     #[inline]
-    pub(crate) fn apply_to_state(&mut self, function: &mut Function, value: Value) {
+    pub(crate) fn apply_to_state(
+        &mut self,
+        function: &mut Function,
+        schema: Option<&Schema>,
+        value: Value,
+    ) {
         if let Some(state) = function.as_state(value).map(|state| *function.state(state)) {
-            self.apply_to_chunk(function, state.root().unwrap_or(ChunkId::NONE));
+            self.apply_to_chunk(function, schema, state.root().unwrap_or(ChunkId::NONE));
             for &(_, fields) in state.removed.of(&function.states.removed) {
                 self.apply_to_slots(
                     &function.instructions,
+                    schema,
                     fields.of_mut(&mut function.states.fields),
                 );
             }
         }
     }
 
-    fn apply_to_slots(&self, instructions: &Table<Value, Instruction>, slots: &mut [Slot]) {
+    fn apply_to_slots(
+        &self,
+        instructions: &Table<Value, Instruction>,
+        schema: Option<&Schema>,
+        slots: &mut [Slot],
+    ) {
         for slot in slots {
             if let Some(value) = slot.value_mut() {
                 *value = self.resolve(*value);
@@ -117,6 +136,7 @@ impl Replacements {
             // The exit can box the raw value itself, so the state need not keep the box alive.
             if let Slot::Value(value) = *slot
                 && let boxed @ Instruction { opcode: Opcode::Box, .. } = instructions[value]
+                && schema.is_some_and(|schema| !schema.has_identity(boxed.box_rule()))
             {
                 *slot = Slot::Boxed(self.resolve(boxed.args[0]), boxed.box_rule());
             }
@@ -136,15 +156,15 @@ impl Replacements {
     }
 
     /// Recurses once for each level of the tree.
-    fn apply_to_chunk(&mut self, function: &mut Function, chunk: ChunkId) {
+    fn apply_to_chunk(&mut self, function: &mut Function, schema: Option<&Schema>, chunk: ChunkId) {
         if self.rewritten.get(chunk).is_none_or(|&done| done) {
             return;
         }
         self.rewritten[chunk] = true;
         match &mut function.states.chunks[chunk] {
-            Chunk::Leaf(slots) => self.apply_to_slots(&function.instructions, slots),
+            Chunk::Leaf(slots) => self.apply_to_slots(&function.instructions, schema, slots),
             &mut Chunk::Branch(children) => {
-                children.into_iter().for_each(|child| self.apply_to_chunk(function, child));
+                children.into_iter().for_each(|child| self.apply_to_chunk(function, schema, child));
             }
         }
     }

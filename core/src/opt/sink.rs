@@ -1,8 +1,10 @@
-//! Makes each box in the blocks that use it. Unboxing leaves boxes at the top of loops that only a rare
-//! call or the loop's end needs. A box that allocates is made again only where that happens less often.
+//! Makes each box that may be copied in the blocks that use it. Unboxing leaves boxes at the top of loops that only a
+//! rare call or the loop's end needs. A box that allocates is made again only where that happens less often.
 
-use super::Workbench;
+use super::boxes::is_copyable;
 use super::remap::Mapping;
+use super::{Log, Passes, Verdict, Workbench};
+use crate::analysis::CollectionPoints;
 use crate::ir::{Block, Builder, Effects, Function, Opcode, Schema, Value};
 use crate::table::Table;
 
@@ -17,7 +19,10 @@ struct Sinking<'a, 'b> {
     boxes: &'a mut Table<Value, Option<(u32, Block, Value)>>,
     block: Block,
     depth: u32,
-    /// A new allocation must not stand where a derived pointer may be live.
+    log: &'a mut Log,
+    /// `None` if no box allocates.
+    points: Option<&'a CollectionPoints>,
+    /// Whether an allocation may stand at the builder's place.
     may_allocate: bool,
 }
 
@@ -29,8 +34,17 @@ impl Sinker {
         }
         bench.find_loops(function);
         self.boxes.reset(function.value_count(), None);
+        let allocates = schema
+            .box_rules()
+            .any(|(rule, boxing)| boxing.effects != Effects::PURE && is_copyable(schema, rule));
+        if allocates {
+            bench.find_collection_points(function, schema);
+        }
+        let mut log = core::mem::take(&mut bench.log);
         let mut sinking = Sinking {
-            may_allocate: !function.has_derived_pointers(),
+            log: &mut log,
+            points: allocates.then_some(&bench.collection_points),
+            may_allocate: true,
             b: Builder::resume(function, schema),
             boxes: &mut self.boxes,
             block: Block::NONE,
@@ -40,6 +54,7 @@ impl Sinker {
             (sinking.block, sinking.depth) = (block, bench.loops().depth(block));
             sinking.rebuild();
         }
+        bench.log = log;
     }
 }
 
@@ -58,16 +73,34 @@ impl Sinking<'_, '_> {
         }
     }
 
+    fn is_safe(&self, index: usize) -> bool {
+        self.points.is_none_or(|points| points.is_safe(self.b.function.schedule[index]))
+    }
+
+    /// Makes the boxes that the next instructions need, as far as none can be made before those themselves.
+    fn make_ahead(&mut self, rest: core::ops::Range<usize>) {
+        for index in rest {
+            if self.is_safe(index) {
+                return;
+            }
+            self.rewrite_operands(self.b.function.schedule[index]);
+        }
+    }
+
     fn rebuild(&mut self) {
         let (body, edges) = self.b.reopen(self.block);
         for index in body.range() {
             let value = self.b.function.schedule[index];
             let it = self.b.function[value];
             self.b.set_position(self.b.function.position(value));
+            self.may_allocate = self.is_safe(index);
+            if self.may_allocate {
+                self.make_ahead(index + 1..body.end as usize);
+            }
             self.rewrite_operands(value);
             if it.opcode.is_terminator() {
                 self.rewrite_arguments(edges);
-            } else if it.opcode == Opcode::Box && (self.may_allocate || self.is_free(value)) {
+            } else if it.opcode == Opcode::Box && is_copyable(self.b.schema(), it.box_rule()) {
                 self.boxes[value] = Some((self.depth, Block::NONE, Value::NONE));
             }
             self.b.keep(value);
@@ -82,9 +115,14 @@ impl Mapping for Sinking<'_, '_> {
     }
 
     fn value(&mut self, value: Value) -> Value {
-        match self.boxes[value] {
+        match self.boxes.get(value).copied().flatten() {
             Some((_, block, copy)) if block == self.block => copy,
             Some((depth, ..)) if self.belongs_here(value, depth) => {
+                if !self.may_allocate && !self.is_free(value) {
+                    let cause = CollectionPoints::obstacle(self.b.schema());
+                    self.log.note(Passes::UNBOX, Verdict::Refused, self.b.function, value, cause);
+                    return value;
+                }
                 let copy = self.b.push(self.b.function[value]);
                 self.boxes[value] = Some((depth, self.block, copy));
                 copy

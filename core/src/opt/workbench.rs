@@ -1,12 +1,13 @@
 //! The analyses and basic passes that the others lean on. The graph is up to date between methods.
 
-use super::own::Anchors;
+use super::anchor::Anchors;
+use super::barrier;
 use super::promote::Promoter;
 use super::simplify::{Simplifier, Surroundings};
 use super::sweep::Sweeper;
 use super::{Log, Passes, Uses};
-use crate::analysis::{Graph, Loops};
-use crate::ir::{Error, Function, Opcode, Schema, Type, TypeSet, Value};
+use crate::analysis::{CollectionPoints, Graph, Loops, Provenance};
+use crate::ir::{Error, Function, Opcode, Schema, TypeSet, Value};
 use crate::table::Table;
 use crate::verify::{self, Verifier};
 
@@ -25,6 +26,9 @@ pub(crate) struct Workbench {
     pub(crate) graph: Graph,
     pub(crate) log: Log,
     pub(super) simplifier: Simplifier,
+    /// These two are as `find_collection_points` left them.
+    pub(super) provenance: Provenance,
+    pub(super) collection_points: CollectionPoints,
     /// Up to date only if `has_loops` says so.
     loops: Loops,
     has_loops: bool,
@@ -73,12 +77,29 @@ impl Workbench {
         schema: &Schema,
         admission: Admission<'_>,
     ) -> Result<(), Error> {
-        let first_new = if let Admission::Expansions(first) = admission { first } else { 0 };
-        self.verifier.check_derived_pointers(function, schema, &self.graph, first_new)?;
-        if function.may_have_type(Type::Counted) && matches!(admission, Admission::Function(_)) {
-            self.anchors.run(function, schema, &self.graph);
+        let (graph, provenance) = (&self.graph, &mut self.provenance);
+        if let Admission::Expansions(first_new) = admission {
+            if !function.exposes_addresses() {
+                return Ok(());
+            }
+            provenance.compute(function, schema, graph);
+            return self
+                .verifier
+                .check_derived_pointers(function, schema, graph, provenance, first_new);
         }
-        Ok(())
+        barrier::name_holders(function, schema, graph)?;
+        provenance.compute(function, schema, graph);
+        if provenance.any().is_interior && !schema.heap().non_moving {
+            self.verifier.check_derived_pointers(function, schema, graph, provenance, 0)?;
+        }
+        self.anchors.run(function, schema, graph, provenance);
+        self.promote(function).map(drop)
+    }
+
+    /// Finds where an allocation may be put, in the function as it is now.
+    pub(super) fn find_collection_points(&mut self, function: &Function, schema: &Schema) {
+        self.provenance.compute(function, schema, &self.graph);
+        self.collection_points.compute(function, schema, &self.graph, &self.provenance);
     }
 
     /// Call it after changing any edge.

@@ -10,7 +10,7 @@ use core::{fmt, ptr};
 
 use super::space::{Installed, Space};
 use crate::ir::limits::PINNED_REGISTERS;
-use crate::ir::{BoxRule, Handler, ObjectKind, Type};
+use crate::ir::{BoxRule, Encoding, HEAP_BASE, Handler, ObjectKind, Type};
 use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Packed, Record};
 use crate::sort::sort_by_key;
 
@@ -163,7 +163,11 @@ pub struct Frames {
     pub(super) slots: Vec<SourceSlot>,
     pub(super) handlers: Vec<Handler>,
     pub(super) objects: Vec<ObjectSlots>,
-    pub(super) field_offsets: Vec<i32>,
+    /// Where each of the objects' fields is, and how it holds a reference.
+    pub(super) field_offsets: Vec<(i32, Encoding)>,
+    /// The heap's base, and the bits of a reference that are no part of its address.
+    pub(super) heap_base: u64,
+    pub(super) tag_bits: u64,
     /// The slots that wait for a box, sorted.
     pub(super) unboxed: Vec<Pending>,
     /// The slots that wait for an object, sorted.
@@ -267,11 +271,13 @@ impl Frames {
         record: &Record<'_>,
         native: &NativeFrame<'_>,
     ) -> Result<(), DecodeError> {
+        let code = &native.installed.code;
+        (self.heap_base, self.tag_bits) = (native.pinned[HEAP_BASE], code.tag_bits);
         for object in record.removed_objects() {
             let (object, first, first_offset) =
                 (object?, self.slots.len(), self.field_offsets.len());
             object.visit_fields(|offset, field| {
-                self.field_offsets.push(offset);
+                self.field_offsets.push((offset, code.encoding(object.kind, offset)));
                 self.copy_next(&field, native);
             })?;
             self.objects.push(ObjectSlots {

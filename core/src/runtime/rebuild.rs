@@ -75,13 +75,17 @@ impl Frames {
             || self.objects.iter().zip(references).filter_map(|(it, at)| Some((it, at.get()?)));
         for (object, reference) in made() {
             let offsets = &self.field_offsets[object.first_offset..];
-            for (slot, &offset) in self.slots[object.fields.clone()].iter().zip(offsets) {
+            for (slot, &(offset, encoding)) in self.slots[object.fields.clone()].iter().zip(offsets)
+            {
                 let Some(field) = slot.0.take() else { continue };
                 if field.ownership == Ownership::Borrowed {
                     embedder.retain(field.bits);
                 }
-                let address = (reference.bits as usize).wrapping_add_signed(offset as isize);
-                let bytes = &field.bits.to_le_bytes()[..field.ty.bytes() as usize];
+                let address = ((reference.bits & !self.tag_bits) as usize)
+                    .wrapping_add_signed(offset as isize);
+                let len = field.ty.bytes().min(encoding.bytes());
+                let bytes =
+                    &encoding.encode(field.bits, self.heap_base).to_le_bytes()[..len as usize];
                 let address = ptr::with_exposed_provenance_mut::<u8>(address);
                 // SAFETY: the embedder promised an object of the kind, and the schema gave its fields.
                 unsafe { address.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };

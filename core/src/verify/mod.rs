@@ -34,7 +34,7 @@ pub(crate) struct Verifier {
     holds_removed: Table<ChunkId, u64>,
     /// How many frames each state has.
     depths: Table<StateId, u32>,
-    derived: Table<Value, bool>,
+
     epochs: Epochs,
 }
 

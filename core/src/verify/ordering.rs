@@ -1,11 +1,8 @@
 //! The rules about what may run between a definition and its use.
 
 use super::Verifier;
-use crate::analysis::Graph;
-use crate::ir::{Effects, Error, Fault, Function, Instruction, May, Opcode, Schema, Type, Value};
-
-/// A mask below this leaves a tag, and nothing of an address.
-const TAG_LIMIT: u64 = 1 << 12;
+use crate::analysis::{Graph, Provenance};
+use crate::ir::{Effects, Error, Fault, Function, May, Opcode, Schema, Value};
 
 impl Verifier {
     /// An eager exit repeats what ran since its state, so none of that may be visible.
@@ -41,17 +38,13 @@ impl Verifier {
         function: &Function,
         schema: &Schema,
         graph: &Graph,
+        provenance: &Provenance,
         first: usize,
     ) -> Result<(), Error> {
-        if !function.has_derived_pointers() {
-            return Ok(());
-        }
-        self.derived.reset(function.value_count(), false);
-        while self.spread_derived(function, graph) {}
         self.epochs.compute(function, schema, graph, |effects| effects.may.contains(May::COLLECT));
         let check = |operands: &[Value], user: Value| {
             let is_stale = |&&it: &&Value| {
-                self.derived[it] && it.index() >= first && !self.epochs.are_same(it, user)
+                provenance[it].is_interior && it.index() >= first && !self.epochs.are_same(it, user)
             };
             operands
                 .iter()
@@ -69,42 +62,5 @@ impl Verifier {
             }
         }
         Ok(())
-    }
-
-    /// One pass in order. Says whether it marked a parameter that it had already passed.
-    fn spread_derived(&mut self, function: &Function, graph: &Graph) -> bool {
-        let mut again = false;
-        for &block in graph.order() {
-            for &value in function.body(block) {
-                self.derived[value] |= self.is_derived(function, &function[value]);
-            }
-            for (target, arguments) in function.successors(block) {
-                for (&argument, &parameter) in arguments.iter().zip(function.parameters(target)) {
-                    if self.derived[argument] && !self.derived[parameter] {
-                        self.derived[parameter] = true;
-                        again |= !graph.is_forward(block, target);
-                    }
-                }
-            }
-        }
-        again
-    }
-
-    fn is_derived(&self, function: &Function, instruction: &Instruction) -> bool {
-        let operands = function.operands(instruction);
-        let is_tag_mask = |&it| function.as_constant(it).is_some_and(|mask| mask < TAG_LIMIT);
-        instruction.ty == Type::I64
-            && match instruction.opcode {
-                _ if function.exposes_address(instruction) => true,
-                Opcode::And if operands.iter().any(is_tag_mask) => false,
-                Opcode::Sub => self.derived[operands[0]] && !self.derived[operands[1]],
-                Opcode::Add
-                | Opcode::And
-                | Opcode::Or
-                | Opcode::Xor
-                | Opcode::Select
-                | Opcode::Address => operands.iter().any(|&operand| self.derived[operand]),
-                _ => false,
-            }
     }
 }

@@ -31,9 +31,8 @@ impl Marks {
             while number < all.len() {
                 all[number] = match Opcode::ALL[number] {
                     Opcode::State => Marks::IS_STATE,
-                    Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box => {
-                        Marks::MAY_BE_VISIBLE
-                    }
+                    Opcode::Load => Marks::empty(),
+                    opcode if opcode.has_effects() => Marks::MAY_BE_VISIBLE,
                     opcode if opcode.is_terminator() => Marks::ENDS_BLOCK,
                     _ => Marks::empty(),
                 };
@@ -131,7 +130,7 @@ impl Accepted {
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
             | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard
             | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch | Exit
-            | Crash => true,
+            | Crash | Interior | Drop => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

@@ -18,6 +18,7 @@ const fn bits(mut types: &[Type]) -> u16 {
 const INTEGER: Family = Family(bits(&[Type::I8, Type::I16, Type::I32, Type::I64]), "an integer");
 const FLOAT: Family = Family(bits(&[Type::F32, Type::F64]), "a float");
 const REFERENCE: Family = Family(bits(&[Type::Traced, Type::Counted]), "a reference");
+const NUMBER: Family = Family(LOGICAL.0 | FLOAT.0, "a number");
 const LOGICAL: Family = Family(INTEGER.0 | bits(&[Type::Bool]), "an integer or a boolean");
 const WORD: Family = Family(LOGICAL.0 | REFERENCE.0, "an integer, a boolean or a reference");
 const POINTER: Family = Family(REFERENCE.0 | bits(&[Type::I64]), "i64 or a reference");
@@ -50,6 +51,7 @@ fn converts(opcode: Opcode, from: Type, to: Type) -> bool {
         Opcode::ZeroExtend => LOGICAL.has(from) && to.is_integer() && from.bits() < to.bits(),
         Opcode::Truncate => integers && from.bits() > to.bits(),
         Opcode::Bitcast => from.bits() == to.bits() && from.is_integer() != to.is_integer(),
+        Opcode::Copy => from == to && NUMBER.has(from),
         Opcode::FloatResize => from.is_float() && to.is_float() && from != to,
         Opcode::SignedToFloat | Opcode::UnsignedToFloat => is_word(from) && to.is_float(),
         _ => from.is_float() && is_word(to),
@@ -127,10 +129,13 @@ impl Context<'_> {
             }
             Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
             Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
-            Form::Load => self.check_access(it).map(gives(it.ty)),
-            Form::Store => {
-                self.check_access(it).and_then(|_| self.operand(second)).map(gives(Type::Void))
+            Form::Load if it.opcode == Opcode::VolatileLoad && it.ty.is_reference() => {
+                Err(Fault::Convention("a volatile load gives a number"))
             }
+            Form::Load => self.check_access(it).map(gives(it.ty)),
+            Form::Store => self.check_access(it).and_then(|_| self.check_stored(it)),
+            Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),
+            Form::Drop => self.expect(first, Type::Counted).and_then(|_| with_site(Type::Void)),
             Form::Exchange => {
                 self.check_access(it).and_then(|_| self.expect(second, Type::Counted))
             }
@@ -158,6 +163,16 @@ impl Context<'_> {
             Form::Assume | Form::Exit => with_site(Type::Void),
             Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
         }
+    }
+
+    fn check_stored(&self, store: &Instruction) -> Result<Type, Fault> {
+        match store.opcode {
+            Opcode::Store => self.operand(store.args[1]),
+            Opcode::VolatileStore => self.expect_in(store.args[1], NUMBER),
+            _ if store.site().is_some() => Err(Fault::Convention("a barrier has no site")),
+            _ => self.expect(store.args[1], Type::Traced),
+        }?;
+        Ok(Type::Void)
     }
 
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Index;
 
 use ripcord_core::ir::{
-    AliasClass, AliasSet, Callee, Declaration, Effects, Entry, May, Memory, Schema, Signature,
-    Target, Type, limits,
+    AliasClass, AliasSet, Callee, Declaration, Effects, Entry, HeapContract, May, Memory, Schema,
+    Signature, Target, Type, limits,
 };
 use ripcord_core::runtime::Runtime;
 use wasmparser::FuncType;
@@ -80,6 +80,7 @@ impl Declared {
         let mut schema = Schema::new();
         // It holds the base of the memory.
         schema.pin_register()?;
+        schema.set_heap(HeapContract { non_moving: true, ..HeapContract::default() })?;
         let classes = Classes {
             memory: schema.alias_class("memory", Memory::Heap)?,
             globals: schema.alias_class("globals", Memory::Heap)?,

@@ -73,10 +73,10 @@ fn ring(machine: &mut Machine, ty: Type) -> CodeId {
         let first = b.allocate(kind, &[null, boxed, p[2]]);
         let second = b.allocate(kind, &[first, p[1], p[2]]);
         b.store(class, first, 0, second);
-        let outer = b.state(Point::new(0, 1), &[first.into(), Slot::Boxed(p[0], rule)]);
+        let outer = b.state(Point::new(0, 1), &[first.into(), boxed.into()]);
         // Wide enough for a tree, which must agree with the narrow frame on identities.
         let mut slots = [Slot::Dead; 100];
-        slots[98..].copy_from_slice(&[first.into(), Slot::Boxed(p[0], rule)]);
+        slots[98..].copy_from_slice(&[first.into(), boxed.into()]);
         let inner = b.state(Point { parent: Some(outer), ..Point::new(1, 2) }, &slots);
         b.exit(inner);
     })

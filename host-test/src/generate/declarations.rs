@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use ripcord_core::ir::{
     AliasClass, AliasSet, BoxRule, Boxing, Callee, Declaration, Effects, Error, Failure, Field,
-    May, Memory, ObjectKind, ObjectLayout, Pair, Schema, Sign, Signature, Symbol, Target, Type,
-    TypeSet,
+    HeapContract, May, Memory, ObjectKind, ObjectLayout, Pair, Schema, Sign, Signature, Symbol,
+    Target, Type, TypeSet,
 };
 
 use super::edges::interesting;
@@ -40,7 +40,7 @@ pub(super) struct Theme {
     pub(super) inlines: bool,
     pub(super) invalidates: bool,
     pub(super) interrupts: bool,
-    /// Whether it computes addresses from references, which keeps passes from moving allocations.
+    /// Whether it computes addresses from references.
     pub(super) derives: bool,
 }
 
@@ -132,6 +132,23 @@ fn any_signature(random: &mut Random) -> Signature {
     let parameters = parameters.collect();
     let results = (0..random.pick(&[0, 1, 1, 1, 2])).map(|_| any_type(random)).collect();
     Signature { parameters, results, rest: None }
+}
+
+/// The world's collector copies everything and needs no barriers, so any of these may be declared.
+fn any_contract(schema: &Schema, random: &mut Random) -> HeapContract {
+    // The cells hold roots, which are also loaded as bits.
+    let plain = schema
+        .alias_classes()
+        .filter(|&(_, memory, name)| memory != Memory::Scratch && name != "cells");
+    let plain = plain.fold(AliasSet::NONE, |all, (class, ..)| all | class);
+    let mut declares = || random.percent(75);
+    HeapContract {
+        late_allocation: declares(),
+        plain: if declares() { plain } else { AliasSet::NONE },
+        stable_types: if declares() { TypeSet::ANY } else { TypeSet::EMPTY },
+        value_types: if declares() { types::NUMBER } else { TypeSet::EMPTY },
+        ..HeapContract::default()
+    }
 }
 
 struct Declarer<'a> {
@@ -276,11 +293,12 @@ impl Declarations {
         let identity = schema.alias_class("identity", Memory::Immutable)?;
         let (theme, helpers) = (Theme::new(random), random.between(2, 6));
         let functions = random.pick(if theme.inlines { &[2, 3, 4] } else { &[1, 1, 2, 2, 3, 4] });
+
         let mut it = Declarer { schema, random };
         it.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
         let invalidates = it.at_least(Effects { may: May::INVALIDATE, ..Effects::PURE });
         let parts = PARTS.map(|(name, memory, range)| Ok((it.region(name, memory)?, range)));
-        Ok(Self {
+        let declarations = Self {
             parts: parts.into_iter().collect::<Result<_, Error>>()?,
             stack: it.region("stack", Memory::Private)?,
             cells: it.schema.alias_class("cells", Memory::Heap)?,
@@ -302,6 +320,8 @@ impl Declarations {
             functions: (0..functions)
                 .map(|number| it.function(number))
                 .collect::<Result<_, _>>()?,
-        })
+        };
+        schema.set_heap(any_contract(schema, random))?;
+        Ok(declarations)
     }
 }

@@ -80,7 +80,9 @@ pub(super) fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
         Opcode::RoundToZero => round(ty, x.float().trunc()),
         Opcode::RoundToEven => round(ty, x.float().round_ties_even()),
         Opcode::SignExtend => wrap(ty, x.signed()),
-        Opcode::ZeroExtend | Opcode::Truncate | Opcode::Bitcast => wrap(ty, x.unsigned()),
+        Opcode::ZeroExtend | Opcode::Truncate | Opcode::Bitcast | Opcode::Copy => {
+            wrap(ty, x.unsigned())
+        }
         Opcode::FloatResize => round(ty, x.float()),
         Opcode::SignedToFloat => nearest(x.signed()),
         Opcode::UnsignedToFloat => nearest(x.unsigned()),

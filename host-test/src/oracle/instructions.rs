@@ -41,6 +41,7 @@ impl<'a> Oracle<'a> {
             Form::Address => {
                 displace(x.bits.wrapping_add(y.bits.wrapping_mul(it.scale().factor())), it)
             }
+            Form::Interior => y.bits,
             Form::Load => {
                 let address = self.reach(it, x, it.ty)?;
                 self.load(it.ty, address)?
@@ -73,7 +74,7 @@ impl<'a> Oracle<'a> {
     fn act(&mut self, function: &Function, value: Value, [x, y]: [Number; 2]) -> Result<(), Stop> {
         let it = &function[value];
         match it.opcode {
-            Opcode::Store => {
+            Opcode::Store | Opcode::VolatileStore => {
                 let address = self.reach(it, x, y.ty)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
             }
@@ -89,7 +90,9 @@ impl<'a> Oracle<'a> {
             // Every value stays a root here.
             Opcode::KeepAlive | Opcode::RefuseInlining => {}
             // No count is kept here.
-            Opcode::Adopt | Opcode::Retain | Opcode::Release => {}
+            Opcode::Adopt | Opcode::Retain | Opcode::Release | Opcode::Drop | Opcode::TryDrop => {}
+            // This collector copies everything.
+            Opcode::InsertionBarrier | Opcode::DeletionBarrier => {}
             Opcode::HasType if it.types().contains(self.world.type_of(x.ty, x.bits)?) => {}
             Opcode::HasType => {
                 return Err("the reference has none of the promised types".to_owned().into());

@@ -65,9 +65,13 @@ impl Language for TestLanguage {
                 allocate(b, objects::header(kind, &schema[kind]), objects::bytes(&schema[kind]))
             }
             // Its counted references are only words.
-            LanguageOperation::Retain(value, _) | LanguageOperation::Release(value, _) => {
-                Some(value)
-            }
+            LanguageOperation::Retain(value, _)
+            | LanguageOperation::Release(value, _)
+            | LanguageOperation::Drop(value, _)
+            | LanguageOperation::TryDrop(value, ..) => Some(value),
+            // Its collector copies everything.
+            LanguageOperation::InsertionBarrier(store)
+            | LanguageOperation::DeletionBarrier(store) => Some(store.value),
             _ => None,
         }
     }

@@ -48,6 +48,12 @@ impl Builder<'_> {
         self.push(address.with_variant(scale as u8).with_immediate(offset as u32))
     }
 
+    /// Says that an address is part of `object`, or of a buffer that it owns, and returns it. Barriers are told of
+    /// that object, and it stays alive while the address is used.
+    pub fn interior(&mut self, object: Value, address: Value) -> Value {
+        self.push(Instruction::new(Opcode::Interior, Type::I64, [object, address]))
+    }
+
     /// Reads at `address + offset`. The address is an `i64`, a reference, or [compressed](crate::ir::HEAP_BASE).
     #[inline]
     pub fn load(&mut self, ty: Type, class: AliasClass, address: Value, offset: i32) -> Value {
@@ -63,6 +69,29 @@ impl Builder<'_> {
             offset,
             SiteId::NONE,
         );
+    }
+
+    /// A load of a number that happens exactly as written, for a word that another thread or a device changes.
+    /// Later loads in its class read memory again.
+    pub fn volatile_load(
+        &mut self,
+        ty: Type,
+        class: AliasClass,
+        address: Value,
+        offset: i32,
+    ) -> Value {
+        self.access(
+            Instruction::new(Opcode::VolatileLoad, ty, [address]),
+            class,
+            offset,
+            SiteId::NONE,
+        )
+    }
+
+    /// A store of a number that happens exactly as written, after all earlier stores.
+    pub fn volatile_store(&mut self, class: AliasClass, address: Value, offset: i32, value: Value) {
+        let store = Instruction::new(Opcode::VolatileStore, Type::Void, [address, value]);
+        self.access(store, class, offset, SiteId::NONE);
     }
 
     /// Overwrites a counted reference, and returns it. It is released unless it is used. A plain

@@ -124,6 +124,27 @@ impl Builder<'_> {
         self.push(Instruction::new(Opcode::Adopt, Type::Void, [parameter]));
     }
 
+    /// Gives up a counted reference exactly here, as the interpreter would. If it was the last, the object's finalizer
+    /// runs here, and a stack walk from that finds `state`. A value that is used again, if only by a state, is
+    /// still held afterwards.
+    pub fn drop(&mut self, reference: Value, state: State) -> SiteId {
+        let site = self.site(Site::at(state).because(Reason::CalleeFailed));
+        self.push_drop(Opcode::Drop, reference, site)
+    }
+
+    /// Like [`drop`](Self::drop), but exits where that would run the program's code, so that nothing known is
+    /// lost. The site's state is from before the drop, and holds the reference.
+    pub fn try_drop(&mut self, reference: Value, site: impl IntoSite) -> SiteId {
+        let site = site.into_site(self);
+        self.push_drop(Opcode::TryDrop, reference, site)
+    }
+
+    fn push_drop(&mut self, opcode: Opcode, reference: Value, site: SiteId) -> SiteId {
+        let drop = Instruction::new(opcode, Type::Void, [reference]);
+        self.push(drop.with_immediate(TypeSet::ANY.0).with_site(site));
+        site
+    }
+
     /// Keeps a reference a root, or a counted object alive, up to here, although nothing uses it.
     pub fn keep_alive(&mut self, reference: Value) {
         self.push(Instruction::new(Opcode::KeepAlive, Type::Void, [reference]));

@@ -17,10 +17,10 @@ pub(super) enum ResultType {
 pub(super) fn result_type(form: Form) -> ResultType {
     use Form::*;
     match form {
-        Nullary | Address => ResultType::Always(Type::I64),
+        Nullary | Address | Interior => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
-        | Crash | HasType | KeepAlive | Count | Note => ResultType::Always(Type::Void),
+        | Crash | HasType | KeepAlive | Drop | Count | Note => ResultType::Always(Type::Void),
         Exchange => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
@@ -58,6 +58,7 @@ pub(super) fn declared_operand(
         Opcode::Set => function.variables.get(instruction.variable()).map(|variable| variable.ty),
         Opcode::Return => function.signature.results.get(index).copied(),
         Opcode::Exchange if index == 1 => Some(Type::Counted),
+        Opcode::Drop | Opcode::TryDrop => Some(Type::Counted),
         Opcode::Box => boxing().map(|boxing| boxing.raw),
         Opcode::Unbox => boxing().map(|boxing| boxing.boxed),
         Opcode::Allocate => field_type(schema, instruction.object_kind(), index),
@@ -78,7 +79,7 @@ pub(super) fn field_type(schema: &Schema, kind: ObjectKind, index: usize) -> Opt
 pub(super) fn usual_reason(opcode: Opcode) -> Reason {
     match opcode {
         Opcode::Assume => Reason::Invalidated,
-        Opcode::Call => Reason::CalleeFailed,
+        Opcode::Call | Opcode::Drop => Reason::CalleeFailed,
         Opcode::Poll => Reason::Interrupted,
         Opcode::Count => Reason::LeftOut,
         _ => Reason::Guard,

@@ -4,18 +4,24 @@
 //! meet and the object exists on one, it is made on the others too; if nothing then uses it, a sweep
 //! removes those. One walk does both jobs. It is first run dry, until it is settled which objects must
 //! exist at each join, and then once more to rewrite. SSA construction does the rest.
+//!
+//! A box with an identity is treated as an object without fields. An object that would have to be made where no
+//! collection may run stays where it was written.
 
+mod drops;
 mod sites;
 mod walk;
 
 use alloc::vec::Vec;
 
 use self::walk::Walk;
+use super::boxes::stand_in;
 use super::log::NEVER_ESCAPES;
 use super::remap::Remapper;
-use super::{Passes, Verdict, Workbench};
+use super::{Passes, UniqueBoxes, Verdict, Workbench};
+use crate::analysis::CollectionPoints;
 use crate::ir::{
-    Block, Builder, ChunkId, Function, Instruction, Opcode, Schema, SiteId, Value, Variable,
+    Block, Builder, ChunkId, Field, Function, Instruction, Opcode, Schema, SiteId, Value, Variable,
 };
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
@@ -27,13 +33,41 @@ const MOST_OBJECTS: usize = Objects::BITS as usize;
 const MOST_FIELDS: usize = 64;
 const MOST_DRY_RUNS: usize = 12;
 
+/// Which instructions a run is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Candidates<'a> {
+    Allocations,
+    Boxes(&'a UniqueBoxes),
+}
+
+impl Candidates<'_> {
+    fn pass(self) -> Passes {
+        if matches!(self, Candidates::Allocations) { Passes::ESCAPE } else { Passes::UNBOX }
+    }
+}
+
+fn fields_of<'a>(schema: &'a Schema, allocation: &Instruction) -> &'a [Field] {
+    if allocation.opcode == Opcode::Box { &[] } else { &schema[allocation.object_kind()].fields }
+}
+
+/// What a walk did with the objects.
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    /// Those that are made on some path.
+    made: Objects,
+    /// Those of them that are made where they must not be.
+    misplaced: Objects,
+    /// Those that would hide an address from the collector.
+    hiding: Objects,
+}
+
 #[derive(Clone, Copy)]
 struct Object {
     allocation: Value,
     block: Block,
     /// Holds the reference once the object exists. The fields' variables follow it.
     variable: Variable,
-    /// What states name it by until then.
+    /// What states name it by until then. For a box, that is a copy of its raw value.
     token: Value,
     /// The place of the remark on it in the log.
     remark: usize,
@@ -79,6 +113,9 @@ pub(crate) struct Escape {
     site_copies: Table<SiteId, (u32, SiteId)>,
     state_copies: Table<Value, (u32, Value)>,
     scratch: Vec<Value>,
+    /// The fields that dropping an absent object releases, in order, and those still to be looked at.
+    released: Vec<(usize, usize)>,
+    unvisited: Vec<(usize, usize)>,
 }
 
 impl Escape {
@@ -92,29 +129,29 @@ impl Escape {
         function: &mut Function,
         schema: &Schema,
         bench: &mut Workbench,
+        candidates: Candidates<'_>,
         range: &mut core::ops::Range<usize>,
     ) -> bool {
-        self.choose(function, schema, bench, range);
-        // Making an object later than it was would put a collection where a derived pointer may be live.
-        let may_delay = !function.has_derived_pointers();
+        self.choose(function, schema, bench, candidates, range);
+        if !self.objects.is_empty() {
+            bench.find_collection_points(function, schema);
+        }
         while !self.objects.is_empty() {
-            let refused = match self.settle(function, schema, bench) {
-                Some(made) if may_delay || made == 0 => {
-                    self.rewrite(function, schema, bench, made);
+            let (refused, cause) = match self.settle(function, schema, bench) {
+                Some(Outcome { hiding: hiding @ 1.., .. }) => {
+                    (hiding, "a field that is not plain may be given an address")
+                }
+                Some(Outcome { made, misplaced: 0, .. }) => {
+                    self.rewrite(function, schema, bench, candidates.pass(), made);
                     return true;
                 }
-                made => made.unwrap_or(Objects::MAX),
+                Some(Outcome { misplaced, .. }) => (misplaced, CollectionPoints::obstacle(schema)),
+                None => (Objects::MAX, "the paths on which it escapes are too entangled"),
             };
             for number in (0..self.objects.len()).rev().filter(|number| refused >> number & 1 != 0)
             {
                 let allocation = self.objects.remove(number).allocation;
-                bench.log.note(
-                    Passes::ESCAPE,
-                    Verdict::Refused,
-                    function,
-                    allocation,
-                    "it escapes, and cannot be made later",
-                );
+                bench.log.note(candidates.pass(), Verdict::Refused, function, allocation, cause);
             }
         }
         false
@@ -125,15 +162,23 @@ impl Escape {
         function: &Function,
         schema: &Schema,
         bench: &Workbench,
+        candidates: Candidates<'_>,
         range: &mut core::ops::Range<usize>,
     ) {
         self.objects.clear();
         for &block in bench.graph.order() {
             let is_candidate = |&&value: &&Value| {
                 let it = &function[value];
-                it.opcode == Opcode::Allocate
-                    && range.contains(&value.index())
-                    && schema[it.object_kind()].fields.len() <= MOST_FIELDS
+                range.contains(&value.index())
+                    && match candidates {
+                        Candidates::Allocations => {
+                            it.opcode == Opcode::Allocate
+                                && fields_of(schema, it).len() <= MOST_FIELDS
+                        }
+                        Candidates::Boxes(boxes) => {
+                            it.opcode == Opcode::Box && boxes.may_wait(value)
+                        }
+                    }
             };
             let object = |&allocation| Object {
                 allocation,
@@ -150,13 +195,13 @@ impl Escape {
         self.objects.truncate(MOST_OBJECTS);
     }
 
-    /// Returns the objects that are made on some path, unless the joins did not settle.
+    /// Fails if the joins do not settle.
     fn settle(
         &mut self,
         function: &mut Function,
         schema: &Schema,
         bench: &mut Workbench,
-    ) -> Option<Objects> {
+    ) -> Option<Outcome> {
         self.numbers.reset(function.value_count(), None);
         (0..)
             .zip(&self.objects)
@@ -181,6 +226,7 @@ impl Escape {
         function: &mut Function,
         schema: &Schema,
         bench: &mut Workbench,
+        pass: Passes,
         made: Objects,
     ) {
         let numbers = &self.numbers;
@@ -199,12 +245,16 @@ impl Escape {
                 (Verdict::Delayed, "it is made where it escapes")
             };
             object.remark = bench.log.remarks().len();
-            bench.log.note(Passes::ESCAPE, verdict, b.function, object.allocation, cause);
+            bench.log.note(pass, verdict, b.function, object.allocation, cause);
             object.variable = b.variable(it.ty);
-            schema[it.object_kind()].fields.iter().for_each(|field| _ = b.variable(field.ty));
-            let token =
-                Instruction::new(Opcode::Removed, it.ty, []).with_bits(object.allocation.0.into());
-            object.token = b.function.intern(token.with_immediate(it.immediate));
+            fields_of(schema, &it).iter().for_each(|field| _ = b.variable(field.ty));
+            object.token = if it.opcode == Opcode::Box {
+                b.function.add(stand_in(schema, &it), b.function.position(object.allocation))
+            } else {
+                let token = Instruction::new(Opcode::Removed, it.ty, [])
+                    .with_bits(object.allocation.0.into());
+                b.function.intern(token.with_immediate(it.immediate))
+            };
         }
         Walk::rewriting(self, b, bench).run();
         bench.analyze(function);

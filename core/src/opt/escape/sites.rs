@@ -74,6 +74,9 @@ impl Walk<'_> {
         let parent = self.copy_callers(state);
         let mut copy = self.copy_frame(state, parent);
         for object in ones(self.closure(named & self.absent)) {
+            if self.is_box(object) {
+                continue;
+            }
             let start = self.b.function.states.fields.len();
             for field in 0..self.fields(object).len() {
                 let value = match self.link(object, field) {

@@ -1,9 +1,9 @@
 //! The walk that follows which objects exist. When it rewrites, it also turns their fields into variables.
 
-use super::{Boundary, Escape, Link, Objects};
+use super::{Boundary, Escape, Link, Objects, Outcome, fields_of};
 use crate::ir::{
-    Block, Builder, ChunkId, Condition, EdgeId, Field, Function, Instruction, May, Opcode, Type,
-    Value, Variable,
+    Block, Builder, ChunkId, Condition, EdgeId, Field, Function, Instruction, May, Opcode, Slot,
+    Type, Value, Variable,
 };
 use crate::opt::Workbench;
 use crate::opt::remap::Mapping;
@@ -13,10 +13,11 @@ pub(super) struct Walk<'a> {
     pub(super) tables: &'a mut Escape,
     pub(super) b: Builder<'a>,
     bench: &'a mut Workbench,
-    is_rewriting: bool,
+    pub(super) is_rewriting: bool,
     pub(super) absent: Objects,
-    /// The objects that have been made anywhere so far.
-    made: Objects,
+    outcome: Outcome,
+    /// Whether a collection may be put at the walk's point.
+    may_collect: bool,
     /// It changes whenever a description of the objects made before would no longer do.
     pub(super) version: u32,
     /// Likewise, but not for a change in their fields.
@@ -33,7 +34,8 @@ impl<'a> Walk<'a> {
             bench,
             is_rewriting: false,
             absent: 0,
-            made: 0,
+            outcome: Outcome::default(),
+            may_collect: true,
             version: 0,
             existence: 0,
             has_settled: true,
@@ -48,8 +50,8 @@ impl<'a> Walk<'a> {
         Self { is_rewriting: true, ..Self::dry(tables, b, bench) }
     }
 
-    /// Returns the objects that it made, unless some join turned out to need more.
-    pub(super) fn run(mut self) -> Option<Objects> {
+    /// Fails if some join turned out to need more.
+    pub(super) fn run(mut self) -> Option<Outcome> {
         for position in 0..self.bench.graph.order().len() {
             let block = self.bench.graph.order()[position];
             self.enter(block);
@@ -58,14 +60,20 @@ impl<'a> Walk<'a> {
                 self.b.reopen(block);
             }
             for index in data.body.range() {
-                self.visit(self.b.function.schedule[index], data.edges);
+                let value = self.b.function.schedule[index];
+                self.b.set_position(self.b.function.position(value));
+                self.may_collect = self.bench.collection_points.is_safe(value);
+                if self.may_collect {
+                    self.make_ahead(index + 1..data.body.end as usize, data.edges);
+                }
+                self.visit(value, data.edges);
             }
             if self.is_rewriting {
                 self.b.close(data.edges);
             }
             self.leave(block);
         }
-        self.has_settled.then_some(self.made)
+        self.has_settled.then_some(self.outcome)
     }
 
     fn boundary(&mut self) -> Boundary {
@@ -159,8 +167,11 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn fields(&self, object: usize) -> &'a [Field] {
-        &self.b.schema()[self.b.function[self.tables.objects[object].allocation].object_kind()]
-            .fields
+        fields_of(self.b.schema(), &self.b.function[self.tables.objects[object].allocation])
+    }
+
+    pub(super) fn is_box(&self, object: usize) -> bool {
+        self.b.function[self.tables.objects[object].allocation].opcode == Opcode::Box
     }
 
     pub(super) fn field_variable(&self, object: usize, field: usize) -> Variable {
@@ -187,11 +198,31 @@ impl<'a> Walk<'a> {
         objects
     }
 
+    /// Makes the objects that escape in the next instructions, as far as none can be made before those themselves.
+    fn make_ahead(&mut self, rest: core::ops::Range<usize>, edges: Span) {
+        for index in rest {
+            let value = self.b.function.schedule[index];
+            let Instruction { opcode, args: [first, ..], .. } = self.b.function[value];
+            if self.absent == 0 || self.bench.collection_points.is_safe(value) {
+                return;
+            }
+            if matches!(opcode, Opcode::Load | Opcode::Exchange) {
+                // This is left from the walk before.
+                self.tables.numbers[value] = None;
+            }
+            let may_go = opcode == Opcode::Compare
+                || opcode.arity() > 0 && self.tables.suspects.get(first) == Some(&true);
+            if !may_go {
+                self.make(self.escaping(value, edges) & self.absent);
+            }
+        }
+    }
+
     fn visit(&mut self, value: Value, edges: Span) {
         let it = self.b.function[value];
-        self.b.set_position(self.b.function.position(value));
         let is_gone = match it.opcode {
-            Opcode::Allocate => self.allocate(value),
+            Opcode::Allocate | Opcode::Box => self.allocate(value),
+            Opcode::Drop | Opcode::TryDrop => self.drop_contents(value),
             Opcode::Load | Opcode::Store | Opcode::Exchange => self.access(value),
             Opcode::HasType => self.absent_number(it.args[0]).is_some(),
             Opcode::KeepAlive => self.keep_contents_alive(it.args[0]),
@@ -222,20 +253,26 @@ impl<'a> Walk<'a> {
                 .iter()
                 .fold(objects, |all, edge| all | union(function.list(edge.arguments)));
         }
-        if let Some(site) = it.site().filter(|_| self.absent != 0) {
-            if let Some(exception) =
-                function[site].guilty.filter(|_| function[site].reason.throws())
-            {
-                objects |= self.set_of(exception);
-            }
-            // A stack walk could keep what it finds.
-            if let Some(state) = function[site].state
-                && function.effects(self.b.schema(), it).may.contains(May::INSPECT)
-            {
-                function.search_frames(state, &self.tables.chunks, &mut |it| {
-                    objects |= self.set_of(it)
-                });
-            }
+        objects | self.shown_by_site(it)
+    }
+
+    /// The objects that must exist for an instruction's site.
+    pub(super) fn shown_by_site(&self, user: &Instruction) -> Objects {
+        let function = &*self.b.function;
+        let Some(site) = user.site().filter(|_| self.absent != 0).map(|site| &function[site])
+        else {
+            return 0;
+        };
+        let is_needed =
+            |&guilty: &Value| site.reason.throws() || function[guilty].opcode == Opcode::Box;
+        let mut objects = site.guilty.filter(is_needed).map_or(0, |guilty| self.set_of(guilty));
+        // A stack walk could keep what it finds.
+        if let Some(state) = site.state
+            && function.effects(self.b.schema(), user).may.contains(May::INSPECT)
+        {
+            function.search_frames(state, &self.tables.chunks, &mut |value| {
+                objects |= self.set_of(value)
+            });
         }
         objects
     }
@@ -244,10 +281,30 @@ impl<'a> Walk<'a> {
         let Some(object) = self.number(allocation) else { return false };
         self.absent |= 1 << object;
         self.note_existence();
+        if self.is_box(object) {
+            self.is_rewriting.then(|| self.b.keep(self.tables.objects[object].token));
+            return true;
+        }
+        // Where objects move, an address would not outlast the allocation itself.
+        let may_hold_address = self.b.schema().heap().non_moving;
         for (field, index) in self.b.function[allocation].list().range().enumerate() {
-            self.assign(object, field, self.b.function.lists[index]);
+            let value = self.b.function.lists[index];
+            if may_hold_address {
+                self.note_address(object, field, value);
+            }
+            self.assign(object, field, value);
         }
         true
+    }
+
+    /// The collector would have found an address in the object, and cannot in a variable.
+    fn note_address(&mut self, object: usize, field: usize, value: Value) {
+        let heap = self.b.schema().heap();
+        let is_traced = self.b.type_of(self.tables.objects[object].allocation) == Type::Traced;
+        let hides = self.bench.provenance[value].is_raw
+            && heap.may_hold_addresses(self.fields(object)[field].class)
+            && (is_traced || !heap.non_moving);
+        self.outcome.hiding |= Objects::from(hides) << object;
     }
 
     fn assign(&mut self, object: usize, field: usize, value: Value) {
@@ -276,6 +333,7 @@ impl<'a> Walk<'a> {
             self.read(access, object, field);
         }
         if it.opcode.stores() {
+            self.note_address(object, field, it.args[1]);
             self.assign(object, field, it.args[1]);
         }
         true
@@ -310,6 +368,10 @@ impl<'a> Walk<'a> {
     fn compare_identity(&mut self, compare: Value) -> bool {
         let it = self.b.function[compare];
         let [left, right] = [it.args[0], it.args[1]].map(|value| self.absent_number(value));
+        // Boxing may give an object that exists, as from a cache of small numbers.
+        if left.or(right).is_some_and(|object| self.is_box(object)) {
+            return false;
+        }
         if left.or(right).is_some() && self.is_rewriting {
             let (truth, same) = (
                 self.b.bool(true),
@@ -324,15 +386,19 @@ impl<'a> Walk<'a> {
     }
 
     /// Makes these absent objects and all that they lead to, the innermost first.
-    fn make(&mut self, objects: Objects) {
+    pub(super) fn make(&mut self, objects: Objects) {
         let mut left = self.closure(objects);
-        self.made |= left;
+        self.outcome.made |= left;
         while let Some(any) = ones(left).next() {
             let is_ready = |&object: &usize| {
                 self.tables.links.iter().all(|link| usize::from(link.owner) != object)
             };
             let object = ones(left).find(is_ready).unwrap_or(any);
             left &= !(1 << object);
+            // A barrier that is written by hand has been folded on the promise that its object is never made.
+            let may_wait =
+                self.may_collect && (self.is_box(object) || self.b.schema().heap().late_allocation);
+            self.outcome.misplaced |= Objects::from(!may_wait) << object;
             self.absent &= !(1 << object);
             self.note_existence();
             if self.is_rewriting {
@@ -344,6 +410,11 @@ impl<'a> Walk<'a> {
 
     /// In a cycle, a field is null until its target has been made.
     fn build(&mut self, object: usize) {
+        if self.is_box(object) {
+            let info = self.tables.objects[object];
+            let boxed = self.b.push(self.b.function[info.allocation]);
+            return self.b.set(info.variable, boxed);
+        }
         let (info, mut values) =
             (self.tables.objects[object], core::mem::take(&mut self.tables.scratch));
         values.clear();
@@ -385,6 +456,16 @@ impl Mapping for Walk<'_> {
         let Some(number) = self.number(value) else { return value };
         let object = self.tables.objects[number];
         if self.absent >> number & 1 != 0 { object.token } else { self.b.get(object.variable) }
+    }
+
+    fn slot(&mut self, mut slot: Slot) -> Slot {
+        if let Slot::Value(value) = slot
+            && self.absent_number(value).is_some_and(|object| self.is_box(object))
+        {
+            slot = Slot::Boxed(value, self.b.function[value].box_rule());
+        }
+        slot.value_mut().into_iter().for_each(|value| *value = self.value(*value));
+        slot
     }
 
     fn may_change(&self, chunk: ChunkId) -> bool {

@@ -28,8 +28,11 @@ enum Receiver {
 impl Walk<'_> {
     /// Returns the value and the hold that it had.
     pub(super) fn narrow(&mut self, value: Value, types: TypeSet) -> Option<(Value, Hold)> {
-        let hold = is_tracked(self.b.function, value).then(|| &mut self.tables.holds[value])?;
-        Some((value, replace(hold, hold.narrowed(self.counting, types))))
+        let hold = is_tracked(self.b.function, value).then(|| self.hold(value))?;
+        // A hold's types go with it to its release, however far that is.
+        let lasting = self.b.schema().types_after_change(types);
+        self.tables.ledger.set(value, hold.narrowed(self.counting, lasting));
+        Some((value, hold))
     }
 
     /// Narrows the value that a condition tests, if any.
@@ -50,7 +53,7 @@ impl Walk<'_> {
                 if truth == (it.condition() == Condition::Equal) {
                     let constant = Hold::of_constant(self.counting, bits);
                     let before = self.narrow(value, constant.types)?;
-                    self.tables.holds[value].claim = Claim::Free;
+                    self.tables.ledger.set_claim(value, Claim::Free);
                     Some(before)
                 } else {
                     self.narrow(value, if bits == 0 { !self.counting.null } else { TypeSet::ANY })
@@ -68,7 +71,7 @@ impl Walk<'_> {
             let before = is_tested.then(|| self.learn(terminator.args[0], number == 0)).flatten();
             self.follow(block, edge);
             if let Some((value, hold)) = before {
-                self.tables.holds[value] = hold;
+                self.tables.ledger.set(value, hold);
             }
         }
     }
@@ -100,16 +103,15 @@ impl Walk<'_> {
 
     /// An owned value keeps its reference if it stays live, and else leaves it to the first parameter that gets it.
     fn bequeath(&mut self, edge: EdgeId, target: Block) -> Succession {
-        let (function, Owner { lives, held, holds, heirs, .. }) =
-            (&*self.b.function, &mut *self.tables);
-        held.iter().for_each(|&value| heirs[value] = Value::NONE);
+        let (function, Owner { lives, ledger, heirs, .. }) = (&*self.b.function, &mut *self.tables);
+        ledger.owned.values().iter().for_each(|&value| heirs[value] = Value::NONE);
         let arguments = function.list(function.edges[edge].arguments);
         for (&argument, &parameter) in arguments.iter().zip(function.parameters(target)).rev() {
             heirs[argument] = parameter;
         }
         lives.on_entry[target].iter().for_each(|&value| heirs[value] = value);
         let mut succession = Succession { dying: 0, renamed: [0; _] };
-        for &value in held.iter().filter(|&&it| holds[it].claim == Claim::Owned) {
+        for &value in ledger.owned.values() {
             match heirs[value].some() {
                 Some(heir) => succession.renamed[bit(value).ilog2() as usize] |= bit(heir),
                 None => succession.dying |= bit(value),
@@ -146,10 +148,9 @@ impl Walk<'_> {
     }
 
     fn count_on(&mut self, edge: EdgeId) {
-        let Owner { held, holds, heirs, released, handed, .. } = &mut *self.tables;
-        released.extend(
-            held.iter().filter(|&&it| holds[it].claim == Claim::Owned && heirs[it] == Value::NONE),
-        );
+        let Owner { ledger, heirs, released, handed, .. } = &mut *self.tables;
+        released.extend(ledger.owned.values().iter().filter(|&&owned| heirs[owned] == Value::NONE));
+        ledger.sort(released);
         if released.is_empty() && handed.is_empty() {
             return;
         }

@@ -20,6 +20,13 @@ pub(super) struct Support {
     pub(super) owners: Owners,
 }
 
+impl Support {
+    /// Whether the two have a class or an owner in common.
+    pub(super) fn meets(self, other: Support) -> bool {
+        self.classes.intersects(other.classes) || self.owners & other.owners != 0
+    }
+}
+
 impl BitOr for Support {
     type Output = Support;
 

@@ -27,7 +27,7 @@ pub(super) fn is_tracked(function: &Function, value: Value) -> bool {
 pub(super) struct Lives {
     /// Without the block's own parameters.
     pub(super) on_entry: Groups<Block, Value>,
-    /// Each value that a block defines or uses, and the last moment at which it does.
+    /// Each value that a block defines or uses, and the last moment at which it does. The latest come first.
     pub(super) ends: Groups<Block, (Value, Moment)>,
     entry_pairs: Vec<(Block, Value)>,
     end_pairs: Vec<(Block, (Value, Moment))>,
@@ -81,9 +81,12 @@ impl Lives {
         states.forget();
         for (number, &value) in body.iter().enumerate().rev() {
             let (it, now) = (&function[value], moment(number));
-            meet(value, now);
+            // The state of a `try_drop` is from before it, when the frame still holds what is dropped.
+            let dropped = (it.opcode == Opcode::TryDrop).then_some(it.args[0]);
             if let Some(site) = it.site() {
-                states.visit(function, site, |value| meet(value, now + 1));
+                states.visit(function, site, |named| {
+                    (Some(named) != dropped).then(|| meet(named, now + 1));
+                });
             }
             let operands = || function.operands(it).iter().copied().enumerate();
             let lent = operands().filter(|&(index, _)| !function.steals(schema, value, index));
@@ -91,6 +94,7 @@ impl Lives {
                 lent.for_each(|(_, operand)| meet(operand, now + 1));
                 operands().for_each(|(_, operand)| meet(operand, now));
             }
+            meet(value, now);
         }
         parameters.iter().for_each(|&parameter| meet(parameter, 0));
     }
@@ -110,6 +114,7 @@ impl Lives {
             self.is_busy[header] |= function.body(block).iter().any(|&value| {
                 let it = &function[value];
                 matches!(it.opcode, Opcode::Exchange | Opcode::Allocate)
+                    || it.opcode.drops()
                     || it.opcode == Opcode::Call && function.effects(schema, it).is_visible()
             });
             if block != header {

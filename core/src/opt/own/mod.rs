@@ -7,22 +7,22 @@
 //!
 //! Each site that can lose the frame gets the list of what is owned there, as one more frame on top of its state.
 
-mod anchor;
 mod edges;
 mod hold;
+mod ledger;
 mod lives;
+mod owned;
 mod walk;
 
 use alloc::vec::Vec;
 
-pub(super) use self::anchor::Anchors;
 use self::hold::Hold;
+use self::ledger::Ledger;
 use self::lives::{Lives, Moment};
 use self::walk::{COLLECTED, Walk};
 use super::Workbench;
 use crate::ir::{
-    AliasSet, Builder, Edge, Fault, Function, HEAP_BASE, Instruction, Opcode, Schema, Slot, Type,
-    Value,
+    AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Schema, Type, Value,
 };
 use crate::table::{Span, Table};
 
@@ -38,16 +38,14 @@ pub(crate) struct Owner {
     on_entry: Vec<Hold>,
     /// Of each parameter, as its block starts.
     on_arrival: Table<Value, Hold>,
-    /// The values that are live at the walk's point, and some that no longer are.
-    held: Vec<Value>,
-    holds: Table<Value, Hold>,
+    ledger: Ledger,
     ends: Table<Value, Moment>,
     /// On an edge, the value that takes over each one's reference.
     heirs: Table<Value, Value>,
     /// The references that the current instruction is about to take.
     handed: Vec<Value>,
     released: Vec<Value>,
-    slots: Vec<Slot>,
+    borrows: Vec<Value>,
 }
 
 impl Owner {
@@ -82,6 +80,7 @@ impl Owner {
             }
         }
         Walk::rewriting(self, Builder::resume(function, schema), &bench.graph).run()?;
+        function.has_explicit_counts = true;
         bench.analyze(function);
         Ok(())
     }
@@ -90,7 +89,7 @@ impl Owner {
         self.on_entry.clear();
         self.on_entry.resize(self.lives.on_entry.all().len(), hold);
         self.on_arrival.reset(function.value_count(), hold);
-        self.holds.reset(function.value_count(), Hold::default());
+        self.ledger.reset(function);
         self.ends.reset(function.value_count(), 0);
         self.heirs.reset(function.value_count(), Value::NONE);
     }
@@ -98,28 +97,24 @@ impl Owner {
 
 /// It looks at instructions that have been optimized away too: a load that was forwarded is still a path.
 fn pointer_classes(function: &Function, schema: &Schema) -> AliasSet {
-    let through = |it: &Instruction| match it.opcode {
-        _ if !may_point(schema, it.ty) => AliasSet::NONE,
-        Opcode::Load => it.alias_class().set(),
-        Opcode::Call => {
-            schema.callees.get(it.callee()).map_or(AliasSet::NONE, |it| it.effects.reads)
+    let through = |it: &Instruction| {
+        let stored = function.instructions.get(it.args[1]).filter(|_| it.opcode == Opcode::Store);
+        let classes = match it.opcode {
+            Opcode::Call => schema
+                .callees
+                .get(it.callee())
+                .map_or(AliasSet::NONE, |callee| callee.effects.reads),
+            opcode if opcode.flow() == Flow::Follows => it.alias_class().set(),
+            _ => AliasSet::NONE,
+        };
+        match stored.unwrap_or(it).ty {
+            Type::Void | Type::Bool | Type::Counted => AliasSet::NONE,
+            Type::Traced => classes,
+            _ => AliasSet(classes.0 & !schema.heap().plain.0),
         }
-        _ => AliasSet::NONE,
     };
-    let stored = function.instructions.iter().filter(|it| {
-        it.opcode == Opcode::Store
-            && function.instructions.get(it.args[1]).is_some_and(|it| may_point(schema, it.ty))
-    });
     let collected = if function.may_have_type(Type::Traced) { COLLECTED } else { AliasSet::NONE };
-    let classes =
-        function.instructions.iter().map(through).chain(stored.map(|it| it.alias_class().set()));
-    classes.fold(collected, AliasSet::union)
-}
-
-/// Whether a value of this type, which is not counted, can be used as an address.
-fn may_point(schema: &Schema, ty: Type) -> bool {
-    matches!(ty, Type::I64 | Type::Traced)
-        || ty == Type::I32 && schema.pinned_registers() > HEAP_BASE
+    function.instructions.iter().map(through).fold(collected, AliasSet::union)
 }
 
 /// A promise about a new object says nothing, and would keep it from being swept away.

@@ -7,12 +7,12 @@
 use core::mem;
 
 use super::Owner;
-use super::hold::{Claim, Hold, Owners, Support, bit};
+use super::hold::{Claim, Hold, Support, bit};
 use super::lives::{END, Moment, is_tracked, moment};
 use crate::analysis::Graph;
 use crate::ir::{
     AliasSet, Block, Builder, Counting, Effects, Fault, Instruction, May, Memory, Opcode, Reason,
-    ResultOwnership, Site, Slot, Slots, State, StateData, Type, TypeSet, Value,
+    ResultOwnership, Site, Slots, State, StateData, Type, TypeSet, Value,
 };
 use crate::opt::remap::state_instruction;
 use crate::table::Span;
@@ -22,6 +22,8 @@ const LEAST_BATCH: usize = 5;
 /// How many dead values may wait for their borrowers at an exchange.
 const MOST_WAITING: usize = 4;
 
+/// If more borrows than this hang on the class of an exchange, they are retained, so that none is visited often.
+const MOST_REROUTED: usize = 64;
 /// What a collection counts as writing, and what hangs on a traced object counts as reached through.
 pub(super) const COLLECTED: AliasSet = Memory::Scratch.classes();
 
@@ -33,8 +35,8 @@ pub(super) struct Walk<'a> {
     pub(super) is_rewriting: bool,
     pub(super) has_settled: bool,
     now: Moment,
-    /// How many owned values the sites have listed.
-    listed: usize,
+    /// The part of `Lives::ends` that is still to come in the block.
+    deaths: Span,
 }
 
 impl<'a> Walk<'a> {
@@ -48,7 +50,7 @@ impl<'a> Walk<'a> {
             is_rewriting: false,
             has_settled: true,
             now: 0,
-            listed: 0,
+            deaths: Span::default(),
         }
     }
 
@@ -73,7 +75,7 @@ impl<'a> Walk<'a> {
                     data.edge_ids().for_each(|edge| self.follow(block, edge));
                 }
                 self.visit(value, index);
-                self.b.function.check_room(self.tables.on_entry.len() + self.listed)?;
+                self.b.function.check_room(self.tables.on_entry.len())?;
             }
             if self.is_rewriting {
                 self.b.close(data.edges);
@@ -86,25 +88,39 @@ impl<'a> Walk<'a> {
     }
 
     fn enter(&mut self, block: Block) {
-        let (function, Owner { lives, on_entry, on_arrival, held, holds, ends, .. }) =
+        let (function, Owner { lives, on_entry, on_arrival, ledger, ends, .. }) =
             (&*self.b.function, &mut *self.tables);
-        held.clear();
-        for &parameter in function.parameters(block).iter().filter(|&&it| is_tracked(function, it))
-        {
-            holds[parameter] = match block {
-                Block::ENTRY => Hold::borrowed(Support::default()),
-                _ => on_arrival[parameter],
-            };
-            held.push(parameter);
-        }
-        for index in lives.on_entry.span(block).range() {
-            let value = lives.on_entry.all()[index];
-            (holds[value], ends[value]) = (on_entry[index], 0);
-            held.push(value);
-        }
+        lives.on_entry[block].iter().for_each(|&value| ends[value] = 0);
         lives.ends[block].iter().for_each(|&(value, end)| ends[value] = end);
         for (target, _) in function.successors(block) {
             lives.on_entry[target].iter().for_each(|&value| ends[value] = END);
+        }
+        self.deaths = lives.ends.span(block);
+        ledger.clear();
+        for &parameter in function.parameters(block).iter().filter(|&&it| is_tracked(function, it))
+        {
+            let hold = match block {
+                Block::ENTRY => Hold::borrowed(Support::default()),
+                _ => on_arrival[parameter],
+            };
+            ledger.add(parameter, hold, ends[parameter] > 0);
+        }
+        for index in lives.on_entry.span(block).range() {
+            let value = lives.on_entry.all()[index];
+            ledger.add(value, on_entry[index], ends[value] > 0);
+        }
+    }
+
+    /// Tells the ledger of the values that have had their last use.
+    fn bury(&mut self) {
+        let Owner { lives, ledger, ends, .. } = &mut *self.tables;
+        while let Some(&(value, _)) =
+            self.deaths.of(lives.ends.all()).last().filter(|&&(_, end)| end <= self.now)
+        {
+            self.deaths.end -= 1;
+            if ends[value] <= self.now {
+                ledger.kill(value);
+            }
         }
     }
 
@@ -113,18 +129,21 @@ impl<'a> Walk<'a> {
         match it.opcode {
             Opcode::Constant => Hold::of_constant(self.counting, it.bits()),
             Opcode::Object => Hold::borrowed(Support::default()),
-            _ => self.tables.holds[value],
+            _ => self.tables.ledger.hold(value),
         }
-    }
-
-    fn is_live(&self, value: Value) -> bool {
-        self.tables.ends[value] > self.now
     }
 
     /// `index` is its place in the schedule as that was.
     fn visit(&mut self, value: Value, index: usize) {
         let (it, ownership) =
             (self.b.function[value], self.b.function.result_ownership(self.b.schema(), value));
+        // A second result may borrow from the operands of its call.
+        if it.opcode != Opcode::SecondResult {
+            self.bury();
+        }
+        if it.opcode.drops() && !self.may_be_last(it.args[0]) {
+            return;
+        }
         self.prepare(value, &it);
         if self.is_rewriting {
             self.list_owned(value, &it);
@@ -132,7 +151,7 @@ impl<'a> Walk<'a> {
         }
         self.tables.handed.clear();
         match it.opcode {
-            Opcode::Adopt => self.tables.holds[it.args[0]].claim = Claim::Owned,
+            Opcode::Adopt => self.tables.ledger.set_claim(it.args[0], Claim::Owned),
             Opcode::HasType => _ = self.narrow(it.args[0], it.types()),
             Opcode::Guard => _ = self.learn(it.args[0], true),
             _ if let Some(ownership) = ownership => self.define(value, &it, ownership),
@@ -140,92 +159,82 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Whether dropping a value can free it. Otherwise whatever supports it, or its next use, still holds it.
+    fn may_be_last(&self, dropped: Value) -> bool {
+        let ledger = &self.tables.ledger;
+        is_tracked(self.b.function, dropped)
+            && !ledger.is_live(dropped)
+            && match ledger.hold(dropped).claim {
+                Claim::Free => false,
+                Claim::Borrowed(support) => support.owners & ledger.dead().0 != 0,
+                Claim::Owned => true,
+            }
+    }
+
     /// Counts what must be counted before an instruction runs. Every retain comes before any release.
     fn prepare(&mut self, value: Value, it: &Instruction) {
         let effects = self.b.function.effects(self.b.schema(), it);
         let must_let_go = match it.opcode {
-            Opcode::Exchange => self.dead_owners().count() > MOST_WAITING,
+            Opcode::Exchange => self.tables.ledger.dead().1 > MOST_WAITING,
             Opcode::Store => return self.hand_over(value),
             Opcode::Return => false,
             Opcode::Box if effects == Effects::PURE => return,
-            Opcode::Call | Opcode::Allocate | Opcode::Box => {
-                let suspends = it.suspends(self.b.schema());
+            Opcode::Call if it.suspends(self.b.schema()) => {
+                self.tables.ledger.all_borrows(&mut self.tables.borrows);
+                self.own_borrows();
+                true
+            }
+            Opcode::Call | Opcode::Allocate | Opcode::Box | Opcode::Drop | Opcode::TryDrop => {
                 let collected =
                     if effects.may.contains(May::COLLECT) { COLLECTED } else { AliasSet::NONE };
-                self.promote(|support| {
-                    suspends || support.classes.intersects(effects.writes | collected)
-                });
+                self.promote(Support { classes: effects.writes | collected, owners: 0 });
                 effects.is_visible()
             }
             _ => return,
         };
         if must_let_go {
-            let dead = self.dead_owners().fold(0, |all, it| all | bit(it));
-            self.promote(|support| support.owners & dead != 0);
+            self.promote(Support { classes: AliasSet::NONE, owners: self.tables.ledger.dead().0 });
         }
         self.hand_over(value);
-        self.release_dead();
-    }
-
-    /// Those that nothing needs once the current instruction has taken what it steals.
-    fn dead_owners(&self) -> impl Iterator<Item = Value> {
-        let Owner { held, holds, ends, .. } = &*self.tables;
-        held.iter().copied().filter(|&it| holds[it].claim == Claim::Owned && ends[it] <= self.now)
-    }
-
-    /// All that the live values borrow from.
-    fn lenders(&self) -> Owners {
-        let live = self.tables.held.iter().filter(|&&it| self.is_live(it));
-        live.fold(0, |all, &value| match self.tables.holds[value].claim {
-            Claim::Borrowed(support) => all | support.owners,
-            _ => all,
-        })
+        self.tables.ledger.take_unneeded(&mut self.tables.released);
+        self.release_all();
     }
 
     /// Comes to own each live value whose support is threatened.
-    fn promote(&mut self, is_threatened: impl Fn(Support) -> bool) {
-        for index in 0..self.tables.held.len() {
-            let value = self.tables.held[index];
-            if matches!(self.tables.holds[value].claim, Claim::Borrowed(it) if is_threatened(it))
-                && self.is_live(value)
-            {
-                self.retain(value);
-                self.tables.holds[value].claim = Claim::Owned;
-            }
+    fn promote(&mut self, threat: Support) {
+        self.tables.ledger.take_borrows(threat, &mut self.tables.borrows);
+        self.own_borrows();
+    }
+
+    fn own_borrows(&mut self) {
+        for index in 0..self.tables.borrows.len() {
+            let value = self.tables.borrows[index];
+            self.retain(value);
+            self.tables.ledger.set_claim(value, Claim::Owned);
         }
+        self.tables.borrows.clear();
     }
 
     /// Finds a reference for each operand that an instruction steals: our own, if nothing else needs that.
     fn hand_over(&mut self, user: Value) {
-        let (it, mut lenders) = (self.b.function[user], None);
+        let it = self.b.function[user];
         for index in 0..self.b.function.operands(&it).len() {
             let operand = self.b.function.operands(&it)[index];
             let claim = || self.hold(operand).claim;
             if !self.b.function.steals(self.b.schema(), user, index) || claim() == Claim::Free {
                 continue;
             }
+            let ledger = &self.tables.ledger;
             if claim() == Claim::Owned
-                && !self.is_live(operand)
-                && *lenders.get_or_insert_with(|| self.lenders()) & bit(operand) == 0
+                && !ledger.is_live(operand)
+                && ledger.lenders() & bit(operand) == 0
             {
-                self.tables.holds[operand].claim = Claim::Borrowed(Support::default());
+                self.tables.ledger.set_claim(operand, Claim::Borrowed(Support::default()));
             } else {
                 self.retain(operand);
             }
             self.tables.handed.push(operand);
         }
-    }
-
-    fn release_dead(&mut self) {
-        let (lenders, now) = (self.lenders(), self.now);
-        let Owner { held, holds, ends, released, .. } = &mut *self.tables;
-        held.retain(|&value| {
-            let is_owned = holds[value].claim == Claim::Owned;
-            let stays = ends[value] > now || is_owned && lenders & bit(value) != 0;
-            released.extend((is_owned && !stays).then_some(value));
-            stays
-        });
-        self.release_all();
     }
 
     fn count(&mut self, opcode: Opcode, value: Value) {
@@ -253,11 +262,6 @@ impl<'a> Walk<'a> {
         self.tables.released = values;
     }
 
-    fn forget_dead_borrows(&mut self) {
-        let Owner { held, holds, ends, .. } = &mut *self.tables;
-        held.retain(|&it| ends[it] > self.now || holds[it].claim == Claim::Owned);
-    }
-
     /// Tells an instruction's site what is owned there, if the frame can be lost meanwhile: by an exit of its
     /// own or of its expansion, by a compiled callee's, or by never being resumed.
     fn list_owned(&mut self, value: Value, it: &Instruction) {
@@ -270,28 +274,24 @@ impl<'a> Walk<'a> {
         if !may_be_lost {
             return;
         }
-        self.forget_dead_borrows();
-        let Owner { held, holds, handed, slots, .. } = &mut *self.tables;
-        let owned = held.iter().filter(|&&it| holds[it].claim == Claim::Owned);
+        let (function, Owner { ledger, handed, .. }) = (&mut *self.b.function, &mut *self.tables);
         // A callee has its arguments even if it fails.
-        let untaken = if it.opcode == Opcode::Call { &[] } else { &handed[..] };
-        slots.clear();
-        slots.extend(owned.chain(untaken).map(|&it| Slot::Value(it)));
-        self.listed += slots.len();
-        if slots.is_empty() {
+        let untaken =
+            if matches!(it.opcode, Opcode::Call | Opcode::Drop) { &[] } else { &handed[..] };
+        let (root, len) = ledger.owned.tree(function, untaken);
+        if len == 0 {
             return;
         }
-        let function = &mut *self.b.function;
         let site = it.site().map_or(Site::stateless(Reason::CalleeFailed), |id| function[id]);
         let list = StateData {
             function: StateData::OWNED_LIST,
             position: 0,
             locals: 0,
             cells: 0,
-            len: slots.len() as u32,
+            len: len as u32,
             parent: site.state,
             handlers: Span::default(),
-            slots: Slots::Tree(function.states.intern_slots(slots)),
+            slots: Slots::Tree(root),
             removed: site.state.map_or(Span::default(), |it| function.state(it).removed),
         };
         let list = state_instruction(function, list);
@@ -306,6 +306,10 @@ impl<'a> Walk<'a> {
     fn keep(&mut self, value: Value, it: &Instruction, index: usize) {
         match it.opcode {
             Opcode::Adopt | Opcode::HasType => {}
+            Opcode::Drop | Opcode::TryDrop => {
+                self.b.function.instructions[value].immediate = self.hold(it.args[0]).types.0;
+                self.b.keep(value);
+            }
             Opcode::Exchange => {
                 let load = Instruction::new(Opcode::Load, it.ty, [it.args[0]]);
                 let load = load.with_variant(it.variant).with_immediate(it.immediate);
@@ -338,9 +342,10 @@ impl<'a> Walk<'a> {
                 Hold { claim: Claim::Free, types: schema[it.box_rule()].types }
             }
             (Opcode::Box, _) => Hold { claim: Claim::Owned, types: schema[it.box_rule()].types },
-            (Opcode::Allocate, _) => {
-                Hold { claim: Claim::Owned, types: schema[it.object_kind()].types }
-            }
+            (Opcode::Allocate, _) => Hold {
+                claim: Claim::Owned,
+                types: schema.types_after_change(schema[it.object_kind()].types),
+            },
             (Opcode::Select, _) => self.loan(it.args[1]).join(self.loan(it.args[2])),
             (_, ResultOwnership::Borrowed(classes)) => {
                 let Support { classes: path, owners } = self.source_of(it);
@@ -352,8 +357,8 @@ impl<'a> Walk<'a> {
         if it.opcode == Opcode::Exchange {
             self.reroute(it.alias_class().set(), value);
         }
-        self.tables.holds[value] = hold.narrowed(self.counting, TypeSet::ANY);
-        self.tables.held.push(value);
+        let is_live = self.tables.ends[value] > self.now;
+        self.tables.ledger.add(value, hold.narrowed(self.counting, TypeSet::ANY), is_live);
     }
 
     /// The hold of a second name for a value.
@@ -365,7 +370,7 @@ impl<'a> Walk<'a> {
 
     /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
     /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
-    fn source_of(&mut self, it: &Instruction) -> Support {
+    fn source_of(&self, it: &Instruction) -> Support {
         if it.opcode == Opcode::Load {
             let (base, origin) = (it.args[0], &self.b.function[it.args[0]]);
             if origin.ty == Type::Counted {
@@ -374,24 +379,21 @@ impl<'a> Walk<'a> {
                 return Support::default();
             }
         }
-        // The operands of a call have just been passed when its second result is met.
-        let since = if it.opcode == Opcode::SecondResult { self.now - moment(0) } else { self.now };
-        let Owner { held, holds, ends, pointer_classes, .. } = &mut *self.tables;
-        held.retain(|&it| ends[it] > since || holds[it].claim == Claim::Owned);
-        let live = held.iter().filter(|&&it| ends[it] > since);
-        live.fold(Support { classes: *pointer_classes, owners: 0 }, |all, &it| {
-            all | holds[it].lends(it)
-        })
+        Support { classes: self.tables.pointer_classes, owners: 0 }
+            | self.tables.ledger.support_of_all()
     }
 
     /// What was reached through a class may now hang on the value that has been taken out of it.
     fn reroute(&mut self, classes: AliasSet, taken: Value) {
-        for &value in &self.tables.held {
-            if let Claim::Borrowed(support) = &mut self.tables.holds[value].claim
-                && support.classes.intersects(classes)
-            {
-                support.owners |= bit(taken);
-            }
+        let Owner { ledger, borrows, .. } = &mut *self.tables;
+        ledger.take_borrows(Support { classes, owners: 0 }, borrows);
+        if borrows.len() > MOST_REROUTED {
+            return self.own_borrows();
+        }
+        for value in borrows.drain(..) {
+            let support = ledger.hold(value).lends(value)
+                | Support { classes: AliasSet::NONE, owners: bit(taken) };
+            ledger.set_claim(value, Claim::Borrowed(support));
         }
     }
 }

@@ -135,10 +135,12 @@ impl Choice {
         let mut summary = Summary::default();
         self.stores.clear();
         for it in values().map(|value| &function[value]) {
-            if it.opcode == Opcode::Call {
-                summary.add(function, schema, it);
-            } else if it.opcode.stores() {
+            if it.opcode.stores() {
                 self.stores.push(*it);
+            } else if it.opcode.has_effects()
+                && !matches!(it.opcode, Opcode::Load | Opcode::Box | Opcode::Allocate)
+            {
+                summary.add(function, schema, it);
             }
         }
         let calls = summary;
@@ -146,8 +148,12 @@ impl Choice {
         self.stores.iter().for_each(|store| summary.add(function, schema, store));
         // What the loop stores and loads again can be carried, once a first iteration has loaded it.
         let is_known_next_time = |load: Access| {
-            let is_stored =
-                || self.stores.iter().take(MOST_STORES).any(|it| Access::of(function, it) == load);
+            let is_stored = || {
+                self.stores
+                    .iter()
+                    .take(MOST_STORES)
+                    .any(|it| Access::of(function, schema, it) == load)
+            };
             summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
         };
         let mut found = false;
@@ -156,7 +162,7 @@ impl Choice {
             let is_invariant =
                 function.operands(it).iter().all(|&operand| !self.is_variant[operand])
                     && match it.opcode {
-                        Opcode::Load => is_known_next_time(Access::of(function, it)),
+                        Opcode::Load => is_known_next_time(Access::of(function, schema, it)),
                         Opcode::Assume => !calls.may.contains(May::INVALIDATE),
                         opcode => {
                             matches!(opcode.nature(), Nature::Pure | Nature::Commutative)

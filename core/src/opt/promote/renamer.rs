@@ -41,7 +41,7 @@ impl Renamer {
                         .replace(value, found.ok_or_else(|| Fault::Unset(variable).at(value))?);
                 }
                 Opcode::State => {
-                    replacements.apply_to_state(function, value);
+                    replacements.apply_to_state(function, None, value);
                     snapshots.resolve(function, definitions, value);
                 }
                 // An `unset` has no operand, and the absence of a value is the absence of a definition.

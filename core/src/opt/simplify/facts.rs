@@ -4,6 +4,7 @@
 //! learns in program order, so a fact from half-way down a block is never seen too early. Only a
 //! value's latest few facts are searched, which keeps the time linear.
 
+use super::expiry::Expiry;
 use super::range::{Orders, Range};
 use crate::analysis::Graph;
 use crate::ir::{
@@ -18,7 +19,8 @@ const MOST_LEVELS: u32 = 4;
 #[derive(Clone, Copy)]
 pub(super) enum Fact {
     Truth(bool),
-    Types(TypeSet),
+    /// The types that it could have at that instruction.
+    Types(TypeSet, Value),
     Range(Range),
     /// How the value stands to another.
     Relation(Orders, Value),
@@ -27,7 +29,6 @@ pub(super) enum Fact {
 #[derive(Default)]
 pub(super) struct Facts {
     chains: Chains<Value, (Block, Fact)>,
-    suspends: bool,
 }
 
 /// The facts as they stand in one block.
@@ -36,12 +37,14 @@ pub(super) struct View<'a> {
     pub(super) function: &'a Function,
     pub(super) schema: &'a Schema,
     pub(super) graph: &'a Graph,
+    pub(super) expiry: &'a Expiry,
     pub(super) block: Block,
+    /// The instruction of that block just before which they stand.
+    pub(super) now: Value,
 }
 
 impl Facts {
-    pub(super) fn reset(&mut self, function: &Function, schema: &Schema) {
-        self.suspends = function.may_suspend(schema);
+    pub(super) fn reset(&mut self, function: &Function) {
         self.chains.reset(function.value_count());
     }
 }
@@ -53,6 +56,17 @@ impl View<'_> {
         if self.facts.chains.has(value) {
             self.facts.chains.push(value, (self.block, fact));
         }
+    }
+
+    #[inline]
+    pub(super) fn add_types(&mut self, value: Value, types: TypeSet) {
+        self.add(value, Fact::Types(types, self.now));
+    }
+
+    /// What is left of knowing that a value had one of these types at an earlier instruction.
+    #[inline]
+    fn since(&self, types: TypeSet, then: Value) -> TypeSet {
+        self.expiry.types_at(self.schema, types, then, self.now)
     }
 
     #[inline]
@@ -74,13 +88,15 @@ impl View<'_> {
 
     pub(super) fn types(&self, value: Value) -> TypeSet {
         let it = &self.function[value];
-        match it.opcode {
-            Opcode::Box => self.schema[it.box_rule()].types,
-            Opcode::Allocate => self.schema[it.object_kind()].types,
-            _ => self.about(value).fold(TypeSet::ANY, |all, it| {
-                if let Fact::Types(types) = it.1 { all & types } else { all }
-            }),
-        }
+        let made = match it.opcode {
+            Opcode::Box => return self.schema[it.box_rule()].types.or_any(),
+            Opcode::Allocate => self.since(self.schema[it.object_kind()].types.or_any(), value),
+            _ => TypeSet::ANY,
+        };
+        self.about(value).fold(made, |all, (_, fact)| match fact {
+            Fact::Types(types, then) => all & self.since(types, then),
+            _ => all,
+        })
     }
 
     #[inline]
@@ -116,10 +132,10 @@ impl View<'_> {
                     .into_iter()
                     .for_each(|part| self.learn_within(part, truth, levels - 1));
             }
-            Opcode::TypeTest => self.add(
-                left,
-                Fact::Types(self.types(left) & if truth { it.types() } else { !it.types() }),
-            ),
+            Opcode::TypeTest => {
+                let tested = if truth { it.types() } else { !it.types() };
+                self.add_types(left, self.types(left) & self.since(tested, condition));
+            }
             Opcode::Compare => {
                 let holds = if truth { it.condition() } else { it.condition().negated() };
                 self.learn_comparison(left, holds, right);
@@ -130,7 +146,7 @@ impl View<'_> {
     }
 
     fn learn_comparison(&mut self, left: Value, condition: Condition, right: Value) {
-        if self.facts.suspends
+        if self.expiry.suspends()
             && [left, right].iter().any(|&it| self.function[it].opcode.is_of_activation())
         {
             return;
@@ -153,7 +169,7 @@ impl View<'_> {
                     && condition == Condition::Equal
                     && self.types(other) != TypeSet::ANY
                 {
-                    self.add(value, Fact::Types(self.types(other)));
+                    self.add_types(value, self.types(other));
                 }
             }
             ranges.swap(0, 1);
@@ -227,9 +243,9 @@ impl View<'_> {
         let it = &self.function[value];
         let [first, second, third] = it.args;
         match it.opcode {
-            Opcode::Unbox => self.add(first, Fact::Types(self.schema[it.box_rule()].types)),
+            Opcode::Unbox => self.add_types(first, self.schema[it.box_rule()].types.or_any()),
             Opcode::Select if it.ty.is_reference() => {
-                self.add(value, Fact::Types(self.types(second) | self.types(third)))
+                self.add_types(value, self.types(second) | self.types(third))
             }
             _ if it.ty.is_integer() => {
                 if let Some(range) = self.range_of(it).filter(|&range| range != Range::of(it.ty)) {

@@ -82,6 +82,14 @@ impl Folder<'_> {
         let inner = self.function[it.args[0]];
         let source = inner.args[0];
         match (it.opcode, inner.opcode) {
+            // These bits may be an object's address, and a constant is taken to have no count.
+            (Bitcast, Constant)
+                if it.ty == Type::Counted
+                    && inner.bits() != 0
+                    && !self.function.has_explicit_counts =>
+            {
+                None
+            }
             (_, Constant) => self.constant(it.ty, evaluate(it, inner.ty, inner.bits(), 0)?),
             (Not, Not) | (Neg, Neg) | (FloatNeg, FloatNeg) => Some(Folded::Value(source)),
             (Not, Compare) => comparison(inner.condition().negated(), source, inner.args[1]),
@@ -259,6 +267,7 @@ impl Folder<'_> {
     fn language(&mut self, it: &Instruction) -> Option<Folded> {
         let inner = &self.function[it.args[0]];
         match (it.opcode, inner.opcode) {
+            (Opcode::Box, Opcode::Unbox) if self.schema.has_identity(it.box_rule()) => None,
             (Opcode::Unbox, Opcode::Box) | (Opcode::Box, Opcode::Unbox) => {
                 (it.box_rule() == inner.box_rule()).then_some(Folded::Value(inner.args[0]))
             }
@@ -266,6 +275,7 @@ impl Folder<'_> {
                 let (Boxing { types, if_false, raw, .. }, truth) =
                     (&self.schema[inner.box_rule()], inner.args[0]);
                 match it.types() & *types {
+                    _ if *types == TypeSet::EMPTY => None,
                     TypeSet::EMPTY => self.constant(Type::Bool, 0),
                     accepted if accepted == *types => self.constant(Type::Bool, 1),
                     _ if *raw != Type::Bool => None,

@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 
 use crate::analysis::{Graph, Loops};
 use crate::ir::{
-    AliasClass, AliasSet, Block, Effects, Function, Instruction, May, Opcode, Opcodes, Schema,
-    Type, Value,
+    AliasClass, AliasSet, Block, Effects, Encoding, Field, Function, Instruction, May, Opcode,
+    Schema, Type, Value,
 };
 use crate::table::{Span, Table};
 
@@ -21,20 +21,32 @@ pub(in crate::opt) struct Access {
     offset: i32,
     class: AliasClass,
     pub(in crate::opt) ty: Type,
+    bytes: u8,
+    /// What can change the bits there without writing the class.
+    outdated_by: May,
 }
 
 impl Access {
     #[inline]
-    pub(in crate::opt) fn of(function: &Function, it: &Instruction) -> Access {
+    pub(in crate::opt) fn of(function: &Function, schema: &Schema, it: &Instruction) -> Access {
         let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
-        Access { base: it.args[0], offset: it.offset(), class: it.alias_class(), ty }
+        let base = &function[it.args[0]];
+        let base = if base.opcode == Opcode::Interior { base.args[1] } else { it.args[0] };
+        Access::new(schema, base, Field { class: it.alias_class(), offset: it.offset(), ty })
     }
 
     /// A collection changes the bits of references, whatever type they were loaded as, and under a call that may
     /// invalidate, the code that an entry's cell led to can be freed.
+    #[inline]
+    fn new(schema: &Schema, base: Value, Field { class, offset, ty }: Field) -> Access {
+        let mut outdated_by = May::empty();
+        outdated_by.set(May::COLLECT, schema.collection_changes(ty, class));
+        outdated_by.set(May::INVALIDATE, ty == Type::I64);
+        Access { base, offset, class, ty, bytes: schema.bytes_of(ty, class) as u8, outdated_by }
+    }
+
     pub(in crate::opt) fn survives(&self, writes: AliasSet, may: May) -> bool {
-        let may_move = self.ty == Type::I64 && may.intersects(May::COLLECT | May::INVALIDATE);
-        !may_move && !writes.intersects(self.class.set())
+        !may.intersects(self.outdated_by) && !writes.intersects(self.class.set())
     }
 
     #[inline]
@@ -45,7 +57,7 @@ impl Access {
         let overlap_at = |distance: i64| {
             let distance =
                 distance.saturating_add(i64::from(other.offset) - i64::from(self.offset));
-            -i64::from(other.ty.bytes()) < distance && distance < self.ty.bytes().into()
+            -i64::from(other.bytes) < distance && distance < self.bytes.into()
         };
         if self.base == other.base {
             return overlap_at(0);
@@ -79,7 +91,7 @@ impl Access {
         let bit = |address: u64| {
             1u64.rotate_left((address / 8) as u32 % 64 + 13 * u32::from(self.class.0))
         };
-        Some((kind, bit(start) | bit(start.wrapping_add(u64::from(self.ty.bytes()) - 1))))
+        Some((kind, bit(start) | bit(start.wrapping_add(u64::from(self.bytes) - 1))))
     }
 }
 
@@ -114,9 +126,9 @@ impl Summary {
     /// Takes in what an instruction does.
     #[inline]
     pub(in crate::opt) fn add(&mut self, function: &Function, schema: &Schema, it: &Instruction) {
-        let Effects { mut writes, may, .. } = function.effects(schema, it);
+        let Effects { mut writes, may, .. } = function.disturbance(schema, it);
         if it.opcode.stores()
-            && let Some((kind, words)) = Access::of(function, it).signature(function)
+            && let Some((kind, words)) = Access::of(function, schema, it).signature(function)
         {
             self.classes[kind] = self.classes[kind] | core::mem::take(&mut writes);
             self.words[kind] |= words;
@@ -202,7 +214,7 @@ impl KnownMemory {
                     {
                         continue;
                     }
-                    Opcode::Store | Opcode::Exchange | Opcode::Call | Opcode::Box => {}
+                    opcode if opcode.has_effects() && opcode != Opcode::Load => {}
                     _ => continue,
                 }
                 summary.add(function, schema, it);
@@ -267,18 +279,10 @@ impl KnownMemory {
     /// Whether an instruction can neither use nor add to what is known. That is most, in low-level code.
     #[inline]
     pub(super) fn can_skip(&self, it: &Instruction) -> bool {
-        const RELEVANT: Opcodes = Opcodes::of(&[
-            Opcode::Load,
-            Opcode::Store,
-            Opcode::Exchange,
-            Opcode::Assume,
-            Opcode::Call,
-            Opcode::Box,
-        ]);
         let is_quiet =
             self.cells.is_empty() & self.checked.is_none() & (it.opcode != Opcode::Assume);
         self.times.is_empty()
-            & if it.site().is_some() { is_quiet } else { !RELEVANT.contains(it.opcode) }
+            & if it.site().is_some() { is_quiet } else { !it.opcode.has_effects() }
     }
 
     /// Whether it must be told of every value.
@@ -309,12 +313,12 @@ impl KnownMemory {
             self.show_all_stores();
         }
         match it.opcode {
-            Opcode::Load => self.load(function, block, value),
-            Opcode::Store => self.store(function, block, value),
+            Opcode::Load => self.load(function, schema, block, value),
+            Opcode::Store => self.store(function, schema, block, value),
             Opcode::Exchange => {
                 self.show_all_stores();
-                self.overwrite(function, Access::of(function, it));
-                let access = Access::of(function, it);
+                let access = Access::of(function, schema, it);
+                self.overwrite(function, access);
                 self.remember(Cell { access, value: it.args[1], block, unseen_store: Value::NONE });
                 Finding::Nothing
             }
@@ -324,18 +328,13 @@ impl KnownMemory {
                 self.checked.get_or_insert(block);
                 earlier.map_or(Finding::Nothing, Finding::Redundant)
             }
-            Opcode::Call | Opcode::Box | Opcode::Allocate => {
-                self.run(function.effects(schema, it));
+            opcode if opcode.has_effects() => {
+                self.run(function.disturbance(schema, it));
                 if it.opcode == Opcode::Allocate {
-                    for (field, &content) in
+                    for (&field, &content) in
                         schema[it.object_kind()].fields.iter().zip(function.operands(it))
                     {
-                        let access = Access {
-                            base: value,
-                            offset: field.offset,
-                            class: field.class,
-                            ty: field.ty,
-                        };
+                        let access = Access::new(schema, value, field);
                         self.remember(Cell {
                             access,
                             value: content,
@@ -375,8 +374,8 @@ impl KnownMemory {
     }
 
     #[inline]
-    fn load(&mut self, function: &Function, block: Block, load: Value) -> Finding {
-        let access = Access::of(function, &function[load]);
+    fn load(&mut self, function: &Function, schema: &Schema, block: Block, load: Value) -> Finding {
+        let access = Access::of(function, schema, &function[load]);
         if let Some(cell) = self.cells.iter().find(|cell| cell.access == access) {
             return Finding::Loaded(cell.value, cell.block);
         }
@@ -390,14 +389,22 @@ impl KnownMemory {
     }
 
     #[inline]
-    fn store(&mut self, function: &Function, block: Block, store: Value) -> Finding {
+    fn store(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        block: Block,
+        store: Value,
+    ) -> Finding {
         let it = &function[store];
-        let (access, value) = (Access::of(function, it), it.args[1]);
+        let (access, value) = (Access::of(function, schema, it), it.args[1]);
         let earlier = self.cells.iter().find(|cell| cell.access == access).copied();
         // Storing a counted value hands over a reference, whatever bits the place has.
         let counts = access.ty == Type::Counted && function.as_constant(value).is_none();
+        // Likewise, storing into a tagged slot sets a tag that a load does not show.
+        let retags = matches!(schema.encoding(access.class), Encoding::Tagged { .. });
         if let Some(cell) =
-            earlier.filter(|cell| cell.value == value && it.site().is_none() && !counts)
+            earlier.filter(|cell| cell.value == value && it.site().is_none() && !counts && !retags)
         {
             return Finding::Redundant(cell.block);
         }

@@ -6,6 +6,7 @@
 //! with. Removing edges only adds dominators, so those stay true.
 
 mod evaluate;
+mod expiry;
 mod facts;
 mod fold;
 mod memory;
@@ -16,6 +17,7 @@ mod walk;
 
 use alloc::vec::Vec;
 
+use self::expiry::Expiry;
 use self::facts::Facts;
 use self::memory::KnownMemory;
 pub(super) use self::memory::{Access, Summary};
@@ -46,6 +48,7 @@ pub(super) struct Simplifier {
     pub(super) argument_types: Vec<TypeSet>,
     replacements: Replacements,
     numbering: Numbering,
+    expiry: Expiry,
     facts: Facts,
     memory: KnownMemory,
     decisions: Table<Value, Option<Decision>>,
@@ -72,12 +75,13 @@ impl Simplifier {
         let Surroundings { schema, graph, loops } = around;
         passes.set(Passes::GUARDS, passes.contains(Passes::GUARDS) && loops.is_some());
         self.replacements.reset(function);
-        self.numbering.reset(function, schema, graph);
+        self.numbering.reset(function, graph);
+        self.expiry.reset(function, schema, graph);
         self.is_taken.reset(function.edges.len(), false);
         self.argument_types.clear();
         self.decisions.clear();
         if passes.contains(Passes::GUARDS) {
-            self.facts.reset(function, schema);
+            self.facts.reset(function);
             self.decisions.resize(function.value_count(), None);
             if function.may_have(&[Opcode::Call]) {
                 self.argument_types.resize(function.lists.len(), TypeSet::ANY);
@@ -87,6 +91,7 @@ impl Simplifier {
             self.memory.reset(function, schema, graph, loops);
         }
         let aftermath = Aftermath::default();
-        Walk { tables: self, function, around, passes, log, block: Block::ENTRY, aftermath }.run()
+        let (block, now) = (Block::ENTRY, Value::NONE);
+        Walk { tables: self, function, around, passes, log, block, now, aftermath }.run()
     }
 }

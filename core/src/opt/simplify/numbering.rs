@@ -5,8 +5,9 @@
 
 use alloc::vec::Vec;
 
-use crate::analysis::{Epochs, Graph, Region};
-use crate::ir::{Effects, Form, Function, Instruction, May, Opcode, Schema, Value};
+use super::expiry::Expiry;
+use crate::analysis::{Graph, Region};
+use crate::ir::{Effects, Form, Function, Instruction, Opcode, Schema, Value};
 use crate::table::mix;
 
 /// How many entries of the table the instructions around one place are scattered over.
@@ -17,9 +18,6 @@ pub(super) struct Numbering {
     /// Open addressing, never more than half full. Each entry is in `instances`.
     table: Vec<u32>,
     instances: Vec<(Value, Region)>,
-    /// Computed only if the function has something that a collection outdates.
-    collection_epochs: Epochs,
-    suspends: bool,
 }
 
 /// Whether one instruction can stand for the other. A check that has passed need not be made again,
@@ -55,45 +53,43 @@ fn is_computation(function: &Function, schema: &Schema, call: &Instruction) -> b
 }
 
 impl Numbering {
-    pub(super) fn reset(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    pub(super) fn reset(&mut self, function: &Function, graph: &Graph) {
         let scheduled: usize = graph.order().iter().map(|&block| function.body(block).len()).sum();
         self.table.clear();
         self.table.resize((2 * scheduled).next_power_of_two(), u32::MAX);
         self.instances.clear();
-        self.suspends = function.may_suspend(schema);
-        if function.has_derived_pointers() || self.suspends {
-            self.collection_epochs
-                .compute(function, schema, graph, |it| it.may.contains(May::COLLECT));
-        }
     }
 
     /// An earlier twin of `value`, which stands in the block that heads `here`. Otherwise notes `value`.
     #[inline(always)]
     pub(super) fn find_or_add(
         &mut self,
-        function: &Function,
+        (function, schema, expiry): (&Function, &Schema, &Expiry),
         value: Value,
         here: Region,
     ) -> Option<Value> {
         let it = &function[value];
-        self.probe(function, hash(it), (value, here), |other| are_twins(it, other))
+        let holds = |twin| expiry.still_holds(function, schema, twin, value);
+        self.probe(function, hash(it), (value, here), |other| are_twins(it, other), holds)
     }
 
     /// The same for a call, of which only a computation can have a twin.
     #[inline]
     pub(super) fn find_or_add_call(
         &mut self,
-        function: &Function,
-        schema: &Schema,
+        (function, schema, expiry): (&Function, &Schema, &Expiry),
         value: Value,
         here: Region,
     ) -> Option<Value> {
         let it = Some(&function[value]).filter(|it| is_computation(function, schema, it))?;
         let operands = function.operands(it);
         let hash = operands.iter().fold(it.immediate.into(), |all, it| mix(all, it.0.into()));
-        self.probe(function, hash, (value, here), |other| {
+        let is_twin = |other: &Instruction| {
             (other.opcode, other.callee()) == (Opcode::Call, it.callee())
                 && function.operands(other) == operands
+        };
+        self.probe(function, hash, (value, here), is_twin, |twin| {
+            expiry.still_holds(function, schema, twin, value)
         })
     }
 
@@ -104,12 +100,13 @@ impl Numbering {
         hash: u64,
         (value, here): (Value, Region),
         is_twin: impl Fn(&Instruction) -> bool,
+        still_holds: impl Fn(Value) -> bool,
     ) -> Option<Value> {
         let mask = self.table.len() - 1;
         let mut index = hash as usize & mask;
         while let Some(&(other, region)) = self.instances.get(self.table[index] as usize) {
             if is_twin(&function[other]) {
-                if region.contains(here) && self.still_holds(function, other, value) {
+                if region.contains(here) && still_holds(other) {
                     return Some(other);
                 }
                 break;
@@ -119,14 +116,5 @@ impl Numbering {
         self.table[index] = self.instances.len() as u32;
         self.instances.push((value, here));
         None
-    }
-
-    fn still_holds(&self, function: &Function, earlier: Value, later: Value) -> bool {
-        let it = &function[later];
-        let is_local = |&value: &Value| function[value].opcode.is_of_activation();
-        let depends_on_activation =
-            || is_local(&later) || function.operands(it).iter().any(is_local);
-        !(function.exposes_address(it) || self.suspends && depends_on_activation())
-            || self.collection_epochs.are_same(earlier, later)
     }
 }

@@ -15,14 +15,22 @@ use crate::table::Table;
 /// Types are given up on if they have not settled after this many rounds.
 const MOST_ROUNDS: usize = 8;
 
+/// What one edge brings to a reference parameter.
+struct Flow {
+    parameter: Value,
+    argument: Value,
+    types: TypeSet,
+    /// Whether the argument's object can have changed since the argument was defined.
+    may_have_changed: bool,
+}
+
 /// What holds of parameters whenever their block is entered. It stays true as the function is optimized.
 #[derive(Default)]
 pub(in crate::opt) struct Invariants {
     /// Either may be shorter than the function's values.
     types: Table<Value, TypeSet>,
     ranges: Table<Value, Range>,
-    /// For each edge into each reference parameter: that, the argument, and its types there.
-    flows: Vec<(Value, Value, TypeSet)>,
+    flows: Vec<Flow>,
     guesses: Table<Value, TypeSet>,
 }
 
@@ -59,10 +67,7 @@ impl Invariants {
             let joined = sources.and_then(|it| {
                 it.map(|source| view.on_edge(source, column, View::types)).reduce(|a, b| a | b)
             });
-            view.add(
-                parameter,
-                Fact::Types(self.types(parameter) & joined.unwrap_or(TypeSet::ANY)),
-            );
+            view.add_types(parameter, self.types(parameter) & joined.unwrap_or(TypeSet::ANY));
         } else if ty.is_integer() {
             let joined = sources.and_then(|it| {
                 it.map(|source| view.on_edge(source, column, View::range)).reduce(Range::join)
@@ -93,7 +98,12 @@ impl Invariants {
                 if function[parameter].ty.is_reference() {
                     self.guesses[parameter] = TypeSet::EMPTY;
                     self.flows.extend(sources().map(|source| {
-                        view.on_edge(source, column, |view, it| (parameter, it, view.types(it)))
+                        view.on_edge(source, column, |view, argument| Flow {
+                            parameter,
+                            argument,
+                            types: view.types(argument),
+                            may_have_changed: view.expiry.may_mutate(argument, view.now),
+                        })
                     }));
                 } else if function[parameter].ty.is_integer() && is_header {
                     let bounds = sources().map(|source| {
@@ -117,10 +127,19 @@ impl Invariants {
     fn settle_types(&mut self, view: &mut View<'_>) -> bool {
         let guesses = &mut self.guesses;
         let mut grows = || {
-            self.flows.iter().fold(false, |has_grown, &(parameter, argument, types)| {
-                let all = guesses[parameter] | types & guesses[argument];
-                has_grown | (core::mem::replace(&mut guesses[parameter], all) != all)
-            })
+            self.flows.iter().fold(
+                false,
+                |has_grown, &Flow { parameter, argument, types, may_have_changed }| {
+                    let first = guesses[argument];
+                    let brought = if may_have_changed {
+                        view.schema.types_after_change(first)
+                    } else {
+                        first
+                    };
+                    let all = guesses[parameter] | types & brought;
+                    has_grown | (core::mem::replace(&mut guesses[parameter], all) != all)
+                },
+            )
         };
         if (0..MOST_ROUNDS).all(|_| grows()) {
             return false;
@@ -152,8 +171,9 @@ impl<'a> View<'a> {
     ) -> T {
         let argument = self.function.list(self.function.edges[source.edge].arguments)[column];
         let block = core::mem::replace(&mut self.block, source.block);
+        let now = core::mem::replace(&mut self.now, self.function.terminator(source.block));
         let answer = ask(self, argument);
-        self.block = block;
+        (self.block, self.now) = (block, now);
         answer
     }
 

@@ -1,11 +1,13 @@
 //! The walk itself: what happens on entering a block, at each instruction, and at a terminator.
 
-use super::facts::{Fact, View};
+use super::facts::View;
 use super::fold::{Folded, Folder, may_fold};
 use super::memory::{Access, Finding};
 use super::{Aftermath, Decision, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
-use crate::ir::{Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, Value};
+use crate::ir::{
+    Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, TypeSet, Value,
+};
 use crate::opt::{Log, Passes, Verdict};
 use crate::table::Span;
 
@@ -16,12 +18,20 @@ pub(super) struct Walk<'a> {
     pub(super) passes: Passes,
     pub(super) log: &'a mut Log,
     pub(super) block: Block,
+    /// The instruction that is being looked at.
+    pub(super) now: Value,
     pub(super) aftermath: Aftermath,
 }
 
 const ARITHMETIC_CHECKS: Opcodes = {
     use Opcode::*;
     Opcodes::of(&[Checked, SignedDiv, UnsignedDiv, SignedRem, UnsignedRem])
+};
+
+/// These do nothing for some references.
+const ABOUT_OBJECTS: Opcodes = {
+    use Opcode::*;
+    Opcodes::of(&[HasType, KeepAlive, Drop, TryDrop, InsertionBarrier, DeletionBarrier])
 };
 
 /// Borrows the facts, and leaves the walk's other tables free.
@@ -32,7 +42,9 @@ macro_rules! view {
             function: $walk.function,
             schema: $walk.around.schema,
             graph: $walk.around.graph,
+            expiry: &$walk.tables.expiry,
             block: $walk.block,
+            now: $walk.now,
         }
     };
 }
@@ -77,6 +89,7 @@ impl Walk<'_> {
 
     fn enter(&mut self) {
         let (graph, block) = (self.around.graph, self.block);
+        self.now = self.function.body(block)[0];
         self.merge_parameters();
         let (predecessors, is_taken) = (graph.predecessors(block), &self.tables.is_taken);
         let sources = || predecessors.iter().copied().filter(|it| is_taken[it.edge]);
@@ -167,7 +180,8 @@ impl Walk<'_> {
         for index in body.range() {
             let mut value = self.function.schedule[index];
             let condition = self.function[value].args[0];
-            let opcode = self.tables.replacements.apply(self.function, value);
+            let opcode = self.tables.replacements.apply(self.function, self.around.schema, value);
+            self.now = value;
             if self.has_facts()
                 && self.function.instructions.get(condition).is_some_and(|it| it.ty == Type::Bool)
             {
@@ -198,10 +212,13 @@ impl Walk<'_> {
         if let Some(result) = self.fold(value).or_else(|| self.decide(value)) {
             return self.replace(value, result);
         }
-        if let Some(twin) = self.tables.numbering.find_or_add(self.function, value, here) {
+        let (it, schema) = (&self.function[value], self.around.schema);
+        let context = (&*self.function, schema, &self.tables.expiry);
+        if !(it.opcode == Opcode::Box && schema.has_identity(it.box_rule()))
+            && let Some(twin) = self.tables.numbering.find_or_add(context, value, here)
+        {
             return self.replace_by_twin(value, twin);
         }
-        let it = &self.function[value];
         if (it.site().is_some() || it.opcode == Opcode::Box || self.tables.memory.tracks_objects())
             && !self.is_kept_by_memory(value)
         {
@@ -216,17 +233,20 @@ impl Walk<'_> {
     /// `condition` is the first operand as it was before replacement.
     #[inline(always)]
     fn keeps_action(&mut self, value: Value, condition: Value, here: Region) -> bool {
+        if ABOUT_OBJECTS.contains(self.function[value].opcode) && self.concerns_no_object(value) {
+            return false;
+        }
         let (it, numbering) = (&self.function[value], &mut self.tables.numbering);
+        let context = (&*self.function, self.around.schema, &self.tables.expiry);
         let twin = match it.opcode {
-            Opcode::Call => {
-                numbering.find_or_add_call(self.function, self.around.schema, value, here)
-            }
+            Opcode::Call => numbering.find_or_add_call(context, value, here),
             Opcode::Guard if let Some(truth) = self.function.as_constant(it.args[0]) => {
                 self.settle_guard(value, condition, truth != 0);
                 return truth == 0;
             }
             Opcode::Load if !Memory::Immutable.classes().contains(it.alias_class().set()) => None,
-            Opcode::Guard | Opcode::Load => numbering.find_or_add(self.function, value, here),
+            Opcode::Guard | Opcode::Load => numbering.find_or_add(context, value, here),
+
             _ => None,
         };
         if let Some(twin) = twin {
@@ -239,6 +259,35 @@ impl Walk<'_> {
             self.observe_action(value);
         }
         true
+    }
+
+    /// Whether an instruction that is [`ABOUT_OBJECTS`] has nothing to do.
+    #[inline(never)]
+    fn concerns_no_object(&mut self, value: Value) -> bool {
+        let (it, schema) = (self.function[value], self.around.schema);
+        let reference = it.args[it.opcode.arity() - 1];
+        let Instruction { opcode: source, .. } = self.function[reference];
+        let rule = (source == Opcode::Box).then(|| self.function[reference].box_rule());
+        let types = if self.has_facts() { view!(self).types(reference) } else { TypeSet::ANY };
+        let cause = match it.opcode {
+            Opcode::HasType => return rule.is_some(),
+            Opcode::KeepAlive => {
+                return source == Opcode::Constant
+                    || rule.is_some_and(|rule| !schema.has_identity(rule));
+            }
+            Opcode::Drop | Opcode::TryDrop => {
+                let is_plain =
+                    source.is_floating() || rule.is_some() || !schema.counting().needs_count(types);
+                is_plain.then_some("no finalizer depends on it")
+            }
+            _ => (source == Opcode::Constant || schema.is_immediate(types))
+                .then_some("its value is an immediate"),
+        };
+        cause
+            .inspect(|cause| {
+                self.log.note(Passes::SIMPLIFY, Verdict::Removed, self.function, value, cause)
+            })
+            .is_some()
     }
 
     fn replace_by_twin(&mut self, value: Value, twin: Value) -> bool {
@@ -346,7 +395,7 @@ impl Walk<'_> {
         let it = &view.function[value];
         match it.opcode {
             Opcode::Guard => view.learn(it.args[0], true),
-            Opcode::HasType => view.add(it.args[0], Fact::Types(it.types())),
+            Opcode::HasType => view.add_types(it.args[0], it.types()),
             Opcode::Call => {
                 for index in it.list().range() {
                     self.tables.argument_types[index] = view.types(view.function.lists[index]);
@@ -444,7 +493,11 @@ impl Walk<'_> {
     #[cold]
     fn weaken_exchange(&mut self, exchange: Value) {
         let it = self.function[exchange];
-        let Some(old) = self.tables.memory.content(Access::of(self.function, &it)) else { return };
+        let Some(old) =
+            self.tables.memory.content(Access::of(self.function, self.around.schema, &it))
+        else {
+            return;
+        };
         if self.function.as_constant(old).is_some()
             || self.has_facts()
                 && !self.around.schema.counting().needs_count(view!(self).types(old))

@@ -106,6 +106,9 @@ impl Emission<'_> {
     pub(super) fn copy(&mut self, step: &Step, from_type: Type, source: Source) {
         let (to, size) = (self.take_result(), Size::of(from_type));
         match self.take_memory_or_operand(source) {
+            Place::Register(from) if is_vector(to) && is_vector(from) => {
+                self.load(from_type, to, Location::Register(from));
+            }
             Place::Register(from) if is_vector(to) => self.asm.bits_to_float(size, to, from),
             Place::Register(from) if is_vector(from) => self.asm.float_to_bits(size, to, from),
             Place::Register(from) if self.keeps_every_bit(step, from_type) => {

@@ -221,7 +221,7 @@ impl Selection<'_> {
             let is_rival = load.site().is_some()
                 && other.site != load.site
                 && (other.site().is_some() || other.opcode == Opcode::Load);
-            !is_rival && !matches!(other.opcode, Opcode::Store | Opcode::Call)
+            !is_rival && (other.opcode == Opcode::Load || !other.opcode.has_effects())
         };
         let start = self.function.blocks[self.block].body.start as usize;
         let before = self.function.schedule[start..self.index].iter().rev().take(REACH);

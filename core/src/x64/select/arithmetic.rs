@@ -66,7 +66,7 @@ impl Selection<'_> {
             return Recipe::Boolean(check);
         }
         match it.opcode {
-            Load => {
+            Load | VolatileLoad => {
                 self.access(it, Constraint::Register);
                 Recipe::Copy(it.ty, Source::Memory)
             }
@@ -104,7 +104,7 @@ impl Selection<'_> {
                 Recipe::Select(check)
             }
             SignExtend => Recipe::SignExtend(self.type_of(first), self.extended(first)),
-            ZeroExtend | Bitcast => Recipe::Copy(self.type_of(first), self.extended(first)),
+            ZeroExtend | Bitcast | Copy => Recipe::Copy(self.type_of(first), self.extended(first)),
             Truncate => self.in_place(first, Recipe::Copy(it.ty, Source::Operand)),
             _ => self.float_recipe(it),
         }

@@ -98,16 +98,16 @@ fn type_test(b: &mut Builder<'_>, value: Value, types: TypeSet) -> Option<Value>
 fn allocate(b: &mut Builder<'_>, declared: &Declared, kind: ObjectKind) -> Value {
     let (words, context) = (b.schema()[kind].fields.len(), b.context());
     let (room, full, join) = (b.block(), b.cold_block(), b.block_with(&[Type::Traced]));
-    let top = b.load(Type::I64, declared.runtime, context, HEAP_TOP);
+    let top = b.load(Type::I64, declared.allocator, context, HEAP_TOP);
     let end = b.binary_immediate(Opcode::Add, top, (words * WORD_BYTES) as u64);
-    let limit = b.load(Type::I64, declared.runtime, context, HEAP_LIMIT);
+    let limit = b.load(Type::I64, declared.allocator, context, HEAP_LIMIT);
     let fits = b.compare(Condition::BelowOrEqual, end, limit);
     b.branch(fits, room, full);
 
     b.switch_to(room);
-    b.store(declared.runtime, context, HEAP_TOP, end);
+    b.store(declared.allocator, context, HEAP_TOP, end);
     let (object, size) = (b.bitcast(Type::Traced, top), b.i32(words as i32));
-    b.store(declared.runtime, object, SIZE_OFFSET, size);
+    b.store(declared.allocator, object, SIZE_OFFSET, size);
     b.jump(join, &[object]);
 
     b.switch_to(full);

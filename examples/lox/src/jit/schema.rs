@@ -5,8 +5,9 @@ use alloc::{format, vec};
 
 use hashbrown::HashMap;
 use ripcord_core::ir::{
-    AliasClass, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Error, Failure, Field, May,
-    Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type, TypeSet,
+    AliasClass, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Error, Failure, Field,
+    HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type,
+    TypeSet,
 };
 
 use super::helpers::{self, FAILED};
@@ -70,6 +71,8 @@ pub(super) struct Declared {
     pub(super) frame: AliasClass,
     /// The context, the caches and the entries.
     pub(super) runtime: AliasClass,
+    /// The heap's free space.
+    pub(super) allocator: AliasClass,
     pub(super) number: BoxRule,
     pub(super) boolean: BoxRule,
     pub(super) perform: Callee,
@@ -124,6 +127,7 @@ impl Declared {
             captures: schema.alias_class("captures", Memory::Immutable)?,
             frame: schema.alias_class("frame", Memory::Private)?,
             runtime: schema.alias_class("runtime", Memory::Scratch)?,
+            allocator: schema.alias_class("allocator", Memory::Scratch)?,
             number: schema.box_rule(boxing("number", F64, NUMBER, TypeSet::EMPTY))?,
             boolean: schema.box_rule(boxing("boolean", Bool, FALSE | TRUE, FALSE))?,
             perform: schema.declare(perform.with_failure(fails))?,
@@ -140,6 +144,13 @@ impl Declared {
             too_long: schema.intern("its bytecode is too long"),
             descriptions: DESCRIPTIONS.map(|text| schema.intern(text)),
         };
+        // The collector copies the whole heap, so it needs no barriers.
+        schema.set_heap(HeapContract {
+            late_allocation: true,
+            plain: this.shapes | this.runtime,
+            stable_types: TypeSet::ANY,
+            ..HeapContract::default()
+        })?;
         this.add_kind(schema, "cell", this.cells, CELL_VALUE + 1)?;
         this.add_kind(schema, "closure", this.captures, BOUND_METHOD + 1)?;
         // An instance of a shared class has one word more.

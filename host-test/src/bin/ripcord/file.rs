@@ -37,6 +37,8 @@ pub(crate) enum Step {
     Clean,
     /// With loops' first iterations peeled
     Peel,
+    /// With write barriers
+    Barrier,
     /// With retains and releases
     Own,
     /// Fully optimized, and without dead code
@@ -57,6 +59,7 @@ impl Step {
             Step::Unbox => Stage::Unbox,
             Step::Clean => Stage::Clean,
             Step::Peel => Stage::Peel,
+            Step::Barrier => Stage::Barrier,
             Step::Own => Stage::Own,
             Step::Sweep => Stage::Sweep,
             Step::Lower => Stage::Lower,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ripcord_core::ir::Type::{Bool, Counted, F64, I32, I64};
 use ripcord_core::ir::{
     AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Failure, Field,
-    May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Target, Type, TypeSet,
+    HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Target, Type, TypeSet,
 };
 
 use super::helpers;
@@ -163,6 +163,14 @@ impl Vocabulary {
             null,
             uncounted,
             release_many: Some(helpers.release_many),
+        })?;
+        schema.set_heap(HeapContract {
+            non_moving: true,
+            late_allocation: true,
+            plain: classes.fixed.set(),
+            stable_types: TypeSet::ANY,
+            value_types: types::REAL,
+            ..HeapContract::default()
         })?;
         let int = schema.box_rule(boxing("int", I32, types::INT, Effects::PURE))?;
         let real = schema.box_rule(boxing("real", F64, types::REAL, Effects::ALLOCATES))?;

@@ -10,8 +10,9 @@ use super::usage::Usage;
 use super::{Name, Namesakes, series, signature};
 use crate::ir::text::{Constant, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Callee, Counting, Declaration, Effects, Failure, May, Memory,
-    ObjectKind, Prototype, ResultOwnership, Schema, Target, TypeSet,
+    AliasClass, AliasSet, BoxRule, Callee, Counting, Declaration, Effects, Encoding, Failure,
+    HeapContract, May, Memory, ObjectKind, Prototype, ReleaseOrder, ResultOwnership, Schema,
+    Target, TypeSet,
 };
 
 /// The declarations that a text has, each with the number of namesakes before it.
@@ -41,6 +42,21 @@ fn alias_sets(callee: &Declaration) -> [AliasSet; 3] {
     [callee.effects.reads, callee.effects.writes, support]
 }
 
+fn heap_sets(heap: &HeapContract) -> [AliasSet; 5] {
+    let Effects { reads, writes, .. } = heap.finalizers;
+    [heap.plain, heap.insertion_barrier, heap.deletion_barrier, reads, writes]
+}
+
+fn encoding(f: &mut Formatter<'_>, encoding: Encoding) -> fmt::Result {
+    match encoding {
+        Encoding::Word => Ok(()),
+        Encoding::Tagged { mask, tag } => write!(f, " tagged {mask:#x} tag {tag:#x}"),
+        Encoding::Compressed { shift, immediate_bits } => {
+            write!(f, " compressed shift {shift} immediate_bits {immediate_bits:#x}")
+        }
+    }
+}
+
 impl<'a> Catalogue<'a> {
     pub(super) fn empty(schema: &'a Schema) -> Self {
         let (classes, rules, kinds, callees) = Default::default();
@@ -65,7 +81,8 @@ impl<'a> Catalogue<'a> {
         let callees = ids.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
         let kinds = usage.kinds.iter().filter_map(|&id| Some((id, schema.layouts.get(id)?)));
         let classes = schema.alias_classes().filter(|&(class, memory, _)| {
-            let mut sets = callees.clone().flat_map(|(_, callee)| alias_sets(callee));
+            let of_callees = callees.clone().flat_map(|(_, callee)| alias_sets(callee));
+            let mut sets = of_callees.chain(heap_sets(schema.heap()));
             let mut fields = kinds.clone().flat_map(|(_, layout)| &layout.fields);
             usage.classes.contains(&class)
                 || fields.any(|field| field.class == class)
@@ -85,6 +102,7 @@ impl<'a> Catalogue<'a> {
         self.classes.len() + self.rules.len() + self.kinds.len() + self.callees.len() == 0
             && self.schema.pinned_registers() == 1
             && *self.schema.counting() == Counting::default()
+            && *self.schema.heap() == HeapContract::default()
     }
 
     pub(super) fn class(&self, class: AliasClass) -> String {
@@ -174,6 +192,38 @@ impl<'a> Catalogue<'a> {
         writeln!(f)
     }
 
+    fn heap(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (heap, default) = (self.schema.heap(), HeapContract::default());
+        if *heap == default {
+            return Ok(());
+        }
+        f.write_str("heap")?;
+        f.write_str(if heap.non_moving { " non_moving" } else { "" })?;
+        f.write_str(if heap.late_allocation { " late_allocation" } else { "" })?;
+        let classes =
+            ["plain", "insertion_barrier", "deletion_barrier"].into_iter().zip(heap_sets(heap));
+        for (keyword, set) in classes.filter(|&(_, set)| set != AliasSet::NONE) {
+            write!(f, " {keyword}({})", self.alias_set(set))?;
+        }
+        let masks = [
+            ("stable_types", heap.stable_types.0.into()),
+            ("value_types", heap.value_types.0.into()),
+            ("immediates", heap.immediates.0.into()),
+            ("tag_bits", heap.tag_bits),
+        ];
+        for (keyword, bits) in masks.into_iter().filter(|&(_, bits)| bits != 0) {
+            write!(f, " {keyword} {bits:#x}")?;
+        }
+        if heap.release_order != ReleaseOrder::Unknown {
+            write!(f, " release_order {}", heap.release_order.name())?;
+        }
+        if heap.finalizers != default.finalizers {
+            f.write_str(" finalizers")?;
+            self.effects(f, heap.finalizers)?;
+        }
+        writeln!(f)
+    }
+
     fn effects(&self, f: &mut Formatter<'_>, effects: Effects) -> fmt::Result {
         if effects == Effects::PURE {
             return f.write_str(" pure");
@@ -212,7 +262,9 @@ impl Display for Catalogue<'_> {
         }
         for (class, memory, _) in self.schema.alias_classes() {
             if self.classes.contains_key(&class.0) {
-                writeln!(f, "class {}: {}", self.class(class), memory.name())?;
+                write!(f, "class {}: {}", self.class(class), memory.name())?;
+                encoding(f, self.schema.encoding(class))?;
+                writeln!(f)?;
             }
         }
         for rule in self.rules.keys().copied().map(BoxRule) {
@@ -227,6 +279,7 @@ impl Display for Catalogue<'_> {
         }
         self.kinds.keys().try_for_each(|&kind| self.layout(f, kind))?;
         self.callees.keys().try_for_each(|&callee| self.declaration(f, callee))?;
-        self.counting(f)
+        self.counting(f)?;
+        self.heap(f)
     }
 }

@@ -13,7 +13,7 @@ use crate::ir::text::inference::{
 use crate::ir::text::{Constant, Source};
 use crate::ir::{
     Block, Check, Form, Function, Instruction, Opcode, Reason, Schema, SiteId, Slot, State, Type,
-    Value,
+    TypeSet, Value,
 };
 
 pub(super) struct Writer<'a> {
@@ -123,6 +123,9 @@ impl Writer<'_> {
             Form::Boxing => write!(f, " {}({operands})", self.catalogue.rule(it.box_rule())),
             Form::Assume => write!(f, " {}", it.assumption().0),
             Form::TypeTest | Form::HasType => write!(f, " {operands}, {:#x}", it.types().0),
+            Form::Drop if it.types() != TypeSet::ANY => {
+                write!(f, " {operands}, {:#x}", it.types().0)
+            }
             Form::Allocate => write!(f, " {}({operands})", self.catalogue.kind(it.object_kind())),
             Form::Count => write!(f, " {}", it.count()),
             Form::Note => match self.schema.symbols.get(it.symbol()) {
@@ -144,7 +147,7 @@ impl Writer<'_> {
             offset @ 1.. => write!(f, " + {offset}]")?,
             offset => write!(f, " - {}]", offset.unsigned_abs())?,
         }
-        if matches!(it.opcode, Opcode::Store | Opcode::Exchange) {
+        if matches!(it.opcode.form(), Form::Store | Form::Exchange) {
             write!(f, ", {}", self.operand_of(it, 1))?;
         }
         if it.opcode != Opcode::Address {

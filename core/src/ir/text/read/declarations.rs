@@ -8,9 +8,9 @@ use super::cursor::{Cursor, Global, Key, OFFSET};
 use super::refusal;
 use crate::ir::text::{Cause, Error, Location, UNLINKED};
 use crate::ir::{
-    AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Entry, Failure,
-    Field, May, Memory, ObjectKind, ObjectLayout, Pair, Prototype, ResultOwnership, Schema, Sign,
-    Signature, Target, Type, TypeSet,
+    AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Encoding, Entry,
+    Failure, Field, HeapContract, May, Memory, ObjectKind, ObjectLayout, Pair, Prototype,
+    ReleaseOrder, ResultOwnership, Schema, Sign, Signature, Target, Type, TypeSet,
 };
 
 /// The declarations of one kind. Those that the schema came with have no location.
@@ -110,7 +110,7 @@ impl Declarations {
 
     pub(super) fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
         const EXPECTED: &str =
-            "`function`, `declare`, `class`, `boxing`, `kind`, `counting` or `pinned`";
+            "`function`, `declare`, `class`, `boxing`, `kind`, `counting`, `heap` or `pinned`";
         let keyword = cursor.word(EXPECTED)?;
         match keyword.text {
             "pinned" => self.read_pinned(cursor),
@@ -119,6 +119,7 @@ impl Declarations {
             "kind" => self.read_kind(cursor),
             "declare" => self.read_callee(cursor),
             "counting" => self.read_counting(cursor),
+            "heap" => self.read_heap(cursor),
             _ => Err(keyword.is_not(EXPECTED)),
         }
     }
@@ -151,7 +152,37 @@ impl Declarations {
             |_, class, memory| memory.classes().contains(class.set()),
             |schema, memory| schema.alias_class(&name.key.name, memory),
         );
-        declared.map(drop)
+        let (class, location) = (declared?, cursor.location);
+        let encoding = encoding(cursor)?;
+        self.schema.set_encoding(class, encoding).map_err(|error| refusal(error.fault, location))
+    }
+
+    fn read_heap(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
+        let location = cursor.location;
+        let classes = |cursor: &mut Cursor<'_>, keyword| {
+            cursor.clause(keyword, |cursor| self.alias_set(cursor)).map(Option::unwrap_or_default)
+        };
+        let types = |cursor: &mut Cursor<'_>, keyword| {
+            cursor.clause(keyword, Cursor::number).map(|bits| TypeSet(bits.unwrap_or(0)))
+        };
+        let order = |cursor: &mut Cursor<'_>| {
+            cursor.choice("`forward` or `backward`", ReleaseOrder::ALL, ReleaseOrder::name)
+        };
+        let heap = HeapContract {
+            non_moving: cursor.accept("non_moving")?,
+            late_allocation: cursor.accept("late_allocation")?,
+            plain: classes(cursor, "plain")?,
+            insertion_barrier: classes(cursor, "insertion_barrier")?,
+            deletion_barrier: classes(cursor, "deletion_barrier")?,
+            stable_types: types(cursor, "stable_types")?,
+            value_types: types(cursor, "value_types")?,
+            immediates: types(cursor, "immediates")?,
+            tag_bits: cursor.clause("tag_bits", Cursor::bits)?.unwrap_or(0),
+            release_order: cursor.clause("release_order", order)?.unwrap_or(ReleaseOrder::Unknown),
+            finalizers: (cursor.clause("finalizers", |cursor| self.effects(cursor))?)
+                .unwrap_or(Effects::UNKNOWN),
+        };
+        self.schema.set_heap(heap).map_err(|error| refusal(error.fault, location))
     }
 
     fn read_boxing(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
@@ -248,6 +279,20 @@ impl Declarations {
 
 fn memory(cursor: &mut Cursor<'_>) -> Result<Memory, Error> {
     cursor.choice("`heap`, `private`, `scratch` or `immutable`", Memory::ALL, Memory::name)
+}
+
+fn encoding(cursor: &mut Cursor<'_>) -> Result<Encoding, Error> {
+    Ok(if cursor.accept("tagged")? {
+        let mask = cursor.bits()?;
+        Encoding::Tagged { mask, tag: cursor.clause("tag", Cursor::bits)?.unwrap_or(0) }
+    } else if cursor.accept("compressed")? {
+        Encoding::Compressed {
+            shift: cursor.clause("shift", |cursor| cursor.integer("a shift"))?.unwrap_or(0),
+            immediate_bits: cursor.clause("immediate_bits", Cursor::number)?.unwrap_or(0),
+        }
+    } else {
+        Encoding::Word
+    })
 }
 
 fn permission(cursor: &mut Cursor<'_>) -> Result<May, Error> {

@@ -14,7 +14,7 @@ use crate::ir::text::inference::{ResultType, result_type};
 use crate::ir::text::{Error, Location};
 use crate::ir::{
     AliasClass, Arithmetic, Assumption, Check, Condition, FloatCondition, Form, Handler,
-    Instruction, Opcode, Reason, Scale, StateData, Type,
+    Instruction, Opcode, Reason, Scale, StateData, Type, TypeSet,
 };
 
 /// The words that are constants, and so cannot name a value.
@@ -246,6 +246,9 @@ impl<'a> Cursor<'a> {
             Form::TypeTest | Form::HasType | Form::Assume | Form::Count => {
                 instruction.immediate = self.number()?
             }
+            Form::Drop => {
+                instruction.immediate = self.clause(",", Self::number)?.unwrap_or(TypeSet::ANY.0)
+            }
             Form::Jump | Form::Branch | Form::Switch => *edges = self.edges(form)?,
             _ => {}
         }
@@ -265,7 +268,7 @@ impl<'a> Cursor<'a> {
         }
         instruction.immediate = self.offset()? as u32;
         self.expect("`]`")?;
-        if matches!(instruction.opcode, Opcode::Store | Opcode::Exchange) {
+        if matches!(instruction.opcode.form(), Form::Store | Form::Exchange) {
             self.expect("`,`")?;
             operands.push(self.operand()?);
         }
@@ -381,7 +384,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn site(&mut self, form: Form) -> Result<Option<Site<'a>>, Error> {
-        let is_required = matches!(form, Form::Checked | Form::Guard | Form::Assume | Form::Exit);
+        let is_required =
+            matches!(form, Form::Checked | Form::Guard | Form::Assume | Form::Exit | Form::Drop);
         use Form::{Allocate, Boxing, Call, Count, Division, Load, Store};
         if !is_required
             && !matches!(form, Division | Call | Load | Store | Count | Allocate | Boxing)

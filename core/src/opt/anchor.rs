@@ -1,0 +1,411 @@
+//! Keeps an object alive for as long as addresses that came from it are used.
+//!
+//! ```text
+//! buffer = load.i64 [list + 8]        buffer = load.i64 [list + 8]
+//! call tick()                    =>   call tick()
+//! item = load.i64 [buffer]            item = load.i64 [buffer]
+//!                                     keep_alive list
+//! ```
+//!
+//! Once a list's buffer has been loaded, nothing uses the list, and it would be freed with its buffer before the
+//! items are read. Optimization blurs where an address came from, so this runs first.
+//!
+//! A block parameter that may be an address gets *shadows*: more parameters, which bring its owners along, as base
+//! pointers accompany derived ones in a compiler for a precise collector. Those that nothing needs are swept away.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Epochs, Graph, MOST_OWNERS, Provenance, dereferenced, sources};
+use crate::ir::{
+    Block, Builder, Condition, EdgeId, Effects, Function, Instruction, May, Opcode, Schema, Type,
+    Value, Variable,
+};
+use crate::table::{Chains, Span, Table};
+
+/// A drop is compared with only the latest few owners that it may be another name for.
+const MOST_ALIASES: usize = 8;
+
+/// The objects that one value may point into. The unused places, at the end, have no value.
+#[derive(Clone, Copy)]
+struct Owners([Value; MOST_OWNERS]);
+
+impl Owners {
+    const NONE: Owners = Owners([Value::NONE; MOST_OWNERS]);
+
+    fn iter(self) -> impl Iterator<Item = Value> {
+        self.0.into_iter().map_while(Value::some)
+    }
+
+    /// When it is full, the newest gives way. A pointer that is stepped by fields of many objects keeps its first
+    /// owner, and one that is made anew gets the last.
+    fn add(mut self, owner: Value) -> Owners {
+        let place = self.0.iter().position(|&known| known == owner || known == Value::NONE);
+        self.0[place.unwrap_or(MOST_OWNERS - 1)] = owner;
+        self
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Anchors {
+    /// For a parameter, its shadows. Empty if none has any.
+    owners: Table<Value, Owners>,
+    homes: Table<Value, Block>,
+    collections: Epochs,
+    /// The latest block in which each value's owners were found to be kept.
+    visits: Table<Value, Block>,
+    pending: Vec<Value>,
+    /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
+    keeps: Vec<(Value, Value)>,
+    /// A union-find of the counted values that parameters and selects make other names for each other.
+    webs: Table<Value, Value>,
+    /// By web: whether any of its values is dropped, and its owners that the walk has passed.
+    is_dropped: Table<Value, bool>,
+    droppable: Chains<Value, Value>,
+    /// For an owner that may be dropped: it, until then, and null afterwards.
+    variables: Table<Value, Variable>,
+}
+
+/// The anchoring of one type of reference in one function.
+struct Anchoring<'a> {
+    tables: &'a mut Anchors,
+    b: Builder<'a>,
+    graph: &'a Graph,
+    provenance: &'a Provenance,
+    ty: Type,
+}
+
+fn collects(effects: &Effects) -> bool {
+    effects.may.contains(May::COLLECT)
+}
+
+impl Anchors {
+    /// It may leave variables.
+    pub(super) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        graph: &Graph,
+        provenance: &Provenance,
+    ) {
+        for ty in [Type::Traced, Type::Counted] {
+            let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+            let is_used = |&user: &Value| {
+                dereferenced(function, &function[user])
+                    .any(|address| provenance[address].owners(ty) > 0)
+            };
+            if provenance.any().owners(ty) > 0 && scheduled.any(is_used) {
+                Anchoring {
+                    tables: self,
+                    b: Builder::resume(function, schema),
+                    graph,
+                    provenance,
+                    ty,
+                }
+                .run();
+            }
+        }
+    }
+}
+
+impl Anchoring<'_> {
+    fn run(mut self) {
+        self.tables.owners.clear();
+        self.add_shadows();
+        self.find_keeps();
+        self.tables.variables.clear();
+        if self.tables.keeps.is_empty() {
+            return;
+        }
+        if self.ty == Type::Counted && self.b.function.may_have(&[Opcode::Drop, Opcode::TryDrop]) {
+            self.find_droppable();
+        }
+        self.graph.order().iter().for_each(|&block| self.insert_keeps(block));
+    }
+
+    fn width(&self, value: Value) -> usize {
+        self.provenance[value].owners(self.ty)
+    }
+
+    fn is_owner(&self, value: Value) -> bool {
+        let Instruction { ty, opcode, .. } = self.b.function[value];
+        ty == self.ty && !opcode.is_floating()
+    }
+
+    fn add_shadows(&mut self) {
+        for &block in &self.graph.order()[1..] {
+            let parameters = self.b.function.blocks[block].parameters;
+            if self.b.function.list(parameters).iter().all(|&parameter| self.width(parameter) == 0)
+            {
+                continue;
+            }
+            self.tables.owners.resize(self.b.function.value_count(), Owners::NONE);
+            let start = self.b.function.lists.len();
+            self.b.function.lists.extend_from_within(parameters.range());
+            for index in parameters.range() {
+                let parameter = self.b.function.lists[index];
+                for column in 0..self.width(parameter) {
+                    let shadow = self.b.function.add_parameter(self.ty);
+                    self.b.function.lists.push(shadow);
+                    self.tables.owners[parameter].0[column] = shadow;
+                }
+            }
+            self.b.function.blocks[block].parameters =
+                Span::new(start, self.b.function.lists.len());
+        }
+        if !self.tables.owners.is_empty() {
+            self.graph.order().iter().for_each(|&block| self.follow_owners(block));
+        }
+    }
+
+    fn follow_owners(&mut self, block: Block) {
+        let (body, edges) = self.b.reopen(block);
+        for index in body.range() {
+            let value = self.b.function.schedule[index];
+            if self.width(value) > 0 {
+                self.tables.owners[value] = self.owners_of_result(self.b.function[value]);
+            }
+            self.b.keep(value);
+        }
+        self.b.close(edges);
+        (edges.start..edges.end).for_each(|edge| self.pass_owners(EdgeId(edge)));
+    }
+
+    fn owners_of_result(&mut self, instruction: Instruction) -> Owners {
+        let of = |operand| match self.is_owner(operand) {
+            true => Owners::NONE.add(operand),
+            false => self.tables.owners.get(operand).copied().unwrap_or(Owners::NONE),
+        };
+        if instruction.opcode != Opcode::Select {
+            let operands = sources(self.b.function, &instruction).iter();
+            return operands
+                .flat_map(|&operand| of(operand).iter())
+                .fold(Owners::NONE, Owners::add);
+        }
+        let [condition, if_true, if_false] = instruction.args;
+        let (mut owners, others) = (of(if_true), of(if_false));
+        for (owner, other) in
+            owners.0.iter_mut().zip(others.0).filter(|(owner, other)| **owner != *other)
+        {
+            let [one, other] = [*owner, other].map(|owner| self.or_null(owner));
+            *owner = self.b.select(condition, one, other);
+        }
+        owners
+    }
+
+    fn or_null(&mut self, owner: Value) -> Value {
+        owner.some().unwrap_or_else(|| self.b.constant(self.ty, 0))
+    }
+
+    fn pass_owners(&mut self, id: EdgeId) {
+        let edge = self.b.function.edges[id];
+        let (parameters, start) =
+            (self.b.function.blocks[edge.target].parameters, self.b.function.lists.len());
+        if parameters.len() == edge.arguments.len() {
+            return;
+        }
+        self.b.function.lists.extend_from_within(edge.arguments.range());
+        for (argument, parameter) in edge.arguments.range().zip(parameters.range()) {
+            let [argument, parameter] =
+                [argument, parameter].map(|index| self.b.function.lists[index]);
+            let owners = self.tables.owners.get(argument).copied().unwrap_or(Owners::NONE);
+            for &owner in &owners.0[..self.width(parameter)] {
+                let owner = self.or_null(owner);
+                self.b.function.lists.push(owner);
+            }
+        }
+        self.b.function.edges[id].arguments = Span::new(start, self.b.function.lists.len());
+    }
+
+    /// Backward, as only a block's last use of an owner's memory needs to keep it.
+    fn find_keeps(&mut self) {
+        let (function, schema) = (&*self.b.function, self.b.schema());
+        self.tables.homes.reset(function.value_count(), Block::NONE);
+        for &block in self.graph.order() {
+            function.defined_in(block).for_each(|value| self.tables.homes[value] = block);
+        }
+        if self.waits_for_collection() {
+            self.tables.collections.compute(function, schema, self.graph, collects);
+        }
+        self.tables.visits.reset(function.value_count(), Block::NONE);
+        self.tables.keeps.clear();
+        for &block in self.graph.order().iter().rev() {
+            for index in self.b.function.blocks[block].body.range().rev() {
+                let (function, user) = (&*self.b.function, self.b.function.schedule[index]);
+                let instruction = &function[user];
+                // The buffer of a suspension may lie in an object that only the resumer holds.
+                let is_harmless = instruction.opcode == Opcode::Call
+                    && (instruction.suspends(schema)
+                        || function.effects(schema, instruction) == Effects::PURE);
+                if !is_harmless {
+                    self.tables.pending.extend(dereferenced(function, instruction));
+                    self.keep_pending(block, user);
+                }
+            }
+        }
+    }
+
+    /// Only a collection frees a traced object. If objects also move, optimization brings no address past one, so
+    /// only those that are written to pass one need their owner.
+    fn waits_for_collection(&self) -> bool {
+        self.ty == Type::Traced && !self.b.schema().heap().non_moving
+    }
+
+    fn keep_pending(&mut self, block: Block, user: Value) {
+        while let Some(address) = self.tables.pending.pop() {
+            if self.width(address) == 0
+                || core::mem::replace(&mut self.tables.visits[address], block) == block
+            {
+                continue;
+            }
+            let instruction = self.b.function[address];
+            if instruction.opcode == Opcode::Parameter {
+                self.keep_shadows(block, user, address);
+                continue;
+            }
+            let is_safe = self.waits_for_collection() && !self.passes_collection(address, user);
+            for index in 0..sources(self.b.function, &instruction).len() {
+                let operand = sources(self.b.function, &instruction)[index];
+                if !self.is_owner(operand) {
+                    self.tables.pending.push(operand);
+                } else if !is_safe {
+                    self.keep(block, user, operand);
+                }
+            }
+        }
+    }
+
+    fn passes_collection(&self, address: Value, user: Value) -> bool {
+        let function = &*self.b.function;
+        !self.tables.collections.are_same(address, user)
+            || collects(&function.effects(self.b.schema(), &function[user]))
+    }
+
+    fn keep_shadows(&mut self, block: Block, user: Value, parameter: Value) {
+        self.tables.owners[parameter].iter().for_each(|shadow| self.keep(block, user, shadow));
+        if self.width(parameter) < MOST_OWNERS {
+            return;
+        }
+        // It may have more owners than shadows. Those that are still in scope need none.
+        let (function, homes) = (&*self.b.function, &self.tables.homes);
+        let home = homes[parameter];
+        let column =
+            function.parameters(home).iter().take_while(|&&other| other != parameter).count();
+        let edges = self.graph.predecessors(home).iter().map(|source| &function.edges[source.edge]);
+        let arguments = edges.map(|edge| function.list(edge.arguments)[column]);
+        self.tables.pending.extend(arguments.filter(|&argument| {
+            homes[argument]
+                .some()
+                .is_some_and(|outer| outer != home && self.graph.dominates(outer, home))
+        }));
+    }
+
+    fn keep(&mut self, block: Block, user: Value, owner: Value) {
+        if core::mem::replace(&mut self.tables.visits[owner], block) != block {
+            self.tables.keeps.push((user, owner));
+        }
+    }
+
+    /// An address must not make its owner outlast a drop, whichever name that is dropped by.
+    fn find_droppable(&mut self) {
+        let (function, tables) = (&*self.b.function, &mut *self.tables);
+        tables.webs.reset(function.value_count(), Value::NONE);
+        let scheduled = || self.graph.order().iter().flat_map(|&block| function.body(block));
+        let mut unite = |one: Value, other: Value| {
+            if function[one].ty == Type::Counted && !function[one].opcode.is_floating() {
+                let [one, other] = [one, other].map(|value| web_of(&mut tables.webs, value));
+                tables.webs[one] = if one == other { Value::NONE } else { other };
+            }
+        };
+        for (target, arguments) in
+            self.graph.order().iter().flat_map(|&block| function.successors(block))
+        {
+            arguments
+                .iter()
+                .zip(function.parameters(target))
+                .for_each(|(&one, &other)| unite(one, other));
+        }
+        for &select in scheduled().filter(|&&value| function[value].opcode == Opcode::Select) {
+            function[select].args[1..].iter().for_each(|&choice| unite(choice, select));
+        }
+        tables.is_dropped.reset(function.value_count(), false);
+        for drop in scheduled().map(|&value| &function[value]).filter(|user| user.opcode.drops()) {
+            tables.is_dropped[web_of(&mut tables.webs, drop.args[0])] = true;
+        }
+        tables.droppable.reset(function.value_count());
+        tables.variables.resize(function.value_count(), Variable::NONE);
+        for &(_, owner) in &tables.keeps {
+            if tables.variables[owner] == Variable::NONE
+                && tables.is_dropped[web_of(&mut tables.webs, owner)]
+            {
+                tables.variables[owner] = self.b.variable(Type::Counted);
+            }
+        }
+    }
+
+    fn insert_keeps(&mut self, block: Block) {
+        let (body, edges) = self.b.reopen(block);
+        for index in self.b.function.blocks[block].parameters.range() {
+            self.define(self.b.function.lists[index]);
+        }
+        let mut first_unfinished = body.start as usize;
+        for index in body.range() {
+            let value = self.b.function.schedule[index];
+            // Nothing may come between a call and its second result.
+            if self.b.function[value].opcode != Opcode::SecondResult {
+                (first_unfinished..index)
+                    .for_each(|index| self.finish(self.b.function.schedule[index]));
+                first_unfinished = index;
+            }
+            if self.b.function[value].opcode.drops() && !self.tables.variables.is_empty() {
+                self.forget(block, self.b.function[value].args[0]);
+            }
+            self.b.keep(value);
+        }
+        self.b.close(edges);
+    }
+
+    /// Adds what must follow an instruction.
+    fn finish(&mut self, value: Value) {
+        self.b.set_position(self.b.function.position(value));
+        while let Some((_, owner)) = self.tables.keeps.pop_if(|(user, _)| *user == value) {
+            let owner = self.variable(owner).map_or(owner, |variable| self.b.get(variable));
+            self.b.keep_alive(owner);
+        }
+        self.define(value);
+    }
+
+    fn variable(&self, owner: Value) -> Option<Variable> {
+        self.tables.variables.get(owner)?.some()
+    }
+
+    fn define(&mut self, value: Value) {
+        if let Some(variable) = self.variable(value) {
+            self.b.set(variable, value);
+            self.tables.droppable.push(web_of(&mut self.tables.webs, value), value);
+        }
+    }
+
+    fn forget(&mut self, block: Block, dropped: Value) {
+        let null = self.b.constant(Type::Counted, 0);
+        let Anchors { webs, droppable, homes, variables, .. } = &mut *self.tables;
+        let aliases = droppable.iter(web_of(webs, dropped)).take(MOST_ALIASES);
+        for owner in
+            aliases.filter(|&owner| owner != dropped && self.graph.dominates(homes[owner], block))
+        {
+            let held = self.b.get(variables[owner]);
+            let is_dropped = self.b.compare(Condition::Equal, held, dropped);
+            let held = self.b.select(is_dropped, null, held);
+            self.b.set(variables[owner], held);
+        }
+        self.variable(dropped).into_iter().for_each(|variable| self.b.set(variable, null));
+    }
+}
+
+/// The value that stands for a web. It halves the path as it goes.
+fn web_of(webs: &mut Table<Value, Value>, mut value: Value) -> Value {
+    while let Some(parent) = webs[value].some() {
+        webs[value] = webs[parent].some().unwrap_or(parent);
+        value = webs[value];
+    }
+    value
+}

@@ -1,0 +1,135 @@
+//! Finds the boxes that an edge can pass as raw values without changing their identity.
+//!
+//! The target makes a new box in place of the old one. Nobody can tell, if nothing has been given the old one on the
+//! way to the edge, and nothing names it after the edge but the one parameter.
+
+use alloc::vec::Vec;
+
+use crate::analysis::{Graph, StateWalk};
+use crate::ir::{Block, EdgeId, Function, May, Opcode, Schema, Value};
+use crate::sort::sort_by_key;
+use crate::table::Table;
+
+/// The searches together may visit this many blocks for each value of the function. Boxes beyond that stay.
+const STEPS_PER_VALUE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    /// By a state, or by an instruction that needs only the raw value.
+    Names,
+    /// By something that could keep it or compare it.
+    Sees,
+    Passes(EdgeId),
+}
+
+#[derive(Default)]
+pub(super) struct Handovers {
+    is_possible: Table<Value, bool>,
+    uses: Vec<(Value, Use, Block)>,
+    homes: Table<Value, Block>,
+    /// The latest box that was found live on entry to each block, seen in it, and passed on after it.
+    live: Table<Block, Value>,
+    seen: Table<Block, Value>,
+    leading: Table<Block, Value>,
+    pending: Vec<Block>,
+    /// For the sites of exits, and for those of calls that inspect.
+    states: [StateWalk; 2],
+}
+
+impl Handovers {
+    /// The function must have been swept.
+    pub(super) fn compute(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        is_box: impl Fn(Value) -> bool,
+    ) {
+        self.uses.clear();
+        self.homes.reset(function.value_count(), Block::NONE);
+        self.states.iter_mut().for_each(|states| states.reset(function));
+        graph.order().iter().for_each(|&block| self.scan(function, schema, block, &is_box));
+        sort_by_key(&mut self.uses, |&(value, how, _)| (value, how));
+        self.is_possible.reset(function.value_count(), false);
+        for marks in [&mut self.live, &mut self.seen, &mut self.leading] {
+            marks.reset(function.blocks.len(), Value::NONE);
+        }
+        let (uses, mut steps) =
+            (core::mem::take(&mut self.uses), STEPS_PER_VALUE * function.value_count());
+        for uses in uses.chunk_by(|one, other| one.0 == other.0) {
+            self.is_possible[uses[0].0] = self.judge(function, graph, uses, &mut steps).is_some();
+            self.pending.clear();
+        }
+        self.uses = uses;
+    }
+
+    /// Whether every edge that passes the box may pass its raw value.
+    pub(super) fn is_possible(&self, boxed: Value) -> bool {
+        self.is_possible[boxed]
+    }
+
+    fn scan(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        block: Block,
+        is_box: impl Fn(Value) -> bool,
+    ) {
+        function.defined_in(block).for_each(|value| self.homes[value] = block);
+        self.states.iter_mut().for_each(StateWalk::forget);
+        let mut note = |value, how| self.uses.extend(is_box(value).then_some((value, how, block)));
+        for user in function.body(block).iter().map(|&value| &function[value]) {
+            use Opcode::{HasType, TypeTest, Unbox};
+            let needs_box =
+                !matches!(user.opcode, Unbox | TypeTest | HasType) && !user.opcode.drops();
+            let how = if needs_box { Use::Sees } else { Use::Names };
+            function.operands(user).iter().for_each(|&operand| note(operand, how));
+            if let Some(site) = user.site() {
+                let inspects = function.effects(schema, user).may.contains(May::INSPECT);
+                let how = if inspects { Use::Sees } else { Use::Names };
+                self.states[usize::from(inspects)].visit(function, site, |value| note(value, how));
+            }
+        }
+        for edge in function.blocks[block].edge_ids() {
+            function
+                .list(function.edges[edge].arguments)
+                .iter()
+                .for_each(|&value| note(value, Use::Passes(edge)));
+        }
+    }
+
+    /// Fails if the box cannot be handed over, or the steps have run out.
+    fn judge(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        uses: &[(Value, Use, Block)],
+        steps: &mut usize,
+    ) -> Option<()> {
+        let boxed = uses[0].0;
+        let passes = &uses[uses.partition_point(|&(_, how, _)| how <= Use::Sees)..];
+        if passes.is_empty() || passes.windows(2).any(|pair| pair[0] == pair[1]) {
+            return None;
+        }
+        let (home, pending) = (self.homes[boxed], &mut self.pending);
+        let mut mark = |marks: &mut Table<Block, Value>,
+                        from: &[(Value, Use, Block)],
+                        spares: &dyn Fn(Block) -> bool| {
+            pending.extend(from.iter().map(|&(.., block)| block));
+            while let Some(block) = pending.pop() {
+                *steps = steps.checked_sub(1).filter(|_| spares(block))?;
+                if block != home && core::mem::replace(&mut marks[block], boxed) != boxed {
+                    pending.extend(graph.predecessors(block).iter().map(|source| source.block));
+                }
+            }
+            Some(())
+        };
+        uses.iter()
+            .filter(|&&(_, how, _)| how == Use::Sees)
+            .for_each(|&(.., block)| self.seen[block] = boxed);
+        mark(&mut self.leading, passes, &|block| self.seen[block] != boxed)?;
+        mark(&mut self.live, uses, &|_| true)?;
+        let outlives = |&(_, how, _): &(Value, Use, Block)| matches!(how, Use::Passes(edge) if self.live[function.edges[edge].target] == boxed);
+        (!passes.iter().any(outlives)).then_some(())
+    }
+}

@@ -1,0 +1,218 @@
+//! Passes raw values in place of boxes from block to block, and so around loops.
+//!
+//! A parameter whose types all belong to one box rule becomes a raw one, boxed again at the top of its
+//! block. Its edges unbox. Folding then cancels the pairs.
+//!
+//! A box that allocates needs a place where a collection may run, and one with an identity must be [handed
+//! over](handover) by every edge.
+
+mod handover;
+
+use alloc::vec::Vec;
+
+use self::handover::Handovers;
+use super::{Passes, UniqueBoxes, Verdict, Workbench};
+use crate::analysis::{CollectionPoints, Graph};
+use crate::ir::{Block, BoxRule, Builder, Effects, Function, Instruction, Opcode, Schema, Value};
+use crate::table::Table;
+
+/// Each round follows boxes along one more retreating edge, and looks at every parameter.
+const MOST_ROUNDS: usize = 8;
+
+/// A parameter that is to be unboxed.
+#[derive(Clone, Copy)]
+struct Choice {
+    parameter: Value,
+    block: Block,
+    column: usize,
+}
+
+impl Choice {
+    fn arguments(self, function: &Function, graph: &Graph) -> impl Iterator<Item = Value> {
+        let edges =
+            graph.predecessors(self.block).iter().map(|source| &function.edges[source.edge]);
+        edges.map(move |edge| function.list(edge.arguments)[self.column])
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Unboxer {
+    rules: Table<Value, Option<BoxRule>>,
+
+    chosen: Vec<Choice>,
+    handovers: Handovers,
+}
+
+impl Unboxer {
+    /// Says whether it changed anything.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> bool {
+        if !function.may_have(&[Opcode::Box]) {
+            return false;
+        }
+        if UniqueBoxes::are_present(function, schema) {
+            bench.sweep(function, schema);
+        }
+        self.rules.reset(function.value_count(), None);
+        self.chosen.clear();
+        for _ in 0..MOST_ROUNDS {
+            if !self.choose(function, schema, bench) {
+                break;
+            }
+        }
+        self.keep_collections_safe(function, schema, bench);
+        self.keep_identities(function, schema, bench);
+        if self.chosen.is_empty() {
+            return false;
+        }
+        for &Choice { parameter, .. } in &self.chosen {
+            bench.log.note(
+                Passes::UNBOX,
+                Verdict::Changed,
+                function,
+                parameter,
+                "every edge brings the same kind of box",
+            );
+        }
+        let mut b = Builder::resume(function, schema);
+        bench.graph.order().iter().for_each(|&block| self.rebuild(&mut b, block));
+        for &Choice { parameter, block, column } in &self.chosen {
+            let index = function.blocks[block].parameters.start as usize + column;
+            function.lists[index] = function[parameter].args[0];
+        }
+        true
+    }
+
+    /// It pays only where some edge would otherwise make a box. Says whether to look again.
+    fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) -> bool {
+        let before = self.chosen.len();
+        for &block in &bench.graph.order()[1..] {
+            for (column, &parameter) in function.parameters(block).iter().enumerate() {
+                if !function[parameter].ty.is_reference() || self.rules[parameter].is_some() {
+                    continue;
+                }
+                let (choice, types) = (
+                    Choice { parameter, block, column },
+                    bench.simplifier.invariants.types(parameter),
+                );
+                let arguments = choice.arguments(function, &bench.graph);
+                let mut rules = arguments.filter_map(|argument| self.rule_of(function, argument));
+                let rule = rules.find(|&rule| schema[rule].types.contains(types));
+                self.rules[parameter] = rule;
+                self.chosen.extend(rule.map(|_| choice));
+            }
+        }
+        self.chosen.len() > before && !bench.graph.retreating_edges().is_empty()
+    }
+
+    /// The rule by which a value is made, if it is a box or will be.
+    fn rule_of(&self, function: &Function, value: Value) -> Option<BoxRule> {
+        if function[value].opcode == Opcode::Box {
+            Some(function[value].box_rule())
+        } else {
+            self.rules[value]
+        }
+    }
+
+    /// Takes back the choices that fail a test. Says whether there were any.
+    fn refuse(
+        &mut self,
+        function: &Function,
+        bench: &mut Workbench,
+        cause: &'static str,
+        fails: impl Fn(&Self, &Workbench, Choice, BoxRule) -> bool,
+    ) -> bool {
+        let before = self.chosen.len();
+        let mut chosen = core::mem::take(&mut self.chosen);
+        chosen.retain(|&choice| {
+            let is_refused =
+                self.rules[choice.parameter].is_some_and(|rule| fails(self, bench, choice, rule));
+            if is_refused {
+                self.rules[choice.parameter] = None;
+                bench.log.note(Passes::UNBOX, Verdict::Refused, function, choice.parameter, cause);
+            }
+            !is_refused
+        });
+        self.chosen = chosen;
+        self.chosen.len() < before
+    }
+
+    fn any_rule(&self, test: impl Fn(BoxRule) -> bool) -> bool {
+        self.chosen.iter().any(|choice| self.rules[choice.parameter].is_some_and(&test))
+    }
+
+    fn keep_collections_safe(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) {
+        let allocates = |rule: BoxRule| schema[rule].effects != Effects::PURE;
+        if self.any_rule(allocates) {
+            bench.find_collection_points(function, schema);
+            self.refuse(
+                function,
+                bench,
+                CollectionPoints::obstacle(schema),
+                |_, bench, choice, rule| {
+                    allocates(rule)
+                        && !bench.collection_points.is_safe(function.body(choice.block)[0])
+                },
+            );
+        }
+    }
+
+    fn keep_identities(&mut self, function: &Function, schema: &Schema, bench: &mut Workbench) {
+        const CAUSE: &str = "a box that it may be has an identity, and another name";
+        let has_identity = |rule| schema.has_identity(rule);
+        if !self.any_rule(has_identity) {
+            return;
+        }
+        let mut handovers = core::mem::take(&mut self.handovers);
+        handovers.compute(function, schema, &bench.graph, |value| {
+            self.rule_of(function, value).is_some_and(has_identity)
+        });
+        let is_shared = |this: &Self, bench: &Workbench, choice: Choice, rule| {
+            let is_handed_over = |argument| {
+                this.rule_of(function, argument) == Some(rule) && handovers.is_possible(argument)
+            };
+            has_identity(rule) && !choice.arguments(function, &bench.graph).all(is_handed_over)
+        };
+        // A parameter that stays a box may be what another is given.
+        if (0..MOST_ROUNDS).all(|_| self.refuse(function, bench, CAUSE, is_shared)) {
+            self.refuse(function, bench, CAUSE, |_, _, _, rule| has_identity(rule));
+        }
+        self.handovers = handovers;
+    }
+
+    fn rebuild(&self, b: &mut Builder<'_>, block: Block) {
+        let (body, edges) = b.reopen(block);
+        for index in b.function.blocks[block].parameters.range() {
+            let parameter = b.function.lists[index];
+            if let Some(rule) = self.rules[parameter] {
+                let raw = b.function.add_parameter(b.schema()[rule].raw);
+                let boxed = Instruction::new(Opcode::Box, b.type_of(parameter), [raw]);
+                b.function.redefine(parameter, boxed.with_immediate(rule.0.into()));
+                b.keep(parameter);
+            }
+        }
+        let terminator = body.end as usize - 1;
+        b.function.schedule.extend_from_within(body.start as usize..terminator);
+        for edge in b.function.blocks[block].edge_ids() {
+            let edge = b.function.edges[edge];
+            for (argument, parameter) in
+                edge.arguments.range().zip(b.function.blocks[edge.target].parameters.range())
+            {
+                if let Some(rule) = self.rules[b.function.lists[parameter]] {
+                    b.function.lists[argument] = b.unbox(rule, b.function.lists[argument]);
+                }
+            }
+        }
+        b.keep(b.function.schedule[terminator]);
+        b.close(edges);
+    }
+}
