@@ -1,7 +1,7 @@
 //! The runtime's work follows the size of its job.
 //!
-//! Instructions are counted by stepping through them. Each step is a signal, and so slow that only the item in the
-//! middle of a job is counted: that must cost about the same however many others there are.
+//! Instructions are counted by stepping through them. Each step is a signal, and so slow that only one item of
+//! a job is counted: that must cost about the same however many others there are.
 
 use std::arch::asm;
 use std::cell::Cell;
@@ -52,7 +52,7 @@ fn an_item_among_ten_times_as_many_takes_at_most_half_as_many_instructions_again
     // SAFETY: the handler only counts.
     unsafe { libc::signal(libc::SIGTRAP, count_step as *const () as usize) };
     check_growth(1.5, |shape, size| {
-        COUNTED_ITEM.set(size / 2);
+        COUNTED_ITEM.set(size / 3);
         (shape.prepare)(size).unwrap()(step_through_if_counted).unwrap();
         STEPS.take()
     });

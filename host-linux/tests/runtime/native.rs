@@ -2,6 +2,7 @@
 //!
 //! Each test writes its helpers in both languages, builds them as shared libraries and calls them from compiled code.
 
+use std::arch::naked_asm;
 use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::process::Command;
@@ -256,6 +257,23 @@ fn snprintf_prints_a_double_although_it_is_not_declared_variadic() {
         // SAFETY: `snprintf` has ended the text within the buffer.
         assert_eq!((length, unsafe { CStr::from_ptr(text.cast()) }), (3, c"2.5"));
     });
+}
+
+#[unsafe(naked)]
+extern "C" fn read_al() -> u64 {
+    naked_asm!("movzx eax, al", "ret")
+}
+
+/// Most variadic functions only ask whether it is zero, so garbage there often goes unnoticed.
+#[test]
+fn al_holds_the_number_of_vector_registers() {
+    for (floats, expected) in [(0, 0), (1, 1), (8, 8), (RUN, 8)] {
+        let signature = Signature::new(&[vec![I64], vec![F64; floats]].concat(), &[I64]);
+        let helper = Declaration::new("al", signature, Target::Native(read_al as *const () as u64));
+        call_every_way(&mut Machine::new(), &helper, &vec![0; 1 + floats], |[al, _]| {
+            assert_eq!(al, expected);
+        });
+    }
 }
 
 #[test]
