@@ -11,6 +11,7 @@ use ripcord_host_test::Event::Exit;
 use ripcord_host_test::{Harness, Program, Recipe};
 
 const MANUAL: &str = include_str!("../../docs/ir.md");
+const COLLECTORS: &str = include_str!("../../docs/collectors.md");
 const OPTIMIZER: &str = include_str!("../../docs/optimizer.md");
 const GENERATED_PROGRAMS: u64 = 60;
 
@@ -42,7 +43,8 @@ fn every_file_meets_its_directives() {
 #[test]
 fn the_examples_in_the_manual_are_right() {
     let folder = tempfile::tempdir().unwrap();
-    let examples = [MANUAL, OPTIMIZER].into_iter().flat_map(|page| page.split("```rir\n").skip(1));
+    let examples =
+        [MANUAL, OPTIMIZER, COLLECTORS].into_iter().flat_map(|page| page.split("```rir\n").skip(1));
     assert_all_pass(examples.enumerate().map(|(number, rest)| {
         let file = folder.path().join(format!("example{number}.rir"));
         fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
