@@ -88,11 +88,6 @@ pub fn parse(text: &str) -> Result<Module, text::Error> {
     Module::parse_with(text, Module::parse(include_str!("prelude.rir"))?.schema)
 }
 
-/// The lines of a file, whether LF, CRLF or CR ends them.
-pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().flat_map(|line| line.split('\r'))
-}
-
 /// The target of a helper. Its declaration's name says what it does, and the number only tells it from
 /// the schema's other helpers: the callee's own number will do.
 pub fn helper(number: usize) -> Target {

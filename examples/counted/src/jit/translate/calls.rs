@@ -3,10 +3,10 @@
 use ripcord_core::ir::Value;
 
 use super::Translator;
-use crate::counted::jit::profile::Key;
-use crate::counted::program::Op;
-use crate::counted::report::Feature;
-use crate::counted::value::types;
+use crate::jit::profile::Key;
+use crate::program::Op;
+use crate::report::Feature;
+use crate::value::types;
 
 impl Translator<'_, '_, '_> {
     /// A vector call of the code that the interpreter runs too.

@@ -8,9 +8,9 @@ use ripcord_core::ir::{
 };
 
 use super::helpers;
-use crate::counted::assemble::MOST_VALUES;
-use crate::counted::program::Program;
-use crate::counted::value::{offset, types};
+use crate::assemble::MOST_VALUES;
+use crate::program::Program;
+use crate::value::{offset, types};
 
 /// A longer tuple is made by the runtime.
 const LONGEST_TUPLE: usize = 6;

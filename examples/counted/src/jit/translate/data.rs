@@ -7,9 +7,9 @@ use ripcord_core::ir::{
 };
 
 use super::Translator;
-use crate::counted::jit::profile::Key;
-use crate::counted::program::{Binary, Literal, Op};
-use crate::counted::value::{self, offset, types};
+use crate::jit::profile::Key;
+use crate::program::{Binary, Literal, Op};
+use crate::value::{self, offset, types};
 
 const NUMBER: TypeSet = TypeSet(types::INT.0 | types::REAL.0);
 

@@ -12,8 +12,8 @@ use super::Unit;
 use super::language::{Session, TOO_DEEP};
 use super::profile::{Feedback, MOST_COMPILES};
 use super::schema::Vocabulary;
-use crate::counted::program::{Function, Op, Place};
-use crate::counted::value::{self, types};
+use crate::program::{Function, Op, Place};
+use crate::value::{self, types};
 
 struct Translator<'a, 's, 'b> {
     b: Builder<'b>,

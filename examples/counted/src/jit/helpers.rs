@@ -3,10 +3,10 @@
 use ripcord_core::ir::TypeSet;
 
 use super::answer;
-use crate::counted::machine::{Machine, Stop};
-use crate::counted::program::Op;
-use crate::counted::report::Feature;
-use crate::counted::value::{Value, types};
+use crate::machine::{Machine, Stop};
+use crate::program::Op;
+use crate::report::Feature;
+use crate::value::{Value, types};
 
 /// Two results, in two registers.
 #[repr(C)]

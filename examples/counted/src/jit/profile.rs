@@ -2,9 +2,9 @@
 
 use ripcord_core::ir::TypeSet;
 
-use crate::counted::interpret::Frame;
-use crate::counted::program::{Function, Op};
-use crate::counted::value::{Value, types};
+use crate::interpret::Frame;
+use crate::program::{Function, Op};
+use crate::value::{Value, types};
 
 /// After so many failed guesses an instruction is left to the runtime, and after so many compiles a whole function.
 const MOST_MISSES: u8 = 2;
@@ -41,7 +41,7 @@ impl Feedback {
     }
 }
 
-pub(in crate::counted) struct Profile {
+pub(crate) struct Profile {
     /// Beside the code.
     pub(super) feedback: Vec<Feedback>,
     /// Calls and loop iterations since its code was last dropped.
@@ -50,13 +50,13 @@ pub(in crate::counted) struct Profile {
 }
 
 impl Profile {
-    pub(in crate::counted) fn new(function: &Function) -> Self {
+    pub(crate) fn new(function: &Function) -> Self {
         Self { feedback: vec![Feedback::default(); function.code.len()], heat: 0, compiles: 0 }
     }
 
     /// Notes an instruction that is about to run.
     #[inline]
-    pub(in crate::counted) fn observe(&mut self, op: Op, frame: &Frame) {
+    pub(crate) fn observe(&mut self, op: Op, frame: &Frame) {
         let (feedback, operands) = (&mut self.feedback[frame.position], frame.top(op.traffic().0));
         feedback.is_reached = true;
         for (seen, operand) in feedback.types.iter_mut().zip(operands) {
@@ -74,7 +74,7 @@ impl Profile {
         feedback.key = if [Key::None, key].contains(&feedback.key) { key } else { Key::Many };
     }
 
-    pub(in crate::counted) fn note_failure(&mut self, position: usize) {
+    pub(crate) fn note_failure(&mut self, position: usize) {
         let failures = &mut self.feedback[position].failures;
         *failures = failures.saturating_add(1);
     }

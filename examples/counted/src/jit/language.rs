@@ -12,11 +12,11 @@ use ripcord_core::{Language, LanguageOperation};
 use super::Unit;
 use super::schema::Vocabulary;
 use super::translate::translate;
-use crate::counted::heap::Heap;
-use crate::counted::machine::{Machine, World};
-use crate::counted::program::Program;
-use crate::counted::report::{Features, Settings};
-use crate::counted::value::{INT_SHIFT, INT_TAG, offset, types};
+use crate::heap::Heap;
+use crate::machine::{Machine, World};
+use crate::program::Program;
+use crate::report::{Features, Settings};
+use crate::value::{INT_SHIFT, INT_TAG, offset, types};
 
 /// The reasons of the exits that end the program.
 pub(super) const DYING: Reason = Reason::Custom(0);

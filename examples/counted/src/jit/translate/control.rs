@@ -6,12 +6,12 @@ use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::{Block, Callee, Condition, Reason, Site, Value};
 
 use super::Translator;
-use crate::counted::jit::answer;
-use crate::counted::jit::language::{DYING, TOO_DEEP};
-use crate::counted::machine::Machine;
-use crate::counted::program::Op;
-use crate::counted::report::Feature;
-use crate::counted::value::{self, offset, types};
+use crate::jit::answer;
+use crate::jit::language::{DYING, TOO_DEEP};
+use crate::machine::Machine;
+use crate::program::Op;
+use crate::report::Feature;
+use crate::value::{self, offset, types};
 
 const EXCEPTION: i32 = offset_of!(Machine<'_>, exception) as i32;
 

@@ -6,11 +6,11 @@ use ripcord_core::runtime::{Action, Datum, Embedder, Exit, Outcome, RemovedObjec
 use super::answer;
 use super::language::{DYING, TOO_DEEP};
 use super::profile::MOST_COMPILES;
-use crate::counted::interpret::{Flow, Frame};
-use crate::counted::machine::{Machine, Stop};
-use crate::counted::program::Op;
-use crate::counted::report::{Ending, Feature};
-use crate::counted::value::Value;
+use crate::interpret::{Flow, Frame};
+use crate::machine::{Machine, Stop};
+use crate::program::Op;
+use crate::report::{Ending, Feature};
+use crate::value::Value;
 
 /// The frame owns its slots already.
 impl From<SourceFrame<'_>> for Frame {

@@ -6,7 +6,11 @@ use std::fmt;
 use super::flow;
 use super::program::{Binary, Class, Function, Literal, Op, Program};
 use super::value::Complaint;
-use crate::lines;
+
+/// The lines of a file, whether LF, CRLF or CR ends them.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
 
 /// The most parameters, fields, items or arguments in one place.
 pub(super) const MOST_VALUES: usize = 64;
