@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
+use anyhow::{Result, bail, ensure};
 use ripcord_core::{Options, Passes};
 
 /// How to run a program. Each period says that every so many of its events are forced.
@@ -191,4 +192,34 @@ pub struct Report {
     pub features: Features,
     /// The IR that was asked for.
     pub dumps: Vec<String>,
+}
+
+impl Report {
+    /// Checks this run's heap, and that it did what the interpreter's did. Compiled code allocates less, so one
+    /// that has run out of memory need only have done the same until then.
+    pub fn agrees_with(&self, expected: &Report) -> Result<()> {
+        ensure!(self.violations.is_empty(), "{}", self.violations.join(", "));
+        let [ours, theirs] = [self, expected]
+            .map(|it| if self.has_run_out { &it.output[..it.lines_of_main] } else { &it.output });
+        if let Some((number, (found, wanted))) =
+            (1..).zip(ours.iter().zip(theirs)).find(|(_, pair)| pair.0 != pair.1)
+        {
+            bail!("line {number} is {found}, and should be {wanted}");
+        }
+        let is_cut_short =
+            self.ending == Ending::OutOfMemory && self.has_run_out && ours.len() <= theirs.len();
+        ensure!(
+            is_cut_short || ours.len() == theirs.len(),
+            "it prints {} lines, not {}",
+            ours.len(),
+            theirs.len()
+        );
+        ensure!(
+            is_cut_short || self.ending == expected.ending,
+            "it ends as {:?}, not as {:?}",
+            self.ending,
+            expected.ending
+        );
+        Ok(())
+    }
 }
