@@ -1,5 +1,7 @@
 //! The pipeline: which stages run, and in which order.
 
+use alloc::boxed::Box;
+
 use super::{Code, Options, Stage};
 use crate::analysis::Layout;
 use crate::ir::{Error, Function, Language, Opcode, Schema};
@@ -19,7 +21,8 @@ use crate::x64::{CpuFeatures, Emitter, Extras, Selector, Setting, abi};
 pub(super) struct Stages {
     pub(super) bench: Workbench,
     bypasser: Bypasser,
-    pub(super) inliner: Inliner,
+    /// It has a workbench of its own. Boxed, so that making a compiler needs less stack.
+    pub(super) inliner: Box<Inliner>,
     trimmer: Trimmer,
     cleaner: Cleaner,
     peeler: Peeler,
