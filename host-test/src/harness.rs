@@ -5,6 +5,7 @@
 use std::{fmt, io};
 
 use ripcord_core::ir::{self, Fault, Function};
+use ripcord_core::runtime::{Refusal, RuntimeError};
 use ripcord_core::{Code, Compiler, CpuFeatures, Options, Remark, Stage};
 
 use crate::native;
@@ -27,6 +28,8 @@ pub enum Failure {
     Optimization(Option<Stage>, String),
     /// The native code does something else than its IR.
     Native(String),
+    /// The system would not give what the native code needs to run, such as memory.
+    Host(RuntimeError),
 }
 
 impl fmt::Display for Failure {
@@ -39,11 +42,26 @@ impl fmt::Display for Failure {
             Failure::Optimization(Some(stage), how) => write!(f, "wrong IR after {stage:?}: {how}"),
             Failure::Optimization(None, how) => write!(f, "wrong optimized IR: {how}"),
             Failure::Native(how) => write!(f, "wrong native code: {how}"),
+            Failure::Host(refusal) => refusal.fmt(f),
         }
     }
 }
 
 impl std::error::Error for Failure {}
+
+/// The cause of an error, if it is the system's refusal and so no fault of the compiler's.
+fn host_refusal(error: &anyhow::Error) -> Option<RuntimeError> {
+    let cause = error
+        .downcast_ref::<Refusal>()
+        .map(|&refusal| refusal.into())
+        .or(error.downcast_ref().copied());
+    cause.filter(|cause| {
+        matches!(
+            cause,
+            RuntimeError::Host(_) | RuntimeError::Full | RuntimeError::CannotCatchFaults(_)
+        )
+    })
+}
 
 /// A run on which the oracle and native code agreed.
 #[derive(Debug)]
@@ -208,7 +226,9 @@ impl Harness {
         // SAFETY: the oracle has just run these calls, with every access checked.
         let native =
             unsafe { native::run(&mut self.world, &mut self.compiler, program, &codes, calls) };
-        let native = native.map_err(|error| Failure::Native(error.to_string()))?;
+        let native = native.map_err(|error| {
+            host_refusal(&error).map_or_else(|| Failure::Native(error.to_string()), Failure::Host)
+        })?;
         let tally = self.world.tally;
         if native.has_optional_exits() {
             report = self.consult(program, calls, Some(&native)).map_err(Failure::Undefined)?;

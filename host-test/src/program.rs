@@ -117,13 +117,12 @@ pub(crate) fn machine_parameters(signature: &Signature) -> impl Iterator<Item = 
 impl Program {
     /// The program in a text. A callee without a target is the function of its name, or else a helper.
     pub fn link(mut module: Module) -> Self {
-        // Reversed, so that the first function of a name is the one that stays.
-        let named = module.definitions.iter().map(|it| it.function.name()).enumerate().rev();
-        let places: HashMap<_, _> = named.map(|(place, name)| (name, place)).collect();
-        let target =
-            |number, name: &str| places.get(name).copied().map_or_else(|| helper(number), entry);
+        let places = Self::callee_functions(&module);
+        let target = |callee: Callee| {
+            places.get(&callee).map_or_else(|| helper(callee.index()), |&place| entry(place))
+        };
         let unlinked = module.schema.callees().filter(|(_, it)| it.target == UNLINKED);
-        let links: Vec<_> = unlinked.map(|(id, it)| (id, target(id.index(), &it.name))).collect();
+        let links: Vec<_> = unlinked.map(|(callee, _)| (callee, target(callee))).collect();
         links.into_iter().for_each(|(callee, target)| module.link(callee, target));
         let natives = module.schema.callees().filter(|(_, callee)| callee.target.is_native());
         let prototypes: Vec<_> = natives
@@ -136,6 +135,23 @@ impl Program {
         }
         let functions = module.definitions.into_iter().map(|it| it.function).collect();
         Self::new(module.schema, functions)
+    }
+
+    /// For each callee of a text that leads to one of its functions, that function's place.
+    pub fn callee_functions(module: &Module) -> BTreeMap<Callee, usize> {
+        // Reversed, so that the first function of a name is the one that stays.
+        let named = module.definitions.iter().map(|it| it.function.name()).enumerate().rev();
+        let places: HashMap<_, _> = named.map(|(place, name)| (name, place)).collect();
+        let place = |declaration: &Declaration| match declaration.target {
+            Target::Entry(entry) => Some(entry.index()),
+            UNLINKED => places.get(&*declaration.name).copied(),
+            _ => None,
+        };
+        module
+            .schema
+            .callees()
+            .filter_map(|(callee, declaration)| Some((callee, place(declaration)?)))
+            .collect()
     }
 
     /// A program without data, in which nothing is inlined.

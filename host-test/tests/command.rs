@@ -20,9 +20,15 @@ function twice(a: i32) -> i32 {
 
 /// The exit code, the output and the errors of a command on a file named `a.rir`.
 fn ripcord(text: impl AsRef<[u8]>, arguments: &str) -> (i32, String, String) {
+    ripcord_after("true", text, arguments)
+}
+
+/// The same, after a command of the shell that sets the process's limits.
+fn ripcord_after(setup: &str, text: impl AsRef<[u8]>, arguments: &str) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.rir"), text).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ripcord"));
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{setup} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_ripcord")]);
     let output = command.current_dir(&folder).args(arguments.split(' ')).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
@@ -64,10 +70,72 @@ fn directives_are_found_whatever_ends_the_lines() {
 
 #[test]
 fn endless_input_is_refused_at_the_limit() {
+    for command in ["check", "counted"] {
+        assert_eq!(
+            refusal("", &format!("{command} /dev/zero")),
+            "/dev/zero:1:1: too many bytes of text: the limit is 67108864\n"
+        );
+    }
+}
+
+#[test]
+fn an_error_does_not_repeat_all_of_a_huge_word() {
+    let word = "x".repeat(1 << 20);
+    for (command, text) in [
+        ("check", SUM.replace("mul", &word)),
+        ("check", SUM.replace("return c", &format!("return {word}"))),
+        ("check", SUM.replace("a, 0", &format!("a, 1{word}"))),
+        ("test", format!("{SUM};> {word}: call")),
+        ("counted", format!("function main()\n{word}")),
+    ] {
+        let errors = refusal(text, &format!("{command} a.rir"));
+        assert!(errors.len() < 1000 && errors.starts_with("a.rir:"), "{} bytes", errors.len());
+    }
+}
+
+#[test]
+fn running_out_of_memory_is_neither_a_crash_nor_a_fault_in_ripcord() {
+    const HOARDER: &str = "function main()\n nil\nagain: list 1; jump again";
+    for megabytes in [48, 128] {
+        let limit = format!("ulimit -v {}", megabytes << 10);
+        for (text, arguments) in [("function f() -> i32 {\n return 8\n}", ""), (SUM, " -f twice 4")]
+        {
+            let (code, stdout, stderr) =
+                ripcord_after(&limit, text, &format!("run a.rir{arguments}"));
+            let has_run = code == 0 && stdout == "return 8\n";
+            assert!(has_run || code == 1 && stderr.contains("memory"), "{code}: {stderr}");
+        }
+        let (code, _, stderr) = ripcord_after(&limit, HOARDER, "counted a.rir");
+        assert!(code == 1 && stderr.contains("memory"), "{code}: {stderr}");
+    }
+    let outcome = ripcord_after("ulimit -v 1200000", HOARDER, "counted a.rir --no-jit");
+    assert_eq!(outcome, (1, String::new(), "ripcord: out of memory\n".into()));
+}
+
+#[test]
+fn a_run_in_a_long_file_takes_only_what_it_can_call() {
+    let pair = |number| {
+        format!(
+            "declare inner{number}(\n) -> i64\nfunction inner{number}() -> i64 {{\n return {number}\n}}\n;> inlinable:\n\
+             function outer{number}() -> i64 {{\n result = call inner{number}()\n return result\n}}\n\
+             ;> run: => return {number}\n;> sweep: return {number}\n"
+        )
+    };
+    let text: String = (0..300).map(pair).collect();
+    let wild = "function wild() {\n store [0x1000], 1\n return\n}\n;> run: => return";
     assert_eq!(
-        refusal("", "check /dev/zero"),
-        "/dev/zero:1:1: too many bytes of text: the limit is 67108864\n"
+        refusal(text + wild, "test a.rir"),
+        "a.rir:3605:1: in the oracle: a.rir:3602:2: 8 bytes at 0x1000 are out of bounds\n"
     );
+}
+
+#[test]
+fn optimize_shows_what_a_loop_carries() {
+    let text = "class fields: heap\nfunction f(p: i64) {\n jump head\nhead:\n here = state(0, 1) []\n \
+        poll at here\n old = load.i64 [p] in fields\n new = add old, 1\n store [p], new in fields\n jump head\n}";
+    let loads =
+        |stage| output(text, &format!("optimize a.rir --after {stage}")).matches("load").count();
+    assert_eq!(["peel", "carry"].map(loads), [2, 1]);
 }
 
 #[test]

@@ -2,18 +2,21 @@
 
 mod measure;
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{Parser, Subcommand};
+use ripcord_core::ir::text::abridged;
 use ripcord_wasm::{
     CpuFeatures, Options, Store, Unresolved, ValType, Value, native_options, script,
 };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The longest module or script, so that an endless input is refused.
+const MOST_BYTES: u64 = 256 << 20;
 
 /// Compiles WebAssembly 2.0, without SIMD, to machine code.
 #[derive(Parser)]
@@ -57,7 +60,14 @@ enum Command {
 }
 
 fn read(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let (mut bytes, name) = (Vec::new(), file.display());
+    File::open(file)
+        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        bytes.len() as u64 <= MOST_BYTES,
+        "{name} is too long: the limit is {MOST_BYTES} bytes"
+    );
     if bytes.starts_with(BYTE_ORDER_MARK) {
         bytes.drain(..BYTE_ORDER_MARK.len());
     }
@@ -109,13 +119,13 @@ fn run_scripts(files: &[PathBuf], options: Options, out: &mut impl Write) -> io:
         match read(file).and_then(|bytes| script::run(str::from_utf8(&bytes)?, options)) {
             Ok(report) => {
                 for (line, cause) in &report.failures {
-                    writeln!(out, "{}:{line}: {cause}", file.display())?;
+                    writeln!(out, "{}:{line}: {}", file.display(), abridged(cause))?;
                 }
                 passed += report.passed;
                 failed += report.failures.len();
             }
             Err(error) => {
-                writeln!(out, "{}: {error:#}", file.display())?;
+                writeln!(out, "{}: {}", file.display(), abridged(format_args!("{error:#}")))?;
                 failed += 1;
             }
         }
@@ -150,7 +160,7 @@ fn main() -> ExitCode {
     let flushed = out.flush();
     outcome.and_then(|status| Ok(flushed.map(|()| status)?)).unwrap_or_else(|error| {
         // If stderr is what failed, the status is all that can be reported.
-        _ = writeln!(io::stderr(), "wasm: {error:#}");
+        _ = writeln!(io::stderr(), "wasm: {}", abridged(format_args!("{error:#}")));
         ExitCode::FAILURE
     })
 }

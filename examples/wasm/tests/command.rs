@@ -98,3 +98,55 @@ fn text_saved_on_windows_reads_like_any_other() {
     assert_eq!(wasm("run input count 7", &text).unwrap(), "3\n");
     assert_eq!(wasm("wast input", &text).unwrap(), "0 passed, 0 failed\n");
 }
+
+#[test]
+fn a_trap_is_expected_by_the_start_of_its_message() {
+    let script = |message| {
+        let call = "(invoke \"divide\" (i32.const 1) (i32.const 0))";
+        wasm("wast input", format!("{MODULE}(assert_trap {call} \"{message}\")"))
+    };
+    for start in ["integer divide by zero", "integer divide", "int"] {
+        assert_eq!(script(start).unwrap(), "1 passed, 0 failed\n");
+    }
+    for other in ["divide by zero", "integer divide by zero again", "integer 7"] {
+        assert!(script(other).is_err(), "{other}");
+    }
+}
+
+#[test]
+fn a_failed_assertion_is_reported_in_the_scripts_notation() {
+    let echo =
+        "(invoke \"echo\" (i64.const -1) (f32.const -nan:0x1) (f64.const 0.5) (ref.extern 3))";
+    let found = "(i64.const -1) (f32.const -nan:0x1) (f64.const 0.5) (ref.extern 3)";
+    let patterns = "(i32.const 2) (f32.const nan:canonical) (f64.const 1.5) (ref.null extern)";
+    for (assertion, report) in [
+        (format!("(assert_return {echo} {patterns})"), format!("{patterns}, found {found}")),
+        (format!("(assert_return {echo})"), format!("no result, found {found}")),
+        (format!("(assert_trap {echo} \"x\")"), format!("\"x\", found {found}")),
+        ("(assert_invalid (module) \"x\")".into(), "\"x\", found a valid module".into()),
+    ] {
+        let output = wasm("wast input", format!("{MODULE}{assertion}")).unwrap_err();
+        assert_eq!(output, format!("input:8: expected {report}\n0 passed, 1 failed\n"));
+    }
+}
+
+#[test]
+fn endless_input_is_refused_at_the_limit() {
+    for line in ["compile /dev/zero", "run /dev/zero f", "wast /dev/zero"] {
+        let error = wasm(line, "").unwrap_err();
+        assert!(error.contains("/dev/zero is too long: the limit is 268435456 bytes"), "{error}");
+    }
+}
+
+#[test]
+fn an_error_does_not_repeat_all_of_a_huge_word() {
+    let word = "x".repeat(1 << 20);
+    for (line, text) in [
+        ("compile input", format!("(module (func call ${word}))")),
+        ("wast input", format!("(module (func call ${word}))")),
+        ("wast input", format!("(module) (invoke \"{word}\")")),
+    ] {
+        let error = wasm(line, text).unwrap_err();
+        assert!(error.len() < 3000 && error.contains("xxx"), "{line}: {} bytes", error.len());
+    }
+}

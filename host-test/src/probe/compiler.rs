@@ -47,7 +47,7 @@ fn judge(failure: &Failure) {
     let is_the_inputs = match failure {
         Failure::Refused(_, error) => !matches!(error.fault, Fault::Allocation(..)),
         Failure::Undefined(_) => true,
-        Failure::Optimization(..) | Failure::Native(_) => false,
+        Failure::Optimization(..) | Failure::Native(_) | Failure::Host(_) => false,
     };
     assert!(is_the_inputs, "{failure}");
 }

@@ -1,6 +1,6 @@
 //! Why a text was refused, and where.
 
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use core::fmt;
 
 use crate::ir::{Fault, Type};
@@ -103,8 +103,37 @@ impl fmt::Display for Location {
     }
 }
 
+/// Shows a message without the middle of any line that is too long to read, as one that quotes its input can be.
+///
+/// ```
+/// use ripcord_core::ir::text::abridged;
+///
+/// let message = abridged(format_args!("`{}` is unknown", "x".repeat(1_000_000))).to_string();
+/// assert!(message.len() < 500 && message.ends_with("xxx` is unknown"));
+/// ```
+pub fn abridged(message: impl fmt::Display) -> impl fmt::Display {
+    const LONGEST_LINE: usize = 1000;
+    const END_BYTES: usize = 200;
+    fmt::from_fn(move |f| {
+        message.to_string().split_inclusive('\n').try_for_each(|line| {
+            if line.len() <= LONGEST_LINE {
+                return f.write_str(line);
+            }
+            let [start, end] =
+                [END_BYTES, line.len() - END_BYTES].map(|at| line.floor_char_boundary(at));
+            write!(f, "{}[{} more bytes]{}", &line[..start], end - start, &line[end..])
+        })
+    })
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        abridged(fmt::from_fn(|f| self.write_whole(f))).fmt(f)
+    }
+}
+
+impl Cause {
+    fn write_whole(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Cause::Character(character) => write!(f, "unexpected character {character:?}"),
             Cause::UnclosedString => f.write_str("the string does not end on its line"),

@@ -30,7 +30,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 pub use constant::Constant;
-pub use error::{Cause, Error, Location};
+pub use error::{Cause, Error, Location, abridged};
 pub use print::{Name, Printer};
 pub use source::Source;
 

@@ -15,7 +15,7 @@ use ripcord_core::ir::text::Printer;
 use ripcord_core::ir::{
     self, Assumption, Block, Declaration, Effects, Entry, Schema, Signature, Site, Target,
 };
-use ripcord_core::runtime::{self, CodeId, EnterError, Runtime};
+use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, RuntimeError};
 use ripcord_core::{Compiler, Stage};
 use ripcord_host_linux::LinuxHost;
 
@@ -178,9 +178,14 @@ impl Machine<'_> {
             self.jit.codes.get(&unit).copied().filter(|&code| self.jit.runtime.is_valid(code));
         known.or_else(|| {
             let name = &self.program.functions[unit.function].name;
-            self.compile(unit, slots)
-                .map_err(|error| self.heap.violation(format!("{name:?} does not compile: {error}")))
-                .ok()
+            let outcome = self.compile(unit, slots);
+            // Without memory for code, the interpreter goes on.
+            if let Err(error) = &outcome
+                && !matches!(error.downcast_ref(), Some(RuntimeError::Host(_) | RuntimeError::Full))
+            {
+                self.heap.violation(format!("{name:?} does not compile: {error}"));
+            }
+            outcome.ok()
         })
     }
 

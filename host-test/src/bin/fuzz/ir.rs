@@ -21,6 +21,7 @@ fn exit_code(failure: &Failure) -> i32 {
         Failure::Undefined(_) => 2,
         Failure::Optimization(..) => 3,
         Failure::Native(_) => 4,
+        Failure::Host(_) => 5,
     }
 }
 

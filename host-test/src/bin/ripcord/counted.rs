@@ -1,11 +1,10 @@
 //! Runs a program of the counted machine.
 
-use std::fs;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use ripcord_core::Passes;
 use ripcord_host_test::Failure;
 use ripcord_host_test::counted::{Ending, Feature, Program, Report, Settings};
@@ -39,7 +38,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn execute(&self, out: &mut impl Write) -> Result<()> {
         let path = self.file.display();
-        let text = fs::read_to_string(&self.file).with_context(|| path.to_string())?;
+        let text = crate::file::read_text(&self.file)?;
         let program = Program::assemble(&text).map_err(|error| anyhow!("{path}:{error}"))?;
         let report = program.run(Settings {
             threshold: self

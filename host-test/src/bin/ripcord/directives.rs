@@ -9,7 +9,7 @@ use ripcord_host_test::lines;
 use crate::file::{File, Step};
 use crate::offer::Offer;
 
-const MARK: &str = ";>";
+pub(crate) const MARK: &str = ";>";
 /// What starts a further line of an `is` directive.
 const CONTINUATION: &str = "  ";
 

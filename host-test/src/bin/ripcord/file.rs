@@ -1,16 +1,17 @@
 //! A file of IR text, and what the compiler makes of its functions.
 
+use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{fs, iter};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use ripcord_core::ir::text::{self, Definition, Location, Module, Name, Printer};
-use ripcord_core::ir::{self, Function};
+use ripcord_core::ir::{self, Callee, Function};
 use ripcord_core::{Code, Compiler, Options, Page, Remark, Stage};
 use ripcord_host_test::{Program, parse};
 
@@ -37,6 +38,8 @@ pub(crate) enum Step {
     Clean,
     /// With loops' first iterations peeled
     Peel,
+    /// With what a loop stores carried to its next iteration's loads
+    Carry,
     /// With write barriers
     Barrier,
     /// With retains and releases
@@ -59,6 +62,7 @@ impl Step {
             Step::Unbox => Stage::Unbox,
             Step::Clean => Stage::Clean,
             Step::Peel => Stage::Peel,
+            Step::Carry => Stage::Carry,
             Step::Barrier => Stage::Barrier,
             Step::Own => Stage::Own,
             Step::Sweep => Stage::Sweep,
@@ -70,6 +74,8 @@ impl Step {
 pub(crate) struct File {
     path: PathBuf,
     pub(crate) text: String,
+    /// For an excerpt, the number that each line has in the whole file.
+    line_numbers: Vec<u32>,
     pub(crate) module: Module,
     /// The same, with a target for each callee that has none.
     linked: Program,
@@ -104,27 +110,56 @@ impl Compilation {
     }
 }
 
+/// Reads no more than the limit, so that an endless input is refused.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let (mut bytes, name, limit) = (Vec::new(), path.display(), text::MAXIMUM_BYTES);
+    fs::File::open(path)
+        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| name.to_string())?;
+    ensure!(bytes.len() <= limit, "{name}:1:1: too many bytes of text: the limit is {limit}");
+    String::from_utf8(bytes).with_context(|| name.to_string())
+}
+
 impl File {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = fs::File::open(path)
-            .and_then(|file| io::read_to_string(file.take(text::MAXIMUM_BYTES as u64 + 1)));
-        let text = text.with_context(|| path.display().to_string())?;
+        Self::new(path, read_text(path)?, Vec::new())
+    }
+
+    /// A file of some of this one's lines, each after its number. Its errors have their places in this one.
+    pub(crate) fn excerpt(&self, lines: &[(u32, &str)]) -> Result<Self> {
+        let (numbers, lines): (_, Vec<_>) = lines.iter().copied().unzip();
+        Self::new(&self.path, lines.join("\n"), numbers)
+    }
+
+    fn new(path: &Path, text: String, line_numbers: Vec<u32>) -> Result<Self> {
         let module = parse(&text).map_err(|error| anyhow!("{}:{error}", path.display()))?;
-        let file = Self { path: path.into(), text, linked: Program::default(), module };
+        let file =
+            Self { path: path.into(), text, line_numbers, linked: Program::default(), module };
         Ok(Self { linked: file.link(file.module.clone())?, ..file })
     }
 
     /// Links the file's module or a variant of it, with the functions that are marked as inlinable.
     pub(crate) fn link(&self, module: Module) -> Result<Program> {
+        let mut callees: HashMap<_, Vec<_>> = HashMap::new();
+        for (callee, function) in Program::callee_functions(&module) {
+            callees.entry(function).or_default().push(callee);
+        }
         let mut program = Program::link(module);
         for (function, directives) in directives::read(self)?.iter().enumerate() {
             for directive in directives {
                 if let Expectation::Inlinable(offer) = &directive.expectation {
-                    offer.apply(&mut program, function);
+                    for &callee in callees.get(&function).into_iter().flatten() {
+                        offer.apply(&mut program, callee, function);
+                    }
                 }
             }
         }
         Ok(program)
+    }
+
+    /// Whether calls of the callee may be inlined.
+    pub(crate) fn offers(&self, callee: Callee) -> bool {
+        self.linked.bodies.contains_key(&callee)
     }
 
     pub(crate) fn error(&self, cause: impl Display) -> anyhow::Error {
@@ -132,7 +167,8 @@ impl File {
     }
 
     pub(crate) fn error_at(&self, location: Location, cause: impl Display) -> anyhow::Error {
-        anyhow!("{}:{location}: {cause}", self.path.display())
+        let line = *self.line_numbers.get(location.line as usize - 1).unwrap_or(&location.line);
+        anyhow!("{}:{}: {cause}", self.path.display(), Location { line, ..location })
     }
 
     pub(crate) fn explain(&self, function: usize, error: ir::Error) -> text::Error {

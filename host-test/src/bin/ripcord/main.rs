@@ -3,7 +3,9 @@
 
 mod counted;
 mod directives;
+mod excerpt;
 mod file;
+mod memory;
 mod offer;
 mod pattern;
 mod run;
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
-use ripcord_core::ir::text::Name;
+use ripcord_core::ir::text::{Name, abridged};
 use ripcord_core::{CpuFeatures, Options, Passes};
 use ripcord_host_test::Failure;
 use same_file::is_same_file;
@@ -25,7 +27,10 @@ use same_file::is_same_file;
 use crate::file::{File, Step};
 use crate::run::Machine;
 
-/// The input was refused, or a test failed. Wrong usage is 2, from clap.
+#[global_allocator]
+static ALLOCATOR: memory::Allocator = memory::Allocator;
+
+/// The input was refused, a test failed, or memory ran out. Wrong usage is 2, from clap.
 const REFUSED: u8 = 1;
 /// The compiled code and the interpreter disagree: a fault in Ripcord.
 const MISCOMPILED: u8 = 3;
@@ -169,7 +174,7 @@ fn main() -> ExitCode {
     let mut faults =
         Command::parse().execute(&mut io::stdout().lock()).unwrap_or_else(|it| vec![it]);
     faults.retain(|it| it.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe));
-    faults.iter().for_each(|fault| eprintln!("{fault:#}"));
+    faults.iter().for_each(|fault| eprintln!("{}", abridged(format_args!("{fault:#}"))));
     if faults.iter().any(|fault| fault.is::<Failure>()) {
         ExitCode::from(MISCOMPILED)
     } else if faults.is_empty() {

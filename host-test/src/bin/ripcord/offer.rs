@@ -1,8 +1,8 @@
 //! What an `inlinable` directive says of a function, and how a program then offers it to the inliner.
 
 use anyhow::{Context, Result, bail};
-use ripcord_core::ir::{Assumption, Binding, CalleeInfo, Profile};
-use ripcord_host_test::{Program, entry};
+use ripcord_core::ir::{Assumption, Binding, Callee, CalleeInfo, Profile};
+use ripcord_host_test::{Body, Program};
 
 #[derive(Clone)]
 pub(crate) struct Offer {
@@ -31,14 +31,13 @@ impl Offer {
         Ok(Self { info, is_denied })
     }
 
-    /// Offers the function at this place in the program, through every callee that leads to it.
-    pub(crate) fn apply(&self, program: &mut Program, function: usize) {
-        let callees = program.schema.callees().filter(|it| it.1.target == entry(function));
-        for callee in callees.map(|it| it.0).collect::<Vec<_>>() {
-            if let Some(info) = program.offer(callee) {
-                *info = CalleeInfo { arguments: info.arguments.clone(), ..self.info };
-            }
-            program.inlining.denied.extend(self.is_denied.then_some(callee));
-        }
+    /// Offers the function at this place in the program, through a callee that leads to it.
+    pub(crate) fn apply(&self, program: &mut Program, callee: Callee, function: usize) {
+        let arguments =
+            CalleeInfo::new(program.schema[callee].signature.parameters.len()).arguments;
+        program
+            .bodies
+            .insert(callee, Body { function, info: CalleeInfo { arguments, ..self.info } });
+        program.inlining.denied.extend(self.is_denied.then_some(callee));
     }
 }

@@ -97,6 +97,7 @@ fn explain(file: &File, failure: Failure) -> anyhow::Error {
     match failure {
         Failure::Refused(function, error) => file.refusal(function, error),
         Failure::Undefined(cause) => locate(file, &cause).unwrap_or_else(|| file.error(cause)),
+        Failure::Host(refusal) => file.error(refusal),
         fault => anyhow::Error::new(fault).context(file.error("a fault in Ripcord")),
     }
 }

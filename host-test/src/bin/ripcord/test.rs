@@ -10,6 +10,7 @@ use ripcord_core::{Compiler, CpuFeatures, Options, Passes};
 use ripcord_host_test::is_about_order;
 
 use crate::directives::{self, Directive, Expectation, View};
+use crate::excerpt::Excerpts;
 use crate::file::File;
 use crate::run::{self, Machine};
 use crate::{checked, pattern};
@@ -18,12 +19,16 @@ use crate::{checked, pattern};
 struct Subject<'a> {
     file: &'a File,
     function: usize,
+    excerpts: &'a Excerpts<'a>,
 }
 
 pub(crate) fn failures(file: &File) -> Vec<anyhow::Error> {
+    let excerpts = &Excerpts::new(file);
     match directives::read(file) {
         Ok(all) => (file.functions().zip(all))
-            .flat_map(|(function, directives)| Subject { file, function }.failures(&directives))
+            .flat_map(|(function, directives)| {
+                Subject { file, function, excerpts }.failures(&directives)
+            })
             .collect(),
         Err(malformed) => vec![malformed],
     }
@@ -67,7 +72,7 @@ impl Subject<'_> {
     }
 
     fn compiles_and_reads_back(&self) -> Result<()> {
-        let Self { file, function } = *self;
+        let Self { file, function, .. } = *self;
         let header = file.module.definitions[function].source.location(Place::Whole);
         for features in [CpuFeatures::all(), CpuFeatures::empty()] {
             let compilation = file.compile(function, checked(features));
@@ -125,8 +130,11 @@ impl Subject<'_> {
             ("at the baseline", Machine::Native(checked(CpuFeatures::empty()))),
             ("without any pass", without(Passes::all())),
         ];
+        let excerpt = self.excerpts.of(self.function)?;
+        let (file, function) =
+            excerpt.as_ref().map_or((self.file, self.function), |(file, place)| (file, *place));
         for (name, machine) in always.map(|it| (it.0.into(), it.1)).into_iter().chain(each_off) {
-            let events = run::events(self.file, self.function, arguments, machine);
+            let events = run::events(file, function, arguments, machine);
             let events = events.map_err(|error| error.context(name.clone()))?;
             ensure!(pattern::covers_all(expected, &events), "{name}, found{}", indented(&events));
         }
@@ -134,7 +142,7 @@ impl Subject<'_> {
     }
 
     fn lines(&self, view: View) -> Result<Vec<String>> {
-        let Self { file, function } = *self;
+        let Self { file, function, .. } = *self;
         let is_baseline = matches!(view, View::Baseline);
         let options = checked(if is_baseline { CpuFeatures::empty() } else { CpuFeatures::all() });
         let text = match view {

@@ -1,7 +1,9 @@
 //! Runs the specification's `.wast` scripts. Nothing is skipped: what cannot be run fails.
 
+mod notation;
+
 use std::collections::HashMap;
-use std::fmt::Debug;
+use std::fmt::Display;
 
 use anyhow::{Context, Result, bail, ensure};
 use wast::core::{AbstractHeapType, HeapType, NanPattern, WastArgCore, WastRetCore};
@@ -63,7 +65,7 @@ struct Runner<'a> {
 impl<'a> Runner<'a> {
     fn new(options: Options) -> Result<Self> {
         let mut runner = Self { store: Store::new(options)?, instances: HashMap::new() };
-        let spectest = runner.instantiate(&wat::parse_str(include_str!("spectest.wat"))?)?;
+        let spectest = runner.instantiate(&wat::parse_str(include_str!("../spectest.wat"))?)?;
         runner.store.register("spectest", spectest);
         Ok(runner)
     }
@@ -86,7 +88,12 @@ impl<'a> Runner<'a> {
                 let found = self.execute(exec)?;
                 let agree = found.len() == expected.len()
                     && found.iter().zip(&expected).all(|(&value, pattern)| matches(value, pattern));
-                ensure!(agree, "expected {expected:?}, found {found:?}");
+                ensure!(
+                    agree,
+                    "expected {}, found {}",
+                    notation::patterns(&expected),
+                    notation::values(&found)
+                );
                 Ok(())
             }
             WastDirective::AssertTrap { exec, message, .. } => {
@@ -96,7 +103,8 @@ impl<'a> Runner<'a> {
                 expect_trap(self.invoke(call), message)
             }
             WastDirective::AssertUnlinkable { module, message, .. } => {
-                expect_error(self.execute(WastExecute::Wat(module)), message, |error| {
+                let outcome = self.execute(WastExecute::Wat(module)).map(|_| "a module that links");
+                expect_error(outcome, message, |error| {
                     matches!(error, Error::UnknownImport(_) | Error::IncompatibleImport(_))
                         && error.to_string().starts_with(message)
                 })
@@ -120,7 +128,7 @@ impl<'a> Runner<'a> {
                 _ => matches!(error, Error::Invalid { .. } | Error::Unsupported { .. }),
             }
         }
-        let outcome = self.store.compile(bytes).map(|module| module.sizes());
+        let outcome = self.store.compile(bytes).map(|_| "a valid module");
         expect_error(outcome.map_err(Into::into), message, blames_module)
     }
 
@@ -143,10 +151,9 @@ impl<'a> Runner<'a> {
     }
 
     fn invoke(&mut self, call: WastInvoke<'a>) -> Result<Vec<Value>> {
-        let arguments = call
-            .args
-            .iter()
-            .map(|it| argument(it).with_context(|| format!("unsupported argument {it:?}")));
+        let arguments = (1..).zip(&call.args).map(|(number, given)| {
+            argument(given).with_context(|| format!("argument {number} has an unsupported type"))
+        });
         let arguments = arguments.collect::<Result<Vec<_>>>()?;
         Ok(self.store.call(self.instance(call.module)?, call.name, &arguments)?)
     }
@@ -163,24 +170,26 @@ impl<'a> Runner<'a> {
 }
 
 fn expect_error(
-    outcome: Result<impl Debug>,
+    outcome: Result<impl Display>,
     message: &str,
     fits: impl Fn(&Error) -> bool,
 ) -> Result<()> {
     match outcome {
-        Ok(found) => bail!("expected {message:?}, found {found:?}"),
+        Ok(found) => bail!("expected {message:?}, found {found}"),
         Err(error) if error.downcast_ref().is_some_and(fits) => Ok(()),
         Err(error) => bail!("expected {message:?}, found {error:#}"),
     }
 }
 
-/// A script may add the index of a table's element to the message.
+/// As in the specification's interpreter, the script may give only the start of the trap's message. That interpreter
+/// ends some messages with the index of a table's element, which traps here do not carry.
 fn expect_trap(outcome: Result<Vec<Value>>, message: &str) -> Result<()> {
     let wording = message.trim_end_matches(|last: char| last.is_ascii_digit()).trim_end();
+    let fits = |found: &str| found.starts_with(message) || found == wording;
     expect_error(
-        outcome,
+        outcome.map(|found| notation::values(&found)),
         message,
-        |error| matches!(error, Error::Trap(trap) if trap.to_string() == wording),
+        |error| matches!(error, Error::Trap(trap) if fits(&trap.to_string())),
     )
 }
 
