@@ -6,6 +6,7 @@ use std::cell::Cell;
 thread_local! {
     static LIVE: Cell<isize> = const { Cell::new(0) };
     static PEAK: Cell<isize> = const { Cell::new(0) };
+    static MOVING_PEAK: Cell<isize> = const { Cell::new(0) };
     static REQUESTS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -17,6 +18,8 @@ pub struct Meter;
 pub struct Usage {
     /// The most bytes that it had at once.
     pub peak_bytes: usize,
+    /// The same for an allocator that cannot grow a block in place, and so has the old and the new one at once.
+    pub moving_peak_bytes: usize,
     /// How often it allocated or reallocated.
     pub requests: usize,
 }
@@ -26,14 +29,20 @@ impl Meter {
     pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Usage) {
         let (live, requests) = (LIVE.get(), REQUESTS.get());
         PEAK.set(live);
+        MOVING_PEAK.set(live);
         let result = work();
-        (
-            result,
-            Usage { peak_bytes: (PEAK.get() - live) as usize, requests: REQUESTS.get() - requests },
-        )
+        let [peak_bytes, moving_peak_bytes] =
+            [&PEAK, &MOVING_PEAK].map(|peak| (peak.get() - live) as usize);
+        (result, Usage { peak_bytes, moving_peak_bytes, requests: REQUESTS.get() - requests })
+    }
+
+    /// What this thread has allocated, less what it has freed.
+    pub fn live_bytes() -> isize {
+        LIVE.get()
     }
 
     fn note(old: usize, new: usize) {
+        MOVING_PEAK.set(MOVING_PEAK.get().max(LIVE.get() + new as isize));
         LIVE.set(LIVE.get() - old as isize + new as isize);
         PEAK.set(PEAK.get().max(LIVE.get()));
         REQUESTS.set(REQUESTS.get() + usize::from(new > 0));

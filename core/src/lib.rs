@@ -5,7 +5,7 @@
 //! [`Code`], which the `runtime` module installs and enters. When a guard fails, the runtime hands back
 //! the interpreter's frames.
 
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 #![deny(unsafe_code)]
 #![cfg_attr(
     not(target_arch = "x86_64"),
@@ -14,7 +14,7 @@
 
 extern crate alloc;
 #[cfg(test)]
-extern crate std;
+extern crate self as ripcord_core;
 
 // Each module imports only from those before it.
 mod sort;
@@ -40,6 +40,9 @@ mod compiler;
 
 #[cfg(target_arch = "x86_64")]
 pub mod runtime;
+
+#[cfg(test)]
+mod growth;
 
 #[cfg(feature = "disassembler")]
 mod disassembly;

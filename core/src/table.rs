@@ -134,6 +134,8 @@ impl<K: Id, V> Index<K> for Table<K, V> {
 
     #[inline]
     fn index(&self, id: K) -> &V {
+        #[cfg(test)]
+        crate::growth::count_look();
         self.0.get(id.to_index()).unwrap_or_else(|| no_such_row())
     }
 }
@@ -141,6 +143,8 @@ impl<K: Id, V> Index<K> for Table<K, V> {
 impl<K: Id, V> IndexMut<K> for Table<K, V> {
     #[inline]
     fn index_mut(&mut self, id: K) -> &mut V {
+        #[cfg(test)]
+        crate::growth::count_look();
         self.0.get_mut(id.to_index()).unwrap_or_else(|| no_such_row())
     }
 }
@@ -182,6 +186,8 @@ impl Span {
     /// Its rows.
     #[inline]
     pub(crate) fn of<T>(self, pool: &[T]) -> &[T] {
+        #[cfg(test)]
+        crate::growth::count_look();
         pool.get(self.range()).unwrap_or_else(|| no_such_row())
     }
 

@@ -34,6 +34,11 @@ impl Shape {
         Shape { name: "cases of a switch", size: 10_000, write: control::jump_table },
         Shape { name: "live values", size: 2_000, write: values::live_values },
         Shape { name: "values across blocks", size: 1_000, write: values::values_across_blocks },
+        Shape {
+            name: "values across slow paths",
+            size: 1_000,
+            write: values::values_across_slow_paths,
+        },
         Shape { name: "parameters", size: 2_000, write: values::parameters },
         Shape { name: "arguments", size: 2_000, write: values::arguments },
         Shape { name: "stack slots", size: 2_000, write: values::stack_slots },

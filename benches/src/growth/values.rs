@@ -1,7 +1,7 @@
 //! Shapes with many values, calls or slots.
 
 use ripcord_core::ir::Type::{Counted, I64, Traced};
-use ripcord_core::ir::{AliasClass, Builder, Condition, Point, Value};
+use ripcord_core::ir::{AliasClass, Block, Builder, Condition, Point, Value};
 
 use super::language::{Helper, call};
 use super::{is_negative, word};
@@ -52,10 +52,24 @@ pub(super) fn sum_of_counted_fields(b: &mut Builder<'_>, size: usize) -> Value {
 
 /// All are loaded first, and used after as many `if`s.
 pub(super) fn values_across_blocks(b: &mut Builder<'_>, size: usize) -> Value {
+    values_across_arms(b, size, |b| b.block())
+}
+
+/// The same, but each `if`'s arm is cold.
+pub(super) fn values_across_slow_paths(b: &mut Builder<'_>, size: usize) -> Value {
+    values_across_arms(b, size, |b| b.cold_block())
+}
+
+fn values_across_arms(
+    b: &mut Builder<'_>,
+    size: usize,
+    new_arm: fn(&mut Builder<'_>) -> Block,
+) -> Value {
     let values: Vec<_> = (0..size).map(|number| word(b, number)).collect();
     for (number, &value) in values.iter().enumerate() {
-        let (join, skips) = (b.block(), is_negative(b, number));
-        b.jump_if(skips, join, &[]);
+        let (arm, join, skips) = (new_arm(b), b.block(), is_negative(b, number));
+        b.branch(skips, join, arm);
+        b.switch_to(arm);
         call(b, Helper::Combine, &[value, value]);
         b.continue_in(join);
     }

@@ -4,9 +4,16 @@
 //! epochs flow into. If one instruction dominates another, they have the same epoch exactly when no
 //! path from the first to the second meets a barrier.
 
+use alloc::collections::BinaryHeap;
+use alloc::vec::Vec;
+
 use super::Graph;
 use crate::ir::{Block, Effects, Function, Schema, Value};
+use crate::sort::Keyed;
 use crate::table::Table;
+
+/// A pass may settle only one level of a nest of loops. Most functions need no more than this many.
+const QUICK_PASSES: usize = 4;
 
 /// Named by the barrier that starts it, or by the terminator of the block that does.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -18,17 +25,35 @@ struct Node {
     exit: Epoch,
     last_barrier: Option<Value>,
     is_merge: bool,
+    /// Whether the search for merges has been through all that it dominates.
+    is_searched: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Epochs {
     blocks: Table<Block, Node>,
     values: Table<Value, Epoch>,
+    preorder: Vec<Block>,
+    /// The blocks that start an epoch and have yet to be searched from, by their depth in the dominator tree.
+    starts: BinaryHeap<Keyed>,
 }
 
 impl Epochs {
     pub(crate) fn compute(
         &mut self,
+        function: &Function,
+        schema: &Schema,
+        graph: &Graph,
+        is_barrier: impl Fn(&Effects) -> bool,
+    ) {
+        self.compute_in(QUICK_PASSES, function, schema, graph, is_barrier);
+    }
+
+    /// Searches for the merges if this many passes do not settle them.
+    #[inline]
+    pub(super) fn compute_in(
+        &mut self,
+        passes: usize,
         function: &Function,
         schema: &Schema,
         graph: &Graph,
@@ -40,7 +65,10 @@ impl Epochs {
             let last_barrier = function.body(block).iter().copied().rfind(|&it| is_barrier(it));
             self.blocks[block].last_barrier = last_barrier;
         }
-        while self.propagate(function, graph) {}
+        if (0..passes).all(|_| self.propagate(function, graph)) {
+            self.find_merges(function, graph);
+            while self.propagate(function, graph) {}
+        }
 
         self.values.reset(function.value_count(), Epoch::default());
         for &block in graph.order() {
@@ -76,6 +104,34 @@ impl Epochs {
             }
         }
         changed
+    }
+
+    /// Marks the iterated dominance frontier of the blocks that start an epoch, as in Sreedhar and Gao's "A Linear Time
+    /// Algorithm for Placing Phi-Nodes". Deeper blocks go first, so what one search has passed, no other needs.
+    #[cold]
+    fn find_merges(&mut self, function: &Function, graph: &Graph) {
+        let Self { blocks, preorder, starts, .. } = self;
+        graph.dominator_preorder(preorder);
+        let is_start = |node: &Node| node.is_merge || node.last_barrier.is_some();
+        let known = preorder.iter().filter(|&&block| is_start(&blocks[block]));
+        starts.extend(known.map(|&block| Keyed::new(graph.depth(block), block)));
+        while let Some(start) = starts.pop() {
+            let mut rest = graph.region(start.row()).places();
+            while let Some(&block) = rest.of(preorder).first() {
+                if core::mem::replace(&mut blocks[block].is_searched, true) {
+                    rest.start = graph.region(block).places().end;
+                    continue;
+                }
+                rest.start += 1;
+                for (target, _) in function.successors(block) {
+                    let depth = graph.depth(target);
+                    if depth <= start.key() && !blocks[target].is_merge {
+                        blocks[target].is_merge = true;
+                        starts.push(Keyed::new(depth, target));
+                    }
+                }
+            }
+        }
     }
 
     /// Whether `barrier` is the last on every path to `later`.

@@ -2,11 +2,14 @@
 //!
 //! Dominators follow Cooper, Harvey and Kennedy's "A Simple, Fast Dominance Algorithm". One pass over
 //! the forward edges settles a reducible graph, and a constant-time test of each retreating edge
-//! proves that it did. Only an irreducible graph iterates.
+//! proves that it did. Iterating would be quadratic on an irreducible graph, so there
+//! [semidominators](super::semidominators) decide instead.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
+use super::Ancestry;
+use super::semidominators::Semidominators;
 use crate::ir::{Block, EdgeId, Function};
 use crate::table::{Span, Table};
 
@@ -32,6 +35,12 @@ impl Region {
     pub(crate) fn mask(self, other: Region) -> u8 {
         let offset = u64::from(other.start.wrapping_sub(self.start));
         (offset.wrapping_sub(self.len.into()) >> u32::BITS) as u8
+    }
+
+    /// Its blocks' places in the [preorder](Graph::dominator_preorder). Its head has the first.
+    #[inline]
+    pub(crate) fn places(self) -> Span {
+        Span { start: self.start, end: self.start + self.len }
     }
 
     #[inline]
@@ -70,6 +79,9 @@ pub(crate) struct Graph {
     /// The edges whose target does not come after their source, as (source, target).
     retreating: Vec<(Block, Block)>,
     stack: Vec<(Block, Span)>,
+    /// The dominator tree.
+    tree: Ancestry,
+    semidominators: Semidominators,
 }
 
 impl Graph {
@@ -88,9 +100,7 @@ impl Graph {
         self.number_regions();
         let is_settled = |&(source, target)| self.dominates(self.dominator(target), source);
         if !self.retreating.iter().all(is_settled) {
-            while self.refine_dominators() {}
-            self.nodes.iter_mut().for_each(|node| node.counter = 1);
-            self.number_regions();
+            self.settle_cycles(function);
         }
     }
 
@@ -130,7 +140,11 @@ impl Graph {
     fn link(&mut self, function: &Function) {
         self.retreating.clear();
         self.nodes[Block::ENTRY].dominator = Block::ENTRY;
+        self.tree.make_room(function.blocks.len());
         for (rank, &block) in (0..).zip(&self.order) {
+            if rank > 0 {
+                self.tree.add(block, self.nodes[block].dominator);
+            }
             for edge in function.blocks[block].edge_ids() {
                 let target = function.edges[edge].target;
                 let node = &mut self.nodes[target];
@@ -152,25 +166,27 @@ impl Graph {
         }
     }
 
-    /// One pass over all the edges. Says whether anything changed.
-    fn refine_dominators(&mut self) -> bool {
-        let mut changed = false;
+    /// Finds the dominators anew, in a graph that has a cycle with several entries.
+    #[cold]
+    fn settle_cycles(&mut self, function: &Function) {
+        let mut semidominators = core::mem::take(&mut self.semidominators);
+        semidominators.compute(function, self);
+        self.nodes[Block::ENTRY].counter = 1;
         for &block in &self.order[1..] {
-            let sources = self.predecessors(block).iter().rev().map(|it| it.block);
-            let dominator = sources.reduce(|a, b| self.meet(a, b)).unwrap_or(Block::ENTRY);
-            changed |= self.nodes[block].dominator != dominator;
-            self.nodes[block].dominator = dominator;
+            let [parent, semidominator] = semidominators.of(block);
+            let dominator = self.meet(parent, semidominator);
+            self.tree.add(block, dominator);
+            self.nodes[block] = Node { dominator, counter: 1, ..self.nodes[block] };
         }
-        changed
+        self.semidominators = semidominators;
+        self.number_regions();
     }
 
+    /// The nearest common ancestor of two blocks in `tree`.
     fn meet(&self, mut a: Block, mut b: Block) -> Block {
         while a != b {
-            if self.rank(a) > self.rank(b) {
-                a = self.dominator(a);
-            } else {
-                b = self.dominator(b);
-            }
+            let rank = self.rank(b);
+            (a, b) = (b, self.tree.nearest(a, |above| self.rank(above) <= rank));
         }
         a
     }
@@ -244,11 +260,25 @@ impl Graph {
         self.region(a).contains(self.region(b))
     }
 
-    /// The nearest block that dominates both. It climbs from `a` alone, so pass the running result there.
-    pub(crate) fn common_dominator(&self, mut a: Block, b: Block) -> Block {
-        while !self.dominates(a, b) {
-            a = self.dominator(a);
-        }
-        a
+    /// A strict dominator. Going there or to the immediate one, any other is reached in logarithmically many steps.
+    #[inline]
+    pub(crate) fn far_dominator(&self, block: Block) -> Block {
+        self.tree.ancestor(block)
+    }
+
+    /// Whether every cycle has one entry.
+    pub(crate) fn is_reducible(&self) -> bool {
+        self.retreating.iter().all(|&(source, target)| self.dominates(target, source))
+    }
+
+    /// How many blocks strictly dominate it.
+    #[inline]
+    pub(crate) fn depth(&self, block: Block) -> u32 {
+        self.tree.depth(block)
+    }
+
+    /// The nearest block that dominates both.
+    pub(crate) fn common_dominator(&self, a: Block, b: Block) -> Block {
+        self.tree.nearest(a, |above| self.dominates(above, b))
     }
 }

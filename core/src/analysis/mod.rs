@@ -1,16 +1,19 @@
 //! Facts about a function's graph. None of these changes the function, and none notices when it does
 //! change: the pipeline computes each again after a pass that outdates it.
 
+mod ancestry;
 mod collection_points;
 mod epochs;
 mod graph;
 mod layout;
 mod loops;
 mod provenance;
+mod semidominators;
 mod state_walk;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
+pub(crate) use ancestry::Ancestry;
 pub(crate) use collection_points::CollectionPoints;
 pub(crate) use epochs::Epochs;
 pub(crate) use graph::{Graph, Predecessor, Region};

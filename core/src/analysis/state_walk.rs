@@ -2,12 +2,35 @@
 
 use alloc::vec::Vec;
 
+use super::Region;
 use crate::ir::{Chunk, ChunkId, Function, SiteId, StateId, Value};
-use crate::table::Table;
+use crate::table::{Span, Table};
+
+/// The current round, and the earlier ones whose visits stand for it.
+#[derive(Clone, Copy, Default)]
+struct Rounds {
+    current: u32,
+    honoured: [Span; 2],
+}
+
+const NO_ROUND: u32 = u32::MAX;
+
+impl Rounds {
+    /// Takes the round in which something was last visited, and says whether to visit it now.
+    #[inline]
+    fn claim(self, last: &mut u32) -> bool {
+        let is_seen = |run: &Span| last.wrapping_sub(run.start) < run.end - run.start;
+        let is_new = !self.honoured.iter().any(is_seen);
+        if is_new {
+            *last = self.current;
+        }
+        is_new
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct StateWalk {
-    round: u32,
+    rounds: Rounds,
     /// The round in which each was last visited.
     states: Table<StateId, u32>,
     chunks: Table<ChunkId, u32>,
@@ -16,15 +39,26 @@ pub(crate) struct StateWalk {
 
 impl StateWalk {
     pub(crate) fn reset(&mut self, function: &Function) {
-        self.round = 1;
-        self.states.reset(function.states.data.len(), 0);
-        self.chunks.reset(function.states.chunks.len(), 0);
+        self.rounds.current = 0;
+        self.forget();
+        self.states.reset(function.states.data.len(), NO_ROUND);
+        self.chunks.reset(function.states.chunks.len(), NO_ROUND);
     }
 
     /// Lets everything be visited once more.
     #[inline]
     pub(crate) fn forget(&mut self) {
-        self.round += 1;
+        let current = self.rounds.current + 1;
+        let honoured = [Span { start: current, end: current + 1 }, Span::default()];
+        self.rounds = Rounds { current, honoured };
+    }
+
+    /// For a walk that has one round for each block, in place of [`forget`](Self::forget). Starts that of the head of
+    /// `own`, and lets everything be visited once more that no block of these regions has been the last to visit.
+    #[inline]
+    pub(crate) fn forget_all_but(&mut self, own: Region, other: Region) {
+        self.rounds =
+            Rounds { current: own.places().start, honoured: [own, other].map(Region::places) };
     }
 
     /// Visits a site's guilty value, and the slots of those of its chunks that are new in this round.
@@ -39,7 +73,7 @@ impl StateWalk {
         let mut next = site.state;
         while let Some(state) = next {
             let id = function[state.value()].state_id();
-            if core::mem::replace(&mut self.states[id], self.round) == self.round {
+            if !self.rounds.claim(&mut self.states[id]) {
                 break;
             }
             self.pending.extend(function.states.data[id].root());
@@ -50,7 +84,7 @@ impl StateWalk {
             next = function.states.data[id].parent;
         }
         while let Some(chunk) = self.pending.pop() {
-            if core::mem::replace(&mut self.chunks[chunk], self.round) == self.round {
+            if !self.rounds.claim(&mut self.chunks[chunk]) {
                 continue;
             }
             match &function.states.chunks[chunk] {

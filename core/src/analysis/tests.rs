@@ -1,20 +1,27 @@
-//! Compares dominators and loops with their definitions, on random graphs. Many have cycles with several entries.
+//! Compares dominators, loops and epochs with their definitions, on random graphs. Many have cycles with several entries.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::{Graph, Loops};
-use crate::ir::{Block, Function, Schema, Signature, Type};
+use super::{Epochs, Graph, Loops};
+use crate::ir::{AliasClass, Block, Effects, Function, Opcode, Schema, Signature, Type};
 use crate::table::mix;
 
-fn random_graph(seed: u64) -> Function {
+/// Each block starts with a negation, and some go on with a store.
+pub(crate) fn random_graph(seed: u64) -> Function {
     let mut draws = (1..).map(|number| mix(mix(seed, number), number) as usize);
     let mut below = |end: usize| draws.next().unwrap() % end;
     let (schema, mut function) = (Schema::new(), Function::new());
     let mut b = function.build(&schema, "graph", &Signature::new(&[Type::I32], &[]));
     let index = b.parameters(Block::ENTRY)[0];
-    let blocks: Vec<_> = (0..2 + below(12)).map(|_| b.block()).collect();
+    let blocks: Vec<_> =
+        (0..2 + below(if seed.is_multiple_of(16) { 48 } else { 12 })).map(|_| b.block()).collect();
     for place in 0..=blocks.len() {
+        b.neg(index);
+        if below(6) == 0 {
+            let context = b.context();
+            b.store(AliasClass::ANY, context, 0, index);
+        }
         let targets: Vec<_> = (0..1 + below(3))
             .map(|_| if below(3) == 0 { below(blocks.len()) } else { place + below(3) })
             .filter_map(|target| blocks.get(target).copied())
@@ -74,6 +81,25 @@ fn a_loop_has_the_blocks_that_reach_a_back_edge_without_passing_its_header() {
             let found = core::iter::successors(loops.header(block), |&it| loops.outer(it));
             assert_eq!(found.collect::<Vec<_>>(), expected, "{block}");
             assert_eq!(loops.depth(block) as usize, expected.len());
+        }
+    }
+}
+
+#[test]
+fn a_block_has_its_dominators_epoch_unless_a_path_between_them_meets_a_barrier() {
+    let (mut graph, mut epochs, schema) = (Graph::default(), Epochs::default(), Schema::new());
+    for function in (0..1000).map(random_graph) {
+        graph.compute(&function);
+        epochs.compute_in(0, &function, &schema, &graph, Effects::is_visible);
+        let first = |block| function.body(block)[0];
+        let stores = |&block: &Block| function[function.body(block)[1]].opcode == Opcode::Store;
+        for &block in &graph.order()[1..] {
+            let above = graph.dominator(block);
+            let lies_between = |barrier| {
+                function.successors(barrier).any(|(next, _)| reaches(&function, next, block, above))
+            };
+            let is_parted = graph.order().iter().copied().filter(stores).any(lies_between);
+            assert_eq!(epochs.are_same(first(above), first(block)), !is_parted, "{block}");
         }
     }
 }

@@ -12,7 +12,7 @@ pub use self::code::Code;
 pub use self::options::{Options, Stage};
 use self::pipeline::{Run, Stages};
 use crate::ir::text::{Name, Printer};
-use crate::ir::{Error, Function, Language, Schema};
+use crate::ir::{Budget, Error, Footprint, Function, Language, Schema};
 use crate::opt::{Admission, Inlining, Log};
 
 /// Compiles functions, one at a time. It keeps its working memory, so reuse it.
@@ -38,7 +38,13 @@ pub struct Compiler {
     stages: Box<Stages>,
     /// Whether a compile has begun and not ended, as when a callback has panicked.
     is_interrupted: bool,
+    /// What the stages' tables may hold, for functions and for their callees. Only a compile with a budget counts that.
+    kept: Option<[Footprint; 2]>,
 }
+
+/// One part in this many of a budget is for the tables that earlier compiles have left. It is set aside even if there
+/// are none, so that whether a function fits does not depend on what was compiled before.
+const KEPT_SHARE: usize = 8;
 
 impl Compiler {
     /// A compiler whose working memory will grow to suit the largest function that it is given.
@@ -48,15 +54,16 @@ impl Compiler {
             inlining: Inlining::default(),
             stages: Box::default(),
             is_interrupted: false,
+            kept: Some(Default::default()),
         }
     }
 
     /// Checks a function without compiling it or changing it.
     pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
-        let outcome = self
-            .start(&mut function.clone(), schema, &mut |_, _| {})
-            .admit(Admission::Function(&[]));
-        self.is_interrupted = false;
+        self.budget().check(function)?;
+        let mut copy = function.clone();
+        let outcome = self.start(&mut copy, schema, &mut |_, _| {}).admit(Admission::Function(&[]));
+        self.finish(&copy);
         outcome
     }
 
@@ -93,8 +100,31 @@ impl Compiler {
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
         let outcome = self.start(function, schema, observer).all(language);
+        self.finish(function);
+        // The last stage may have stopped for lack of room.
+        outcome.and_then(|code| Ok(function.check_room(0).map(|()| code)?))
+    }
+
+    fn budget(&self) -> Budget {
+        let bytes = Some(self.options.memory_budget).filter(|&bytes| bytes < usize::MAX);
+        Budget::new(bytes.map(|bytes| bytes - bytes / KEPT_SHARE))
+    }
+
+    fn keeps_too_much(&self) -> bool {
+        let most = self.options.memory_budget / KEPT_SHARE;
+        let fits =
+            |[own, callees]: &[Footprint; 2]| own.bytes().saturating_add(callees.bytes()) <= most;
+        self.options.memory_budget < usize::MAX && !self.kept.as_ref().is_some_and(fits)
+    }
+
+    fn finish(&mut self, function: &Function) {
         self.is_interrupted = false;
-        outcome
+        if function.budget.bytes.is_none() {
+            self.kept = None;
+        } else if let Some([own, callees]) = &mut self.kept {
+            own.include(&Footprint::of(function));
+            callees.include(self.stages.inliner.footprint());
+        }
     }
 
     fn start<'a>(
@@ -103,11 +133,11 @@ impl Compiler {
         schema: &'a Schema,
         observer: &'a mut dyn FnMut(Stage, &Function),
     ) -> Run<'a> {
-        if core::mem::replace(&mut self.is_interrupted, true) {
-            *self.stages = Stages::default();
+        if core::mem::replace(&mut self.is_interrupted, true) || self.keeps_too_much() {
+            (*self.stages, self.kept) = (Stages::default(), Some(Default::default()));
         }
         self.stages.bench.log.clear();
-        function.budget = Some(self.options.memory_budget).filter(|&bytes| bytes < usize::MAX);
+        function.budget = self.budget();
         Run {
             stages: &mut self.stages,
             options: self.options,

@@ -26,8 +26,9 @@ pub struct Options {
     /// Whether implicit stack checks cost no instruction, and let the code run into the stack's guard page. Every stack
     /// must then have one, and faults, signals and interrupts must all be handled on another stack, as in a kernel.
     pub guard_page_checks: bool,
-    /// The most bytes that a fresh compiler may allocate for one function. The need is reckoned generously, and a
-    /// compile that might exceed it fails.
+    /// The most bytes that the compiler may hold at once, with the code that it returns and what it adds to the function.
+    /// The need is reckoned generously, and a compile that might exceed it fails. What the language builds in one
+    /// callback is counted when that returns.
     pub memory_budget: usize,
 }
 

@@ -12,8 +12,8 @@ use hashbrown::HashTable;
 
 use super::state::States;
 use super::{
-    Assumption, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature, Site, SiteId, Type,
-    Value,
+    Assumption, Budget, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature, Site,
+    SiteId, Type, Value,
 };
 use crate::table::{Span, Table, id, mix};
 
@@ -106,8 +106,8 @@ pub struct Function {
     /// Likewise a bit for every type.
     types: u16,
 
-    /// The bytes that compiling it may take, if they are limited.
-    pub(crate) budget: Option<usize>,
+    /// What compiling it may take, and has taken.
+    pub(crate) budget: Budget,
     /// Whether its retains and releases are written out. Until then, a counted constant is known to have no count.
     pub(crate) has_explicit_counts: bool,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.

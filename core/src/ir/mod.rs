@@ -22,6 +22,7 @@ mod state;
 pub mod text;
 mod types;
 
+pub(crate) use budget::{Budget, Charge, Footprint};
 pub use builder::{Builder, IntoSite, Otherwise};
 pub(crate) use declaration::Fingerprint;
 pub use declaration::{Declaration, Failure, Signature, Target};

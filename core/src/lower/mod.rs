@@ -93,6 +93,7 @@ impl Lowerer {
                 let result =
                     family.expand(&mut builder, &instruction).map_err(|it| it.at(value))?;
                 self.results.push((value, result));
+                builder.function.check_room(0)?;
             } else {
                 builder.keep(value);
             }

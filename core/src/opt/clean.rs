@@ -129,6 +129,9 @@ fn thread(function: &mut Function, bench: &mut Workbench, block: Block) -> Clean
     let (branch, first) = (function.terminator(block), function.blocks[block].edges.start);
     let mut done = Cleaning::Nothing;
     for source in bench.graph.predecessors(block) {
+        if function.check_room(0).is_err() {
+            break;
+        }
         let incoming = function.edges[source.edge].arguments;
         let condition = substitute(function, block, incoming, function[branch].args[0]);
         let last = function.terminator(source.block);

@@ -13,7 +13,7 @@ use super::{
     Allocation, Constraint, Edit, Input, Location, Operand, Register, RegisterSet, Step, StepKind,
 };
 use crate::analysis::StateWalk;
-use crate::ir::{Block, EdgeId, Error, Fault, Opcode, Type, Value};
+use crate::ir::{Block, Charge, EdgeId, Error, Fault, Opcode, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cell {
@@ -105,7 +105,15 @@ pub(super) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Err
     checker.states.reset(input.function);
     let mut entries = BTreeMap::from([(Block::ENTRY, Facts::default())]);
     let mut pending = BTreeSet::from([(0, Block::ENTRY)]);
-    while let Some((_, block)) = pending.pop_first() {
+    // Besides those that are kept, the facts of the block at hand exist a few times over.
+    const COPIES: usize = 4;
+    let mut kept = 0;
+    // Whole sweeps in reverse postorder. Going back to a header at once would check an inner loop anew for each outer one.
+    let mut latest = (0, Block::ENTRY);
+    while let Some(&next) = pending.range(latest..).next().or(pending.first()) {
+        pending.remove(&next);
+        let (rank, block) = next;
+        latest = (rank + 1, Block::ENTRY);
         checker.facts = entries[&block].clone();
         checker.run_block(block)?;
         let exit = core::mem::take(&mut checker.facts);
@@ -114,6 +122,9 @@ pub(super) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Err
             checker.facts = exit.clone();
             checker.run_edge(edge, target).map_err(|fault| fault.in_block(block))?;
             let known_before = entries.get(&target).map(|facts| facts.by_cell.len());
+            let count = checker.facts.by_cell.len();
+            kept += if known_before.is_none() { count } else { 0 };
+            input.function.charge(Charge::Facts, kept + COPIES * count)?;
             let entry = entries.entry(target).or_insert_with(|| checker.facts.clone());
             entry.retain(|cell, value| checker.facts.by_cell.contains(&(cell, value)));
             if known_before != Some(entry.by_cell.len()) {

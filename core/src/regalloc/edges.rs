@@ -8,11 +8,11 @@ use super::parallel::Move;
 use super::walk::{Scratch, Walk};
 use super::{Edit, Location, Register, RegisterSet};
 use crate::analysis::Predecessor;
-use crate::ir::{Block, Value};
+use crate::ir::{Block, Charge, Fault, Value};
 use crate::table::Span;
 
 impl Walk<'_> {
-    pub(super) fn compare_edges(&mut self) {
+    pub(super) fn compare_edges(&mut self) -> Result<(), Fault> {
         self.scratch.edge_edits.clear();
         self.scratch.busy_edges.clear();
         self.lives.widen_to_hulls();
@@ -32,9 +32,11 @@ impl Walk<'_> {
                     self.scratch.busy_edges.push(predecessor.edge);
                     self.output.edges[predecessor.edge] =
                         Span::new(start, self.scratch.edge_edits.len());
+                    input.function.charge(Charge::EdgeMoves, self.scratch.edge_edits.len())?;
                 }
             }
         }
+        Ok(())
     }
 
     /// `carried` are the registers in which the target expects values other than its parameters.

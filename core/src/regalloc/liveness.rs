@@ -7,12 +7,17 @@ use core::ops::{Index, IndexMut};
 
 use super::ranges::{BATCH, RangeFinder};
 use super::small_ranges::{MOST_BLOCKS, SmallRangeFinder};
+use super::stretches::Stretches;
 use super::{Input, Register};
-use crate::analysis::StateWalk;
-use crate::ir::{Block, Fault, Function, Value};
+use crate::analysis::{Region, StateWalk};
+use crate::ir::{Block, Charge, Fault, Function, Value};
 use crate::table::{Span, Table};
 
 pub(super) const NEVER: u32 = u32::MAX;
+
+/// What the stretches cost for each block and for each value, in the time that the search for ranges takes for a block.
+const STRETCH_BLOCK_COST: usize = 4;
+const STRETCH_VALUE_COST: usize = 16;
 
 #[inline]
 pub(super) fn read_position(step: u32) -> u32 {
@@ -57,7 +62,7 @@ pub(super) struct Life {
     pub(super) register: Option<Register>,
 }
 
-const UNBORN: Life = Life {
+pub(super) const UNBORN: Life = Life {
     range: Span { start: 0, end: 0 },
     distant: NEVER,
     block: Block::NONE,
@@ -82,6 +87,14 @@ pub(super) struct Distant {
     /// In `Liveness::ranges`, sorted; and the one that `Life::range` is a copy of.
     pub(super) ranges: Span,
     pub(super) current: u32,
+}
+
+impl Distant {
+    #[inline]
+    fn uses<'a>(&self, pool: &'a [DistantUse]) -> impl Iterator<Item = &'a DistantUse> + use<'a> {
+        let at = |link: u32| pool.get(link as usize);
+        core::iter::successors(at(self.uses), move |user| at(user.next))
+    }
 }
 
 /// A block that uses a value, and where the value's range there must reach.
@@ -117,11 +130,17 @@ pub(crate) struct Liveness {
     pub(super) distant: Vec<Distant>,
     pub(super) distant_uses: Vec<DistantUse>,
     pub(super) states: StateWalk,
+    /// For each block that has been written: the largest region that forward edges are known to lead to. It is empty
+    /// if there are no states.
+    pub(super) onward: Table<Block, Region>,
     ranges: Vec<Span>,
     /// By header.
     loops: Table<Block, LoopFacts>,
     finder: RangeFinder,
     small_finder: SmallRangeFinder,
+    stretches: Stretches,
+    /// The rows of `distant` whose ranges the stretches could not give.
+    scattered: Vec<usize>,
 }
 
 impl Liveness {
@@ -132,10 +151,13 @@ impl Liveness {
         self.distant_uses.clear();
         self.ranges.clear();
         self.states.reset(function);
+        let blocks = if function.states.data.is_empty() { 0 } else { function.blocks.len() };
+        self.onward.reset(blocks, Region::NOWHERE);
     }
 
     /// Completes what the writer has begun.
     pub(super) fn finish(&mut self, input: Input<'_>) -> Result<Lives<'_>, Fault> {
+        input.function.charge(Charge::Uses, self.distant_uses.len())?;
         self.lives.resize(input.function.value_count(), UNBORN);
         let has_loops = !input.graph.retreating_edges().is_empty();
         if has_loops || !self.distant.is_empty() {
@@ -149,22 +171,17 @@ impl Liveness {
     }
 
     fn find_ranges(&mut self, input: Input<'_>) -> Result<(), Fault> {
-        let Self { lives, distant, distant_uses, ranges, finder, small_finder, .. } = self;
-        let at = |link: u32| distant_uses.get(link as usize);
-        let uses = |it: &Distant| core::iter::successors(at(it.uses), |it| at(it.next));
         if is_small(input) {
-            small_finder.reset(input);
-            for it in distant.iter_mut() {
-                it.ranges = small_finder.find(&lives[it.value.index()], uses(it), ranges);
+            self.small_finder.reset(input);
+            for it in &mut self.distant {
+                let (life, uses) = (&self.lives[it.value.index()], it.uses(&self.distant_uses));
+                it.ranges = self.small_finder.find(life, uses, &mut self.ranges);
+                input.function.charge(Charge::Ranges, self.ranges.len())?;
             }
         } else {
-            finder.reset(input);
-            for batch in distant.chunks_mut(BATCH) {
-                batch.iter().for_each(|it| finder.add(&lives[it.value.index()], uses(it)));
-                batch.iter_mut().zip(finder.flush(ranges)).for_each(|(it, span)| it.ranges = span);
-                input.function.check_room(ranges.len())?;
-            }
+            self.find_ranges_in_large(input)?;
         }
+        let Self { lives, distant, ranges, .. } = self;
         let calls_from = |position: u32| input.program.calls_from(position / 2);
         for it in distant {
             let (life, ranges) = (&mut lives[it.value.index()], &ranges[it.ranges.range()]);
@@ -173,6 +190,59 @@ impl Liveness {
                 .iter()
                 .fold(false, |any, it| any | (calls_from(it.start + 1) > calls_from(it.end)));
         }
+        Ok(())
+    }
+
+    /// Searches in batches. Once it is clear that the stretches would be quicker, they find the rest where they can.
+    fn find_ranges_in_large(&mut self, input: Input<'_>) -> Result<(), Fault> {
+        self.finder.reset(input);
+        let (mut next, count) = (0, self.distant.len());
+        let blocks = input.layout.order().len();
+        let is_reducible = input.graph.is_reducible();
+        while next < count {
+            let (spent, left) = (self.finder.visits(), count - next);
+            let outlook = (spent / next.max(1)).saturating_mul(left);
+            let stretch_cost = STRETCH_BLOCK_COST * blocks + STRETCH_VALUE_COST * left;
+            if is_reducible && spent > STRETCH_BLOCK_COST * blocks && outlook > stretch_cost {
+                break;
+            }
+            let end = count.min(next + BATCH);
+            self.search(input, next..end)?;
+            next = end;
+        }
+        if next == count {
+            return Ok(());
+        }
+        self.stretches.compute(input);
+        let mut scattered = core::mem::take(&mut self.scattered);
+        scattered.clear();
+        for (row, distant) in self.distant.iter_mut().enumerate().skip(next) {
+            let (life, uses) =
+                (&self.lives[distant.value.index()], distant.uses(&self.distant_uses));
+            match self.stretches.find(input, life, uses, &mut self.ranges) {
+                Some(ranges) => distant.ranges = ranges,
+                None => scattered.push(row),
+            }
+            input.function.charge(Charge::Ranges, self.ranges.len())?;
+        }
+        self.finder.add_pressures(self.stretches.pressures());
+        let outcome =
+            scattered.chunks(BATCH).try_for_each(|rows| self.search(input, rows.iter().copied()));
+        self.scattered = scattered;
+        outcome
+    }
+
+    /// Finds the ranges of one batch of rows of `distant`.
+    fn search(
+        &mut self,
+        input: Input<'_>,
+        rows: impl Iterator<Item = usize> + Clone,
+    ) -> Result<(), Fault> {
+        for distant in rows.clone().map(|row| &self.distant[row]) {
+            self.finder.add(&self.lives[distant.value.index()], distant.uses(&self.distant_uses));
+        }
+        let spans = self.finder.flush(input.function, &mut self.ranges)?;
+        rows.zip(spans).for_each(|(row, span)| self.distant[row].ranges = span);
         Ok(())
     }
 

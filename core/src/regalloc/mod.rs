@@ -29,6 +29,7 @@ mod slots;
 mod small_ranges;
 mod spills;
 mod steps;
+mod stretches;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -43,7 +44,10 @@ pub(crate) use writer::Writer;
 
 use self::slots::SlotAssigner;
 use self::walk::{Scratch, Walk};
-use crate::ir::Fault;
+use crate::ir::{Charge, Fault};
+
+/// An exit lists this many registers in the memory that one move takes.
+const REGISTERS_PER_MOVE: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Allocator {
@@ -65,8 +69,10 @@ impl Allocator {
             walk.enter_block(block);
             walk.allocate_steps();
             walk.leave_block();
+            let moves = walk.output.edits.len() + walk.output.registers.len() / REGISTERS_PER_MOVE;
+            input.function.charge(Charge::Moves, moves)?;
         }
-        walk.compare_edges();
+        walk.compare_edges()?;
         walk.place_spills();
         slots.assign(input, &walk.lives, &walk.scratch.homed, walk.output)?;
         walk.order_edge_moves();

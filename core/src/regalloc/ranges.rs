@@ -3,12 +3,16 @@
 //! A search goes back from the uses to the definition, and so takes time in proportion to the blocks
 //! that a value lives through, in any graph. Values that are defined near each other live through
 //! mostly the same blocks, so 64 of them are searched at once, as the bits of a word.
+//!
+//! The search takes no back edge of a loop. A value that is live on entering a loop's header is live throughout the
+//! loop, and is handed down to its blocks afterwards, as in Brandner and others' "Computing Liveness Sets for SSA-Form
+//! Programs". So each block comes up once for a batch, however deep the loops nest.
 
 use alloc::vec::Vec;
 
 use super::Input;
 use super::liveness::{DistantUse, Life, read_position};
-use crate::ir::Block;
+use crate::ir::{Block, Charge, Fault, Function};
 use crate::table::{Span, Table, ones};
 
 pub(super) const BATCH: usize = u64::BITS as usize;
@@ -18,8 +22,14 @@ pub(super) const BATCH: usize = u64::BITS as usize;
 struct Place {
     /// Its positions.
     extent: Span,
-    /// In `RangeFinder::sources`.
+    /// In reverse postorder.
+    rank: u32,
+    /// In `RangeFinder::sources`, without the back edges of a loop.
     predecessors: Span,
+    is_header: bool,
+    /// A loop's other blocks and the headers of the loops just within it are a list that starts at its header.
+    first_member: u32,
+    next_member: u32,
     /// Which of the batch's values are defined in it, and live at its two ends.
     defined: u64,
     live_in: u64,
@@ -27,6 +37,8 @@ struct Place {
     /// How many values of each class are live at its end.
     pressure: [u32; 2],
 }
+
+const NO_PLACE: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 struct Member {
@@ -45,6 +57,7 @@ struct Places {
 
 impl Places {
     fn reset(&mut self, len: usize) {
+        self.words.clear();
         self.words.resize(len.div_ceil(BATCH), 0);
         (self.low, self.high) = (usize::MAX, 0);
     }
@@ -89,37 +102,62 @@ impl Places {
 pub(super) struct RangeFinder {
     numbers: Table<Block, u32>,
     places: Vec<Place>,
+    by_rank: Vec<u32>,
     sources: Vec<u32>,
     members: Vec<Member>,
     floats: u64,
     /// Each member's uses, in order: the place, and where its range there must reach.
     uses: Vec<(u32, u32)>,
+    /// By rank.
     pending: Places,
     touched: Places,
     /// The batch's ranges in the order in which they end, each with its member's number.
     found: Vec<(u8, Span)>,
+    /// How many places all the batches have been through.
+    visits: usize,
 }
 
 impl RangeFinder {
     pub(super) fn reset(&mut self, input: Input<'_>) {
-        let order = input.layout.order();
+        let (order, Input { graph, loops, .. }) = (input.layout.order(), input);
         self.numbers.resize(input.function.blocks.len(), 0);
         (0..).zip(order).for_each(|(number, &block)| self.numbers[block] = number);
         self.sources.clear();
         self.places.clear();
         self.places.extend(order.iter().map(|&block| {
             let Span { start, end } = input.program.blocks[block];
-            let sources = input.graph.predecessors(block).iter().map(|it| self.numbers[it.block]);
+            let is_header = loops.is_header(block);
+            let sources = graph.predecessors(block).iter().map(|edge| edge.block);
+            let sources = sources.filter(|&source| !(is_header && graph.dominates(block, source)));
+            let sources = sources.map(|source| self.numbers[source]);
             let extent = Span { start: read_position(start), end: read_position(end) };
             Place {
                 extent,
+                rank: graph.rank(block),
                 predecessors: Span::append(&mut self.sources, sources),
+                is_header,
+                first_member: NO_PLACE,
+                next_member: NO_PLACE,
                 defined: 0,
                 live_in: 0,
                 live_out: 0,
                 pressure: [0; 2],
             }
         }));
+        self.by_rank.clear();
+        self.by_rank.extend(graph.order().iter().map(|&block| self.numbers[block]));
+        for (number, &block) in (0..).zip(order) {
+            let around =
+                if loops.is_header(block) { loops.outer(block) } else { loops.header(block) };
+            if let Some(header) = around {
+                let first = &mut self.places[self.numbers[header] as usize].first_member;
+                self.places[number as usize].next_member = core::mem::replace(first, number);
+            }
+        }
+        self.members.clear();
+        self.uses.clear();
+        self.found.clear();
+        (self.floats, self.visits) = (0, 0);
         self.pending.reset(order.len());
         self.touched.reset(order.len());
     }
@@ -127,6 +165,18 @@ impl RangeFinder {
     /// How many values of each class are live at the end of a block.
     pub(super) fn pressure(&self, number: usize) -> [u32; 2] {
         self.places[number].pressure
+    }
+
+    /// Adds to each place's [pressure](Self::pressure), for values whose ranges were found in another way.
+    pub(super) fn add_pressures(&mut self, pressures: impl Iterator<Item = [u32; 2]>) {
+        for (place, more) in self.places.iter_mut().zip(pressures) {
+            place.pressure = [0, 1].map(|class| place.pressure[class] + more[class]);
+        }
+    }
+
+    /// How many places the batches so far have been through.
+    pub(super) fn visits(&self) -> usize {
+        self.visits
     }
 
     /// Adds a value to the batch.
@@ -141,14 +191,18 @@ impl RangeFinder {
             let place = self.numbers[it.block];
             self.uses.push((place, it.end));
             self.places[place as usize].live_in |= bit;
-            self.pending.insert(place as usize);
+            self.pending.insert(self.places[place as usize].rank as usize);
         }
     }
 
     /// Appends the ranges of each value of the batch to the pool, and says where they went.
-    pub(super) fn flush(&mut self, pool: &mut Vec<Span>) -> [Span; BATCH] {
+    pub(super) fn flush(
+        &mut self,
+        function: &Function,
+        pool: &mut Vec<Span>,
+    ) -> Result<[Span; BATCH], Fault> {
         self.spread();
-        self.trace();
+        self.trace(|found| function.charge(Charge::Ranges, pool.len() + found))?;
         let mut spans = [Span::default(); BATCH];
         self.found.iter().for_each(|it| spans[usize::from(it.0) % BATCH].end += 1);
         let mut start = pool.len() as u32;
@@ -164,12 +218,13 @@ impl RangeFinder {
         self.members.clear();
         self.uses.clear();
         self.floats = 0;
-        spans
+        Ok(spans)
     }
 
-    /// The latest place first, so that only a retreating edge makes one come up again.
+    /// The latest rank first, so that only a cycle with several entries makes a place come up again.
     fn spread(&mut self) {
-        while let Some(place) = self.pending.pop_last() {
+        while let Some(rank) = self.pending.pop_last() {
+            let place = self.by_rank[rank] as usize;
             self.touched.insert(place);
             let Place { live_in, predecessors, .. } = self.places[place];
             for &source in predecessors.of(&self.sources) {
@@ -178,16 +233,26 @@ impl RangeFinder {
                 let news = live_in & !it.defined & !it.live_in;
                 if news != 0 {
                     it.live_in |= news;
-                    self.pending.insert(source as usize);
+                    self.pending.insert(it.rank as usize);
                 }
             }
         }
     }
 
-    /// Goes through the places in order, and notes where each bit comes on and goes off.
-    fn trace(&mut self) {
+    /// Goes through the places in order, and notes where each bit comes on and goes off. `check` is told how many ranges
+    /// there are, often enough for them to stay few if it fails.
+    fn trace(&mut self, check: impl Fn(usize) -> Result<(), Fault>) -> Result<(), Fault> {
+        let mut checked = 0;
         let (mut starts, mut open, mut end) = ([0; BATCH], 0, 0);
         while let Some(number) = self.touched.pop_first() {
+            if self.found.len() > checked + BATCH {
+                checked = self.found.len();
+                check(checked)?;
+            }
+            self.visits += 1;
+            if self.places[number].is_header {
+                self.hand_down(number);
+            }
             let place = &mut self.places[number];
             let Place { extent, defined, live_in, live_out, .. } = *place;
             (place.defined, place.live_in, place.live_out) = (0, 0, 0);
@@ -214,5 +279,19 @@ impl RangeFinder {
             (open, end) = (live_out, extent.end);
         }
         self.found.extend(ones(open).map(|bit| (bit as u8, Span { start: starts[bit], end })));
+        check(self.found.len())
+    }
+
+    /// Makes what is live on entering a header live throughout its loop, all of whose other places come later.
+    fn hand_down(&mut self, header: usize) {
+        let Place { live_in, first_member, .. } = self.places[header];
+        self.places[header].live_out |= live_in;
+        let mut number = if live_in == 0 { NO_PLACE } else { first_member };
+        while let Some(member) = self.places.get_mut(number as usize) {
+            member.live_in |= live_in;
+            member.live_out |= live_in;
+            self.touched.insert(number as usize);
+            number = member.next_member;
+        }
     }
 }

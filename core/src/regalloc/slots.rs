@@ -9,7 +9,7 @@ use core::cmp::Reverse;
 
 use super::liveness::{Lives, end_position, read_position};
 use super::{Allocation, Input, StepKind};
-use crate::ir::{Fault, Type, Value};
+use crate::ir::{Charge, Fault, Type, Value};
 use crate::sort::Keyed;
 use crate::table::{Groups, Span, Table, id};
 
@@ -42,7 +42,9 @@ pub(super) struct SlotAssigner {
     starts: Vec<Keyed>,
     /// The last group in each slot, by the position from which that is free.
     taken: BinaryHeap<Reverse<Keyed>>,
+    /// Each with its step. The suspensions are among the safepoints too.
     safepoints: Vec<(u32, PlacementId)>,
+    suspensions: Vec<(u32, PlacementId)>,
     pairs: Vec<(PlacementId, Value)>,
     roots: Groups<PlacementId, Value>,
 }
@@ -67,8 +69,9 @@ impl SlotAssigner {
             let leader = self.groups.next_id();
             self.groups.push(Group { leader, ranges, slot: 0 });
             output.slots[value] = Some(leader.0);
+            input.function.charge(Charge::SlotRanges, self.ranges.len())?;
         }
-        self.join_parameters(input, &output.slots);
+        self.join_parameters(input, &output.slots)?;
         output.slot_count = self.scan();
         for (member, &value) in self.groups.ids().zip(homed) {
             let leader = self.leader(member);
@@ -89,17 +92,23 @@ impl SlotAssigner {
         member
     }
 
-    fn join_parameters(&mut self, input: Input<'_>, members: &Table<Value, Option<u32>>) {
+    fn join_parameters(
+        &mut self,
+        input: Input<'_>,
+        members: &Table<Value, Option<u32>>,
+    ) -> Result<(), Fault> {
         for &block in input.layout.order() {
             for (column, &parameter) in input.parameters(block).iter().enumerate() {
                 let Some(parameter) = members[parameter] else { continue };
                 for predecessor in input.graph.predecessors(block).iter().rev() {
                     if let Some(argument) = members[input.arguments(predecessor.edge)[column]] {
                         self.join(Member(parameter), Member(argument));
+                        input.function.charge(Charge::SlotRanges, self.ranges.len())?;
                     }
                 }
             }
         }
+        Ok(())
     }
 
     /// Makes two groups one, unless their lives overlap.
@@ -160,20 +169,22 @@ impl SlotAssigner {
         let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
         self.safepoints.clear();
         self.safepoints.extend(steps.filter(|it| input.program.step(it.0).kind.is_safepoint()));
+        self.suspensions.clear();
+        if input.program.suspends {
+            let suspends = |&&(step, _): &&_| input.program.step(step).kind == StepKind::Suspension;
+            self.suspensions.extend(self.safepoints.iter().filter(suspends));
+        }
         self.pairs.clear();
         let is_traced = |value: Value| input.function[value].ty == Type::Traced;
         for &value in homed.iter().filter(|&&value| is_traced(value) || input.program.suspends) {
+            let stops = if is_traced(value) { &self.safepoints } else { &self.suspensions };
             for range in lives.ranges_of(value) {
-                let first = self.safepoints.partition_point(|it| read_position(it.0) < range.start);
-                let crossed = self.safepoints[first..]
-                    .iter()
-                    .take_while(|it| end_position(it.0) <= range.end)
-                    .filter(|it| {
-                        is_traced(value) || input.program.step(it.0).kind == StepKind::Suspension
-                    });
+                let first = stops.partition_point(|stop| read_position(stop.0) < range.start);
+                let crossed =
+                    stops[first..].iter().take_while(|stop| end_position(stop.0) <= range.end);
                 self.pairs.extend(crossed.map(|it| (it.1, value)));
             }
-            input.function.check_room(self.pairs.len())?;
+            input.function.charge(Charge::Roots, self.pairs.len())?;
         }
         self.roots.fill(output.placements.len(), &self.pairs);
         output.roots.extend_from_slice(self.roots.all());

@@ -4,7 +4,8 @@
 use alloc::vec::Vec;
 
 use super::walk::Walk;
-use super::{Edit, Location, Register};
+use super::{Edit, Input, Location, Register};
+use crate::analysis::Ancestry;
 use crate::ir::{Block, Function, Opcode, Value};
 use crate::sort::Keyed;
 use crate::table::Table;
@@ -28,6 +29,8 @@ pub(super) struct Stores {
     /// The values that are stored once, by the step that the store comes before.
     single: Vec<Keyed>,
     merged: Vec<(u32, Edit)>,
+    /// The loops, each under the one that the way into it lies in.
+    approaches: Ancestry,
 }
 
 impl Stores {
@@ -62,6 +65,9 @@ impl Walk<'_> {
 
     pub(super) fn place_spills(&mut self) {
         self.scratch.stores.single.clear();
+        if !self.scratch.homed.is_empty() && !self.input.graph.retreating_edges().is_empty() {
+            self.find_approaches();
+        }
         for index in 0..self.scratch.homed.len() {
             let value = self.scratch.homed[index];
             if let Some((step, from)) = self.single_store(value) {
@@ -69,7 +75,7 @@ impl Walk<'_> {
                 self.scratch.stores.single.push(Keyed::new(step, value));
             }
         }
-        let Stores { values, single, merged } = &mut self.scratch.stores;
+        let Stores { values, single, merged, .. } = &mut self.scratch.stores;
         if single.is_empty() {
             return;
         }
@@ -89,15 +95,26 @@ impl Walk<'_> {
         self.output.edits.clone_from(merged);
     }
 
+    fn find_approaches(&mut self) {
+        let Input { function, graph, loops, .. } = self.input;
+        let approaches = &mut self.scratch.stores.approaches;
+        approaches.make_room(function.blocks.len());
+        for &header in graph.order().iter().filter(|&&block| loops.is_header(block)) {
+            approaches.add(header, loops.header(graph.dominator(header)).unwrap_or(Block::ENTRY));
+        }
+    }
+
     /// The step before which one store would do, and the value's register there.
     fn single_store(&self, value: Value) -> Option<(u32, Register)> {
         let (graph, loops) = (self.input.graph, self.input.loops);
         let store = self.scratch.stores.values[value];
         let definition = self.lives[value].block;
         let mut block = store.dominator.some()?;
-        while let Some(header) = loops.header(block).filter(|&it| !graph.dominates(it, definition))
-        {
-            block = graph.dominator(header);
+        if let Some(header) = loops.header(block).filter(|&it| !graph.dominates(it, definition)) {
+            // The store goes before all the loops that start after the definition.
+            let approaches = &self.scratch.stores.approaches;
+            let is_first = |header| graph.dominates(approaches.parent(header), definition);
+            block = graph.dominator(approaches.nearest(header, is_first));
         }
         if self.input.layout.frequency(block) > store.frequency {
             return None;

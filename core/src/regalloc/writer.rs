@@ -11,8 +11,8 @@ use super::liveness::{
 };
 use super::program::STEP_LIMIT;
 use super::{Constraint, Operand, Program, RegisterSet, Step, StepKind};
-use crate::analysis::{Graph, Layout, StateWalk};
-use crate::ir::{Block, Function, SiteId, Type, Value};
+use crate::analysis::{Graph, Layout, Region, StateWalk};
+use crate::ir::{Block, Charge, Function, SiteId, Type, Value};
 use crate::table::{Span, Table};
 
 /// What a step needs besides places for its operands. Most need nothing.
@@ -41,6 +41,7 @@ pub(crate) struct Writer<'a> {
     distant: &'a mut Vec<Distant>,
     distant_uses: &'a mut Vec<DistantUse>,
     states: &'a mut StateWalk,
+    onward: &'a mut Table<Block, Region>,
     block: Block,
     heat: u32,
     is_hot: bool,
@@ -65,7 +66,7 @@ impl<'a> Writer<'a> {
         operands.clear();
         blocks.reset(function.blocks.len(), Span::default());
         liveness.reset(function);
-        let Liveness { lives, distant, distant_uses, states, .. } = liveness;
+        let Liveness { lives, distant, distant_uses, states, onward, .. } = liveness;
         Self {
             source: Value::NONE,
             demands: Demands::NONE,
@@ -77,6 +78,7 @@ impl<'a> Writer<'a> {
             distant,
             distant_uses,
             states,
+            onward,
             block: Block::NONE,
             heat: 0,
             is_hot: false,
@@ -89,10 +91,34 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    pub(crate) fn start_block(&mut self, block: Block, layout: &Layout) {
+    pub(crate) fn start_block(
+        &mut self,
+        function: &Function,
+        graph: &Graph,
+        layout: &Layout,
+        block: Block,
+    ) {
         (self.block, self.heat, self.is_hot) = (block, layout.heat(block), !layout.is_cold(block));
         self.blocks[block].end = self.number + 1;
-        self.states.forget();
+        if !self.onward.is_empty() {
+            self.start_states(function, graph);
+        }
+    }
+
+    /// A value that this block could name is defined before it, so no path of forward edges from here redefines it. If
+    /// a state on such a path names it too, it lives through this block in any case. Skipping those states and chunks
+    /// keeps many blocks with many locals from costing their product.
+    fn start_states(&mut self, function: &Function, graph: &Graph) {
+        let own = graph.region(self.block);
+        let targets = function.successors(self.block).map(|(target, _)| target);
+        let ahead = targets.filter(|&target| graph.is_forward(self.block, target));
+        let widest = ahead.fold(own, |widest, target| {
+            let known = self.onward[target];
+            let region = if known == Region::NOWHERE { graph.region(target) } else { known };
+            core::cmp::max_by_key(widest, region, |region| region.places().len())
+        });
+        self.onward[self.block] = widest;
+        self.states.forget_all_but(own, widest);
     }
 
     #[inline]
@@ -160,7 +186,10 @@ impl<'a> Writer<'a> {
         if kind != StepKind::Exit && self.is_hot {
             (self.calls, self.next_call_end) = (self.calls + 1, end);
         }
-        if let Some(site) = site.some() {
+        // If there is no room, the search for ranges finds that too, and ends the compile.
+        if let Some(site) = site.some()
+            && function.charge(Charge::Uses, self.distant_uses.len()).is_ok()
+        {
             let Self { states, lives, distant_uses, .. } = self;
             states.visit(function, site, |value| {
                 if !function[value].opcode.is_floating() {

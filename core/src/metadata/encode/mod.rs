@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use super::Metadata;
 use super::format::{RECORD_GROUP, SAFEPOINT_GROUP, WORD_BYTES};
 use super::section::Section;
-use crate::ir::{Function, Schema};
+use crate::ir::{Charge, Function, Schema};
 use crate::x64::MachineCode;
 use records::Records;
 
@@ -31,6 +31,7 @@ struct Input<'a> {
 }
 
 impl Encoder {
+    /// If the function runs out of room, the result is empty, so the caller must check that.
     pub(crate) fn encode(
         &mut self,
         function: &Function,
@@ -50,6 +51,10 @@ impl Encoder {
                 self.records.start_group();
             }
             self.records.write(input, record);
+            let Records { section, pool, .. } = &self.records;
+            if function.charge(Charge::MetadataBytes, section.bytes.len() + pool.bytes()).is_err() {
+                return Metadata::default();
+            }
         }
         self.assemble(input)
     }

@@ -47,6 +47,12 @@ impl Pool {
         self.layouts.clear();
     }
 
+    /// The size of what has been written, and of the one table that grows with the schema.
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.section.bytes.len() + size_of_val(self.layouts.as_slice())
+    }
+
     /// Says where a value is until [`go_home`](Self::go_home).
     #[inline]
     pub(super) fn displace(&mut self, value: Value, place: Packed) {

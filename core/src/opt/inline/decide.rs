@@ -31,7 +31,7 @@ impl Inliner {
         let arguments = candidate.types.len();
         let is_bound = match info.binding {
             Binding::Fixed => true,
-            Binding::Assumed(assumption) => function.assumptions().contains(&assumption),
+            Binding::Assumed(assumption) => self.assumptions.contains(&assumption),
             Binding::Replaceable => false,
         };
         let repeats = self.chain(candidate).filter(|it| it.callee == call.callee()).count();

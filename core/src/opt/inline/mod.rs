@@ -11,13 +11,15 @@ mod region;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
+use hashbrown::HashSet;
+
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
 use super::copy::{Copier, Graft};
 use super::{Admission, CallSite, Cause, Passes, Remark, Verdict, Workbench};
 use crate::ir::{
-    Block, Callee, CalleeInfo, Edge, Error, Function, InlineRequest, Instruction, Language, Opcode,
-    Profile, Schema, Signature, Type, TypeSet, Value,
+    Assumption, Binding, Block, Callee, CalleeInfo, Charge, Edge, Error, Footprint, Function,
+    InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type, TypeSet, Value,
 };
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
@@ -56,8 +58,11 @@ pub(crate) struct Inliner {
     inlined: Vec<Inlined>,
     spent: u32,
     attempts: usize,
-    /// The most memory that any of those bodies has needed.
-    most_room: usize,
+    /// What the tables below hold for those bodies.
+    footprint: Footprint,
+    /// The function's first so many assumptions, gathered when a callee needs one.
+    assumptions: HashSet<Assumption>,
+    known_assumptions: usize,
     body: Function,
     signature: Signature,
     /// Callees get a workbench of their own, so that the caller's keeps what it knows.
@@ -95,7 +100,8 @@ impl Inliner {
         self.queue.clear();
         self.types.clear();
         self.inlined.clear();
-        (self.spent, self.attempts, self.most_room) = (0, 0, 0);
+        self.assumptions.clear();
+        (self.spent, self.attempts, self.known_assumptions, self.footprint) = Default::default();
         self.collect(function, schema, bench, ENTRY_WEIGHT, None);
         sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
         let mut context = Context { schema, language, policy, passes };
@@ -111,6 +117,11 @@ impl Inliner {
     /// The callee that was built last.
     pub(crate) fn latest_body(&self) -> &Function {
         &self.body
+    }
+
+    /// What its tables hold for the bodies of the function that it worked on last.
+    pub(crate) fn footprint(&self) -> &Footprint {
+        &self.footprint
     }
 
     /// Queues a function's calls. `entry` is the weight of entering it.
@@ -203,6 +214,7 @@ impl Inliner {
             self.inlined.push(Inlined { callee, cost, within: candidate.within });
             self.spent = self.spent.saturating_add(cost);
             self.splice(function, context.schema, candidate);
+            function.charge(Charge::Remarks, bench.log.remarks.len())?;
         }
         Ok(())
     }
@@ -224,6 +236,10 @@ impl Inliner {
             policy.limits.callee_bytes,
         );
         *cost = policy.costs.get(key);
+        if let Binding::Assumed(_) = info.binding {
+            self.assumptions.extend(&function.assumptions[self.known_assumptions..]);
+            self.known_assumptions = function.assumptions.len();
+        }
         let early = self.check_call(function, policy, candidate, info).and(self.check_cost(
             policy,
             candidate,
@@ -270,13 +286,17 @@ impl Inliner {
         let (body, bench, admission) =
             (&mut self.body, &mut self.bench, Admission::Function(arguments));
         bench.log.clear();
-        body.budget = function.room_left().map(|room| room + self.most_room);
+        body.budget = function.callee_budget();
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
-        admitted
-            .and_then(|_| bench.secure_pointers(body, schema, admission))
-            .map_err(|error| error.within(call.callee()))?;
-        bench.simplify(body, schema, context.passes);
-        function.make_room_for(body, &mut self.most_room);
+        let outcome = admitted.and_then(|_| bench.secure_pointers(body, schema, admission));
+        if outcome.is_ok() {
+            bench.simplify(body, schema, context.passes);
+        }
+        if function.budget.bytes.is_some() {
+            self.footprint.include(&Footprint::of(body));
+        }
+        outcome.map_err(|error| error.within(call.callee()))?;
+        function.charge(Charge::CalleeBytes, self.footprint.bytes())?;
         Ok(())
     }
 

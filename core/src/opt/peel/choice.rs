@@ -34,6 +34,8 @@ pub(super) struct Choice {
     candidates: Table<Block, Option<Block>>,
     stores: Vec<Instruction>,
     is_variant: Table<Value, bool>,
+    /// For each parameter of a candidate's header, that header.
+    headed: Table<Value, Block>,
 }
 
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
@@ -70,6 +72,7 @@ impl Choice {
         // A loop in an earlier round's copy runs the least, so it gets what is left of the budget.
         sort_by_key(&mut self.headers, |&it| (it >= first_copy, bench.graph.rank(it)));
         self.is_variant.reset(function.value_count(), false);
+        self.headed.reset(function.value_count(), Block::NONE);
         let mut headers = core::mem::take(&mut self.headers);
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
@@ -132,6 +135,7 @@ impl Choice {
     /// Says whether a second iteration would repeat a check or a load of the first, or know a type better.
     fn find_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
         let values = || self.members[header].iter().flat_map(|&it| function.defined_in(it));
+        function.parameters(header).iter().for_each(|&parameter| self.headed[parameter] = header);
         let mut summary = Summary::default();
         self.stores.clear();
         for it in values().map(|value| &function[value]) {
@@ -175,8 +179,7 @@ impl Choice {
                     it.opcode,
                     Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
                 )
-                || it.opcode == Opcode::TypeTest
-                    && function.parameters(header).contains(&it.args[0]);
+                || it.opcode == Opcode::TypeTest && self.headed[it.args[0]] == header;
         }
         found
     }

@@ -13,7 +13,7 @@ use super::copy::Copier;
 use super::remap::{Mapping, Remapper, state_instruction};
 use super::{Passes, Verdict, Workbench};
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Builder, ChunkId, Function, Opcode, Schema, Site, Value, Variable};
+use crate::ir::{Block, Builder, ChunkId, Fault, Function, Opcode, Schema, Site, Value, Variable};
 use crate::table::{Span, Table};
 
 /// The most levels of loops within one that is peeled.
@@ -38,10 +38,10 @@ impl Round {
 #[derive(Default)]
 pub(crate) struct Peeler {
     choice: Choice,
-    /// For each block of a chosen loop, its header.
+    /// For each block of a chosen loop or of its copy, the loop's header.
     owners: Table<Block, Block>,
-    /// Each peeled loop's header, and its copy.
-    pairs: Vec<(Block, Block)>,
+    /// For each peeled loop's header, its copy.
+    copies: Table<Block, Block>,
     /// Whether a chosen loop dominates each block. No other can name its values.
     is_downstream: Table<Block, bool>,
     /// The values that are used after their loops, and whether each instruction has one as an operand.
@@ -58,7 +58,8 @@ pub(crate) struct Peeler {
 }
 
 impl Peeler {
-    /// Says whether it peeled any. The function then has variables, and the graph is out of date.
+    /// Says whether it peeled any. The function then has variables, and the graph is out of date. If it has
+    /// run out of room, it is left half done, so the caller must check that first.
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
@@ -81,11 +82,13 @@ impl Peeler {
         if self.choice.headers.is_empty() {
             return false;
         }
-        if self.find_outside_uses(&mut Builder::resume(function, schema), bench) {
-            self.route_through_variables(&mut Builder::resume(function, schema), bench);
+        if self.find_outside_uses(&mut Builder::resume(function, schema), bench)
+            && self.route_through_variables(&mut Builder::resume(function, schema), bench).is_err()
+        {
+            return true;
         }
         self.copier.reset(function);
-        self.pairs.clear();
+        self.copies.reset(function.blocks.len(), Block::NONE);
         for &header in &self.choice.headers {
             bench.log.note(
                 Passes::PEEL,
@@ -94,8 +97,8 @@ impl Peeler {
                 function.terminator(header),
                 "its loop's first iteration is peeled",
             );
-            let first = self.copier.copy(function, None, &self.choice.members[header]);
-            self.pairs.push((header, first));
+            self.copies[header] = self.copier.copy(function, None, &self.choice.members[header]);
+            self.owners.resize(function.blocks.len(), header);
         }
         self.redirect_entries(function);
         true
@@ -104,14 +107,12 @@ impl Peeler {
     /// Sends every edge that enters a peeled loop to the copy, the edges of other loops' copies too.
     fn redirect_entries(&mut self, function: &mut Function) {
         for block in function.blocks.ids() {
-            let copied_from = self.pairs.iter().rfind(|pair| pair.1 <= block).map(|pair| pair.0);
-            let own_loop = self.owners.get(block).map_or(copied_from, |header| header.some());
             for edge in function.blocks[block].edge_ids() {
                 let target = &mut function.edges[edge].target;
-                if let Some(pair) =
-                    self.pairs.iter().find(|pair| pair.0 == *target && own_loop != Some(pair.0))
+                if let Some(copy) = self.copies.get(*target).and_then(|copy| copy.some())
+                    && self.owners[block] != *target
                 {
-                    *target = pair.1;
+                    *target = copy;
                 }
             }
         }
@@ -190,7 +191,11 @@ impl Peeler {
         b.function.variables.len() > first_variable
     }
 
-    fn route_through_variables(&mut self, b: &mut Builder<'_>, bench: &Workbench) {
+    fn route_through_variables(
+        &mut self,
+        b: &mut Builder<'_>,
+        bench: &Workbench,
+    ) -> Result<(), Fault> {
         b.function.states.summarize(&mut self.holds_any, |value| {
             matches!(self.variables.get(value), Some(Some(_))).into()
         });
@@ -208,8 +213,9 @@ impl Peeler {
             let Self { loop_of, variables, holds_any, is_outside_user, remapper, .. } = self;
             let mut router = Router { b, loop_of, variables, holds_any, is_outside_user, own_loop };
             remapper.forget();
-            router.rebuild(block, remapper);
+            router.rebuild(block, remapper)?;
         }
+        Ok(())
     }
 }
 
@@ -239,7 +245,7 @@ impl Mapping for Router<'_, '_> {
 }
 
 impl Router<'_, '_> {
-    fn rebuild(&mut self, block: Block, remapper: &mut Remapper) {
+    fn rebuild(&mut self, block: Block, remapper: &mut Remapper) -> Result<(), Fault> {
         let (body, edges) = self.b.reopen(block);
         self.b.function.blocks[block]
             .parameters
@@ -252,6 +258,7 @@ impl Router<'_, '_> {
                 self.rewrite_arguments(edges);
             }
             self.b.keep(value);
+            self.b.function.check_room(0)?;
             let it = &self.b.function[value];
             // Nothing may come between a call and its second result.
             let next = || self.b.function[self.b.function.schedule[index + 1]].opcode;
@@ -264,6 +271,7 @@ impl Router<'_, '_> {
             }
         }
         self.b.close(edges);
+        Ok(())
     }
 
     fn define(&mut self, value: Value) {

@@ -20,7 +20,7 @@ use self::renamer::Renamer;
 use self::rows::RowWalk;
 use self::tree::TreeWalk;
 use crate::analysis::{Graph, Loops, Predecessor};
-use crate::ir::{Block, Chunk, Error, Fault, Function, Slot, Value};
+use crate::ir::{Block, Charge, Chunk, Error, Fault, Function, Slot, Value};
 use crate::table::{Chains, Span, Table};
 
 #[derive(Default)]
@@ -69,6 +69,8 @@ impl Promoter {
         loops: &Loops,
     ) -> Result<(), Error> {
         let Self { renamer, walks, .. } = self;
+        function
+            .charge(Charge::Variables, function.variables.len() + function.states.frames.len())?;
         renamer.reset(function, graph);
         walks.is_by_rows = rows::suits(function, graph);
         match walks.is_by_rows {
@@ -83,6 +85,7 @@ impl Promoter {
             let block = definitions.merges[definitions.needed[index]].block;
             if !definitions.runs[block].is_empty() {
                 self.add_parameters(function, graph, block);
+                function.check_room(0)?;
             }
         }
         function.forget_variables();
@@ -100,7 +103,7 @@ impl Promoter {
             let column = self.walks.column(definitions, merge);
             let predecessors = graph.predecessors(definitions.merges[merge].block);
             arguments += predecessors.len();
-            function.check_room(arguments)?;
+            function.charge(Charge::MergeInputs, arguments)?;
             for predecessor in predecessors {
                 let input = self.walks.inputs(graph, predecessor)[column];
                 if input == Definition::UNSET {

@@ -7,7 +7,7 @@ use core::hint::select_unpredictable;
 
 use super::accesses::Accesses;
 use crate::analysis::Graph;
-use crate::ir::{Block, Fault, Function, Opcode, Variable};
+use crate::ir::{Block, Charge, Fault, Function, Opcode, Variable};
 use crate::table::{Chains, Groups, Table};
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Placement {
             if read_until > 0 {
                 let scope = self.scopes.get(variable).copied().filter(|_| !is_slot);
                 self.place(graph, variable, read_until, scope.flatten());
-                function.check_room(self.pairs.len())?;
+                function.charge(Charge::Merges, self.pairs.len())?;
             }
         }
         Ok(())
@@ -152,7 +152,7 @@ impl Placement {
                     });
                 }
             }
-            function.check_room(self.frontiers.len())?;
+            function.charge(Charge::Frontiers, self.frontiers.len())?;
         }
         Ok(())
     }

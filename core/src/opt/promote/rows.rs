@@ -8,7 +8,7 @@ use super::accesses::Accesses;
 use super::definitions::Definition;
 use super::renamer::Renamer;
 use crate::analysis::{Graph, Loops};
-use crate::ir::{Block, Error, Function, Variable};
+use crate::ir::{Block, Charge, Error, Function, Variable};
 use crate::table::{Table, ones};
 
 /// A set of variables is a word.
@@ -30,7 +30,7 @@ pub(super) struct RowWalk {
 pub(super) fn suits(function: &Function, graph: &Graph) -> bool {
     function.variables.len() <= MOST_VARIABLES
         && function.edges.len() <= MOST_EDGES
-        && graph.retreating_edges().iter().all(|&(source, target)| graph.dominates(target, source))
+        && graph.is_reducible()
 }
 
 #[inline]
@@ -64,7 +64,7 @@ impl RowWalk {
             }
             renamer.rename(function, block)?;
             self.rows.extend_from_slice(&renamer.definitions.current);
-            function.check_room(renamer.definitions.merges.len())?;
+            function.charge(Charge::Merges, renamer.definitions.merges.len())?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::definitions::Definition;
 use super::placement::Placement;
 use super::renamer::Renamer;
 use crate::analysis::Graph;
-use crate::ir::{Block, EdgeId, Error, Function, Variable};
+use crate::ir::{Block, Charge, EdgeId, Error, Fault, Function, Variable};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ impl TreeWalk {
             let block = self.preorder[index];
             self.enter(function, graph, block, renamer);
             renamer.rename(function, block)?;
-            self.record_inputs(function, block, &renamer.definitions.current);
-            function.check_room(self.inputs.len())?;
+            function.check_room(0)?;
+            self.record_inputs(function, block, &renamer.definitions.current)?;
         }
         Ok(())
     }
@@ -72,11 +72,13 @@ impl TreeWalk {
         function: &Function,
         block: Block,
         current: &Table<Variable, Definition>,
-    ) {
+    ) -> Result<(), Fault> {
         for edge in function.blocks[block].edge_ids() {
             self.first_input[edge] = self.inputs.len() as u32;
             let merged = &self.placement.merges[function.edges[edge].target];
+            function.charge(Charge::MergeInputs, self.inputs.len() + merged.len())?;
             self.inputs.extend(merged.iter().map(|&variable| current[variable]));
         }
+        Ok(())
     }
 }

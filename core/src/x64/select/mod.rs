@@ -109,7 +109,7 @@ impl Selector {
 impl Selection<'_> {
     fn select_block(&mut self, block: Block) {
         self.block = block;
-        self.writer.start_block(block, self.setting.layout);
+        self.writer.start_block(self.function, self.setting.graph, self.setting.layout, block);
         for index in self.function.blocks[block].body.range().rev() {
             let value = self.function.schedule[index];
             let it = &self.function[value];

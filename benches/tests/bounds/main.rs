@@ -1,63 +1,33 @@
 //! A compile stays within 64 KB of stack, within its budget of memory, and near-linear in that.
 
+mod budget;
+mod extremes;
+
 use std::thread;
 
 use ripcord_benches::{Meter, Shape, ShapeLanguage};
-use ripcord_core::ir::{
-    AliasClass, Block, Condition, Fault, Function, Language, Point, Schema, Signature, Type, limits,
-};
+use ripcord_core::ir::{Block, Function, Language, Schema, Signature, Type, limits};
 use ripcord_core::{Compiler, Options};
-use ripcord_host_test::{Harness, Recipe, TestLanguage};
+use ripcord_host_test::{Harness, Recipe};
+
+use crate::extremes::{EXTREMES, tangle};
 
 #[global_allocator]
 static ALLOCATOR: Meter = Meter;
 
-/// Thousands of values of a type live through thousands of calls and of blocks that they skip, and thousands of
-/// variables are merged at as many joins. That is quadratic.
-fn tangle(ty: Type, size: usize, schema: &Schema) -> Function {
-    let (mut function, helper) = (Function::new(), schema.callees().next().unwrap().0);
-    let mut b = function.build(schema, "tangle", &Signature::new(&[Type::I64], &[]));
-    let pointer = b.parameters(Block::ENTRY)[0];
-    let variables: Vec<_> = (0..size).map(|_| b.variable(ty)).collect();
-    let joins: Vec<_> = (0..size).map(|_| b.block()).collect();
-    for (&join, number) in joins.iter().zip(0..) {
-        for (&variable, place) in
-            variables.iter().zip(0..).filter(|it| number == 0 || it.1 == number)
-        {
-            let value = b.load(ty, AliasClass::ANY, pointer, 8 * place);
-            b.set(variable, value);
-        }
-        let result = b.call(helper, &[pointer, pointer]);
-        let leaves = b.compare_immediate(Condition::Equal, result, 0);
-        b.jump_if(leaves, join, &[]);
-    }
-    for join in joins.into_iter().rev() {
-        b.jump(join, &[]);
-        b.switch_to(join);
-        b.call(helper, &[pointer, pointer]);
-    }
-    let frame = b.frame(&variables);
-    let state = b.snapshot(Point::new(0, 0), frame, size);
-    b.exit(state);
-    function
-}
-
-/// The others still take quadratic memory.
-fn linear_shapes() -> impl Iterator<Item = &'static Shape> {
-    Shape::ALL
-        .iter()
-        .filter(|shape| !["sum of counted fields", "guarded ifs"].contains(&shape.name))
-}
-
-/// Gives `check` the growing shapes, the tangles, and generated programs.
-fn for_many_functions(check: impl Fn(&Function, &Schema, &mut (dyn Language + Send))) {
+/// Gives `check` the growing shapes, the tangles, the extremes and generated programs.
+fn for_many_functions(mut check: impl FnMut(&Function, &Schema, &mut (dyn Language + Send))) {
     let (schema, mut function) = (Shape::schema(), Function::new());
-    for shape in linear_shapes() {
+    for shape in Shape::ALL {
         shape.build(shape.size, &schema, &mut function);
         check(&function, &schema, &mut ShapeLanguage);
     }
     for ty in [Type::I64, Type::Traced, Type::Counted] {
-        check(&tangle(ty, 200, &schema), &schema, &mut TestLanguage);
+        check(&tangle(ty, 200, &schema), &schema, &mut ShapeLanguage);
+    }
+    for (name, write) in EXTREMES {
+        write(&mut function.build(&schema, name, &Signature::new(&[Type::I64], &[])));
+        check(&function, &schema, &mut ShapeLanguage);
     }
     let mut harness = Harness::new().unwrap();
     for seed in 0..400 {
@@ -89,31 +59,9 @@ fn compiling_needs_at_most_64_kb_of_stack() {
 }
 
 #[test]
-fn a_compile_succeeds_or_fails_within_its_budget() {
-    for_many_functions(|function, schema, language| {
-        let (mut memory_budget, name) = (48 << 10, function.name());
-        let peak = loop {
-            let mut copy = function.clone();
-            let compile = || {
-                Compiler::new(Options { memory_budget, ..Options::default() })
-                    .compile(&mut copy, schema, language)
-            };
-            let (outcome, usage) = Meter::measure(compile);
-            assert!(usage.peak_bytes <= memory_budget, "{name} takes {usage:?} of {memory_budget}");
-            match outcome {
-                Ok(_) => break usage.peak_bytes,
-                Err(error) => assert_eq!(error.fault, Fault::Budget),
-            }
-            memory_budget += memory_budget / 4;
-        };
-        assert!(memory_budget < 12 * peak, "{name} needs a budget of {memory_budget} for {peak}");
-    });
-}
-
-#[test]
 fn ten_times_the_size_takes_at_most_fifteen_times_the_memory() {
     let schema = Shape::schema();
-    for shape in linear_shapes() {
+    for shape in Shape::ALL {
         let [small, large] = [shape.size, 10 * shape.size].map(|size| {
             let compile = || {
                 let mut function = Function::new();
