@@ -145,6 +145,15 @@ impl LinuxHost {
         Self { replaces_pages: true, ..self }
     }
 
+    /// The same, but backtraces pass through its code even if it was made without `/proc` or without a descriptor to
+    /// spare. In that case it calls `__register_frame`, after which libgcc before version 13 takes a lock to unwind. A
+    /// profiler that interrupts a backtrace or a panic can then deadlock.
+    #[must_use]
+    pub fn with_registered_frames(mut self) -> Self {
+        self.reservation.register();
+        self
+    }
+
     /// The same, but it lists each function in `/tmp/perf-PID.map`, for `perf report`.
     #[must_use]
     pub fn with_perf_map(self) -> Self {

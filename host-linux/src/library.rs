@@ -1,7 +1,7 @@
 //! Dealings with glibc's dynamic loader: loading a shared library that is nothing but unwind tables and empty
 //! addresses, and keeping our own library loaded.
 //!
-//! Other loaders never unload anything, so they would not give the addresses back, and need no asking to keep us.
+//! musl's never unloads anything, so it would not give the addresses back, and needs no asking to keep us.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::fs::{self, File};
@@ -15,8 +15,6 @@ use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym, PF_R, PF_W, RTLD_LAZY, RTLD_NOLOAD
 
 use crate::elf;
 use crate::mapping::PAGE_BYTES;
-
-const HAS_LOADER: bool = cfg!(all(target_env = "gnu", not(target_feature = "crt-static")));
 
 /// The file is less than a page: its headers, and then the unwind tables. The loader maps it once to be read, and once
 /// more to write in its dynamic section. The empty addresses follow.
@@ -56,7 +54,7 @@ unsafe impl Sync for Library {}
 impl Library {
     /// Loads one with these tables and this many inaccessible bytes, and says where those are.
     pub(crate) fn load(tables: &[u8], bytes: usize) -> Option<(Self, NonNull<u8>)> {
-        if !HAS_LOADER {
+        if !cfg!(target_env = "gnu") {
             return None;
         }
         // SAFETY: the name ends in a zero, and nothing else owns a new descriptor.
@@ -156,7 +154,7 @@ fn headers(table_bytes: usize, reserved_bytes: usize) -> Headers {
 
 /// Makes `dlclose` leave the library that holds this code in place.
 pub(crate) fn keep_own_loaded() {
-    #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+    #[cfg(target_env = "gnu")]
     // SAFETY: zeros are valid details, and the request writes a pointer to the record of a library that is running.
     unsafe {
         const LINK_MAP: libc::c_int = 2;

@@ -3,13 +3,13 @@
 //! The usual way to do that is `__register_frame`. But from its first call on, libgcc before version 13 takes a global
 //! lock for each frame of every backtrace, panic and exception. A profiling signal that arrives meanwhile deadlocks, and so
 //! does a child that is forked meanwhile. Unwinders find a shared library's tables without that lock, so the range is
-//! loaded as one. Only where that cannot be done is it registered.
+//! loaded as one. If that fails, backtraces that stop early are the lesser harm.
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
-use ripcord_core::runtime::{Access, Refusal};
+use ripcord_core::runtime::Refusal;
 
 use crate::library::{self, Library};
 use crate::mapping::{Mapping, PAGE_BYTES};
@@ -23,16 +23,11 @@ unsafe extern "C" {
 
 #[derive(Debug)]
 pub(crate) struct Reservation {
-    /// Part of what the owner unmaps.
+    /// The library unmaps it, if there is one.
     mapping: ManuallyDrop<Mapping>,
-    owner: Option<Owner>,
-}
-
-#[derive(Debug)]
-#[expect(dead_code, reason = "each is kept only to be dropped")]
-enum Owner {
-    Loaded(Library),
-    Registered(Registration),
+    library: Option<Library>,
+    /// The unwind tables, if they are registered.
+    registered: Option<Vec<u8>>,
 }
 
 impl Reservation {
@@ -40,24 +35,58 @@ impl Reservation {
     pub(crate) fn new(bytes: usize) -> Result<Self, Refusal> {
         let bytes = bytes.checked_next_multiple_of(PAGE_BYTES);
         let bytes =
-            bytes.filter(|&bytes| isize::try_from(bytes).is_ok()).ok_or(Refusal::OutOfMemory)?;
+            bytes.filter(|&bytes| bytes <= isize::MAX as usize).ok_or(Refusal::OutOfMemory)?;
         let tables = unwind_tables::for_code(library::DISTANCE, bytes);
-        let (owner, start) = undisturbed(|| match Library::load(&tables, bytes) {
-            Some((library, start)) => Ok((Owner::Loaded(library), start)),
-            None => Registration::new(bytes).map(|(kept, start)| (Owner::Registered(kept), start)),
-        })?;
-        let mapping = ManuallyDrop::new(Mapping(NonNull::slice_from_raw_parts(start, bytes)));
-        Ok(Self { mapping, owner: Some(owner) })
+        let (mapping, library) = match undisturbed(|| Library::load(&tables, bytes)) {
+            Some((library, start)) => {
+                (Mapping(NonNull::slice_from_raw_parts(start, bytes)), Some(library))
+            }
+            None => (Mapping::reserve(bytes)?, None),
+        };
+        let mut reservation =
+            Self { mapping: ManuallyDrop::new(mapping), library, registered: None };
+        // Rust's targets for musl unwind with LLVM's library, whose look-ups do not exclude each other.
+        if cfg!(target_env = "musl") {
+            reservation.register();
+        }
+        Ok(reservation)
     }
 
     pub(crate) fn mapping(&self) -> &Mapping {
         &self.mapping
     }
+
+    /// Registers unwind tables, unless unwinders can find some already.
+    pub(crate) fn register(&mut self) {
+        if self.library.is_some() || self.registered.is_some() {
+            return;
+        }
+        let (start, bytes) = (self.mapping.pointer(0), self.mapping.0.len());
+        // What the tables hold depends on where they are, but their length does not.
+        let tables = self.registered.insert(unwind_tables::for_code(0, bytes));
+        let distance = start.addr().wrapping_sub(tables.as_ptr().addr());
+        tables.copy_from_slice(&unwind_tables::for_code(distance, bytes));
+        // SAFETY: the tables stay in place and unchanged until they are deregistered.
+        undisturbed(|| unsafe {
+            __register_frame(tables[unwind_tables::FUNCTION..].as_ptr());
+            // libgcc allocates at the first look-up, which must not be a signal handler's.
+            _Unwind_Find_FDE(start, &mut [0; _]);
+        });
+    }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        undisturbed(|| self.owner = None);
+        // SAFETY: no code in the range is running, these are the registered tables, and the mapping is not used again.
+        undisturbed(|| unsafe {
+            if let Some(tables) = &self.registered {
+                __deregister_frame(tables[unwind_tables::FUNCTION..].as_ptr());
+            }
+            match self.library.take() {
+                Some(library) => drop(library),
+                None => ManuallyDrop::drop(&mut self.mapping),
+            }
+        });
     }
 }
 
@@ -65,33 +94,4 @@ impl Drop for Reservation {
 fn undisturbed<T>(change: impl FnOnce() -> T) -> T {
     let _forks = forks::delay();
     signals::while_blocked(change)
-}
-
-/// A page of registered tables, and then the range that they describe.
-#[derive(Debug)]
-struct Registration(Mapping);
-
-impl Registration {
-    /// Also says where the range starts.
-    fn new(bytes: usize) -> Result<(Self, NonNull<u8>), Refusal> {
-        let mapping = Mapping::reserve(PAGE_BYTES + bytes)?;
-        let tables = unwind_tables::for_code(PAGE_BYTES, bytes);
-        // SAFETY: the first page is new and has room for the tables, which stay until they are deregistered.
-        unsafe {
-            mapping.protect(&(0..PAGE_BYTES), Access::Data)?;
-            ptr::copy_nonoverlapping(tables.as_ptr(), mapping.pointer(0), tables.len());
-            __register_frame(mapping.pointer(unwind_tables::FUNCTION));
-            let start = mapping.0.cast::<u8>().add(PAGE_BYTES);
-            // libgcc allocates at the first look-up, which must not be a signal handler's.
-            _Unwind_Find_FDE(start.as_ptr(), &mut [0; _]);
-            Ok((Self(mapping), start))
-        }
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        // SAFETY: `new` registered it, and no code in the range is running.
-        unsafe { __deregister_frame(self.0.pointer(unwind_tables::FUNCTION)) };
-    }
 }

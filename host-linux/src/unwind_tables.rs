@@ -16,7 +16,7 @@ const FROM_INDEX_32: u8 = 0x3b;
 const COMMON: usize = 24;
 pub(crate) const FUNCTION: usize = COMMON + 32;
 
-/// The tables for `code_bytes` of code that start this far after them.
+/// The tables for `code_bytes` of code that start this far after them. The index, which only a library needs, reaches 2 GiB.
 pub(crate) fn for_code(distance: usize, code_bytes: usize) -> Vec<u8> {
     const VERSION: u8 = 1;
     const CODE_ALIGNMENT: u8 = 1;
@@ -41,7 +41,7 @@ pub(crate) fn for_code(distance: usize, code_bytes: usize) -> Vec<u8> {
     // Each of the first two fields counts from its own place.
     tables.extend(record(&[
         &word(FUNCTION + size_of::<u32>() - COMMON),
-        &(distance - (FUNCTION + 2 * size_of::<u32>())).to_le_bytes(),
+        &distance.wrapping_sub(FUNCTION + 2 * size_of::<u32>()).to_le_bytes(),
         &code_bytes.to_le_bytes(),
         &[0],
         &call_frame_instructions(),

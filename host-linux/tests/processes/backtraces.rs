@@ -9,11 +9,12 @@ use libc::c_int;
 use ripcord_core::ir::Type::I64;
 use ripcord_core::ir::{Assumption, Target};
 use ripcord_core::runtime::EnterError;
+use ripcord_host_linux::LinuxHost;
 
 use crate::forks::in_child;
 use crate::machine::{EXITED, Machine};
 use crate::recursion::{ENDLESS, implicit_check, recursive};
-use crate::{PANIC, assuming, catching};
+use crate::{PANIC, assuming, catching, without_descriptors};
 
 /// The innermost return addresses, as glibc finds them, and then zeros.
 fn return_addresses() -> [u64; 32] {
@@ -23,13 +24,14 @@ fn return_addresses() -> [u64; 32] {
     addresses
 }
 
-/// Installs a handler that blocks every other signal, so that a fault in it kills the process.
+/// Installs a handler that blocks other signals, so that a fault in it kills the process. The alarm still ends a hang.
 pub(super) fn set_greedy_handler(signal: c_int, handler: extern "C" fn(c_int), flags: c_int) {
     // SAFETY: zeros are an action, and the cases' handlers do only what a handler may.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (handler as usize, flags | libc::SA_RESTART);
         libc::sigfillset(&mut action.sa_mask);
+        libc::sigdelset(&mut action.sa_mask, libc::SIGALRM);
         assert_eq!(libc::sigaction(signal, &action, ptr::null_mut()), 0);
     }
 }
@@ -57,6 +59,10 @@ fn profile_this_thread() {
     }
 }
 
+pub(super) fn with_registered_frames() -> Machine {
+    Machine::with_host(without_descriptors(LinuxHost::new).unwrap().with_registered_frames())
+}
+
 #[inline(never)]
 fn beneath_five_compiled_frames(machine: &mut Machine) {
     let callback = machine.callback;
@@ -70,10 +76,11 @@ fn beneath_five_compiled_frames(machine: &mut Machine) {
 }
 
 pub(super) fn rust_and_glibc_see_through_the_code_of_each_runtime() {
-    let mut machines = vec![Machine::new(), Machine::new(), Machine::new()];
+    let mut machines =
+        vec![Machine::new(), with_registered_frames(), Machine::new(), Machine::new()];
     machines.iter_mut().for_each(beneath_five_compiled_frames);
-    machines.remove(1);
-    machines.push(Machine::new());
+    machines.drain(1..3);
+    machines.extend([Machine::new(), with_registered_frames()]);
     machines.iter_mut().for_each(beneath_five_compiled_frames);
 }
 
@@ -91,7 +98,7 @@ pub(super) fn a_panic_does_not_pass_compiled_frames() {
 
 /// This hangs if having a runtime makes the unwinder take a lock.
 pub(super) fn a_profiler_can_interrupt_another_backtrace() {
-    let _machine = catching();
+    let _machines = (catching(), without_descriptors(catching));
     profile_this_thread();
     while SAMPLES.load(Ordering::Relaxed) < 500 {
         assert_ne!(return_addresses()[2], 0);

@@ -1,9 +1,12 @@
 //! Forking while other threads use the runtime.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
+use std::time::Duration;
 
+use libc::{c_int, c_void};
 use ripcord_core::Compiler;
 use ripcord_core::ir::Assumption;
 
@@ -11,8 +14,9 @@ use crate::machine::{EXITED, Machine};
 use crate::resources::open_files;
 use crate::{assuming, catching};
 
-/// Starts a child that ends with its verdict, or is ended if it hangs.
-fn fork(work: impl FnOnce() -> bool) -> libc::pid_t {
+/// Forks, and waits for the child's verdict. One that hangs is ended.
+pub(super) fn in_child(work: impl FnOnce() -> bool) -> bool {
+    let mut status = 0;
     // SAFETY: the C library keeps its allocator usable in the child, which never returns from here.
     unsafe {
         let child = libc::fork();
@@ -21,19 +25,9 @@ fn fork(work: impl FnOnce() -> bool) -> libc::pid_t {
             libc::alarm(60);
             libc::_exit((!panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or(false)).into());
         }
-        child
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
     }
-}
-
-fn verdict(child: libc::pid_t) -> bool {
-    let mut status = 0;
-    // SAFETY: the status is a local.
-    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
     status == 0
-}
-
-pub(super) fn in_child(work: impl FnOnce() -> bool) -> bool {
-    verdict(fork(work))
 }
 
 /// Each patches one old function and installs a new one in the same place, and only then looks.
@@ -120,15 +114,29 @@ pub(super) fn the_embedder_can_take_its_lock_in_a_fork_handler() {
     }
 }
 
-/// Each round is a process that has not used the host yet.
+thread_local! {
+    static IS_SLOW: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Stands in for the C library's, to hold a slow thread at the steps of its first install.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mprotect(start: *mut c_void, bytes: usize, protection: c_int) -> c_int {
+    if IS_SLOW.get() {
+        thread::sleep(Duration::from_millis(50));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { libc::syscall(libc::SYS_mprotect, start, bytes, protection) as c_int }
+}
+
 pub(super) fn a_child_can_install_while_its_parent_is_in_its_first_install() {
     // The seed of the hash tables is not the host's to guard.
     Compiler::new(<_>::default());
-    let round = || {
-        let first = thread::spawn(|| _ = catching());
-        let children = (0..8).map(|_| fork(|| catching().log.len() == 1));
-        let children: Vec<_> = children.collect();
-        children.into_iter().all(verdict) && first.join().is_ok()
-    };
-    assert!((0..30).all(|_| in_child(round)));
+    let first = thread::spawn(|| {
+        IS_SLOW.set(true);
+        catching();
+    });
+    while !first.is_finished() {
+        assert!(in_child(|| catching().log.len() == 1));
+    }
+    first.join().unwrap();
 }

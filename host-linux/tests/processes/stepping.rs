@@ -14,10 +14,10 @@ use ripcord_core::ir::{
 };
 use ripcord_core::runtime::{CodeId, EnterError, Outcome, resume};
 
-use crate::backtraces::set_greedy_handler;
+use crate::WILD;
+use crate::backtraces::{set_greedy_handler, with_registered_frames};
 use crate::machine::{EXITED, Machine, guard_zero};
 use crate::recursion::{ENDLESS, implicit_check, recursive, take_stack};
-use crate::{WILD, without_descriptors};
 
 const TRAP_FLAG: u64 = 1 << 8;
 /// DWARF's numbers for `rbx`, `rbp` and `r12` to `r15`.
@@ -246,5 +246,5 @@ pub(super) fn a_backtrace_is_whole_at_every_instruction_of_a_kernels_code() {
 }
 
 pub(super) fn a_backtrace_is_whole_at_every_instruction_with_registered_tables() {
-    check_all(0, || without_descriptors(Machine::new));
+    check_all(0, with_registered_frames);
 }
