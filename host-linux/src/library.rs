@@ -42,6 +42,14 @@ struct LinkMap {
     name: *const c_char,
 }
 
+/// The request for that record, to `dlinfo` and to `dladdr1`.
+const LINK_MAP: libc::c_int = 2;
+
+unsafe extern "C" {
+    /// The `libc` crate declares it only for glibc, and this module is compiled for musl too.
+    fn dlinfo(library: *mut c_void, request: libc::c_int, map: &mut *const LinkMap) -> libc::c_int;
+}
+
 /// A loaded library, until it is dropped.
 #[derive(Debug)]
 pub(crate) struct Library(NonNull<c_void>);
@@ -73,7 +81,7 @@ impl Library {
         let (library, mut map) = (Self::open(&path, 0)?, ptr::null::<LinkMap>());
         // SAFETY: the handle is open, and the request writes a pointer to a record that lasts as long.
         let base = unsafe {
-            libc::dlinfo(library.0.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            dlinfo(library.0.as_ptr(), LINK_MAP, &mut map);
             map.as_ref()?.base
         };
         Some((library, NonNull::new(base.wrapping_add(RESERVED))?))
@@ -157,7 +165,6 @@ pub(crate) fn keep_own_loaded() {
     #[cfg(target_env = "gnu")]
     // SAFETY: zeros are valid details, and the request writes a pointer to the record of a library that is running.
     unsafe {
-        const LINK_MAP: libc::c_int = 2;
         let (mut details, mut map) = (mem::zeroed(), ptr::null::<LinkMap>());
         libc::dladdr1(
             keep_own_loaded as *const c_void,
