@@ -3,7 +3,8 @@
 use ripcord_core::ir::Type::{Counted, I64, Traced};
 use ripcord_core::ir::{
     AliasClass, Assumption, Binding, Block, Builder, Callee, CalleeInfo, Declaration, Effects,
-    Field, InlineRequest, Memory, ObjectLayout, Schema, Signature, Target, TypeSet, Value,
+    Field, HeapContract, InlineRequest, Memory, ObjectLayout, Schema, Signature, Target, TypeSet,
+    Value,
 };
 use ripcord_core::{Language, LanguageOperation};
 
@@ -47,6 +48,8 @@ pub(super) fn schema() -> Schema {
     let fields = [(8, I64), (16, Traced)].map(|(offset, ty)| Field { class, offset, ty }).into();
     let pair = ObjectLayout { name: "pair".into(), ty: Traced, types: TypeSet(2), fields };
     schema.object_kind(pair).expect("it is well formed");
+    let heap = HeapContract { late_allocation: true, ..HeapContract::default() };
+    schema.set_heap(heap).expect("it is well formed");
     schema
 }
 

@@ -1,13 +1,31 @@
 //! Shapes with many states, guards or assumptions.
 
 use ripcord_core::ir::Type::I64;
-use ripcord_core::ir::{Assumption, Builder, Condition, Point, Slot, Value};
+use ripcord_core::ir::{Assumption, Block, Builder, Condition, Point, Slot, Value};
 
 use super::language::{Helper, call};
 use super::{is_negative, word};
 
 /// There are as many locals as guards. Each guard's state has them all, and one changes between two.
 pub(super) fn guards(b: &mut Builder<'_>, size: usize) -> Value {
+    guarded_locals(b, size, |_, _| None)
+}
+
+/// The same, but each guard and its change lie in an `if`.
+pub(super) fn guarded_ifs(b: &mut Builder<'_>, size: usize) -> Value {
+    guarded_locals(b, size, |b, number| {
+        let (join, skips) = (b.block(), is_negative(b, number + size));
+        b.jump_if(skips, join, &[]);
+        Some(join)
+    })
+}
+
+/// `open` comes before each guard, and may give a block in which to go on afterwards.
+fn guarded_locals(
+    b: &mut Builder<'_>,
+    size: usize,
+    open: impl Fn(&mut Builder<'_>, usize) -> Option<Block>,
+) -> Value {
     let locals: Vec<_> = (0..size).map(|_| b.variable(I64)).collect();
     let frame = b.frame(&locals);
     for (number, &local) in locals.iter().enumerate() {
@@ -15,11 +33,15 @@ pub(super) fn guards(b: &mut Builder<'_>, size: usize) -> Value {
         b.set(local, value);
     }
     for (number, &local) in locals.iter().enumerate() {
+        let join = open(b, number);
         let (old, state) = (b.get(local), b.snapshot(Point::new(0, number as u32), frame, size));
         let is_positive = b.compare_immediate(Condition::Greater, old, 0);
         b.guard(is_positive, state);
         let new = b.mul(old, old);
         b.set(local, new);
+        if let Some(join) = join {
+            b.continue_in(join);
+        }
     }
     b.get(locals[0])
 }
@@ -35,27 +57,6 @@ pub(super) fn assumptions(b: &mut Builder<'_>, size: usize) -> Value {
         b.assume(Assumption(number), state);
         latest
     })
-}
-
-/// There are as many locals as `if`s. Each `if` has a guard whose state has them all, and changes one.
-pub(super) fn guarded_ifs(b: &mut Builder<'_>, size: usize) -> Value {
-    let locals: Vec<_> = (0..size).map(|_| b.variable(I64)).collect();
-    let frame = b.frame(&locals);
-    for (number, &local) in locals.iter().enumerate() {
-        let value = word(b, number);
-        b.set(local, value);
-    }
-    for (number, &local) in locals.iter().enumerate() {
-        let (join, skips) = (b.block(), is_negative(b, number + size));
-        b.jump_if(skips, join, &[]);
-        let (old, state) = (b.get(local), b.snapshot(Point::new(0, number as u32), frame, size));
-        let is_positive = b.compare_immediate(Condition::Greater, old, 0);
-        b.guard(is_positive, state);
-        let new = b.mul(old, old);
-        b.set(local, new);
-        b.continue_in(join);
-    }
-    b.get(locals[0])
 }
 
 /// Guards take turns between two chains of callers' frames, so no exit is like the one before.

@@ -154,8 +154,16 @@ impl Stretches {
         let steps = |place: u32| program.blocks[layout.order()[place as usize]];
         let (home, mut all) = (self.nodes[life.block].place, Some(Runs::default()));
         self.pieces.clear();
+        let mut previous = life.block;
         for &DistantUse { block, end, .. } in uses {
-            all = Some(union(all, self.between(graph, block, life.block))?);
+            // The way up from where this use meets the one before has been taken already.
+            let met = graph.common_dominator(core::mem::replace(&mut previous, block), block);
+            if met != life.block {
+                all = union(all, only(self.nodes[met].place));
+            }
+            if met != block {
+                all = Some(union(all, self.between(graph, block, met))?);
+            }
             self.pieces
                 .push((Span { start: read_position(program.blocks[block].start), end }, false));
         }
