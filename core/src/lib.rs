@@ -22,6 +22,8 @@ mod table;
 
 pub mod ir;
 
+pub mod frontend;
+
 mod analysis;
 
 mod verify;

@@ -99,6 +99,13 @@ pub enum Fault {
     Convention(&'static str),
     /// The embedder's expansion of a language operation is missing or breaks a rule.
     Expansion(&'static str),
+    /// The translator [rejected](super::Builder::reject) the function.
+    Rejected {
+        /// The source position concerned.
+        position: u32,
+        /// Why.
+        cause: &'static str,
+    },
     /// The allocation checker found the compiler's own output wrong. This is a bug in Ripcord.
     Allocation(&'static str, Value),
 }
@@ -132,6 +139,7 @@ impl fmt::Display for Fault {
             Fault::Declaration(cause) | Fault::Convention(cause) | Fault::Expansion(cause) => {
                 f.write_str(cause)
             }
+            Fault::Rejected { position, cause } => write!(f, "position {position}: {cause}"),
             Fault::Budget => f.write_str("compiling it might take more memory than the budget"),
             Fault::Unknown(kind) => write!(f, "unknown {kind}"),
             Fault::VoidValue => f.write_str("a value cannot be void"),

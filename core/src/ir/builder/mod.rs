@@ -161,6 +161,12 @@ impl<'a> Builder<'a> {
         self.switch_to(block);
     }
 
+    /// Makes compiling fail with this cause, unless there was an earlier mistake. It is for a translator that has no other way to
+    /// report one, as when it builds a body to inline.
+    pub fn reject(&mut self, position: u32, cause: &'static str) {
+        self.misuse(Fault::Rejected { position, cause }.into());
+    }
+
     #[cold]
     #[inline(never)]
     fn misuse(&mut self, error: Error) {
