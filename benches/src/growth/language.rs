@@ -48,6 +48,9 @@ pub(super) fn schema() -> Schema {
     let fields = [(8, I64), (16, Traced)].map(|(offset, ty)| Field { class, offset, ty }).into();
     let pair = ObjectLayout { name: "pair".into(), ty: Traced, types: TypeSet(2), fields };
     schema.object_kind(pair).expect("it is well formed");
+    let fields = (1..=60).map(|word| Field { class, offset: 8 * word, ty: I64 }).collect();
+    let wide = ObjectLayout { name: "wide".into(), ty: Traced, types: TypeSet(4), fields };
+    schema.object_kind(wide).expect("it is well formed");
     let heap = HeapContract { late_allocation: true, ..HeapContract::default() };
     schema.set_heap(heap).expect("it is well formed");
     schema

@@ -22,6 +22,10 @@ pub(crate) const EXTREMES: &[(&str, Writer)] = &[
     ("jumps that get a wide branch", threaded_jumps),
     ("an object that escapes on many arms", escapes_on_many_arms),
     ("removed objects in many states", removed_objects_in_many_states),
+    ("wide objects in many states", wide_objects_in_many_states),
+    ("wide objects that escape on many arms", wide_objects_on_many_arms),
+    ("an address from many objects in many blocks", address_from_many_objects),
+    ("many borrows from many objects", borrows_from_many_objects),
 ];
 
 /// Thousands of values of a type live through thousands of calls and of blocks that they skip, and thousands of
@@ -225,4 +229,52 @@ fn removed_objects_in_many_states(b: &mut Builder<'_>) {
         b.guard(holds, state);
     }
     b.ret(&[]);
+}
+
+fn wide_objects(b: &mut Builder<'_>) -> Vec<Value> {
+    let (kind, layout) = b.schema().object_kinds().nth(1).unwrap();
+    let fields = vec![b.i64(1); layout.fields.len()];
+    (0..60).map(|_| b.allocate(kind, &fields)).collect()
+}
+
+fn wide_objects_in_many_states(b: &mut Builder<'_>) {
+    let objects = wide_objects(b);
+    for number in 0..30 {
+        let (state, holds) = (state(b, number, &objects), load(b, Bool, number));
+        b.guard(holds, state);
+    }
+    b.ret(&[]);
+}
+
+fn wide_objects_on_many_arms(b: &mut Builder<'_>) {
+    let objects = wide_objects(b);
+    for number in 0..12 {
+        let onward = b.block();
+        maybe_jump(b, number, onward);
+        call(b, "gather", &objects);
+        b.ret(&[]);
+        b.switch_to(onward);
+    }
+    b.ret(&[]);
+}
+
+fn address_from_many_objects(b: &mut Builder<'_>) {
+    let mut sum = b.i64(0);
+    for number in 0..150 {
+        let (object, join) = (call(b, "make", &[]), b.block());
+        let field = b.load(I64, AliasClass::ANY, object, 8);
+        sum = b.add(sum, field);
+        maybe_jump(b, number, join);
+        call(b, "square", &[sum]);
+        b.continue_in(join);
+    }
+    b.ret(&[]);
+}
+
+/// What is loaded through a raw address may depend on every object that is alive.
+fn borrows_from_many_objects(b: &mut Builder<'_>) {
+    let owners: Vec<_> = (0..64).map(|_| call(b, "make", &[])).collect();
+    let borrows = loads(b, Type::Counted, 2_000);
+    let state = state(b, 0, &[owners, borrows].concat());
+    b.exit(state);
 }

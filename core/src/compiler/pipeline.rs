@@ -159,6 +159,7 @@ impl Run<'_> {
             self.place_unique_boxes()?;
             self.stages.sinker.run(self.function, self.schema, &mut self.stages.bench);
         }
+        self.function.check_room(0)?;
         Ok(is_swept)
     }
 
@@ -177,6 +178,7 @@ impl Run<'_> {
                 Candidates::Allocations
             };
             if escape.run(self.function, self.schema, bench, candidates, &mut unseen) {
+                self.function.check_room(0)?;
                 bench.sweep(self.function, self.schema);
                 self.repair(stage)?;
             }
@@ -213,6 +215,7 @@ impl Run<'_> {
 
     /// Brings the variables that a stage has made into SSA form, and simplifies what that opens up.
     fn repair(&mut self, stage: Stage) -> Result<(), Error> {
+        self.function.check_room(0)?;
         self.stages.bench.promote(self.function)?;
         self.done(stage);
         self.simplify();

@@ -41,6 +41,12 @@ pub(crate) enum Charge {
     Remarks,
     /// The blocks and sites at which each counted value is live.
     Counts,
+    /// The live borrows, under each class and lender that they depend on.
+    Borrows,
+    /// The blocks that keep each owner of an address alive. Each becomes an instruction.
+    Anchors,
+    /// The blocks that name each box with an identity.
+    BoxUses,
     /// The blocks that use each value.
     Uses,
     /// The stretches of code in which each value is live.
@@ -73,6 +79,9 @@ impl Charge {
             Charge::CalleeBytes => (1, false),
             Charge::Remarks => (192, false),
             Charge::Counts => (96, true),
+            Charge::Borrows => (12, false),
+            Charge::Anchors => (256, true),
+            Charge::BoxUses => (48, true),
             Charge::Uses => (36, true),
             Charge::Ranges => (56, true),
             Charge::SlotRanges => (24, false),

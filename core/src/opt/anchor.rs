@@ -17,8 +17,8 @@ use alloc::vec::Vec;
 
 use crate::analysis::{Epochs, Graph, MOST_OWNERS, Provenance, dereferenced, sources};
 use crate::ir::{
-    Block, Builder, Condition, EdgeId, Effects, Function, Instruction, May, Opcode, Schema, Type,
-    Value, Variable,
+    Block, Builder, Charge, Condition, EdgeId, Effects, Fault, Function, Instruction, May, Opcode,
+    Schema, Type, Value, Variable,
 };
 use crate::table::{Chains, Span, Table};
 
@@ -86,7 +86,7 @@ impl Anchors {
         schema: &Schema,
         graph: &Graph,
         provenance: &Provenance,
-    ) {
+    ) -> Result<(), Fault> {
         for ty in [Type::Traced, Type::Counted] {
             let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
             let is_used = |&user: &Value| {
@@ -101,25 +101,27 @@ impl Anchors {
                     provenance,
                     ty,
                 }
-                .run();
+                .run()?;
             }
         }
+        Ok(())
     }
 }
 
 impl Anchoring<'_> {
-    fn run(mut self) {
+    fn run(mut self) -> Result<(), Fault> {
         self.tables.owners.clear();
         self.add_shadows();
-        self.find_keeps();
+        self.find_keeps()?;
         self.tables.variables.clear();
         if self.tables.keeps.is_empty() {
-            return;
+            return Ok(());
         }
         if self.ty == Type::Counted && self.b.function.may_have(&[Opcode::Drop, Opcode::TryDrop]) {
             self.find_droppable();
         }
         self.graph.order().iter().for_each(|&block| self.insert_keeps(block));
+        self.b.function.check_room(0)
     }
 
     fn width(&self, value: Value) -> usize {
@@ -217,7 +219,7 @@ impl Anchoring<'_> {
     }
 
     /// Backward, as only a block's last use of an owner's memory needs to keep it.
-    fn find_keeps(&mut self) {
+    fn find_keeps(&mut self) -> Result<(), Fault> {
         let (function, schema) = (&*self.b.function, self.b.schema());
         self.tables.homes.reset(function.value_count(), Block::NONE);
         for &block in self.graph.order() {
@@ -241,7 +243,9 @@ impl Anchoring<'_> {
                     self.keep_pending(block, user);
                 }
             }
+            self.b.function.charge(Charge::Anchors, self.tables.keeps.len())?;
         }
+        Ok(())
     }
 
     /// Only a collection frees a traced object. If objects also move, optimization brings no address past one, so

@@ -92,7 +92,7 @@ impl Workbench {
         if provenance.any().is_interior && !schema.heap().non_moving {
             self.verifier.check_derived_pointers(function, schema, graph, provenance, 0)?;
         }
-        self.anchors.run(function, schema, graph, provenance);
+        self.anchors.run(function, schema, graph, provenance)?;
         self.promote(function).map(drop)
     }
 

@@ -43,6 +43,13 @@ fn syntax_errors_are_all_reported_and_nothing_runs() {
 }
 
 #[test]
+fn a_huge_word_is_not_echoed_whole() {
+    let (behaviour, _) = run(&format!("print 1 {};", "x".repeat(1 << 20)), &Options::default());
+    let message = behaviour.result.unwrap_err().to_string();
+    assert!(message.len() < 1_000 && message.ends_with("x': Expect ';' after value."), "{message}");
+}
+
+#[test]
 fn deep_nesting_is_one_clear_error_within_a_mebibyte_of_stack() {
     std::thread::Builder::new().stack_size(1 << 20).spawn(nest_deeply).unwrap().join().unwrap();
 }

@@ -257,6 +257,9 @@ impl Escape {
             };
         }
         Walk::rewriting(self, b, bench).run();
-        bench.analyze(function);
+        // Without room the function is left half done, and the pipeline's check ends the compile.
+        if function.check_room(0).is_ok() {
+            bench.analyze(function);
+        }
     }
 }

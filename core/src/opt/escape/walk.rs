@@ -50,7 +50,7 @@ impl<'a> Walk<'a> {
         Self { is_rewriting: true, ..Self::dry(tables, b, bench) }
     }
 
-    /// Fails if some join turned out to need more.
+    /// Fails if some join turned out to need more, or if rewriting has run out of room.
     pub(super) fn run(mut self) -> Option<Outcome> {
         for position in 0..self.bench.graph.order().len() {
             let block = self.bench.graph.order()[position];
@@ -67,6 +67,9 @@ impl<'a> Walk<'a> {
                     self.make_ahead(index + 1..data.body.end as usize, data.edges);
                 }
                 self.visit(value, data.edges);
+                if self.is_rewriting {
+                    self.b.function.check_room(0).ok()?;
+                }
             }
             if self.is_rewriting {
                 self.b.close(data.edges);

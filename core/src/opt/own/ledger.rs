@@ -51,11 +51,13 @@ struct Buckets {
     lists: [Vec<Value>; BITS],
     /// The bits whose lists are not empty.
     used: u64,
+    /// How many entries they have been given in this walk.
+    entries: usize,
 }
 
 impl Default for Buckets {
     fn default() -> Self {
-        Self { union: Union::default(), lists: [const { Vec::new() }; BITS], used: 0 }
+        Self { union: Union::default(), lists: [const { Vec::new() }; BITS], used: 0, entries: 0 }
     }
 }
 
@@ -63,6 +65,7 @@ impl Buckets {
     /// `listed` has the bits under which the value has an entry.
     #[inline]
     fn add(&mut self, value: Value, bits: u64, listed: &mut u64) {
+        self.entries += (bits & !*listed).count_ones() as usize;
         ones(bits & !*listed).for_each(|number| self.lists[number].push(value));
         (*listed, self.used) = (*listed | bits, self.used | bits);
         self.union.add(bits);
@@ -114,6 +117,16 @@ impl Ledger {
         self.held.clear();
         self.rows.reset(function.value_count(), Row::default());
         self.owned.reset(function);
+    }
+
+    /// A bound on the entries that its lists have room for.
+    pub(super) fn entries(&self) -> usize {
+        self.by_class.entries + self.by_lender.entries
+    }
+
+    /// Starts a walk.
+    pub(super) fn start(&mut self) {
+        (self.by_class.entries, self.by_lender.entries, self.dead.entries) = (0, 0, 0);
     }
 
     /// Starts a block, in which nothing is held yet.

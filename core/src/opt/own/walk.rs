@@ -11,8 +11,8 @@ use super::hold::{Claim, Hold, Support, bit};
 use super::lives::{END, Moment, is_tracked, moment};
 use crate::analysis::Graph;
 use crate::ir::{
-    AliasSet, Block, Builder, Counting, Effects, Fault, Instruction, May, Memory, Opcode, Reason,
-    ResultOwnership, Site, Slots, State, StateData, Type, TypeSet, Value,
+    AliasSet, Block, Builder, Charge, Counting, Effects, Fault, Instruction, May, Memory, Opcode,
+    Reason, ResultOwnership, Site, Slots, State, StateData, Type, TypeSet, Value,
 };
 use crate::opt::remap::state_instruction;
 use crate::table::Span;
@@ -60,6 +60,7 @@ impl<'a> Walk<'a> {
 
     /// Says whether every retreating edge could provide what its target starts with.
     pub(super) fn run(mut self) -> Result<bool, Fault> {
+        self.tables.ledger.start();
         for &block in self.graph.order() {
             self.enter(block);
             let data = self.b.function.blocks[block];
@@ -75,7 +76,7 @@ impl<'a> Walk<'a> {
                     data.edge_ids().for_each(|edge| self.follow(block, edge));
                 }
                 self.visit(value, index);
-                self.b.function.check_room(self.tables.on_entry.len())?;
+                self.b.function.charge(Charge::Borrows, self.tables.ledger.entries())?;
             }
             if self.is_rewriting {
                 self.b.close(data.edges);

@@ -6,7 +6,7 @@
 use alloc::vec::Vec;
 
 use crate::analysis::{Graph, StateWalk};
-use crate::ir::{Block, EdgeId, Function, May, Opcode, Schema, Value};
+use crate::ir::{Block, Charge, EdgeId, Function, May, Opcode, Schema, Value};
 use crate::sort::sort_by_key;
 use crate::table::Table;
 
@@ -37,7 +37,7 @@ pub(super) struct Handovers {
 }
 
 impl Handovers {
-    /// The function must have been swept.
+    /// The function must have been swept. Without room for the search, no box can be handed over.
     pub(super) fn compute(
         &mut self,
         function: &Function,
@@ -48,7 +48,13 @@ impl Handovers {
         self.uses.clear();
         self.homes.reset(function.value_count(), Block::NONE);
         self.states.iter_mut().for_each(|states| states.reset(function));
-        graph.order().iter().for_each(|&block| self.scan(function, schema, block, &is_box));
+        for &block in graph.order() {
+            self.scan(function, schema, block, &is_box);
+            if function.charge(Charge::BoxUses, self.uses.len()).is_err() {
+                self.uses.clear();
+                break;
+            }
+        }
         sort_by_key(&mut self.uses, |&(value, how, _)| (value, how));
         self.is_possible.reset(function.value_count(), false);
         for marks in [&mut self.live, &mut self.seen, &mut self.leading] {

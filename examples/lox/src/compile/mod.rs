@@ -14,6 +14,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use hashbrown::HashMap;
+use ripcord_core::ir::text::abridged;
 
 use crate::bytecode::{GlobalId, Op, Program, Symbol};
 use crate::error::{Error, SyntaxError};
@@ -149,7 +150,7 @@ impl<'s> Parser<'s> {
         let place = match token.kind {
             Kind::End => " at end".into(),
             Kind::Error => String::new(),
-            _ => format!(" at '{}'", token.text),
+            _ => format!(" at '{}'", abridged(token.text)),
         };
         self.errors.push(SyntaxError { line: token.line, place, message: message.into() });
     }
