@@ -51,6 +51,9 @@ mod disassembly;
 #[cfg(feature = "disassembler")]
 mod page;
 
+#[cfg(target_arch = "x86_64")]
+pub mod tier;
+
 pub use compiler::{Code, Compiler, Options, Stage};
 pub use ir::{Language, LanguageOperation};
 pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};

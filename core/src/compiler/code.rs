@@ -164,6 +164,11 @@ impl Code {
         self.objects.iter().map(|object| object.1)
     }
 
+    /// The counted ones among those.
+    pub fn counted_objects(&self) -> impl Iterator<Item = u64> + '_ {
+        self.objects.iter().filter(|object| object.0 == Type::Counted).map(|object| object.1)
+    }
+
     /// The description of its exits and safepoints.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata

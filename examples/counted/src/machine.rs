@@ -121,7 +121,7 @@ impl<'p> Machine<'p> {
             global.set(function.map_or(Value::NULL, |it| world.functions[it]).0);
         }
         let mut machine = Self {
-            thread: Thread::new(&mut jit.runtime),
+            thread: Thread::new(&mut jit.tier.runtime),
             exception: Value::NULL,
             heap,
             program,

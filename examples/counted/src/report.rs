@@ -10,7 +10,7 @@ use ripcord_core::{Options, Passes};
 /// How to run a program. Each period says that every so many of its events are forced.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// How many calls and loop iterations make a function hot. With `None`, nothing is compiled.
+    /// How many calls make a function hot, and how many iterations a loop. With `None`, nothing is compiled.
     pub threshold: Option<u32>,
     /// The optional passes that run.
     pub passes: Passes,

@@ -19,4 +19,5 @@ mod objects;
 mod overflow;
 mod recursion;
 mod roots;
+mod tier;
 mod walks;

@@ -20,7 +20,7 @@ thread_local! {
     /// What this thread has allocated, less what it has freed.
     pub(crate) static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
     /// How many more requests this thread's `Strict` hosts grant.
-    static GRANTS: Cell<usize> = const { Cell::new(usize::MAX) };
+    pub(crate) static GRANTS: Cell<usize> = const { Cell::new(usize::MAX) };
     static WRITTEN_RUNS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -45,7 +45,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 /// A host with a baseline processor and a budget.
-pub(crate) struct Strict(LinuxHost);
+pub(crate) struct Strict(pub(crate) LinuxHost);
 
 impl Strict {
     pub(crate) fn machine() -> Machine {

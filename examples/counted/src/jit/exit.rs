@@ -5,7 +5,6 @@ use ripcord_core::runtime::{Action, Datum, Embedder, Exit, Outcome, RemovedObjec
 
 use super::answer;
 use super::language::{DYING, TOO_DEEP};
-use super::profile::MOST_COMPILES;
 use crate::interpret::{Flow, Frame};
 use crate::machine::{Machine, Stop};
 use crate::program::Op;
@@ -102,25 +101,20 @@ impl Machine<'_> {
 
     /// Drops code that has guessed wrong, or that should handle an exception itself.
     fn learn_from(&mut self, exit: &Exit, innermost: &Frame) {
-        let profile = &mut self.world.profiles[innermost.function];
-        let can_do_better = match exit.reason {
-            _ if exit.forced => false,
-            Reason::Guard => {
-                profile.note_miss(innermost.position);
-                true
+        let (profile, tier) = (&mut self.world.profiles[innermost.function], &mut self.jit.tier);
+        tier.exited(exit);
+        match exit.reason {
+            _ if exit.forced => {}
+            Reason::Guard => profile.note_miss(innermost.position),
+            Reason::CalleeFailed | Reason::Raise | Reason::Reraise
+                if self.settings.hot_handlers
+                    && profile.feedback[innermost.position].fails_often()
+                    && let Some(unit) = tier.unit_of(exit.code)
+                    && tier.may_guess(unit) =>
+            {
+                tier.discard(unit)
             }
-            Reason::CalleeFailed | Reason::Raise | Reason::Reraise => {
-                self.settings.hot_handlers && profile.feedback[innermost.position].fails_often()
-            }
-            _ => false,
-        };
-        let profile = &mut self.world.profiles[self.jit.units[&exit.code].function];
-        if can_do_better
-            && profile.compiles <= MOST_COMPILES
-            && self.jit.runtime.is_valid(exit.code)
-        {
-            profile.heat = 0;
-            self.jit.runtime.invalidate_code(exit.code).expect("code can be patched");
+            _ => {}
         }
     }
 
@@ -145,7 +139,7 @@ impl Machine<'_> {
             (Feature::FailureExit, reason == Reason::CalleeFailed),
             (Feature::HandlerExit, is_exception && exit.action == Action::Resume),
             (Feature::UnwindingExit, unwinds),
-            (Feature::InvalidUnwinding, unwinds && !self.jit.runtime.is_valid(exit.code)),
+            (Feature::InvalidUnwinding, unwinds && !self.jit.tier.runtime.is_valid(exit.code)),
             (Feature::InlinedExit, frames().len() > 1),
             (Feature::InlinedFailure, is_exception && frames().len() > 1),
             (Feature::MethodExit, frames().any(awaits_method)),

@@ -29,6 +29,8 @@ pub(super) struct Session<'a> {
     pub(super) names: &'a Vocabulary,
     pub(super) settings: &'a Settings,
     pub(super) features: &'a mut Features,
+    /// Of the unit. It covers all that is inlined, since a wrong guess there discards the unit too.
+    pub(super) may_guess: bool,
     /// How many releases have been expanded in the whole run.
     pub(super) releases: &'a mut u32,
 }

@@ -1,4 +1,4 @@
-//! When to compile, how to enter compiled code, and when to drop it.
+//! What the tier is told of a program, and how compiled code is made and entered.
 
 mod exit;
 mod helpers;
@@ -7,15 +7,12 @@ mod profile;
 mod schema;
 mod translate;
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::text::Printer;
-use ripcord_core::ir::{
-    self, Assumption, Block, Declaration, Effects, Entry, Schema, Signature, Site, Target,
-};
-use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, RuntimeError};
+use ripcord_core::ir::{self, Assumption, Declaration, Effects, Schema, Signature, Target};
+use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, RuntimeError, Thread};
+use ripcord_core::tier::{self, Context, Decision, Fallback, Job, JobError, Policy, Size, Tier};
 use ripcord_core::{Compiler, Stage};
 use ripcord_host_linux::LinuxHost;
 
@@ -26,12 +23,14 @@ use super::generators::{Buffer, Sleep};
 use super::heap::Words;
 use super::interpret::{Flow, Frame};
 use super::machine::{Machine, Stop};
-use super::program::Program;
+use super::program::{Function, Program};
 use super::report::{Ending, Feature, Settings};
 use super::value::Value;
 
 /// An exit's handler may enter a loop again, which nests. This bounds the stack that doing so takes.
 const MOST_NESTED_LOOPS: usize = 32;
+/// After so many discards a function is left to the runtime, and after so many invalidations no more are forced.
+const GUESSES: u32 = 24;
 
 /// The second result of a compiled generator.
 mod answer {
@@ -44,22 +43,21 @@ mod answer {
 }
 
 /// What is compiled as one: a function from its start, or from one of its loops.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 struct Unit {
     function: usize,
     loop_start: Option<usize>,
 }
 
 pub(super) struct Jit {
-    pub(super) runtime: Runtime,
+    pub(super) tier: Tier,
     compiler: Compiler,
     schema: Schema,
     names: Vocabulary,
-    /// By function. A generator has none.
-    entries: Vec<Option<Entry>>,
-    /// The latest code of each unit, and the unit of all code.
-    codes: HashMap<Unit, CodeId>,
-    units: HashMap<CodeId, Unit>,
+    /// In the tier's order: the functions, then the loops.
+    units: Vec<Unit>,
+    /// By function, the loop that starts at each position.
+    loops: Vec<Vec<Option<tier::Unit>>>,
     releases: u32,
     pub(super) dumps: Vec<String>,
 }
@@ -67,43 +65,72 @@ pub(super) struct Jit {
 impl Jit {
     pub(super) fn new(program: &Program, settings: &Settings) -> Result<Self> {
         let mut schema = Schema::new();
+        let policy = Policy {
+            threshold: settings.threshold.unwrap_or(0),
+            guesses: GUESSES,
+            ..Policy::default()
+        };
         let mut jit = Self {
-            runtime: Runtime::new(LinuxHost::new()?)?,
+            tier: Tier::new(Runtime::new(LinuxHost::new()?)?, policy),
             compiler: Compiler::new(settings.options()),
             names: Vocabulary::declare(&mut schema, program)?,
             schema,
-            entries: Vec::new(),
-            codes: HashMap::new(),
-            units: HashMap::new(),
+            units: Vec::new(),
+            loops: Vec::new(),
             releases: 0,
             dumps: Vec::new(),
         };
-        for (number, function) in program.functions.iter().enumerate() {
-            let signature = Signature::new(&vec![Counted; function.parameters], &[Counted]);
-            let is_called = !function.is_generator && settings.threshold.is_some();
-            let entry = is_called.then(|| jit.create_entry(number, &signature)).transpose()?;
-            let declare = |entry| {
-                let declaration = Declaration::new(&function.name, signature, Target::Entry(entry));
-                jit.schema.declare(declaration.with_effects(Effects::USER_CODE).with_failure(FAILS))
-            };
-            jit.names.callees.push(entry.map(declare).transpose()?);
-            jit.entries.push(entry);
+        if settings.threshold.is_some() {
+            program.functions.iter().try_for_each(|function| jit.add_function(function))?;
+            program.functions.iter().for_each(|function| jit.add_loops(function));
         }
         Ok(jit)
     }
 
-    /// An entry that leads to the interpreter for as long as it has no code.
-    fn create_entry(&mut self, function: usize, signature: &Signature) -> Result<Entry> {
-        let mut ir = ir::Function::new();
-        let mut b = ir.build(&self.schema, "interpret", signature);
-        b.check_stack(Site::stateless(TOO_DEEP));
-        let arguments =
-            [&[b.context(), b.i32(function as i32)], b.parameters(Block::ENTRY)].concat();
-        let result = b.call(self.names.helpers.call, &arguments);
-        b.ret(&[result]);
-        let code = self.compiler.compile(&mut ir, &self.schema, &mut ())?;
-        let fallback = self.runtime.install(code, self.runtime.ticket())?;
-        Ok(self.runtime.create_entry(Some(fallback))?)
+    /// Compiled code calls any function but a generator through its entry.
+    fn add_function(&mut self, function: &Function) -> Result<()> {
+        let unit = self.tier.add_function(size(function));
+        self.units.push(Unit { function: unit.number() as usize, loop_start: None });
+        if function.is_generator {
+            self.names.callees.push(None);
+            return Ok(());
+        }
+        let signature = Signature::new(&vec![Counted; function.parameters], &[Counted]);
+        let fallback = Fallback::new(self.names.helpers.call, &signature)
+            .with_number(unit.number())
+            .with_stack_check(TOO_DEEP);
+        let entry = self.tier.create_entry(unit, fallback, &mut self.compiler, &self.schema)?;
+        let declaration = Declaration::new(&function.name, signature, Target::Entry(entry));
+        let declaration = declaration.with_effects(Effects::USER_CODE).with_failure(FAILS);
+        self.names.callees.push(Some(self.schema.declare(declaration)?));
+        Ok(())
+    }
+
+    /// A loop's code runs on to the end of its function, so none lies within another.
+    fn add_loops(&mut self, function: &Function) {
+        let (number, mut loops) = (self.loops.len(), vec![None; function.code.len()]);
+        for (position, op) in function.code.iter().enumerate() {
+            let Some(start) = op.target().filter(|&target| target <= position) else { continue };
+            loops[start].get_or_insert_with(|| {
+                self.units.push(Unit { function: number, loop_start: Some(start) });
+                self.tier.add_loop(function_unit(number), size(function))
+            });
+        }
+        self.loops.push(loops);
+    }
+}
+
+fn size(function: &Function) -> Size {
+    Size { instructions: function.code.len(), slots: function.base() }
+}
+
+fn function_unit(function: usize) -> tier::Unit {
+    tier::Unit::numbered(function as u32)
+}
+
+impl Context for Machine<'_> {
+    fn with_tier<T>(&mut self, work: impl FnOnce(&mut Tier, &Thread) -> T) -> T {
+        work(&mut self.jit.tier, &self.thread)
     }
 }
 
@@ -114,16 +141,16 @@ impl Machine<'_> {
         function: usize,
         arguments: &[Value],
     ) -> Option<Result<Flow, Stop>> {
-        let unit = Unit { function, loop_start: None };
-        let code = self.code_of(unit, &[])?;
-        Some(self.enter(unit, code, arguments.iter().map(|it| it.0).collect()))
+        self.settings.threshold?;
+        let code = self.code_of(function_unit(function), &[])?;
+        Some(self.enter(function, code, arguments.iter().map(|argument| argument.0).collect()))
     }
 
     /// Finishes a frame in compiled code from a loop's start, if that is hot. The code empties the frame.
     #[inline]
     pub(super) fn enter_loop(&mut self, frame: &mut Frame) -> Option<Result<Flow, Stop>> {
         self.settings.threshold.filter(|_| self.thread.depth() < MOST_NESTED_LOOPS)?;
-        let unit = Unit { function: frame.function, loop_start: Some(frame.position) };
+        let unit = self.jit.loops[frame.function][frame.position]?;
         let (code, function) =
             (self.code_of(unit, &frame.slots)?, &self.program.functions[frame.function]);
         self.features[if function.is_generator {
@@ -131,17 +158,26 @@ impl Machine<'_> {
         } else {
             Feature::LoopEntry
         }] += 1;
-        let outcome =
-            self.enter(unit, code, vec![frame.slots.as_mut_ptr().expose_provenance() as u64]);
+        let outcome = self.enter(
+            frame.function,
+            code,
+            vec![frame.slots.as_mut_ptr().expose_provenance() as u64],
+        );
         // They are still there only if the code could not be entered.
         frame.slots.drain(..).for_each(|slot| self.release(slot));
         Some(outcome)
     }
 
-    fn enter(&mut self, unit: Unit, code: CodeId, mut arguments: Vec<u64>) -> Result<Flow, Stop> {
-        let bytes = self.jit.runtime.code(code).expect("it was installed").buffer_bytes();
-        let is_generator = self.program.functions[unit.function].is_generator;
-        let hold = is_generator.then(|| self.jit.runtime.hold(code).expect("it was installed"));
+    fn enter(
+        &mut self,
+        function: usize,
+        code: CodeId,
+        mut arguments: Vec<u64>,
+    ) -> Result<Flow, Stop> {
+        let bytes = self.jit.tier.runtime.code(code).expect("it was installed").buffer_bytes();
+        let is_generator = self.program.functions[function].is_generator;
+        let hold =
+            is_generator.then(|| self.jit.tier.runtime.hold(code).expect("it was installed"));
         let buffer = hold.map(|hold| Buffer(Words::zeroed(bytes / size_of::<u64>()), hold));
         arguments.extend(buffer.as_ref().map(|it| it.0.address()));
         // SAFETY: the code is the translation of the unit, and these are its arguments.
@@ -167,29 +203,32 @@ impl Machine<'_> {
     }
 
     /// A loop is compiled for the slots that it is first entered with.
-    fn code_of(&mut self, unit: Unit, slots: &[Value]) -> Option<CodeId> {
-        let (threshold, profile) =
-            (self.settings.threshold?, &mut self.world.profiles[unit.function]);
-        profile.heat = profile.heat.saturating_add(1);
-        if profile.heat <= threshold {
-            return None;
+    fn code_of(&mut self, unit: tier::Unit, slots: &[Value]) -> Option<CodeId> {
+        match self.jit.tier.decide(unit, &()) {
+            Decision::Interpret => None,
+            Decision::Enter(code) => Some(code),
+            Decision::Compile(job) => self.compile(job, slots),
         }
-        let known =
-            self.jit.codes.get(&unit).copied().filter(|&code| self.jit.runtime.is_valid(code));
-        known.or_else(|| {
-            let name = &self.program.functions[unit.function].name;
-            let outcome = self.compile(unit, slots);
-            // Without memory for code, the interpreter goes on.
-            if let Err(error) = &outcome
-                && !matches!(error.downcast_ref(), Some(RuntimeError::Host(_) | RuntimeError::Full))
-            {
-                self.heap.violation(format!("{name:?} does not compile: {error}"));
-            }
-            outcome.ok()
-        })
     }
 
-    fn compile(&mut self, unit: Unit, slots: &[Value]) -> Result<CodeId> {
+    #[cold]
+    fn compile(&mut self, mut job: Job, slots: &[Value]) -> Option<CodeId> {
+        let unit = self.jit.units[job.unit().number() as usize];
+        self.generate(&mut job, unit, slots);
+        // A function with a hot loop is hot too.
+        self.jit.tier.hasten(function_unit(unit.function));
+        let name = &self.program.functions[unit.function].name;
+        let outcome = job.install(self);
+        // Without memory for code, the interpreter goes on.
+        if let Err(error) = &outcome
+            && !matches!(error, JobError::Runtime(RuntimeError::Host(_) | RuntimeError::Full))
+        {
+            self.heap.violation(format!("{name:?} does not compile: {error}"));
+        }
+        outcome.ok()
+    }
+
+    fn generate(&mut self, job: &mut Job, unit: Unit, slots: &[Value]) {
         let Self { program, world, settings, features, jit, .. } = self;
         let function = &program.functions[unit.function];
         let mut signature = match unit.loop_start {
@@ -198,18 +237,18 @@ impl Machine<'_> {
         };
         signature.parameters.extend(function.is_generator.then_some(I64));
         signature.results.extend(function.is_generator.then_some(I64));
-        let (mut ir, ticket) = (ir::Function::new(), jit.runtime.ticket());
         let mut session = Session {
             program,
             world,
             names: &jit.names,
             settings,
             features,
+            may_guess: job.may_guess(),
             releases: &mut jit.releases,
         };
         translate::translate(
             &mut session,
-            ir.build(&jit.schema, &function.name, &signature),
+            job.build(&jit.schema, &function.name, &signature),
             unit,
             slots,
         );
@@ -217,39 +256,17 @@ impl Machine<'_> {
             let is_wanted = settings.dumps && stage == Stage::Own;
             jit.dumps.extend(is_wanted.then(|| Printer::new(ir, &jit.schema).to_string()));
         };
-        let code = jit.compiler.compile_observed(&mut ir, &jit.schema, &mut session, &mut dump)?;
+        job.compile_observed(&mut jit.compiler, &jit.schema, &mut session, &mut dump);
         features[Feature::Compile] += 1;
         features[Feature::InlinedCall] += jit.compiler.log().inlined_calls() as u64;
         features[Feature::RemovedAllocation] += jit.compiler.log().allocations_removed() as u64;
-        world.profiles[unit.function].compiles += 1;
-
-        let constants: Vec<_> = code.objects().map(Value).collect();
-        let id = jit.runtime.install(code, ticket)?;
-        jit.codes.insert(unit, id).map_or(Ok(()), |replaced| jit.runtime.free(replaced))?;
-        jit.units.insert(id, unit);
-        let entry = jit.entries[unit.function].filter(|_| unit.loop_start.is_none());
-        constants.into_iter().for_each(|constant| _ = self.retain(constant));
-        entry.map_or(Ok(()), |entry| self.jit.runtime.set_entry(entry, id))?;
-        self.reclaim();
-        Ok(id)
-    }
-
-    /// Frees the code that has been replaced and is not running, and releases its constants.
-    fn reclaim(&mut self) {
-        self.jit.runtime.reclaim([&self.thread]);
-        self.jit
-            .runtime
-            .unused_objects()
-            .into_iter()
-            .for_each(|constant| self.release(Value(constant)));
     }
 
     pub(super) fn free_all_code(&mut self) {
-        for (_, code) in self.jit.codes.drain() {
-            self.jit.runtime.free(code).expect("it was installed");
-        }
-        self.reclaim();
-        if self.jit.runtime.statistics().functions > self.jit.entries.iter().flatten().count() {
+        (0..self.jit.loops.len())
+            .for_each(|function| self.jit.tier.remove(function_unit(function)));
+        self.reclaim_code();
+        if self.jit.tier.runtime.statistics().functions > 0 {
             self.heap.violation("code has leaked".into());
         }
     }
@@ -257,15 +274,14 @@ impl Machine<'_> {
     /// Drops the code that takes a global for constant.
     pub(super) fn invalidate(&mut self, global: usize) {
         let dropped =
-            self.jit.runtime.invalidate(Assumption(global as u32)).expect("code can be patched");
+            self.jit.tier.invalidate(Assumption(global as u32)).expect("code can be patched");
         let feature =
             if self.is_finalizing { Feature::FinalizerInvalidation } else { Feature::Invalidation };
-        self.features[feature] += dropped.len() as u64;
-        dropped.iter().for_each(|code| self.world.profiles[self.jit.units[code].function].heat = 0);
+        self.features[feature] += dropped as u64;
     }
 
     fn force_invalidation(&mut self) {
-        let is_affordable = self.features[Feature::Invalidation] < profile::MOST_COMPILES.into();
+        let is_affordable = self.features[Feature::Invalidation] < GUESSES.into();
         if self.clocks.operations.strikes(self.settings.invalidation_period) && is_affordable {
             (0..self.program.globals.len()).for_each(|global| self.invalidate(global));
         }

@@ -6,9 +6,8 @@ use crate::interpret::Frame;
 use crate::program::{Function, Op};
 use crate::value::{Value, types};
 
-/// After so many failed guesses an instruction is left to the runtime, and after so many compiles a whole function.
+/// After so many failed guesses an instruction is left to the runtime.
 const MOST_MISSES: u8 = 2;
-pub(super) const MOST_COMPILES: u32 = 24;
 /// So many exceptions at an instruction make its handler hot.
 const HOT_FAILURES: u8 = 2;
 
@@ -44,14 +43,11 @@ impl Feedback {
 pub(crate) struct Profile {
     /// Beside the code.
     pub(super) feedback: Vec<Feedback>,
-    /// Calls and loop iterations since its code was last dropped.
-    pub(super) heat: u32,
-    pub(super) compiles: u32,
 }
 
 impl Profile {
     pub(crate) fn new(function: &Function) -> Self {
-        Self { feedback: vec![Feedback::default(); function.code.len()], heat: 0, compiles: 0 }
+        Self { feedback: vec![Feedback::default(); function.code.len()] }
     }
 
     /// Notes an instruction that is about to run.

@@ -84,19 +84,15 @@ impl Context<'_> {
         if [LEFT_LOOP, Reason::LeftOut].contains(&exit.reason) {
             self.note_arrival(innermost.position);
         }
-        // An older activation may exit after its unit was compiled again, which says nothing new.
-        let is_current = self.tier.units[unit].compiled == Some(exit.code);
         // More calls may come at this depth, and the interpreter is quicker to reach through the entry.
-        if exit.reason == TOO_DEEP && is_current {
+        if exit.reason == TOO_DEEP && self.tier.tiering.code(unit.into()) == Some(exit.code) {
             self.stats.too_deep += 1;
-            self.tier.link(unit, None);
-            self.pause(unit);
+            self.tier.tiering.divert(unit.into());
         }
-        if matches!(exit.reason, Reason::Guard | Reason::LeftOut) && is_current {
+        if self.tier.tiering.exited(exit).is_some() {
             let guesser = &mut self.tier.units[UnitId(innermost.function)];
             guesser.paths_missed += u32::from(exit.reason == Reason::LeftOut);
             guesser.mixed_slots.extend(exit.name);
-            self.tier.discard(unit);
         }
     }
 

@@ -34,8 +34,8 @@ impl Language for Lox<'_, '_> {
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
         let &function = self.vm.tier.declared.function_of.get(&callee)?;
         let parameters = self.vm.program.functions[function].parameters().len();
-        let is_settled = self.confidence == Confidence::Full
-            && self.vm.tier.units[UnitId(function.0)].has_settled();
+        let is_settled =
+            self.confidence == Confidence::Full && self.vm.tier.has_settled(UnitId(function.0));
         Some(CalleeInfo {
             profile: if is_settled { Profile::Complete } else { Profile::Partial },
             ..CalleeInfo::new(HIDDEN_SLOTS + parameters)

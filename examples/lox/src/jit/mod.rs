@@ -1,15 +1,15 @@
 //! The JIT: all of Lox that knows Ripcord.
 //!
-//! This file moves execution from the interpreter into compiled code. `unit` and `schedule` decide
-//! when, `schema`, `translate` and `language` describe Lox to Ripcord, `compile` drives it, `helpers`
-//! is what compiled code calls, and `exit` is the way back.
+//! This file moves execution from the interpreter into compiled code. Ripcord's tier decides when,
+//! from `unit` and `costs`. `schema`, `translate` and `language` describe Lox to Ripcord, `compile`
+//! drives it, `helpers` is what compiled code calls, and `exit` is the way back.
 
 mod compile;
+mod costs;
 mod exit;
 mod helpers;
 mod language;
 mod liveness;
-mod schedule;
 mod schema;
 mod stack;
 mod trace;
@@ -21,8 +21,9 @@ use core::cell::RefCell;
 use core::time::Duration;
 
 use ripcord_core::Compiler;
-use ripcord_core::ir::{Assumption, Function, Schema};
-use ripcord_core::runtime::{self, CodeId, EnterError, Runtime, Thread};
+use ripcord_core::ir::{Assumption, Schema};
+use ripcord_core::runtime::{self, CodeId, EnterError, Hold, Thread};
+use ripcord_core::tier::{self, Decision};
 use schema::Declared;
 use smallvec::{SmallVec, smallvec};
 use stack::{Anchor, NativeStack};
@@ -42,19 +43,19 @@ type Context<'p> = Vm<'p, Jit>;
 pub(crate) struct Jit {
     thread: Thread,
     stack: NativeStack,
-    runtime: Runtime,
+    tiering: tier::Tier,
     /// Reused for every compile, during which the rest of the VM is only read.
-    compiler: RefCell<(Compiler, Function)>,
+    compiler: RefCell<Compiler>,
     schema: Schema,
     declared: Declared,
     units: Table<UnitId, Unit>,
-    first_loop: u32,
+    last_unit: u32,
     /// By function.
     targets: Vec<CallTarget>,
     options: Options,
     compile_time: Duration,
-    /// The prices of all compiles so far.
-    spent: u64,
+    /// The report of the hottest exits reads the counts of all code at the end.
+    reported: Vec<Hold>,
 }
 
 /// What compiled code needs to call a function that it did not expect.
@@ -81,20 +82,17 @@ impl Tier for Jit {
         call: Call,
         depth: u32,
     ) -> Option<Outcome<Value>> {
-        let unit = UnitId(function.0);
-        if vm.tier.units[unit].is_hot() { vm.run_hot_call(function, call, depth) } else { None }
+        let is_hot = vm.tier.tiering.count(UnitId(function.0).into());
+        if is_hot { vm.run_hot_call(function, call, depth) } else { None }
     }
 
     #[inline]
     fn loop_is_hot(&mut self, id: LoopId) -> bool {
-        self.units[UnitId(self.first_loop + id.0)].is_hot()
+        self.tiering.count(self.unit_of_loop(id).into())
     }
 
     fn run_loop(vm: &mut Context<'_>, id: LoopId) -> Outcome<()> {
-        let (frame, unit) = (*vm.frame(), UnitId(vm.tier.first_loop + id.0));
-        if unit::defer_to_outer(&mut vm.tier.units, unit) {
-            return Ok(());
-        }
+        let (frame, unit) = (*vm.frame(), vm.tier.unit_of_loop(id));
         let Some((code, anchor)) = vm.prepare(unit, frame.depth) else { return Ok(()) };
         vm.stats.osr_entries += 1;
         // Until an exit says where the frame is, an error trace finds it in its first instruction.
@@ -104,13 +102,11 @@ impl Tier for Jit {
     }
 
     fn before_change(vm: &mut Context<'_>, belief: Belief) -> Outcome<()> {
-        match vm.tier.runtime.invalidate(belief.into()) {
-            Ok(stale) => vm.stats.invalidations += stale.len() as u64,
-            // The host would not let the stale code be patched. It is harmless if never entered again,
+        match vm.tier.tiering.invalidate(belief.into()) {
+            Ok(stale) => vm.stats.invalidations += stale as u64,
+            // The host would not let the stale code be patched. It is never entered again,
             // but a frame that is already running it cannot be stopped.
-            Err(_) if vm.tier.thread.depth() == 0 => {
-                vm.tier.units.iter_mut().for_each(Unit::give_up)
-            }
+            Err(_) if vm.tier.thread.depth() == 0 => {}
             Err(_) => return Err(vm.out_of_memory()),
         }
         Ok(())
@@ -121,7 +117,7 @@ impl Tier for Jit {
     }
 
     fn visit_roots(&mut self, collector: &mut Collector) {
-        self.runtime.visit_roots([&mut self.thread], |word| {
+        self.tiering.runtime.visit_roots([&mut self.thread], |word| {
             let mut value = Value(*word);
             collector.visit(&mut value);
             *word = value.0;
@@ -129,28 +125,28 @@ impl Tier for Jit {
     }
 }
 
-impl Jit {
-    /// Stops new calls from reaching a unit's code. Frames that are running it go on.
-    fn discard(&mut self, id: UnitId) {
-        let compiled = self.units[id].compiled;
-        self.units[id].discard();
-        self.link(id, None);
-        // The report of the hottest exits reads each function's counts at the end.
-        if let Some(code) = compiled.filter(|_| !self.options.trace_deopt) {
-            self.runtime.free(code).expect("this runtime has the code");
-        }
-    }
-
-    /// Sends compiled callers to a unit's code, or to the interpreter.
-    fn link(&mut self, id: UnitId, code: Option<CodeId>) {
-        self.units[id].is_linked = code.is_some();
-        if let Some(entry) = self.units[id].entry {
-            self.runtime.set_entry(entry, code).expect("this runtime made both, for each other");
-        }
+impl tier::Context for Context<'_> {
+    fn with_tier<T>(&mut self, work: impl FnOnce(&mut tier::Tier, &Thread) -> T) -> T {
+        work(&mut self.tier.tiering, &self.tier.thread)
     }
 }
 
 impl Context<'_> {
+    /// A hot unit's code, compiled now if need be. `None` leaves this run to the interpreter.
+    fn prepare(&mut self, id: UnitId, depth: u32) -> Option<(CodeId, Anchor)> {
+        let Some(anchor) = self.tier.stack.anchor(depth) else {
+            self.stats.too_deep += 1;
+            self.tier.tiering.pause(id.into());
+            return None;
+        };
+        let code = match self.decide(id) {
+            Decision::Interpret => return None,
+            Decision::Enter(code) => code,
+            Decision::Compile(job) => self.compile(job)?,
+        };
+        Some((code, anchor))
+    }
+
     /// Apart from `run_call`, so that interpreted calls pay only for the count.
     #[inline(never)]
     fn run_hot_call(

@@ -43,7 +43,7 @@ impl Context<'_> {
         if !self.tier.options.trace_deopt {
             return;
         }
-        let sites = self.tier.runtime.exit_report();
+        let sites = self.tier.tiering.runtime.exit_report();
         let failed = sites.iter().filter(|site| site.reason.is_speculative() && site.taken > 0);
         let lines: String = failed.take(HOTTEST).filter_map(|site| self.show_site(site)).collect();
         if !lines.is_empty() {

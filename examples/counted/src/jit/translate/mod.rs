@@ -10,7 +10,7 @@ use ripcord_core::ir::{Block, Builder, Frame, Point, Site, State, TypeSet, Value
 
 use super::Unit;
 use super::language::{Session, TOO_DEEP};
-use super::profile::{Feedback, MOST_COMPILES};
+use super::profile::Feedback;
 use super::schema::Vocabulary;
 use crate::program::{Function, Op, Place};
 use crate::value::{self, types};
@@ -167,8 +167,7 @@ impl<'s> Translator<'_, 's, '_> {
     }
 
     fn may_guess(&self) -> bool {
-        !self.feedback().has_misled()
-            && self.session.world.profiles[self.number].compiles < MOST_COMPILES
+        !self.feedback().has_misled() && self.session.may_guess
     }
 
     /// The frame at the current instruction, with the operands that are still on the stack.

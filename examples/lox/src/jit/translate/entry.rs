@@ -1,17 +1,17 @@
-//! How compiled code starts: from arguments, from a running loop's frame, or not compiled at all.
+//! How compiled code starts: from arguments, or from a running loop's frame.
 
 use alloc::vec;
 use core::mem::offset_of;
 
 use hashbrown::{HashMap, HashSet};
-use ripcord_core::ir::{Block, Builder, Condition, Reason, Site, Type, Value};
+use ripcord_core::ir::{Block, Builder, Condition, Site, Type, Value};
 
 use super::{CLOSURE_SLOT, DEPTH_SLOT, HIDDEN_SLOTS, Role, Translator};
 use crate::bytecode::Op;
 use crate::jit::Context;
 use crate::jit::language::Lox;
 use crate::jit::liveness::{Liveness, Slots};
-use crate::jit::schema::{Declared, NUMBER, OBJECT, Surprise};
+use crate::jit::schema::{NUMBER, OBJECT, Surprise};
 use crate::jit::unit::{Confidence, TOO_DEEP, UnitId};
 
 const DEPTH_LIMIT: i32 = offset_of!(Context<'_>, tier.stack.depth_limit) as i32;
@@ -26,7 +26,7 @@ pub(in crate::jit) fn translate(mut b: Builder<'_>, lox: &Lox<'_, '_>, id: UnitI
         _ => function.parameters().end,
     };
     b.set_position(vm.program.lines[unit.code.start as usize]);
-    b.count(u32::try_from(unit.runs.max(1)).unwrap_or(u32::MAX), None);
+    b.count(u32::try_from(vm.tier.tiering.runs(id.into()).max(1)).unwrap_or(u32::MAX), None);
     let arguments = b.parameters(Block::ENTRY).to_vec();
     let (closure, depth) = (arguments[CLOSURE_SLOT], arguments[DEPTH_SLOT]);
     let mut slots = [Type::Traced, Type::I32].map(|ty| b.variable(ty)).to_vec();
@@ -109,12 +109,4 @@ impl Translator<'_, '_> {
             self.set_slot(slot, value);
         }
     }
-}
-
-/// Builds what an entry leads to while its function has no code: a call of the interpreter.
-pub(in crate::jit) fn translate_fallback(mut b: Builder<'_>, declared: &Declared) {
-    let arguments = [&[b.context()], b.parameters(Block::ENTRY)].concat();
-    let result = b.call(declared.interpret, &arguments);
-    b.guard_not_zero(result, Site::stateless(Reason::CalleeFailed));
-    b.ret(&[result]);
 }

@@ -15,7 +15,7 @@ mod objects;
 
 use alloc::vec::Vec;
 
-pub(super) use entry::{translate, translate_fallback};
+pub(super) use entry::translate;
 use hashbrown::HashMap;
 use ripcord_core::ir::{Block, Builder, Condition, Frame, State, Type, Value, Variable};
 
@@ -160,7 +160,7 @@ impl Translator<'_, '_> {
 
     fn get_global(&mut self, id: GlobalId) -> Value {
         let global = &self.vm.globals[id];
-        if let Some(word) = global.constant() {
+        if let Some(word) = global.constant().filter(|_| self.confidence > Confidence::None) {
             self.assume(Belief::Constant(id));
             return self.constant(word);
         }
