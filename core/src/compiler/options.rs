@@ -11,7 +11,7 @@ pub struct Options {
     pub features: CpuFeatures,
     /// The optional passes that run.
     pub passes: Passes,
-    /// Whether to prove each register allocation right. This is for testing Ripcord itself.
+    /// Whether to prove each register allocation right, and that reference counts balance. This is for testing Ripcord itself.
     pub check_allocation: AllocationCheck,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
     pub stress: bool,

@@ -13,7 +13,7 @@ use crate::opt::{
     Workbench,
 };
 use crate::regalloc::{Allocator, Input};
-use crate::verify;
+use crate::verify::{self, Counted};
 use crate::x64::{CpuFeatures, Emitter, Extras, Selector, Setting, abi};
 
 /// The working memory of every stage.
@@ -118,8 +118,7 @@ impl Run<'_> {
         }
         let counts = Owner::is_needed(self.function, self.schema);
         if counts {
-            self.stages.owner.run(self.function, self.schema, &mut self.stages.bench)?;
-            self.done(Stage::Own);
+            self.count_references()?;
         }
         // Boxes have moved, and hints may have been the only users of a value.
         if !is_swept
@@ -131,6 +130,17 @@ impl Run<'_> {
             self.stages.bench.sweep(self.function, self.schema);
         }
         self.done(Stage::Sweep);
+        Ok(())
+    }
+
+    fn count_references(&mut self) -> Result<(), Error> {
+        let (Stages { owner, bench, .. }, schema) = (&mut *self.stages, self.schema);
+        let first_new = self.function.value_count();
+        owner.run(self.function, schema, bench)?;
+        let counted = Counted { function: self.function, schema, graph: &bench.graph, first_new };
+        self.options.check_allocation.run_on_counts(counted)?;
+        Owner::finish(self.function, bench);
+        self.done(Stage::Own);
         Ok(())
     }
 

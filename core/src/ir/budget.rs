@@ -61,6 +61,8 @@ pub(crate) enum Charge {
     Roots,
     /// What the allocation checker knows at the start of each block.
     Facts,
+    /// The values, and the pairs of a value and a block or an edge, that the checker of counts follows.
+    Balance,
     /// The bytes of the metadata.
     MetadataBytes,
 }
@@ -87,6 +89,7 @@ impl Charge {
             Charge::SlotRanges => (24, false),
             Charge::Moves | Charge::EdgeMoves => (128, false),
             Charge::Roots => (96, true),
+            Charge::Balance => (384, false),
             Charge::Facts => (64, false),
             Charge::MetadataBytes => (4, false),
         }

@@ -108,6 +108,8 @@ pub enum Fault {
     },
     /// The allocation checker found the compiler's own output wrong. This is a bug in Ripcord.
     Allocation(&'static str, Value),
+    /// The checker of reference counts found the compiler's own output wrong. This is a bug in Ripcord.
+    Balance(&'static str, Value),
 }
 
 impl Fault {
@@ -178,6 +180,7 @@ impl fmt::Display for Fault {
             ),
             Fault::SecondResult => f.write_str("it must directly follow a call with two results"),
             Fault::Allocation(cause, value) => write!(f, "wrong allocation of {value}: {cause}"),
+            Fault::Balance(cause, value) => write!(f, "wrong counting of {value}: {cause}"),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::analysis::StateWalk;
 use crate::ir::{Block, Charge, EdgeId, Error, Fault, Opcode, Type, Value};
+use crate::verify::{Counted, check_balance};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cell {
@@ -76,25 +77,30 @@ fn require(holds: bool, cause: &'static str, value: Value) -> Result<(), Fault> 
     if holds { Ok(()) } else { Err(Fault::Allocation(cause, value)) }
 }
 
-/// Whether to prove each register allocation right. It is made from a `bool`, and a program that never does that
-/// does not link the checker.
+/// Whether to prove each register allocation right, and that reference counts balance. It is made from a `bool`, and a
+/// program that never does that does not link the checkers.
 #[derive(Clone, Copy, Debug)]
-pub struct AllocationCheck(Option<Check>);
+pub struct AllocationCheck(Option<(Check, BalanceCheck)>);
 
 type Check = fn(Input<'_>, &Allocation) -> Result<(), Error>;
+type BalanceCheck = fn(Counted<'_>) -> Result<(), Error>;
 
 impl AllocationCheck {
     pub(crate) const OFF: Self = Self(None);
 
     pub(crate) fn run(self, input: Input<'_>, allocation: &Allocation) -> Result<(), Error> {
-        self.0.map_or(Ok(()), |check| check(input, allocation))
+        self.0.map_or(Ok(()), |(check, _)| check(input, allocation))
+    }
+
+    pub(crate) fn run_on_counts(self, input: Counted<'_>) -> Result<(), Error> {
+        self.0.map_or(Ok(()), |(_, check)| check(input))
     }
 }
 
 impl From<bool> for AllocationCheck {
     #[inline]
     fn from(is_on: bool) -> Self {
-        Self(is_on.then_some(check))
+        Self(is_on.then_some((check, check_balance)))
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Blocks that cannot be reached are never compiled, so only their edges' targets are checked.
 
+mod balance;
 mod conventions;
 mod ordering;
 mod shapes;
@@ -10,6 +11,7 @@ mod typing;
 
 use core::cell::Cell;
 
+pub(crate) use self::balance::{Counted, check_balance};
 pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
 use self::shapes::{Accepted, Marks};
 use crate::analysis::{Epochs, Graph, Region};

@@ -59,7 +59,7 @@ impl Owner {
             || schema.has_counted_results() && function.instructions.iter().any(gives_counted)
     }
 
-    /// Leaves the function to be swept, and without promises of types.
+    /// Leaves the function to be [finished](Self::finish) and swept.
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
@@ -83,6 +83,22 @@ impl Owner {
         function.has_explicit_counts = true;
         bench.analyze(function);
         Ok(())
+    }
+
+    /// Takes out what only tells who owns what, which the checker of counts needs until now.
+    pub(crate) fn finish(function: &mut Function, bench: &Workbench) {
+        super::remove_hints(function, bench, &[Opcode::Adopt, Opcode::HasType]);
+        if !function.may_have(&[Opcode::Exchange]) {
+            return;
+        }
+        for value in function.instructions.ids() {
+            if let take @ Instruction { opcode: Opcode::Exchange, args: [place, ..], .. } =
+                function[value]
+            {
+                let args = [place, Value::NONE, Value::NONE];
+                function.redefine(value, Instruction { opcode: Opcode::Load, args, ..take });
+            }
+        }
     }
 
     fn start_from(&mut self, function: &Function, hold: Hold) {

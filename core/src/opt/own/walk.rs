@@ -306,15 +306,13 @@ impl<'a> Walk<'a> {
 
     fn keep(&mut self, value: Value, it: &Instruction, index: usize) {
         match it.opcode {
-            Opcode::Adopt | Opcode::HasType => {}
             Opcode::Drop | Opcode::TryDrop => {
                 self.b.function.instructions[value].immediate = self.hold(it.args[0]).types.0;
                 self.b.keep(value);
             }
             Opcode::Exchange => {
-                let load = Instruction::new(Opcode::Load, it.ty, [it.args[0]]);
-                let load = load.with_variant(it.variant).with_immediate(it.immediate);
-                self.b.function.redefine(value, load);
+                // It only takes the old value now, and `finish` makes it a load.
+                self.b.function.instructions[value].args[1] = self.b.constant(Type::Counted, 0);
                 self.b.keep(value);
                 self.b.store(it.alias_class(), it.args[0], it.offset(), it.args[1]);
             }
