@@ -43,7 +43,7 @@ pub(crate) enum Charge {
     Counts,
     /// The live borrows, under each class and lender that they depend on.
     Borrows,
-    /// The blocks that keep each owner of an address alive. Each becomes an instruction.
+    /// The places that keep each owner of an address alive. Each becomes an instruction.
     Anchors,
     /// The blocks that name each box with an identity.
     BoxUses,

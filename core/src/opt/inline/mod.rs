@@ -339,6 +339,7 @@ impl Inliner {
             .for_each(|it| it.block = continuation);
 
         let entry = self.graft(function, schema, &it, continuation, weight);
+        super::anchor::keep_throughout(function, schema, entry, continuation);
         let arguments = Span {
             start: it.list().start + schema[it.callee()].target.address_operands() as u32,
             ..it.list()

@@ -13,12 +13,16 @@
 //! A block parameter that may be an address gets *shadows*: more parameters, which bring its owners along, as base
 //! pointers accompany derived ones in a compiler for a precise collector. Those that nothing needs are swept away.
 
+mod keeps;
+
 use alloc::vec::Vec;
 
+pub(super) use self::keeps::keep_throughout;
+use self::keeps::{Lead, Leads};
 use crate::analysis::{Epochs, Graph, MOST_OWNERS, Provenance, dereferenced, sources};
 use crate::ir::{
-    Block, Builder, Charge, Condition, EdgeId, Effects, Fault, Function, Instruction, May, Opcode,
-    Schema, Type, Value, Variable,
+    Block, Builder, Condition, EdgeId, Fault, Function, Instruction, Opcode, Schema, Type, Value,
+    Variable,
 };
 use crate::table::{Chains, Span, Table};
 
@@ -51,9 +55,13 @@ pub(super) struct Anchors {
     owners: Table<Value, Owners>,
     homes: Table<Value, Block>,
     collections: Epochs,
-    /// The latest block in which each value's owners were found to be kept.
-    visits: Table<Value, Block>,
-    pending: Vec<Value>,
+    leads: Table<Value, Leads>,
+    /// The latest stretch of code in which each value's owners were found to be kept, and the current one.
+    visits: Table<Value, u32>,
+    stretch: u32,
+    pending: Vec<Lead>,
+    /// How many leads have been followed beyond those that the uses themselves have.
+    steps: usize,
     /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
     keeps: Vec<(Value, Value)>,
     /// A union-find of the counted values that parameters and selects make other names for each other.
@@ -72,10 +80,6 @@ struct Anchoring<'a> {
     graph: &'a Graph,
     provenance: &'a Provenance,
     ty: Type,
-}
-
-fn collects(effects: &Effects) -> bool {
-    effects.may.contains(May::COLLECT)
 }
 
 impl Anchors {
@@ -216,97 +220,6 @@ impl Anchoring<'_> {
             }
         }
         self.b.function.edges[id].arguments = Span::new(start, self.b.function.lists.len());
-    }
-
-    /// Backward, as only a block's last use of an owner's memory needs to keep it.
-    fn find_keeps(&mut self) -> Result<(), Fault> {
-        let (function, schema) = (&*self.b.function, self.b.schema());
-        self.tables.homes.reset(function.value_count(), Block::NONE);
-        for &block in self.graph.order() {
-            function.defined_in(block).for_each(|value| self.tables.homes[value] = block);
-        }
-        if self.waits_for_collection() {
-            self.tables.collections.compute(function, schema, self.graph, collects);
-        }
-        self.tables.visits.reset(function.value_count(), Block::NONE);
-        self.tables.keeps.clear();
-        for &block in self.graph.order().iter().rev() {
-            for index in self.b.function.blocks[block].body.range().rev() {
-                let (function, user) = (&*self.b.function, self.b.function.schedule[index]);
-                let instruction = &function[user];
-                // The buffer of a suspension may lie in an object that only the resumer holds.
-                let is_harmless = instruction.opcode == Opcode::Call
-                    && (instruction.suspends(schema)
-                        || function.effects(schema, instruction) == Effects::PURE);
-                if !is_harmless {
-                    self.tables.pending.extend(dereferenced(function, instruction));
-                    self.keep_pending(block, user);
-                }
-            }
-            self.b.function.charge(Charge::Anchors, self.tables.keeps.len())?;
-        }
-        Ok(())
-    }
-
-    /// Only a collection frees a traced object. If objects also move, optimization brings no address past one, so
-    /// only those that are written to pass one need their owner.
-    fn waits_for_collection(&self) -> bool {
-        self.ty == Type::Traced && !self.b.schema().heap().non_moving
-    }
-
-    fn keep_pending(&mut self, block: Block, user: Value) {
-        while let Some(address) = self.tables.pending.pop() {
-            if self.width(address) == 0
-                || core::mem::replace(&mut self.tables.visits[address], block) == block
-            {
-                continue;
-            }
-            let instruction = self.b.function[address];
-            if instruction.opcode == Opcode::Parameter {
-                self.keep_shadows(block, user, address);
-                continue;
-            }
-            let is_safe = self.waits_for_collection() && !self.passes_collection(address, user);
-            for index in 0..sources(self.b.function, &instruction).len() {
-                let operand = sources(self.b.function, &instruction)[index];
-                if !self.is_owner(operand) {
-                    self.tables.pending.push(operand);
-                } else if !is_safe {
-                    self.keep(block, user, operand);
-                }
-            }
-        }
-    }
-
-    fn passes_collection(&self, address: Value, user: Value) -> bool {
-        let function = &*self.b.function;
-        !self.tables.collections.are_same(address, user)
-            || collects(&function.effects(self.b.schema(), &function[user]))
-    }
-
-    fn keep_shadows(&mut self, block: Block, user: Value, parameter: Value) {
-        self.tables.owners[parameter].iter().for_each(|shadow| self.keep(block, user, shadow));
-        if self.width(parameter) < MOST_OWNERS {
-            return;
-        }
-        // It may have more owners than shadows. Those that are still in scope need none.
-        let (function, homes) = (&*self.b.function, &self.tables.homes);
-        let home = homes[parameter];
-        let column =
-            function.parameters(home).iter().take_while(|&&other| other != parameter).count();
-        let edges = self.graph.predecessors(home).iter().map(|source| &function.edges[source.edge]);
-        let arguments = edges.map(|edge| function.list(edge.arguments)[column]);
-        self.tables.pending.extend(arguments.filter(|&argument| {
-            homes[argument]
-                .some()
-                .is_some_and(|outer| outer != home && self.graph.dominates(outer, home))
-        }));
-    }
-
-    fn keep(&mut self, block: Block, user: Value, owner: Value) {
-        if core::mem::replace(&mut self.tables.visits[owner], block) != block {
-            self.tables.keeps.push((user, owner));
-        }
     }
 
     /// An address must not make its owner outlast a drop, whichever name that is dropped by.
