@@ -4,6 +4,9 @@
 //!
 //! An entry's code, its fallback and the installed code that calls it by name must agree on a signature. Once it has
 //! none of these, the entry can be used again with another.
+//!
+//! A freed entry outlasts the code that names it, and then [waits for the threads](super::free) as code does, because one
+//! may have read its cell's address from a table. Its number is then used again, in a new generation.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -16,6 +19,7 @@ use super::{CodeId, Hold, Runtime, RuntimeError, stubs};
 use crate::Code;
 use crate::ir::{Entry, Fingerprint};
 
+#[derive(Default)]
 pub(super) struct EntryData {
     /// Where the cell is in the reservation.
     pub(super) cell: usize,
@@ -23,6 +27,12 @@ pub(super) struct EntryData {
     /// Its place in that code's [`Inbound::entries`].
     position: usize,
     fallback: Option<CodeId>,
+    /// Its place in that code's [`Inbound::fallbacks`].
+    fallback_position: usize,
+    generation: u32,
+    is_given_up: bool,
+    /// How many calls of it there are in memory, where frames of code that has been given up may still make them.
+    relocations: usize,
     /// How many calls of it there are in code that has not been given up.
     calls: usize,
     /// It means something only while the entry has code, a fallback or calls.
@@ -54,29 +64,84 @@ impl Runtime {
             }
             self.code(code).map(Code::fingerprint)
         })?;
+        let (number, cell, generation) = self.room_for_entry()?;
+        let mut data = EntryData { cell, generation, fallback, signature, ..EntryData::default() };
+        if let Some(code) = fallback {
+            let hold = self.hold(code)?;
+            let siblings = &mut self.known(code).inbound.fallbacks;
+            data.fallback_position = siblings.len();
+            siblings.push((number, hold));
+        }
+        self.entries[number] = data;
+        self.write_cell(number);
+        Ok(Entry { number: number as u32, runtime: Some(self.identity), generation })
+    }
+
+    /// A number that is not in use, with its cell and its generation.
+    fn room_for_entry(&mut self) -> Result<(usize, usize, u32), RuntimeError> {
+        if let Some(number) = self.vacant_entries.pop() {
+            let EntryData { cell, generation, .. } = self.entries[number];
+            return Ok((number, cell, generation + 1));
+        }
         let Range { start: cell, end } = self.data_area.take(WORD_BYTES)?;
         self.data_area
             .commit(&self.space, end)
             .inspect_err(|_| self.data_area.give_back(cell..end))?;
         let number = self.entries.len();
         if number == self.entries.capacity() {
-            // Entries are never freed, so room to spare is kept for good, and doubling would leave too much.
+            // The table never shrinks, so room to spare is kept for good, and doubling would leave too much.
             self.entries.reserve_exact(number / 4 + 1);
         }
-        self.entries.push(EntryData {
-            cell,
-            code: None,
-            position: 0,
-            fallback,
-            calls: 0,
-            signature,
-        });
-        if let Some(code) = fallback {
-            let hold = self.hold(code)?;
-            self.known(code).inbound.fallbacks.push((number, hold));
+        self.entries.push(EntryData::default());
+        Ok((number, cell, 0))
+    }
+
+    /// Gives up an entry. The runtime refuses it from now on, and so refuses to install code that calls it. For code that
+    /// is installed already, it leads where it would have led. Its cell is reused, and its fallback let go, once
+    /// all that code has gone and each thread that was in compiled code then has left.
+    ///
+    /// This does not free the entry's code. Take its [cell](Self::entry_cell) out of any table of your own first.
+    pub fn free_entry(&mut self, entry: Entry) -> Result<(), RuntimeError> {
+        self.entry(entry)?;
+        self.entries[entry.index()].is_given_up = true;
+        self.enqueue_entry_if_unused(entry.index());
+        self.free_unused();
+        Ok(())
+    }
+
+    fn enqueue_entry_if_unused(&mut self, number: usize) {
+        if let EntryData { is_given_up: true, relocations: 0, .. } = self.entries[number] {
+            self.limbo.enqueue_entry(number, &self.space.board);
+        }
+    }
+
+    /// Nothing can call through the entry any more.
+    pub(super) fn destroy_entry(&mut self, number: usize) {
+        self.detach_code(number);
+        if let Some(fallback) = self.entries[number].fallback.take() {
+            let position = self.entries[number].fallback_position;
+            let siblings = &mut self.known(fallback).inbound.fallbacks;
+            siblings.swap_remove(position);
+            if let Some(&(moved, _)) = siblings.get(position) {
+                self.entries[moved].fallback_position = position;
+            }
         }
         self.write_cell(number);
-        Ok(Entry { number: number as u32, runtime: Some(self.identity) })
+        // A number that has run out of generations is not used again, so that no stale entry is ever accepted.
+        if self.entries[number].generation < u32::MAX {
+            self.vacant_entries.push(number);
+        }
+    }
+
+    fn detach_code(&mut self, number: usize) {
+        if let Some(previous) = self.entries[number].code.take() {
+            let position = self.entries[number].position;
+            let siblings = &mut self.known(previous).inbound.entries;
+            siblings.swap_remove(position);
+            if let Some(&moved) = siblings.get(position) {
+                self.entries[moved].position = position;
+            }
+        }
     }
 
     /// Sends the calls through an entry to `code`, until that is invalidated or freed, or with `None` to its fallback.
@@ -95,13 +160,7 @@ impl Runtime {
             }
             self.entries[number].signature = signature;
         }
-        if let EntryData { code: Some(previous), position, .. } = self.entries[number] {
-            let siblings = &mut self.known(previous).inbound.entries;
-            siblings.swap_remove(position);
-            if let Some(&moved) = siblings.get(position) {
-                self.entries[moved].position = position;
-            }
-        }
+        self.detach_code(number);
         if let Some(code) = code {
             let siblings = &mut self.known(code).inbound.entries;
             siblings.push(number);
@@ -119,14 +178,17 @@ impl Runtime {
 
     /// The address of an entry's cell, which never moves. Compiled code can load the word there and call
     /// it as [`Target::IndirectCompiled`](crate::ir::Target::IndirectCompiled), with no call in between that may
-    /// invalidate.
+    /// invalidate. If such a call may [free](Self::free_entry) the entry, the code must not use the cell after it either.
     pub fn entry_cell(&self, entry: Entry) -> Result<u64, RuntimeError> {
         Ok(self.space.address(self.entry(entry)?.cell))
     }
 
     fn entry(&self, entry: Entry) -> Result<&EntryData, RuntimeError> {
-        let is_own = entry.runtime.is_none_or(|runtime| runtime == self.identity);
-        self.entries.get(entry.index()).filter(|_| is_own).ok_or(RuntimeError::UnknownEntry(entry))
+        let is_it = |data: &&EntryData| {
+            let is_own = |runtime| (runtime, entry.generation) == (self.identity, data.generation);
+            !data.is_given_up && entry.runtime.is_none_or(is_own)
+        };
+        self.entries.get(entry.index()).filter(is_it).ok_or(RuntimeError::UnknownEntry(entry))
     }
 
     /// Checks the calls that code makes through entries. For entries that have no signature yet, `claimed` gathers
@@ -149,6 +211,15 @@ impl Runtime {
         for &(entry, signature) in &code.entry_calls {
             let data = &mut self.entries[entry.index()];
             (data.calls, data.signature) = (data.calls + 1, signature);
+            data.relocations += 1;
+        }
+    }
+
+    /// The code has left memory.
+    pub(super) fn release_entries(&mut self, code: &Code) {
+        for (entry, _) in &code.entry_calls {
+            self.entries[entry.index()].relocations -= 1;
+            self.enqueue_entry_if_unused(entry.index());
         }
     }
 

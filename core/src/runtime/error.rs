@@ -22,7 +22,7 @@ pub enum RuntimeError {
     MissingFeatures(CpuFeatures),
     /// The code exits by faulting, and the host cannot catch faults.
     CannotCatchFaults(Refusal),
-    /// This runtime did not make the entry.
+    /// This runtime did not make the entry, or has freed it.
     UnknownEntry(Entry),
     /// This runtime did not give out the ticket.
     UnknownTicket,
@@ -59,7 +59,9 @@ impl fmt::Display for RuntimeError {
                 f,
                 "the code has implicit checks, but the host cannot catch faults: {refusal}"
             ),
-            Self::UnknownEntry(entry) => write!(f, "{entry} is not of this runtime"),
+            Self::UnknownEntry(entry) => {
+                write!(f, "{entry} is not of this runtime, or has been freed")
+            }
             Self::UnknownTicket => f.write_str("the ticket is not of this runtime"),
             Self::Signature(entry) => write!(
                 f,

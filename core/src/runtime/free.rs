@@ -1,4 +1,4 @@
-//! Freeing code once nothing can be running it.
+//! Freeing code and entries once nothing can be using them.
 //!
 //! Code that has been given up cannot be entered any more. It waits until nothing holds it, and then until every thread
 //! that was in compiled code at that time has [left](super::presence). A thread that stays inside for long has its stack
@@ -12,7 +12,7 @@ use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::mailbox::{Letter, Mailbox};
-use super::presence::{Parked, Presence, Release, Watchlist};
+use super::presence::{Board, Parked, Presence, Release, Watchlist};
 use super::{CodeId, Runtime, RuntimeError, Thread};
 use crate::ir::Type;
 
@@ -44,17 +44,30 @@ pub(super) struct Retention {
     was_held: bool,
 }
 
+/// What waits for the threads.
+#[derive(Clone, Copy)]
+enum Garbage {
+    Code(CodeId),
+    Entry(usize),
+}
+
 #[derive(Default)]
 pub(super) struct Limbo {
     pub(super) watchlist: Watchlist,
     /// The code on each searched stack, by its thread's key, which the presence keeps from being reused.
     stacks: HashMap<usize, (Presence, Vec<Hold>)>,
     /// Each with its epoch, oldest first.
-    waiting: VecDeque<(u64, CodeId)>,
+    waiting: VecDeque<(u64, Garbage)>,
     /// How many functions have been given up and are still in memory.
     given_up: usize,
     /// The counted objects of freed code.
     objects: Vec<u64>,
+}
+
+impl Limbo {
+    pub(super) fn enqueue_entry(&mut self, number: usize, board: &Board) {
+        self.waiting.push_back((board.end_epoch(), Garbage::Entry(number)));
+    }
 }
 
 impl Runtime {
@@ -76,12 +89,12 @@ impl Runtime {
         Ok(())
     }
 
-    /// Frees the code that has been given up and that these threads turn out not to be running. A thread that
+    /// Frees the code and entries that have been given up and that these threads turn out not to be using. A thread that
     /// stays within one [`enter`](super::enter) for long holds up all freeing until it is passed to this.
     ///
     /// While a thread runs code, call this only under an exit, or under a call that is declared to invalidate.
     pub fn reclaim<'a>(&mut self, threads: impl IntoIterator<Item = &'a Thread>) {
-        if self.limbo.given_up > 0 {
+        if self.limbo.given_up > 0 || !self.limbo.waiting.is_empty() {
             let inside = threads.into_iter().filter(|thread| self.is_running_on(thread));
             self.search(&inside.collect::<SmallVec<[_; 4]>>());
             self.free_unused();
@@ -172,19 +185,32 @@ impl Runtime {
         let retention = &mut function.retention;
         if function.is_given_up && retention.holders == 0 && !retention.is_waiting {
             (retention.is_waiting, retention.was_held) = (true, false);
-            self.limbo.waiting.push_back((self.space.board.end_epoch(), code));
+            self.limbo.waiting.push_back((self.space.board.end_epoch(), Garbage::Code(code)));
         }
     }
 
     pub(super) fn free_unused(&mut self) {
         self.read_releases();
-        while let Some(&(epoch, code)) = self.limbo.waiting.front()
+        while let Some(&(epoch, garbage)) = self.limbo.waiting.front()
             && !self.limbo.watchlist.has_thread_since(epoch, &self.space.board)
         {
             self.limbo.waiting.pop_front();
-            let retention = &mut self.known(code).retention;
-            retention.is_waiting = false;
-            if retention.was_held { self.enqueue_if_unheld(code) } else { self.destroy(code) }
+            match garbage {
+                Garbage::Code(code) => {
+                    let retention = &mut self.known(code).retention;
+                    retention.is_waiting = false;
+                    if retention.was_held {
+                        self.enqueue_if_unheld(code)
+                    } else {
+                        self.destroy(code)
+                    }
+                }
+                Garbage::Entry(number) => {
+                    self.destroy_entry(number);
+                    // It may have been the last to hold its fallback.
+                    self.read_releases();
+                }
+            }
         }
     }
 
@@ -203,6 +229,7 @@ impl Runtime {
         let counted = installed.code.objects.iter().filter(|object| object.0 == Type::Counted);
         self.limbo.objects.extend(counted.map(|object| object.1));
         self.statistics.count(&installed.code, usize::wrapping_sub);
+        self.release_entries(&installed.code);
         self.give_back(&installed);
     }
 }

@@ -22,6 +22,7 @@ mod error;
 mod exit;
 mod frames;
 mod free;
+mod helpers;
 mod host;
 mod install;
 mod interrupt;
@@ -50,6 +51,7 @@ pub use error::{EnterError, RuntimeError};
 pub use exit::{Action, Exit};
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
 pub use free::Hold;
+pub use helpers::{Helper, Rest, Scalar, Two};
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;
@@ -82,6 +84,8 @@ pub struct Runtime {
     /// The code that has traced references in its object table.
     with_roots: HashSet<CodeId>,
     entries: Vec<entries::EntryData>,
+    /// The numbers of those that have been freed, and that nothing can call any more.
+    vacant_entries: Vec<usize>,
     /// The code that is still to be patched if each is broken.
     dependents: HashMap<Assumption, HashSet<CodeId>>,
     history: invalidate::History,
@@ -112,6 +116,8 @@ pub struct Statistics {
     pub metadata_bytes: usize,
     /// Their exits, taken or not.
     pub exit_sites: usize,
+    /// Entries, those that have been freed and may still be called included.
+    pub entries: usize,
     /// The memory that the host has committed.
     pub committed_bytes: usize,
 }
@@ -141,6 +147,7 @@ impl Runtime {
             installs: 0,
             with_roots: HashSet::new(),
             entries: Vec::new(),
+            vacant_entries: Vec::new(),
             dependents: HashMap::new(),
             history: Default::default(),
             limbo: Default::default(),
@@ -177,7 +184,8 @@ impl Runtime {
     pub fn statistics(&self) -> Statistics {
         let areas = [&self.code_area, &self.data_area, &self.bitmap_area];
         let committed_bytes = areas.iter().map(|area| area.committed_bytes()).sum();
-        Statistics { committed_bytes, ..self.statistics }
+        let entries = self.entries.len() - self.vacant_entries.len();
+        Statistics { entries, committed_bytes, ..self.statistics }
     }
 
     fn function(&mut self, code: CodeId) -> Result<&mut FunctionData, RuntimeError> {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::mem::offset_of;
 
+use ripcord_core::Compiler;
 use ripcord_core::frontend::{Description, Flow, FrameBuilder, Shape};
 use ripcord_core::ir::{Type::I64, *};
 use ripcord_core::runtime::{self, Action, Embedder, Exit, Outcome, Runtime, Thread};
 use ripcord_core::tier::{Context, Decision, Fallback, Policy, Size, Tier, Unit};
-use ripcord_core::Compiler;
 use ripcord_host_linux::LinuxHost;
 
 /// A frame has two registers. A call passes both, and gives its result in `A`.

@@ -2,10 +2,10 @@
 
 use std::error::Error;
 
-use ripcord_core::Compiler;
 use ripcord_core::ir::text::Printer;
 use ripcord_core::ir::*;
 use ripcord_core::runtime::*;
+use ripcord_core::{Compiler, helper};
 use ripcord_host_linux::LinuxHost;
 
 #[repr(C)]
@@ -73,21 +73,14 @@ fn the_samples_run() -> Result<(), Box<dyn Error>> {
 
 #[test]
 fn the_helper_sample_runs() -> Result<(), Box<dyn Error>> {
-    use Type::{Bool, I8, I32};
+    use Type::{I8, I32};
 
-    #[repr(C)]
-    struct Checked(i32, bool);
-
-    extern "C" fn scale(number: i32, factor: i8) -> Checked {
+    extern "C" fn scale(number: i32, factor: i8) -> Two<i32, bool> {
         let (product, overflowed) = number.overflowing_mul(factor.into());
-        Checked(product, overflowed)
+        Two(product, overflowed)
     }
 
-    let signature = Signature::new(&[I32, I8], &[I32, Bool]);
-    let scale = Declaration::new("scale", signature, Target::Native(scale as *const () as u64))
-        .with_signs(&[Sign::Signed])
-        .with_pair(Pair::Packed)
-        .with_failure(Failure::Flag);
+    let scale = helper!(scale(_, _)).with_failure(Failure::Flag);
 
     let (mut runtime, mut schema) = (Runtime::new(LinuxHost::new()?)?, Schema::new());
     let (ticket, scale, mut function) = (runtime.ticket(), schema.declare(scale)?, Function::new());

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Index;
 
+use ripcord_core::helper;
 use ripcord_core::ir::{
     AliasClass, AliasSet, Callee, Declaration, Effects, Entry, HeapContract, May, Memory, Schema,
-    Signature, Target, Type, limits,
+    Signature, Target, limits,
 };
 use ripcord_core::runtime::Runtime;
 use wasmparser::FuncType;
@@ -154,32 +155,25 @@ impl Index<SignatureId> for Declared {
 
 impl Helpers {
     fn declare(schema: &mut Schema, classes: &Classes) -> Result<Self, Error> {
-        use Type::{Bool, I32, I64};
         let Classes { memory, elements, extents, .. } = *classes;
         let segments = schema.alias_class("segments", Memory::Heap)?;
-        macro_rules! helpers {
-            ($($name:ident($($parameter:ident),*) $(-> $result:ident)?, writes $writes:expr;)*) => {
-                Self {$($name: {
-                    let signature = Signature::new(&[I64, $($parameter),*], &[$($result)?]);
-                    let target = Target::Native(helpers::$name as *const () as u64);
-                    let effects = Effects { writes: AliasSet::from($writes), ..CALL_EFFECTS };
-                    let declaration = Declaration::new(stringify!($name), signature, target);
-                    schema.declare(declaration.with_effects(effects))?
-                },)*}
-            };
-        }
-        Ok(helpers! {
-            memory_grow(I32) -> I32, writes extents;
-            memory_copy(I32, I32, I32) -> Bool, writes memory;
-            memory_fill(I32, I32, I32) -> Bool, writes memory;
-            memory_init(I32, I32, I32, I32) -> Bool, writes memory;
-            data_drop(I32), writes segments;
-            table_grow(I64, I32, I32) -> I32, writes extents | elements;
-            table_copy(I32, I32, I32, I32, I32) -> Bool, writes elements;
-            table_fill(I32, I64, I32, I32) -> Bool, writes elements;
-            table_init(I32, I32, I32, I32, I32) -> Bool, writes elements;
-            element_drop(I32), writes segments;
-            cross_bridge(I32, I32) -> Bool, writes CALL_EFFECTS.writes;
+        let mut declare = |helper: Declaration, writes: AliasSet| {
+            schema.declare(helper.with_effects(Effects { writes, ..CALL_EFFECTS }))
+        };
+        let [memory, elements, extents, segments] =
+            [memory, elements, extents, segments].map(AliasClass::set);
+        Ok(Self {
+            memory_grow: declare(helper!(helpers::memory_grow(_, _)), extents)?,
+            memory_copy: declare(helper!(helpers::memory_copy(_, _, _, _)), memory)?,
+            memory_fill: declare(helper!(helpers::memory_fill(_, _, _, _)), memory)?,
+            memory_init: declare(helper!(helpers::memory_init(_, _, _, _, _)), memory)?,
+            data_drop: declare(helper!(helpers::data_drop(_, _)), segments)?,
+            table_grow: declare(helper!(helpers::table_grow(_, _, _, _)), extents | elements)?,
+            table_copy: declare(helper!(helpers::table_copy(_, _, _, _, _, _)), elements)?,
+            table_fill: declare(helper!(helpers::table_fill(_, _, _, _, _)), elements)?,
+            table_init: declare(helper!(helpers::table_init(_, _, _, _, _, _)), elements)?,
+            element_drop: declare(helper!(helpers::element_drop(_, _)), segments)?,
+            cross_bridge: declare(helper!(helpers::cross_bridge(_, _, _)), CALL_EFFECTS.writes)?,
         })
     }
 }

@@ -99,3 +99,91 @@ fn freeing_code_empties_just_the_entries_that_have_not_moved_off_it() {
     let expected = std::array::from_fn(|at| Ok(moved.contains(&at).then_some(new)));
     assert_eq!(entries.map(|entry| runtime.entry_code(entry)), expected);
 }
+
+#[test]
+fn a_freed_entry_serves_its_installed_callers_and_goes_with_the_last() {
+    let mut machine = Machine::new();
+    let (fallback, code) = (machine.unary(|b, _| b.i64(1)), machine.unary(|b, _| b.i64(2)));
+    let entry = machine.runtime.create_entry(Some(fallback)).unwrap();
+    machine.runtime.set_entry(entry, code).unwrap();
+    let [early, late] = [(); 2].map(|()| caller(&mut machine, entry, I64));
+    let early = machine.install(early);
+    machine.runtime.free_entry(entry).unwrap();
+    machine.runtime.free(fallback).unwrap();
+
+    let other = machine.runtime.create_entry(None).unwrap();
+    assert_ne!(other.index(), entry.index());
+    assert_eq!(machine.run(early, &[0]), 2);
+    machine.runtime.free(code).unwrap();
+    assert_eq!(machine.run(early, &[0]), 1);
+    machine.runtime.free(early).unwrap();
+    let statistics = machine.runtime.statistics();
+    assert_eq!((statistics.functions, statistics.entries), (0, 1));
+
+    let heir = machine.runtime.create_entry(None).unwrap();
+    assert_eq!(heir.index(), entry.index());
+    let (runtime, unknown) = (&mut machine.runtime, RuntimeError::UnknownEntry(entry));
+    assert_eq!(runtime.install(late, runtime.ticket()), Err(unknown));
+    assert_eq!([runtime.set_entry(entry, None), runtime.free_entry(entry)], [Err(unknown); 2]);
+    assert_eq!(runtime.entry_code(heir), Ok(None));
+}
+
+#[test]
+fn a_running_frame_calls_through_an_entry_that_was_freed_with_its_code() {
+    let mut machine = Machine::new();
+    let fallback = machine.unary(|b, x| b.add(x, x));
+    let entry = machine.runtime.create_entry(Some(fallback)).unwrap();
+    let (callback, callee) =
+        (machine.callback, machine.declare(&[I64], &[I64], Target::Entry(entry)));
+    let code = machine.unary(|b, x| {
+        let x = callback.call(b, x);
+        b.call(callee, &[x])
+    });
+    machine.on_call(move |machine, x| {
+        machine.runtime.free_entry(entry).unwrap();
+        for code in [code, fallback] {
+            machine.runtime.free(code).unwrap();
+        }
+        for _ in 0..3 {
+            machine.runtime.reclaim([&machine.thread]);
+            assert_ne!(machine.runtime.create_entry(None).unwrap().index(), entry.index());
+        }
+        x
+    });
+    assert_eq!(machine.run(code, &[21]), 42);
+    machine.runtime.reclaim([]);
+    let statistics = machine.runtime.statistics();
+    assert_eq!((statistics.functions, statistics.entries), (0, 3));
+}
+
+#[test]
+fn a_cell_is_not_reused_while_a_thread_may_have_its_address() {
+    let mut machine = Machine::new();
+    let (callback, entry) = (machine.callback, machine.runtime.create_entry(None).unwrap());
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.on_call(move |machine, _| {
+        machine.runtime.free_entry(entry).unwrap();
+        machine.runtime.statistics().entries as u64
+    });
+    assert_eq!(machine.run(code, &[0]), 1);
+    machine.runtime.reclaim([]);
+    assert_eq!(machine.runtime.statistics().entries, 0);
+}
+
+#[test]
+fn entries_that_share_code_and_a_fallback_are_freed_in_any_order() {
+    let mut machine = Machine::new();
+    let [fallback, code] = [(); 2].map(|()| identity(&mut machine, I64));
+    let runtime = &mut machine.runtime;
+    let entries = [(); 5].map(|()| runtime.create_entry(Some(fallback)).unwrap());
+    entries.iter().for_each(|&entry| runtime.set_entry(entry, code).unwrap());
+    [0, 4, 1].iter().for_each(|&index| runtime.free_entry(entries[index]).unwrap());
+    let heirs = [(); 3].map(|()| runtime.create_entry(Some(code)).unwrap());
+    runtime.invalidate_code(fallback).unwrap();
+    assert_eq!([2, 3].map(|index| runtime.entry_code(entries[index])), [Ok(Some(code)); 2]);
+    for heir in heirs {
+        let caller = caller(&mut machine, heir, I64);
+        let caller = machine.install(caller);
+        assert_eq!(machine.enter(caller, &[9]).map(|results| results[0]), Ok(9));
+    }
+}

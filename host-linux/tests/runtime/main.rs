@@ -8,6 +8,7 @@ mod exits;
 mod faults;
 mod generators;
 mod heap;
+mod helpers;
 mod interrupts;
 mod invalidation;
 mod lifetime;

@@ -45,7 +45,9 @@ pub(super) fn check(module: Module, bytes: &[u8], harness: &mut Harness) -> bool
 
 fn judge(failure: &Failure) {
     let is_the_inputs = match failure {
-        Failure::Refused(_, error) => !matches!(error.fault, Fault::Allocation(..) | Fault::Balance(..)),
+        Failure::Refused(_, error) => {
+            !matches!(error.fault, Fault::Allocation(..) | Fault::Balance(..))
+        }
         Failure::Undefined(_) => true,
         Failure::Optimization(..) | Failure::Native(_) | Failure::Host(_) => false,
     };

@@ -1,6 +1,7 @@
 //! The native functions that compiled code calls. Each fails by giving null.
 
-use ripcord_core::ir::TypeSet;
+use ripcord_core::ir::{Type, TypeSet};
+use ripcord_core::runtime::{Rest, Scalar, Two};
 
 use super::answer;
 use crate::machine::{Machine, Stop};
@@ -8,19 +9,9 @@ use crate::program::Op;
 use crate::report::Feature;
 use crate::value::{Value, types};
 
-/// Two results, in two registers.
-#[repr(C)]
-pub(super) struct Pair(Value, u64);
-
-/// The operands of a vector call.
-#[repr(C)]
-pub(super) struct Operands(*const Value, usize);
-
-impl Operands {
-    fn get(&self) -> &[Value] {
-        // SAFETY: only compiled code makes these, and its array lasts until the helper returns.
-        unsafe { std::slice::from_raw_parts(self.0, self.1) }
-    }
+// SAFETY: a value is a transparent word.
+unsafe impl Scalar for Value {
+    const TYPE: Type = Type::Counted;
 }
 
 impl Machine<'_> {
@@ -37,33 +28,37 @@ pub(super) extern "C" fn perform(
     machine: &mut Machine<'_>,
     function: u32,
     position: u32,
-    operands: Operands,
+    operands: Rest<'_, Value>,
 ) -> Value {
     machine.force_invalidation();
-    or_null(machine.perform(machine.op_at(function, position), operands.get()))
+    or_null(machine.perform(machine.op_at(function, position), operands.as_slice()))
 }
 
 pub(super) extern "C" fn construct(
     machine: &mut Machine<'_>,
     function: u32,
     position: u32,
-    operands: Operands,
+    operands: Rest<'_, Value>,
 ) -> Value {
-    or_null(machine.construct(machine.op_at(function, position), operands.get()))
+    or_null(machine.construct(machine.op_at(function, position), operands.as_slice()))
 }
 
 pub(super) extern "C" fn call(
     machine: &mut Machine<'_>,
     function: u32,
-    arguments: Operands,
+    arguments: Rest<'_, Value>,
 ) -> Value {
-    or_null(machine.call_function(function as usize, arguments.get()))
+    or_null(machine.call_function(function as usize, arguments.as_slice()))
 }
 
 /// The receiver or the callable, and then the function or null.
-pub(super) extern "C" fn look_up(machine: &mut Machine<'_>, object: Value, name: u32) -> Pair {
+pub(super) extern "C" fn look_up(
+    machine: &mut Machine<'_>,
+    object: Value,
+    name: u32,
+) -> Two<Value, Value> {
     let (function, value) = machine.look_up(object, name as usize).unwrap_or_default();
-    Pair(value, function.0)
+    Two(value, function)
 }
 
 pub(super) extern "C" fn resume(
@@ -71,9 +66,9 @@ pub(super) extern "C" fn resume(
     generator: Value,
     value: Value,
     throws: bool,
-) -> Pair {
+) -> Two<Value, u64> {
     let (result, has_returned) = machine.resume(generator, value, throws).unwrap_or_default();
-    Pair(result, if has_returned { answer::RETURNED } else { answer::YIELDED })
+    Two(result, if has_returned { answer::RETURNED } else { answer::YIELDED })
 }
 
 /// Deals with a generator that compiled code has resumed, and that has not just gone back into its buffer.
@@ -97,7 +92,7 @@ pub(super) extern "C" fn free(machine: &mut Machine<'_>, object: Value) {
     machine.free(object);
 }
 
-pub(super) extern "C" fn release_many(machine: &mut Machine<'_>, values: Operands) {
+pub(super) extern "C" fn release_many(machine: &mut Machine<'_>, values: Rest<'_, Value>) {
     machine.features[Feature::BatchedRelease] += 1;
-    values.get().iter().for_each(|&value| machine.release(value));
+    values.as_slice().iter().for_each(|&value| machine.release(value));
 }

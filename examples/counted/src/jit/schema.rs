@@ -1,7 +1,8 @@
 //! What the compiler is told about the machine.
 
 use anyhow::Result;
-use ripcord_core::ir::Type::{Bool, Counted, F64, I32, I64};
+use ripcord_core::helper;
+use ripcord_core::ir::Type::{Counted, F64, I32, I64};
 use ripcord_core::ir::{
     AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Failure, Field,
     HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Target, Type, TypeSet,
@@ -85,13 +86,6 @@ impl Classes {
 
 impl Helpers {
     fn declare(schema: &mut Schema, classes: &Classes) -> Result<Self> {
-        macro_rules! native {
-            ($name:ident($($parameter:expr),*) $(.. $rest:expr)? => $results:expr, $effects:expr) => {{
-                let signature = Signature { rest: None $(.or(Some($rest)))?, ..Signature::new(&[I64, $($parameter),*], &$results) };
-                let target = Target::Native(helpers::$name as *const () as u64);
-                Declaration::new(stringify!($name), signature, target).with_effects($effects)
-            }};
-        }
         let counting = |writes: AliasSet, may| Effects {
             reads: AliasSet::ALL,
             writes: writes | Memory::Scratch.classes(),
@@ -104,16 +98,16 @@ impl Helpers {
         let mut declare = |declaration| schema.declare(declaration);
         Ok(Self {
             perform: declare(
-                native!(perform(I32, I32)..Counted => [Counted], user_code).with_failure(FAILS),
+                helper!(helpers::perform(_, _, _, _)).with_effects(user_code).with_failure(FAILS),
             )?,
             construct: declare(
-                native!(construct(I32, I32)..Counted => [Counted], raises).stealing(&operands),
+                helper!(helpers::construct(_, _, _, _)).with_effects(raises).stealing(&operands),
             )?,
-            call: declare(native!(call(I32)..Counted => [Counted], user_code))?,
+            call: declare(helper!(helpers::call(_, _, _)).with_effects(user_code))?,
             look_up: declare(
-                native!(look_up(Counted, I32) => [Counted, Counted], raises).with_failure(FAILS),
+                helper!(helpers::look_up(_, _, _)).with_effects(raises).with_failure(FAILS),
             )?,
-            resume: declare(native!(resume(Counted, Counted, Bool) => [Counted, I64], user_code))?,
+            resume: declare(helper!(helpers::resume(_, _, _, _)).with_effects(user_code))?,
             resume_compiled: declare(
                 Declaration::new("resume_compiled", resumption, Target::IndirectCompiled)
                     .with_effects(user_code),
@@ -124,14 +118,18 @@ impl Helpers {
                     .lending_from(classes.caller),
             )?,
             settle: declare(
-                native!(settle(Counted) => [I64], counting(classes.generators.set(), May::empty())),
+                helper!(helpers::settle(_, _))
+                    .with_effects(counting(classes.generators.set(), May::empty())),
             )?,
             grow: declare(
-                native!(grow(Counted) => [Bool], counting(classes.lists.set(), May::COLLECT)),
+                helper!(helpers::grow(_, _))
+                    .with_effects(counting(classes.lists.set(), May::COLLECT)),
             )?,
-            allocate: declare(native!(allocate(I32, I32) => [Counted], Effects::ALLOCATES))?,
-            free: declare(native!(free(Counted) => [], frees))?,
-            release_many: declare(native!(release_many()..Counted => [], frees))?,
+            allocate: declare(
+                helper!(helpers::allocate(_, _, _)).with_effects(Effects::ALLOCATES),
+            )?,
+            free: declare(helper!(helpers::free(_, _)).with_effects(frees))?,
+            release_many: declare(helper!(helpers::release_many(_, _)).with_effects(frees))?,
         })
     }
 }

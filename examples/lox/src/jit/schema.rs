@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 
 use hashbrown::HashMap;
+use ripcord_core::helper;
 use ripcord_core::ir::{
     AliasClass, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Error, Failure, Field,
     HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type,
@@ -94,7 +95,7 @@ pub(super) struct Declared {
 
 impl Declared {
     pub(super) fn new(schema: &mut Schema) -> Result<Self, Error> {
-        use Type::{Bool, F64, I32, I64, Traced};
+        use Type::{Bool, F64, Traced};
         let boxing = |name: &str, raw, types, if_false| Boxing {
             name: name.into(),
             raw,
@@ -103,21 +104,17 @@ impl Declared {
             if_false,
             effects: Effects::PURE,
         };
-        let helper = |name, address: *const (), parameters: &[Type], rest, effects| {
-            let signature = Signature { rest, ..Signature::new(parameters, &[Traced]) };
-            Declaration::new(name, signature, Target::Native(address as u64)).with_effects(effects)
-        };
-        let (values, fails) = (Some(Traced), Failure::Sentinel(FAILED));
+        let fails = Failure::Sentinel(FAILED);
         let joins =
             Effects { may: May::COLLECT | May::TRACE | May::INVALIDATE, ..Effects::ALLOCATES };
         let reads = Effects { may: May::INTERACT, ..Effects::PURE };
         let [perform, interpret, allocate, concatenate, equal, read_input] = [
-            helper("perform", helpers::perform as _, &[I64, I32, I32], values, LOX_CODE),
-            helper("interpret", helpers::interpret as _, &[I64, Traced, I32], values, LOX_CODE),
-            helper("allocate", helpers::allocate as _, &[I64, I64], None, Effects::ALLOCATES),
-            helper("concatenate", helpers::concatenate as _, &[I64, Traced, Traced], None, joins),
-            helper("equal", helpers::equal as _, &[Traced, Traced], None, Effects::PURE),
-            helper("read_input", helpers::read_input as _, &[I64, I32], None, reads),
+            helper!(extern "sysv64" helpers::perform(_, _, _, _)).with_effects(LOX_CODE),
+            helper!(extern "sysv64" helpers::interpret(_, _, _, _)).with_effects(LOX_CODE),
+            helper!(extern "sysv64" helpers::allocate(_, _)).with_effects(Effects::ALLOCATES),
+            helper!(extern "sysv64" helpers::concatenate(_, _, _)).with_effects(joins),
+            helper!(extern "sysv64" helpers::equal(_, _)).with_effects(Effects::PURE),
+            helper!(extern "sysv64" helpers::read_input(_, _)).with_effects(reads),
         ];
         let mut this = Self {
             shapes: schema.alias_class("shapes", Memory::Heap)?,
