@@ -152,6 +152,7 @@ fn written_opcodes() -> impl Iterator<Item = Opcode> {
         InsertionBarrier,
         DeletionBarrier,
         Copy,
+        Expect,
         Drop,
         TryDrop,
         Interior,

@@ -220,12 +220,18 @@ impl Harness {
         self.world.adopt(program);
         self.world.memory.set_stack_top(&raw const codes as u64);
         let mut report = self.consult(program, calls, None).map_err(Failure::Undefined)?;
-        if let Some(how) = self.departure([program, &lowered], calls, &report.trace) {
+        // The tests of promises read the runtime's own state, which the oracle does not have.
+        if !options.check_promises
+            && let Some(how) = self.departure([program, &lowered], calls, &report.trace)
+        {
             return Err(Failure::Optimization(self.blame(program, calls, &report.trace), how));
         }
         // SAFETY: the oracle has just run these calls, with every access checked.
         let native =
             unsafe { native::run(&mut self.world, &mut self.compiler, program, &codes, calls) };
+        if let Some(broken) = self.world.broken_promise.take() {
+            return Err(Failure::Undefined(broken.to_string()));
+        }
         let native = native.map_err(|error| {
             host_refusal(&error).map_or_else(|| Failure::Native(error.to_string()), Failure::Host)
         })?;

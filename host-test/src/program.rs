@@ -7,7 +7,7 @@ use std::num::NonZero;
 use ripcord_core::Inlining;
 use ripcord_core::ir::text::{self, Module, UNLINKED};
 use ripcord_core::ir::{
-    Builder, Callee, CalleeInfo, Declaration, Entry, Function, InlineRequest, Language,
+    AliasClass, Builder, Callee, CalleeInfo, Declaration, Entry, Function, InlineRequest, Language,
     LanguageOperation, May, Pair, Prototype, Schema, Sign, Signature, Target, Type, Value,
 };
 
@@ -45,6 +45,11 @@ pub struct Body {
 
 /// The test language, with the program's bodies.
 impl Language for &Program {
+    /// Its counted references are only words, which programs store over any others.
+    fn leaves_uninitialized(&self, _: AliasClass) -> bool {
+        true
+    }
+
     fn expand(&mut self, builder: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
         TestLanguage.expand(builder, operation)
     }

@@ -8,6 +8,7 @@ use core::fmt;
 use smallvec::SmallVec;
 
 use super::Options;
+use super::checks::Checks;
 use crate::ir::{
     Assumption, Encoding, Entry, Fingerprint, Function, ObjectKind, Opcode, Schema, Type, Value,
     limits,
@@ -43,6 +44,8 @@ pub struct Code {
     pub(crate) assumptions: Box<[Assumption]>,
     pub(crate) metadata: Metadata,
     pub(crate) origins: Box<[Origin]>,
+    /// Only in the checking mode.
+    pub(crate) checks: Option<Box<Checks>>,
 }
 
 fn encoded_fields(function: &Function, schema: &Schema) -> Box<[((ObjectKind, i32), Encoding)]> {
@@ -72,6 +75,7 @@ impl Code {
         machine: &MachineCode,
         options: Options,
         metadata: Metadata,
+        checks: Option<Box<Checks>>,
     ) -> Self {
         let object = |&value: &Value| (function[value].ty, function[value].bits());
         let mut assumptions: Vec<_> = function.assumptions.clone();
@@ -99,6 +103,7 @@ impl Code {
             assumptions: assumptions.into(),
             metadata,
             origins: machine.origins[..].into(),
+            checks,
         }
     }
 

@@ -1,5 +1,6 @@
 //! The compiler as an embedder sees it.
 
+mod checks;
 mod code;
 mod options;
 mod pipeline;

@@ -13,6 +13,9 @@ pub struct Options {
     pub passes: Passes,
     /// Whether to prove each register allocation right, and that reference counts balance. This is for testing Ripcord itself.
     pub check_allocation: AllocationCheck,
+    /// Whether the code tests the embedder's [promises](crate::ir::Promise) as it runs, and reports a broken one to
+    /// `Embedder::promise_broken`. Such code is several times larger and slower.
+    pub check_promises: bool,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
     pub stress: bool,
     /// Whether the code remembers the IR instruction and source position of each machine instruction,
@@ -38,6 +41,7 @@ impl Default for Options {
             features: CpuFeatures::empty(),
             passes: Passes::all(),
             check_allocation: AllocationCheck::OFF,
+            check_promises: false,
             stress: false,
             origins: false,
             integer_only: false,

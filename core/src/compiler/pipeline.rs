@@ -1,16 +1,18 @@
 //! The pipeline: which stages run, and in which order.
 
 use alloc::boxed::Box;
+use alloc::vec::Vec;
 
+use super::checks::Checks;
 use super::{Code, Options, Stage};
 use crate::analysis::Layout;
-use crate::ir::{Error, Function, Language, Opcode, Schema};
-use crate::lower::{Capabilities, Copies, Expansions, Lowerer, References};
+use crate::ir::{BrokenPromise, Error, Function, Language, Opcode, Schema, SiteId};
+use crate::lower::{self, Capabilities, Copies, Expansions, Lowerer, References, Witnesses};
 use crate::metadata::Encoder;
 use crate::opt::{
     self, Admission, BarrierPlacer, Bypasser, Candidates, Carrier, Cleaner, Cleaning, Escape,
-    Inliner, Inlining, Owner, Passes, Peeler, Round, Sinker, Trimmer, Unboxer, UniqueBoxes,
-    Workbench,
+    Inliner, Inlining, Owner, Passes, Peeler, Round, Sinker, Subject, Trimmer, Unboxer,
+    UniqueBoxes, Workbench,
 };
 use crate::regalloc::{Allocator, Input};
 use crate::verify::{self, Counted};
@@ -36,6 +38,8 @@ pub(super) struct Stages {
     layout: Layout,
     lowerer: Lowerer,
     copies: Copies,
+    /// In the checking mode, what the sites of the tests stand for.
+    reports: Vec<(SiteId, BrokenPromise)>,
     selector: Selector,
     allocator: Allocator,
     emitter: Emitter,
@@ -63,6 +67,8 @@ impl Run<'_> {
             self.stages.bypasser.run(self.function);
         }
         self.admit(Admission::Function(&[]))?;
+        self.function.checks_promises |= self.options.check_promises;
+        self.state_promises(Subject::Written)?;
         self.optimize(language)?;
         self.lower(language)?;
         self.generate()
@@ -77,6 +83,24 @@ impl Run<'_> {
             self.done(Stage::Promote);
         }
         self.stages.bench.secure_pointers(self.function, self.schema, admission)
+    }
+
+    fn state_promises(&mut self, subject: Subject) -> Result<(), Error> {
+        opt::state_promises(self.function, self.schema, &self.stages.bench.graph, subject);
+        Ok(self.function.check_room(0)?)
+    }
+
+    /// Turns the promises that have been stated into tests. Nothing may be simplified afterwards.
+    fn test_promises(&mut self, language: &mut dyn Language) -> Result<(), Error> {
+        let witnesses =
+            Witnesses { deeds: abi::DEEDS, breaks: abi::LATEST_BREAK, stack_end: abi::STACK_END };
+        let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
+        self.stages.reports =
+            lower::test_promises(self.function, self.schema, graph, language, witnesses)?;
+        self.admit(Admission::Expansions(first_new))?;
+        self.expand(&mut References(self.schema))?;
+        self.sweep();
+        Ok(())
     }
 
     /// It runs again once callees and expansions are in.
@@ -285,10 +309,14 @@ impl Run<'_> {
         if has_expansions {
             self.admit(Admission::Expansions(first_new))?;
         }
+        self.state_promises(Subject::Expanded)?;
         if self.expand(&mut References(self.schema))? || has_expansions {
             // The checks have been decided while their meaning was still known.
             self.simplify_once(self.options.passes - Passes::GUARDS);
             self.sweep();
+        }
+        if self.function.checks_promises {
+            self.test_promises(language)?;
         }
         self.refuse_floats()?;
         let features = self.options.features;
@@ -318,7 +346,7 @@ impl Run<'_> {
 
     fn generate(self) -> Result<Code, Error> {
         let Run { stages, options, function, schema, observer, .. } = self;
-        let Stages { bench, layout, selector, allocator, emitter, metadata, .. } = stages;
+        let Stages { bench, layout, selector, allocator, emitter, metadata, reports, .. } = stages;
         function.check_room(0)?;
         let machine = &abi::machine(schema.pinned_registers());
         bench.find_loops(function);
@@ -343,7 +371,9 @@ impl Run<'_> {
 
         let metadata = metadata.encode(function, schema, &emitter.code);
         observer(Stage::Describe, function);
-        Ok(Code::new(function, schema, &emitter.code, options, metadata))
+        let checks =
+            function.checks_promises.then(|| Checks::new(core::mem::take(reports), &emitter.code));
+        Ok(Code::new(function, schema, &emitter.code, options, metadata, checks))
     }
 }
 

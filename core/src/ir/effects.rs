@@ -214,6 +214,7 @@ impl Opcode {
             TryDrop,
             InsertionBarrier,
             DeletionBarrier,
+            Expect,
         ]);
         ALL.contains(self)
     }
@@ -243,6 +244,7 @@ impl Function {
             }
             Opcode::TryDrop => Effects::FREES,
             Opcode::InsertionBarrier | Opcode::DeletionBarrier => Effects::BOOKKEEPING,
+            Opcode::Expect => Effects { reads: AliasSet::ALL, ..Effects::PURE },
             _ => Effects::PURE,
         }
     }

@@ -12,8 +12,8 @@ use hashbrown::HashTable;
 
 use super::state::States;
 use super::{
-    Assumption, Budget, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature, Site,
-    SiteId, Type, Value,
+    Assumption, Budget, Callee, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature,
+    Site, SiteId, Type, Value,
 };
 use crate::table::{Span, Table, id, mix};
 
@@ -110,6 +110,10 @@ pub struct Function {
     pub(crate) budget: Budget,
     /// Whether its retains and releases are written out. Until then, a counted constant is known to have no count.
     pub(crate) has_explicit_counts: bool,
+    /// Whether it is being compiled in the checking mode.
+    pub(crate) checks_promises: bool,
+    /// In that mode, the first value of each run that comes from one inlined callee, or from none.
+    pub(super) authors: Vec<(Value, Option<Callee>)>,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     /// Every floating value, in order and by content.
@@ -156,6 +160,8 @@ impl Function {
         self.states.clear();
         self.assumptions.clear();
         (self.misuse, self.has_explicit_counts) = (None, false);
+        self.checks_promises = false;
+        self.authors.clear();
         self.originals.clear();
         (self.opcodes, self.types) = Default::default();
         self.floating.clear();

@@ -272,7 +272,7 @@ impl Instruction {
     }
 
     #[inline]
-    fn choice<T: Copy>(&self, all: &[T]) -> T {
+    pub(super) fn choice<T: Copy>(&self, all: &[T]) -> T {
         all[usize::from(self.variant).min(all.len() - 1)]
     }
 

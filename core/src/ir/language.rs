@@ -117,6 +117,12 @@ pub trait Language {
         None
     }
 
+    /// Whether a place in this class may hold garbage before a counted `store`, as a list's spare capacity may. The
+    /// [checking mode](crate::Options::check_promises) then does not look at what such a store overwrites.
+    fn leaves_uninitialized(&self, _class: AliasClass) -> bool {
+        false
+    }
+
     /// Whether to offer it calls at all. Saying no saves a language that describes nothing a look at each call.
     fn inlines(&self) -> bool {
         true

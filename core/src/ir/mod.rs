@@ -15,6 +15,7 @@ mod instruction;
 mod language;
 pub mod limits;
 mod opcode;
+mod promise;
 mod prototype;
 mod schema;
 mod site;
@@ -38,6 +39,8 @@ pub use language::{
 };
 pub(crate) use opcode::{Flow, Nature, Opcodes};
 pub use opcode::{Form, Opcode};
+pub(crate) use promise::Deed;
+pub use promise::{BrokenPromise, Promise};
 pub use prototype::{Pair, Prototype, Sign};
 pub use schema::{
     Assumption, BoxRule, Boxing, Callee, Counting, Field, HEAP_BASE, ObjectKind, ObjectLayout,

@@ -84,6 +84,8 @@ pub enum Form {
     Count,
     /// A symbol.
     Note,
+    /// A [`Promise`](super::Promise), its subject, the value expected of that, and the number of a declaration.
+    Expect,
     /// One edge.
     Jump,
     /// A boolean and two edges.
@@ -109,7 +111,7 @@ impl Form {
             | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
             | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior => 2,
-            Select => 3,
+            Select | Expect => 3,
         }
     }
 }
@@ -385,6 +387,8 @@ opcodes! {
     Drop "drop" Drop Acts Stops;
     /// Gives up a counted reference exactly here, or exits at the site if that would run the program's code.
     TryDrop "try_drop" Drop Acts Stops;
+    /// Tests a promise of the embedder's. The compiler inserts it in the checking mode, and text cannot.
+    Expect "expect" Expect Acts Stops;
 
     /// Goes to a block.
     Jump "jump" Jump Ends Stops;

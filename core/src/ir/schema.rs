@@ -182,6 +182,10 @@ impl Schema {
         class == AliasClass::ANY || self.declared_classes.contains(class.set())
     }
 
+    pub(crate) fn class_name(&self, class: AliasClass) -> Option<&str> {
+        self.classes.iter().find(|declared| declared.0 == class).map(|declared| &*declared.2)
+    }
+
     pub(crate) fn declared_classes(&self) -> AliasSet {
         self.declared_classes
     }
@@ -392,6 +396,12 @@ impl Schema {
     #[inline]
     pub(crate) fn is_immediate(&self, types: TypeSet) -> bool {
         (self.heap.immediates | self.immediate_boxes).contains(types)
+    }
+
+    /// The types besides null that are known to have no count.
+    pub(crate) fn uncounted_types(&self) -> TypeSet {
+        (self.counting.uncounted | self.heap.immediates | self.immediate_boxes)
+            & !self.counting.null
     }
 
     /// The types that no value gains or loses.

@@ -23,6 +23,9 @@ const OPERATIONS: Opcodes = {
     ])
 };
 
+pub(super) const NO_EXPANSION: Fault =
+    Fault::Expansion("the language has no expansion of this operation");
+
 fn operation(builder: &mut Builder<'_>, instruction: &Instruction) -> Option<LanguageOperation> {
     let (operand, types) = (instruction.args[0], instruction.types());
     let mut store = || {
@@ -67,8 +70,7 @@ impl Expansions for &mut dyn Language {
         let first_new = builder.function.schedule.len();
         let result = operation(builder, instruction)
             .and_then(|wanted| Language::expand(&mut **self, builder, wanted));
-        let value =
-            result.ok_or(Fault::Expansion("the language has no expansion of this operation"))?;
+        let value = result.ok_or(NO_EXPANSION)?;
         if builder.current_block().is_none() {
             return Err(Fault::Expansion("the expansion must end in an open block"));
         }
@@ -80,6 +82,11 @@ impl Expansions for &mut dyn Language {
         check_expansion(builder.function, schema, instruction, first_new)?;
         if let Some(site) = instruction.site() {
             pass_on_site(builder.function, site, instruction.opcode, first_new);
+        }
+        if builder.function.checks_promises
+            && matches!(instruction.opcode, Opcode::Release | Opcode::TryDrop)
+        {
+            mark_releasing_calls(builder.function, first_new);
         }
         if instruction.opcode == Opcode::Allocate {
             for (field, index) in
@@ -118,6 +125,14 @@ fn check_expansion(
         return Err(Fault::Expansion(cause));
     }
     Ok(())
+}
+
+fn mark_releasing_calls(function: &mut Function, first_new: usize) {
+    for &added in &function.schedule[first_new..] {
+        if function.instructions[added].opcode == Opcode::Call {
+            function.instructions[added].variant = Instruction::RELEASING_CALL;
+        }
+    }
 }
 
 /// An operation's site lists what is owned, which the exits of its expansion must release. A drop's also has the

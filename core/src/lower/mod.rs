@@ -8,12 +8,14 @@ mod float;
 mod integer;
 
 mod machine;
+mod promises;
 mod references;
 
 use alloc::vec::Vec;
 
 pub(crate) use copies::Copies;
 pub(crate) use machine::Capabilities;
+pub(crate) use promises::{Witnesses, test_promises};
 pub(crate) use references::References;
 
 use crate::analysis::Graph;
@@ -89,7 +91,7 @@ impl Lowerer {
             let value = builder.function.schedule[index];
             let instruction = builder.function[value];
             if family.covers(builder.function, &instruction) {
-                builder.set_position(builder.function.position(value));
+                builder.stand_at(value);
                 let result =
                     family.expand(&mut builder, &instruction).map_err(|it| it.at(value))?;
                 self.results.push((value, result));

@@ -61,7 +61,7 @@ pub(super) fn name_holders(
             {
                 let (object, address) =
                     split(b.function, store.args[0]).ok_or(Fault::NoHolder.at(value))?;
-                b.set_position(b.function.position(value));
+                b.stand_at(value);
                 b.function.instructions[value].args[0] = b.interior(object, address);
             }
             b.keep(value);
@@ -130,7 +130,7 @@ fn surround(b: &mut Builder<'_>, value: Value) {
         site: SiteId::NONE,
         ..store
     };
-    b.set_position(b.function.position(value));
+    b.stand_at(value);
     if heap.deletion_barrier.intersects(store.alias_class().set()) {
         // It keeps the store's site, since it now meets a null address first.
         let old = b.push(Instruction {

@@ -127,6 +127,9 @@ impl Copying<'_> {
             (self.function.schedule.len(), self.function.edges.len());
         for index in original.body.range() {
             let value = self.copied().schedule[index];
+            if self.graft.is_none() {
+                self.function.share_author(value);
+            }
             let instruction = self.instruction(self.copied()[value], remapper);
             self.maps.values[value] = self.function.add(instruction, self.copied().position(value));
             self.function.schedule.push(self.maps.values[value]);

@@ -92,7 +92,7 @@ impl Sinking<'_, '_> {
         for index in body.range() {
             let value = self.b.function.schedule[index];
             let it = self.b.function[value];
-            self.b.set_position(self.b.function.position(value));
+            self.b.stand_at(value);
             self.may_allocate = self.is_safe(index);
             if self.may_allocate {
                 self.make_ahead(index + 1..body.end as usize);

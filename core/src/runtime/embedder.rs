@@ -1,7 +1,7 @@
 //! What the runtime asks of the language while code runs.
 
 use super::{Datum, Exit, RemovedObject};
-use crate::ir::{BoxRule, ObjectKind, TypeSet, limits};
+use crate::ir::{BoxRule, BrokenPromise, ObjectKind, TypeSet, limits};
 
 /// The embedder's answer to an exit.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -67,6 +67,15 @@ pub unsafe trait Embedder {
     /// a guilty value, and its counted references have been released.
     fn boxing_failed(&mut self, _exit: &Exit) -> Outcome {
         Outcome::Abandon
+    }
+
+    /// Tells of a promise that code compiled with [`Options::check_promises`](crate::Options::check_promises) has
+    /// found to be false. The default panics with the message, which ends the process.
+    ///
+    /// If this returns, every compiled frame up to the innermost [`enter`](super::enter) is dropped, and that returns
+    /// [`EnterError::Abandoned`](super::EnterError::Abandoned). Counts cannot be trusted, so nothing is released.
+    fn promise_broken(&mut self, broken: &BrokenPromise) {
+        panic!("{broken}");
     }
 
     /// The language's type of a guilty value, for the exit counts. It must not use the runtime or the thread.

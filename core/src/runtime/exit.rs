@@ -10,6 +10,7 @@ use core::mem;
 use core::ptr::NonNull;
 
 use super::frames::{INTACT, NativeFrame};
+use super::promises::report_broken;
 use super::space::Installed;
 use super::stubs::{DroppedExit, ExitFrame, ResultRegisters, Status};
 use super::{
@@ -145,6 +146,10 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let (space, activation) = unsafe { (&*Arc::as_ptr(&(*thread).space), &*(*thread).activation) };
     let (installed, _) = space.find(saved.return_address).expect("only installed code exits");
     let (registers, number) = (&saved.registers, saved.number as usize);
+    // SAFETY: the caller's promise.
+    if unsafe { report_broken::<E>(thread, installed, number) } {
+        return Status::Abandoned;
+    }
     let registers = &registers
         [..if installed.code.is_integer_only { xmm(0).0.into() } else { registers.len() }];
     // SAFETY: the exit routine has written that many.
@@ -194,7 +199,7 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
 fn release_callers(embedder: &mut impl Embedder) {
     let (thread, mut owned) = (Thread::of(embedder), Vec::new());
     let depth = thread.depth();
-    for frame in thread.compiled_frames().take_while(|frame| frame.depth() == depth) {
+    for frame in thread.frames().take_while(|frame| frame.depth() == depth) {
         frame.visit_owned(|bits| owned.push(bits));
     }
     owned.into_iter().for_each(|bits| embedder.release(bits));
@@ -208,11 +213,17 @@ fn release_callers(embedder: &mut impl Embedder) {
 #[cold]
 pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterError {
     // SAFETY: the space is outside the context, and `enter` is not using its reference to that.
-    let (space, own) = unsafe { (&*Arc::as_ptr(&(*thread).space), &mut *thread) };
+    let (space, DroppedExit { address, number }) =
+        unsafe { (&*Arc::as_ptr(&(*thread).space), (*thread).dropped) };
+    let (installed, _) = space.find(address).expect("only installed code exits");
+    // SAFETY: the caller's promise.
+    if unsafe { report_broken::<E>(thread, installed, number as usize) } {
+        return EnterError::Abandoned;
+    }
+    // SAFETY: as for the space.
+    let own = unsafe { &mut *thread };
     // A walk must find no frames in this activation.
     own.last_stack_pointer = 0;
-    let DroppedExit { address, number } = own.dropped;
-    let (installed, _) = space.find(address).expect("only installed code exits");
     let decoder = installed.code.metadata.decoder();
     let number = if number == DroppedExit::NONE {
         installed.code.overflow_exit

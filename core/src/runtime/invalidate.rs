@@ -89,6 +89,7 @@ impl Runtime {
     /// If the host refuses, some of that code may run on: keep the assumption true, or try again.
     pub fn invalidate(&mut self, assumption: Assumption) -> Result<Vec<CodeId>, RuntimeError> {
         self.history.add(assumption);
+        self.space.board.latest_break.note(self.history.count);
         let mut codes: Vec<_> =
             self.dependents.get(&assumption).into_iter().flatten().copied().collect();
         sort_by_key(&mut codes, |&it| it);

@@ -29,6 +29,7 @@ mod interrupt;
 mod invalidate;
 mod mailbox;
 mod presence;
+mod promises;
 mod rebuild;
 mod sleep;
 mod space;

@@ -16,6 +16,7 @@ use core::{cmp, fmt};
 
 use super::CodeId;
 use super::mailbox::{Letter, Mailbox};
+use super::promises::LatestBreak;
 
 /// In place of an epoch: the thread is outside compiled code, or parked.
 const ABSENT: u64 = UNWATCHED - 1;
@@ -26,6 +27,7 @@ const UNWATCHED: u64 = u64::MAX;
 #[derive(Default)]
 pub(super) struct Board {
     epoch: AtomicU64,
+    pub(super) latest_break: LatestBreak,
     /// The threads that have entered while they were not watched.
     arrivals: Mailbox<Whereabouts>,
     /// It is shared with each hold, which may outlive the runtime.

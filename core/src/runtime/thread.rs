@@ -10,6 +10,7 @@ use core::ptr;
 use core::sync::atomic::AtomicBool;
 
 use super::presence::Presence;
+use super::promises::{Deeds, LatestBreak};
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
 use super::{CodeId, Embedder, Exit, Frames, Interrupter, Runtime, Stack};
@@ -29,6 +30,9 @@ pub struct Thread {
     pub(super) stack: Stack,
     /// The flag of `interrupter`.
     interrupt_flag: *const AtomicBool,
+    /// On the board of `space`.
+    latest_break: *const LatestBreak,
+    pub(super) deeds: Deeds,
     /// Always `SEAL`.
     seal: u64,
     interrupter: Interrupter,
@@ -55,6 +59,8 @@ const _: () = {
     assert!(offset_of!(Thread, stress_countdown) == abi::STRESS_COUNTDOWN as usize);
     assert!(offset_of!(Thread, stack.limit) == abi::STACK_LIMIT as usize);
     assert!(offset_of!(Thread, interrupt_flag) == abi::INTERRUPT_FLAG as usize);
+    assert!(offset_of!(Thread, latest_break) == abi::LATEST_BREAK as usize);
+    assert!(offset_of!(Thread, deeds) == abi::DEEDS as usize);
 };
 
 /// One call of `enter` that has not returned. It lives in that call's frame.
@@ -80,6 +86,8 @@ impl Thread {
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
             interrupter: Interrupter(flag),
+            latest_break: &raw const runtime.space.board.latest_break,
+            deeds: Deeds::default(),
             seal: SEAL,
             last_stack_pointer: 0,
             stress_countdown: u64::MAX,

@@ -8,10 +8,11 @@ use core::sync::atomic::Ordering;
 use core::{iter, ptr};
 
 use super::frames::{INTACT, NativeFrame};
-use super::space::{Space, WORD_BYTES};
+use super::promises::Deeds;
+use super::space::WORD_BYTES;
 use super::thread::Activation;
 use super::{CodeId, Exit, Frames, Runtime, Thread};
-use crate::ir::{SiteId, Type};
+use crate::ir::{Deed, SiteId, Type};
 use crate::metadata::{DecodeError, Safepoint};
 
 /// A frame that is stopped at a call, on the stack or in a suspension's buffer.
@@ -62,6 +63,7 @@ impl Stop<'_> {
 pub struct CompiledFrame<'a> {
     stop: Stop<'a>,
     depth: usize,
+    deeds: &'a Deeds,
 }
 
 impl<'a> CompiledFrame<'a> {
@@ -87,6 +89,10 @@ impl<'a> CompiledFrame<'a> {
 
     /// A copy of the frames in the call's state, if it has one. The copies are neither roots nor owned.
     pub fn source_frames(&self) -> Frames {
+        let checks = self.stop.native.installed.code.checks.as_ref();
+        if checks.is_some_and(|checks| checks.is_untraced(self.stop.offset)) {
+            self.deeds.count(Deed::ReadFrames);
+        }
         self.stop.source_frames()
     }
 
@@ -101,17 +107,18 @@ impl<'a> CompiledFrame<'a> {
     ///
     /// The call must be of this activation, and must not return during `'a`.
     unsafe fn calling(
-        space: &'a Space,
+        thread: &'a Thread,
         activation: &'a Activation,
         stack_pointer: usize,
     ) -> Option<Self> {
+        let (space, deeds) = (&*thread.space, &thread.deeds);
         // SAFETY: the call pushed its return address there.
         let return_address = unsafe { *ptr::with_exposed_provenance(stack_pointer - WORD_BYTES) };
         let (installed, offset) = space.find(return_address)?;
         let frame_pointer = stack_pointer + installed.code.frame_bytes as usize;
         let Activation { pinned, depth, .. } = *activation;
         let native = NativeFrame { space, pinned, installed, frame_pointer, registers: &[] };
-        Some(Self { stop: Stop { native, offset }, depth })
+        Some(Self { stop: Stop { native, offset }, depth, deeds })
     }
 }
 
@@ -126,10 +133,16 @@ impl Thread {
     ///
     /// While code runs, call this only under an exit, or under a call that is declared as a safepoint.
     pub fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
+        self.deeds.count(Deed::WalkStack);
+        self.frames()
+    }
+
+    /// The same, for a walk that is not the embedder's.
+    pub(super) fn frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
         self.activations().flat_map(move |(activation, last_stack_pointer)| {
             let calling = move |stack_pointer| {
                 // SAFETY: each stack pointer is of a call that leads to the borrower of this thread.
-                unsafe { CompiledFrame::calling(&self.space, activation, stack_pointer) }
+                unsafe { CompiledFrame::calling(self, activation, stack_pointer) }
             };
             let innermost = match activation.exit.get() {
                 Some((_, frame_pointer)) => calling(caller_stack_pointer(frame_pointer)),
@@ -170,9 +183,19 @@ impl Runtime {
         mut visit: impl FnMut(&mut u64),
     ) {
         for thread in threads {
-            for frame in thread.compiled_frames() {
+            thread.deeds.count(Deed::VisitRoots);
+            for frame in thread.frames() {
+                let mut has_moved = false;
+                let watch = |root: &mut u64| {
+                    let before = *root;
+                    visit(root);
+                    has_moved |= *root != before;
+                };
                 // SAFETY: the frame is stopped, and the thread is borrowed mutably.
-                unsafe { frame.stop.visit_roots(&mut visit) };
+                unsafe { frame.stop.visit_roots(watch) };
+                if has_moved {
+                    thread.deeds.count(Deed::MoveRoot);
+                }
             }
             let thawing = thread.thawing.iter().flat_map(|frames| &frames.slots);
             thawing.for_each(|slot| slot.visit_root(&mut visit));

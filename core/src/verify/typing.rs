@@ -136,6 +136,8 @@ impl Context<'_> {
             Form::Store => self.check_access(it).and_then(|_| self.check_stored(it)),
             Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),
             Form::Drop => self.expect(first, Type::Counted).and_then(|_| with_site(Type::Void)),
+            Form::Expect if !self.function.checks_promises => Err(Fault::WrongOpcode),
+            Form::Expect => self.operand(first).and(self.operand(second)).map(gives(Type::Void)),
             Form::Exchange => {
                 self.check_access(it).and_then(|_| self.expect(second, Type::Counted))
             }

@@ -109,6 +109,8 @@ pub(crate) struct MachineCode {
     pub(crate) exits: Vec<SiteRecord>,
     /// By rising offset.
     pub(crate) calls: Vec<SiteRecord>,
+    /// In the checking mode, the places in `calls` of those that may not read source frames.
+    pub(crate) untraced_calls: Vec<usize>,
     pub(crate) registers: Vec<(Register, Value)>,
     /// Offsets from the frame pointer, each a negative multiple of 8.
     pub(crate) roots: Vec<i32>,

@@ -16,6 +16,8 @@ pub struct Settings {
     pub passes: Passes,
     /// Whether to prove each register allocation right.
     pub check_allocation: bool,
+    /// Whether compiled code tests the machine's promises to the compiler. A broken one is a violation.
+    pub check_promises: bool,
     /// Whether an exception that recurs is handled in compiled code.
     pub hot_handlers: bool,
     /// Of guards that exit.
@@ -42,6 +44,7 @@ impl Default for Settings {
             threshold: Some(200),
             passes: Passes::all(),
             check_allocation: false,
+            check_promises: false,
             hot_handlers: true,
             exit_period: None,
             invalidation_period: None,
@@ -62,12 +65,13 @@ impl Settings {
     }
 
     pub(super) fn options(&self) -> Options {
-        let Self { passes, check_allocation, .. } = *self;
+        let Self { passes, check_allocation, check_promises, .. } = *self;
         let features = ripcord_host_linux::cpu_features();
         Options {
             features,
             passes,
             check_allocation: check_allocation.into(),
+            check_promises,
             stress: self.exit_period.is_some(),
             ..Options::default()
         }

@@ -39,6 +39,9 @@ struct Arguments {
     /// Collect garbage at every allocation
     #[arg(long)]
     stress_gc: bool,
+    /// Test Lox's promises to the compiler while the code runs
+    #[arg(long)]
+    check_promises: bool,
     /// Print each function that is compiled, on stderr
     #[arg(long, value_name = "FORMS", value_delimiter = ',')]
     dump: Vec<Dump>,
@@ -152,6 +155,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<u8> {
         collect: if arguments.stress_gc { Collect::Always } else { Collect::WhenFull },
         threshold: arguments.jit_threshold,
         stress_deopt: arguments.stress_deopt,
+        check_promises: arguments.check_promises,
         passes: !Passes::from_iter(arguments.disable.iter().copied()),
         explain: arguments.explain,
         dump_ir: arguments.dump.contains(&Dump::Ir),

@@ -16,6 +16,8 @@ pub struct Options {
     pub threshold: u32,
     /// Forces an exit each time that this many guards have run.
     pub stress_deopt: Option<NonZeroU64>,
+    /// Makes compiled code test Lox's promises to the compiler. A broken one ends the process.
+    pub check_promises: bool,
     /// The optimizations that run.
     pub passes: Passes,
     /// Writes what each pass did to each unit, and why, to the diagnostics.
@@ -38,6 +40,7 @@ impl Default for Options {
             collect: Collect::WhenFull,
             threshold: 4000,
             stress_deopt: None,
+            check_promises: false,
             passes: Passes::all(),
             explain: false,
             dump_ir: false,

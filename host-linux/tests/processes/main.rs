@@ -93,6 +93,7 @@ cases! {
     code_is_still_installed_when_no_file_can_be_opened => None, "";
     a_name_is_one_line_of_the_perf_map => None, "";
     a_short_name_is_long_enough_for_perf => None, "";
+    a_broken_promise_aborts_by_default => Some(SIGABRT), "in test @9: broken promise `boolean`";
     a_panic_in_a_helper_aborts => Some(SIGABRT), PANIC;
     a_panic_in_an_exit_handler_aborts => Some(SIGABRT), PANIC;
     a_panic_in_the_handler_of_an_overflow_aborts => Some(SIGABRT), PANIC;
@@ -257,6 +258,29 @@ fn a_name_is_one_line_of_the_perf_map() {
 
 fn a_short_name_is_long_enough_for_perf() {
     assert_eq!(["f", "go", "fib"].map(name_in_perf_map), ["f  ", "go ", "fib"]);
+}
+
+fn a_broken_promise_aborts_by_default() {
+    #[repr(C)]
+    struct Plain(Thread);
+
+    // SAFETY: the thread is the first field of a `repr(C)` type.
+    unsafe impl Embedder for Plain {
+        fn exit(&mut self, _: &Exit) -> Outcome {
+            Outcome::Abandon
+        }
+    }
+
+    let mut machine = Machine::new();
+    machine.compiler.options.check_promises = true;
+    let code = machine.unary(|b, address| {
+        b.set_position(9);
+        b.load(Type::Bool, AliasClass::ANY, address, 0);
+        address
+    });
+    let (mut context, byte) = (Plain(Thread::new(&mut machine.runtime)), 2u8);
+    // SAFETY: the code only reads the byte.
+    _ = unsafe { enter(&mut context, code, &[&raw const byte as u64]) };
 }
 
 fn a_panic_in_a_helper_aborts() {

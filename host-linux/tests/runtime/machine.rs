@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use ripcord_core::ir::{
-    Block, BoxRule, Builder, Callee, Declaration, Function, ObjectKind, Point, Schema, Signature,
-    Site, SiteId, Slot, State, Target, Type, TypeSet, Value,
+    Block, BoxRule, BrokenPromise, Builder, Callee, Declaration, Function, ObjectKind, Point,
+    Schema, Signature, Site, SiteId, Slot, State, Target, Type, TypeSet, Value,
 };
 use ripcord_core::runtime::{
     CodeId, Datum, Embedder, EnterError, Exit, Host, Outcome, RemovedObject, Runtime, SourceFrame,
@@ -70,6 +70,10 @@ unsafe impl Embedder for Machine {
     fn boxing_failed(&mut self, exit: &Exit) -> Outcome {
         self.log.push(format!("failed with {} frames", exit.frames().len()));
         Outcome::Abandon
+    }
+
+    fn promise_broken(&mut self, broken: &BrokenPromise) {
+        self.log.push(broken.to_string());
     }
 
     fn type_of(&self, guilty: Datum) -> TypeSet {

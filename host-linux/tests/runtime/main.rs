@@ -18,6 +18,7 @@ mod metadata;
 mod native;
 mod objects;
 mod overflow;
+mod promises;
 mod recursion;
 mod roots;
 mod tier;

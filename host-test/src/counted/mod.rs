@@ -40,6 +40,7 @@ fn settings(random: &mut Random) -> Settings {
         exit_period: period(random, 50, 400),
         invalidation_period: period(random, 25, 60),
         thaw_period: period(random, 30, 8),
+        check_promises: random.percent(10),
         ..Settings::default()
     }
 }

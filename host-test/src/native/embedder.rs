@@ -1,6 +1,6 @@
 //! The test world as an embedder: what native code reaches when it calls a helper or exits.
 
-use ripcord_core::ir::{Assumption, BoxRule};
+use ripcord_core::ir::{Assumption, BoxRule, BrokenPromise};
 use ripcord_core::metadata::Kind;
 use ripcord_core::runtime::{
     self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, SourceSlot, Thread,
@@ -118,6 +118,10 @@ unsafe impl Embedder for Context<'_> {
         world.tally.rebuilt_objects += 1;
         world.tally.linked_objects += usize::from(object.fields.iter().any(is_link));
         world.allocate_object(&mut machine, object.kind).ok()
+    }
+
+    fn promise_broken(&mut self, broken: &BrokenPromise) {
+        self.world.broken_promise = Some(broken.clone());
     }
 
     fn retain(&mut self, _: u64) {}

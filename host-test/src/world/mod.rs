@@ -14,7 +14,7 @@ mod objects;
 use std::io;
 use std::ops::Range;
 
-use ripcord_core::ir::{Assumption, Callee, ObjectLayout, Signature, Type};
+use ripcord_core::ir::{Assumption, BrokenPromise, Callee, ObjectLayout, Signature, Type};
 
 pub(crate) use exits::Departure;
 pub(crate) use helpers::{Helper, Results};
@@ -77,6 +77,7 @@ pub(crate) struct World {
     pub(crate) entered: usize,
     /// Its results, once an exit has ended it and all its callees.
     pub(crate) final_results: Option<Results>,
+    pub(crate) broken_promise: Option<BrokenPromise>,
     pub(crate) tally: Tally,
     kinds: Vec<ObjectLayout>,
     /// The latest name that an object has been given.
@@ -88,7 +89,17 @@ impl World {
         let (moments, exit_rules, entered, final_results, tally, kinds, last_name) =
             Default::default();
         let memory = Memory::new(near)?;
-        Ok(Self { memory, moments, exit_rules, entered, final_results, tally, kinds, last_name })
+        Ok(Self {
+            broken_promise: None,
+            memory,
+            moments,
+            exit_rules,
+            entered,
+            final_results,
+            tally,
+            kinds,
+            last_name,
+        })
     }
 
     /// Prepares for runs of a program as it was built, and of what is compiled from it.

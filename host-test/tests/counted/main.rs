@@ -32,7 +32,11 @@ fn check(text: &str, expected: &[&str], features: &[Feature]) {
     for (threshold, hot_handlers) in [(0, true), (2, true), (2, false), (5, true)] {
         let plain = Settings { hot_handlers, ..eager(threshold) };
         let plain_fast = Settings { check_allocation: false, ..plain };
-        variants.extend([plain, Settings { thaw_period: NonZero::new(2), ..plain }]);
+        variants.extend([
+            plain,
+            Settings { check_promises: true, ..plain },
+            Settings { thaw_period: NonZero::new(2), ..plain },
+        ]);
         variants.extend(
             (1..40).step_by(3).map(|it| Settings { exit_period: NonZero::new(it), ..plain_fast }),
         );

@@ -20,7 +20,9 @@ pub(super) fn result_type(form: Form) -> ResultType {
         Nullary | Address | Interior => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
-        | Crash | HasType | KeepAlive | Drop | Count | Note => ResultType::Always(Type::Void),
+        | Crash | HasType | KeepAlive | Drop | Count | Note | Expect => {
+            ResultType::Always(Type::Void)
+        }
         Exchange => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked

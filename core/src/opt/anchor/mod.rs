@@ -283,7 +283,7 @@ impl Anchoring<'_> {
 
     /// Adds what must follow an instruction.
     fn finish(&mut self, value: Value) {
-        self.b.set_position(self.b.function.position(value));
+        self.b.stand_at(value);
         while let Some((_, owner)) = self.tables.keeps.pop_if(|(user, _)| *user == value) {
             let owner = self.variable(owner).map_or(owner, |variable| self.b.get(variable));
             self.b.keep_alive(owner);

@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
             }
             for index in data.body.range() {
                 let value = self.b.function.schedule[index];
-                self.b.set_position(self.b.function.position(value));
+                self.b.stand_at(value);
                 self.may_collect = self.bench.collection_points.is_safe(value);
                 if self.may_collect {
                     self.make_ahead(index + 1..data.body.end as usize, data.edges);

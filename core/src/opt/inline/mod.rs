@@ -16,7 +16,7 @@ use hashbrown::HashSet;
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
 use super::copy::{Copier, Graft};
-use super::{Admission, CallSite, Cause, Passes, Remark, Verdict, Workbench};
+use super::{Admission, CallSite, Cause, Passes, Remark, Subject, Verdict, Workbench};
 use crate::ir::{
     Assumption, Binding, Block, Callee, CalleeInfo, Charge, Edge, Error, Footprint, Function,
     InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type, TypeSet, Value,
@@ -154,7 +154,10 @@ impl Inliner {
                     let share =
                         (u128::from(entry) * u128::from(it.count())).div_ceil(entries.unwrap_or(1));
                     weight = share.try_into().unwrap_or(u64::MAX);
-                } else if it.opcode == Opcode::Call && !it.suspends(schema) {
+                } else if it.opcode == Opcode::Call
+                    && !it.suspends(schema)
+                    && it.variant != Instruction::REPEATED_CALL
+                {
                     let arguments =
                         it.list().range().skip(schema[it.callee()].target.address_operands());
                     let known = &bench.simplifier.argument_types;
@@ -290,6 +293,8 @@ impl Inliner {
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
         let outcome = admitted.and_then(|_| bench.secure_pointers(body, schema, admission));
         if outcome.is_ok() {
+            body.checks_promises = function.checks_promises;
+            super::state_promises(body, schema, &bench.graph, Subject::Written);
             bench.simplify(body, schema, context.passes);
         }
         if function.budget.bytes.is_some() {
@@ -376,6 +381,9 @@ impl Inliner {
         };
         function.stack_slots.extend_from_slice(&body.stack_slots);
         function.assumptions.extend_from_slice(&body.assumptions);
+        if function.checks_promises {
+            function.set_author(Some(call.callee()));
+        }
         self.copier.reset(&body);
         let entry = self.copier.copy(function, Some(graft), bench.graph.order());
         for candidate in &mut self.queue[first..] {

@@ -98,10 +98,12 @@ pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
         Opcode::State
         | Opcode::Count
         | Opcode::HasType
+        | Opcode::Expect
         | Opcode::Adopt
         | Opcode::RefuseInlining
         | Opcode::KeepAlive => 0,
         Opcode::Jump | Opcode::Return => 1,
+        Opcode::Call if it.variant == Instruction::REPEATED_CALL => 0,
         Opcode::Call => 12 + 4 * operands,
         Opcode::Allocate => 24 + 4 * operands,
         Opcode::Exchange => 24,

@@ -71,7 +71,7 @@ impl<'a> Walk<'a> {
             for (number, index) in data.body.range().enumerate() {
                 let value = self.b.function.schedule[index];
                 self.now = moment(number);
-                self.b.set_position(self.b.function.position(value));
+                self.b.stand_at(value);
                 if is_jump && number + 1 == data.body.len() {
                     data.edge_ids().for_each(|edge| self.follow(block, edge));
                 }

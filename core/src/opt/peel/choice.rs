@@ -40,13 +40,14 @@ pub(super) struct Choice {
 
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
     let values = blocks.iter().flat_map(|&block| function.body(block));
-    values.filter(|&&it| function[it].opcode != Opcode::State).count()
+    values.filter(|&&it| !matches!(function[it].opcode, Opcode::State | Opcode::Expect)).count()
 }
 
 /// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so all of it counts.
 fn bulk(function: &Function, blocks: &[Block]) -> usize {
     let of_block = |&block: &Block| {
-        let operands = function.body(block).iter().map(|&it| function.operands(&function[it]));
+        let body = function.body(block).iter().filter(|&&it| function[it].opcode != Opcode::Expect);
+        let operands = body.map(|&it| function.operands(&function[it]));
         let lists = operands.chain(function.successors(block).map(|edge| edge.1));
         lists.map(|list| 1 + list.len()).sum::<usize>()
     };

@@ -16,19 +16,19 @@ use crate::table::{Span, Table};
 const MOST_CELLS: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::opt) struct Access {
+pub(crate) struct Access {
     base: Value,
     offset: i32,
     class: AliasClass,
     pub(in crate::opt) ty: Type,
-    bytes: u8,
+    pub(crate) bytes: u8,
     /// What can change the bits there without writing the class.
     outdated_by: May,
 }
 
 impl Access {
     #[inline]
-    pub(in crate::opt) fn of(function: &Function, schema: &Schema, it: &Instruction) -> Access {
+    pub(crate) fn of(function: &Function, schema: &Schema, it: &Instruction) -> Access {
         let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
         let base = &function[it.args[0]];
         let base = if base.opcode == Opcode::Interior { base.args[1] } else { it.args[0] };
@@ -50,7 +50,7 @@ impl Access {
     }
 
     #[inline]
-    pub(in crate::opt) fn may_overlap(&self, function: &Function, other: &Access) -> bool {
+    pub(crate) fn may_overlap(&self, function: &Function, other: &Access) -> bool {
         if !self.class.set().intersects(other.class.set()) {
             return false;
         }

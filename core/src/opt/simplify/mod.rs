@@ -19,9 +19,11 @@ use alloc::vec::Vec;
 
 use self::expiry::Expiry;
 use self::facts::Facts;
+pub(crate) use self::memory::Access;
 use self::memory::KnownMemory;
-pub(super) use self::memory::{Access, Summary};
+pub(super) use self::memory::Summary;
 use self::numbering::Numbering;
+pub(super) use self::numbering::is_computation;
 pub(super) use self::parameters::Invariants;
 use self::walk::Walk;
 use super::{Log, Passes, Replacements};

@@ -45,9 +45,14 @@ fn hash(it: &Instruction) -> u64 {
 
 /// Whether a call's one result depends on the bits of its operands alone.
 #[inline]
-fn is_computation(function: &Function, schema: &Schema, call: &Instruction) -> bool {
+pub(in crate::opt) fn is_computation(
+    function: &Function,
+    schema: &Schema,
+    call: &Instruction,
+) -> bool {
     let callee = &schema[call.callee()];
     callee.effects == Effects::PURE
+        && call.variant != Instruction::REPEATED_CALL
         && matches!(callee.signature.results[..], [ty] if !ty.is_reference())
         && function.operands(call).iter().all(|&it| !function[it].ty.is_reference())
 }

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::Emission;
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Check, Function, Opcode, Site, SiteId, Target, Type, Value};
+use crate::ir::{Block, Check, Function, May, Opcode, Site, SiteId, Target, Type, Value};
 use crate::regalloc::{Location, Placement, Register, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
@@ -46,6 +46,7 @@ impl Sites {
         code.entry_calls.clear();
         code.exits.clear();
         code.calls.clear();
+        code.untraced_calls.clear();
         code.roots.clear();
     }
 }
@@ -76,6 +77,11 @@ impl Emission<'_> {
             self.asm.store(Type::I64, Place::at(PINNED[0], LAST_STACK_POINTER), RSP);
         }
         self.asm.call(target);
+        if self.function.checks_promises
+            && !callee.effects.may.intersects(May::INSPECT | May::TRACE)
+        {
+            self.code.untraced_calls.push(self.code.calls.len());
+        }
         if step.kind == StepKind::Safepoint {
             self.record_call(step, traced_words);
         }

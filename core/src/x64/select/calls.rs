@@ -64,9 +64,11 @@ impl Selection<'_> {
             return self.finish(Recipe::Suspend);
         }
         self.writer.demands.clobbers = (general | float) - self.setting.machine.callee_saved;
-        // A compiled callee may abandon this frame, whose site then says what to release.
-        let is_recorded =
-            callee.effects.is_safepoint() || call.site().is_some() && !callee.target.is_native();
+        // A compiled callee may abandon this frame, whose site then says what to release. In the checking mode,
+        // a walk that the call has not declared must get far enough to be reported.
+        let is_recorded = self.function.checks_promises
+            || callee.effects.is_safepoint()
+            || call.site().is_some() && !callee.target.is_native();
         self.writer.demands.kind = if is_recorded { StepKind::Safepoint } else { StepKind::Call };
         self.calls.any_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);

@@ -1,6 +1,6 @@
 //! Finishing in the interpreter what compiled code has left.
 
-use ripcord_core::ir::{BoxRule, Reason};
+use ripcord_core::ir::{BoxRule, BrokenPromise, Reason};
 use ripcord_core::runtime::{Action, Datum, Embedder, Exit, Outcome, RemovedObject, SourceFrame};
 
 use super::answer;
@@ -79,6 +79,10 @@ unsafe impl Embedder for Machine<'_> {
 
     fn release(&mut self, counted: u64) {
         self.release(Value(counted));
+    }
+
+    fn promise_broken(&mut self, broken: &BrokenPromise) {
+        self.heap.violation(broken.to_string());
     }
 
     fn boxing_failed(&mut self, _: &Exit) -> Outcome {

@@ -14,19 +14,26 @@ pub struct Mode {
     threshold: u32,
     stress_deopt: Option<NonZeroU64>,
     stress_gc: bool,
+    check_promises: bool,
     disabled_passes: u16,
 }
 
 impl Default for Mode {
     fn default() -> Self {
         let threshold = Options::default().threshold;
-        Self { threshold, stress_deopt: None, stress_gc: false, disabled_passes: 0 }
+        Self {
+            threshold,
+            stress_deopt: None,
+            stress_gc: false,
+            check_promises: false,
+            disabled_passes: 0,
+        }
     }
 }
 
 impl Mode {
-    /// The default, a low threshold, each kind of stress, and a subset of the passes.
-    pub fn all_for(seed: u64) -> [Self; 5] {
+    /// The default, a low threshold, each kind of stress, a subset of the passes, and the checking mode.
+    pub fn all_for(seed: u64) -> [Self; 6] {
         const THRESHOLDS: [u32; 6] = [0, 1, 2, 5, 12, 30];
         // A short period reaches the first guards of each unit, and a long one the later guards.
         const MAX_PERIODS: [u64; 3] = [8, 60, 400];
@@ -45,6 +52,7 @@ impl Mode {
             Self { stress_deopt, ..exiting },
             Self { stress_gc: true, stress_deopt: sometimes_exiting(), ..collecting },
             Self { disabled_passes, stress_deopt: sometimes_exiting(), ..partial },
+            Self { check_promises: true, stress_gc: random.bool(), ..low },
         ]
     }
 
@@ -57,6 +65,7 @@ impl Mode {
             collect: if self.stress_gc { Collect::Always } else { Collect::WhenFull },
             threshold: self.threshold,
             stress_deopt: self.stress_deopt,
+            check_promises: self.check_promises,
             passes: !self.disabled(),
             ..Options::default()
         }
@@ -71,6 +80,9 @@ impl fmt::Display for Mode {
         }
         if self.stress_gc {
             write!(out, " --stress-gc")?;
+        }
+        if self.check_promises {
+            write!(out, " --check-promises")?;
         }
         let mut disabled = self.disabled().iter();
         disabled.try_for_each(|pass| write!(out, " --disable {}", pass.name().to_lowercase()))

@@ -64,8 +64,9 @@ pub(crate) fn run_in_all_modes(source: &str) -> Behaviour {
     for threshold in [0, 2, WARM] {
         let plain = Options { threshold, ..Options::default() };
         let exiting = |period| Options { stress_deopt: NonZeroU64::new(period), ..plain };
+        let checked = Options { check_promises: true, ..plain };
         for options in
-            [plain, exiting(3), exiting(17), Options { collect: Collect::Always, ..plain }]
+            [plain, checked, exiting(3), exiting(17), Options { collect: Collect::Always, ..plain }]
         {
             let (behaviour, stats) = run(source, &options);
             assert!(behaviour == expected, "{options:?} gave {:.2000}", format!("{behaviour:?}"));

@@ -21,6 +21,9 @@ pub(crate) struct Arguments {
     /// Make every Nth guard exit
     #[arg(long, value_name = "N")]
     stress_deopt: Option<NonZero<u32>>,
+    /// Test the machine's promises to the compiler while the code runs
+    #[arg(long)]
+    check_promises: bool,
     /// Make the Nth allocation fail
     #[arg(long, value_name = "N")]
     fail_allocation: Option<NonZero<u32>>,
@@ -46,6 +49,7 @@ impl Arguments {
                 .or(Settings::default().threshold)
                 .filter(|_| !self.no_jit),
             passes: !Passes::from_iter(self.without.iter().copied()),
+            check_promises: self.check_promises,
             exit_period: self.stress_deopt,
             failing_allocation: self.fail_allocation,
             tallies: self.stats,

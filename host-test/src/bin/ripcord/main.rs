@@ -64,6 +64,9 @@ enum Command {
         /// Use only the interpreter
         #[arg(long)]
         oracle: bool,
+        /// Test the promises of the declarations while the code runs
+        #[arg(long, conflicts_with = "oracle")]
+        check_promises: bool,
         /// Constants as in IR text, or `small(N)` or `record(N)` for a traced reference
         #[arg(allow_negative_numbers = true)]
         arguments: Vec<String>,
@@ -157,9 +160,10 @@ impl Command {
                 let listings = chosen.into_iter().map(|function| file.listing(function, options));
                 write!(out, "{}", listings.collect::<Result<Vec<_>>>()?.join("\n"))?;
             }
-            Command::Run { input, oracle, arguments } => {
+            Command::Run { input, oracle, check_promises, arguments } => {
                 let (file, chosen, options) = input.open()?;
                 let function = chosen.first().ok_or_else(|| file.error("it has no function"))?;
+                let options = Options { check_promises, ..options };
                 let machine = if oracle { Machine::Oracle } else { Machine::Native(options) };
                 for event in run::events(&file, *function, &arguments, machine)? {
                     writeln!(out, "{event}")?;

@@ -127,6 +127,7 @@ impl Writer<'_> {
                 write!(f, " {operands}, {:#x}", it.types().0)
             }
             Form::Allocate => write!(f, " {}({operands})", self.catalogue.kind(it.object_kind())),
+            Form::Expect => write!(f, " {} {operands}, {:#x}", it.promise().name(), it.immediate),
             Form::Count => write!(f, " {}", it.count()),
             Form::Note => match self.schema.symbols.get(it.symbol()) {
                 Some(text) => write!(f, " {text:?}"),

@@ -164,6 +164,9 @@ impl<'a> Cursor<'a> {
             _ if matches!(opcode.form(), Form::Floating | Form::Parameter) => {
                 return Err(word.is_not("an opcode that can stand in a block"));
             }
+            _ if opcode == Opcode::Expect => {
+                return Err(word.is_not("an opcode that an embedder can write"));
+            }
             ResultType::Always(ty) => ty,
             ResultType::Operand(_) | ResultType::Declared => Type::Void,
             ResultType::Stated if self.accept(".")? => self.ty()?,
