@@ -69,6 +69,32 @@ fn the_manuals_broken_promise_is_reported_as_it_says() {
 }
 
 #[test]
+fn a_box_that_may_be_copied_breaks_no_promise() {
+    let text = "\
+class allocation: scratch
+class links: heap
+boxing number(f64) -> traced types 0x4 allocates
+declare allocate() -> traced reads(*scratch) writes(*scratch) may(collect)
+heap late_allocation value_types 0x4
+
+function f(record: traced, x: f64, is_rare: bool) {
+    boxed = box number(x)
+    branch is_rare, rare, done
+rare: cold
+    store [record + 24], boxed in links
+    is_small = fcmp lt x, 9.0
+    branch is_small, again, done
+again:
+    same = load.traced [record + 24] in links
+    jump done
+done:
+    return
+}
+";
+    assert_eq!(output(text, "run a.rir --check-promises record(3) 5.0 true"), "return\n");
+}
+
+#[test]
 fn directives_are_found_whatever_ends_the_lines() {
     let text = format!("; A comment.\n{SUM};> run: 2 => return 5\n");
     let errors = ["\n", "\r\n", "\r"].map(|end| refusal(text.replace('\n', end), "test a.rir"));

@@ -68,6 +68,10 @@ impl Run<'_> {
         }
         self.admit(Admission::Function(&[]))?;
         self.function.checks_promises |= self.options.check_promises;
+        if self.function.checks_promises {
+            // It makes copies of boxes that have no identity, and the tests compare references by their bits.
+            self.options.passes -= Passes::UNBOX;
+        }
         self.state_promises(Subject::Written)?;
         self.optimize(language)?;
         self.lower(language)?;
