@@ -27,7 +27,7 @@ use crate::ir::{
 use crate::table::{Chains, Span, Table};
 
 /// A drop is compared with only the latest few owners that it may be another name for.
-const MOST_ALIASES: usize = 8;
+const MOST_ALIASES: usize = 32;
 
 /// The objects that one value may point into. The unused places, at the end, have no value.
 #[derive(Clone, Copy)]
@@ -40,11 +40,10 @@ impl Owners {
         self.0.into_iter().map_while(Value::some)
     }
 
-    /// When it is full, the newest gives way. A pointer that is stepped by fields of many objects keeps its first
-    /// owner, and one that is made anew gets the last.
+    /// It does nothing once it is full.
     fn add(mut self, owner: Value) -> Owners {
-        let place = self.0.iter().position(|&known| known == owner || known == Value::NONE);
-        self.0[place.unwrap_or(MOST_OWNERS - 1)] = owner;
+        let place = self.0.iter_mut().find(|known| [owner, Value::NONE].contains(known));
+        place.into_iter().for_each(|place| *place = owner);
         self
     }
 }
@@ -64,6 +63,10 @@ pub(super) struct Anchors {
     steps: usize,
     /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
     keeps: Vec<(Value, Value)>,
+    /// The owners that edges hand to shadows, and that selects choose between.
+    forwarded: Vec<Value>,
+    /// The number of the first shadow or select that anchoring has added.
+    first_added: usize,
     /// A union-find of the counted values that parameters and selects make other names for each other.
     webs: Table<Value, Value>,
     /// By web: whether any of its values is dropped, and its owners that the walk has passed.
@@ -115,6 +118,8 @@ impl Anchors {
 impl Anchoring<'_> {
     fn run(mut self) -> Result<(), Fault> {
         self.tables.owners.clear();
+        self.tables.forwarded.clear();
+        self.tables.first_added = self.b.function.value_count();
         self.add_shadows();
         self.find_keeps()?;
         self.tables.variables.clear();
@@ -182,9 +187,12 @@ impl Anchoring<'_> {
             false => self.tables.owners.get(operand).copied().unwrap_or(Owners::NONE),
         };
         if instruction.opcode != Opcode::Select {
-            let operands = sources(self.b.function, &instruction).iter();
-            return operands
-                .flat_map(|&operand| of(operand).iter())
+            // Any operand may be the address, so each gives its first owner before any gives its second.
+            let operands = sources(self.b.function, &instruction);
+            return (0..MOST_OWNERS)
+                .flat_map(|rank| {
+                    operands.iter().filter_map(move |&operand| of(operand).0[rank].some())
+                })
                 .fold(Owners::NONE, Owners::add);
         }
         let [condition, if_true, if_false] = instruction.args;
@@ -192,13 +200,15 @@ impl Anchoring<'_> {
         for (owner, other) in
             owners.0.iter_mut().zip(others.0).filter(|(owner, other)| **owner != *other)
         {
-            let [one, other] = [*owner, other].map(|owner| self.or_null(owner));
+            let [one, other] = [*owner, other].map(|owner| self.forward(owner));
             *owner = self.b.select(condition, one, other);
         }
         owners
     }
 
-    fn or_null(&mut self, owner: Value) -> Value {
+    /// What to hand on for an owner, or for the lack of one.
+    fn forward(&mut self, owner: Value) -> Value {
+        self.tables.forwarded.extend(owner.some());
         owner.some().unwrap_or_else(|| self.b.constant(self.ty, 0))
     }
 
@@ -215,7 +225,7 @@ impl Anchoring<'_> {
                 [argument, parameter].map(|index| self.b.function.lists[index]);
             let owners = self.tables.owners.get(argument).copied().unwrap_or(Owners::NONE);
             for &owner in &owners.0[..self.width(parameter)] {
-                let owner = self.or_null(owner);
+                let owner = self.forward(owner);
                 self.b.function.lists.push(owner);
             }
         }
@@ -250,7 +260,7 @@ impl Anchoring<'_> {
         }
         tables.droppable.reset(function.value_count());
         tables.variables.resize(function.value_count(), Variable::NONE);
-        for &(_, owner) in &tables.keeps {
+        for &owner in tables.keeps.iter().map(|(_, owner)| owner).chain(&tables.forwarded) {
             if tables.variables[owner] == Variable::NONE
                 && tables.is_dropped[web_of(&mut tables.webs, owner)]
             {
@@ -273,19 +283,46 @@ impl Anchoring<'_> {
                     .for_each(|index| self.finish(self.b.function.schedule[index]));
                 first_unfinished = index;
             }
-            if self.b.function[value].opcode.drops() && !self.tables.variables.is_empty() {
-                self.forget(block, self.b.function[value].args[0]);
+            if !self.tables.variables.is_empty() {
+                self.respect_drops(block, value, edges);
             }
             self.b.keep(value);
         }
         self.b.close(edges);
     }
 
+    /// A drop ends the keeping of its object, and no shadow or select gets an owner that has been dropped.
+    fn respect_drops(&mut self, block: Block, value: Value, edges: Span) {
+        let Instruction { opcode, args, .. } = self.b.function[value];
+        if opcode.drops() {
+            self.forget(block, args[0]);
+        } else if opcode == Opcode::Select && value.index() >= self.tables.first_added {
+            self.b.function.instructions[value].args =
+                [args[0], self.held(args[1]), self.held(args[2])];
+        } else if opcode.is_terminator() {
+            for edge in edges.start..edges.end {
+                let edge = self.b.function.edges[EdgeId(edge)];
+                let parameters = self.b.function.blocks[edge.target].parameters;
+                for (argument, parameter) in edge.arguments.range().zip(parameters.range()) {
+                    if self.b.function.lists[parameter].index() >= self.tables.first_added {
+                        self.b.function.lists[argument] =
+                            self.held(self.b.function.lists[argument]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The owner, or null once it has been dropped.
+    fn held(&mut self, owner: Value) -> Value {
+        self.variable(owner).map_or(owner, |variable| self.b.get(variable))
+    }
+
     /// Adds what must follow an instruction.
     fn finish(&mut self, value: Value) {
         self.b.stand_at(value);
         while let Some((_, owner)) = self.tables.keeps.pop_if(|(user, _)| *user == value) {
-            let owner = self.variable(owner).map_or(owner, |variable| self.b.get(variable));
+            let owner = self.held(owner);
             self.b.keep_alive(owner);
         }
         self.define(value);

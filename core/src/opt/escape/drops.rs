@@ -6,7 +6,7 @@
 use super::walk::Walk;
 use crate::ir::{Instruction, Opcode, ReleaseOrder, Type, Value};
 
-/// An object that leads to more fields than this is made. That includes any in a cycle.
+/// An object that leads to more fields than this is made.
 const MOST_FIELDS: usize = 64;
 
 impl Walk<'_> {
@@ -30,6 +30,14 @@ impl Walk<'_> {
             self.b.keep(part);
         }
         true
+    }
+
+    /// Whether storing the value in an absent object makes a cycle, where drops could tell. A cycle outlives its last
+    /// drop and keeps its contents, whereas a removed object gives them up once nothing names it.
+    pub(super) fn closes_counted_cycle(&self, object: usize, stored: Value) -> bool {
+        self.b.type_of(stored) == Type::Counted
+            && self.b.function.may_have(&[Opcode::Drop, Opcode::TryDrop])
+            && self.closure(self.set_of(stored) & self.absent) >> object & 1 != 0
     }
 
     /// Lists the counted fields that hold objects which exist, depth first. Says whether there were few enough.

@@ -332,6 +332,9 @@ impl<'a> Walk<'a> {
         let Some(field) = self.fields(object).iter().position(|&field| field == wanted) else {
             return false;
         };
+        if it.opcode.stores() && self.closes_counted_cycle(object, it.args[1]) {
+            return false;
+        }
         if it.opcode != Opcode::Store {
             self.read(access, object, field);
         }

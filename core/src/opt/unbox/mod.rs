@@ -3,7 +3,7 @@
 //! A parameter whose types all belong to one box rule becomes a raw one, boxed again at the top of its
 //! block. Its edges unbox. Folding then cancels the pairs.
 //!
-//! A box that allocates needs a place where a collection may run, and one with an identity must be [handed
+//! A box that allocates needs a place where a collection may run, and one that may not be copied must be [handed
 //! over](handover) by every edge.
 
 mod handover;
@@ -11,6 +11,7 @@ mod handover;
 use alloc::vec::Vec;
 
 use self::handover::Handovers;
+use super::boxes::is_copyable;
 use super::{Passes, UniqueBoxes, Verdict, Workbench};
 use crate::analysis::{CollectionPoints, Graph};
 use crate::ir::{Block, BoxRule, Builder, Effects, Function, Instruction, Opcode, Schema, Value};
@@ -168,23 +169,23 @@ impl Unboxer {
 
     fn keep_identities(&mut self, function: &Function, schema: &Schema, bench: &mut Workbench) {
         const CAUSE: &str = "a box that it may be has an identity, and another name";
-        let has_identity = |rule| schema.has_identity(rule);
-        if !self.any_rule(has_identity) {
+        let is_unique = |rule| !is_copyable(schema, rule);
+        if !self.any_rule(is_unique) {
             return;
         }
         let mut handovers = core::mem::take(&mut self.handovers);
         handovers.compute(function, schema, &bench.graph, |value| {
-            self.rule_of(function, value).is_some_and(has_identity)
+            self.rule_of(function, value).is_some_and(is_unique)
         });
         let is_shared = |this: &Self, bench: &Workbench, choice: Choice, rule| {
             let is_handed_over = |argument| {
                 this.rule_of(function, argument) == Some(rule) && handovers.is_possible(argument)
             };
-            has_identity(rule) && !choice.arguments(function, &bench.graph).all(is_handed_over)
+            is_unique(rule) && !choice.arguments(function, &bench.graph).all(is_handed_over)
         };
         // A parameter that stays a box may be what another is given.
         if (0..MOST_ROUNDS).all(|_| self.refuse(function, bench, CAUSE, is_shared)) {
-            self.refuse(function, bench, CAUSE, |_, _, _, rule| has_identity(rule));
+            self.refuse(function, bench, CAUSE, |_, _, _, rule| is_unique(rule));
         }
         self.handovers = handovers;
     }
