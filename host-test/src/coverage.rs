@@ -77,8 +77,10 @@ const RUNS: &[(&str, Test)] = &[
     }),
 ];
 
-/// What the passes can do, by their remarks: to which opcode, and some words of the cause.
-const REMARKS: &[(&str, Passes, Verdict, Opcode, &str)] = &[
+/// Something that a pass can do, by its remark: to which opcode, and some words of the cause.
+pub(crate) type Optimization = (&'static str, Passes, Verdict, Opcode, &'static str);
+
+pub(crate) const REMARKS: &[Optimization] = &[
     ("repeated check", Passes::SIMPLIFY, Verdict::Removed, Opcode::Checked, ""),
     ("decided branch", Passes::SIMPLIFY, Verdict::Removed, Opcode::Branch, ""),
     ("repeated guard", Passes::GUARDS, Verdict::Removed, Opcode::Guard, "an earlier check"),
@@ -106,6 +108,16 @@ const REMARKS: &[(&str, Passes, Verdict, Opcode, &str)] = &[
     ("trimmed call", Passes::TRIM, Verdict::Changed, Opcode::Call, ""),
     ("dropped poll", Passes::TRIM, Verdict::Removed, Opcode::Poll, ""),
 ];
+
+pub(crate) fn has_fired(
+    &(_, pass, verdict, opcode, words): &Optimization,
+    remarks: &[Remark],
+) -> bool {
+    remarks.iter().any(|remark| {
+        (remark.pass, remark.verdict, remark.opcode) == (pass, verdict, opcode)
+            && matches!(remark.cause, Cause::Core(cause) if cause.contains(words))
+    })
+}
 
 fn inlined(report: &Report) -> impl Iterator<Item = CallSite> {
     report.remarks.iter().filter(|it| it.verdict == Verdict::Inlined).filter_map(|it| it.call)
@@ -143,7 +155,7 @@ fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a D
     calls.map(|(_, call, _)| &case.program.schema[call.callee()])
 }
 
-/// Those that a program of this world can have. The compiler inserts the others, or they need another heap.
+/// Those that a program of this world can have. The compiler inserts the others, or the heaps' fuzzer covers them.
 fn written_opcodes() -> impl Iterator<Item = Opcode> {
     use Opcode::*;
     let others = [
@@ -181,14 +193,7 @@ pub fn features_reached(case: &Case, report: &Report) -> impl Iterator<Item = bo
         }
     }
     opcodes[Opcode::Removed as usize] = report.tally.rebuilt_objects > 0;
-    let remarks = REMARKS.iter().map(|&(_, pass, verdict, opcode, words)| {
-        let has_words =
-            |it: &Remark| matches!(it.cause, Cause::Core(cause) if cause.contains(words));
-        report
-            .remarks
-            .iter()
-            .any(|it| (it.pass, it.verdict, it.opcode) == (pass, verdict, opcode) && has_words(it))
-    });
+    let remarks = REMARKS.iter().map(|optimization| has_fired(optimization, &report.remarks));
     let runs = RUNS.iter().map(|(_, test)| test(case, report));
     written_opcodes()
         .map(move |it| opcodes[it as usize])

@@ -18,6 +18,7 @@ pub mod counted;
 mod coverage;
 mod generate;
 mod harness;
+pub mod heaps;
 mod native;
 mod oracle;
 pub mod probe;

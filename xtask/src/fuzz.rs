@@ -18,13 +18,15 @@ const CHECKING_HOST: [&str; 2] = ["--package=ripcord-host-test", "--bin=fuzz"];
 pub(crate) enum Fuzzer {
     /// Generated IR, native against the oracle
     Ir(Generator),
+    /// Generated IR on generational, incremental, compressed and counted heaps
+    Heaps(Generator),
     /// Generated programs that count references, compiled against interpreted
     Counted(Generator),
     /// Generated Lox, compiled against interpreted
     Lox(Generator),
     /// Generated WebAssembly, against wasmi
     Wasm(Generator),
-    /// Each of those four in turn
+    /// Each of those five in turn
     All(Generator),
     /// The reader of IR text, guided by coverage
     Parser(Search),
@@ -58,12 +60,13 @@ pub(crate) struct Search {
 pub(crate) fn run(shell: &Shell, fuzzer: &Fuzzer) -> Result<()> {
     match fuzzer {
         Fuzzer::Ir(it) => it.run(shell, "ir"),
+        Fuzzer::Heaps(generator) => generator.run(shell, "heaps"),
         Fuzzer::Counted(it) => it.run(shell, "counted"),
         Fuzzer::Lox(it) => it.run(shell, "lox"),
         Fuzzer::Wasm(it) => it.run(shell, "wasm"),
-        Fuzzer::All(it) => {
-            ["ir", "counted", "lox", "wasm"].iter().try_for_each(|name| it.run(shell, name))
-        }
+        Fuzzer::All(it) => ["ir", "heaps", "counted", "lox", "wasm"]
+            .iter()
+            .try_for_each(|name| it.run(shell, name)),
         Fuzzer::Parser(it) => it.run(shell, "parser"),
         Fuzzer::Compiler(it) => it.run(shell, "compiler"),
         Fuzzer::Decoder(it) => it.run(shell, "decoder"),

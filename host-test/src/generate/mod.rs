@@ -136,21 +136,34 @@ impl Recipe {
 
     /// Leaves out every statement that the case still fails without.
     pub fn shrink(&mut self, fails: &mut dyn FnMut(&Case) -> bool) {
-        loop {
-            let omitted_before = self.omitted.len();
-            let mut present = self.case().statements;
-            for key in present.clone() {
-                if present.contains(&key) {
-                    self.omitted.insert(key);
-                    match self.case() {
-                        smaller if fails(&smaller) => present = smaller.statements,
-                        _ => _ = self.omitted.remove(&key),
-                    }
+        self.omitted = omit_statements(self.case().statements, &self.omitted, |omitted| {
+            let smaller = Self { omitted: omitted.clone(), ..self.clone() }.case();
+            fails(&smaller).then_some(smaller.statements)
+        });
+    }
+}
+
+/// Adds to the keys of the omitted statements for as long as a case still fails. If the case without them does,
+/// `attempt` gives the keys that it has.
+pub(crate) fn omit_statements(
+    mut present: Vec<u64>,
+    omitted: &BTreeSet<u64>,
+    mut attempt: impl FnMut(&BTreeSet<u64>) -> Option<Vec<u64>>,
+) -> BTreeSet<u64> {
+    let mut omitted = omitted.clone();
+    loop {
+        let omitted_before = omitted.len();
+        for key in present.clone() {
+            if present.contains(&key) {
+                omitted.insert(key);
+                match attempt(&omitted) {
+                    Some(smaller) => present = smaller,
+                    None => _ = omitted.remove(&key),
                 }
             }
-            if self.omitted.len() == omitted_before {
-                return;
-            }
+        }
+        if omitted.len() == omitted_before {
+            return omitted;
         }
     }
 }

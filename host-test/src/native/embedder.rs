@@ -6,7 +6,7 @@ use ripcord_core::runtime::{
     self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, SourceSlot, Thread,
 };
 
-use super::thunks::{self, Registers};
+use super::thunks::{self, Dispatch, Registers};
 use crate::program::Program;
 use crate::trace::{Datum, Event, ExitImage, FrameImage};
 use crate::world::{Departure, Machine, Removed, Roots, World, layout};
@@ -134,34 +134,28 @@ unsafe impl Embedder for Context<'_> {
     }
 }
 
-/// What every thunk calls.
-///
-/// # Safety
-///
-/// Code of the context's program must have called the thunk, as its declaration says.
-pub(super) unsafe extern "sysv64" fn dispatch(
-    context: &mut Context<'_>,
-    registers: &mut Registers,
-) {
-    let (program, thunk) = (context.program, registers.thunk);
-    let (world, mut machine) = context.split();
-    if !registers.is_stack_aligned() {
-        world.note(Event::Violation("a helper is called on a misaligned stack".into()));
+impl Dispatch for Context<'_> {
+    unsafe extern "sysv64" fn dispatch(&mut self, registers: &mut Registers) {
+        let (program, thunk) = (self.program, registers.thunk);
+        let (world, mut machine) = self.split();
+        if !registers.is_stack_aligned() {
+            world.note(Event::Violation("a helper is called on a misaligned stack".into()));
+        }
+        let stands_in_for = thunk.checked_sub(layout::HELPERS).map(|number| {
+            let function = &program.functions[number];
+            (function.name(), super::stand_in(number, function.signature()))
+        });
+        let helper = match &stands_in_for {
+            Some((_, stand_in)) => stand_in,
+            None => program.declared_at(thunks::address(thunk)).expect("a declared helper"),
+        };
+        // SAFETY: the caller's promise.
+        let arguments = unsafe { registers.take_arguments(helper) };
+        let results = arguments.and_then(|arguments| match stands_in_for {
+            Some((name, _)) => Ok(world.stand_in(name, &helper.signature, &arguments)),
+            None => world.call_helper(&mut machine, helper, &arguments),
+        });
+        let results = results.map_err(|cause| world.note(Event::Violation(cause)));
+        registers.set_results(helper, results.unwrap_or_default());
     }
-    let stands_in_for = thunk.checked_sub(layout::HELPERS).map(|number| {
-        let function = &program.functions[number];
-        (function.name(), super::stand_in(number, function.signature()))
-    });
-    let helper = match &stands_in_for {
-        Some((_, stand_in)) => stand_in,
-        None => program.declared_at(thunks::address(thunk)).expect("a declared helper"),
-    };
-    // SAFETY: the caller's promise.
-    let arguments = unsafe { registers.take_arguments(helper) };
-    let results = arguments.and_then(|arguments| match stands_in_for {
-        Some((name, _)) => Ok(world.stand_in(name, &helper.signature, &arguments)),
-        None => world.call_helper(&mut machine, helper, &arguments),
-    });
-    let results = results.map_err(|cause| world.note(Event::Violation(cause)));
-    registers.set_results(helper, results.unwrap_or_default());
 }

@@ -19,18 +19,18 @@ const GARBAGE: u64 = 0xbad1_bad2_bad3_bad5;
 
 /// What a thunk saves and loads.
 #[repr(C, align(16))]
-pub(super) struct Registers {
+pub(crate) struct Registers {
     integers: [u64; 6],
     floats: [u64; 8],
     /// The caller's, which points at the first argument on the stack.
     stack_pointer: *mut u64,
-    pub(super) thunk: usize,
+    pub(crate) thunk: usize,
     integer_results: Results,
     float_results: Results,
 }
 
 impl Registers {
-    pub(super) fn is_stack_aligned(&self) -> bool {
+    pub(crate) fn is_stack_aligned(&self) -> bool {
         self.stack_pointer.addr().is_multiple_of(16)
     }
 
@@ -40,7 +40,7 @@ impl Registers {
     /// # Safety
     ///
     /// The caller must have passed the arguments that are declared.
-    pub(super) unsafe fn take_arguments(&self, helper: &Declaration) -> Result<Vec<u64>, String> {
+    pub(crate) unsafe fn take_arguments(&self, helper: &Declaration) -> Result<Vec<u64>, String> {
         let (mut integers, mut floats, mut taken) = (self.integers.iter(), self.floats.iter(), 0);
         let mut signs = helper.prototype.signs.iter();
         let take = |(number, ty): (usize, Type)| {
@@ -62,7 +62,7 @@ impl Registers {
         machine_parameters(&helper.signature).enumerate().map(take).collect()
     }
 
-    pub(super) fn set_results(&mut self, helper: &Declaration, results: Results) {
+    pub(crate) fn set_results(&mut self, helper: &Declaration, results: Results) {
         // A boolean's whole low byte is specified.
         let specified = |ty: Type| if ty == Type::Bool { Type::I8.mask() } else { ty.mask() };
         let types = &helper.signature.results;
@@ -86,8 +86,23 @@ impl Registers {
     }
 }
 
+/// A context that has a row of thunks.
+pub(crate) trait Dispatch {
+    /// What every thunk calls.
+    ///
+    /// # Safety
+    ///
+    /// Code of the context's program must have called the thunk, as its declaration says.
+    unsafe extern "sysv64" fn dispatch(&mut self, registers: &mut Registers);
+}
+
+pub(crate) fn address_for<C: Dispatch>(number: usize) -> u64 {
+    (thunks::<C> as *const () as usize + number * THUNK_BYTES) as u64
+}
+
+/// The address of one of the test world's thunks.
 pub(crate) fn address(number: usize) -> u64 {
-    (thunks as *const () as usize + number * THUNK_BYTES) as u64
+    address_for::<super::Context<'_>>(number)
 }
 
 /// Whether one of the helpers' thunks starts at the address.
@@ -98,7 +113,7 @@ pub(crate) fn is_helper(address: u64) -> bool {
 
 /// Each thunk is `mov eax, number` and a `jmp`, spelled out to keep their length.
 #[unsafe(naked)]
-unsafe extern "sysv64" fn thunks() {
+unsafe extern "sysv64" fn thunks<C: Dispatch>() {
     naked_asm!(
         ".set .Lripcord_thunk, 0",
         ".rept {thunks}",
@@ -150,6 +165,6 @@ unsafe extern "sysv64" fn thunks() {
         integer_results = const offset_of!(Registers, integer_results),
         float_results = const offset_of!(Registers, float_results),
         garbage = const GARBAGE,
-        dispatch = sym super::embedder::dispatch,
+        dispatch = sym C::dispatch,
     )
 }

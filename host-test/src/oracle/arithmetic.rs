@@ -2,13 +2,13 @@
 //!
 //! This is written from the opcode table's words, and on purpose shares nothing with the folder.
 
-use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Opcode, Type};
+use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Form, Instruction, Opcode, Type};
 
 /// A value's type, and its bits extended with zeros.
 #[derive(Clone, Copy)]
-pub(super) struct Number {
-    pub(super) ty: Type,
-    pub(super) bits: u64,
+pub(crate) struct Number {
+    pub(crate) ty: Type,
+    pub(crate) bits: u64,
 }
 
 impl Number {
@@ -58,8 +58,44 @@ fn within((min, max): (i128, i128), exact: i128) -> bool {
     (min..=max).contains(&exact)
 }
 
+/// The result of an instruction that needs nothing but its operands, and false if it exits at a site that it has.
+pub(crate) fn evaluate(instruction: &Instruction, [x, y, z]: [Number; 3]) -> Option<(u64, bool)> {
+    let opcode = instruction.opcode;
+    let bits = match opcode.form() {
+        Form::IntegerUnary | Form::LogicUnary | Form::FloatUnary | Form::Convert => {
+            unary(opcode, instruction.ty, x)
+        }
+        Form::IntegerBinary | Form::LogicBinary | Form::Shift | Form::BitTest => {
+            integer_binary(opcode, x, y)
+        }
+        Form::Division => {
+            return Some((integer_binary(opcode, x, y), !division_exits(opcode, x, y)));
+        }
+        Form::Checked => {
+            let result = checked(instruction.arithmetic(), x, y);
+            return Some((result.unwrap_or_default(), result.is_some()));
+        }
+        Form::Overflows => checked(instruction.arithmetic(), x, y).is_none().into(),
+        Form::Compare => compare(instruction.condition(), x, y).into(),
+        Form::FloatBinary => float_binary(opcode, x, y),
+        Form::FloatCompare => float_compare(instruction.float_condition(), x, y).into(),
+        Form::Select => (if x.bits == 1 { y } else { z }).bits,
+        Form::Address => {
+            let index = y.bits.wrapping_mul(instruction.scale().factor());
+            displace(x.bits.wrapping_add(index), instruction)
+        }
+        Form::Interior => y.bits,
+        _ => return None,
+    };
+    Some((bits, true))
+}
+
+pub(crate) fn displace(address: u64, instruction: &Instruction) -> u64 {
+    address.wrapping_add_signed(instruction.offset().into())
+}
+
 /// An operation or conversion of one operand, whose result has type `ty`.
-pub(super) fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
+fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
     let positions = 0..x.ty.bits();
     let saturate = |(min, max): (i128, i128)| wrap(ty, (x.float() as i128).clamp(min, max));
     let nearest = |exact: i128| match ty {
@@ -96,7 +132,7 @@ pub(super) fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
     }
 }
 
-pub(super) fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
+fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
     let width = x.ty.bits();
     let count = (y.bits % u64::from(width)) as u32;
     let exact = match opcode {
@@ -124,13 +160,13 @@ pub(super) fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
 }
 
 /// Whether a division that has a site exits there.
-pub(super) fn division_exits(opcode: Opcode, x: Number, y: Number) -> bool {
+fn division_exits(opcode: Opcode, x: Number, y: Number) -> bool {
     y.bits == 0
         || opcode == Opcode::SignedDiv && !within(signed_range(x.ty), x.signed() / y.signed())
 }
 
 /// The result, if it fits.
-pub(super) fn checked(arithmetic: Arithmetic, x: Number, y: Number) -> Option<u64> {
+fn checked(arithmetic: Arithmetic, x: Number, y: Number) -> Option<u64> {
     let (signed, unsigned) = (signed_range(x.ty), unsigned_range(x.ty));
     let (exact, range) = match arithmetic {
         Arithmetic::SignedAdd => (x.signed() + y.signed(), signed),
@@ -143,7 +179,7 @@ pub(super) fn checked(arithmetic: Arithmetic, x: Number, y: Number) -> Option<u6
     within(range, exact).then(|| wrap(x.ty, exact))
 }
 
-pub(super) fn compare(condition: Condition, x: Number, y: Number) -> bool {
+fn compare(condition: Condition, x: Number, y: Number) -> bool {
     match condition {
         Condition::Equal => x.bits == y.bits,
         Condition::NotEqual => x.bits != y.bits,
@@ -158,7 +194,7 @@ pub(super) fn compare(condition: Condition, x: Number, y: Number) -> bool {
     }
 }
 
-pub(super) fn float_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
+fn float_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
     let (left, right) = (x.float(), y.float());
     let result = match opcode {
         Opcode::CopySign => return x.bits & !x.sign_bit() | y.bits & y.sign_bit(),
@@ -174,7 +210,7 @@ pub(super) fn float_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
     round(x.ty, result)
 }
 
-pub(super) fn float_compare(condition: FloatCondition, x: Number, y: Number) -> bool {
+fn float_compare(condition: FloatCondition, x: Number, y: Number) -> bool {
     let (left, right) = (x.float(), y.float());
     match condition {
         FloatCondition::Equal => left == right,

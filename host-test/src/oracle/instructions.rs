@@ -2,7 +2,7 @@
 
 use ripcord_core::ir::{Form, Function, HEAP_BASE, Instruction, Opcode, Type, Value};
 
-use super::arithmetic::{self, Number};
+use super::arithmetic::{self, Number, displace};
 use super::{Oracle, Stop};
 use crate::trace::Datum;
 use crate::world::layout;
@@ -15,33 +15,13 @@ impl<'a> Oracle<'a> {
         for (number, &operand) in operands.iter_mut().zip(function.operands(it)) {
             *number = Number { ty: function[operand].ty, bits: self.bits(operand)? };
         }
-        let [x, y, z] = operands;
+        let [x, y, _] = operands;
         let bits = match it.opcode.form() {
             Form::Nullary => self.top().stack_pointer,
-            Form::IntegerUnary | Form::LogicUnary | Form::FloatUnary | Form::Convert => {
-                arithmetic::unary(it.opcode, it.ty, x)
+            _ if let Some((bits, passes)) = arithmetic::evaluate(it, operands) => {
+                self.check(it, passes)?;
+                bits
             }
-            Form::IntegerBinary | Form::LogicBinary | Form::Shift | Form::BitTest => {
-                arithmetic::integer_binary(it.opcode, x, y)
-            }
-            Form::Division => {
-                self.check(it, !arithmetic::division_exits(it.opcode, x, y))?;
-                arithmetic::integer_binary(it.opcode, x, y)
-            }
-            Form::Checked => {
-                let result = arithmetic::checked(it.arithmetic(), x, y);
-                self.check(it, result.is_some())?;
-                result.unwrap_or_default()
-            }
-            Form::Overflows => arithmetic::checked(it.arithmetic(), x, y).is_none().into(),
-            Form::Compare => arithmetic::compare(it.condition(), x, y).into(),
-            Form::FloatBinary => arithmetic::float_binary(it.opcode, x, y),
-            Form::FloatCompare => arithmetic::float_compare(it.float_condition(), x, y).into(),
-            Form::Select => (if x.bits == 1 { y } else { z }).bits,
-            Form::Address => {
-                displace(x.bits.wrapping_add(y.bits.wrapping_mul(it.scale().factor())), it)
-            }
-            Form::Interior => y.bits,
             Form::Load => {
                 let address = self.reach(it, x, it.ty)?;
                 self.load(it.ty, address)?
@@ -140,8 +120,4 @@ impl<'a> Oracle<'a> {
             (_, other) => Err(format!("{other} is no boxed {raw}")),
         }
     }
-}
-
-fn displace(address: u64, instruction: &Instruction) -> u64 {
-    address.wrapping_add_signed(instruction.offset().into())
 }

@@ -3,7 +3,7 @@
 //! It relies on the function having been verified, and checks what a verifier cannot: memory, the
 //! types of boxes, and that the program ends.
 
-mod arithmetic;
+pub(crate) mod arithmetic;
 mod calls;
 mod instructions;
 mod stack;
@@ -12,7 +12,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ripcord_core::ir::{Block, Instruction, Opcode, Reason, SiteId, Value};
+use ripcord_core::ir::{Block, Function, Instruction, Opcode, Reason, SiteId, Value};
 
 use self::stack::{Activation, Stack};
 
@@ -37,6 +37,22 @@ enum Stop {
 impl From<String> for Stop {
     fn from(cause: String) -> Stop {
         Stop::Undefined(cause)
+    }
+}
+
+/// The number of the edge that a terminator takes, unless it has none.
+pub(crate) fn edge_taken(
+    function: &Function,
+    terminator: &Instruction,
+    operands: &[u64],
+) -> Option<usize> {
+    match terminator.opcode {
+        Opcode::Jump => Some(0),
+        Opcode::Branch => Some(usize::from(operands[0] == 0)),
+        Opcode::Switch => {
+            Some(function.cases(terminator).get(operands[0] as usize).map_or(0, |&edge| edge as _))
+        }
+        _ => None,
     }
 }
 
@@ -141,11 +157,7 @@ impl<'a> Oracle<'a> {
             let terminator = self.run_body(index, block)?;
             let operands = self.all_bits(function.operands(terminator))?;
             let edge = match terminator.opcode {
-                Opcode::Jump => 0,
-                Opcode::Branch => usize::from(operands[0] == 0),
-                Opcode::Switch => {
-                    function.cases(terminator).get(operands[0] as usize).map_or(0, |&it| it as _)
-                }
+                _ if let Some(edge) = edge_taken(function, terminator, &operands) => edge,
                 Opcode::Return => {
                     return Ok(std::array::from_fn(|at| operands.get(at).map_or(0, |&it| it)));
                 }

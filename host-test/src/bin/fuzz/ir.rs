@@ -15,7 +15,7 @@ use crate::process::{
 const CONTEXTS: [u64; 3] = [0x1000_0000, 0x9000_0000, 0x2000_0000_0000];
 
 /// An exit code for each kind of failure, so that shrinking keeps to one.
-fn exit_code(failure: &Failure) -> i32 {
+pub(crate) fn exit_code(failure: &Failure) -> i32 {
     match failure {
         Failure::Refused(..) => 1,
         Failure::Undefined(_) => 2,
@@ -25,7 +25,7 @@ fn exit_code(failure: &Failure) -> i32 {
     }
 }
 
-fn print_failure(failure: &Failure) -> i32 {
+pub(crate) fn print_failure(failure: &Failure) -> i32 {
     println!("{failure}");
     exit_code(failure)
 }

@@ -1,6 +1,7 @@
 //! Runs generated programs in an interpreter and as native code, and reports the failures by their seeds.
 
 mod counted;
+mod heaps;
 mod ir;
 mod process;
 
@@ -12,9 +13,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::Result;
 use clap::{Args, Parser};
 use ripcord_host_test::Harness;
+use ripcord_host_test::heaps::HeapKind;
 use ripcord_host_test::probe::Probe;
 
 use crate::counted::CountedFuzzer;
+use crate::heaps::HeapFuzzer;
 use crate::ir::IrFuzzer;
 use crate::process::{PATIENCE_SECONDS, isolated, print_death, set_deadline, shared_counters};
 
@@ -29,6 +32,14 @@ enum Command {
         campaign: Campaign,
         #[command(flatten)]
         fuzzer: CountedFuzzer,
+    },
+    /// Compares native code with programs as they were written, on heaps that notice faults.
+    Heaps {
+        #[command(flatten)]
+        campaign: Campaign,
+        /// The heap to run on. Without it, the seeds take the heaps in turn.
+        #[arg(long)]
+        heap: Option<HeapKind>,
     },
     /// Writes the inputs that a coverage-guided search starts from.
     Seeds { probe: Probe, folder: PathBuf },
@@ -142,6 +153,7 @@ fn main() -> Result<ExitCode> {
     let (passed, failed) = match Command::parse() {
         Command::Ir(campaign) => campaign.run(&mut IrFuzzer::new()?)?,
         Command::Counted { campaign, mut fuzzer } => campaign.run(&mut fuzzer)?,
+        Command::Heaps { campaign, heap } => campaign.run(&mut HeapFuzzer::new(heap))?,
         Command::Seeds { probe, folder } => {
             fs::create_dir_all(&folder)?;
             let mut seeds = probe.seeds(&mut Harness::new()?)?.into_iter().enumerate();
