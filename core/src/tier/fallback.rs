@@ -117,7 +117,9 @@ impl Tier {
     }
 
     pub(super) fn remove_entry(&mut self, unit: Unit) {
-        if let Some(Link { fallback, .. }) = self.units[unit].link.take() {
+        if let Some(Link { entry, fallback }) = self.units[unit].link.take() {
+            // It is unknown only if the embedder has freed it through the runtime.
+            _ = self.runtime.free_entry(entry);
             self.release_stub(fallback);
         }
     }
@@ -149,8 +151,8 @@ impl Tier {
         if Arc::strong_count(&fallback) == LAST_REFERENCES
             && let Some(code) = self.stubs.remove(&fallback)
         {
-            // A stub has no patch points, so these fail only if the embedder has freed it through the runtime.
-            _ = self.runtime.invalidate_code(code).and_then(|()| self.runtime.free(code));
+            // It goes on serving installed callers for as long as there are any.
+            _ = self.runtime.free(code);
         }
     }
 }

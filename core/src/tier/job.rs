@@ -153,8 +153,8 @@ impl Job {
 
     /// Makes the code its unit's, and sends the unit's entry to it. The code retains its counted objects until it is freed.
     ///
-    /// After an error, go on interpreting. The tier tries again later if an assumption broke meanwhile or memory for
-    /// code was full, and otherwise never.
+    /// After an error, go on interpreting. The tier tries again later if an assumption broke or a callee was removed
+    /// meanwhile, or if memory for code was full. Otherwise it never does.
     pub fn install(self, context: &mut impl Context) -> Result<CodeId, JobError> {
         // Before any other thread can enter the code.
         self.code()
@@ -238,7 +238,8 @@ impl Tier {
     }
 
     fn note_failure(&mut self, unit: Unit, error: &JobError) {
-        if matches!(error, JobError::Runtime(RuntimeError::Broken(_))) {
+        // The world has changed under the job, which says nothing against the unit.
+        if let JobError::Runtime(RuntimeError::Broken(_) | RuntimeError::UnknownEntry(_)) = error {
             return self.back_off(unit);
         }
         let function = self.units[unit].function;

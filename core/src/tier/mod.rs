@@ -81,7 +81,7 @@ impl Tier {
     }
 
     /// Removes a function that will not be called again, with its loops, its code and its entry. Frames that are running
-    /// the code go on, and a job for it installs nothing.
+    /// the code go on, installed callers reach its fallback, and a job for it installs nothing.
     ///
     /// # Panics
     ///

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::mem::offset_of;
 
-use ripcord_core::Compiler;
 use ripcord_core::frontend::{Description, Flow, FrameBuilder, Shape};
 use ripcord_core::ir::{Type::I64, *};
 use ripcord_core::runtime::{self, Action, Embedder, Exit, Outcome, Runtime, Thread};
 use ripcord_core::tier::{Context, Decision, Fallback, Policy, Size, Tier, Unit};
+use ripcord_core::{Compiler, helper};
 use ripcord_host_linux::LinuxHost;
 
 /// A frame has two registers. A call passes both, and gives its result in `A`.
@@ -61,12 +61,8 @@ impl Machine {
         let (mut runtime, mut schema) = (Runtime::new(LinuxHost::new()?)?, Schema::new());
         let (thread, mut compiler) = (Thread::new(&mut runtime), Compiler::new(runtime.options()));
         let mut tier = Tier::new(runtime, policy);
-        let mut declare = |name: &str, parameters, results, helper: *const ()| {
-            let signature = Signature::new(parameters, results);
-            schema.declare(Declaration::new(name, signature, Target::Native(helper as u64)))
-        };
-        let store = declare("store", &[I64; 2], &[], Self::store as _)?;
-        let call = declare("call", &[I64, Type::I32, I64, I64], &[I64], Self::call as _)?;
+        let store = schema.declare(helper!(Self::store(_, _)))?;
+        let call = schema.declare(helper!(Self::call(_, _, _, _)))?;
         let mut translator = Translator { store, constant: Some(1), ..Translator::default() };
         let mut units = HashMap::new();
         for (function, (name, code)) in (0..).zip(NAMES.into_iter().zip(PROGRAM)) {

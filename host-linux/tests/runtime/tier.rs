@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use ripcord_core::Compiler;
-use ripcord_core::ir::Type::{Counted, I32, I64};
+use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::{
     Assumption, Block, Builder, Callee, Counting, Declaration, Point, Schema, Signature, Site,
     State, Target, TypeSet, Value,
@@ -14,6 +13,7 @@ use ripcord_core::runtime::{
 use ripcord_core::tier::{
     Context, Costs, Decision, Fallback, Job, JobError, Policy, Size, Tier, Unit,
 };
+use ripcord_core::{Compiler, helper};
 use ripcord_host_linux::LinuxHost;
 
 use crate::machine::EXITED;
@@ -31,6 +31,7 @@ struct Vm {
     schema: Schema,
     /// Runs `on_call`, and returns its argument plus one.
     callback: Callee,
+    numbered: Callee,
     on_call: Rc<dyn Fn(&mut Vm)>,
     /// The references to `OBJECT`.
     references: i32,
@@ -114,13 +115,12 @@ impl Vm {
 
     fn with_host(host: impl Host + 'static, policy: Policy) -> Self {
         let (mut runtime, mut schema) = (Runtime::new(host).unwrap(), Schema::new());
-        let target = Target::Native(callback as *const () as u64);
-        let callback = Declaration::new("callback", Signature::new(&[I64; 2], &[I64]), target);
         Self {
             thread: Thread::new(&mut runtime),
             compiler: Compiler::new(runtime.options()),
             tier: Tier::new(runtime, policy),
-            callback: schema.declare(callback).unwrap(),
+            callback: schema.declare(helper!(callback(_, _))).unwrap(),
+            numbered: schema.declare(helper!(numbered(_, _, _))).unwrap(),
             schema,
             on_call: Rc::new(|_| {}),
             references: 0,
@@ -155,14 +155,15 @@ impl Vm {
         unsafe { enter(self, code, &[argument]) }.unwrap()[0]
     }
 
+    fn declare(&mut self, function: Unit, fallback: Fallback) -> Callee {
+        let entry = self.tier.create_entry(function, fallback, &mut self.compiler, &self.schema);
+        let callee = Declaration::new("callee", signature(), Target::Entry(entry.unwrap()));
+        self.schema.declare(callee).unwrap()
+    }
+
     /// Gives a function an entry, and compiles another that calls it.
     fn compile_caller(&mut self, function: Unit, fallback: Fallback) -> CodeId {
-        let entry =
-            self.tier.create_entry(function, fallback, &mut self.compiler, &self.schema).unwrap();
-        let callee = self
-            .schema
-            .declare(Declaration::new("callee", signature(), Target::Entry(entry)))
-            .unwrap();
+        let callee = self.declare(function, fallback);
         let caller = self.tier.add_function(SMALL);
         self.compile(caller, |b: &mut Builder<'_>, argument, _| b.call(callee, &[argument]))
     }
@@ -403,20 +404,16 @@ fn an_entry_leads_to_the_code_if_there_is_some_and_else_to_the_fallback() {
 #[test]
 fn a_fallback_can_pass_a_number_and_exit_on_failure() {
     let mut vm = Vm::new(threshold(0));
-    let signature_of_helper = Signature::new(&[I64, I32, I64], &[I64]);
-    let target = Target::Native(numbered as *const () as u64);
-    let helper =
-        vm.schema.declare(Declaration::new("numbered", signature_of_helper, target)).unwrap();
     let function = vm.tier.add_function(SMALL);
     let caller = vm.compile_caller(
         function,
-        Fallback::new(helper, &signature()).with_number(3).with_exit_on(3002),
+        Fallback::new(vm.numbered, &signature()).with_number(3).with_exit_on(3002),
     );
     assert_eq!([vm.run(caller, 1), vm.run(caller, 2)], [3001, EXITED]);
 }
 
 #[test]
-fn a_shared_fallback_lasts_as_long_as_any_of_its_functions() {
+fn a_shared_fallback_lasts_as_long_as_any_function_or_caller_needs_it() {
     let mut vm = Vm::new(threshold(0));
     let [first, second] = [(); 2].map(|()| vm.tier.add_function(SMALL));
     let fallback = Fallback::new(vm.callback, &signature());
@@ -425,10 +422,24 @@ fn a_shared_fallback_lasts_as_long_as_any_of_its_functions() {
     assert_eq!(vm.functions_in_memory(), 2);
     vm.tier.remove(first);
     assert_eq!(vm.run(caller, 1), 2);
-    vm.tier.remove(vm.tier.unit_of(caller).unwrap());
     vm.tier.remove(second);
     vm.reclaim_code();
+    assert_eq!(vm.run(caller, 1), 2);
+    vm.tier.remove(vm.tier.unit_of(caller).unwrap());
+    vm.reclaim_code();
     assert_eq!(vm.functions_in_memory(), 0);
+}
+
+#[test]
+fn a_job_whose_callee_is_removed_is_done_again() {
+    let mut vm = Vm::new(threshold(0));
+    let [function, caller] = [(); 2].map(|()| vm.tier.add_function(SMALL));
+    let callee = vm.declare(function, Fallback::new(vm.callback, &signature()));
+    let job = vm.job(caller);
+    vm.tier.remove(function);
+    let outcome = vm.finish(job, |b: &mut Builder<'_>, argument, _| b.call(callee, &[argument]));
+    assert!(matches!(outcome, Err(JobError::Runtime(RuntimeError::UnknownEntry(_)))));
+    vm.compile(caller, doubles);
 }
 
 #[test]
@@ -449,6 +460,8 @@ fn units_come_and_go_in_flat_memory() {
         for round in 0..rounds {
             let function = vm.tier.add_function(SMALL);
             let inner = vm.tier.add_loop(function, SMALL);
+            let fallback = Fallback::new(vm.numbered, &signature()).with_number(round as u32);
+            vm.tier.create_entry(function, fallback, &mut vm.compiler, &vm.schema).unwrap();
             for unit in [function, inner] {
                 let code = vm.compile(unit, assumes);
                 assert_eq!(vm.run(code, round), round);
