@@ -173,14 +173,14 @@ impl Writer<'_> {
     /// What the bits lead to, before and after something that may move it or take it out of its holder.
     pub(super) fn follow_bits_twice(&mut self) {
         let holder = self.pick(Sort::Linked);
-        let mut follow = |writer: &mut Self| {
+        let follow = |writer: &mut Self| {
             let address = writer.read_bits(holder);
             let address = writer.disguise(address);
             let node = writer.as_reference(address);
             writer.optionally(|writer| writer.interlude(holder));
             writer.optionally(|writer| emit!(writer, "call show({node})"));
         };
-        self.optionally(&mut follow);
+        self.optionally(follow);
         self.optionally(follow);
     }
 

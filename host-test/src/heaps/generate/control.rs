@@ -179,6 +179,10 @@ impl Writer<'_> {
                 Sort::Number if writer.random.percent(60) => {
                     let raw = value!(writer, "unbox number({name})");
                     writer.add(raw, Sort::Float);
+                    // Where moments are exact, a store might give the parameter away while a loop still has it.
+                    if !writer.plan.is_exact && writer.random.percent(50) {
+                        writer.keep_in_record(name);
+                    }
                 }
                 _ => {}
             });

@@ -105,7 +105,12 @@ impl Writer<'_> {
     }
 
     pub(super) fn store_number(&mut self) {
-        let (holder, number) = (self.pick(Sort::Record), self.new_number());
+        let number = self.new_number();
+        self.keep_in_record(number);
+    }
+
+    pub(super) fn keep_in_record(&mut self, number: Name) {
+        let holder = self.pick(Sort::Record);
         self.store_reference(
             Slot { base: holder, offset: VALUES, class: "values" },
             Some(holder),
