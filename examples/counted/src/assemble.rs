@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::flow;
 use super::program::{Binary, Class, Function, Literal, Op, Program};
 use super::value::Complaint;
 
@@ -291,16 +290,12 @@ impl Assembler {
                 || AssemblyError { line, cause: format!("there is no label {:?}", name()) };
             *target = *positions.get(target).ok_or_else(undefined)?;
         }
-        let places = flow::places(&function.code).map_err(|(position, cause)| AssemblyError {
-            line: lines[position],
-            cause: cause.into(),
+        (function.locals, function.cells) = (locals.0.len(), cells.0.len());
+        let flow = function.analyse().map_err(|error| AssemblyError {
+            line: lines[error.position],
+            cause: error.cause.to_string(),
         })?;
-        self.program.functions.push(Function {
-            locals: locals.0.len(),
-            cells: cells.0.len(),
-            places,
-            ..function
-        });
+        self.program.functions.push(Function { flow, ..function });
         Ok(())
     }
 }

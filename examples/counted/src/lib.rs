@@ -14,7 +14,6 @@
 
 mod assemble;
 mod collect;
-mod flow;
 mod generators;
 mod heap;
 mod interpret;

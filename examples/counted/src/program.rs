@@ -1,6 +1,6 @@
 //! Assembled programs.
 
-use ripcord_core::ir::Handler;
+use ripcord_core::frontend::{BytecodeError, Flow, Shape};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Literal {
@@ -102,18 +102,6 @@ impl Op {
     pub(super) fn target(mut self) -> Option<usize> {
         self.target_mut().copied()
     }
-
-    pub(super) fn falls_through(self) -> bool {
-        !matches!(self, Op::Jump(_) | Op::Return | Op::Raise | Op::Reraise)
-    }
-}
-
-/// What is the same each time an instruction is reached.
-#[derive(Clone, PartialEq, Eq, Debug, Default)]
-pub(super) struct Place {
-    /// Of the operand stack.
-    pub(super) height: usize,
-    pub(super) handlers: Vec<Handler>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,11 +115,30 @@ pub(super) struct Function {
     pub(super) locals: usize,
     pub(super) cells: usize,
     pub(super) code: Vec<Op>,
-    /// Beside the code. `None` where that cannot be reached.
-    pub(super) places: Vec<Option<Place>>,
+    pub(super) flow: Flow,
 }
 
 impl Function {
+    /// Checks that all paths agree on the stack and the handlers. A slot owns its value until it is overwritten, whether or not
+    /// anything reads it.
+    pub(super) fn analyse(&self) -> Result<Flow, BytecodeError> {
+        let shape = Shape::new(self.code.len(), self.locals);
+        Flow::new(Shape { cells: self.cells, all_live: true, ..shape }, |position, op| {
+            let (taken, given) = self.code[position].traffic();
+            op.pops(taken).pushes(given);
+            match self.code[position] {
+                Op::Jump(target) => op.jumps_to(target),
+                Op::Branch(_, target) | Op::Send(target) | Op::Throw(target) => {
+                    op.branches_to(target)
+                }
+                Op::Try(handler) => op.enters_try(handler, 1),
+                Op::EndTry => op.leaves_try(),
+                Op::Return | Op::Raise | Op::Reraise => op.ends(),
+                _ => op,
+            };
+        })
+    }
+
     /// Where the operand stack starts among a frame's slots.
     pub(super) fn base(&self) -> usize {
         self.locals + self.cells

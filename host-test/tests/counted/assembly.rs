@@ -16,7 +16,10 @@ fn a_mistake_is_reported_with_its_line() {
         ("function main()\n int 9999999999", "2: expected a 32-bit integer, found \"9999999999\""),
         ("function main()\n pop", "2: the stack has too few operands"),
         ("function main()\n jump away", "2: there is no label \"away\""),
-        ("function main()\n a: nil; jump a", "2: paths get here with different stacks or handlers"),
+        (
+            "function main()\n a: nil; jump a",
+            "2: one path gets here with 0 operands, and another with 1",
+        ),
         (
             "function main()\n nil; try a\n pop\n a:",
             "3: it takes an operand from outside its `try`",

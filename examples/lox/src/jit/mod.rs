@@ -9,7 +9,6 @@ mod costs;
 mod exit;
 mod helpers;
 mod language;
-mod liveness;
 mod schema;
 mod stack;
 mod trace;

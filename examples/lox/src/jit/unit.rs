@@ -3,15 +3,16 @@
 //! A unit is a whole function, or one loop for an interpreted frame to jump into. A loop's unit holds
 //! the loops inside it but nothing around it: when the outer loop is hot too, that gets its own.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::cell::OnceCell;
 use core::ops::Range;
 
+use ripcord_core::frontend::{BytecodeError, Flow};
 use ripcord_core::ir::Reason;
 use ripcord_core::tier::{self, Size};
 
 use super::Jit;
-use super::liveness::Liveness;
 use crate::bytecode::{FunctionId, LoopId, Position, Program};
 use crate::table::ids;
 
@@ -61,15 +62,15 @@ pub(super) struct Unit {
     /// The slots that once broke a loop's guess that they hold numbers on entry.
     pub(super) mixed_slots: Vec<u32>,
     /// A function's, once it has been translated.
-    pub(super) liveness: OnceCell<Liveness>,
+    pub(super) flow: OnceCell<Result<Box<Flow>, BytecodeError>>,
     /// How often an inlined copy has taken a path that was left out.
     pub(super) paths_missed: u32,
 }
 
 impl Unit {
     fn new(function: FunctionId, code: Range<Position>, is_loop: bool) -> Self {
-        let (mixed_slots, liveness) = Default::default();
-        Self { function, code, is_loop, mixed_slots, liveness, paths_missed: 0 }
+        let (mixed_slots, flow) = Default::default();
+        Self { function, code, is_loop, mixed_slots, flow, paths_missed: 0 }
     }
 
     pub(super) fn is_loop(&self) -> bool {

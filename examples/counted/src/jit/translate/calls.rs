@@ -11,8 +11,8 @@ use crate::value::types;
 impl Translator<'_, '_, '_> {
     /// A vector call of the code that the interpreter runs too.
     pub(super) fn leave_to_runtime(&mut self, op: Op) {
-        let place =
-            [self.b.context(), self.b.i32(self.number as i32), self.b.i32(self.position as i32)];
+        let [function, position] = [self.number, self.b.position()].map(|number| number as i32);
+        let place = [self.b.context(), self.b.i32(function), self.b.i32(position)];
         let arguments = [&place, &self.operands()[..]].concat();
         let ty = match op {
             Op::NewCell => types::CELL,
@@ -27,10 +27,10 @@ impl Translator<'_, '_, '_> {
         };
         // The operands are gone even if it fails, so no state may keep them.
         let object = self.b.call(self.names.helpers.construct, &arguments);
-        self.len -= op.traffic().0;
+        self.b.discard(op.traffic().0);
         self.check(object);
         self.b.has_type(object, ty);
-        self.push(object);
+        self.b.push(object);
     }
 
     /// Leaves a function and its receiver on the stack, or null and a callable. No bound function is made.
@@ -54,8 +54,8 @@ impl Translator<'_, '_, '_> {
                 [self.typed(function, types::FUNCTION | types::NULL), value]
             }
         };
-        self.pop();
-        pair.into_iter().for_each(|value| self.push(value));
+        self.b.pop();
+        pair.into_iter().for_each(|value| self.b.push(value));
     }
 
     /// Calls the one function that has been seen here, which lets the compiler inline it.

@@ -18,26 +18,21 @@ const EXCEPTION: i32 = offset_of!(Machine<'_>, exception) as i32;
 impl Translator<'_, '_, '_> {
     pub(super) fn transfer(&mut self, op: Op) {
         match op {
-            Op::Jump(target) => self.jump(target),
+            Op::Jump(target) => self.b.goto(target),
             Op::Branch(truth, target) => {
-                let (is_true, target) = (self.truth(), self.block_at(target));
+                let is_true = self.truth();
                 if truth {
-                    self.b.jump_if(is_true, target, &[])
+                    self.b.goto_if(is_true, target)
                 } else {
-                    self.b.jump_unless(is_true, target, &[])
+                    self.b.goto_unless(is_true, target)
                 }
             }
             Op::Return => {
-                let result = self.pop();
+                let result = self.b.pop();
                 self.leave(result);
             }
             _ => self.raise(if op == Op::Raise { Reason::Raise } else { Reason::Reraise }),
         }
-    }
-
-    fn jump(&mut self, position: usize) {
-        let target = self.block_at(position);
-        self.b.jump(target, &[]);
     }
 
     /// Pops a condition. Zero and nil are false.
@@ -45,10 +40,10 @@ impl Translator<'_, '_, '_> {
         if self.may_guess() && self.feedback().types[0] == types::INT {
             let condition = self.operands()[0];
             let number = self.int(condition);
-            self.pop();
+            self.b.pop();
             return self.b.compare_immediate(Condition::NotEqual, number, 0);
         }
-        let condition = self.pop();
+        let condition = self.b.pop();
         let [one, other] = [value::Value::int(0), self.session.world.nil]
             .map(|falsehood| self.b.compare_immediate(Condition::NotEqual, condition, falsehood.0));
         self.b.and(one, other)
@@ -67,17 +62,15 @@ impl Translator<'_, '_, '_> {
 
     /// The block that deals with a failure of the current instruction, if that stays in compiled code.
     fn catch_block(&mut self) -> Option<Block> {
-        let block = self.catches_here().then(|| self.b.block())?;
-        self.catches.push((block, self.position));
-        Some(block)
+        self.catches_here().then(|| *self.catch.get_or_insert_with(|| self.b.block()))
     }
 
     fn raise(&mut self, reason: Reason) {
-        let exception = self.pop();
+        let exception = self.b.pop();
         if !self.catches_here() {
-            let site = self.site().because(reason).blaming(exception);
+            let site = Site::at(self.b.state_now()).because(reason).blaming(exception);
             return self.b.exit(site);
-        } else if !self.place().handlers.is_empty() {
+        } else if self.b.handler().is_some() {
             return self.handle(exception);
         }
         let context = self.b.context();
@@ -87,7 +80,7 @@ impl Translator<'_, '_, '_> {
 
     /// Goes on after a failure, whose exception the machine has.
     pub(super) fn catch(&mut self) {
-        if self.place().handlers.is_empty() {
+        if self.b.handler().is_none() {
             let null = self.null();
             return self.leave(null);
         }
@@ -99,10 +92,7 @@ impl Translator<'_, '_, '_> {
 
     fn handle(&mut self, exception: Value) {
         self.session.features[Feature::HotHandler] += 1;
-        let handler = self.place().handlers.last().expect("there is a handler");
-        self.len = self.function.base() + handler.stack_height as usize;
-        self.push(exception);
-        self.jump(handler.position as usize);
+        self.b.goto_handler(&[exception]);
     }
 
     /// Ends the program if a value is null, or false.
@@ -113,7 +103,7 @@ impl Translator<'_, '_, '_> {
 
     /// Calls a function that is declared to fail.
     pub(super) fn checked_call(&mut self, callee: Callee, arguments: &[Value]) -> Value {
-        let state = self.state();
+        let state = self.b.state_now();
         let result = match self.catch_block() {
             Some(handler) => self.b.call_catching(callee, arguments, state, handler),
             None => self.b.call_at(callee, arguments, state),
@@ -127,7 +117,7 @@ impl Translator<'_, '_, '_> {
         if let Some(handler) = self.catch_block() {
             self.b.jump_unless(has_succeeded, handler, &[]);
         } else {
-            let site = self.site().because(Reason::CalleeFailed);
+            let site = Site::at(self.b.state_now()).because(Reason::CalleeFailed);
             self.b.guard(has_succeeded, site);
         }
         self.typed(result, types::SOME);
@@ -136,10 +126,10 @@ impl Translator<'_, '_, '_> {
     /// An exception that is thrown in is a failure of the suspension.
     pub(super) fn suspend(&mut self) {
         let buffer = self.buffer.expect("only a generator yields");
-        let arguments = [buffer, self.pop(), self.b.constant(I64, answer::YIELDED)];
+        let arguments = [buffer, self.b.pop(), self.b.constant(I64, answer::YIELDED)];
         let sent = self.checked_call(self.names.helpers.suspend, &arguments);
         self.b.check_stack(Site::stateless(TOO_DEEP));
-        self.push(sent);
+        self.b.push(sent);
     }
 
     pub(super) fn resume(&mut self, op: Op, done: usize) {
@@ -149,7 +139,7 @@ impl Translator<'_, '_, '_> {
             self.resume_directly(generator, value, answered);
         }
         let (arguments, state) =
-            ([self.b.context(), generator, value, self.b.bool(throws)], self.state());
+            ([self.b.context(), generator, value, self.b.bool(throws)], self.b.state_now());
         let result = self.b.call_at(self.names.helpers.resume, &arguments, state);
         let answer = self.b.second_result(result);
         self.b.jump(answered, &[result, answer]);
@@ -158,11 +148,8 @@ impl Translator<'_, '_, '_> {
         let (result, answer) = (self.b.parameters(answered)[0], self.b.parameters(answered)[1]);
         self.check(result);
         self.finish(result);
-        let (has_returned, done) = (
-            self.b.compare_immediate(Condition::NotEqual, answer, answer::YIELDED),
-            self.block_at(done),
-        );
-        self.b.jump_if(has_returned, done, &[]);
+        let has_returned = self.b.compare_immediate(Condition::NotEqual, answer, answer::YIELDED);
+        self.b.goto_if(has_returned, done);
     }
 
     /// Calls into a generator that sleeps in compiled code. It ends in the block for any other.
@@ -175,7 +162,7 @@ impl Translator<'_, '_, '_> {
         let is_asleep = self.b.compare_immediate(Condition::NotEqual, code, 0);
         self.b.jump_unless(is_asleep, otherwise, &[]);
 
-        let state = self.state();
+        let state = self.b.state_now();
         let result =
             self.b.call_at(self.names.helpers.resume_compiled, &[code, buffer, sent], state);
         let answer = self.b.second_result(result);

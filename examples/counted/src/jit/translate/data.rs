@@ -26,11 +26,11 @@ impl Translator<'_, '_, '_> {
             }
             Op::Pop => operands[0],
             Op::Dup => {
-                self.push(operands[0]);
+                self.b.push(operands[0]);
                 return Some(());
             }
             Op::Get(local) => {
-                let value = self.b.get(self.variables[local]);
+                let value = self.b.local(local);
                 self.expect_set(value, Reason::UnboundLocal)
             }
             Op::Set(local) => self.assign(local, operands[0]),
@@ -112,12 +112,12 @@ impl Translator<'_, '_, '_> {
     }
 
     fn assign(&mut self, slot: usize, value: Value) -> Value {
-        self.b.set(self.variables[slot], value);
+        self.b.set_local(slot, value);
         value
     }
 
     fn cell(&mut self, number: usize) -> Value {
-        let cell = self.b.get(self.variables[self.function.locals + number]);
+        let cell = self.b.local(self.function.locals + number);
         self.typed(cell, types::CELL)
     }
 
@@ -131,7 +131,7 @@ impl Translator<'_, '_, '_> {
     fn get_global(&mut self, global: usize) -> Value {
         let world = self.session.world;
         if world.is_constant[global] {
-            let state = self.state();
+            let state = self.b.state_before();
             self.b.assume(Assumption(global as u32), state);
             return self.constant(value::Value(world.globals.cells()[global].get()));
         }
@@ -209,7 +209,8 @@ impl Translator<'_, '_, '_> {
     fn item(&mut self, container: Value, ty: TypeSet, index: Value) -> ((Value, i32), AliasClass) {
         let (length, index) = (self.length(container, ty), self.int(index));
         let index = self.b.sign_extend(I64, index);
-        let (is_inside, state) = (self.b.compare(Condition::Below, index, length), self.state());
+        let (is_inside, state) =
+            (self.b.compare(Condition::Below, index, length), self.b.state_before());
         self.b.guard(is_inside, state);
         let classes = &self.names.classes;
         if ty == types::LIST {
@@ -217,8 +218,10 @@ impl Translator<'_, '_, '_> {
             return ((self.b.address(items, index, Scale::Eight, 0), 0), classes.items);
         }
         // A tuple that is only read at fixed places need not exist.
-        let before =
-            self.function.code[..self.position].last().filter(|_| !self.is_target[self.position]);
+        let position = self.b.position();
+        let before = self.function.code[..position]
+            .last()
+            .filter(|_| !self.function.flow.is_target(position));
         match before {
             Some(&Op::Push(Literal::Int(number @ 0..0x100))) => {
                 ((container, offset::field(number as usize)), classes.fixed)
@@ -304,7 +307,7 @@ impl Translator<'_, '_, '_> {
     }
 
     fn on_integers(&mut self, operation: Binary, left: Value, right: Value) -> Value {
-        let (x, y, state) = (self.int(left), self.int(right), self.state());
+        let (x, y, state) = (self.int(left), self.int(right), self.b.state_before());
         let result = match operation {
             Binary::Add => self.b.checked(Arithmetic::SignedAdd, x, y, state),
             Binary::Subtract => self.b.checked(Arithmetic::SignedSub, x, y, state),

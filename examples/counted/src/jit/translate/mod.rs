@@ -1,68 +1,48 @@
-//! Translates a function to IR. Nothing here retains or releases: a slot is a variable, overwriting a place is an
+//! Translates a function to IR. Nothing here retains or releases: a slot holds a value, overwriting a place is an
 //! exchange, and the compiler does the rest.
 
 mod calls;
 mod control;
 mod data;
 
+use ripcord_core::frontend::FrameBuilder;
 use ripcord_core::ir::Type::Counted;
-use ripcord_core::ir::{Block, Builder, Frame, Point, Site, State, TypeSet, Value, Variable};
+use ripcord_core::ir::{Block, Builder, Site, TypeSet, Value};
 
 use super::Unit;
 use super::language::{Session, TOO_DEEP};
 use super::profile::Feedback;
 use super::schema::Vocabulary;
-use crate::program::{Function, Op, Place};
+use crate::program::{Function, Op};
 use crate::value::{self, types};
 
 struct Translator<'a, 's, 'b> {
-    b: Builder<'b>,
+    b: FrameBuilder<'b>,
     session: &'a mut Session<'s>,
     names: &'s Vocabulary,
     number: usize,
     function: &'s Function,
-    /// One for each slot.
-    variables: Vec<Variable>,
-    frame: Frame,
-    /// Whether a jump leads to each position, and the block of those that one has been translated for.
-    is_target: Vec<bool>,
-    blocks: Vec<Option<Block>>,
-    pending: Vec<usize>,
-    /// The blocks that a failure at a position jumps to, still to be filled.
-    catches: Vec<(Block, usize)>,
+    /// The block that a failure of the current instruction jumps to, still to be filled.
+    catch: Option<Block>,
     /// What a generator suspends into.
     buffer: Option<Value>,
-    position: usize,
-    /// How many slots are in use.
-    len: usize,
 }
 
 pub(super) fn translate(
     session: &mut Session<'_>,
-    mut b: Builder<'_>,
+    b: Builder<'_>,
     unit: Unit,
     slots: &[value::Value],
 ) {
     let (function, names) = (&session.program.functions[unit.function], session.names);
-    let tallest = function.places.iter().flatten().map(|place| place.height).max().unwrap_or(0);
-    let variables: Vec<_> = (0..=function.base() + tallest).map(|_| b.variable(Counted)).collect();
-    let mut is_target = vec![false; function.code.len()];
-    function.code.iter().filter_map(|op| op.target()).for_each(|target| is_target[target] = true);
     let mut translator = Translator {
-        frame: b.frame(&variables),
         buffer: b.parameters(Block::ENTRY).last().copied().filter(|_| function.is_generator),
-        b,
+        b: FrameBuilder::new(b, &function.flow, unit.function as u32, Counted),
         session,
         names,
         number: unit.function,
         function,
-        variables,
-        is_target,
-        blocks: vec![None; function.code.len()],
-        pending: Vec::new(),
-        catches: Vec::new(),
-        position: unit.loop_start.unwrap_or(0),
-        len: 0,
+        catch: None,
     };
     translator.enter(unit, slots);
     translator.run();
@@ -73,63 +53,39 @@ impl<'s> Translator<'_, 's, '_> {
     /// that those can go round the loop unboxed.
     fn enter(&mut self, unit: Unit, slots: &[value::Value]) {
         self.b.check_stack(Site::stateless(TOO_DEEP));
-        let parameters = self.b.parameters(Block::ENTRY).to_vec();
-        for slot in 0..self.function.base() + self.place().height {
-            let value = match unit.loop_start {
-                Some(_) => self.b.take(
-                    self.names.classes.caller,
-                    parameters[0],
-                    (slot * size_of::<u64>()) as i32,
-                ),
-                None if slot < self.function.parameters => {
-                    self.typed(parameters[slot], types::SOME)
-                }
-                None => self.null(),
-            };
-            self.push(value);
-        }
+        self.b.enter(unit.loop_start.unwrap_or(0), |b, slot| match unit.loop_start {
+            Some(_) => {
+                let frame = b.parameters(Block::ENTRY)[0];
+                b.take(self.names.classes.caller, frame, (slot * size_of::<u64>()) as i32)
+            }
+            None if slot < self.function.parameters => {
+                let argument = b.parameters(Block::ENTRY)[slot];
+                b.has_type(argument, types::SOME);
+                argument
+            }
+            None => b.constant(Counted, 0),
+        });
         for (number, slot) in slots.iter().enumerate() {
             if slot.is(types::INT | types::REAL) && self.may_guess() {
-                let value = self.b.get(self.variables[number]);
+                let value = self.b.local(number);
                 self.expect(value, slot.ty());
             }
         }
-        let start = self.block_at(self.position);
-        self.b.jump(start, &[]);
     }
 
     fn run(&mut self) {
-        loop {
-            if let Some((block, position)) = self.catches.pop() {
-                self.position = position;
-                self.b.switch_to(block);
-                self.catch();
-            } else if let Some(position) = self.pending.pop() {
-                self.b.switch_to(self.blocks[position].expect("a pending position has a block"));
-                self.fill(position);
-            } else {
-                return;
-            }
-        }
-    }
-
-    fn fill(&mut self, start: usize) {
-        for position in start.. {
-            if position > start && self.is_target[position] {
-                let next = self.block_at(position);
-                return self.b.jump(next, &[]);
-            }
-            self.position = position;
-            self.len = self.function.base() + self.place().height;
-            self.b.set_position(position as u32);
-            let has_run = self.session.world.profiles[self.number].feedback[0].is_reached;
+        let has_run = self.session.world.profiles[self.number].feedback[0].is_reached;
+        while let Some(position) = self.b.next_instruction() {
             if has_run && !self.feedback().is_reached && self.may_guess() {
-                let state = self.state();
-                return self.b.exit(state);
+                let site = self.site();
+                self.b.exit(site);
+                continue;
             }
             self.instruction(self.function.code[position]);
-            if self.b.current_block().is_none() {
-                return;
+            if let Some(block) = self.catch.take() {
+                self.b.goto(position + 1);
+                self.b.switch_to(block);
+                self.catch();
             }
         }
     }
@@ -151,62 +107,31 @@ impl<'s> Translator<'_, 's, '_> {
         }
     }
 
-    fn block_at(&mut self, position: usize) -> Block {
-        *self.blocks[position].get_or_insert_with(|| {
-            self.pending.push(position);
-            self.b.block()
-        })
-    }
-
-    fn place(&self) -> &'s Place {
-        self.function.places[self.position].as_ref().expect("the position can be reached")
-    }
-
     fn feedback(&self) -> &'s Feedback {
-        &self.session.world.profiles[self.number].feedback[self.position]
+        &self.session.world.profiles[self.number].feedback[self.b.position()]
     }
 
     fn may_guess(&self) -> bool {
         !self.feedback().has_misled() && self.session.may_guess
     }
 
-    /// The frame at the current instruction, with the operands that are still on the stack.
-    fn state(&mut self) -> State {
-        let point = Point {
-            locals: self.function.locals as u32,
-            cells: self.function.cells as u32,
-            handlers: &self.place().handlers,
-            ..Point::new(self.number as u32, self.position as u32)
-        };
-        self.b.snapshot(point, self.frame, self.len)
-    }
-
+    /// An exit that runs the current instruction again in the interpreter.
     fn site(&mut self) -> Site {
-        Site::at(self.state())
-    }
-
-    fn push(&mut self, value: Value) {
-        self.b.set(self.variables[self.len], value);
-        self.len += 1;
-    }
-
-    fn pop(&mut self) -> Value {
-        self.len -= 1;
-        self.b.get(self.variables[self.len])
+        Site::at(self.b.state_before())
     }
 
     /// The current instruction's operands, which stay on the stack.
     fn operands(&mut self) -> Vec<Value> {
-        let count = self.function.code[self.position].traffic().0;
-        self.variables[self.len - count..self.len].iter().map(|&it| self.b.get(it)).collect()
+        let count = self.function.code[self.b.position()].traffic().0;
+        (0..count).rev().map(|depth| self.b.peek(depth)).collect()
     }
 
     /// Replaces the operands with the result.
     fn finish(&mut self, result: Value) {
-        let (taken, given) = self.function.code[self.position].traffic();
-        self.len -= taken;
+        let (taken, given) = self.function.code[self.b.position()].traffic();
+        self.b.discard(taken);
         if given > 0 {
-            self.push(result);
+            self.b.push(result);
         }
     }
 

@@ -37,7 +37,7 @@ impl Translator<'_, '_> {
     }
 
     fn equal(&mut self, site: SiteId) -> Value {
-        let (left, right) = (self.peek(1), self.peek(0));
+        let (left, right) = (self.b.peek(1), self.b.peek(0));
         let seen = &self.vm.sites[site];
         match (self.known(left), self.known(right)) {
             (Some(left), Some(right)) => self.constant(left.equals(right).into()),
@@ -63,7 +63,8 @@ impl Translator<'_, '_> {
         if self.vm.has_ropes {
             let (operands, boolean) = (self.operands(), self.declared.boolean);
             let boxed = self.b.call(self.declared.equal, &operands);
-            self.b.has_type(boxed, self.b.schema()[boolean].types);
+            let types = self.b.schema()[boolean].types;
+            self.b.has_type(boxed, types);
             return boxed;
         }
         self.assume(Belief::NoRopes);
@@ -71,14 +72,14 @@ impl Translator<'_, '_> {
     }
 
     fn identical(&mut self) -> Value {
-        let (left, right) = (self.peek(1), self.peek(0));
+        let (left, right) = (self.b.peek(1), self.b.peek(0));
         let same = self.b.compare(Condition::Equal, left, right);
         self.b.box_value(self.declared.boolean, same)
     }
 
     fn concatenate(&mut self) -> Value {
         let (arguments, state) =
-            ([self.b.context(), self.peek(1), self.peek(0)], self.state_in_call());
+            ([self.b.context(), self.b.peek(1), self.b.peek(0)], self.state_in_call());
         let string = self.b.call_at(self.declared.concatenate, &arguments, state);
         self.b.has_type(string, OBJECT);
         string
@@ -86,7 +87,7 @@ impl Translator<'_, '_> {
 
     /// The operand as a raw number. Exits if it is anything else.
     fn number(&mut self, distance: usize) -> Value {
-        let (operand, site) = (self.peek(distance), self.site(Surprise::NotNumber));
+        let (operand, site) = (self.b.peek(distance), self.site(Surprise::NotNumber));
         self.b.guard_type(operand, NUMBER, site);
         self.b.unbox(self.declared.number, operand)
     }
@@ -101,7 +102,7 @@ impl Translator<'_, '_> {
         let others = self.b.block();
         let on_numbers = |this: &mut Self| {
             let [left, right] = [1, 0].map(|distance| {
-                let operand = this.peek(distance);
+                let operand = this.b.peek(distance);
                 let is_number = this.b.type_test(operand, NUMBER);
                 this.b.jump_unless(is_number, others, &[]);
                 this.b.unbox(this.declared.number, operand)
@@ -131,7 +132,7 @@ impl Translator<'_, '_> {
 
     /// Whether the top operand is nil or false.
     pub(super) fn is_falsy(&mut self) -> Value {
-        let operand = self.peek(0);
+        let operand = self.b.peek(0);
         self.b.type_test(operand, FALSY)
     }
 }

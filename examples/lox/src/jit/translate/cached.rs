@@ -13,14 +13,14 @@ use crate::jit::schema::OBJECT;
 impl Translator<'_, '_> {
     pub(super) fn get_cached(&mut self, cache: &Cache) -> Value {
         self.or_generic(|this, miss| {
-            let instance = this.peek(0);
+            let instance = this.b.peek(0);
             this.cached_field(cache, instance, miss)
         })
     }
 
     pub(super) fn set_cached(&mut self, cache: &Cache) -> Value {
         self.or_generic(|this, miss| {
-            let (instance, value) = (this.peek(1), this.peek(0));
+            let (instance, value) = (this.b.peek(1), this.b.peek(0));
             let line = this.line(cache, instance, offset_of!(Line, has_field), miss);
             let next = this.read(Type::I32, line, offset_of!(Line, next));
             let address = this.field_address(instance, line);

@@ -3,56 +3,59 @@
 use ripcord_core::ir::{Block, Site, Type, Value};
 
 use super::{Role, Translator};
-use crate::bytecode::{Op, Position};
+use crate::bytecode::{LoopId, Op, Position};
 use crate::jit::unit::LEFT_LOOP;
 
+/// What becomes of a branch's operand if it jumps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operand {
+    Popped,
+    Kept,
+}
+
 impl Translator<'_, '_> {
-    pub(super) fn control(&mut self, op: Op) {
-        match op {
-            Op::Jump(target) => self.jump_to(target),
-            Op::Loop(id) => {
-                let state = self.state();
-                self.b.poll(state);
-                self.jump_to(self.vm.program.loops[id].start);
-            }
-            Op::Branch(when, target) => self.branch(when, target, self.height() - 1),
-            Op::ShortCircuit(when, target) => self.branch(when, target, self.height()),
-            _ if self.role == Role::Loop => self.leave_loop(),
-            _ => {
-                let result = self.peek(0);
-                self.b.ret(&[result]);
-            }
-        }
+    pub(super) fn repeat(&mut self, id: LoopId) {
+        let state = self.b.state_before();
+        self.b.poll(state);
+        self.b.goto(self.vm.program.loops[id].start as usize);
     }
 
-    /// `height` is that of the stack at the target.
-    fn branch(&mut self, when: bool, target: Position, height: usize) {
+    pub(super) fn return_top(&mut self) {
+        if self.role == Role::Loop {
+            return self.leave_loop();
+        }
+        let result = self.b.pop();
+        self.b.ret(&[result]);
+    }
+
+    pub(super) fn branch(&mut self, when: bool, target: Position, operand: Operand) {
         let (is_falsy, taken, skipped) = (self.is_falsy(), self.b.block(), self.b.block());
         match when {
             false => self.b.branch(is_falsy, taken, skipped),
             true => self.b.branch(is_falsy, skipped, taken),
         }
-        let (next, set) = (self.position + 1, self.set);
-        self.start_edge(taken, (target, height), next);
-        self.jump_to(target);
-        self.set = set;
-        self.start_edge(skipped, (next, self.height() - 1), target);
+        let (target, next, height) = (target as usize, self.b.position() + 1, self.b.height());
+        self.b.discard(usize::from(operand == Operand::Popped));
+        self.start_edge(taken, target, next);
+        self.b.goto(target);
+        self.b.set_height(height - 1);
+        self.start_edge(skipped, next, target);
     }
 
     /// Starts the block for one way out of a branch, and says how often it was taken.
-    fn start_edge(&mut self, block: Block, (to, height): (Position, usize), other: Position) {
+    fn start_edge(&mut self, block: Block, to: usize, other: usize) {
         self.b.switch_to(block);
-        let [times, others] = [to, other].map(|position| self.vm.arrivals[position as usize]);
+        let [times, others] = [to, other].map(|position| self.vm.arrivals[position]);
         if times == 0 && others == 0 {
             return;
         }
         // A loop that is still running has not been left yet, but it will be.
-        let ends_loop = matches!(self.vm.program.code[to as usize - 1], Op::Loop(_));
+        let ends_loop = matches!(self.vm.program.code[to - 1], Op::Loop(_));
         if times == 0 && !ends_loop {
             self.b.mark_cold(block);
         }
         let may_go = self.role == Role::Inlined && !ends_loop && self.may_leave_out(times);
-        let state = may_go.then(|| self.state_at(to, height));
+        let state = may_go.then(|| self.b.state_at(to));
         self.b.count(times.max(ends_loop.into()), state);
     }
 
@@ -61,19 +64,9 @@ impl Translator<'_, '_> {
         self.is_bold() && (times == 0 || self.unit.paths_missed == 0)
     }
 
-    pub(super) fn block_at(&mut self, position: Position) -> Block {
-        *self.blocks.entry(position).or_insert_with(|| self.b.block())
-    }
-
-    pub(super) fn jump_to(&mut self, position: Position) {
-        self.drop_dead_slots(position);
-        let block = self.block_at(position);
-        self.b.jump(block, &[]);
-    }
-
     /// Hands the frame back to the interpreter, which runs whatever follows the loop.
     pub(super) fn leave_loop(&mut self) {
-        let site = Site::at(self.state()).because(LEFT_LOOP);
+        let site = Site::at(self.b.state_before()).because(LEFT_LOOP);
         self.b.exit(site);
     }
 

@@ -1,6 +1,6 @@
 //! Translates bytecode to Ripcord's IR, one instruction at a time.
 //!
-//! Each slot of the interpreter's frame is a variable that holds a boxed value, every guard exits to
+//! Each slot of the interpreter's frame holds a boxed value, every guard exits to
 //! the start of its instruction, every call is a call and every object is allocated. That is the
 //! plainest translation. Ripcord inlines, removes the boxes, objects and repeated guards, and
 //! remembers how to bring back at an exit what it has removed.
@@ -10,19 +10,19 @@ mod cached;
 mod calls;
 mod control;
 mod entry;
+mod flow;
 mod frame;
 mod objects;
 
-use alloc::vec::Vec;
-
 pub(super) use entry::translate;
 use hashbrown::HashMap;
-use ripcord_core::ir::{Block, Builder, Condition, Frame, State, Type, Value, Variable};
+use ripcord_core::frontend::FrameBuilder;
+use ripcord_core::ir::{Condition, Type, Value};
 
+use self::control::Operand;
 use super::Context;
-use super::liveness::{Liveness, Slots};
 use super::schema::{Declared, Surprise, type_of};
-use super::unit::{Confidence, Unit, UnitId};
+use super::unit::{Confidence, Unit};
 use crate::bytecode::{GlobalId, Op, Position};
 use crate::heap::{CELL_VALUE, FIRST_CAPTURE, Kind, Shape};
 use crate::value::Value as Word;
@@ -43,79 +43,51 @@ pub(super) enum Role {
 }
 
 struct Translator<'a, 'p> {
-    b: Builder<'a>,
+    b: FrameBuilder<'a>,
     vm: &'a Context<'p>,
     declared: &'a Declared,
-    id: UnitId,
     unit: &'a Unit,
     role: Role,
     confidence: Confidence,
     closure: Value,
     depth: Value,
-    frame: Frame,
-    slots: Vec<Variable>,
-    liveness: &'a Liveness,
-    /// The slots whose variables may have a value.
-    set: Slots,
-    /// One entry for each slot in use: its value, if that was set since the last join.
-    stack: Vec<Option<Value>>,
     /// What the constants other than numbers are.
     known: HashMap<Value, Word>,
-    /// The targets of the jumps seen so far.
-    blocks: HashMap<Position, Block>,
-    position: Position,
-    /// For the guards of one instruction to share.
-    last_state: Option<((Position, Option<Block>), State)>,
 }
 
 impl Translator<'_, '_> {
     fn body(&mut self) {
-        let (program, code) = (self.vm.program, self.unit.code.clone());
-        for position in code.clone() {
-            if let Op::Loop(id) = program.code[position as usize] {
-                self.block_at(program.loops[id].start);
+        let (program, code) = (self.vm.program, &self.unit.code);
+        while let Some(position) = self.b.next_instruction() {
+            self.b.set_position(program.lines[position.min(code.end as usize - 1)]);
+            match program.code[position] {
+                _ if !code.contains(&(position as Position)) => self.leave_loop(),
+                Op::Jump(target) => self.b.goto(target as usize),
+                Op::Loop(id) => self.repeat(id),
+                Op::Branch(when, target) => self.branch(when, target, Operand::Popped),
+                Op::ShortCircuit(when, target) => self.branch(when, target, Operand::Kept),
+                Op::Return => self.return_top(),
+                Op::Pop => self.b.discard(1),
+                op => {
+                    let Some(result) = self.compute(op) else { continue };
+                    let (popped, pushed) = program.stack_effect(op);
+                    self.b.discard(popped);
+                    (0..pushed).for_each(|_| self.b.push(result));
+                }
             }
-        }
-        for position in code.clone() {
-            let op = program.code[position as usize];
-            let (popped, pushed) = program.stack_effect(op);
-            let result = if self.arrive_at(position) { self.instruction(op) } else { None };
-            let base = self.height() - popped;
-            self.stack.resize(base + pushed, None);
-            if let Some(result) = result.filter(|_| pushed == 1) {
-                self.set_slot(base, result);
-            }
-        }
-        if self.arrive_at(code.end) {
-            self.leave_loop();
         }
     }
 
-    /// Starts on the instruction at `position`. False if nothing reaches it.
-    fn arrive_at(&mut self, position: Position) -> bool {
-        self.position = position;
-        self.b.set_position(self.vm.program.lines[position.min(self.unit.code.end - 1) as usize]);
-        if self.b.current_block().is_some() {
-            self.drop_dead_slots(position);
-        }
-        if let Some(&block) = self.blocks.get(&position) {
-            self.b.continue_in(block);
-            self.stack.fill(None);
-            self.set = self.liveness.at(position);
-        }
-        self.b.current_block().is_some()
-    }
-
-    /// Builds `op`, and returns what it pushes. The caller pops its operands.
-    fn instruction(&mut self, op: Op) -> Option<Value> {
+    /// Builds `op`, and returns its result unless it always exits. The caller pops its operands.
+    fn compute(&mut self, op: Op) -> Option<Value> {
         Some(match op {
             Op::Literal(literal) => self.constant(self.vm.literals[literal]),
             Op::Nil => self.constant(Word::NIL),
             Op::Boolean(truth) => self.constant(truth.into()),
-            Op::GetLocal(slot) => self.slot(slot as usize),
+            Op::GetLocal(slot) => self.b.local(slot as usize),
             Op::SetLocal(slot) => {
-                let value = self.peek(0);
-                self.set_slot(slot as usize, value);
+                let value = self.b.peek(0);
+                self.b.set_local(slot as usize, value);
                 value
             }
             Op::GetCapture(index) => {
@@ -123,11 +95,11 @@ impl Translator<'_, '_> {
             }
             Op::MakeCell => self.pack(Shape::CELL, self.declared.cells),
             Op::LoadCell => {
-                let cell = self.peek(0);
+                let cell = self.b.peek(0);
                 self.load(self.declared.cells, cell, CELL_VALUE)
             }
             Op::StoreCell => {
-                let (value, cell) = (self.peek(1), self.peek(0));
+                let (value, cell) = (self.b.peek(1), self.b.peek(0));
                 self.store(self.declared.cells, cell, CELL_VALUE, value);
                 value
             }
@@ -144,17 +116,12 @@ impl Translator<'_, '_> {
                 self.invoke(arguments, site)?
             }
             Op::DefineGlobal(_) | Op::Print | Op::CheckSuperclass | Op::Class(_) => self.generic(),
-            Op::Pop => return None,
-            Op::Jump(_) | Op::Branch(..) | Op::ShortCircuit(..) | Op::Loop(_) | Op::Return => {
-                self.control(op);
-                return None;
-            }
             _ => self.arithmetic(op),
         })
     }
 
     fn assume(&mut self, belief: Belief) {
-        let state = self.state();
+        let state = self.b.state_before();
         self.b.assume(belief.into(), state);
     }
 
@@ -179,7 +146,7 @@ impl Translator<'_, '_> {
         if !self.vm.globals[id].has_changed {
             return self.never_run();
         }
-        let (address, value) = (self.global_address(id), self.peek(0));
+        let (address, value) = (self.global_address(id), self.b.peek(0));
         self.store(self.declared.globals, address, 0, value);
         Some(value)
     }
@@ -205,7 +172,8 @@ impl Translator<'_, '_> {
 
     /// Has the VM perform the current instruction, whatever its operands are.
     fn generic(&mut self) -> Value {
-        let (position, context) = (self.b.i32(self.position as i32), self.b.context());
+        let position = self.b.position() as i32;
+        let (position, context) = (self.b.i32(position), self.b.context());
         let arguments = [&[context, position, self.depth], &self.operands()[..]].concat();
         let state = self.state_in_call();
         self.b.call_at(self.declared.perform, &arguments, state)

@@ -101,7 +101,7 @@ impl Translator<'_, '_> {
         if let Some(cache) = self.vm.sites[site].useful_cache() {
             return Some(self.set_cached(cache));
         }
-        let (instance, value) = (self.peek(1), self.peek(0));
+        let (instance, value) = (self.b.peek(1), self.b.peek(0));
         let plan = |_: &Self, _, property| match property {
             Property::Field(place) => Some((place, None)),
             Property::NewField(place @ Place::Inline(_), next) => Some((place, Some(next))),
