@@ -60,7 +60,7 @@ impl<'a, T: SlotType> FrameBuilder<'a, T> {
     }
 
     /// Like [`new`](Self::new), for a frame that holds more than its slots, such as its closure. Each state starts with the
-    /// variables `extras`, and counts them among the locals. They are the embedder's to set.
+    /// variables `extras`, which are the embedder's to set. An exit counts them among the locals, unless the frame is all operands.
     pub fn with_extras(
         mut b: Builder<'a>,
         flow: &'a Flow,

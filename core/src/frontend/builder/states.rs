@@ -46,8 +46,10 @@ impl<T: SlotType> FrameBuilder<'_, T> {
         let mut handlers = SmallVec::<[Handler; 4]>::new();
         self.flow.handlers.catches(place.catchers).for_each(|catch| handlers.push(catch.handler));
         handlers.reverse();
+        // A frame that is all operands has the shortest metadata.
+        let extra_locals = if self.flow.base() == 0 { 0 } else { self.extras };
         let point = Point {
-            locals: (self.extras + self.flow.shape.locals * T::WORDS) as u32,
+            locals: (extra_locals + self.flow.shape.locals * T::WORDS) as u32,
             cells: (self.flow.shape.cells * T::WORDS) as u32,
             handlers: &handlers,
             ..Point::new(self.function, position as u32)
