@@ -4,8 +4,8 @@
 //! inside it spends its time in those, so it is peeled only if it is small and repeats a guard.
 
 use alloc::vec::Vec;
+use core::mem::take;
 
-use super::Round;
 use crate::analysis::Graph;
 use crate::ir::{Block, Function, Instruction, May, Nature, Opcode, Schema, Value};
 use crate::opt::simplify::{Access, Summary};
@@ -17,7 +17,7 @@ use crate::table::{Groups, Table};
 const LARGEST_LOOP: usize = 600;
 const BUDGET: usize = 2400;
 /// The most [`bulk`] in all the outer loops of one height.
-const NEST_BUDGET: usize = 1000;
+pub(super) const NEST_BUDGET: usize = 1000;
 /// How many of a loop's stores are searched for one that a load reads back.
 const MOST_STORES: usize = 32;
 
@@ -27,11 +27,12 @@ pub(super) struct Choice {
     pub(super) headers: Vec<Block>,
     /// By header: the loop's blocks in order, with those of the loops within it.
     pub(super) members: Groups<Block, Block>,
-    pairs: Vec<(Block, Block)>,
+    pub(super) pairs: Vec<(Block, Block)>,
     /// By header: how many levels of loops it has within it.
     heights: Table<Block, usize>,
-    /// For each block, the loop around it that has the height in question.
-    candidates: Table<Block, Option<Block>>,
+    /// For each block, the loop around it that has the height in question, or the latch that it leads to.
+    pub(super) candidates: Table<Block, Option<Block>>,
+    pub(super) cycle: Vec<Block>,
     stores: Vec<Instruction>,
     is_variant: Table<Value, bool>,
     /// For each parameter of a candidate's header, that header.
@@ -44,7 +45,7 @@ fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
 }
 
 /// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so all of it counts.
-fn bulk(function: &Function, blocks: &[Block]) -> usize {
+pub(super) fn bulk(function: &Function, blocks: &[Block]) -> usize {
     let of_block = |&block: &Block| {
         let body = function.body(block).iter().filter(|&&it| function[it].opcode != Opcode::Expect);
         let operands = body.map(|&it| function.operands(&function[it]));
@@ -62,29 +63,32 @@ fn last_on_every_round(graph: &Graph, header: Block) -> Block {
 }
 
 impl Choice {
-    pub(super) fn make(
+    pub(super) fn choose_loops(
         &mut self,
         function: &Function,
         schema: &Schema,
         bench: &mut Workbench,
-        Round { height, first_copy }: Round,
+        height: usize,
+        first_copy: Block,
     ) {
+        self.reset(function);
         self.find_candidates(function, bench, height);
         // A loop in an earlier round's copy runs the least, so it gets what is left of the budget.
         sort_by_key(&mut self.headers, |&it| (it >= first_copy, bench.graph.rank(it)));
-        self.is_variant.reset(function.value_count(), false);
-        self.headed.reset(function.value_count(), Block::NONE);
-        let mut headers = core::mem::take(&mut self.headers);
+        let (mut headers, members) = (take(&mut self.headers), take(&mut self.members));
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
-            let has_invariants = self.find_invariants(function, schema, header);
-            if !has_invariants || height > 0 && !self.repeats_guard(function, &bench.graph, header)
-            {
+            let (blocks, graph) = (&members[header], &bench.graph);
+            let has_invariants = self.find_invariants(function, schema, blocks, None);
+            let guards = || {
+                self.repeated_guards(function, graph, blocks, last_on_every_round(graph, header))
+            };
+            if !has_invariants || height > 0 && guards() == 0 {
                 return false;
             }
             let (size, most) = match height {
-                0 => (instruction_count(function, &self.members[header]), budget.min(LARGEST_LOOP)),
-                _ => (bulk(function, &self.members[header]), budget),
+                0 => (instruction_count(function, blocks), budget.min(LARGEST_LOOP)),
+                _ => (bulk(function, blocks), budget),
             };
             let fits = size <= most;
             if fits {
@@ -95,7 +99,15 @@ impl Choice {
             }
             fits
         });
-        self.headers = headers;
+        (self.headers, self.members) = (headers, members);
+    }
+
+    pub(super) fn reset(&mut self, function: &Function) {
+        self.candidates.reset(function.blocks.len(), None);
+        self.is_variant.reset(function.value_count(), false);
+        self.headed.reset(function.value_count(), Block::NONE);
+        self.headers.clear();
+        self.pairs.clear();
     }
 
     fn find_candidates(&mut self, function: &Function, bench: &Workbench, height: usize) {
@@ -106,9 +118,6 @@ impl Choice {
                 self.heights[outer] = self.heights[outer].max(self.heights[block] + 1);
             }
         }
-        self.candidates.reset(function.blocks.len(), None);
-        self.headers.clear();
-        self.pairs.clear();
         for &block in order {
             let Some(header) = loops.header(block) else { continue };
             self.candidates[block] = if block != header {
@@ -124,19 +133,39 @@ impl Choice {
         self.members.fill(function.blocks.len(), &self.pairs);
     }
 
-    /// Whether every iteration passes a guard that `find_invariants` found.
-    fn repeats_guard(&self, function: &Function, graph: &Graph, header: Block) -> bool {
-        let last = last_on_every_round(graph, header);
-        let blocks = self.members[header].iter().filter(|&&it| graph.dominates(it, last));
-        blocks
-            .flat_map(|&block| function.body(block))
-            .any(|&it| function[it].opcode == Opcode::Guard && !self.is_variant[it])
+    /// How many guards that `find_invariants` found are passed on every way to `last`.
+    pub(super) fn repeated_guards(
+        &self,
+        function: &Function,
+        graph: &Graph,
+        blocks: &[Block],
+        last: Block,
+    ) -> usize {
+        let passed = blocks.iter().filter(|&&block| graph.dominates(block, last));
+        let values = passed.flat_map(|&block| function.body(block));
+        values
+            .filter(|&&value| function[value].opcode == Opcode::Guard && !self.is_variant[value])
+            .count()
     }
 
-    /// Says whether a second iteration would repeat a check or a load of the first, or know a type better.
-    fn find_invariants(&mut self, function: &Function, schema: &Schema, header: Block) -> bool {
-        let values = || self.members[header].iter().flat_map(|&it| function.defined_in(it));
-        function.parameters(header).iter().for_each(|&parameter| self.headed[parameter] = header);
+    /// Says whether a second iteration would repeat a check or a load of the first, or know a type better. `blocks` start with
+    /// the header. If only the back edge from `latch` counts, the parameters that it leaves as they are count as invariant.
+    pub(super) fn find_invariants(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        blocks: &[Block],
+        latch: Option<Block>,
+    ) -> bool {
+        let (header, parameters) = (blocks[0], function.parameters(blocks[0]));
+        let values =
+            || blocks.iter().flat_map(|&block| function.defined_in(block)).skip(parameters.len());
+        let back_edge =
+            latch.and_then(|latch| function.successors(latch).find(|edge| edge.0 == header));
+        for (index, &parameter) in parameters.iter().enumerate() {
+            self.headed[parameter] = header;
+            self.is_variant[parameter] = back_edge.is_none_or(|edge| edge.1[index] != parameter);
+        }
         let mut summary = Summary::default();
         self.stores.clear();
         for it in values().map(|value| &function[value]) {

@@ -5,6 +5,7 @@
 //! construction merges them.
 
 mod choice;
+mod cycles;
 
 use alloc::vec::Vec;
 
@@ -19,19 +20,24 @@ use crate::table::{Span, Table};
 /// The most levels of loops within one that is peeled.
 const MOST_HEIGHT: usize = 2;
 
-/// One turn of the pass, at the loops that have `height` levels of others within them, and so lie apart.
+/// One turn of the pass.
 #[derive(Clone, Copy)]
-pub(crate) struct Round {
-    height: usize,
-    /// The blocks from this one on were made by earlier rounds.
-    first_copy: Block,
+pub(crate) enum Round {
+    /// At the loops that have `height` levels of others within them, and so lie apart. The blocks from `first_copy` on were made by
+    /// earlier rounds.
+    Loops { height: usize, first_copy: Block },
+    /// At the inner loops that share their headers with outer ones.
+    Cycles,
 }
 
 impl Round {
     /// Outer loops go first: a check that all their iterations pass is then gone from the loops within.
     pub(crate) fn all(function: &Function) -> impl Iterator<Item = Self> + use<> {
         let first_copy = function.blocks.next_id();
-        (0..=MOST_HEIGHT).rev().map(move |height| Self { height, first_copy })
+        (0..=MOST_HEIGHT)
+            .rev()
+            .map(move |height| Self::Loops { height, first_copy })
+            .chain([Self::Cycles])
     }
 }
 
@@ -67,11 +73,19 @@ impl Peeler {
         bench: &mut Workbench,
         round: Round,
     ) -> bool {
-        if bench.graph.retreating_edges().len() <= round.height {
-            return false;
+        match round {
+            Round::Loops { height, first_copy }
+                if bench.graph.retreating_edges().len() > height =>
+            {
+                bench.find_loops(function);
+                self.choice.choose_loops(function, schema, bench, height, first_copy);
+            }
+            Round::Cycles if cycles::may_exist(&bench.graph) => {
+                bench.find_loops(function);
+                self.choice.choose_cycles(function, schema, bench);
+            }
+            _ => return false,
         }
-        bench.find_loops(function);
-        self.choice.make(function, schema, bench, round);
         if self.choice.headers.is_empty() {
             return false;
         }

@@ -1,0 +1,102 @@
+//! Finds the inner loop in a nest that shares one header.
+//!
+//! Code that is entered at an inner loop's header has that head the outer loop too, with a back edge from each. To the loop
+//! analysis they are one loop, in which little is invariant. So the last round looks at each way round such a loop alone. Peeling
+//! one sends the other back edges to the copy, which so becomes the outer loop's header.
+//!
+//! ```text
+//! head: guard            first: guard
+//!       branch head, out        branch head, out
+//! out:  call        =>   head:  branch head, out
+//!       jump head        out:   call
+//!                               jump first
+//! ```
+
+use alloc::vec::Vec;
+
+use super::choice::{Choice, NEST_BUDGET, bulk};
+use crate::analysis::Graph;
+use crate::ir::{Block, Function, Schema};
+use crate::opt::Workbench;
+use crate::sort::sort_by_key;
+
+/// Each costs a walk of the loop. A header with more is the dispatch of an interpreter or the like.
+const MOST_LATCHES: usize = 4;
+
+fn latches(graph: &Graph, header: Block) -> impl Iterator<Item = Block> {
+    let sources = graph.predecessors(header).iter().map(|source| source.block);
+    sources.filter(move |&source| graph.dominates(header, source))
+}
+
+/// A quick test: such a header has an entry and two back edges.
+pub(super) fn may_exist(graph: &Graph) -> bool {
+    graph.retreating_edges().iter().any(|&(_, header)| graph.predecessors(header).len() > 2)
+}
+
+impl Choice {
+    /// Chooses, in each loop with several back edges, the way round that repeats the most guards.
+    pub(super) fn choose_cycles(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &Workbench,
+    ) {
+        let (graph, mut budget) = (&bench.graph, NEST_BUDGET);
+        let mut cycle = core::mem::take(&mut self.cycle);
+        self.reset(function);
+        for &header in graph.order().iter().filter(|&&block| bench.loops().is_header(block)) {
+            if !(2..=MOST_LATCHES).contains(&latches(graph, header).count()) {
+                continue;
+            }
+            let (mut most_guards, first_pair, mut cost) = (0, self.pairs.len(), 0);
+            for latch in latches(graph, header) {
+                if !self.trace_cycle(bench, header, latch, &mut cycle) {
+                    continue;
+                }
+                self.find_invariants(function, schema, &cycle, Some(latch));
+                let guards = self.repeated_guards(function, graph, &cycle, latch);
+                let size = bulk(function, &cycle);
+                if guards > most_guards && size <= budget {
+                    (most_guards, cost) = (guards, size);
+                    self.pairs.truncate(first_pair);
+                    self.pairs.extend(cycle.iter().map(|&block| (header, block)));
+                }
+            }
+            self.headers.extend((most_guards > 0).then_some(header));
+            budget -= cost;
+        }
+        self.cycle = cycle;
+        self.members.fill(function.blocks.len(), &self.pairs);
+    }
+
+    /// Lists in order the blocks on the ways from `header` to `latch`. Says whether they have no loop within them, and are not the
+    /// whole of the header's loop, which an earlier round has judged.
+    fn trace_cycle(
+        &mut self,
+        bench: &Workbench,
+        header: Block,
+        latch: Block,
+        cycle: &mut Vec<Block>,
+    ) -> bool {
+        let (graph, mark) = (&bench.graph, Some(latch));
+        cycle.clear();
+        cycle.push(latch);
+        self.candidates[latch] = mark;
+        let mut next = 0;
+        while let Some(&block) = cycle.get(next) {
+            next += 1;
+            if bench.loops().header(block) != Some(header) {
+                break;
+            }
+            for source in graph.predecessors(block).iter().filter(|_| block != header) {
+                if self.candidates[source.block].replace(latch) != mark {
+                    cycle.push(source.block);
+                }
+            }
+        }
+        let is_part = latches(graph, header).any(|other| self.candidates[other] != mark);
+        cycle.iter().for_each(|&block| self.candidates[block] = None);
+        sort_by_key(cycle, |&block| graph.rank(block));
+        is_part && cycle.iter().all(|&block| bench.loops().header(block) == Some(header))
+    }
+}
