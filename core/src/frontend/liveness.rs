@@ -5,29 +5,32 @@
 //! The rounds alternate between the two, so a nest of any depth takes a few.
 
 use alloc::vec;
+use core::ops::Range;
 
 use super::Flow;
 use super::description::Step;
+use super::flow::Place;
 use super::sets::{Set, SetMaker};
 
 /// Most functions need no more rounds than this, and are spared finding the second order.
 const PLAIN_ROUNDS: usize = 2;
 
 pub(super) fn solve(flow: &mut Flow, steps: &[Step]) {
-    let (mut maker, count) = (SetMaker::new(flow.tallest), flow.graph.blocks.len());
-    let (mut is_stale, mut from_ends) = (vec![true; count], vec![]);
+    let Flow { graph, places, shape, .. } = flow;
+    let mut maker = SetMaker::new(flow.tallest);
+    let (mut is_stale, mut from_ends) = (vec![true; graph.blocks.len()], vec![]);
     for round in 0.. {
         if round == PLAIN_ROUNDS {
-            from_ends = flow.graph.predecessors.postorder(&flow.graph.postorder);
+            from_ends = graph.predecessors.postorder(&graph.postorder);
             from_ends.reverse();
         }
-        for turn in 0..count {
-            let is_plain = round < PLAIN_ROUNDS || round % 2 == 1;
-            let block = if is_plain { flow.graph.postorder[turn] } else { from_ends[turn] };
+        let is_plain = round < PLAIN_ROUNDS || round % 2 == 1;
+        for &block in if is_plain { &graph.postorder } else { &from_ends } {
+            let span = &graph.blocks[block as usize].places;
             if core::mem::take(&mut is_stale[block as usize])
-                && update(flow, &mut maker, steps, block)
+                && update(places, shape.code.start, span, steps, &mut maker)
             {
-                let sources = flow.graph.predecessors.of(block);
+                let sources = graph.predecessors.of(block);
                 sources.iter().for_each(|&source| is_stale[source as usize] = true);
             }
         }
@@ -38,10 +41,15 @@ pub(super) fn solve(flow: &mut Flow, steps: &[Step]) {
     flow.sets = maker.sets;
 }
 
-/// Works out what is live before each instruction of a block. Says whether that has changed for the first.
-fn update(flow: &mut Flow, maker: &mut SetMaker, steps: &[Step], block: u32) -> bool {
-    let (start, places) = (flow.shape.code.start, flow.places.as_mut_slice());
-    let span = &flow.graph.blocks[block as usize].places;
+/// Works out what is live before each instruction of the block at `span`. Says whether that has changed for the first.
+/// `start` is the position of the first place.
+fn update(
+    places: &mut [Place],
+    start: usize,
+    span: &Range<u32>,
+    steps: &[Step],
+    maker: &mut SetMaker,
+) -> bool {
     let (first, end) = (span.start as usize, span.end as usize);
     let before = places[first].live;
     for index in (first..end).rev() {

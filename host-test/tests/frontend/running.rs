@@ -146,7 +146,7 @@ fn code_that_is_entered_and_left_anywhere_does_what_the_interpreter_does() {
         });
         let mut machine = Machine { thread: Thread::new(&mut runtime), program, exits };
         for (position, registers) in entries {
-            compiler.options.stress = (seed as usize + position) % 2 == 0;
+            compiler.options.stress = (seed as usize + position).is_multiple_of(2);
             let (mut unit, ticket) = (program.unit(0, position), runtime.ticket());
             let code = compiler.compile(&mut unit, &program.schema, &mut &*program);
             let code = code.unwrap_or_else(|error| panic!("seed {seed} at {position}: {error}"));
