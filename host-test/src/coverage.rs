@@ -72,6 +72,12 @@ const RUNS: &[(&str, Test)] = &[
     ("indirect native call", |case, report| {
         callees(case, report).any(|it| it.target == Target::IndirectNative)
     }),
+    ("indirect tail call", |case, report| {
+        tail_callees(case, report).any(|callee| callee.target == Target::IndirectCompiled)
+    }),
+    ("tail call with over 14 arguments", |case, report| {
+        tail_callees(case, report).any(|callee| callee.signature.parameters.len() > 14)
+    }),
     ("indirect compiled call", |case, report| {
         callees(case, report).any(|it| it.target == Target::IndirectCompiled)
     }),
@@ -97,6 +103,7 @@ pub(crate) const REMARKS: &[Optimization] = &[
     ("repeated patch point", Passes::MEMORY, Verdict::Removed, Opcode::Assume, ""),
     ("hoisted patch point", Passes::MEMORY, Verdict::Hoisted, Opcode::Assume, ""),
     ("inlined call", Passes::INLINE, Verdict::Inlined, Opcode::Call, ""),
+    ("inlined tail call", Passes::INLINE, Verdict::Inlined, Opcode::TailCall, ""),
     ("refused call", Passes::INLINE, Verdict::Refused, Opcode::Call, "too large"),
     ("left-out region", Passes::INLINE, Verdict::Changed, Opcode::Count, ""),
     ("peeled loop", Passes::PEEL, Verdict::Changed, Opcode::Branch, ""),
@@ -152,6 +159,11 @@ fn executed<'a>(
 
 fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a Declaration> {
     let calls = executed(case, report).filter(|(_, it, _)| it.opcode == Opcode::Call);
+    calls.map(|(_, call, _)| &case.program.schema[call.callee()])
+}
+
+fn tail_callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a Declaration> {
+    let calls = executed(case, report).filter(|(_, call, _)| call.opcode == Opcode::TailCall);
     calls.map(|(_, call, _)| &case.program.schema[call.callee()])
 }
 

@@ -145,7 +145,11 @@ impl CollectionPoints {
             let instruction = &function[value];
             let operands = function.operands(instruction);
             let is_handed_on = match instruction.opcode {
-                Opcode::Store | Opcode::VolatileStore | Opcode::Call | Opcode::Return => true,
+                Opcode::Store
+                | Opcode::VolatileStore
+                | Opcode::Call
+                | Opcode::Return
+                | Opcode::TailCall => true,
                 Opcode::Compare => operands.iter().all(|&operand| provenance[operand].is_raw),
                 _ => false,
             };

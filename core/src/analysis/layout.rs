@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::{Graph, Loops};
-use crate::ir::{Block, Edge, Function, Opcode};
+use crate::ir::{Block, Edge, Function};
 use crate::table::Table;
 
 /// The frequency of the entry block.
@@ -66,7 +66,7 @@ impl Layout {
         self.nodes.reset(function.blocks.len(), Node::default());
         for (rank, &block) in (0..).zip(graph.order()) {
             let data = &function.blocks[block];
-            let leaves = || !matches!(function[function.terminator(block)].opcode, Opcode::Return);
+            let leaves = || !function[function.terminator(block)].opcode.returns();
             let may_be_hot = !(data.cold || data.edges.is_empty() && leaves());
             let entry_depth = loops.entry_depth(block);
             self.nodes[block] = Node { rank, entry_depth, may_be_hot, ..Node::default() };

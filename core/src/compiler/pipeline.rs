@@ -81,7 +81,7 @@ impl Run<'_> {
     /// Verifies the embedder's IR and brings it into SSA form.
     pub(super) fn admit(&mut self, admission: Admission<'_>) -> Result<(), Error> {
         self.stages.bench.verify(self.function, self.schema, admission)?;
-        self.refuse_floats()?;
+        self.check_against_target()?;
         self.done(Stage::Verify);
         if self.stages.bench.promote(self.function)? {
             self.done(Stage::Promote);
@@ -108,7 +108,8 @@ impl Run<'_> {
     }
 
     /// It runs again once callees and expansions are in.
-    fn refuse_floats(&self) -> Result<(), Error> {
+    fn check_against_target(&self) -> Result<(), Error> {
+        abi::check_room_for_tail_calls(self.function, self.schema, &self.stages.bench.graph)?;
         if self.options.integer_only {
             verify::refuse_floats(self.function, self.schema, &self.stages.bench.graph)
         } else {
@@ -322,7 +323,7 @@ impl Run<'_> {
         if self.function.checks_promises {
             self.test_promises(language)?;
         }
-        self.refuse_floats()?;
+        self.check_against_target()?;
         let features = self.options.features;
         let (counts_ones, rounds) =
             (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));

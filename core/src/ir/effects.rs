@@ -291,7 +291,7 @@ impl Function {
             && match instruction.opcode {
                 Opcode::Store | Opcode::Exchange => operand == 1,
                 Opcode::Return | Opcode::Allocate | Opcode::Drop | Opcode::TryDrop => true,
-                Opcode::Call => {
+                Opcode::Call | Opcode::TailCall => {
                     let callee = &schema[instruction.callee()];
                     let argument = operand.checked_sub(callee.target.address_operands());
                     callee.target == Target::Suspend

@@ -227,7 +227,7 @@ impl Instruction {
 
     #[inline]
     pub(crate) fn has_operand_list(&self) -> bool {
-        matches!(self.opcode, Opcode::Call | Opcode::Return | Opcode::Allocate)
+        matches!(self.opcode, Opcode::Call | Opcode::Return | Opcode::TailCall | Opcode::Allocate)
     }
 
     #[inline]
@@ -311,7 +311,7 @@ impl Instruction {
             && schema.callees.get(self.callee()).is_some_and(|it| it.target == Target::Suspend)
     }
 
-    /// The function that a `call` calls.
+    /// The function that a `call` or a `tail_call` calls.
     #[inline]
     pub fn callee(&self) -> Callee {
         Callee(self.immediate)

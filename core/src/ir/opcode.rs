@@ -94,6 +94,8 @@ pub enum Form {
     Switch,
     /// The function's results.
     Return,
+    /// A callee and its arguments.
+    TailCall,
     /// A site.
     Exit,
     /// Nothing.
@@ -106,7 +108,7 @@ impl Form {
         use Form::*;
         match self {
             Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
-            | Return | Exit | Crash | Allocate | Count | Note => 0,
+            | Return | TailCall | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
             | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
@@ -398,6 +400,8 @@ opcodes! {
     Switch "switch" Switch Ends Stops;
     /// Returns to the caller.
     Return "return" Return Ends Stops;
+    /// Gives up this function's frame, and calls compiled code that returns to the caller in its place.
+    TailCall "tail_call" TailCall Ends Stops;
     /// Exits at the site: a guard that always fails.
     Exit "exit" Exit Ends Stops;
     /// Must not be reached. It raises the processor's invalid-opcode fault.
@@ -409,6 +413,18 @@ impl Opcode {
     #[inline]
     pub const fn is_terminator(self) -> bool {
         matches!(self.nature(), Nature::Ends)
+    }
+
+    /// Whether it names a [`Callee`](super::Callee).
+    #[inline]
+    pub const fn calls(self) -> bool {
+        matches!(self, Opcode::Call | Opcode::TailCall)
+    }
+
+    /// Whether it ends a block by handing the function's results, or the job of making them, to another function.
+    #[inline]
+    pub(crate) const fn returns(self) -> bool {
+        matches!(self, Opcode::Return | Opcode::TailCall)
     }
 
     /// Whether it writes its second operand at its first.

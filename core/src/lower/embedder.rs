@@ -115,6 +115,8 @@ fn check_expansion(
             || site.is_some_and(Site::names_values) && added.site != original.site
         {
             "an expansion cannot use states or language operations"
+        } else if added.opcode == Opcode::TailCall {
+            "an expansion cannot make a tail call"
         } else if callee.is_some_and(|callee| !declared.contains(callee.effects.may)) {
             "the expansion may do more than its operation declares"
         } else if site.is_some() && declared.is_empty() && function.may_have_type(Type::Counted) {

@@ -24,8 +24,8 @@ pub(super) struct Graft<'a> {
     pub(super) callee: &'a Function,
     /// The caller's state at the call.
     pub(super) parent: Option<State>,
-    /// Where returns go.
-    pub(super) continuation: Block,
+    /// Where returns go. At a tail call they stay returns.
+    pub(super) continuation: Option<Block>,
     /// The number that the callee's first stack slot has in the caller.
     pub(super) first_slot: u32,
 }
@@ -161,8 +161,8 @@ impl Copying<'_> {
                 state.parent = self.state_or_caller(state.parent);
                 state_instruction(self.function, state)
             }
-            (Opcode::Return, Some(graft)) => {
-                self.function.edges.push(Edge { target: graft.continuation, arguments: it.list() });
+            (Opcode::Return, Some(Graft { continuation: Some(target), .. })) => {
+                self.function.edges.push(Edge { target, arguments: it.list() });
                 Instruction::new(Opcode::Jump, Type::Void, [])
             }
             (Opcode::Switch, Some(graft)) => it.with_list(Span::append(

@@ -67,8 +67,10 @@ impl Replacements {
         {
             *guilty = self.resolve(*guilty);
         }
-        use Opcode::{Allocate, Call, Return, State, Switch};
-        if const { Opcodes::of(&[Call, Return, Allocate, Switch, State]) }.contains(opcode) {
+        use Opcode::{Allocate, Call, Return, State, Switch, TailCall};
+        if const { Opcodes::of(&[Call, Return, TailCall, Allocate, Switch, State]) }
+            .contains(opcode)
+        {
             self.apply_to_lists(function, schema, value);
         } else {
             // The places that it does not use resolve to themselves, and counting them would cost more.

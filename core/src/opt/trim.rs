@@ -133,7 +133,9 @@ fn call_site(function: &Function, schema: &Schema, value: Value) -> Option<(Site
 fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
     let scheduled = || bench.graph.order().iter().flat_map(|&block| function.body(block));
     if scheduled().count() > SMALL_FUNCTION
-        || scheduled().any(|&it| matches!(function[it].opcode, Opcode::Call | Opcode::Drop))
+        || scheduled().any(|&it| {
+            matches!(function[it].opcode, Opcode::Call | Opcode::TailCall | Opcode::Drop)
+        })
     {
         return;
     }

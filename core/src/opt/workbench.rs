@@ -87,6 +87,7 @@ impl Workbench {
                 .verifier
                 .check_derived_pointers(function, schema, graph, provenance, first_new);
         }
+        verify::check_tail_calls(function, schema, graph)?;
         barrier::name_holders(function, schema, graph)?;
         provenance.compute(function, schema, graph);
         if provenance.any().is_interior && !schema.heap().non_moving {

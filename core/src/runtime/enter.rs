@@ -154,6 +154,8 @@ unsafe fn run(
         exit: Cell::new(None),
     };
     before.activation = &activation;
+    // Once the code has made a tail call it can be freed, and its types with it.
+    let results = &[0, 1].map(|number| results.get(number).copied().unwrap_or(Type::Void));
     // SAFETY: the call fits the code's signature, and the caller vouches for the code.
     let status = unsafe { stubs::call_compiled(&activation, &mut call) };
     let outcome = match status {

@@ -7,6 +7,7 @@ mod conventions;
 mod ordering;
 mod shapes;
 mod states;
+mod tail_calls;
 mod typing;
 
 use core::cell::Cell;
@@ -14,6 +15,7 @@ use core::cell::Cell;
 pub(crate) use self::balance::{Counted, check_balance};
 pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
 use self::shapes::{Accepted, Marks};
+pub(crate) use self::tail_calls::{check_tail_calls, tail_calls};
 use crate::analysis::{Epochs, Graph, Region};
 use crate::ir::{
     Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, SiteId, State, StateId,

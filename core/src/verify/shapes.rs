@@ -125,7 +125,7 @@ impl Accepted {
             // Only the builder notes the variable's type in the instruction.
             Get | Set | Unset => it.variant != Type::Void as u8,
             Floating | Parameter | Select | Call | SecondResult | Boxing | Allocate | Note
-            | Return | Expect => false,
+            | Return | TailCall | Expect => false,
             Nullary | IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
             | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard

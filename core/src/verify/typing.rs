@@ -145,6 +145,7 @@ impl Context<'_> {
             Form::Set => self.expect(first, self.variable_type(it)?).map(gives(Type::Void)),
             Form::Unset => self.variable_type(it).map(gives(Type::Void)),
             Form::Call => self.call_type(it),
+            Form::TailCall => self.call_type(it).map(gives(Type::Void)),
             Form::SecondResult => self.second_result_type(first, previous),
             Form::Guard => self.expect(first, Type::Bool).and_then(|_| with_site(Type::Void)),
             Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),

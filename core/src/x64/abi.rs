@@ -9,7 +9,8 @@
 //! - Two results of a compiled function each have a register, however narrow they are. Calls of native functions
 //!   convert to and from what C does.
 //! - Every function starts with `push rbp; mov rbp, rsp`, and `rsp` is then constant and aligned to 16.
-//!   It ends with `pop rbp; ret` or `leave; ret`. The rule in `unwind` relies on nothing else changing `rbp`.
+//!   It ends with `pop rbp; ret` or `leave; ret`, and a tail call has [`TAIL_JUMP`] for the `ret`. The rule in `unwind`
+//!   relies on nothing else changing `rbp`.
 //! - Just before a native call that is a safepoint, the code stores `rsp` at [`LAST_STACK_POINTER`].
 //!   The call's return address is the word below that.
 //! - At a safepoint, roots and the values of the state are in the frame, never in registers only.
@@ -21,8 +22,10 @@
 //! - In stress mode, each speculative exit first decrements the word at [`STRESS_COUNTDOWN`], and is
 //!   taken if that makes it zero.
 
-use crate::ir::Type;
+use crate::analysis::Graph;
+use crate::ir::{Error, Fault, Function, Schema, Signature, Type};
 use crate::regalloc::{Machine, Register, RegisterSet};
+use crate::verify::tail_calls;
 
 /// The offset in the context of the stack pointer at the latest native safepoint.
 pub(crate) const LAST_STACK_POINTER: i32 = 0;
@@ -47,6 +50,8 @@ pub(crate) const CODE_ALIGNMENT: usize = 32;
 /// A patch point is `test eax, imm32` with the distance to its stub. This first byte makes it `jmp rel32`.
 pub(crate) const PATCHED_OPCODE: u8 = 0xe9;
 pub(super) const PATCH_BYTES: u32 = 5;
+/// `jmp rax`, with a needless prefix by which the unwind rule tells it from a switch's jump.
+pub(super) const TAIL_JUMP: [u8; 3] = [0x48, 0xff, 0xe0];
 
 pub(crate) const RAX: Register = Register(0);
 pub(crate) const RCX: Register = Register(1);
@@ -89,6 +94,29 @@ pub(crate) fn machine(pinned: usize) -> Machine {
         - RegisterSet::of(&PINNED[..pinned]);
     let float = RegisterSet::between(xmm(0), xmm(15)) - RegisterSet::of(&[FLOAT_SCRATCH]);
     Machine { classes: [general, float], callee_saved: CALLEE_SAVED & general, pinned: PINNED }
+}
+
+/// The caller removes stack arguments, so a tail call has room for only as many as its function was given.
+pub(crate) fn check_room_for_tail_calls(
+    function: &Function,
+    schema: &Schema,
+    graph: &Graph,
+) -> Result<(), Error> {
+    let stack_bytes = |signature: &Signature| {
+        let mut assigner = Assigner::arguments();
+        signature.parameters.iter().for_each(|&ty| _ = assigner.next(ty));
+        assigner.stack_bytes
+    };
+    let mut room = None;
+    for (_, call) in tail_calls(function, graph) {
+        let needed = stack_bytes(&schema[function[call].callee()].signature);
+        if needed > *room.get_or_insert_with(|| stack_bytes(function.signature())) {
+            let cause =
+                "a tail call cannot pass more arguments on the stack than its function takes there";
+            return Err(Fault::Convention(cause).at(call));
+        }
+    }
+    Ok(())
 }
 
 /// Hands out the places of a call's arguments, or of its results, in order.

@@ -152,6 +152,8 @@ pub(super) enum Recipe {
     /// The index, and two temporaries.
     Switch,
     Return,
+    /// An indirect target is the first operand.
+    TailCall,
     Exit,
     Crash,
 }

@@ -1,11 +1,13 @@
 //! The one rule by which a native unwinder gets from any instruction of any compiled function to its caller.
 //!
 //! Nearly everywhere, `rbp` points at the caller's `rbp`, with the return address above it. The exceptions are the
-//! start of a prologue and the `ret`, and those instructions occur nowhere else. So the rule is a DWARF expression that
+//! start of a prologue, the `ret` and a tail call's jump, and those instructions occur nowhere else. So the rule is a DWARF expression that
 //! looks at the next instruction. Functions need no tables of their own, and installing or freeing one tells the
 //! unwinder nothing.
 
 use alloc::vec::Vec;
+
+use super::abi::TAIL_JUMP;
 
 // DWARF's numbers for registers, call frame instructions and the operations of an expression.
 const RBP: u8 = 6;
@@ -28,11 +30,12 @@ const REGISTER_PLUS: u8 = 0x70;
 const LINK_BYTES: u8 = 16;
 
 /// The code at which `rbp` is the caller's, and how far above `rsp` the CFA then is.
-const OUTSIDE_FRAME: [(&[u8], u8); 4] = [
+const OUTSIDE_FRAME: [(&[u8], u8); 5] = [
     (&[0xf3, 0x0f, 0x1e, 0xfa, 0x55], 8), // endbr64; push rbp
     (&[0x55], 8),                         // push rbp
     (&[0x48, 0x8b, 0xec], 16),            // mov rbp, rsp
     (&[0xc3], 8),                         // ret
+    (&TAIL_JUMP, 8),
 ];
 
 /// DWARF call frame instructions that hold at every instruction of all compiled code, for a host that tells an unwinder
@@ -49,9 +52,9 @@ pub fn call_frame_instructions() -> Vec<u8> {
     // This starts with the CFA on its stack. Only if `rbp` is this function's own does it point at the caller's.
     let load_if_own = [NOT_EQUAL, REGISTER_PLUS + RBP, 0, SWAP, SKIP_IF, 1, 0, LOAD];
     let frame_pointer = [&in_frame[..], &load_if_own].concat();
-    debug_assert!(cfa.len() < 0x80, "its length is written in one byte");
+    debug_assert!(cfa.len() < 0x100, "its length is written in two bytes, and a skip's in one");
     [
-        &[DEFINE_CFA_BY_EXPRESSION, cfa.len() as u8],
+        &[DEFINE_CFA_BY_EXPRESSION, cfa.len() as u8 | 0x80, (cfa.len() >> 7) as u8],
         &cfa[..],
         &[VALUE_BY_EXPRESSION, RBP, frame_pointer.len() as u8],
         &frame_pointer,

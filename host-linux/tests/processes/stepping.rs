@@ -10,7 +10,8 @@ use libc::{c_int, c_void};
 use ripcord_core::Options;
 use ripcord_core::ir::Type::I64;
 use ripcord_core::ir::{
-    AliasClass, Builder, Check, Declaration, Opcode, Reason, Site, Target, Value,
+    AliasClass, Builder, Check, Declaration, Effects, May, Opcode, Reason, Signature, Site, Target,
+    Value,
 };
 use ripcord_core::runtime::{CodeId, EnterError, Outcome, resume};
 
@@ -186,6 +187,34 @@ fn check_calls_and_exits(machine: &mut Machine) {
     assert_eq!(check_callee(machine, 0, |b, x| b.call(nothing, &[x])), Err(EnterError::EmptyEntry));
 }
 
+/// Each way to remove a frame comes before the jump once.
+fn check_tail_calls(machine: &mut Machine) {
+    extern "C" fn nothing(_: u64) {}
+    let target = Target::Native(nothing as *const () as u64);
+    let quiet = Declaration::new("nothing", Signature::new(&[I64], &[]), target);
+    let quiet = quiet.with_effects(Effects { may: May::INTERACT, ..Effects::PURE });
+    let quiet = machine.schema.declare(quiet).unwrap();
+    let last = machine.unary(|b, x| b.add(x, x));
+    let mut next = machine.unary_callee(last);
+    for (has_slot, saves_registers) in [(false, false), (true, false), (true, true)] {
+        let code = machine.define(&[I64], &[I64], |b, parameters| {
+            if has_slot {
+                take_stack(b, 64, parameters[0]);
+            }
+            if saves_registers {
+                b.call(quiet, parameters);
+            }
+            b.tail_call(next, parameters);
+        });
+        next = machine.unary_callee(code);
+        let outer = machine.unary(|b, x| {
+            let result = b.call(next, &[x]);
+            b.add(result, x)
+        });
+        assert_eq!(check(machine, &[outer, code], |machine| machine.run(outer, &[2])), 6);
+    }
+}
+
 fn check_overflows(machine: &mut Machine) {
     for frame_bytes in [3000, 20_000, 100_000] {
         let top = |b: &mut Builder<'_>, depth| {
@@ -221,6 +250,7 @@ fn check_all(handler_flags: c_int, machine: fn() -> Machine) {
     let all = move || {
         let machine = &mut machine();
         check_calls_and_exits(machine);
+        check_tail_calls(machine);
         check_overflows(machine);
         check_generator(machine);
     };

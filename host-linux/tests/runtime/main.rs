@@ -21,5 +21,6 @@ mod overflow;
 mod promises;
 mod recursion;
 mod roots;
+mod tail_calls;
 mod tier;
 mod walks;

@@ -1,6 +1,6 @@
 //! Statements that call helpers and the program's other functions.
 
-use ripcord_core::ir::{Assumption, Callee, Failure, Opcode, Type, Value};
+use ripcord_core::ir::{Assumption, Callee, Failure, Opcode, Signature, Type, Value};
 
 use super::declarations::{Callable, RECURSION};
 use super::inlining::SHARED;
@@ -13,6 +13,15 @@ use crate::world::layout;
 /// Compiled functions are called only where the loops around repeat this little, to bound the work.
 const CALL_REPEATS: usize = 6;
 const ASSUMPTIONS: usize = 4;
+
+/// How many arguments System V passes on the stack.
+fn stack_words(signature: &Signature) -> usize {
+    const INTEGER_REGISTERS: usize = 6;
+    const FLOAT_REGISTERS: usize = 8;
+    let floats = signature.parameters.iter().filter(|ty| ty.is_float()).count();
+    (signature.parameters.len() - floats).saturating_sub(INTEGER_REGISTERS)
+        + floats.saturating_sub(FLOAT_REGISTERS)
+}
 
 impl Writer<'_> {
     /// Makes the call, with a state or without, and offers its results.
@@ -36,8 +45,8 @@ impl Writer<'_> {
     }
 
     /// Calls with any arguments, and by address so many times in a hundred.
-    fn call_either_way(&mut self, Callable { direct, indirect }: Callable, by_address: usize) {
-        let declaration = &self.b.schema()[direct];
+    fn call_either_way(&mut self, callable: Callable, by_address: usize) {
+        let declaration = &self.b.schema()[callable.direct];
         let mut arguments = self.operands(&declaration.signature.parameters);
         if let Some(ty) = declaration.signature.rest {
             let count = self.random.pick(&[0, 1, 2, 3, 9]);
@@ -46,13 +55,24 @@ impl Writer<'_> {
         if declaration.failure != Failure::Never {
             arguments[0] = self.likely(arguments[0]);
         }
+        let callee = self.either_way(callable, by_address, &mut arguments);
+        self.call(callee, &arguments);
+    }
+
+    /// Chooses the declaration to call by, and puts an indirect one's address before the arguments.
+    fn either_way(
+        &mut self,
+        Callable { direct, indirect }: Callable,
+        by_address: usize,
+        arguments: &mut Vec<Value>,
+    ) -> Callee {
         if !self.random.percent(by_address) {
-            return self.call(direct, &arguments);
+            return direct;
         }
         let context = self.b.context();
         let address = self.b.load(Type::I64, self.declared.cells, context, layout::callee(direct));
         arguments.insert(0, address);
-        self.call(indirect, &arguments);
+        indirect
     }
 
     pub(super) fn helper_call(&mut self) {
@@ -60,8 +80,12 @@ impl Writer<'_> {
         self.call_either_way(callable, 25);
     }
 
+    fn share_by_address(&self, function: usize) -> usize {
+        if self.may_assume(function) { 0 } else { 40 }
+    }
+
     fn call_function(&mut self, number: usize) {
-        let by_address = if self.may_assume(number) { 0 } else { 40 };
+        let by_address = self.share_by_address(number);
         self.mark_activation();
         self.assume_shared();
         self.call_either_way(self.declared.functions[number], by_address);
@@ -95,6 +119,47 @@ impl Writer<'_> {
 
     /// A call of any function, this one included, while a count in memory lasts.
     pub(super) fn recursive_call(&mut self) {
+        self.while_recursion_lasts(|writer| {
+            let (scope, number) =
+                (writer.scope(), writer.random.below(writer.declared.functions.len()));
+            writer.call_function(number);
+            writer.observe_unused(scope);
+        });
+    }
+
+    /// A tail call. One that could close a cycle is on a branch of its own, and leaves the block open.
+    pub(super) fn tail_call(&mut self) {
+        let (schema, own) = (self.b.schema(), stack_words(self.b.function().signature()));
+        let functions = self.declared.functions.iter().enumerate();
+        let fitting = functions
+            .filter(|(_, callable)| stack_words(&schema[callable.direct].signature) <= own);
+        let number = self.random.pick(&fitting.map(|(number, _)| number).collect::<Vec<_>>());
+        if number > self.number {
+            self.tail_call_function(number);
+        } else {
+            self.while_recursion_lasts(|writer| writer.tail_call_function(number));
+        }
+    }
+
+    fn tail_call_function(&mut self, number: usize) {
+        self.mark_activation();
+        self.assume_shared();
+        let callable = self.declared.functions[number];
+        let types = &self.b.schema()[callable.direct].signature.parameters;
+        let argument = |&ty| if ty == Type::Counted { self.lendable() } else { self.operand(ty) };
+        let mut arguments = types.iter().map(argument).collect();
+        let callee = self.either_way(callable, self.share_by_address(number), &mut arguments);
+        self.b.tail_call(callee, &arguments);
+    }
+
+    /// A counted value that outlives the frame.
+    fn lendable(&mut self) -> Value {
+        let mut choices = self.borrowed.clone();
+        choices.push(self.b.constant(Type::Counted, 0));
+        self.random.pick(&choices)
+    }
+
+    fn while_recursion_lasts(&mut self, write: impl FnOnce(&mut Self)) {
         let (class, context) = (self.declared.cells, self.b.context());
         let left = self.b.load(Type::I8, class, context, RECURSION);
         let (any_left, then, join) = (self.is_not_zero(left), self.b.block(), self.b.block());
@@ -103,12 +168,10 @@ impl Writer<'_> {
         let fewer = self.b.binary_immediate(Opcode::Sub, left, 1);
         self.b.store(class, context, RECURSION, fewer);
         self.effects += 1;
-        let (scope, number) = (self.scope(), self.random.below(self.declared.functions.len()));
-        self.call_function(number);
-        self.observe_unused(scope);
+        let scope = self.scope();
+        write(self);
         self.leave(scope);
-        self.b.jump(join, &[]);
-        self.b.switch_to(join);
+        self.b.continue_in(join);
     }
 
     fn address_of(&mut self, pointer: Pointer) -> Value {

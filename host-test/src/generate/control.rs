@@ -269,8 +269,14 @@ impl Writer<'_> {
         self.b.ret(&results);
     }
 
-    /// Ends the block, and the function, with a return or an exit.
+    /// Ends the block, and the function, with a return, a tail call or an exit.
     pub(super) fn depart(&mut self) {
+        if self.declared.theme.tail_calls && self.random.percent(70) {
+            self.tail_call();
+            if self.b.current_block().is_none() {
+                return;
+            }
+        }
         // Where a program inlines, a callee's exit ends its callers too.
         if self.random.percent(if self.declared.theme.inlines { 95 } else { 75 }) {
             return self.return_any();

@@ -42,14 +42,16 @@ pub(super) struct Theme {
     pub(super) interrupts: bool,
     /// Whether it computes addresses from references.
     pub(super) derives: bool,
+    /// Whether its functions all have the same results, and make tail calls.
+    pub(super) tail_calls: bool,
 }
 
 impl Theme {
     fn new(random: &mut Random) -> Self {
         let inlines = random.percent(35);
-        let [invalidates, interrupts, derives] =
-            [if inlines { 35 } else { 100 }, 15, 35].map(|it| random.percent(it));
-        Self { inlines, invalidates, interrupts, derives }
+        let [invalidates, interrupts, derives, tail_calls] =
+            [if inlines { 35 } else { 100 }, 15, 35, 25].map(|it| random.percent(it));
+        Self { inlines, invalidates, interrupts, derives, tail_calls }
     }
 
     /// See [`SHARED`](super::inlining::SHARED).
@@ -238,8 +240,9 @@ impl Declarer<'_> {
         self.callable(declaration.with_failure(failure), Target::IndirectNative)
     }
 
-    fn function(&mut self, number: usize) -> Result<Callable, Error> {
-        let signature = any_signature(self.random);
+    fn function(&mut self, number: usize, results: Option<&[Type]>) -> Result<Callable, Error> {
+        let mut signature = any_signature(self.random);
+        signature.results = results.map_or(signature.results, Vec::from);
         let declaration = Declaration::new(format!("f{number}"), signature, entry(number));
         self.callable(declaration, Target::IndirectCompiled)
     }
@@ -293,6 +296,7 @@ impl Declarations {
         let identity = schema.alias_class("identity", Memory::Immutable)?;
         let (theme, helpers) = (Theme::new(random), random.between(2, 6));
         let functions = random.pick(if theme.inlines { &[2, 3, 4] } else { &[1, 1, 2, 2, 3, 4] });
+        let shared_results = theme.tail_calls.then(|| any_signature(random).results);
 
         let mut it = Declarer { schema, random };
         it.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
@@ -318,7 +322,7 @@ impl Declarations {
             logs: Type::ALL.into_iter().map(|ty| it.log(ty)).collect::<Result<_, _>>()?,
             helpers: (0..helpers).map(|number| it.any_helper(number)).collect::<Result<_, _>>()?,
             functions: (0..functions)
-                .map(|number| it.function(number))
+                .map(|number| it.function(number, shared_results.as_deref()))
                 .collect::<Result<_, _>>()?,
         };
         schema.set_heap(any_contract(schema, random))?;

@@ -106,6 +106,8 @@ pub(super) struct Writer<'a> {
     written: Vec<u64>,
 
     pub(super) values: Vec<Available>,
+    /// The counted parameters that it has not adopted.
+    pub(super) borrowed: Vec<Value>,
     pub(super) pointers: Vec<Pointer>,
     /// Objects that most statements do not see.
     pub(super) objects: Vec<(Value, Kind)>,
@@ -132,17 +134,19 @@ impl<'a> Writer<'a> {
         let is_huge = number == 0 && random.percent(1);
         let budget = if is_huge { HUGE_BUDGET } else { random.pick(sizes) };
         let style = Style::new(&mut random, declared.theme);
-        let (loops, written, values, pointers, objects, states, readable, frames) =
+        let (loops, written, values, borrowed, pointers, objects, states, readable, frames) =
             Default::default();
         let (repeats, effects) = (1 + number, 0);
         #[rustfmt::skip]
         let mut writer = Self {
             b, recipe, declared, style, number, random, key, budget, repeats, loops, written, values,
-            pointers, objects, states, readable, effects, frames,
+            borrowed, pointers, objects, states, readable, effects, frames,
         };
         for parameter in writer.offer_parameters(Block::ENTRY) {
-            if writer.b.type_of(parameter) == Type::Counted && writer.random.percent(50) {
-                writer.b.adopt(parameter);
+            match writer.b.type_of(parameter) {
+                Type::Counted if writer.random.percent(50) => writer.b.adopt(parameter),
+                Type::Counted => writer.borrowed.push(parameter),
+                _ => {}
             }
         }
         for _ in 0..writer.random.below(6) {

@@ -28,6 +28,8 @@ const DEPTH: usize = 200;
 /// Why an activation stops short of a return.
 enum Stop {
     Exit(SiteId),
+    /// The function with this number takes its place, with these arguments.
+    TailCall(usize, Vec<u64>),
     /// An exit has ended the whole call from outside, with these results.
     End(Results),
     /// The program did something that has no meaning.
@@ -100,7 +102,9 @@ impl<'a> Oracle<'a> {
             let results = match self.enter(call.function, &arguments) {
                 Ok(results) | Err(Stop::End(results)) => results,
                 Err(Stop::Undefined(cause)) => return Err(cause),
-                Err(Stop::Exit(_)) => unreachable!("each activation finishes its own exits"),
+                Err(Stop::Exit(_) | Stop::TailCall(..)) => {
+                    unreachable!("each call finishes its own")
+                }
             };
             self.world.witness_return(&signature.results, results);
         }
@@ -122,12 +126,17 @@ impl<'a> Oracle<'a> {
     }
 
     /// Runs a function's own code, whether or not it has been invalidated.
-    fn activate(&mut self, index: usize, arguments: &[u64]) -> Result<Results, Stop> {
+    fn activate(
+        &mut self,
+        index: usize,
+        arguments: &[u64],
+        is_callee: bool,
+    ) -> Result<Results, Stop> {
         let function = &self.program.functions[index];
         if self.stack.activations.len() == DEPTH {
             return Err(format!("calls nest more than {DEPTH} deep").into());
         }
-        self.stack.activations.push(Activation::new(function, index, self.world));
+        self.stack.activations.push(Activation::new(function, index, is_callee, self.world));
         let mut outcome = self.run_blocks(index, arguments.into());
         if let Err(Stop::Exit(site)) = outcome {
             self.stack.is_interrupted &= function[site].reason != Reason::Interrupted;
@@ -158,6 +167,7 @@ impl<'a> Oracle<'a> {
             let operands = self.all_bits(function.operands(terminator))?;
             let edge = match terminator.opcode {
                 _ if let Some(edge) = edge_taken(function, terminator, &operands) => edge,
+                Opcode::TailCall => return Err(self.tail_call(terminator, operands)),
                 Opcode::Return => {
                     return Ok(std::array::from_fn(|at| operands.get(at).map_or(0, |&it| it)));
                 }
@@ -203,7 +213,7 @@ impl<'a> Oracle<'a> {
         let Some(next) = guide.trace.moments.get(number) else { return false };
         let reason = top.function[site].reason;
         let is_optional = match instruction.opcode {
-            Opcode::Count => self.stack.activations.len() > 1,
+            Opcode::Count => top.is_callee,
             _ => reason.is_speculative() && guide.forced.contains(&number),
         };
         let here = || {

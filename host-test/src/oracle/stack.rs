@@ -14,6 +14,8 @@ pub(super) struct Activation<'a> {
     pub(super) function: &'a Function,
     /// The function's place in the program.
     number: usize,
+    /// Whether compiled code called it, if only by a tail call.
+    pub(super) is_callee: bool,
     /// By value. Floating values are not kept.
     pub(super) values: Vec<Cell>,
     pub(super) variables: Vec<Cell>,
@@ -34,12 +36,18 @@ fn stand_in(removed: Value) -> u64 {
 }
 
 impl<'a> Activation<'a> {
-    pub(super) fn new(function: &'a Function, number: usize, world: &mut World) -> Self {
+    pub(super) fn new(
+        function: &'a Function,
+        number: usize,
+        is_callee: bool,
+        world: &mut World,
+    ) -> Self {
         let stack_pointer = world.memory.push_slot(0);
         let slots = function.stack_slots().map(|(_, bytes)| world.memory.push_slot(bytes as usize));
         Self {
             function,
             number,
+            is_callee,
             values: vec![None; function.value_count()],
             variables: vec![None; function.variables().len()],
             snapshots: BTreeMap::new(),

@@ -81,7 +81,13 @@ fn needs_no_promise(function: &Function) -> bool {
     let sees_floats = has(&[Opcode::Bitcast, Opcode::CopySign, Opcode::Store]);
     function.stack_slots().len() == 0
         && !function.signature().parameters.contains(&Type::Void)
-        && !has(&[Opcode::Call, Opcode::StackPointer, Opcode::Poll, Opcode::CheckStack])
+        && !has(&[
+            Opcode::Call,
+            Opcode::TailCall,
+            Opcode::StackPointer,
+            Opcode::Poll,
+            Opcode::CheckStack,
+        ])
         && types.iter().all(|ty| !(ty.is_reference() || ty.is_float() && sees_floats))
         && body()
             .filter(|it| [Opcode::Load, Opcode::Store].contains(&it.opcode))

@@ -4,7 +4,7 @@
 //! returns invented results. In a program that offers bodies for inlining, that would depend on which
 //! calls were inlined. There an exit shows the frames of all its callers too, and ends them all.
 
-use ripcord_core::ir::{Failure, Function, May, Reason, Signature, SiteId};
+use ripcord_core::ir::{Failure, Function, May, Opcode, Reason, Signature, SiteId};
 
 use super::helpers::hash_of;
 use super::objects::{Removed, Sight};
@@ -19,6 +19,8 @@ pub(crate) struct ExitRules {
     pub(crate) ends_all: bool,
     /// Whether a failed call may have lost its slots.
     may_trim: bool,
+    /// Whether an activation without a caller may yet be a callee's, which might have been inlined.
+    has_tail_calls: bool,
     functions: Vec<Outline>,
 }
 
@@ -39,11 +41,16 @@ impl ExitRules {
                 last_site: values.filter_map(|&it| function[it].site()).max_by_key(|it| it.index()),
             }
         };
+        let makes_tail_call = |function: &Function| {
+            let mut terminators = function.blocks().filter_map(|block| function.body(block).last());
+            terminators.any(|&last| function[last].opcode == Opcode::TailCall)
+        };
         let only_traces = |may: May| may & (May::TRACE | May::INSPECT) == May::TRACE;
         let mut callees = program.schema.callees().map(|(_, declaration)| declaration);
         Self {
             ends_all: !program.bodies.is_empty(),
             may_trim: callees.any(|it| it.failure != Failure::Never && only_traces(it.effects.may)),
+            has_tail_calls: program.functions.iter().any(makes_tail_call),
             functions: program.functions.iter().map(outline).collect(),
         }
     }
@@ -68,7 +75,8 @@ impl World {
             let Outline { name, last_site, .. } = &rules.functions[function];
             let is_own = |site: &SiteId| last_site.is_some_and(|it| site.index() <= it.index());
             image.function.clone_from(name);
-            image.site = image.site.filter(|site| !exit.has_caller && is_own(site));
+            image.site =
+                image.site.filter(|site| !exit.has_caller && !rules.has_tail_calls && is_own(site));
             image.frames.splice(0..0, machine.walk(self));
             image.resumes |= image.frames.iter().any(|frame| !frame.handlers.is_empty());
         }
@@ -84,7 +92,9 @@ impl World {
     /// Plays the interpreter after an exit: records it, collects, and invents results.
     pub(crate) fn finish_exit(&mut self, machine: &mut dyn Machine, exit: &Departure) -> Results {
         let (image, function) = self.exit_image(machine, exit);
-        self.tally.inlined_exits += usize::from(image.site.is_none() && !exit.has_caller);
+        self.tally.inlined_exits += usize::from(
+            image.site.is_none() && !exit.has_caller && !self.exit_rules.has_tail_calls,
+        );
         let hash = hash_of(image.frames.iter().flat_map(|frame| &frame.slots));
         self.record_event(Event::Exit(image), &exit.removed, Sight::AllMemory);
         self.collect(machine);

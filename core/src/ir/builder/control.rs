@@ -185,6 +185,35 @@ impl Builder<'_> {
         self.terminate(Instruction::new(Opcode::Return, Type::Void, []).with_list(list), &[]);
     }
 
+    /// Ends the block, and gives up this function's frame, with a call of compiled code that has the same results.
+    /// A chain of such calls runs in constant stack.
+    ///
+    /// The callee cannot take more arguments on the stack than this function did. A counted argument that it only
+    /// borrows must be a constant, or a parameter that this function borrows too.
+    pub fn tail_call(&mut self, callee: Callee, arguments: &[Value]) {
+        let list = Span::append(&mut self.function.lists, arguments.iter().copied());
+        let call = Instruction::new(Opcode::TailCall, Type::Void, []);
+        self.terminate(call.with_list(list).with_immediate(callee.0), &[]);
+    }
+
+    /// Makes the tail call that ends a block an ordinary call and a return.
+    pub(crate) fn demote_tail_call(&mut self, block: Block) {
+        let last = self.function.terminator(block);
+        let (tail_call, (body, _)) = (self.function[last], self.reopen(block));
+        self.function.schedule.extend_from_within(body.start as usize..body.end as usize - 1);
+        self.set_position(self.function.position(last));
+        let arguments = self.function.operands(&tail_call).to_vec();
+        let call = self.push_call(tail_call.callee(), &arguments, SiteId::NONE);
+        match self.function.signature.results.len() {
+            0 => self.ret(&[]),
+            1 => self.ret(&[call]),
+            _ => {
+                let second = self.second_result(call);
+                self.ret(&[call, second]);
+            }
+        }
+    }
+
     /// Ends the block with an exit: a guard that always fails.
     pub fn exit(&mut self, site: impl IntoSite) {
         let site = site.into_site(self);

@@ -19,8 +19,8 @@ pub(super) fn result_type(form: Form) -> ResultType {
     match form {
         Nullary | Address | Interior => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
-        Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return | Exit
-        | Crash | HasType | KeepAlive | Drop | Count | Note | Expect => {
+        Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return
+        | TailCall | Exit | Crash | HasType | KeepAlive | Drop | Count | Note | Expect => {
             ResultType::Always(Type::Void)
         }
         Exchange => ResultType::Always(Type::Counted),
@@ -64,7 +64,7 @@ pub(super) fn declared_operand(
         Opcode::Box => boxing().map(|boxing| boxing.raw),
         Opcode::Unbox => boxing().map(|boxing| boxing.boxed),
         Opcode::Allocate => field_type(schema, instruction.object_kind(), index),
-        Opcode::Call => {
+        Opcode::Call | Opcode::TailCall => {
             let callee = schema.callees.get(instruction.callee())?;
             let argument = index.checked_sub(callee.target.address_operands())?;
             callee.signature.parameters.get(argument).copied().or(callee.signature.rest)

@@ -1,6 +1,6 @@
 //! The reasons not to inline a call: first those that need no body, then those that the region gives.
 
-use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining, is_entry_check};
+use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
 use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, Schema, limits};
 use crate::opt::Cause;
 
@@ -85,6 +85,7 @@ impl Inliner {
         // Only a site's innermost state describes them, and their names are each function's own.
         let has_removed = |it: &Function| it.may_have(&[Opcode::Removed]);
         require(!has_removed(function) && !has_removed(body), "objects have been removed already")?;
+        let replaces_caller = function[candidate.call].opcode == Opcode::TailCall;
         let mut returns = false;
         let blocks = bench.graph.order().iter();
         for (block, &value) in
@@ -104,10 +105,10 @@ impl Inliner {
                 )?;
             }
             let is_dropped =
-                it.opcode == Opcode::Count || block == Block::ENTRY && is_entry_check(it);
-            let needs_caller = it.site().is_some() && !is_dropped;
+                it.opcode == Opcode::Count || block == Block::ENTRY && self.is_entry_check(it);
+            let needs_caller = it.site().is_some() && !is_dropped && !replaces_caller;
             require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
-            returns |= it.opcode == Opcode::Return;
+            returns |= it.opcode.returns();
         }
         let stack: u64 = body.stack_slots().map(|slot| u64::from(slot.1)).sum();
         require(

@@ -3,6 +3,9 @@
 //! The embedder builds a callee into a function of its own, which is simplified for the call's argument
 //! types and cut down to a region. Only then is it judged, so a refusal leaves nothing to undo. An
 //! accepted body is copied in, and its own calls join the queue. Nothing here recurses.
+//!
+//! A body that is inlined at a tail call takes its caller's place: its states get no parent, and its returns and tail
+//! calls stay. At an ordinary call there is a frame to come back to, so its tail calls become ordinary ones.
 
 mod decide;
 mod policy;
@@ -18,11 +21,13 @@ pub use self::policy::{CostCache, InlineLimits, Inlining};
 use super::copy::{Copier, Graft};
 use super::{Admission, CallSite, Cause, Passes, Remark, Subject, Verdict, Workbench};
 use crate::ir::{
-    Assumption, Binding, Block, Callee, CalleeInfo, Charge, Edge, Error, Footprint, Function,
-    InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type, TypeSet, Value,
+    Assumption, Binding, Block, Builder, Callee, CalleeInfo, Charge, Edge, Error, Footprint,
+    Function, InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type,
+    TypeSet, Value,
 };
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
+use crate::verify::tail_calls;
 
 /// The weight of a call that runs once each time the function being compiled is entered.
 const ENTRY_WEIGHT: u64 = 1 << 16;
@@ -64,6 +69,8 @@ pub(crate) struct Inliner {
     assumptions: HashSet<Assumption>,
     known_assumptions: usize,
     body: Function,
+    /// Whether the body keeps a tail call. That may close a loop, whose only poll is the one at the body's entry.
+    may_loop: bool,
     signature: Signature,
     /// Callees get a workbench of their own, so that the caller's keeps what it knows.
     bench: Workbench,
@@ -80,12 +87,12 @@ struct Context<'a> {
     passes: Passes,
 }
 
-/// In a callee's entry block these are dropped: it has no native frame any more, and its caller polls.
-fn is_entry_check(it: &Instruction) -> bool {
-    matches!(it.opcode, Opcode::CheckStack | Opcode::Poll)
-}
-
 impl Inliner {
+    /// In a callee's entry block these are dropped: it has no native frame any more, and its caller polls.
+    fn is_entry_check(&self, check: &Instruction) -> bool {
+        check.opcode == Opcode::CheckStack || check.opcode == Opcode::Poll && !self.may_loop
+    }
+
     /// The function must have just been simplified. Says whether anything was inlined.
     pub(crate) fn run(
         &mut self,
@@ -94,7 +101,7 @@ impl Inliner {
         bench: &mut Workbench,
         (language, policy, passes): (&mut dyn Language, &Inlining, Passes),
     ) -> Result<bool, Error> {
-        if !function.may_have(&[Opcode::Call]) || !language.inlines() {
+        if !function.may_have(&[Opcode::Call, Opcode::TailCall]) || !language.inlines() {
             return Ok(false);
         }
         self.queue.clear();
@@ -154,7 +161,7 @@ impl Inliner {
                     let share =
                         (u128::from(entry) * u128::from(it.count())).div_ceil(entries.unwrap_or(1));
                     weight = share.try_into().unwrap_or(u64::MAX);
-                } else if it.opcode == Opcode::Call
+                } else if it.opcode.calls()
                     && !it.suspends(schema)
                     && it.variant != Instruction::REPEATED_CALL
                 {
@@ -199,14 +206,14 @@ impl Inliner {
             pass: Passes::INLINE,
             verdict,
             value,
-            opcode: Opcode::Call,
+            opcode: function[candidate.call].opcode,
             position,
             cause,
             call: Some(call),
         });
         if let (Ok(()), Some(cost)) = (decision, call.cost) {
             for &value in self.body.body(Block::ENTRY) {
-                if is_entry_check(&self.body[value]) {
+                if self.is_entry_check(&self.body[value]) {
                     let (log, cause) = (&mut self.bench.log, "its function is inlined");
                     log.note(Passes::INLINE, Verdict::Removed, &self.body, value, cause);
                 }
@@ -293,6 +300,12 @@ impl Inliner {
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
         let outcome = admitted.and_then(|_| bench.secure_pointers(body, schema, admission));
         if outcome.is_ok() {
+            let ending: Vec<_> = tail_calls(body, &bench.graph).map(|(block, _)| block).collect();
+            self.may_loop = call.opcode == Opcode::TailCall && !ending.is_empty();
+            if call.opcode == Opcode::Call {
+                let mut b = Builder::resume(body, schema);
+                ending.into_iter().for_each(|block| b.demote_tail_call(block));
+            }
             body.checks_promises = function.checks_promises;
             super::state_promises(body, schema, &bench.graph, Subject::Written);
             bench.simplify(body, schema, context.passes);
@@ -305,16 +318,36 @@ impl Inliner {
         Ok(())
     }
 
-    /// Splits the call's block, whose second half takes the results as parameters, and copies the body in.
-    fn splice(
+    /// Copies the body in, and makes the call a jump to it.
+    fn splice(&mut self, function: &mut Function, schema: &Schema, candidate: Candidate) {
+        let Candidate { call, block, weight, .. } = candidate;
+        let it = function[call];
+        let at = function.blocks[block].body.start as usize
+            + function.body(block).iter().take_while(|&&value| value != call).count();
+        let continuation = (it.opcode == Opcode::Call).then(|| self.split(function, candidate, at));
+        let entry = self.graft(function, schema, &it, continuation, weight);
+        if let Some(continuation) = continuation {
+            super::anchor::keep_throughout(function, schema, entry, continuation);
+        }
+        let arguments = Span {
+            start: it.list().start + schema[it.callee()].target.address_operands() as u32,
+            ..it.list()
+        };
+        function.schedule[at] =
+            function.add(Instruction::new(Opcode::Jump, Type::Void, []), function.position(call));
+        function.blocks[block].body.end = at as u32 + 1;
+        function.blocks[block].edges =
+            Span::append(&mut function.edges, [Edge { target: entry, arguments }]);
+    }
+
+    /// Moves what follows the call at this place in the schedule to a new block, which takes the results as parameters.
+    fn split(
         &mut self,
         function: &mut Function,
-        schema: &Schema,
-        Candidate { call, block, rank, weight, .. }: Candidate,
-    ) {
-        let (it, data) = (function[call], function.blocks[block]);
-        let at = data.body.start as usize
-            + function.body(block).iter().take_while(|&&value| value != call).count();
+        Candidate { call, block, rank, .. }: Candidate,
+        at: usize,
+    ) -> Block {
+        let data = function.blocks[block];
         let continuation = function.add_block(&[]);
         let (start, mut rest) = (function.lists.len(), at + 1);
         for (number, &ty) in self.signature.results.iter().enumerate() {
@@ -342,18 +375,7 @@ impl Inliner {
             .iter_mut()
             .filter(|it| it.block == block && it.rank > rank)
             .for_each(|it| it.block = continuation);
-
-        let entry = self.graft(function, schema, &it, continuation, weight);
-        super::anchor::keep_throughout(function, schema, entry, continuation);
-        let arguments = Span {
-            start: it.list().start + schema[it.callee()].target.address_operands() as u32,
-            ..it.list()
-        };
-        function.schedule[at] =
-            function.add(Instruction::new(Opcode::Jump, Type::Void, []), function.position(call));
-        function.blocks[block].body.end = at as u32 + 1;
-        function.blocks[block].edges =
-            Span::append(&mut function.edges, [Edge { target: entry, arguments }]);
+        continuation
     }
 
     fn graft(
@@ -361,13 +383,13 @@ impl Inliner {
         function: &mut Function,
         schema: &Schema,
         call: &Instruction,
-        continuation: Block,
+        continuation: Option<Block>,
         weight: u64,
     ) -> Block {
         let (mut body, mut bench) =
             (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
         // No call hands anything over now.
-        body.retain(Block::ENTRY, |_, it| !is_entry_check(it) && it.opcode != Opcode::Adopt);
+        body.retain(Block::ENTRY, |_, it| !self.is_entry_check(it) && it.opcode != Opcode::Adopt);
         let first = self.queue.len();
         self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
         super::remove_hints(&mut body, &bench, &[Opcode::Count]);

@@ -104,7 +104,7 @@ pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
         | Opcode::KeepAlive => 0,
         Opcode::Jump | Opcode::Return => 1,
         Opcode::Call if it.variant == Instruction::REPEATED_CALL => 0,
-        Opcode::Call => 12 + 4 * operands,
+        Opcode::Call | Opcode::TailCall => 12 + 4 * operands,
         Opcode::Allocate => 24 + 4 * operands,
         Opcode::Exchange => 24,
         Opcode::Switch => 24 + 4 * function.cases(it).len() as u32,

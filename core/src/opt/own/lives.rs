@@ -89,7 +89,10 @@ impl Lives {
                 });
             }
             let operands = || function.operands(it).iter().copied().enumerate();
-            let lent = operands().filter(|&(index, _)| !function.steals(schema, value, index));
+            // What a tail call lends is kept alive by this function's caller, so any count of our own can go.
+            let lends = it.opcode != Opcode::TailCall;
+            let lent =
+                operands().filter(|&(index, _)| lends && !function.steals(schema, value, index));
             if it.opcode != Opcode::HasType {
                 lent.for_each(|(_, operand)| meet(operand, now + 1));
                 operands().for_each(|(_, operand)| meet(operand, now));

@@ -178,7 +178,7 @@ impl<'a> Walk<'a> {
         let must_let_go = match it.opcode {
             Opcode::Exchange => self.tables.ledger.dead().1 > MOST_WAITING,
             Opcode::Store => return self.hand_over(value),
-            Opcode::Return => false,
+            Opcode::Return | Opcode::TailCall => false,
             Opcode::Box if effects == Effects::PURE => return,
             Opcode::Call if it.suspends(self.b.schema()) => {
                 self.tables.ledger.all_borrows(&mut self.tables.borrows);

@@ -85,7 +85,7 @@ impl Simplifier {
         if passes.contains(Passes::GUARDS) {
             self.facts.reset(function);
             self.decisions.resize(function.value_count(), None);
-            if function.may_have(&[Opcode::Call]) {
+            if function.may_have(&[Opcode::Call, Opcode::TailCall]) {
                 self.argument_types.resize(function.lists.len(), TypeSet::ANY);
             }
         }

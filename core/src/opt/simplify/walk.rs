@@ -396,7 +396,7 @@ impl Walk<'_> {
         match it.opcode {
             Opcode::Guard => view.learn(it.args[0], true),
             Opcode::HasType => view.add_types(it.args[0], it.types()),
-            Opcode::Call => {
+            Opcode::Call | Opcode::TailCall => {
                 for index in it.list().range() {
                     self.tables.argument_types[index] = view.types(view.function.lists[index]);
                 }
@@ -513,6 +513,9 @@ impl Walk<'_> {
     fn simplify_terminator(&mut self) {
         let last = self.function.terminator(self.block);
         let terminator = self.function[last];
+        if terminator.opcode == Opcode::TailCall && self.has_facts() {
+            return self.observe_action(last);
+        }
         let Some(bits) = self.function.as_constant(terminator.args[0]) else { return };
         let taken = match terminator.opcode {
             Opcode::Branch => u32::from(bits == 0),

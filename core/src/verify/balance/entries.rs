@@ -113,7 +113,7 @@ fn endless_loops(Counted { function, graph, .. }: Counted<'_>) -> Table<Block, b
     let is_last = |&block: &Block| {
         matches!(
             function[function.terminator(block)].opcode,
-            Opcode::Return | Opcode::Exit | Opcode::Crash
+            Opcode::Return | Opcode::TailCall | Opcode::Exit | Opcode::Crash
         )
     };
     let mut pending: Vec<Block> = graph.order().iter().copied().filter(is_last).collect();

@@ -373,8 +373,7 @@ impl<'a> Walk<'a> {
             self.follow(block, edge)?;
             before.into_iter().for_each(|(value, types)| self.row(value).types = types);
         }
-        let ways_on =
-            function.edges_from(block).len() + usize::from(terminator.opcode == Opcode::Return);
+        let ways_on = function.edges_from(block).len() + usize::from(terminator.opcode.returns());
         for index in 0..self.met.len() {
             let value = self.met[index];
             if self.row(value).edges < ways_on {

@@ -292,6 +292,10 @@ impl Assembler {
         self.encode(Op::new(0xff), 4, target.into());
     }
 
+    pub(in crate::x64) fn tail_jump(&mut self) {
+        self.bytes(&crate::x64::abi::TAIL_JUMP);
+    }
+
     pub(in crate::x64) fn leave(&mut self) {
         self.bytes(&[0xc9]);
     }

@@ -103,30 +103,35 @@ impl Emission<'_> {
     }
 
     pub(super) fn epilogue(&mut self) {
+        self.remove_frame();
+        self.asm.ret();
+    }
+
+    /// Leaves the stack and the callee-saved registers as the function found them.
+    pub(super) fn remove_frame(&mut self) {
         let rest = self.frame.bytes - self.frame.saved_bytes;
         if self.frame.saved.is_empty() && rest > 0 {
-            self.asm.leave();
-            return self.asm.ret();
+            return self.asm.leave();
         }
         if rest > 0 {
             self.asm.alu_immediate(Alu::Add, Type::I64, RSP.into(), rest);
         }
-        self.restore_and_return();
+        self.restore_registers();
     }
 
     /// An epilogue that does not rely on the stack pointer.
     pub(super) fn epilogue_after_exit(&mut self) {
         self.asm.lea(Size::Full, RSP, Place::at(RBP, -self.frame.saved_bytes));
-        self.restore_and_return();
+        self.restore_registers();
+        self.asm.ret();
     }
 
-    fn restore_and_return(&mut self) {
+    fn restore_registers(&mut self) {
         let mut left = self.frame.saved;
         while let Some(register) = left.iter().last() {
             self.asm.pop(register);
             left.remove(register);
         }
         self.asm.pop(RBP);
-        self.asm.ret();
     }
 }

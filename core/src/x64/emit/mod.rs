@@ -185,6 +185,7 @@ impl Emission<'_> {
             Recipe::Branch(check) => self.branch(step, check),
             Recipe::Switch => self.switch(step),
             Recipe::Return => self.epilogue(),
+            Recipe::TailCall => self.tail_call(step),
             Recipe::Crash => self.asm.crash(),
             _ => self.compute(step, recipe),
         }

@@ -4,11 +4,13 @@ use alloc::vec::Vec;
 
 use super::Emission;
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Check, Function, May, Opcode, Site, SiteId, Target, Type, Value};
+use crate::ir::{
+    Block, Check, Declaration, Function, May, Opcode, Site, SiteId, Target, Type, Value,
+};
 use crate::regalloc::{Location, Placement, Register, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
-    INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RSP, STACK_FLOOR, STACK_LIMIT,
+    INTERRUPT_FLAG, LAST_STACK_POINTER, PATCH_BYTES, PINNED, RAX, RSP, STACK_FLOOR, STACK_LIMIT,
     STRESS_COUNTDOWN, WORD,
 };
 use crate::x64::assembler::{Alu, Flag, Label, Mark, Place, Size};
@@ -60,16 +62,31 @@ impl Emission<'_> {
         })
     }
 
-    pub(super) fn call(&mut self, step: &Step, traced_words: u32) {
-        let callee = &self.schema[self.function[step.source].callee()];
-        let target = match callee.target {
+    /// The place that holds a callee's address.
+    #[inline]
+    fn target_of(&mut self, callee: &Declaration) -> Place {
+        match callee.target {
             Target::Native(address) => self.asm.constant(address),
             Target::Entry(entry) => {
                 self.code.entry_calls.push((entry, callee.signature.fingerprint()));
                 Place::Cell(RelocationKind::Entry(entry.number))
             }
             _ => self.take_place(),
-        };
+        }
+    }
+
+    pub(super) fn tail_call(&mut self, step: &Step) {
+        let target = self.target_of(&self.schema[self.function[step.source].callee()]);
+        if !matches!(target, Place::Register(RAX)) {
+            self.asm.mov(Size::Full, RAX, target);
+        }
+        self.remove_frame();
+        self.asm.tail_jump();
+    }
+
+    pub(super) fn call(&mut self, step: &Step, traced_words: u32) {
+        let callee = &self.schema[self.function[step.source].callee()];
+        let target = self.target_of(callee);
         if callee.target.is_native() {
             self.adapt_arguments(callee);
         }

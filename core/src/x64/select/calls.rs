@@ -75,7 +75,23 @@ impl Selection<'_> {
         self.define_results(value, call);
         let is_traced = callee.signature.rest == Some(Type::Traced);
         self.finish(Recipe::Call(if is_traced { vector_len } else { 0 }));
+        self.store_arguments();
+    }
 
+    /// Stack arguments overwrite this function's own, all of which were loaded at its start.
+    pub(super) fn select_tail_call(&mut self, call: &Instruction) {
+        let [general, float] = self.setting.machine.classes;
+        self.writer.demands.clobbers = (general | float) - self.setting.machine.callee_saved;
+        let outgoing_bytes = self.calls.outgoing_bytes;
+        self.pass_arguments(call);
+        self.calls.outgoing_bytes = outgoing_bytes;
+        self.calls.stored.iter_mut().for_each(|(_, mode)| mode.base = Base::Incoming);
+        self.finish(Recipe::TailCall);
+        self.store_arguments();
+    }
+
+    #[inline]
+    fn store_arguments(&mut self) {
         while let Some((argument, mode)) = self.calls.stored.pop() {
             self.store_word(argument, mode);
         }

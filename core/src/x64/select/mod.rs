@@ -130,6 +130,7 @@ impl Selection<'_> {
     fn select(&mut self, value: Value, it: &Instruction) {
         let recipe = match it.opcode.form() {
             Form::Call => return self.select_call(value, it),
+            Form::TailCall => return self.select_tail_call(it),
             Form::SecondResult => return,
             Form::Store => self.select_store(it),
             Form::KeepAlive => {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use ripcord_core::ir::{Callee, Function, Opcode, Place, Target};
+use ripcord_core::ir::{Callee, Function, Place, Target};
 use ripcord_host_test::{layout, lines};
 
 use crate::directives::MARK;
@@ -34,7 +34,7 @@ pub(crate) struct Excerpts<'a> {
 fn callees(function: &Function) -> impl Iterator<Item = Callee> {
     let instructions =
         function.blocks().flat_map(|block| function.body(block)).map(|&value| &function[value]);
-    instructions.filter(|instruction| instruction.opcode == Opcode::Call).map(|call| call.callee())
+    instructions.filter(|instruction| instruction.opcode.calls()).map(|call| call.callee())
 }
 
 /// The callee that a line declares, if its name is a plain word.

@@ -119,7 +119,9 @@ impl Writer<'_> {
             Form::Get | Form::Unset => write!(f, " {}", variable()),
             Form::Set => write!(f, " {}, {operands}", variable()),
             Form::State => self.state(f, State(value)),
-            Form::Call => write!(f, " {}({operands})", self.catalogue.callee(it.callee())),
+            Form::Call | Form::TailCall => {
+                write!(f, " {}({operands})", self.catalogue.callee(it.callee()))
+            }
             Form::Boxing => write!(f, " {}({operands})", self.catalogue.rule(it.box_rule())),
             Form::Assume => write!(f, " {}", it.assumption().0),
             Form::TypeTest | Form::HasType => write!(f, " {operands}, {:#x}", it.types().0),

@@ -26,7 +26,7 @@ pub(super) struct Usage {
 /// given with the operands of another family may not.
 pub(super) fn is_whole(function: &Function, it: &Instruction) -> bool {
     match it.opcode.form() {
-        Form::Call | Form::Return | Form::Allocate => {
+        Form::Call | Form::TailCall | Form::Return | Form::Allocate => {
             function.lists.get(it.list().range()).is_some()
         }
         Form::Switch => function.cases.get(it.list().range()).is_some(),
@@ -48,7 +48,7 @@ impl Usage {
                         usage.classes.extend([it.alias_class()])
                     }
                     Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),
-                    Form::Call => usage.callees.extend([it.callee()]),
+                    Form::Call | Form::TailCall => usage.callees.extend([it.callee()]),
                     Form::Boxing => usage.rules.extend([it.box_rule()]),
                     Form::Allocate => usage.kinds.extend([it.object_kind()]),
                     Form::Assume => _ = usage.merged_assumptions.remove(&it.assumption()),

@@ -222,10 +222,12 @@ impl<'a> Cursor<'a> {
                 let reason = self.quoted()?;
                 *subject = Subject::Text(reason.ok_or_else(|| self.unexpected("a string"))?);
             }
-            Form::Call | Form::Boxing | Form::Allocate => {
+            Form::Call | Form::TailCall | Form::Boxing | Form::Allocate => {
                 let name = self.global()?;
                 (*subject, *operands) = match form {
-                    Form::Call => (Subject::Callee(name), self.list(Self::operand)?),
+                    Form::Call | Form::TailCall => {
+                        (Subject::Callee(name), self.list(Self::operand)?)
+                    }
                     Form::Allocate => (Subject::Kind(name), self.list(Self::operand)?),
                     _ => (Subject::Rule(name), vec![self.enclosed(Self::operand)?]),
                 };

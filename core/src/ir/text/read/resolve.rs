@@ -155,7 +155,8 @@ impl Resolver<'_> {
             Subject::Callee(name) => {
                 let callee = self.declarations.callee(name)?;
                 let results = &self.declarations.schema[callee].signature.results;
-                (results.first().copied().unwrap_or_default(), callee.0)
+                let result = results.first().filter(|_| it.opcode == Opcode::Call);
+                (result.copied().unwrap_or_default(), callee.0)
             }
             Subject::Text(text) => (it.ty, self.declarations.schema.intern(text).0),
             Subject::Kind(name) => {
