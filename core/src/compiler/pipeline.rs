@@ -310,10 +310,11 @@ impl Run<'_> {
 
     fn lower(&mut self, mut language: &mut dyn Language) -> Result<(), Error> {
         let first_new = self.function.value_count();
-        let has_expansions = self.expand(&mut language)?;
+        let mut has_expansions = self.expand(&mut language)?;
         if has_expansions {
             self.admit(Admission::Expansions(first_new))?;
         }
+        has_expansions |= self.publish_frames(language)?;
         self.state_promises(Subject::Expanded)?;
         if self.expand(&mut References(self.schema))? || has_expansions {
             // The checks have been decided while their meaning was still known.
@@ -334,6 +335,16 @@ impl Run<'_> {
             self.sweep();
         }
         Ok(())
+    }
+
+    fn publish_frames(&mut self, language: &mut dyn Language) -> Result<bool, Error> {
+        let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
+        let found = lower::publish_frames(self.function, self.schema, graph, language)?;
+        if found {
+            self.done(Stage::Lower);
+            self.admit(Admission::Expansions(first_new))?;
+        }
+        Ok(found)
     }
 
     fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {

@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::{
-    AliasSet, Effects, Entry, Fault, Pair, Prototype, ResultOwnership, Sign, Type, limits,
+    AliasSet, Effects, Entry, Fault, May, Pair, Prototype, ResultOwnership, Sign, Type, limits,
 };
 use crate::table::mix;
 
@@ -114,6 +114,8 @@ pub struct Declaration {
     pub steals: Vec<usize>,
     /// Who owns a counted result.
     pub result: ResultOwnership,
+    /// Whether the language [publishes](Self::publishing_frames) the caller's frames around each call.
+    pub publishes_frames: bool,
 }
 
 impl Declaration {
@@ -128,6 +130,7 @@ impl Declaration {
             failure: Failure::Never,
             steals: Vec::new(),
             result: ResultOwnership::Owned,
+            publishes_frames: false,
         }
     }
 
@@ -173,6 +176,14 @@ impl Declaration {
     #[must_use]
     pub fn lending_from(self, classes: impl Into<AliasSet>) -> Self {
         Self { result: ResultOwnership::Borrowed(classes.into()), ..self }
+    }
+
+    /// The same, for a function that finds its callers in the runtime's own records. Each call that is not inlined
+    /// comes between a [`PublishFrames`](super::LanguageOperation::PublishFrames) and a `WithdrawFrames`. Those
+    /// get the frames' slots if its effects have [`May::INSPECT`], and with only [`May::TRACE`] the rest.
+    #[must_use]
+    pub fn publishing_frames(self) -> Self {
+        Self { publishes_frames: true, ..self }
     }
 
     /// The same with narrower effects.
@@ -229,6 +240,14 @@ impl Declaration {
             }
             (_, Target::Suspend) if self.effects != Effects::UNKNOWN => {
                 "anything can happen during a suspension"
+            }
+            (_, Target::Suspend) if self.publishes_frames => {
+                "frames cannot stay published during a suspension"
+            }
+            _ if self.publishes_frames
+                && !self.effects.may.intersects(May::INSPECT | May::TRACE) =>
+            {
+                "frames are published only for a callee that may trace or inspect them"
             }
             _ => return Ok(()),
         };

@@ -206,6 +206,7 @@ impl Opcode {
             Store,
             VolatileLoad,
             VolatileStore,
+            PollLoad,
             Exchange,
             Call,
             Box,
@@ -225,7 +226,7 @@ impl Function {
     #[inline]
     pub fn effects(&self, schema: &Schema, instruction: &Instruction) -> Effects {
         match instruction.opcode {
-            Opcode::Load | Opcode::VolatileLoad => {
+            Opcode::Load | Opcode::VolatileLoad | Opcode::PollLoad => {
                 Effects { reads: instruction.alias_class().set(), ..Effects::PURE }
             }
             Opcode::Store | Opcode::VolatileStore => {

@@ -2,7 +2,10 @@
 
 use core::ops::RangeInclusive;
 
-use super::{AliasClass, Assumption, BoxRule, Builder, Callee, ObjectKind, SiteId, TypeSet, Value};
+use super::{
+    AliasClass, Assumption, BoxRule, Builder, Callee, ObjectKind, SiteId, TypeSet, Value,
+    VisibleFrames,
+};
 
 /// An operation that core has optimized by its declared meaning, and that now needs code.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -31,6 +34,12 @@ pub enum LanguageOperation {
     InsertionBarrier(BarrierStore),
     /// A slot is about to lose the reference. Likewise.
     DeletionBarrier(BarrierStore),
+    /// Shows these frames to the runtime, just before a call of a function that is
+    /// [declared](super::Declaration::publishing_frames) to need them. The result is any value, which the withdrawal
+    /// gets. This cannot exit or call what `May` do anything, and writes only what the callee is declared to write.
+    PublishFrames(VisibleFrames),
+    /// Undoes that, just after the call, even one that has failed. The result is ignored, and the same rules hold.
+    WithdrawFrames(VisibleFrames, Value),
 }
 
 /// The store that a write barrier is for.

@@ -22,9 +22,10 @@ mod site;
 mod state;
 pub mod text;
 mod types;
+mod visible;
 
 pub(crate) use budget::{Budget, Charge, Footprint};
-pub use builder::{Builder, IntoSite, Otherwise};
+pub use builder::{Builder, IntoSite, Otherwise, PollWord};
 pub(crate) use declaration::Fingerprint;
 pub use declaration::{Declaration, Failure, Signature, Target};
 pub use effects::{AliasClass, AliasSet, Effects, May, Memory, ResultOwnership};
@@ -50,3 +51,4 @@ pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};
 pub use state::{Frame, Handler, Point, Slot, State, StateData};
 pub use types::{Type, TypeSet};
+pub use visible::{VisibleFrame, VisibleFrames};

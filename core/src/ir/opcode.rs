@@ -362,6 +362,8 @@ opcodes! {
     CheckStack "check_stack" Exit Acts Stops;
     /// Exits at the site if the thread has been interrupted. A small function without calls loses the one at its entry.
     Poll "poll" Exit Acts Stops;
+    /// A load of the runtime's own word of requests. It is never reused, and disturbs nothing that is known. At an inlined function's entry, it gives zero.
+    PollLoad "poll_load" Load Acts Follows;
     /// Keeps a reference a root, or a counted object alive, up to here.
     KeepAlive "keep_alive" KeepAlive Acts Stops;
     /// Says that the caller has handed over its reference to this counted parameter.

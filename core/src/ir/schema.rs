@@ -129,6 +129,8 @@ pub struct Schema {
     immediate_boxes: TypeSet,
     heap_boxes: TypeSet,
     has_suspensions: bool,
+    /// Whether frames are published for any callee.
+    pub(crate) publishes_frames: bool,
     /// Whether text has declared a callee with a prototype that is too incomplete for a native call.
     pub(crate) has_incomplete_prototypes: bool,
     has_counted_results: bool,
@@ -158,6 +160,7 @@ impl Schema {
             immediate_boxes: TypeSet::EMPTY,
             heap_boxes: TypeSet::EMPTY,
             has_suspensions: false,
+            publishes_frames: false,
             has_incomplete_prototypes: false,
             has_counted_results: false,
         };
@@ -199,6 +202,7 @@ impl Schema {
 
     pub(crate) fn add_callee(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;
+        self.publishes_frames |= declaration.publishes_frames;
         self.has_suspensions |= declaration.target == Target::Suspend;
         self.has_counted_results |= declaration.signature.results.contains(&Type::Counted);
         Ok(self.callees.add(declaration))

@@ -2,8 +2,8 @@
 
 use super::Expansions;
 use crate::ir::{
-    BarrierStore, Builder, Fault, Function, Instruction, Language, LanguageOperation, Opcode,
-    Opcodes, Scale, Schema, Site, SiteId, Type, Value,
+    BarrierStore, Builder, Effects, Fault, Function, Instruction, Language, LanguageOperation,
+    Opcode, Opcodes, Scale, Schema, Site, SiteId, Type, Value,
 };
 use crate::opt::holder;
 
@@ -68,12 +68,8 @@ impl Expansions for &mut dyn Language {
         instruction: &Instruction,
     ) -> Result<Value, Fault> {
         let first_new = builder.function.schedule.len();
-        let result = operation(builder, instruction)
-            .and_then(|wanted| Language::expand(&mut **self, builder, wanted));
-        let value = result.ok_or(NO_EXPANSION)?;
-        if builder.current_block().is_none() {
-            return Err(Fault::Expansion("the expansion must end in an open block"));
-        }
+        let wanted = operation(builder, instruction).ok_or(NO_EXPANSION)?;
+        let value = ask(&mut **self, builder, wanted)?;
         let found = builder.type_of(value);
         if found != instruction.ty && instruction.ty != Type::Void {
             return Err(Fault::Type { value, found, expected: instruction.ty.name() });
@@ -97,6 +93,48 @@ impl Expansions for &mut dyn Language {
         }
         Ok(value)
     }
+}
+
+fn ask(
+    language: &mut dyn Language,
+    builder: &mut Builder<'_>,
+    wanted: LanguageOperation,
+) -> Result<Value, Fault> {
+    let value = language.expand(builder, wanted).ok_or(NO_EXPANSION)?;
+    if builder.current_block().is_none() {
+        return Err(Fault::Expansion("the expansion must end in an open block"));
+    }
+    Ok(value)
+}
+
+/// Expands what comes just before or after a call with these effects. Its arguments, its results and what it owns are
+/// then in no site, so nothing there can exit or collect.
+pub(super) fn expand_around_call(
+    language: &mut dyn Language,
+    builder: &mut Builder<'_>,
+    wanted: LanguageOperation,
+    declared: Effects,
+) -> Result<Value, Fault> {
+    let first_new = builder.function.schedule.len();
+    let result = ask(language, builder, wanted)?;
+    let (function, schema) = (builder.function(), builder.schema());
+    // A jump stands for an operation that may do nothing and has no site.
+    check_expansion(function, schema, &Instruction::new(Opcode::Jump, Type::Void, []), first_new)?;
+    for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
+        // The verifier will report a callee that does not exist.
+        let is_unknown =
+            added.opcode == Opcode::Call && schema.callees.get(added.callee()).is_none();
+        if added.site().is_some() || added.opcode == Opcode::Return {
+            return Err(Fault::Expansion(
+                "nothing can leave while frames are published or withdrawn",
+            ));
+        } else if !is_unknown && !declared.writes.contains(function.effects(schema, added).writes) {
+            return Err(Fault::Expansion(
+                "frames can be published only in memory that the callee is declared to write",
+            ));
+        }
+    }
+    Ok(result)
 }
 
 /// The expansion is all that has been scheduled from `first_new` on.

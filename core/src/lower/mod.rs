@@ -5,6 +5,7 @@ mod copies;
 mod division;
 mod embedder;
 mod float;
+mod frames;
 mod integer;
 
 mod machine;
@@ -14,6 +15,7 @@ mod references;
 use alloc::vec::Vec;
 
 pub(crate) use copies::Copies;
+pub(crate) use frames::publish_frames;
 pub(crate) use machine::Capabilities;
 pub(crate) use promises::{Witnesses, test_promises};
 pub(crate) use references::References;

@@ -132,6 +132,9 @@ impl Context<'_> {
             Form::Load if it.opcode == Opcode::VolatileLoad && it.ty.is_reference() => {
                 Err(Fault::Convention("a volatile load gives a number"))
             }
+            Form::Load if it.opcode == Opcode::PollLoad && !it.ty.is_integer() => {
+                Err(Fault::Convention("a poll loads an integer"))
+            }
             Form::Load => self.check_access(it).map(gives(it.ty)),
             Form::Store => self.check_access(it).and_then(|_| self.check_stored(it)),
             Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),

@@ -1,9 +1,10 @@
 //! Polls: stopping compiled loops that never end.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::thread;
 
-use ripcord_core::ir::{Reason, Type};
+use ripcord_core::ir::{AliasClass, Builder, PollWord, Reason, Type};
 use ripcord_core::runtime::{CodeId, Interrupter, Outcome};
 
 use crate::machine::{Machine, state};
@@ -89,4 +90,49 @@ fn stress_does_not_hide_a_request() {
     let code = endless_loop(&mut machine);
     machine.thread.interrupter().interrupt();
     assert_eq!([(); 2].map(|()| machine.run(code, &[1])), [0, 1]);
+}
+
+/// The other thread sets each bit only once the loop has answered the one before.
+#[test]
+fn a_loop_polls_the_runtimes_word_to_call_out_and_go_on_and_then_to_exit() {
+    const CALL_OUT: u32 = 1;
+    const EXIT: u32 = 2;
+    const UNRELATED: u32 = 4;
+    static REQUESTS: AtomicU32 = AtomicU32::new(UNRELATED);
+    let word = |b: &mut Builder<'_>, mask: u32| {
+        let address = b.i64(REQUESTS.as_ptr() as i64);
+        PollWord { ty: Type::I32, class: AliasClass::ANY, address, offset: 0, mask: mask.into() }
+    };
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.define(&[Type::I64], &[Type::I64], |b, parameters| {
+        let (header, responses) = (b.block(), b.variable(Type::I64));
+        let none = callback.call(b, parameters[0]);
+        b.set(responses, none);
+        b.continue_in(header);
+        let (so_far, exit, call_out) = (b.get(responses), word(b, EXIT), word(b, CALL_OUT));
+        let here = state(b, 5, &[so_far]);
+        b.poll_word(exit, here);
+        b.poll_word_with(call_out, |b| {
+            let more = callback.call(b, so_far);
+            b.set(responses, more);
+        });
+        b.jump(header, &[]);
+    });
+    let (answered, answer) = mpsc::channel();
+    machine.on_call(move |_, responses| {
+        REQUESTS.fetch_and(!CALL_OUT, Ordering::SeqCst);
+        answered.send(()).map_or(0, |()| responses + 1)
+    });
+    machine.on_exit(|_, exit| Outcome::value((exit.reason == Reason::Interrupted).into()));
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            for request in [CALL_OUT, CALL_OUT, EXIT] {
+                answer.recv().unwrap();
+                REQUESTS.fetch_or(request, Ordering::SeqCst);
+            }
+        });
+        assert_eq!(machine.run(code, &[0]), 1);
+    });
+    assert_eq!(machine.log, ["0@5[3]"]);
 }

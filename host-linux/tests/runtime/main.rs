@@ -23,4 +23,5 @@ mod recursion;
 mod roots;
 mod tail_calls;
 mod tier;
+mod visible_frames;
 mod walks;

@@ -1,9 +1,9 @@
 //! What a program offers the inliner, and the statements that speak to that and to the runtime.
 
 use ripcord_core::InlineLimits;
-use ripcord_core::ir::{Assumption, Binding, Block, CalleeInfo, Profile};
+use ripcord_core::ir::{Assumption, Binding, Block, CalleeInfo, PollWord, Profile, Type};
 
-use super::declarations::Declarations;
+use super::declarations::{CHECKSUM, Declarations, ZERO};
 use super::speculation::Freshness;
 use super::writer::Writer;
 use crate::program::{Body, Program};
@@ -80,9 +80,30 @@ impl Writer<'_> {
 
     /// A poll in the entry block may be dropped, so only programs that never interrupt have one.
     pub(super) fn poll(&mut self) {
-        if !self.declared.theme.interrupts || self.b.current_block() != Some(Block::ENTRY) {
+        if self.random.percent(40) {
+            self.poll_word();
+        } else if !self.declared.theme.interrupts || self.b.current_block() != Some(Block::ENTRY) {
             let state = self.any_state(Freshness::NoEffectSince);
             self.b.poll(state);
+        }
+    }
+
+    /// For the same reason, the word at a function's entry stays zero.
+    fn poll_word(&mut self) {
+        let is_quiet = self.b.current_block() == Some(Block::ENTRY) || self.random.percent(40);
+        let (ty, class, address) = (self.integer_type(), self.declared.cells, self.b.context());
+        let (offset, mask) =
+            (if is_quiet { ZERO } else { CHECKSUM }, self.random.pick(&[1, 0x88, u64::MAX]));
+        let word = PollWord { ty, class, address, offset, mask };
+        if is_quiet && self.random.percent(50) {
+            let state = self.any_state(Freshness::NoEffectSince);
+            self.b.poll_word(word, state);
+        } else {
+            let log = self.declared.logs
+                [Type::ALL.iter().position(|&other| other == Type::I64).expect("it is a type")];
+            let mark = self.b.i64(offset.into());
+            self.b.poll_word_with(word, |b| _ = b.call(log, &[mark]));
+            self.effects += 1;
         }
     }
 

@@ -72,6 +72,10 @@ impl Language for TestLanguage {
             // Its collector copies everything.
             LanguageOperation::InsertionBarrier(store)
             | LanguageOperation::DeletionBarrier(store) => Some(store.value),
+            // Its helpers walk the stack instead.
+            LanguageOperation::PublishFrames(_) | LanguageOperation::WithdrawFrames(..) => {
+                Some(b.context())
+            }
             _ => None,
         }
     }

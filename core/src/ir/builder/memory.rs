@@ -193,7 +193,7 @@ impl Builder<'_> {
     }
 
     #[inline]
-    fn access(
+    pub(super) fn access(
         &mut self,
         access: Instruction,
         class: AliasClass,

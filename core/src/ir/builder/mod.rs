@@ -7,12 +7,14 @@ mod arithmetic;
 mod control;
 mod dispatch;
 mod memory;
+mod polls;
 mod speculation;
 mod variables;
 
 use core::mem;
 
 pub use dispatch::Otherwise;
+pub use polls::PollWord;
 pub use speculation::IntoSite;
 
 use super::{

@@ -19,7 +19,7 @@ use hashbrown::HashSet;
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
 use super::copy::{Copier, Graft};
-use super::{Admission, CallSite, Cause, Passes, Remark, Subject, Verdict, Workbench};
+use super::{Admission, CallSite, Cause, Log, Passes, Remark, Subject, Verdict, Workbench};
 use crate::ir::{
     Assumption, Binding, Block, Builder, Callee, CalleeInfo, Charge, Edge, Error, Footprint,
     Function, InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type,
@@ -85,6 +85,18 @@ struct Context<'a> {
     language: &'a mut dyn Language,
     policy: &'a Inlining,
     passes: Passes,
+}
+
+/// Makes each poll of the runtime's word at a body's entry find no request, so that simplifying removes the response.
+fn silence_entry_polls(body: &mut Function, log: &mut Log) {
+    for index in body.blocks[Block::ENTRY].body.range() {
+        let value = body.schedule[index];
+        if let Instruction { opcode: Opcode::PollLoad, ty, .. } = body[value] {
+            log.note(Passes::INLINE, Verdict::Removed, body, value, "its function is inlined");
+            let zero = body.constant(ty, 0);
+            body.redefine(value, Instruction::new(Opcode::And, ty, [zero, zero]));
+        }
+    }
 }
 
 impl Inliner {
@@ -305,6 +317,9 @@ impl Inliner {
             if call.opcode == Opcode::Call {
                 let mut b = Builder::resume(body, schema);
                 ending.into_iter().for_each(|block| b.demote_tail_call(block));
+            }
+            if !self.may_loop {
+                silence_entry_polls(body, &mut bench.log);
             }
             body.checks_promises = function.checks_promises;
             super::state_promises(body, schema, &bench.graph, Subject::Written);

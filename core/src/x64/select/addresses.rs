@@ -203,7 +203,8 @@ impl Selection<'_> {
     /// Whether the value is a load that only the current step needs, and would do the same there.
     #[inline]
     pub(super) fn is_fusable_load(&self, value: Value) -> bool {
-        self.is_unshared(value, const { Opcodes::of(&[Opcode::Load]) }) && self.can_move_here(value)
+        self.is_unshared(value, const { Opcodes::of(&[Opcode::Load, Opcode::PollLoad]) })
+            && self.can_move_here(value)
     }
 
     fn can_move_here(&self, value: Value) -> bool {
@@ -221,7 +222,9 @@ impl Selection<'_> {
             let is_rival = load.site().is_some()
                 && other.site != load.site
                 && (other.site().is_some() || other.opcode == Opcode::Load);
-            !is_rival && (other.opcode == Opcode::Load || !other.opcode.has_effects())
+            !is_rival
+                && (matches!(other.opcode, Opcode::Load | Opcode::PollLoad)
+                    || !other.opcode.has_effects())
         };
         let start = self.function.blocks[self.block].body.start as usize;
         let before = self.function.schedule[start..self.index].iter().rev().take(REACH);

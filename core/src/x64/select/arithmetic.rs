@@ -66,7 +66,7 @@ impl Selection<'_> {
             return Recipe::Boolean(check);
         }
         match it.opcode {
-            Load | VolatileLoad => {
+            Load | VolatileLoad | PollLoad => {
                 self.access(it, Constraint::Register);
                 Recipe::Copy(it.ty, Source::Memory)
             }

@@ -179,6 +179,9 @@ impl<'a> Catalogue<'a> {
         if let ResultOwnership::Borrowed(support) = callee.result {
             write!(f, " borrowed({})", self.alias_set(support))?;
         }
+        if callee.publishes_frames {
+            f.write_str(" publishes_frames")?;
+        }
         writeln!(f)
     }
 

@@ -235,6 +235,7 @@ impl Declarations {
         callee.steals = steals?.unwrap_or_default();
         let support = cursor.clause("borrowed", |it| self.alias_set(it))?;
         callee.result = support.map_or(ResultOwnership::Owned, ResultOwnership::Borrowed);
+        callee.publishes_frames = cursor.accept("publishes_frames")?;
         self.declare(&name, callee).map(drop)
     }
 
