@@ -22,6 +22,7 @@ const OPCODES: &[Opcode] = {
         Box,
         Unbox,
         TypeTest,
+        TailCall,
     ]
 };
 
@@ -33,6 +34,7 @@ const SHARED: &[&str] = &[
     "carried load",
     "dead store",
     "inlined call",
+    "inlined tail call",
     "peeled loop",
     "unboxed parameter",
     "removed object",

@@ -200,6 +200,9 @@ impl<'a> Interpreter<'a> {
             }
             let terminator = &function[body[body.len() - 1]];
             let operands = self.all_bits(function.operands(terminator));
+            if terminator.opcode == Opcode::TailCall {
+                return self.tail_call(terminator, &operands);
+            }
             let Some(edge) = edge_taken(function, terminator, &operands) else {
                 let result = function
                     .signature()
@@ -285,7 +288,7 @@ impl<'a> Interpreter<'a> {
                     self.heap.release(operand, super::count::Release::Drop(&self.stack));
                 }
             }
-            State | KeepAlive | Adopt | Jump | Branch | Switch | Return => {}
+            State | KeepAlive | Adopt | Jump | Branch | Switch | Return | TailCall => {}
             opcode => self.heap.fail(format!("`{}` has no meaning here", opcode.name())),
         }
         Ok(())
@@ -359,6 +362,19 @@ impl<'a> Interpreter<'a> {
             self.store(slot, schema.encoding(field.class), Number { ty: field.ty, bits });
         }
         object
+    }
+
+    fn tail_call(&mut self, call: &Instruction, arguments: &[u64]) -> Result<u64, Ended> {
+        let Target::Entry(entry) = self.heap.schema[call.callee()].target else {
+            self.heap.fail("a tail call must name a function of the case");
+            return Err(Ended);
+        };
+        // The callee has its arguments before the caller lets go of them.
+        self.push(entry.index(), arguments);
+        let callee = self.stack.pop().expect("it was just pushed");
+        self.pop(Release::Implicit);
+        self.stack.push(callee);
+        self.run()
     }
 
     fn call(&mut self, function: &Function, call: Value) -> Result<u64, Ended> {

@@ -124,6 +124,8 @@ fn generated_programs_pass_on_every_heap_and_reach_every_feature() {
     let mut harness = Harness::default();
     let mut reached = vec![false; feature_names().count()];
     for &heap in HeapKind::value_variants() {
+        let makes_tail_call = |seed| Recipe::new(heap, seed).text().contains("tail_call");
+        assert!((0..CASES).any(makes_tail_call), "{heap:?} has no tail call");
         for seed in 0..CASES {
             let outcome = harness.run(&Recipe::new(heap, seed).text());
             let report =

@@ -4,9 +4,9 @@
 
 use std::fmt;
 
-use super::writer::{Local, Name, Sort, Writer, emit, list, value};
+use super::writer::{Callee, Local, Name, Sort, Writer, emit, list, value};
 
-/// The parameters that both functions start with. `flags` decides branches, and `stop` which guard fails.
+/// The parameters that all functions start with. `flags` decides branches, and `stop` which guard fails.
 const NUMBERS: &str = "flags: i64, stop: i64, real: f64";
 const CALLS: usize = 4;
 
@@ -14,16 +14,19 @@ impl Writer<'_> {
     /// The text, and the keys of its statements.
     pub(super) fn program(mut self) -> (String, Vec<u64>) {
         let reference = self.plan.reference();
-        if self.random.percent(40) {
+        for (name, chance) in [("innermost", 15), ("inner", 40)] {
+            if !self.random.percent(chance) {
+                continue;
+            }
             self.optionally(|writer| {
                 let result = writer.random.pick(&[Sort::Any, Sort::Node, Sort::Number]);
                 let steals = writer.plan.is_counted() && writer.random.percent(40);
                 let clause = if steals { " steals(3)" } else { "" };
                 writer.label(format_args!(
-                    "declare inner(i64, i64, f64, {reference}, {reference}) -> {reference}{clause}"
+                    "declare {name}(i64, i64, f64, {reference}, {reference}) -> {reference}{clause}"
                 ));
-                writer.function("inner", [Sort::Node, Sort::Any, result], steals, 6);
-                writer.callee = Some((result, steals));
+                writer.function(name, [Sort::Node, Sort::Any, result], steals, 6);
+                writer.callee = Some(Callee { name, result, steals });
             });
         }
         let mut calls = crate::random::Random::new(self.random.word());
@@ -53,20 +56,45 @@ impl Writer<'_> {
         self.add(Name::Word("p"), first);
         self.add(Name::Word("q"), second);
         self.statements(most);
-        let result = self.pick(result);
-        self.leave(0, &[result]);
-        emit!(self, "return {result}");
+        match self.callee.filter(|callee| callee.result.is_a(result)) {
+            Some(callee) if self.random.percent(50) && self.can_pass_node(callee, adopts) => {
+                self.tail_call(callee)
+            }
+            _ => {
+                let result = self.pick(result);
+                self.leave(0, &[result]);
+                emit!(self, "return {result}");
+            }
+        }
         self.label(format_args!("}}"));
     }
 
+    /// A counted reference that a tail call only lends must be a parameter that is borrowed in turn.
+    fn can_pass_node(&self, callee: Callee, adopts: bool) -> bool {
+        let is_held = self.locals.iter().any(|local| local.name == Name::Word("p"));
+        !self.plan.is_counted() || callee.steals || is_held && !adopts
+    }
+
+    fn tail_call(&mut self, Callee { name, steals, .. }: Callee) {
+        let [flags, mut node, mut any] =
+            [Sort::Integer, Sort::Node, Sort::Any].map(|sort| self.pick(sort));
+        if self.plan.is_counted() {
+            node = if steals { node } else { Name::Word("p") };
+            // Where moments are exact, `q` is dropped, so that the program has a drop.
+            any = Name::Word(if self.plan.is_exact { "null:counted" } else { "q" });
+        }
+        self.leave(0, &[node, any]);
+        emit!(self, "tail_call {name}({flags}, stop, real, {node}, {any})");
+    }
+
     pub(super) fn call(&mut self) {
-        let Some((result, steals)) = self.callee else { return };
+        let Some(Callee { name, result, steals }) = self.callee else { return };
         let [flags, node, any] = [Sort::Integer, Sort::Node, Sort::Any].map(|sort| self.pick(sort));
         if steals && node != any {
             self.give(node);
         }
         let state = self.state(&[]);
-        let returned = value!(self, "call inner({flags}, stop, real, {node}, {any}) at {state}");
+        let returned = value!(self, "call {name}({flags}, stop, real, {node}, {any}) at {state}");
         self.disturb();
         self.add(returned, result);
     }

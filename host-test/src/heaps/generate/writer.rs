@@ -85,6 +85,14 @@ pub(super) struct Local {
     pub(super) epoch: Option<usize>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Callee {
+    pub(super) name: &'static str,
+    pub(super) result: Sort,
+    /// Whether it steals its first reference.
+    pub(super) steals: bool,
+}
+
 pub(super) struct Writer<'a> {
     pub(super) plan: &'a Plan,
     omitted: &'a BTreeSet<u64>,
@@ -99,8 +107,8 @@ pub(super) struct Writer<'a> {
     pub(super) is_quiet: bool,
     /// How many guards there are that the parameter `stop` can fail.
     pub(super) stops: usize,
-    /// Once it is written, what the second function returns and whether it steals its first reference.
-    pub(super) callee: Option<(Sort, bool)>,
+    /// The latest function that has been written, for the next to call.
+    pub(super) callee: Option<Callee>,
 }
 
 impl<'a> Writer<'a> {
