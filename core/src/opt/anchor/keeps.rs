@@ -2,6 +2,9 @@
 //!
 //! Of several uses in a row, only the last needs that. But a pass may turn a check into an exit, or inline a callee
 //! that exits, and what follows is then gone. So a row, a *stretch*, ends at each check and call.
+//!
+//! That is quadratic for a running sum of many objects' fields. Once such sums have had their share of the work, their
+//! owners are kept only past each block's last use.
 
 use alloc::vec::Vec;
 
@@ -10,6 +13,9 @@ use crate::analysis::{MOST_OWNERS, dereferenced, sources};
 use crate::ir::{
     Block, Builder, Charge, Effects, Fault, Function, May, Opcode, Schema, Type, Value,
 };
+
+/// How many steps through addresses with many owners each value of the function pays for.
+const STEPS_PER_VALUE: usize = 4;
 
 /// An owner of an address, or another address whose owners it shares.
 #[derive(Clone, Copy)]
@@ -65,6 +71,7 @@ impl Anchoring<'_> {
         (self.tables.stretch, self.tables.steps) = (0, 0);
         for &block in self.graph.order().iter().rev() {
             self.tables.stretch += 1;
+            let last_stretch = self.tables.stretch;
             for index in self.b.function.blocks[block].body.range().rev() {
                 let (function, user) = (&*self.b.function, self.b.function.schedule[index]);
                 let instruction = &function[user];
@@ -79,7 +86,7 @@ impl Anchoring<'_> {
                     for address in dereferenced(function, instruction) {
                         self.tables.pending.extend(self.tables.leads[address].iter());
                     }
-                    self.keep_pending(user)?;
+                    self.keep_pending(user, last_stretch)?;
                 }
                 self.tables.stretch += u32::from(may_end);
             }
@@ -122,13 +129,16 @@ impl Anchoring<'_> {
         self.ty == Type::Traced && !self.b.schema().heap().non_moving
     }
 
-    fn keep_pending(&mut self, user: Value) -> Result<(), Fault> {
+    /// `last_stretch` is the one that ends the user's block.
+    fn keep_pending(&mut self, user: Value, last_stretch: u32) -> Result<(), Fault> {
+        let is_spent = self.tables.steps > STEPS_PER_VALUE * self.b.function.value_count();
         while let Some(Lead { value, since: (_, first) }) = self.tables.pending.pop() {
             if self.is_owner(value) {
                 if !self.waits_for_collection() || self.passes_collection(first, user) {
                     self.keep(user, value);
                 }
-            } else if self.is_new(value) {
+            } else if !(is_spent && self.tables.visits[value] >= last_stretch) && self.is_new(value)
+            {
                 let before = self.tables.pending.len();
                 if self.b.function[value].opcode == Opcode::Parameter {
                     self.keep_shadows(user, value);
