@@ -82,6 +82,8 @@ struct Program {
     records: AliasClass,
     kind: ObjectKind,
     allocate: Callee,
+    /// If there is one, function 2 drops an object in place of its call, and this is the finalizer.
+    finalizer: Option<Callee>,
     /// Functions 0 to 2, and the helper.
     callees: Vec<Callee>,
     entries: Vec<Entry>,
@@ -114,11 +116,26 @@ impl Program {
         };
         let callees =
             entries.iter().copied().map(Target::Entry).chain([helper]).map(declare).collect();
-        Self { records, kind, allocate, callees, entries, publications: 0, mistake: None }
+        Self {
+            records,
+            kind,
+            allocate,
+            finalizer: None,
+            callees,
+            entries,
+            publications: 0,
+            mistake: None,
+        }
     }
 
     fn write(&self, mut b: Builder<'_>, number: usize) {
         let x = b.parameters(Block::ENTRY)[0];
+        if number == 2 && self.finalizer.is_some() {
+            let object = b.call(self.allocate, &[]);
+            let here = b.state(Point::new(2, 30), &plain(&[x]));
+            b.drop(object, here);
+            return b.ret(&[x]);
+        }
         let mut slots = vec![x];
         if number == 1 {
             slots.push(b.allocate(self.kind, &[x]));
@@ -194,6 +211,10 @@ impl Language for Program {
             LanguageOperation::Allocate(_) => b.call(self.allocate, &[]),
             LanguageOperation::Retain(object, _) => self.count(b, object, Opcode::Add),
             LanguageOperation::Release(object, _) => self.count(b, object, Opcode::Sub),
+            LanguageOperation::Drop(object, _) => {
+                let left = self.count(b, object, Opcode::Sub);
+                b.call(self.finalizer?, &[left])
+            }
             _ => return None,
         })
     }
@@ -254,6 +275,25 @@ fn frames_without_slots_keep_no_object_alive() {
 fn frames_are_withdrawn_before_the_exit_for_a_failed_call() {
     let (result, seen, _) = run(May::INSPECT, Passes::all(), FAILING - 3);
     assert_eq!((result, seen.len()), (EXITED, 1));
+}
+
+#[test]
+fn a_finalizer_reads_the_frames_of_its_drop_in_the_checking_mode_too() {
+    for (passes, check_promises) in pipelines().into_iter().zip([false, true, true, false]) {
+        let mut machine = Machine::new();
+        let options = &mut machine.compiler.options;
+        (options.passes, options.check_promises) = (passes, check_promises);
+        let mut program = Program::new(&mut machine, May::all());
+        let helper = machine.schema[program.callees[3]].clone();
+        program.finalizer = machine.schema.declare(helper.with_failure(Failure::Never)).ok();
+        let [.., first] = [2, 1, 0].map(|number| program.install(&mut machine, number).unwrap());
+        assert_eq!(machine.run(first, &[0]), 4);
+        let seen = [
+            "2@30[2] 1@20[1 object 1 count 1] 0@10[0]",
+            "2@30[4] 1@20[3 object 3 count 1] 0@11[0]",
+        ];
+        assert_eq!(SEEN.take(), seen);
+    }
 }
 
 #[test]
