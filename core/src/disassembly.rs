@@ -129,7 +129,10 @@ impl<'a> Listing<'a> {
             let note = match relocation.kind {
                 RelocationKind::Entry(number) => format!("entry{number}"),
                 RelocationKind::Object(row) => {
-                    format!("object({:#x})", self.code.objects[row as usize].1)
+                    match self.code.handles.binary_search_by_key(&row, |&(row, _)| row) {
+                        Ok(index) => format!("object(handle {:#x})", self.code.handles[index].1),
+                        Err(_) => format!("object({:#x})", self.code.objects[row as usize].1),
+                    }
                 }
                 RelocationKind::ExitRoutine => "the exit routine".into(),
             };
@@ -147,7 +150,7 @@ impl<'a> Listing<'a> {
     }
 
     fn note_callees(&mut self) {
-        let (function, schema) = (self.printer.function(), self.printer.schema());
+        let (function, schema) = (self.printer.function(), &self.printer.declared);
         for call in self.instructions.iter().filter(|it| it.mnemonic() == iced_x86::Mnemonic::Call)
         {
             let offset = call.ip32();

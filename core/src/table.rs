@@ -23,7 +23,7 @@ macro_rules! id {
         impl $name {
             pub(crate) const NONE: Self = Self(u32::MAX);
 
-            /// The id's number. Ids of one kind are dense and start at zero.
+            /// The id's number. Those that one schema or function numbers are dense and start at zero.
             #[inline]
             pub const fn index(self) -> usize {
                 self.0 as usize

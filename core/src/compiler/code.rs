@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::Options;
 use super::checks::Checks;
 use crate::ir::{
-    Assumption, Encoding, Entry, Fingerprint, Function, ObjectKind, Opcode, Schema, Type, Value,
-    limits,
+    Assumption, Encoding, Entry, Fingerprint, Function, LocalRows, ObjectKind, Opcode, Schema,
+    Symbol, Type, Value, limits,
 };
 use crate::metadata::Metadata;
 use crate::sort::sort_by_key;
@@ -41,6 +41,11 @@ pub struct Code {
     encoded_fields: Box<[((ObjectKind, i32), Encoding)]>,
     pub(crate) tag_bits: u64,
     pub(crate) objects: Box<[(Type, u64)]>,
+    /// The rows of `objects` that were given as handles, each with its handle. They are null until they are resolved.
+    pub(crate) handles: Box<[(u32, u64)]>,
+    pub(crate) awaits_handles: bool,
+    /// The strings that its builders interned.
+    symbols: LocalRows<String>,
     pub(crate) assumptions: Box<[Assumption]>,
     pub(crate) metadata: Metadata,
     pub(crate) origins: Box<[Origin]>,
@@ -77,7 +82,13 @@ impl Code {
         metadata: Metadata,
         checks: Option<Box<Checks>>,
     ) -> Self {
-        let object = |&value: &Value| (function[value].ty, function[value].bits());
+        let object = |&value: &Value| {
+            let object = &function[value];
+            (object.ty, if object.is_handle() { 0 } else { object.bits() })
+        };
+        let rows = (0..).zip(machine.objects.iter().map(|&value| &function[value]));
+        let handles = rows.filter(|(_, object)| object.is_handle());
+        let handles: Box<[_]> = handles.map(|(row, object)| (row, object.bits())).collect();
         let mut assumptions: Vec<_> = function.assumptions.clone();
         sort_by_key(&mut assumptions, |&it| it);
         assumptions.dedup();
@@ -100,6 +111,9 @@ impl Code {
             encoded_fields: encoded_fields(function, schema),
             tag_bits: schema.heap().tag_bits,
             objects: machine.objects.iter().map(object).collect(),
+            awaits_handles: !handles.is_empty(),
+            handles,
+            symbols: function.locals.symbols.clone(),
             assumptions: assumptions.into(),
             metadata,
             origins: machine.origins[..].into(),
@@ -172,6 +186,20 @@ impl Code {
     /// The counted ones among those.
     pub fn counted_objects(&self) -> impl Iterator<Item = u64> + '_ {
         self.objects.iter().filter(|object| object.0 == Type::Counted).map(|object| object.1)
+    }
+
+    /// Puts in the present bits of each object that was given as a [handle](crate::ir::Builder::object_handle). Code that has
+    /// any cannot be installed without this. If objects move before it is installed, resolve them again.
+    pub fn resolve_handles(&mut self, mut resolve: impl FnMut(u64) -> u64) {
+        for &(row, handle) in &self.handles {
+            self.objects[row as usize].1 = resolve(handle);
+        }
+        self.awaits_handles = false;
+    }
+
+    /// The string for the description of one of its exits, whether the schema or a builder interned that.
+    pub fn text<'a>(&'a self, description: Symbol, schema: &'a Schema) -> &'a str {
+        self.symbols.get(description).map_or_else(|| &schema[description], String::as_str)
     }
 
     /// The description of its exits and safepoints.

@@ -62,8 +62,9 @@ impl Compiler {
     /// Checks a function without compiling it or changing it.
     pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
         self.budget().check(function)?;
-        let mut copy = function.clone();
-        let outcome = self.start(&mut copy, schema, &mut |_, _| {}).admit(Admission::Function(&[]));
+        let (mut copy, schema) = (function.clone(), function.schema(schema));
+        let outcome =
+            self.start(&mut copy, &schema, &mut |_, _| {}).admit(Admission::Function(&[]));
         self.finish(&copy);
         outcome
     }
@@ -120,6 +121,7 @@ impl Compiler {
 
     fn finish(&mut self, function: &Function) {
         self.is_interrupted = false;
+        self.stages.bench.log.locals.clone_from(&function.locals);
         if function.budget.bytes.is_none() {
             self.kept = None;
         } else if let Some([own, callees]) = &mut self.kept {

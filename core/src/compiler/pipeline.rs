@@ -61,21 +61,53 @@ impl Run<'_> {
         (self.observer)(stage, self.function);
     }
 
-    pub(super) fn all(mut self, language: &mut dyn Language) -> Result<Code, Error> {
+    pub(super) fn all(mut self, mut language: &mut dyn Language) -> Result<Code, Error> {
         self.function.check_room(0)?;
         if self.has(Passes::CLEAN) {
             self.stages.bypasser.run(self.function);
         }
-        self.admit(Admission::Function(&[]))?;
-        self.function.checks_promises |= self.options.check_promises;
-        if self.function.checks_promises {
+        if self.function.checks_promises || self.options.check_promises {
             // It makes copies of boxes that have no identity, and the tests compare references by their bits.
             self.options.passes -= Passes::UNBOX;
         }
-        self.state_promises(Subject::Written)?;
-        self.optimize(language)?;
-        self.lower(language)?;
-        self.generate()
+        let has_inlined = self.phase(|mut run| {
+            run.admit(Admission::Function(&[]))?;
+            run.function.checks_promises |= run.options.check_promises;
+            run.state_promises(Subject::Written)?;
+            run.simplify();
+            run.inline(language)
+        })?;
+        let expansions = self.phase(|mut run| {
+            if has_inlined {
+                run.done(Stage::Inline);
+                run.simplify();
+            }
+            run.optimize()?;
+            let first_new = run.function.value_count();
+            Ok(run.expand(&mut language)?.then_some(first_new))
+        })?;
+        let publications = self.phase(|mut run| {
+            run.admit_expansions(expansions)?;
+            run.publish_frames(language)
+        })?;
+        let tests = self.phase(|mut run| {
+            run.admit_expansions(publications)?;
+            run.lower_references(expansions.or(publications).is_some())?;
+            run.function.checks_promises.then(|| run.test_promises(language)).transpose()
+        })?;
+        self.phase(|mut run| {
+            tests.map_or(Ok(()), |first_new| run.admit_tests(first_new))?;
+            run.lower_arithmetic()?;
+            run.generate()
+        })
+    }
+
+    /// Runs stages against a schema that has all of the function's own declarations. The language can declare more
+    /// whenever it has a builder, so a stage that calls it must be the last of its phase.
+    fn phase<T>(&mut self, run: impl FnOnce(Run<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        let schema = &self.function.schema(self.schema);
+        let Run { stages, options, inlining, function, observer, .. } = self;
+        run(Run { stages, options: *options, inlining, function, schema, observer })
     }
 
     /// Verifies the embedder's IR and brings it into SSA form.
@@ -94,13 +126,18 @@ impl Run<'_> {
         Ok(self.function.check_room(0)?)
     }
 
-    /// Turns the promises that have been stated into tests. Nothing may be simplified afterwards.
-    fn test_promises(&mut self, language: &mut dyn Language) -> Result<(), Error> {
+    /// Turns the promises that have been stated into tests, and returns their first value. Nothing may be simplified
+    /// afterwards.
+    fn test_promises(&mut self, language: &mut dyn Language) -> Result<usize, Error> {
         let witnesses =
             Witnesses { deeds: abi::DEEDS, breaks: abi::LATEST_BREAK, stack_end: abi::STACK_END };
         let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
         self.stages.reports =
             lower::test_promises(self.function, self.schema, graph, language, witnesses)?;
+        Ok(first_new)
+    }
+
+    fn admit_tests(&mut self, first_new: usize) -> Result<(), Error> {
         self.admit(Admission::Expansions(first_new))?;
         self.expand(&mut References(self.schema))?;
         self.sweep();
@@ -117,21 +154,19 @@ impl Run<'_> {
         }
     }
 
-    fn optimize(&mut self, language: &mut dyn Language) -> Result<(), Error> {
-        self.simplify();
-        if self.has(Passes::INLINE) {
-            let Stages { inliner, bench, .. } = self.stages;
-            if inliner.run(
-                self.function,
-                self.schema,
-                bench,
-                (language, self.inlining, self.options.passes),
-            )? {
-                self.function.check_room(0)?;
-                self.done(Stage::Inline);
-                self.simplify();
-            }
+    /// Says whether anything was inlined.
+    fn inline(&mut self, language: &mut dyn Language) -> Result<bool, Error> {
+        let (has_pass, policy) =
+            (self.has(Passes::INLINE), (language, self.inlining, self.options.passes));
+        let Stages { inliner, bench, .. } = self.stages;
+        if !has_pass || !inliner.run(self.function, self.schema, bench, policy)? {
+            return Ok(false);
         }
+        self.function.check_room(0)?;
+        Ok(true)
+    }
+
+    fn optimize(&mut self) -> Result<(), Error> {
         opt::remove_hints(
             self.function,
             &self.stages.bench,
@@ -308,22 +343,22 @@ impl Run<'_> {
         self.done(Stage::Sweep);
     }
 
-    fn lower(&mut self, mut language: &mut dyn Language) -> Result<(), Error> {
-        let first_new = self.function.value_count();
-        let mut has_expansions = self.expand(&mut language)?;
-        if has_expansions {
-            self.admit(Admission::Expansions(first_new))?;
-        }
-        has_expansions |= self.publish_frames(language)?;
+    /// Admits what the language has added from this value on, if it has added anything.
+    fn admit_expansions(&mut self, first_new: Option<usize>) -> Result<(), Error> {
+        first_new.map_or(Ok(()), |first_new| self.admit(Admission::Expansions(first_new)))
+    }
+
+    fn lower_references(&mut self, has_expansions: bool) -> Result<(), Error> {
         self.state_promises(Subject::Expanded)?;
         if self.expand(&mut References(self.schema))? || has_expansions {
             // The checks have been decided while their meaning was still known.
             self.simplify_once(self.options.passes - Passes::GUARDS);
             self.sweep();
         }
-        if self.function.checks_promises {
-            self.test_promises(language)?;
-        }
+        Ok(())
+    }
+
+    fn lower_arithmetic(&mut self) -> Result<(), Error> {
         self.check_against_target()?;
         let features = self.options.features;
         let (counts_ones, rounds) =
@@ -337,14 +372,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn publish_frames(&mut self, language: &mut dyn Language) -> Result<bool, Error> {
+    /// Returns the first value that it has added, if any.
+    fn publish_frames(&mut self, language: &mut dyn Language) -> Result<Option<usize>, Error> {
         let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
         let found = lower::publish_frames(self.function, self.schema, graph, language)?;
         if found {
             self.done(Stage::Lower);
-            self.admit(Admission::Expansions(first_new))?;
         }
-        Ok(found)
+        Ok(found.then_some(first_new))
     }
 
     fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {

@@ -4,6 +4,7 @@
 //! runs, and in which order, is said by the schedule: each block owns a run of it that ends with its
 //! terminator. A pass drops, moves or adds an instruction by editing the schedule alone.
 
+use alloc::borrow::Cow;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Index;
@@ -12,8 +13,8 @@ use hashbrown::HashTable;
 
 use super::state::States;
 use super::{
-    Assumption, Budget, Callee, Error, Frame, Instruction, Opcode, Opcodes, Schema, Signature,
-    Site, SiteId, Type, Value,
+    Assumption, Budget, Callee, Error, Frame, Instruction, Locals, Opcode, Opcodes, Schema,
+    Signature, Site, SiteId, Type, Value,
 };
 use crate::table::{Span, Table, id, mix};
 
@@ -99,6 +100,7 @@ pub struct Function {
     pub(crate) states: States,
     /// The key of every `assume` that was built. It outlives an `assume` that another makes redundant.
     pub(crate) assumptions: Vec<Assumption>,
+    pub(crate) locals: Locals,
     /// For a site that a pass copied, the one that its exits report. It may be shorter than `sites`.
     originals: Table<SiteId, SiteId>,
     /// Every opcode that was ever added, so that a pass can tell at once that it has nothing to do.
@@ -159,6 +161,7 @@ impl Function {
         self.sites.clear();
         self.states.clear();
         self.assumptions.clear();
+        self.locals = Locals::default();
         (self.misuse, self.has_explicit_counts) = (None, false);
         self.checks_promises = false;
         self.authors.clear();
@@ -334,6 +337,12 @@ impl Function {
     /// What the function takes and returns.
     pub fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    /// The schema that it was built against, in which the ids from its builder's [`declare`](super::Builder::declare),
+    /// `object_kind` and `intern` can be looked up too.
+    pub fn schema<'a>(&self, schema: &'a Schema) -> Cow<'a, Schema> {
+        schema.with_locals(&self.locals)
     }
 
     /// One more than the highest value's index.

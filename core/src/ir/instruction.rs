@@ -327,6 +327,16 @@ impl Instruction {
         TypeSet(self.immediate)
     }
 
+    pub(crate) fn handle(ty: Type, handle: u64) -> Self {
+        Self::new(Opcode::Object, ty, []).with_bits(handle).with_immediate(1)
+    }
+
+    /// Whether the bits of an `object` are the embedder's handle, and not the reference.
+    #[inline]
+    pub fn is_handle(&self) -> bool {
+        self.opcode == Opcode::Object && self.immediate != 0
+    }
+
     /// The kind of an `allocate` or a `removed`.
     pub fn object_kind(&self) -> ObjectKind {
         ObjectKind(self.immediate)

@@ -22,3 +22,5 @@ pub const PINNED_REGISTERS: usize = 3;
 pub const STACK_ALIGNMENT: usize = 16;
 /// The bytes from address zero on that a host which catches faults never maps.
 pub const NULL_PAGE_BYTES: usize = 4096;
+/// The keys with which a builder [declares](super::Builder::declare) are below this.
+pub const KEYS: u32 = (1 << 31) - 1;

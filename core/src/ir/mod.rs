@@ -14,6 +14,7 @@ mod heap;
 mod instruction;
 mod language;
 pub mod limits;
+mod locals;
 mod opcode;
 mod promise;
 mod prototype;
@@ -38,6 +39,7 @@ pub use instruction::{Arithmetic, Condition, FloatCondition, Instruction, Scale,
 pub use language::{
     BarrierStore, Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile,
 };
+pub(crate) use locals::{LocalRows, Locals};
 pub(crate) use opcode::{Flow, Nature, Opcodes};
 pub use opcode::{Form, Opcode};
 pub(crate) use promise::Deed;

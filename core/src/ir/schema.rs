@@ -1,18 +1,22 @@
 //! What the embedder declares about its runtime: plain data, named by small ids.
 //!
-//! A schema only grows, so ids stay valid, and it can be extended between any two compiles.
+//! A schema only grows, so ids stay valid, and it can be extended between any two compiles. What should not last
+//! for ever is [local to a function](super::locals).
 
+use alloc::borrow::Cow;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Index;
 
 use hashbrown::HashMap;
 
+use super::locals::{Layered, Locals};
 use super::{
     AliasClass, AliasSet, Declaration, Effects, Encoding, Error, Fault, HeapContract, Memory,
     Signature, Target, Type, TypeSet, limits,
 };
-use crate::table::{Table, id};
+use crate::table::id;
 
 id! {
     /// A function that compiled code can call.
@@ -110,16 +114,32 @@ impl Counting {
     }
 }
 
-/// The embedder's alias classes, callees, box rules and strings.
+/// What some callee has. A stage that only such callees need is skipped without a look at the function.
+#[derive(Clone, Copy, Default, Debug)]
+pub(super) struct CalleeTraits {
+    suspends: bool,
+    gives_counted: bool,
+    publishes_frames: bool,
+}
+
+impl CalleeTraits {
+    pub(super) fn include(&mut self, callee: &Declaration) {
+        self.publishes_frames |= callee.publishes_frames;
+        self.suspends |= callee.target == Target::Suspend;
+        self.gives_counted |= callee.signature.results.contains(&Type::Counted);
+    }
+}
+
+/// The embedder's alias classes, callees, box rules and strings. Clones share their tables until one is changed.
 #[derive(Clone, Debug)]
 pub struct Schema {
-    classes: Vec<(AliasClass, Memory, String)>,
+    classes: Arc<Vec<(AliasClass, Memory, String)>>,
     declared_classes: AliasSet,
-    pub(crate) callees: Table<Callee, Declaration>,
-    pub(crate) boxings: Vec<Boxing>,
-    pub(crate) layouts: Table<ObjectKind, ObjectLayout>,
-    pub(crate) symbols: Table<Symbol, String>,
-    interned: HashMap<String, Symbol>,
+    pub(crate) callees: Layered<Callee, Declaration>,
+    pub(crate) boxings: Arc<Vec<Boxing>>,
+    pub(crate) layouts: Layered<ObjectKind, ObjectLayout>,
+    pub(crate) symbols: Layered<Symbol, String>,
+    interned: Arc<HashMap<String, Symbol>>,
     pinned_registers: usize,
     counting: Counting,
     heap: HeapContract,
@@ -128,12 +148,9 @@ pub struct Schema {
     /// The types of the box rules that do not allocate, and of those that do.
     immediate_boxes: TypeSet,
     heap_boxes: TypeSet,
-    has_suspensions: bool,
-    /// Whether frames are published for any callee.
-    pub(crate) publishes_frames: bool,
+    traits: CalleeTraits,
     /// Whether text has declared a callee with a prototype that is too incomplete for a native call.
     pub(crate) has_incomplete_prototypes: bool,
-    has_counted_results: bool,
 }
 
 impl Default for Schema {
@@ -146,25 +163,47 @@ impl Schema {
     /// A schema that declares nothing, and pins only the context register.
     pub fn new() -> Self {
         let mut schema = Self {
-            classes: Vec::new(),
+            classes: Arc::default(),
             declared_classes: AliasSet::NONE,
-            callees: Table::default(),
-            boxings: Vec::new(),
-            layouts: Table::default(),
-            symbols: Table::default(),
-            interned: HashMap::new(),
+            callees: Layered::default(),
+            boxings: Arc::default(),
+            layouts: Layered::default(),
+            symbols: Layered::default(),
+            interned: Arc::default(),
             pinned_registers: 1,
             counting: Counting::default(),
             heap: HeapContract::default(),
             encodings: Vec::new(),
             immediate_boxes: TypeSet::EMPTY,
             heap_boxes: TypeSet::EMPTY,
-            has_suspensions: false,
-            publishes_frames: false,
+            traits: CalleeTraits::default(),
             has_incomplete_prototypes: false,
-            has_counted_results: false,
         };
         schema.intern("");
+        schema
+    }
+
+    /// The same with a function's declarations, in place of any other's.
+    #[inline]
+    pub(crate) fn with_locals(&self, locals: &Locals) -> Cow<'_, Schema> {
+        if self.has_locals(locals) { Cow::Borrowed(self) } else { Cow::Owned(self.overlay(locals)) }
+    }
+
+    #[inline]
+    pub(crate) fn has_locals(&self, locals: &Locals) -> bool {
+        self.callees.has_layer(&locals.callees)
+            && self.layouts.has_layer(&locals.layouts)
+            && self.symbols.has_layer(&locals.symbols)
+    }
+
+    pub(crate) fn overlay(&self, locals: &Locals) -> Schema {
+        let (mut schema, Locals { callees, layouts, symbols, traits }) =
+            (self.clone(), locals.clone());
+        (schema.callees.local, schema.layouts.local, schema.symbols.local) =
+            (callees, layouts, symbols);
+        schema.traits.publishes_frames |= traits.publishes_frames;
+        schema.traits.suspends |= traits.suspends;
+        schema.traits.gives_counted |= traits.gives_counted;
         schema
     }
 
@@ -175,7 +214,7 @@ impl Schema {
         let number = memory.numbers().nth(taken);
         let class =
             AliasClass(number.ok_or(Fault::Limit { what: "alias classes of a kind", limit })?);
-        self.classes.push((class, memory, name.into()));
+        Arc::make_mut(&mut self.classes).push((class, memory, name.into()));
         self.declared_classes = self.declared_classes | class;
         Ok(class)
     }
@@ -202,20 +241,24 @@ impl Schema {
 
     pub(crate) fn add_callee(&mut self, declaration: Declaration) -> Result<Callee, Error> {
         declaration.check()?;
-        self.publishes_frames |= declaration.publishes_frames;
-        self.has_suspensions |= declaration.target == Target::Suspend;
-        self.has_counted_results |= declaration.signature.results.contains(&Type::Counted);
+        self.traits.include(&declaration);
         Ok(self.callees.add(declaration))
     }
 
     #[inline]
     pub(crate) fn has_suspensions(&self) -> bool {
-        self.has_suspensions
+        self.traits.suspends
+    }
+
+    /// Whether frames are published for any callee.
+    #[inline]
+    pub(crate) fn publishes_frames(&self) -> bool {
+        self.traits.publishes_frames
     }
 
     #[inline]
     pub(crate) fn has_counted_results(&self) -> bool {
-        self.has_counted_results
+        self.traits.gives_counted
     }
 
     /// Declares what is known of counted references. It fails unless `release_many` is as that says, and
@@ -258,31 +301,35 @@ impl Schema {
         let is_immediate = boxing.effects == Effects::PURE;
         let known = if is_immediate { &mut self.immediate_boxes } else { &mut self.heap_boxes };
         *known = *known | boxing.types;
-        self.boxings.push(boxing);
+        Arc::make_mut(&mut self.boxings).push(boxing);
         Ok(rule)
     }
 
     /// Declares a kind of object. It fails unless that is a reference whose fields are in order and apart.
     pub fn object_kind(&mut self, layout: ObjectLayout) -> Result<ObjectKind, Error> {
+        self.check_layout(&layout)?;
+        Ok(self.layouts.add(layout))
+    }
+
+    pub(super) fn check_layout(&self, layout: &ObjectLayout) -> Result<(), Fault> {
         let end = |field: &Field| {
             i64::from(field.offset) + i64::from(self.bytes_of(field.ty, field.class))
         };
         if !layout.ty.is_reference() {
-            return Err(Fault::Declaration("an object is a reference").into());
+            return Err(Fault::Declaration("an object is a reference"));
         } else if !layout.fields.is_sorted_by(|field, next| end(field) <= next.offset.into()) {
-            return Err(Fault::Declaration("fields must be in order and apart").into());
+            return Err(Fault::Declaration("fields must be in order and apart"));
         } else if layout.fields.iter().any(|field| field.ty == Type::Void) {
-            return Err(Fault::VoidValue.into());
+            return Err(Fault::VoidValue);
         } else if !layout.fields.iter().all(|field| self.has_class(field.class)) {
-            return Err(Fault::Unknown("alias class").into());
+            return Err(Fault::Unknown("alias class"));
         }
-        check_types(layout.ty, layout.types)?;
-        Ok(self.layouts.add(layout))
+        check_types(layout.ty, layout.types)
     }
 
     /// The declared kinds of object, in order.
     pub fn object_kinds(&self) -> impl Iterator<Item = (ObjectKind, &ObjectLayout)> {
-        self.layouts.ids().zip(self.layouts.iter())
+        self.layouts.shared().ids().zip(self.layouts.shared().iter())
     }
 
     /// Keeps one more register out of allocation, and returns its number for
@@ -303,7 +350,8 @@ impl Schema {
 
     /// The symbol for a string: the same one each time.
     pub fn intern(&mut self, text: &str) -> Symbol {
-        *self.interned.entry_ref(text).or_insert_with(|| self.symbols.add(text.into()))
+        let interned = Arc::make_mut(&mut self.interned);
+        *interned.entry_ref(text).or_insert_with(|| self.symbols.add(text.into()))
     }
 
     /// The declared alias classes with their kinds and names, in order.
@@ -313,7 +361,7 @@ impl Schema {
 
     /// The declared functions, in order.
     pub fn callees(&self) -> impl Iterator<Item = (Callee, &Declaration)> {
-        self.callees.ids().zip(self.callees.iter())
+        self.callees.shared().ids().zip(self.callees.shared().iter())
     }
 
     /// The declared box rules, in order.
@@ -345,7 +393,7 @@ impl Schema {
 
     /// Declares how a class holds references. It fails if a kind of object already has a field in that class.
     pub fn set_encoding(&mut self, class: AliasClass, encoding: Encoding) -> Result<(), Error> {
-        let mut fields = self.layouts.iter().flat_map(|layout| &layout.fields);
+        let mut fields = self.layouts.shared().iter().flat_map(|layout| &layout.fields);
         if class == AliasClass::ANY || !self.has_class(class) {
             return Err(Fault::Unknown("alias class").into());
         } else if self.encoding(class) == encoding {

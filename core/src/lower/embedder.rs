@@ -3,7 +3,7 @@
 use super::Expansions;
 use crate::ir::{
     BarrierStore, Builder, Effects, Fault, Function, Instruction, Language, LanguageOperation,
-    Opcode, Opcodes, Scale, Schema, Site, SiteId, Type, Value,
+    Opcode, Opcodes, Scale, Site, SiteId, Type, Value,
 };
 use crate::opt::holder;
 
@@ -75,7 +75,7 @@ impl Expansions for &mut dyn Language {
             return Err(Fault::Type { value, found, expected: instruction.ty.name() });
         }
         let schema = builder.schema();
-        check_expansion(builder.function, schema, instruction, first_new)?;
+        check_expansion(builder, instruction, first_new)?;
         if let Some(site) = instruction.site() {
             pass_on_site(builder.function, site, instruction.opcode, first_new);
         }
@@ -117,9 +117,9 @@ pub(super) fn expand_around_call(
 ) -> Result<Value, Fault> {
     let first_new = builder.function.schedule.len();
     let result = ask(language, builder, wanted)?;
-    let (function, schema) = (builder.function(), builder.schema());
+    let (function, schema) = (builder.function(), &builder.function.schema(builder.schema()));
     // A jump stands for an operation that may do nothing and has no site.
-    check_expansion(function, schema, &Instruction::new(Opcode::Jump, Type::Void, []), first_new)?;
+    check_expansion(builder, &Instruction::new(Opcode::Jump, Type::Void, []), first_new)?;
     for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
         // The verifier will report a callee that does not exist.
         let is_unknown =
@@ -139,15 +139,16 @@ pub(super) fn expand_around_call(
 
 /// The expansion is all that has been scheduled from `first_new` on.
 fn check_expansion(
-    function: &Function,
-    schema: &Schema,
+    builder: &Builder<'_>,
     original: &Instruction,
     first_new: usize,
 ) -> Result<(), Fault> {
+    let (function, schema) = (builder.function(), builder.schema());
     let declared = function.effects(schema, original).may;
     for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
         let site = added.site().and_then(|site| function.sites.get(site));
-        let callee = schema.callees.get(added.callee()).filter(|_| added.opcode == Opcode::Call);
+        let callee =
+            (added.opcode == Opcode::Call).then(|| builder.declaration(added.callee())).flatten();
         let cause = if OPERATIONS.contains(added.opcode)
             || matches!(added.opcode, Opcode::State | Opcode::Exchange | Opcode::Adopt)
             || site.is_some_and(Site::names_values) && added.site != original.site

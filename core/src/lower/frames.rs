@@ -32,7 +32,7 @@ pub(crate) fn publish_frames(
     graph: &Graph,
     language: &mut dyn Language,
 ) -> Result<bool, Error> {
-    if !schema.publishes_frames {
+    if !schema.publishes_frames() {
         return Ok(false);
     }
     let mut area = None;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::ir::text::{Printer, Source};
-use crate::ir::{Callee, Function, Opcode, Schema, Symbol, Value};
+use crate::ir::{Callee, Function, Locals, Opcode, Schema, Symbol, Value};
 
 bitflags::bitflags! {
     /// The optional passes. All are on by default: switch one off only to find a fault, or its worth.
@@ -95,14 +95,15 @@ pub struct Remark {
 }
 
 impl Remark {
-    /// The remark as a line of text, with the schema's names quoted.
+    /// The remark as a line of text, with the schema's names quoted. For names that a builder declared, give it
+    /// [`Function::schema`].
     pub fn display<'a>(&'a self, schema: &'a Schema) -> impl fmt::Display + 'a {
         self.line(schema, None)
     }
 
     /// The same, with the names that a text gave to the values.
     pub fn display_with<'a>(&'a self, printer: &'a Printer<'_>) -> impl fmt::Display + 'a {
-        self.line(printer.schema(), Some(printer.source()))
+        self.line(&printer.declared, Some(printer.source()))
     }
 
     fn line<'a>(
@@ -121,13 +122,16 @@ impl Remark {
             })?;
             write!(f, " @{}", self.position)?;
             if let Some(CallSite { caller, callee, cost }) = self.call {
-                write!(f, " of {:?}", schema[callee].name)?;
-                caller.map_or(Ok(()), |caller| write!(f, " in {:?}", schema[caller].name))?;
+                let name = |callee| schema.callees.get(callee).map_or("?", |callee| &callee.name);
+                write!(f, " of {:?}", name(callee))?;
+                caller.map_or(Ok(()), |caller| write!(f, " in {:?}", name(caller)))?;
                 cost.map_or(Ok(()), |cost| write!(f, ", {cost} bytes"))?;
             }
             match self.cause {
                 Cause::Core(cause) => write!(f, ": {cause}"),
-                Cause::Embedder(symbol) => write!(f, ": {:?}", &schema[symbol]),
+                Cause::Embedder(symbol) => {
+                    write!(f, ": {:?}", schema.symbols.get(symbol).map_or("?", |text| text))
+                }
             }
         })
     }
@@ -141,6 +145,8 @@ pub struct Log {
     pub(super) remarks: Vec<Remark>,
     /// Each allocation that escape analysis has put in place of another, and the remark on that other.
     pub(super) stand_ins: Vec<(Value, usize)>,
+    /// The function's, which remarks may name.
+    pub(crate) locals: Locals,
 }
 
 impl Log {
@@ -152,7 +158,8 @@ impl Log {
     /// The remarks, a line each.
     pub fn display<'a>(&'a self, schema: &'a Schema) -> impl fmt::Display + 'a {
         fmt::from_fn(|f| {
-            self.remarks.iter().try_for_each(|it| writeln!(f, "  {}", it.display(schema)))
+            let schema = schema.with_locals(&self.locals);
+            self.remarks.iter().try_for_each(|remark| writeln!(f, "  {}", remark.display(&schema)))
         })
     }
 

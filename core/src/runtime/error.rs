@@ -22,6 +22,8 @@ pub enum RuntimeError {
     MissingFeatures(CpuFeatures),
     /// The code exits by faulting, and the host cannot catch faults.
     CannotCatchFaults(Refusal),
+    /// The code has handles, and [`Code::resolve_handles`](crate::Code::resolve_handles) has not been called.
+    UnresolvedHandles,
     /// This runtime did not make the entry, or has freed it.
     UnknownEntry(Entry),
     /// This runtime did not give out the ticket.
@@ -59,6 +61,9 @@ impl fmt::Display for RuntimeError {
                 f,
                 "the code has implicit checks, but the host cannot catch faults: {refusal}"
             ),
+            Self::UnresolvedHandles => {
+                f.write_str("the code has handles that must be resolved before it is installed")
+            }
             Self::UnknownEntry(entry) => {
                 write!(f, "{entry} is not of this runtime, or has been freed")
             }

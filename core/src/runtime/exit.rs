@@ -40,7 +40,7 @@ pub struct Exit {
     pub reason: Reason,
     /// What to do about it.
     pub action: Action,
-    /// What went wrong, for people.
+    /// What went wrong, for people. [`Code::text`](crate::Code::text) gives the string.
     pub description: Symbol,
     /// The embedder's number for the variable or field concerned.
     pub name: Option<u32>,

@@ -69,6 +69,9 @@ impl Runtime {
         if !missing.is_empty() {
             return Err(RuntimeError::MissingFeatures(missing));
         }
+        if code.awaits_handles {
+            return Err(RuntimeError::UnresolvedHandles);
+        }
         self.check_ticket(&code.assumptions, ticket)?;
         self.space.expect_faults_of(code)
     }

@@ -151,6 +151,13 @@ impl Job {
         self.0.outcome.as_ref().ok()
     }
 
+    /// Calls [`Code::resolve_handles`], if compiling succeeded. No object may move between this and [`install`](Self::install).
+    pub fn resolve_handles(&mut self, resolve: impl FnMut(u64) -> u64) {
+        if let Ok(code) = &mut self.0.outcome {
+            code.resolve_handles(resolve);
+        }
+    }
+
     /// Makes the code its unit's, and sends the unit's entry to it. The code retains its counted objects until it is freed.
     ///
     /// After an error, go on interpreting. The tier tries again later if an assumption broke or a callee was removed

@@ -1,5 +1,6 @@
 //! The runtime, tested with real compiled code on the Linux host.
 
+mod background;
 mod boxing;
 mod calls;
 mod counts;
@@ -12,6 +13,7 @@ mod helpers;
 mod interrupts;
 mod invalidation;
 mod lifetime;
+mod locals;
 mod machine;
 mod memory;
 mod metadata;

@@ -270,6 +270,22 @@ fn running_code_and_its_objects_outlive_every_way_to_give_it_up() {
 }
 
 #[test]
+fn a_job_retains_the_objects_that_its_handles_lead_to() {
+    let mut vm = Vm::new(threshold(0));
+    let unit = vm.tier.add_function(SMALL);
+    let mut job = vm.job(unit);
+    translate(&mut job, &mut vm.compiler, &vm.schema, |b: &mut Builder<'_>, argument, _| {
+        let object = b.object_handle(Counted, 3);
+        let state = b.state(Point::new(0, 1), &[object.into()]);
+        assumes(b, argument, state)
+    });
+    job.resolve_handles(|handle| if handle == 3 { OBJECT } else { 0 });
+    let code = job.install(&mut vm).unwrap();
+    assert!(vm.tier.runtime.code(code).unwrap().objects().eq([OBJECT]));
+    assert_eq!(vm.references, 1);
+}
+
+#[test]
 fn refused_code_keeps_no_object() {
     let mut vm = Vm::new(threshold(0));
     let unit = vm.tier.add_function(SMALL);

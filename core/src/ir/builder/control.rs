@@ -13,7 +13,7 @@ impl Builder<'_> {
     #[inline]
     pub fn call(&mut self, callee: Callee, arguments: &[Value]) -> Value {
         let call = self.push_call(callee, arguments, SiteId::NONE);
-        if self.schema.callees.get(callee).is_some_and(|it| it.failure != Failure::Never) {
+        if self.declaration(callee).is_some_and(|it| it.failure != Failure::Never) {
             self.misuse(Fault::MissingState.at(call));
         }
         call
@@ -50,7 +50,7 @@ impl Builder<'_> {
     /// Whether a call has succeeded, unless it cannot fail.
     #[inline]
     fn success(&mut self, callee: Callee, call: Value) -> Option<Value> {
-        match self.schema.callees.get(callee)?.failure {
+        match self.declaration(callee)?.failure {
             Failure::Sentinel(bits) => {
                 Some(self.compare_immediate(Condition::NotEqual, call, bits))
             }
@@ -64,11 +64,12 @@ impl Builder<'_> {
 
     #[inline]
     fn push_call(&mut self, callee: Callee, arguments: &[Value], site: SiteId) -> Value {
-        let results = self.schema.callees.get(callee).map_or(&[][..], |it| &it.signature.results);
+        let results = self.declaration(callee).map_or(&[][..], |callee| &callee.signature.results);
+        let (first, second) = (results.first().copied(), results.get(1).copied());
         let list = Span::append(&mut self.function.lists, arguments.iter().copied());
-        let call = Instruction::new(Opcode::Call, results.first().copied().unwrap_or_default(), []);
+        let call = Instruction::new(Opcode::Call, first.unwrap_or_default(), []);
         let call = self.push(call.with_list(list).with_immediate(callee.0).with_site(site));
-        if let Some(&second) = results.get(1) {
+        if let Some(second) = second {
             self.push(Instruction::new(Opcode::SecondResult, second, [call]));
         }
         call

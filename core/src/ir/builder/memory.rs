@@ -24,9 +24,16 @@ impl Builder<'_> {
     }
 
     /// A reference to an object. The installed code keeps it as a root, so it may move afterwards,
-    /// but not between this call and the install.
+    /// but not between this call and the install. If it might, use [`object_handle`](Self::object_handle).
     pub fn object(&mut self, ty: Type, bits: u64) -> Value {
         self.function.intern(Instruction::new(Opcode::Object, ty, []).with_bits(bits))
+    }
+
+    /// A reference to an object that may move while the function is built and compiled. `handle` is the embedder's name
+    /// for one of its roots, and must lead to the same object until [`Code::resolve_handles`](crate::Code::resolve_handles).
+    /// Two handles may lead to one object.
+    pub fn object_handle(&mut self, ty: Type, handle: u64) -> Value {
+        self.function.intern(Instruction::handle(ty, handle))
     }
 
     /// Reserves uninitialized bytes in the native frame. Slots of 16 bytes or more are aligned to

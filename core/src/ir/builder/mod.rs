@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod control;
+mod declarations;
 mod dispatch;
 mod memory;
 mod polls;
@@ -74,15 +75,7 @@ impl<'a> Builder<'a> {
         self.function
     }
 
-    /// Makes the function a copy of one that was built earlier against the same schema, as when a callee's
-    /// IR is kept for [inlining](super::Language::build). It must take and return the same types.
-    pub fn copy_from(self, body: &Function) {
-        let signature = mem::take(&mut self.function.signature);
-        self.function.clone_from(body);
-        self.function.signature = signature;
-    }
-
-    /// The schema that the function is built against.
+    /// The schema that the function is built against. It lacks what this builder has declared: see [`Function::schema`].
     pub fn schema(&self) -> &'a Schema {
         self.schema
     }

@@ -176,7 +176,7 @@ impl Builder<'_> {
 
     /// Makes an object, with a value for each of the kind's fields.
     pub fn allocate(&mut self, kind: ObjectKind, fields: &[Value]) -> Value {
-        let ty = self.schema.layouts.get(kind).map_or(Type::Void, |layout| layout.ty);
+        let ty = self.layout(kind).map_or(Type::Void, |layout| layout.ty);
         let fields = Span::append(&mut self.function.lists, fields.iter().copied());
         self.push(
             Instruction::new(Opcode::Allocate, ty, []).with_list(fields).with_immediate(kind.0),

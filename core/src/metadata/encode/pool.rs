@@ -156,11 +156,20 @@ impl Pool {
     }
 
     pub(super) fn layout(&mut self, input: Input<'_>, kind: ObjectKind) -> Link {
-        let (link, layout) = (entry(&mut self.layouts, kind), &input.schema[kind]);
+        let write = |section: &mut Section| {
+            let (start, layout) = (section.next_link(), &input.schema[kind]);
+            section.numbers([kind.0, Form::plain(layout.ty).0]);
+            section.numbers(layout.fields.iter().map(|field| fold_sign(field.offset)));
+            start
+        };
+        // Keys are too sparse for the table.
+        if kind.key().is_some() {
+            let start = write(&mut self.section);
+            return self.section.share(start);
+        }
+        let link = entry(&mut self.layouts, kind);
         if *link == Link::NONE {
-            *link = self.section.next_link();
-            self.section.numbers([kind.0, Form::plain(layout.ty).0]);
-            self.section.numbers(layout.fields.iter().map(|field| fold_sign(field.offset)));
+            *link = write(&mut self.section);
         }
         *link
     }

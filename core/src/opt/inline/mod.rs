@@ -11,6 +11,7 @@ mod decide;
 mod policy;
 mod region;
 
+use alloc::borrow::Cow;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
@@ -81,7 +82,8 @@ pub(crate) struct Inliner {
 
 /// What every step needs of the compile.
 struct Context<'a> {
-    schema: &'a Schema,
+    /// With all that the function and the bodies built for it have declared.
+    schema: Cow<'a, Schema>,
     language: &'a mut dyn Language,
     policy: &'a Inlining,
     passes: Passes,
@@ -123,7 +125,7 @@ impl Inliner {
         (self.spent, self.attempts, self.known_assumptions, self.footprint) = Default::default();
         self.collect(function, schema, bench, ENTRY_WEIGHT, None);
         sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
-        let mut context = Context { schema, language, policy, passes };
+        let mut context = Context { schema: Cow::Borrowed(schema), language, policy, passes };
         while let Some(candidate) = self.queue.pop() {
             self.consider(function, bench, &mut context, candidate)?;
         }
@@ -235,7 +237,7 @@ impl Inliner {
             );
             self.inlined.push(Inlined { callee, cost, within: candidate.within });
             self.spent = self.spent.saturating_add(cost);
-            self.splice(function, context.schema, candidate);
+            self.splice(function, &context.schema, candidate);
             function.charge(Charge::Remarks, bench.log.remarks.len())?;
         }
         Ok(())
@@ -253,11 +255,12 @@ impl Inliner {
         let (policy, callee) = (context.policy, function[candidate.call].callee());
         let key = CostKey::new(
             callee,
+            context.schema[callee].target,
             info.version,
             candidate.types.of(&self.types),
             policy.limits.callee_bytes,
         );
-        *cost = policy.costs.get(key);
+        *cost = key.and_then(|key| policy.costs.get(key));
         if let Binding::Assumed(_) = info.binding {
             self.assumptions.extend(&function.assumptions[self.known_assumptions..]);
             self.known_assumptions = function.assumptions.len();
@@ -276,17 +279,17 @@ impl Inliner {
         self.specialize(function, context, candidate)?;
         let measured = region::select(
             &mut self.body,
-            context.schema,
+            &context.schema,
             &mut self.bench,
             info.profile,
             policy.limits.callee_bytes,
         );
         *cost = Some(measured);
-        if info.profile == Profile::Complete {
+        if let (Some(key), Profile::Complete) = (key, info.profile) {
             policy.costs.insert(key, measured);
         }
         Ok(self
-            .check_region(function, context.schema, policy, candidate)
+            .check_region(function, &context.schema, policy, candidate)
             .and(self.check_cost(policy, candidate, measured)))
     }
 
@@ -296,14 +299,21 @@ impl Inliner {
         context: &mut Context<'_>,
         candidate: &Candidate,
     ) -> Result<(), Error> {
-        let (schema, call) = (context.schema, &function[candidate.call]);
+        let (schema, call) = (&*context.schema, function[candidate.call]);
         let (declaration, arguments) = (&schema[call.callee()], candidate.types.of(&self.types));
-        let operands = &function.operands(call)[declaration.target.address_operands()..];
+        let operands = &function.operands(&call)[declaration.target.address_operands()..];
         self.signature.parameters.clear();
         self.signature.parameters.extend(operands.iter().map(|&operand| function[operand].ty));
         self.signature.results.clone_from(&declaration.signature.results);
         let builder = self.body.build(schema, &declaration.name, &self.signature);
+        builder.function.locals.clone_from(&function.locals);
         context.language.build(builder, InlineRequest { callee: call.callee(), arguments });
+        // The function takes over even what a refused body has declared, as the log may name that.
+        if !context.schema.has_locals(&self.body.locals) {
+            function.locals.clone_from(&self.body.locals);
+            context.schema = Cow::Owned(context.schema.overlay(&function.locals));
+        }
+        let schema = &*context.schema;
 
         let (body, bench, admission) =
             (&mut self.body, &mut self.bench, Admission::Function(arguments));

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 
 use hashbrown::HashSet;
 
-use crate::ir::{Callee, Function, Instruction, Opcode, TypeSet};
+use crate::ir::{Callee, Entry, Function, Instruction, Opcode, Target, TypeSet};
 use crate::table::mix;
 
 /// Sizes are estimated bytes of machine code.
@@ -43,7 +43,7 @@ impl Default for InlineLimits {
 pub struct Inlining {
     /// The budgets.
     pub limits: InlineLimits,
-    /// Functions that are never inlined.
+    /// Functions that are never inlined. One that builders declare is [`Callee::keyed`].
     pub denied: HashSet<Callee>,
     /// Give compilers that work from one schema clones of one cache, and they learn from each other.
     pub costs: CostCache,
@@ -59,9 +59,25 @@ pub struct CostCache(Arc<[AtomicU32]>);
 pub(super) struct CostKey(u64);
 
 impl CostKey {
-    pub(super) fn new(callee: Callee, version: u32, arguments: &[TypeSet], limit: u32) -> Self {
-        let start = mix(mix(callee.0.into(), u64::from(version) << 32), limit.into());
-        Self(arguments.iter().fold(start, |hash, types| mix(hash, u64::from(types.0) + 1)))
+    /// A builder's key may stand for another callee in the next function. So such a callee is known by its entry, which
+    /// is never given out twice, and without one its cost is not remembered.
+    pub(super) fn new(
+        callee: Callee,
+        target: Target,
+        version: u32,
+        arguments: &[TypeSet],
+        limit: u32,
+    ) -> Option<Self> {
+        let identity = match (callee.key(), target) {
+            (None, _) => callee.0.into(),
+            (Some(_), Target::Entry(Entry { number, runtime: Some(runtime), generation })) => {
+                let parts = [number, runtime.get(), generation];
+                parts.iter().fold(callee.0.into(), |hash, &part| mix(hash, u64::from(part) << 32))
+            }
+            (Some(_), _) => return None,
+        };
+        let start = mix(mix(identity, u64::from(version) << 32), limit.into());
+        Some(Self(arguments.iter().fold(start, |hash, types| mix(hash, u64::from(types.0) + 1))))
     }
 
     /// Never zero, which is an empty word.

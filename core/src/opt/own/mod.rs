@@ -52,7 +52,8 @@ impl Owner {
     /// A call's counted result needs releasing even if nothing names it.
     pub(crate) fn is_needed(function: &Function, schema: &Schema) -> bool {
         let gives_counted = |it: &Instruction| {
-            let callee = schema.callees.get(it.callee()).filter(|_| it.opcode == Opcode::Call);
+            let callee =
+                (it.opcode == Opcode::Call).then(|| schema.callees.get(it.callee())).flatten();
             callee.is_some_and(|callee| callee.signature.results.contains(&Type::Counted))
         };
         function.may_have_type(Type::Counted)

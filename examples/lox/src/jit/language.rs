@@ -13,6 +13,7 @@ use super::Context;
 use super::schema::{Declared, FALSY, NUMBER, OBJECT};
 use super::translate::{HIDDEN_SLOTS, Role, translate};
 use super::unit::{Confidence, UnitId};
+use crate::bytecode::FunctionId;
 use crate::heap::{SIZE_OFFSET, WORD_BYTES};
 use crate::value::{NOT_OBJECT_BITS, NUMBER_OFFSET, Value as Word};
 
@@ -32,7 +33,7 @@ pub(super) struct Lox<'a, 'p> {
 
 impl Language for Lox<'_, '_> {
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
-        let &function = self.vm.tier.declared.function_of.get(&callee)?;
+        let function = function_of(callee)?;
         let parameters = self.vm.program.functions[function].parameters().len();
         let is_settled =
             self.confidence == Confidence::Full && self.vm.tier.has_settled(UnitId(function.0));
@@ -44,7 +45,7 @@ impl Language for Lox<'_, '_> {
 
     fn build(&mut self, mut b: Builder<'_>, request: InlineRequest<'_>) {
         let declared = &self.vm.tier.declared;
-        let function = declared.function_of[&request.callee];
+        let function = function_of(request.callee).expect("it has been described");
         if self.vm.program.functions[function].code.len() > LONGEST_INLINED {
             b.refuse_inlining(declared.too_long);
             return b.crash();
@@ -76,6 +77,11 @@ impl Language for Lox<'_, '_> {
             _ => return None,
         })
     }
+}
+
+/// `None` for a helper or an indirect call.
+fn function_of(callee: Callee) -> Option<FunctionId> {
+    callee.key().map(FunctionId)
 }
 
 fn combine(b: &mut Builder<'_>, opcode: Opcode, value: Value, constant: u64) -> Value {

@@ -6,15 +6,15 @@ use alloc::{format, vec};
 use hashbrown::HashMap;
 use ripcord_core::helper;
 use ripcord_core::ir::{
-    AliasClass, BoxRule, Boxing, Callee, Declaration, Effects, Entry, Error, Failure, Field,
-    HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target, Type,
-    TypeSet,
+    AliasClass, BoxRule, Boxing, Builder, Callee, Declaration, Effects, Entry, Error, Failure,
+    Field, HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Symbol, Target,
+    Type, TypeSet,
 };
 
 use super::helpers::{self, FAILED};
 use crate::bytecode::{Function, FunctionId};
 use crate::class::MAX_INLINE;
-use crate::heap::{BOUND_METHOD, CELL_VALUE, FIRST_CAPTURE, FIRST_INLINE_FIELD, WORD_BYTES};
+use crate::heap::{CELL_VALUE, FIRST_INLINE_FIELD, WORD_BYTES};
 use crate::table::Table;
 use crate::value::Value;
 
@@ -83,12 +83,11 @@ pub(super) struct Declared {
     pub(super) equal: Callee,
     pub(super) read_input: Callee,
     /// Each function's entry.
-    pub(super) functions: Table<FunctionId, Callee>,
-    pub(super) function_of: HashMap<Callee, FunctionId>,
+    entries: Table<FunctionId, Entry>,
     /// Any function, by its number of parameters.
     pub(super) indirect: HashMap<usize, Callee>,
-    /// By the class of their contents, and their size in words.
-    pub(super) kinds: HashMap<(AliasClass, usize), ObjectKind>,
+    /// Cells and instances, by the class of their contents and their size in words.
+    kinds: HashMap<(AliasClass, usize), ObjectKind>,
     pub(super) too_long: Symbol,
     descriptions: [Symbol; DESCRIPTIONS.len()],
 }
@@ -134,8 +133,7 @@ impl Declared {
             allocate: schema.declare(allocate)?,
             equal: schema.declare(equal)?,
             read_input: schema.declare(read_input)?,
-            functions: Table::default(),
-            function_of: HashMap::new(),
+            entries: Table::default(),
             indirect: HashMap::new(),
             kinds: HashMap::new(),
             too_long: schema.intern("its bytecode is too long"),
@@ -149,7 +147,6 @@ impl Declared {
             ..HeapContract::default()
         })?;
         this.add_kind(schema, "cell", this.cells, CELL_VALUE + 1)?;
-        this.add_kind(schema, "closure", this.captures, BOUND_METHOD + 1)?;
         // An instance of a shared class has one word more.
         for capacity in 1..=MAX_INLINE + 1 {
             this.add_kind(schema, "instance", this.fields, FIRST_INLINE_FIELD + capacity)?;
@@ -157,27 +154,42 @@ impl Declared {
         Ok(this)
     }
 
-    /// Declares how to call the next function, and how to make its closure.
+    /// Notes the next function's entry, and declares how to call any function with as many parameters.
     pub(super) fn add_function(
         &mut self,
         schema: &mut Schema,
         function: &Function,
         entry: Entry,
     ) -> Result<(), Error> {
+        self.entries.push(entry);
         let parameters = function.parameters().len();
-        let mut declare = |name, target| {
-            let declaration = Declaration::new(name, function_signature(parameters), target);
-            schema.declare(declaration.with_effects(LOX_CODE))
-        };
-        let callee = declare(&*function.name, Target::Entry(entry))?;
-        self.function_of.insert(callee, self.functions.push(callee));
         if !self.indirect.contains_key(&parameters) {
-            self.indirect.insert(parameters, declare("any", Target::IndirectCompiled)?);
+            let any = lox_code("any", parameters, Target::IndirectCompiled);
+            self.indirect.insert(parameters, schema.declare(any)?);
         }
-        self.add_kind(schema, "closure", self.captures, FIRST_CAPTURE + function.captures as usize)
+        Ok(())
     }
 
-    /// An object has one field for each word. The first is the shape: the size beside it never changes.
+    /// A function is declared only in the units that call it, with its number as the key.
+    pub(super) fn callee(
+        &self,
+        b: &mut Builder<'_>,
+        id: FunctionId,
+        function: &Function,
+    ) -> Callee {
+        let target = Target::Entry(self.entries[id]);
+        b.declare(id.0, lox_code(&function.name, function.parameters().len(), target))
+    }
+
+    /// Closures and bound methods come in any size, so each is declared where it is made.
+    pub(super) fn kind(&self, b: &mut Builder<'_>, class: AliasClass, words: usize) -> ObjectKind {
+        if class == self.captures {
+            b.object_kind(words as u32, self.layout("closure", class, words))
+        } else {
+            self.kinds[&(class, words)]
+        }
+    }
+
     fn add_kind(
         &mut self,
         schema: &mut Schema,
@@ -185,21 +197,25 @@ impl Declared {
         class: AliasClass,
         words: usize,
     ) -> Result<(), Error> {
-        if !self.kinds.contains_key(&(class, words)) {
-            let field =
-                |word| Field { class, offset: (word * WORD_BYTES) as i32, ty: Type::Traced };
-            let mut fields: Vec<_> = (0..words).map(field).collect();
-            fields[0] = Field { class: self.shapes, offset: 0, ty: Type::I32 };
-            let name = format!("{name}{words}");
-            let layout = ObjectLayout { name, ty: Type::Traced, types: OBJECT, fields };
-            self.kinds.insert((class, words), schema.object_kind(layout)?);
-        }
+        self.kinds.insert((class, words), schema.object_kind(self.layout(name, class, words))?);
         Ok(())
+    }
+
+    /// An object has one field for each word. The first is the shape: the size beside it never changes.
+    fn layout(&self, name: &str, class: AliasClass, words: usize) -> ObjectLayout {
+        let field = |word| Field { class, offset: (word * WORD_BYTES) as i32, ty: Type::Traced };
+        let mut fields: Vec<_> = (0..words).map(field).collect();
+        fields[0] = Field { class: self.shapes, offset: 0, ty: Type::I32 };
+        ObjectLayout { name: format!("{name}{words}"), ty: Type::Traced, types: OBJECT, fields }
     }
 
     pub(super) fn describe(&self, surprise: Surprise) -> Symbol {
         self.descriptions[surprise as usize]
     }
+}
+
+fn lox_code(name: &str, parameters: usize, target: Target) -> Declaration {
+    Declaration::new(name, function_signature(parameters), target).with_effects(LOX_CODE)
 }
 
 /// A compiled function takes its closure, its depth, then its receiver if it has one and its arguments.

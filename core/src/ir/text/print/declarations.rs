@@ -67,8 +67,8 @@ impl<'a> Catalogue<'a> {
         let usage = Usage {
             classes: schema.alias_classes().map(|(class, ..)| class).collect(),
             rules: schema.box_rules().map(|(rule, _)| rule).collect(),
-            callees: schema.callees.ids().collect(),
-            kinds: schema.layouts.ids().collect(),
+            callees: schema.callees.shared().ids().collect(),
+            kinds: schema.layouts.shared().ids().collect(),
             ..Usage::default()
         };
         Self::used(schema, &usage)

@@ -48,7 +48,10 @@ impl Writer<'_> {
                         it.bits()
                     );
                 }
-                Opcode::Object => write!(f, "{name}({:#x})", it.bits()).map(|()| Type::Traced)?,
+                Opcode::Object => {
+                    let keyword = if it.is_handle() { "handle " } else { "" };
+                    write!(f, "{name}({keyword}{:#x})", it.bits()).map(|()| Type::Traced)?
+                }
                 _ if it.ty == Type::Bool => return constant.fmt(f),
                 _ => constant.fmt(f).map(|()| constant.apparent_type())?,
             };

@@ -58,13 +58,20 @@ impl Display for Name<'_> {
 pub struct Printer<'a> {
     function: &'a Function,
     schema: &'a Schema,
+    /// That with the function's own declarations.
+    pub(crate) declared: Cow<'a, Schema>,
     source: Cow<'a, Source>,
 }
 
 impl<'a> Printer<'a> {
     /// A printer that names everything by its id. It displays as the function alone.
     pub fn new(function: &'a Function, schema: &'a Schema) -> Self {
-        Self { function, schema, source: Cow::Owned(Source::default()) }
+        Self {
+            function,
+            schema,
+            declared: function.schema(schema),
+            source: Cow::Owned(Source::default()),
+        }
     }
 
     /// The same with the names of the text that the function was read from.
@@ -92,7 +99,7 @@ impl<'a> Printer<'a> {
     pub fn with_declarations(&self) -> impl Display {
         fmt::from_fn(|f| {
             let usage = Usage::of(self.function);
-            let catalogue = Catalogue::used(self.schema, &usage);
+            let catalogue = Catalogue::used(&self.declared, &usage);
             write!(f, "{catalogue}{}", if catalogue.is_empty() { "" } else { "\n" })?;
             self.writer(&catalogue).function(f, &usage, 0)
         })
@@ -109,7 +116,7 @@ impl<'a> Printer<'a> {
     /// The same for a caller that knows the block, which holds a terminator's edges.
     pub(crate) fn instruction_in(&self, block: Option<Block>, value: Value) -> impl Display {
         fmt::from_fn(move |f| {
-            let catalogue = Catalogue::empty(self.schema);
+            let catalogue = Catalogue::empty(&self.declared);
             self.writer(&catalogue).instruction(f, value, block, &mut HashSet::new())
         })
     }
@@ -117,7 +124,7 @@ impl<'a> Printer<'a> {
     /// A value as an operand: its name, or a constant.
     pub fn value(&self, value: Value) -> impl Display {
         fmt::from_fn(move |f| {
-            self.writer(&Catalogue::empty(self.schema)).operand(value, None).fmt(f)
+            self.writer(&Catalogue::empty(&self.declared)).operand(value, None).fmt(f)
         })
     }
 
@@ -163,14 +170,14 @@ impl<'a> Printer<'a> {
     }
 
     fn writer<'w>(&'w self, catalogue: &'w Catalogue<'w>) -> Writer<'w> {
-        Writer { function: self.function, schema: self.schema, source: &self.source, catalogue }
+        Writer { function: self.function, schema: &self.declared, source: &self.source, catalogue }
     }
 }
 
 impl Display for Printer<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let usage = Usage::of(self.function);
-        self.writer(&Catalogue::used(self.schema, &usage)).function(f, &usage, 0)
+        self.writer(&Catalogue::used(&self.declared, &usage)).function(f, &usage, 0)
     }
 }
 

@@ -318,7 +318,10 @@ impl<'a> Cursor<'a> {
     fn operand_from(&mut self, word: Word<'a>) -> Result<Operand<'a>, Error> {
         let term = match self.sees("(").then(|| opcode_named(word.text)).flatten() {
             Some(Opcode::Constant) => Term::Constant(self.enclosed(|it| it.literal("a constant"))?),
-            Some(Opcode::Object) => Term::Object(self.enclosed(Self::bits)?),
+            Some(Opcode::Object) => self.enclosed(|cursor| {
+                let is_handle = cursor.accept("handle")?;
+                Ok(Term::Object { bits: cursor.bits()?, is_handle })
+            })?,
             Some(Opcode::Pinned) => Term::Pinned(self.enclosed(Self::number)?),
             Some(Opcode::SlotAddress) => Term::Slot(self.enclosed(|it| it.word("a stack slot"))?),
             Some(Opcode::Removed) => self.enclosed(|cursor| {
@@ -328,7 +331,7 @@ impl<'a> Cursor<'a> {
             })?,
             _ => Term::Value(word),
         };
-        let takes_type = matches!(term, Term::Constant(_) | Term::Object(_));
+        let takes_type = matches!(term, Term::Constant(_) | Term::Object { .. });
         let ty = if takes_type { self.clause(":", Self::ty)? } else { None };
         Ok(Operand { term, ty, location: word.location })
     }

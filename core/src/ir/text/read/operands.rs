@@ -20,7 +20,7 @@ use crate::table::Span;
 impl Operand<'_> {
     /// Whether its type is the same wherever it stands.
     pub(super) fn is_typed(&self) -> bool {
-        let is_flexible = matches!(self.term, Term::Constant(_) | Term::Object(_));
+        let is_flexible = matches!(self.term, Term::Constant(_) | Term::Object { .. });
         self.ty.is_some() || !is_flexible || matches!(self.term, Term::Constant(Literal::Bool(_)))
     }
 }
@@ -34,7 +34,7 @@ impl Resolver<'_> {
         let apparent = match operand.term {
             Term::Value(word) => self.function[self.value(word)?].ty,
             Term::Constant(literal) => literal.apparent_type(),
-            Term::Object(_) => Type::Traced,
+            Term::Object { .. } => Type::Traced,
             Term::Pinned(_) | Term::Slot(_) => Type::I64,
             Term::Removed(ref kind, _) => {
                 self.declarations.schema[self.declarations.kind(kind)?].ty
@@ -57,7 +57,8 @@ impl Resolver<'_> {
                 let bits = literal.bits(ty).map_err(|cause| cause.at(it.location))?;
                 floating(Opcode::Constant).with_bits(bits)
             }
-            Term::Object(bits) => floating(Opcode::Object).with_bits(bits),
+            Term::Object { bits, is_handle: true } => Instruction::handle(ty, bits),
+            Term::Object { bits, is_handle: false } => floating(Opcode::Object).with_bits(bits),
             Term::Pinned(number) => floating(Opcode::Pinned).with_immediate(number),
             Term::Removed(ref kind, number) => floating(Opcode::Removed)
                 .with_bits(number)

@@ -65,7 +65,7 @@ pub(super) struct Operand<'a> {
 pub(super) enum Term<'a> {
     Value(Word<'a>),
     Constant(Literal<'a>),
-    Object(u64),
+    Object { bits: u64, is_handle: bool },
     Pinned(u32),
     Slot(Word<'a>),
     Removed(Global, u64),

@@ -140,7 +140,9 @@ impl Translator<'_, '_> {
         arguments: &[Value],
     ) -> Value {
         let all = [receiver.as_slice(), arguments].concat();
-        self.call_compiled(self.declared.functions[function], &[closure], &all)
+        let callee =
+            self.declared.callee(&mut self.b, function, &self.vm.program.functions[function]);
+        self.call_compiled(callee, &[closure], &all)
     }
 
     /// `first` is the closure, after the address if the call is indirect.

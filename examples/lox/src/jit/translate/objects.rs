@@ -146,7 +146,8 @@ impl Translator<'_, '_> {
         contents: &[Value],
     ) -> Value {
         let fields = [&[self.shape(shape)], contents].concat();
-        self.b.allocate(self.declared.kinds[&(class, fields.len())], &fields)
+        let kind = self.declared.kind(&mut self.b, class, fields.len());
+        self.b.allocate(kind, &fields)
     }
 
     pub(super) fn load(&mut self, class: AliasClass, base: Value, word: usize) -> Value {
