@@ -208,10 +208,18 @@ unsafe impl Host for LinuxHost {
         let code = self.reservation.mapping();
         let is_written = !self.replaces_pages
             && writing::through_the_kernel(code, runs).is_some()
-            && (!self.is_shared() || writing::serialize_others().is_some());
+            && self.fence_threads().is_ok();
         // SAFETY: the caller's promise.
         let replace = |&(offset, bytes)| unsafe { self.replacer.write(code, offset, bytes) };
         if is_written { Ok(()) } else { runs.iter().try_for_each(replace) }
+    }
+
+    fn can_fence_threads(&self) -> bool {
+        writing::serialize_others().is_ok()
+    }
+
+    fn fence_threads(&self) -> Result<(), Refusal> {
+        if self.is_shared() { writing::serialize_others() } else { Ok(()) }
     }
 
     fn announce(&self, address: u64, code: &Code) {

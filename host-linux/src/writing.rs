@@ -70,7 +70,7 @@ pub(crate) fn register_for_serializing() -> Result<(), Refusal> {
 }
 
 /// Makes each other processor that runs this process execute a serializing instruction, as x86 requires before
-/// it runs code that this one has changed.
-pub(crate) fn serialize_others() -> Option<()> {
-    membarrier(SYNC_CORE).ok()
+/// it runs code that this one has changed. That is a full memory fence too.
+pub(crate) fn serialize_others() -> Result<(), Refusal> {
+    membarrier(SYNC_CORE)
 }

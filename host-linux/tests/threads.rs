@@ -10,7 +10,8 @@ use ripcord_core::ir::{
     Opcode, Point, Reason, Schema, Signature, Site, Target, Value,
 };
 use ripcord_core::runtime::{
-    CodeId, Embedder, EnterError, Exit, Outcome, Runtime, RuntimeError, Thread, enter,
+    CodeId, ContextSource, Embedder, EnterError, EntryPointer, Exit, Outcome, Runtime,
+    RuntimeError, Thread, enter,
 };
 use ripcord_core::{Code, Compiler, Options};
 use ripcord_host_linux::LinuxHost;
@@ -27,6 +28,8 @@ struct Shared {
     runtime: Mutex<Runtime>,
     schema: Schema,
     entries: Vec<(Entry, Callee)>,
+    /// One for each entry.
+    pointers: Vec<EntryPointer>,
     reclaim: Callee,
     /// The latest version of each function.
     latest: Mutex<[Option<CodeId>; FUNCTIONS]>,
@@ -131,6 +134,14 @@ impl Shared {
                 (entry, schema.declare(declaration).unwrap())
             })
             .collect();
+        let point_to = |&(entry, _): &(Entry, Callee)| {
+            let (signature, source) =
+                (Signature::new(&[I64], &[I64]), ContextSource::<Runner<'_>>::FirstArgument);
+            runtime
+                .create_entry_pointer(entry, &signature, source, |_, error| panic!("{error}"))
+                .unwrap()
+        };
+        let pointers = entries.iter().map(point_to).collect();
         let code = compile(compiler, &schema, |b, pointer| driver(b, pointer, &entries));
         let driver = runtime.install(code, runtime.ticket()).unwrap();
         let (runtime, (latest, is_done, faults, stale_exits, refusals)) =
@@ -140,6 +151,7 @@ impl Shared {
                 runtime,
                 schema,
                 entries,
+                pointers,
                 reclaim,
                 latest,
                 is_done,
@@ -168,6 +180,11 @@ impl Shared {
             let direct =
                 latest.map(call).filter(|it| !matches!(it, Err(EnterError::UnknownCode(_))));
             assert!(direct.is_none_or(|it| it == Ok([expected(number, word), 0])), "{direct:?}");
+            // SAFETY: that is its type, and the code is as above.
+            let function: extern "C" fn(&mut Runner<'_>, u64) -> u64 =
+                unsafe { self.pointers[number].cast() };
+            (0..TRIPS)
+                .for_each(|_| assert_eq!(function(&mut runner, pointer), expected(number, word)));
         }
     }
 
@@ -222,7 +239,7 @@ fn stress(host: LinuxHost) {
     assert!(counts().iter().all(|&count| count > 0), "{:?}", counts());
     let mut runtime = shared.runtime.lock().unwrap();
     runtime.reclaim([]);
-    assert_eq!(runtime.statistics().functions, 2 * FUNCTIONS + 1);
+    assert_eq!(runtime.statistics().functions, 3 * FUNCTIONS + 1);
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
     assert!(maps.lines().all(|line| !line.split(' ').nth(1).unwrap().contains("wx")), "{maps}");
 }

@@ -43,6 +43,10 @@ const RUNS: &[(&str, Test)] = &[
     ("exit at a left-out region", |_, report| {
         report.tally.inlined_exits > 0 && exits(report).any(|it| it.reason == Reason::LeftOut)
     }),
+    ("call of an entry pointer", |_, report| report.tally.pointer_calls > 0),
+    ("jump out of a helper", |_, report| report.tally.helper_jumps > 0),
+    ("jump out of a handler", |_, report| report.tally.handler_jumps > 0),
+    ("exit that takes its callers", |_, report| report.tally.taken_callers > 0),
     ("exit that rebuilds an object", |_, report| report.tally.rebuilt_objects > 0),
     ("exit that links objects", |_, report| report.tally.linked_objects > 0),
     ("exit that rebuilds a cycle", |_, report| {

@@ -180,6 +180,14 @@ pub struct Trace {
 /// What native code did that no trace shows, since it depends on the optimizer's choices.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
 pub struct Tally {
+    /// Calls from outside that went through an entry pointer.
+    pub pointer_calls: usize,
+    /// Jumps out of helpers.
+    pub helper_jumps: usize,
+    /// Jumps out of exit handlers.
+    pub handler_jumps: usize,
+    /// Exits that took the frames of compiled callers.
+    pub taken_callers: usize,
     /// How many removed objects its exits made.
     pub rebuilt_objects: usize,
     /// How many of those referred to a removed object.

@@ -18,6 +18,8 @@ enum Suite {
     Compile,
     /// The time of one exit, and the bytes of metadata that one takes
     Exits,
+    /// The time to call a tiny function through an entry pointer and through `enter`, beside a plain call
+    Calls,
     /// How compile time and memory follow a function's size
     Growth {
         /// Only the shapes whose names contain one of these
@@ -47,6 +49,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let all = [
         Suite::Compile,
         Suite::Exits,
+        Suite::Calls,
         Suite::Growth { shapes: Vec::new() },
         Suite::Installs,
         Suite::Counted,
@@ -61,6 +64,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
                     .run()?;
             }
             Suite::Exits => run_binary(shell, "exit-costs", &[])?,
+            Suite::Calls => run_binary(shell, "call-costs", &[])?,
             Suite::Growth { shapes } => run_binary(shell, "growth-ratios", shapes)?,
             Suite::Installs => run_binary(shell, "install-costs", &[])?,
             Suite::Counted => run_binary(shell, "counted-ratios", &[])?,

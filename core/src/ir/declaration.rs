@@ -26,10 +26,14 @@ impl Signature {
         Self { parameters: parameters.into(), results: results.into(), rest: None }
     }
 
-    /// That of a function which can be called by this signature.
+    /// Those of a function which can be called by this signature.
+    pub(crate) fn machine_parameters(&self) -> impl Iterator<Item = &Type> {
+        self.parameters.iter().chain(if self.rest.is_some() { &[Type::I64; 2][..] } else { &[] })
+    }
+
+    /// That of such a function.
     pub(crate) fn fingerprint(&self) -> Fingerprint {
-        let vector = if self.rest.is_some() { &[Type::I64; 2][..] } else { &[] };
-        Fingerprint::of(self.parameters.iter().chain(vector), &self.results)
+        Fingerprint::of(self.machine_parameters(), &self.results)
     }
 
     pub(crate) fn check(&self) -> Result<(), Fault> {
@@ -196,6 +200,12 @@ impl Declaration {
     #[must_use]
     pub fn with_failure(self, failure: Failure) -> Self {
         Self { failure, ..self }
+    }
+
+    /// Whether its caller may never go on: because it is abandoned, jumped over or not resumed.
+    #[inline]
+    pub(crate) fn may_drop_caller(&self) -> bool {
+        !self.target.is_native() || self.effects.may.contains(May::JUMP)
     }
 
     /// Checks that it says all that a call needs.

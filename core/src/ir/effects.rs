@@ -133,6 +133,8 @@ bitflags::bitflags! {
         const INTERACT = 1 << 3;
         /// Walk the stack for its callers' functions and positions alone, as for a backtrace.
         const TRACE = 1 << 4;
+        /// Leave by a jump over its callers' frames, as `longjmp` does.
+        const JUMP = 1 << 5;
     }
 }
 
@@ -181,7 +183,7 @@ impl Effects {
     /// Whether the runtime may look at the native stack meanwhile.
     #[inline]
     pub(crate) fn is_safepoint(&self) -> bool {
-        self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT | May::TRACE)
+        self.may.intersects(May::COLLECT | May::INVALIDATE | May::INSPECT | May::TRACE | May::JUMP)
     }
 }
 

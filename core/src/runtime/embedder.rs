@@ -8,8 +8,8 @@ use crate::ir::{BoxRule, BrokenPromise, ObjectKind, TypeSet, limits};
 pub enum Outcome {
     /// The function that exited returns these bits to its caller. Those beyond its signature are ignored.
     Return([u64; limits::RESULTS]),
-    /// Every compiled frame up to the innermost [`enter`](super::enter) is dropped without running, and
-    /// that returns [`EnterError::Abandoned`](super::EnterError::Abandoned). What they own is released.
+    /// Every compiled frame up to the innermost [`enter`](super::enter) or entry pointer is dropped without running, and
+    /// that fails with [`EnterError::Abandoned`](super::EnterError::Abandoned). What they own is released.
     Abandon,
 }
 
@@ -23,7 +23,8 @@ impl Outcome {
 /// The embedder's context: what [`Builder::context`](crate::ir::Builder::context) points to.
 ///
 /// These methods may collect, install, invalidate and enter, unless they say otherwise. A panic in one
-/// aborts the process, as nothing unwinds through compiled frames.
+/// aborts the process, as no exception passes compiled frames. Only `exit` and `boxing_failed` may
+/// [jump](super::unwind) out.
 ///
 /// # Safety
 ///
@@ -33,6 +34,15 @@ pub unsafe trait Embedder {
     /// Finishes the call that compiled code has left, typically by interpreting its frames. The exit's
     /// traced references stay roots until this returns. Each of its counted slots is the handler's to keep or release.
     fn exit(&mut self, exit: &Exit) -> Outcome;
+
+    /// Whether an exit is to take all its compiled callers with it, up to the innermost [`enter`](super::enter) or entry
+    /// pointer. Their frames then come first among the exit's, as if every call had been inlined, and
+    /// [`Outcome::Return`] gives the results of the outermost. An interpreter that must not recurse wants that.
+    ///
+    /// It is asked before anything is rebuilt, so it must not look at the exit's values.
+    fn takes_callers(&self, _exit: &Exit) -> bool {
+        false
+    }
 
     /// Boxes a raw value for an exit, or fails. A counted box is the exit's to own. Only a schema with
     /// box rules needs this.

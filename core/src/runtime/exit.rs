@@ -2,17 +2,20 @@
 //!
 //! Every value is copied out before the embedder runs at all. From then on the copies are the roots and
 //! the exiting frame is dead, so boxing and the handler are free to collect.
+//!
+//! The handler may jump over these frames, so an [`Exit`] is never dropped: either they or `unwind` retire it.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
-use core::mem;
-use core::ptr::NonNull;
+use core::cell::Cell;
+use core::mem::{self, ManuallyDrop};
 
 use super::frames::{INTACT, NativeFrame};
+use super::handover::Callers;
 use super::promises::report_broken;
 use super::space::Installed;
 use super::stubs::{DroppedExit, ExitFrame, ResultRegisters, Status};
+use super::walk::caller_stack_pointer;
 use super::{
     CodeId, Datum, Embedder, EnterError, Frames, Outcome, SourceFrame, SourceSlot, Thread,
 };
@@ -56,6 +59,12 @@ pub struct Exit {
     pub count: u32,
     guilty: SourceSlot,
     frames: Box<Frames>,
+    /// A guilty value that has been retained until the handler is done.
+    held: Cell<Option<u64>>,
+    /// Where the walk of its callers starts, or zero if they are gone.
+    pub(super) caller_stack_pointer: usize,
+    /// Whether the handler has been given their frames too.
+    pub(super) has_callers: bool,
 }
 
 impl Exit {
@@ -93,7 +102,17 @@ impl Exit {
             count: 0,
             guilty: SourceSlot::default(),
             frames: thread.spare_frames.take().unwrap_or_default(),
+            held: Cell::new(None),
+            caller_stack_pointer: 0,
+            has_callers: false,
         }
+    }
+
+    /// Keeps its memory for the next exit. Returns a reference that is still to be released.
+    #[inline]
+    pub(super) fn retire(self, thread: &mut Thread) -> Option<u64> {
+        thread.spare_frames = Some(self.frames);
+        self.held.get()
     }
 
     /// Copies out all that the handler gets.
@@ -105,6 +124,14 @@ impl Exit {
         }
         self.guilty =
             SourceSlot(record.guilty().expect(INTACT).map(|guilty| native.read(&guilty)).into());
+    }
+
+    /// Puts frames that include its own in their place.
+    fn replace_frames(&mut self, frames: Frames) {
+        if !frames.handlers.is_empty() {
+            self.action = Action::Resume;
+        }
+        *self.frames = frames;
     }
 
     /// Gives an exception a reference of its own. Another guilty value gets one only if no slot has it, and
@@ -137,7 +164,7 @@ impl Exit {
 ///
 /// # Safety
 ///
-/// `thread` must be the context of the innermost `enter::<E>`, whose code has just pushed `saved`.
+/// `thread` must be an `E`, whose innermost activation's code has just pushed `saved`.
 pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     thread: *mut Thread,
     saved: &mut ExitFrame,
@@ -155,14 +182,15 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     // SAFETY: the exit routine has written that many.
     let registers = unsafe { registers.assume_init_ref() };
     let frame_pointer = registers[usize::from(RBP.0)] as usize;
-    let native =
-        NativeFrame { space, pinned: activation.pinned, installed, frame_pointer, registers };
+    let pinned = activation.pinned_words(thread);
+    let native = NativeFrame { space, pinned, installed, frame_pointer, registers };
     let decoder = installed.code.metadata.decoder();
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
     let own = unsafe { &mut *thread };
     let mut cache = own.latest_exit.take().unwrap_or_default();
     let record = decoder.cached_exit(installed.id, number, &mut cache).expect(INTACT);
-    let mut exit = Exit::new(own, installed.id, &record);
+    let mut exit = ManuallyDrop::new(Exit::new(own, installed.id, &record));
+    exit.caller_stack_pointer = caller_stack_pointer(frame_pointer);
     exit.copy_values(&native, &record);
     own.latest_exit = Some(cache);
 
@@ -170,26 +198,43 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);
 
-    activation.exit.set(Some((NonNull::from(&exit), frame_pointer)));
-    let held = exit.hold_guilty(embedder);
-    let outcome = if exit.frames.take_over(embedder).is_some() {
+    let link = |exit: &Exit| activation.exit.set(Some(exit.into()));
+    link(&exit);
+    exit.held.set(exit.hold_guilty(embedder));
+    let is_whole = if embedder.takes_callers(&exit) {
+        let callers = Callers::copy_from(Thread::of(embedder));
+        exit.has_callers = true;
+        link(&exit);
+        let joined = callers.take_over(&exit.frames, embedder);
+        let is_whole = joined.map(|frames| exit.replace_frames(frames)).is_some();
+        link(&exit);
+        is_whole
+    } else {
+        exit.frames.take_over(embedder).is_some()
+    };
+    let outcome = if is_whole {
         embedder.exit(&exit)
     } else {
         exit.frames.clear();
+        link(&exit);
         let exception = exit.guilty.0.take().filter(|it| it.ownership == Ownership::Owned);
         exception.into_iter().for_each(|it| embedder.release(it.bits));
-        activation.exit.set(Some((NonNull::from(&exit), frame_pointer)));
         embedder.boxing_failed(&exit)
     };
-    held.into_iter().for_each(|bits| embedder.release(bits));
+    exit.held.take().into_iter().for_each(|bits| embedder.release(bits));
     if outcome == Outcome::Abandon {
         release_callers(embedder);
     }
     activation.exit.set(None);
     // SAFETY: the embedder's borrow has ended.
-    unsafe { (*thread).spare_frames = Some(exit.frames) };
+    let (own, has_callers) = (unsafe { &mut *thread }, exit.has_callers);
+    ManuallyDrop::into_inner(exit).retire(own);
 
     let Outcome::Return(results) = outcome else { return Status::Abandoned };
+    if has_callers {
+        own.aside.verdict = Some(Ok(results));
+        return Status::Decided;
+    }
     saved.results.write(ResultRegisters::new(&installed.code.results, results));
     Status::Returned
 }
@@ -197,19 +242,15 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
 /// Releases what the frames own that are about to be dropped with the innermost activation.
 #[cold]
 fn release_callers(embedder: &mut impl Embedder) {
-    let (thread, mut owned) = (Thread::of(embedder), Vec::new());
-    let depth = thread.depth();
-    for frame in thread.frames().take_while(|frame| frame.depth() == depth) {
-        frame.visit_owned(|bits| owned.push(bits));
-    }
-    owned.into_iter().for_each(|bits| embedder.release(bits));
+    let thread = Thread::of(embedder);
+    thread.owned_beyond(thread.depth() - 1).into_iter().for_each(|bits| embedder.release(bits));
 }
 
 /// Tells the embedder of the exit whose frames were dropped, unless values were lost with them.
 ///
 /// # Safety
 ///
-/// `thread` must be the context of the innermost `enter::<E>`, which has just got [`Status::Dropped`].
+/// `thread` must be an `E`, whose innermost activation has just got [`Status::Dropped`].
 #[cold]
 pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterError {
     // SAFETY: the space is outside the context, and `enter` is not using its reference to that.
@@ -236,11 +277,17 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
         own.take_forced_exit();
         return EnterError::StackOverflow;
     };
-    let mut exit = Exit { dropped: true, ..Exit::new(own, installed.id, &record) };
+    let mut exit =
+        ManuallyDrop::new(Exit { dropped: true, ..Exit::new(own, installed.id, &record) });
     exit.frames.clear();
+    // SAFETY: the activation is outside the context, and outlives this call.
+    let activation = unsafe { &*own.activation };
     // SAFETY: the context is an `E`, and the reference to its thread is not used again.
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);
+    activation.exit.set(Some((&*exit).into()));
     embedder.exit(&exit);
+    activation.exit.set(None);
+    ManuallyDrop::into_inner(exit).retire(Thread::of(embedder));
     EnterError::Abandoned
 }

@@ -204,6 +204,22 @@ impl Frames {
         &self.slots[..self.layouts.last().map_or(0, |layout| layout.slots.end)]
     }
 
+    /// The frames of all the parts, which have been rebuilt and are given outermost first.
+    pub(super) fn join<'a>(parts: impl Iterator<Item = &'a Frames>) -> Self {
+        let mut joined = Self::default();
+        for part in parts {
+            let after = |range: &Range<usize>, len: usize| range.start + len..range.end + len;
+            joined.layouts.extend(part.layouts.iter().map(|layout| Layout {
+                slots: after(&layout.slots, joined.slots.len()),
+                handlers: after(&layout.handlers, joined.handlers.len()),
+                ..*layout
+            }));
+            joined.slots.extend_from_slice(part.frame_slots());
+            joined.handlers.extend_from_slice(&part.handlers);
+        }
+        joined
+    }
+
     pub(super) fn clear(&mut self) {
         self.layouts.clear();
         self.slots.clear();

@@ -132,8 +132,7 @@ impl Runtime {
         // A release from an earlier `enter` must not be taken for this one's.
         self.read_releases();
         for thread in threads {
-            let frames = thread.compiled_frames().map(|frame| frame.code());
-            let mut running: Vec<_> = frames.chain(thread.exits().map(|exit| exit.code)).collect();
+            let mut running: Vec<_> = thread.running_code().collect();
             running.dedup();
             let holds = running.into_iter().filter_map(|code| self.hold(code).ok()).collect();
             self.limbo.stacks.insert(thread.presence.key(), (thread.presence.clone(), holds));
@@ -192,7 +191,7 @@ impl Runtime {
     pub(super) fn free_unused(&mut self) {
         self.read_releases();
         while let Some(&(epoch, garbage)) = self.limbo.waiting.front()
-            && !self.limbo.watchlist.has_thread_since(epoch, &self.space.board)
+            && !self.limbo.watchlist.has_thread_since(epoch, &self.space)
         {
             self.limbo.waiting.pop_front();
             match garbage {

@@ -93,6 +93,18 @@ pub unsafe trait Host: Send + Sync {
     /// The bytes must be committed as code.
     unsafe fn write_code(&self, runs: &[(usize, &[u8])]) -> Result<(), Refusal>;
 
+    /// Whether [`fence_threads`](Self::fence_threads) works. It is asked once. If not, a thread executes a fence of its own
+    /// each time that it goes into compiled code.
+    fn can_fence_threads(&self) -> bool {
+        false
+    }
+
+    /// Returns once every other thread that may run the code has executed a full memory fence, or has been switched out,
+    /// since the call began. Freeing code needs that, and waits for as long as it is refused.
+    fn fence_threads(&self) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
     /// Tells of code that is about to run at this address, for a profiler or a debugger.
     fn announce(&self, _address: u64, _code: &Code) {}
 

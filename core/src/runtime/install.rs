@@ -4,6 +4,7 @@
 //! committed pages, which the next install uses.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
@@ -11,6 +12,8 @@ use core::sync::atomic::Ordering;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
+use super::enter::is_plain;
+use super::pointers::PointerRecord;
 use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
@@ -39,6 +42,18 @@ impl Runtime {
     ) -> Result<Vec<CodeId>, RuntimeError> {
         let batch = self.place(codes, ticket)?;
         Ok(batch.into_iter().map(|record| self.publish(record)).collect())
+    }
+
+    /// Installs the thunk of an entry pointer, which keeps its record alive.
+    pub(super) fn install_thunk(
+        &mut self,
+        thunk: Code,
+        pointer: Arc<PointerRecord>,
+    ) -> Result<CodeId, RuntimeError> {
+        let record = self.place([thunk], self.ticket())?[0];
+        // SAFETY: nothing else can reach a record until it is published.
+        unsafe { (*record.as_ptr()).pointer = Some(pointer) };
+        Ok(self.publish(record))
     }
 
     /// Finds room for the functions, and writes them there.
@@ -82,8 +97,9 @@ impl Runtime {
         let objects = table.inspect_err(|_| self.code_area.give_back(extent.clone()))?.start;
         let id =
             CodeId { number, start: (extent.start + HEADER_BYTES) as u32, runtime: self.identity };
-        Ok(Box::leak(Box::new(Installed { id, code, objects, counters: Default::default() }))
-            .into())
+        let (is_plain, (counters, pointer)) =
+            (is_plain(&code.parameters, &code.results), Default::default());
+        Ok(Box::leak(Box::new(Installed { id, code, objects, counters, is_plain, pointer })).into())
     }
 
     pub(super) fn give_back(&mut self, installed: &Installed) {

@@ -22,12 +22,16 @@ mod error;
 mod exit;
 mod frames;
 mod free;
+mod handover;
 mod helpers;
 mod host;
 mod install;
 mod interrupt;
 mod invalidate;
+mod jumps;
 mod mailbox;
+mod pointer_stubs;
+mod pointers;
 mod presence;
 mod promises;
 mod rebuild;
@@ -56,6 +60,8 @@ pub use helpers::{Helper, Rest, Scalar, Two};
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;
+pub use jumps::{Mark, unwind};
+pub use pointers::{ContextSource, EntryPointer};
 pub use presence::Parked;
 pub use sleep::{Sleeper, thaw};
 pub use space::CodeId;
@@ -171,7 +177,7 @@ impl Runtime {
         Ok(&self.installed(code)?.code)
     }
 
-    /// Where code starts, for compiled code to call. Native code must call it through [`enter`].
+    /// Where code starts, for compiled code to call. Native code must use [`enter`] or an [`EntryPointer`].
     pub fn address(&self, code: CodeId) -> Result<u64, RuntimeError> {
         Ok(self.space.address(self.installed(code)?.id.start()))
     }

@@ -6,27 +6,40 @@
 //! There may be a thread for each of many thousand fibers, so the runtime never goes through them all. It watches only
 //! those that have entered since it last found them outside, and looks first at the one that may have entered earliest.
 //! Each look either ends the search or is paid for by an `enter`. No thread ever waits for another.
+//!
+//! A thread writes its epoch and then reads where the code is, and the runtime takes code away and then reads the epoch. One must
+//! see the other's write, which takes a fence on both sides. Entering is common and freeing is not, so where the host can, the
+//! runtime has it fence all threads at once, and only when it is about to believe that one is outside.
 
 use alloc::collections::BinaryHeap;
 use alloc::collections::binary_heap::PeekMut;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, compiler_fence, fence};
 use core::{cmp, fmt};
 
-use super::CodeId;
+use smallvec::SmallVec;
+
 use super::mailbox::{Letter, Mailbox};
 use super::promises::LatestBreak;
+use super::space::Space;
+use super::{CodeId, Host};
 
 /// In place of an epoch: the thread is outside compiled code, or parked.
-const ABSENT: u64 = UNWATCHED - 1;
-/// The same, and the runtime has forgotten the thread, which must therefore say when it comes back.
-const UNWATCHED: u64 = u64::MAX;
+pub(super) const ABSENT: u64 = u64::MAX;
+
+/// The runtime watches the thread, and the host fences for it.
+pub(super) const WATCHED: u8 = 0;
+/// The runtime watches the thread, which must fence for itself.
+pub(super) const FENCING: u8 = 1;
+/// The runtime has forgotten the thread, or is about to. Whoever changes this must put it back on the list.
+const UNWATCHED: u8 = 2;
 
 /// What a runtime and its threads tell each other without a lock.
 #[derive(Default)]
 pub(super) struct Board {
-    epoch: AtomicU64,
+    pub(super) epoch: AtomicU64,
+    host_fences: bool,
     pub(super) latest_break: LatestBreak,
     /// The threads that have entered while they were not watched.
     arrivals: Mailbox<Whereabouts>,
@@ -35,6 +48,10 @@ pub(super) struct Board {
 }
 
 impl Board {
+    pub(super) fn new(host: &dyn Host) -> Self {
+        Self { host_fences: host.can_fence_threads(), ..Self::default() }
+    }
+
     /// Starts the next epoch, and returns the one that has ended.
     pub(super) fn end_epoch(&self) -> u64 {
         self.epoch.fetch_add(1, SeqCst)
@@ -50,11 +67,14 @@ pub(super) enum Release {
     Stack(usize),
 }
 
-struct Whereabouts {
+/// An entry pointer's stub arrives and leaves by these too.
+pub(super) struct Whereabouts {
     /// Of the code that was given up before this epoch, it runs only what the runtime holds for it.
-    since: AtomicU64,
+    pub(super) since: AtomicU64,
+    /// [`WATCHED`], [`FENCING`] or [`UNWATCHED`].
+    pub(super) watch: AtomicU8,
     /// Whether the runtime holds the code on its stack.
-    is_searched: AtomicBool,
+    pub(super) is_searched: AtomicBool,
     /// How many [`Parked`] there are. They can be dropped in any order.
     parks: AtomicUsize,
 }
@@ -66,7 +86,12 @@ pub(super) struct Presence(Arc<Letter<Whereabouts>>);
 impl Presence {
     pub(super) fn new() -> Self {
         let (is_searched, parks) = Default::default();
-        Self(Letter::new(Whereabouts { since: UNWATCHED.into(), is_searched, parks }))
+        let (since, watch) = (ABSENT.into(), UNWATCHED.into());
+        Self(Letter::new(Whereabouts { since, watch, is_searched, parks }))
+    }
+
+    pub(super) fn whereabouts(&self) -> *const Whereabouts {
+        &raw const **self.0
     }
 
     /// No other thread has the same, for as long as this one's presence is kept.
@@ -77,14 +102,24 @@ impl Presence {
     /// Either whoever gives up code then sees this, or the thread sees that the code is closed.
     #[inline]
     pub(super) fn arrive(&self, board: &Board) {
-        if self.0.since.swap(board.epoch.load(Acquire), SeqCst) == UNWATCHED {
-            self.ask_to_be_watched(board);
+        self.0.since.store(board.epoch.load(Acquire), Ordering::Release);
+        compiler_fence(SeqCst);
+        if self.0.watch.load(Relaxed) != WATCHED {
+            self.arrive_fencing(board);
         }
     }
 
     #[cold]
-    fn ask_to_be_watched(&self, board: &Board) {
-        board.arrivals.post(Arc::clone(&self.0));
+    fn arrive_fencing(&self, board: &Board) {
+        fence(SeqCst);
+        if self.0.watch.load(Relaxed) == UNWATCHED && self.claim_watch(board) {
+            board.arrivals.post(Arc::clone(&self.0));
+        }
+    }
+
+    /// Marks the thread as watched, and says whether it is for the caller to list it.
+    fn claim_watch(&self, board: &Board) -> bool {
+        self.0.watch.swap(if board.host_fences { WATCHED } else { FENCING }, SeqCst) == UNWATCHED
     }
 
     #[inline]
@@ -101,7 +136,7 @@ impl Presence {
     fn leave_searched(&self, board: &Board) {
         self.0.is_searched.store(false, Relaxed);
         self.0.parks.store(0, Relaxed);
-        self.0.since.fetch_max(ABSENT, SeqCst);
+        self.0.since.store(ABSENT, SeqCst);
         board.releases.post(Letter::new(Release::Stack(self.key())));
     }
 
@@ -116,13 +151,13 @@ impl Presence {
     /// The thread's stack must just have been searched.
     pub(super) fn park<'a>(&'a self, board: &'a Board) -> Parked<'a> {
         self.0.parks.fetch_add(1, SeqCst);
-        self.0.since.fetch_max(ABSENT, SeqCst);
+        self.0.since.store(ABSENT, SeqCst);
         Parked(Some((self, board)))
     }
 
-    /// Marks the thread as unwatched if it is absent. Otherwise gives its epoch.
-    fn unwatch(&self) -> Result<(), u64> {
-        self.0.since.compare_exchange(ABSENT, UNWATCHED, SeqCst, SeqCst).map(drop)
+    /// Its epoch. Without a fence, that may be from before it last arrived.
+    fn since(&self) -> u64 {
+        self.0.since.load(SeqCst)
     }
 }
 
@@ -177,6 +212,8 @@ impl PartialEq for Watched {
 
 impl Eq for Watched {}
 
+type Presences = SmallVec<[Presence; 4]>;
+
 /// The threads that may be in compiled code.
 #[derive(Default)]
 pub(super) struct Watchlist {
@@ -194,27 +231,53 @@ impl Watchlist {
 
     /// Makes a thread's presence. Now and then it lets go of those that are absent, or else a runtime that never
     /// frees code would keep one for every thread that has ever entered.
-    pub(super) fn admit(&mut self, board: &Board) -> Presence {
-        self.add_arrivals(board);
+    pub(super) fn admit(&mut self, space: &Space) -> Presence {
+        self.add_arrivals(&space.board);
         self.newcomers += 1;
         if 2 * self.newcomers >= self.threads.len() {
             self.newcomers = 0;
-            self.threads.retain(|watched| watched.presence.unwatch().is_err());
+            let mut absent = Presences::new();
+            self.threads.retain(|Watched { presence, .. }| {
+                let is_absent = presence.since() == ABSENT;
+                absent.extend(is_absent.then(|| presence.clone()));
+                !is_absent
+            });
+            self.unwatch(absent, space);
         }
         Presence::new()
     }
 
-    /// Whether some thread has been in compiled code since this epoch, which must have ended.
-    pub(super) fn has_thread_since(&mut self, epoch: u64, board: &Board) -> bool {
-        self.add_arrivals(board);
+    /// Whether some thread may have been in compiled code since this epoch, which must have ended.
+    pub(super) fn has_thread_since(&mut self, epoch: u64, space: &Space) -> bool {
+        self.add_arrivals(&space.board);
+        let (mut absent, mut found) = (Presences::new(), ABSENT);
         while let Some(mut earliest) = self.threads.peek_mut().filter(|top| top.since <= epoch) {
-            match earliest.presence.unwatch() {
-                Ok(()) => drop(PeekMut::pop(earliest)),
-                Err(since) if since <= epoch => return true,
-                Err(since) => earliest.since = since,
+            match earliest.presence.since() {
+                ABSENT => absent.push(PeekMut::pop(earliest).presence),
+                since if since > epoch => earliest.since = since,
+                since => {
+                    found = since;
+                    break;
+                }
             }
         }
-        false
+        self.unwatch(absent, space).min(found) <= epoch
+    }
+
+    /// Forgets threads that seemed absent and have been taken off the list. It puts back those that are not, and returns the
+    /// earliest of their epochs. One that puts itself back is only now arriving, and so sees all that has been given up.
+    fn unwatch(&mut self, absent: Presences, Space { host, board, .. }: &Space) -> u64 {
+        absent.iter().for_each(|presence| presence.0.watch.store(UNWATCHED, SeqCst));
+        let is_fenced = absent.is_empty() || !board.host_fences || host.fence_threads().is_ok();
+        let mut earliest = ABSENT;
+        for presence in absent {
+            let since = if is_fenced { presence.since() } else { 0 };
+            if since != ABSENT && presence.claim_watch(board) {
+                earliest = earliest.min(since);
+                self.threads.push(Watched { since, presence });
+            }
+        }
+        earliest
     }
 
     /// Forgets for good each thread whose key is not wanted.

@@ -16,26 +16,43 @@ impl Frames {
     /// the native frame. If rebuilding fails, nothing is left to release.
     #[inline]
     pub(super) fn take_over(&self, embedder: &mut impl Embedder) -> Option<()> {
-        // First, as boxing and allocating may run code that takes away what a borrow hangs on.
-        self.slots.iter().for_each(|slot| slot.own(embedder));
+        self.own_slots(embedder);
         let rebuilt = self.rebuild(embedder);
-        if rebuilt.is_some() && !(self.unboxed.is_empty() && self.unmade.is_empty()) {
-            self.frame_slots().iter().for_each(|slot| slot.own(embedder));
+        if rebuilt.is_none() {
+            self.release_slots(embedder);
         }
-        self.owned.iter().for_each(|&bits| embedder.release(bits));
+        self.release_native(embedder);
         rebuilt
     }
 
-    /// On failure, releases all that the slots own.
+    /// This comes first, as boxing and allocating may run code that takes away what a borrow hangs on.
     #[inline]
-    fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
-        if self.make_boxes(embedder).and_then(|()| self.allocate_objects(embedder)).is_none() {
-            release_owned(&self.slots, embedder);
-            return None;
+    pub(super) fn own_slots(&self, embedder: &mut impl Embedder) {
+        self.slots.iter().for_each(|slot| slot.own(embedder));
+    }
+
+    pub(super) fn release_slots(&self, embedder: &mut impl Embedder) {
+        release_owned(&self.slots, embedder);
+    }
+
+    /// Releases what the native frame owned.
+    #[inline]
+    pub(super) fn release_native(&self, embedder: &mut impl Embedder) {
+        self.owned.iter().for_each(|&bits| embedder.release(bits));
+    }
+
+    /// On failure, the slots own all that has been made.
+    #[inline]
+    pub(super) fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
+        if self.unboxed.is_empty() && self.unmade.is_empty() {
+            return Some(());
         }
+        self.make_boxes(embedder)?;
+        self.allocate_objects(embedder)?;
         if !self.objects.is_empty() {
             self.fill_objects(embedder);
         }
+        self.frame_slots().iter().for_each(|slot| slot.own(embedder));
         Some(())
     }
 

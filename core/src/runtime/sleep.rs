@@ -87,12 +87,15 @@ pub unsafe fn thaw<E: Embedder, T>(
     // SAFETY: the sleeper is no longer in use.
     unsafe { buffer.write(0) };
 
-    let thawing = Rc::new(frames);
-    Thread::of(context).thawing.push(Rc::clone(&thawing));
+    // The thread alone owns them, as the receiver may jump over this frame.
+    let owner = Rc::new(frames);
+    // SAFETY: they stay in the thread's list until they are popped below, or nothing returns here.
+    let thawing = unsafe { &*Rc::as_ptr(&owner) };
+    Thread::of(context).aside.thawing.push(owner);
     let result = without_unwinding(|| {
         let is_whole = thawing.take_over(context).is_some();
-        receive(context, is_whole.then_some(&thawing))
+        receive(context, is_whole.then_some(thawing))
     });
-    Thread::of(context).thawing.pop();
+    Thread::of(context).aside.thawing.pop();
     result
 }

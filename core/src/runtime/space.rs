@@ -6,6 +6,7 @@
 //! lock and allocates nothing, and a function appears or goes by one atomic write.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::fmt;
 use core::num::NonZero;
 use core::ops::Range;
@@ -14,6 +15,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::area::Area;
 use super::counts::Counters;
+use super::pointers::PointerRecord;
 use super::presence::Board;
 use super::{Access, Host, RuntimeError};
 use crate::x64::abi::CODE_ALIGNMENT;
@@ -64,6 +66,10 @@ pub(super) struct Installed {
     /// Where its object table is in the reservation.
     pub(super) objects: usize,
     pub(super) counters: Counters,
+    /// See [`is_plain`](super::enter::is_plain).
+    pub(super) is_plain: bool,
+    /// If the code is an entry pointer's thunk, what that refers to.
+    pub(super) pointer: Option<Arc<PointerRecord>>,
 }
 
 impl Installed {
@@ -119,10 +125,12 @@ impl Space {
             Area::new(data..bitmap, Access::Data, 0),
             Area::new(bitmap..len, Access::Data, 0),
         ];
-        let (features, (board, code_end, may_fault)) = (host.features(), Default::default());
+        let (features, board) = (host.features(), Board::new(&*host));
+        let (code_end, may_fault) = Default::default();
         Ok((Self { host, base, page_bytes, features, board, bitmap, code_end, may_fault }, areas))
     }
 
+    #[inline]
     pub(super) fn address(&self, offset: usize) -> u64 {
         (self.base.as_ptr().expose_provenance() + offset) as u64
     }
@@ -159,10 +167,12 @@ impl Space {
     /// committed.
     pub(super) unsafe fn publish(&self, installed: NonNull<Installed>) {
         // SAFETY: the record is alive until it is withdrawn.
-        let Installed { id, code, .. } = unsafe { installed.as_ref() };
+        let Installed { id, code, pointer, .. } = unsafe { installed.as_ref() };
         self.host.announce(self.address(id.start()), code);
         self.code_end.fetch_max(id.start() + code.bytes.len(), Ordering::Release);
         if let Some((words, bit)) = self.bits(*id) {
+            // A thunk is no function for `enter` to call.
+            let words = &words[..if pointer.is_some() { 1 } else { words.len() }];
             words.iter().for_each(|word| _ = word.fetch_or(bit, Ordering::Release));
         }
     }

@@ -1,7 +1,7 @@
 //! The assembly between Rust and compiled code.
 //!
 //! Rust and the stubs exchange only pointers and integers, so they also work on a target without
-//! hardware floats. For integer-only code they touch no vector register. No Rust frame is ever skipped: a handler
+//! hardware floats. For integer-only code they touch no vector register. They skip no Rust frame: a handler
 //! returns to the exit routine, and only then does that drop the compiled frames.
 //!
 //! A profiler can interrupt any instruction, so the `.cfi` directives follow every change to the stack.
@@ -9,7 +9,8 @@
 use core::arch::naked_asm;
 use core::mem::{MaybeUninit, offset_of};
 
-use super::thread::{Activation, Thread};
+use super::pointer_stubs;
+use super::thread::{Activation, Gate, Thread};
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
 use crate::x64::abi::{self, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
@@ -23,6 +24,8 @@ pub(super) enum Status {
     EmptyEntry,
     /// The stack ran out, and the thread has a [`DroppedExit`].
     Dropped,
+    /// The thread has the call's [verdict](super::thread::Aside::verdict).
+    Decided,
 }
 
 /// `rax` and `rdx`, then `xmm0` and `xmm1`.
@@ -62,8 +65,8 @@ impl ResultRegisters {
 #[repr(C)]
 pub(super) struct Call {
     pub(super) target: u64,
-    pub(super) integers: [u64; INTEGER_ARGUMENTS.len()],
-    pub(super) floats: [u64; FLOAT_ARGUMENTS.len()],
+    pub(super) integers: [MaybeUninit<u64>; INTEGER_ARGUMENTS.len()],
+    pub(super) floats: [MaybeUninit<u64>; FLOAT_ARGUMENTS.len()],
     /// Whether any argument or result is in a vector register.
     pub(super) has_floats: bool,
     pub(super) stack: *const u64,
@@ -78,8 +81,8 @@ impl Call {
     pub(super) fn to(target: u64) -> Self {
         Self {
             target,
-            integers: [0; _],
-            floats: [0; _],
+            integers: [MaybeUninit::uninit(); _],
+            floats: [MaybeUninit::uninit(); _],
             has_floats: false,
             stack: core::ptr::null(),
             stack_words: 0,
@@ -119,10 +122,10 @@ const _: () = {
 /// Handles an exit, given the context.
 pub(super) type Dispatch = unsafe extern "sysv64" fn(*mut Thread, &mut ExitFrame) -> Status;
 
-/// The callee-saved registers that `call_compiled` pushes after `rbp`.
-const SAVED_BYTES: usize = 5 * size_of::<u64>();
+/// The callee-saved registers that an entering stub keeps below `rbp`.
+pub(super) const SAVED_BYTES: usize = 5 * size_of::<u64>();
 
-/// Tells an unwinder where `call_compiled` keeps its caller's registers.
+/// Tells an unwinder where an entering stub keeps its caller's registers.
 macro_rules! cfi_saved_registers {
     () => {
         ".cfi_offset rbp, -16
@@ -133,7 +136,9 @@ macro_rules! cfi_saved_registers {
     };
 }
 
-/// Tells an unwinder that the frame is that of the innermost `call_compiled`, whatever `rsp` and `rbp` hold. The bytes
+pub(super) use cfi_saved_registers;
+
+/// Tells an unwinder that the frame is that of the innermost entering stub, whatever `rsp` and `rbp` hold. The bytes
 /// are DWARF for "the frame's address is `[[r15 + activation] + stub_frame] + 16`".
 macro_rules! cfi_innermost_activation {
     () => {
@@ -150,72 +155,97 @@ const _: () = assert!(
     offset_of!(Thread, activation) < 1 << 13 && offset_of!(Activation, stub_frame) < 1 << 7
 );
 
-/// Calls compiled code for the thread's innermost activation.
+/// Returns from the `call_compiled` whose frame `rbp` is.
+macro_rules! return_to_enter {
+    () => {
+        "lea rsp, [rbp - {saved_bytes}]
+        .cfi_def_cfa rsp, {saved_bytes} + 16
+        .irp saved, r15, r14, r13, r12, rbx, rbp
+        pop \\saved
+        .cfi_adjust_cfa_offset -8
+        .cfi_restore \\saved
+        .endr
+        ret"
+    };
+}
+
+/// Calls compiled code for the thread's innermost activation. A call with integers alone takes no jump.
 #[unsafe(naked)]
 pub(super) unsafe extern "sysv64" fn call_compiled(
+    thread: *mut Thread,
     activation: *const Activation,
     call: *mut Call,
 ) -> Status {
     naked_asm!(
-        ".cfi_startproc",
-        "push rbp",
-        ".cfi_def_cfa_offset 16",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        ".irp saved, rbx, r12, r13, r14, r15, rax",
-        "push \\saved",
-        ".endr",
-        cfi_saved_registers!(),
-        "mov [rdi + {stub_frame}], rbp",
-        "mov r15, [rdi + {pinned}]",
-        "mov r14, [rdi + {pinned} + 8]",
-        "mov r13, [rdi + {pinned} + 16]",
-        "mov rbx, rsi",
-        "mov rax, [rbx + {stack}]",
-        "mov rcx, [rbx + {stack_words}]",
-        "jrcxz 3f",
-        "2:",
-        "push qword ptr [rax + 8 * rcx - 8]",
-        "dec rcx",
-        "jnz 2b",
-        "3:",
-        "cmp byte ptr [rbx + {has_floats}], 0",
-        "je 4f",
-        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-        "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
-        ".endr",
-        "4:",
-        "mov rdi, [rbx + {integers}]",
-        "mov rsi, [rbx + {integers} + 8]",
-        "mov rdx, [rbx + {integers} + 16]",
-        "mov rcx, [rbx + {integers} + 24]",
-        "mov r8, [rbx + {integers} + 32]",
-        "mov r9, [rbx + {integers} + 40]",
-        "call qword ptr [rbx + {target}]",
-        "mov [rbx + {results}], rax",
-        "mov [rbx + {results} + 8], rdx",
-        "xor eax, eax",
-        "cmp byte ptr [rbx + {has_floats}], 0",
-        "je {leave}",
-        "movq qword ptr [rbx + {results} + 16], xmm0",
-        "movq qword ptr [rbx + {results} + 24], xmm1",
-        "jmp {leave}",
-        ".cfi_endproc",
-        has_floats = const offset_of!(Call, has_floats),
-        stub_frame = const offset_of!(Activation, stub_frame),
-        pinned = const offset_of!(Activation, pinned),
-        target = const offset_of!(Call, target),
-        integers = const offset_of!(Call, integers),
-        floats = const offset_of!(Call, floats),
-        stack = const offset_of!(Call, stack),
-        stack_words = const offset_of!(Call, stack_words),
-        results = const offset_of!(Call, results),
-        leave = sym leave_activation,
-    )
+           ".cfi_startproc",
+           "push rbp",
+           ".cfi_def_cfa_offset 16",
+           ".cfi_offset rbp, -16",
+           "mov rbp, rsp",
+           ".cfi_def_cfa_register rbp",
+           ".irp saved, rbx, r12, r13, r14, r15, rax",
+           "push \\saved",
+           ".endr",
+           cfi_saved_registers!(),
+           "mov [rsi + {stub_frame}], rbp",
+           "mov r15, rdi",
+           "mov r14, [rsi + {pinned}]",
+           "mov r13, [rsi + {pinned} + 8]",
+           "mov rbx, rdx",
+           "cmp qword ptr [rbx + {stack_words}], 0",
+           "jne 5f",
+           "2:",
+           "cmp byte ptr [rbx + {has_floats}], 0",
+           "jne 7f",
+           "3:",
+           "mov rdi, [rbx + {integers}]",
+           "mov rsi, [rbx + {integers} + 8]",
+           "mov rdx, [rbx + {integers} + 16]",
+           "mov rcx, [rbx + {integers} + 24]",
+           "mov r8, [rbx + {integers} + 32]",
+           "mov r9, [rbx + {integers} + 40]",
+           "call qword ptr [rbx + {target}]",
+           "mov [rbx + {results}], rax",
+           "mov [rbx + {results} + 8], rdx",
+           "xor eax, eax",
+           "cmp byte ptr [rbx + {has_floats}], 0",
+           "jne 8f",
+           "4:",
+           ".cfi_remember_state",
+           return_to_enter!(),
+           ".cfi_restore_state",
+           "5:",
+           "mov rax, [rbx + {stack}]",
+           "mov rcx, [rbx + {stack_words}]",
+           "6:",
+           "push qword ptr [rax + 8 * rcx - 8]",
+           "dec rcx",
+           "jnz 6b",
+           "jmp 2b",
+           "7:",
+           ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
+           "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
+           ".endr",
+           "jmp 3b",
+           "8:",
+           "movq qword ptr [rbx + {results} + 16], xmm0",
+           "movq qword ptr [rbx + {results} + 24], xmm1",
+           "jmp 4b",
+           ".cfi_endproc",
+           has_floats = const offset_of!(Call, has_floats),
+           stub_frame = const offset_of!(Activation, stub_frame),
+           pinned = const offset_of!(Activation, pinned),
+           target = const offset_of!(Call, target),
+           integers = const offset_of!(Call, integers),
+           floats = const offset_of!(Call, floats),
+           stack = const offset_of!(Call, stack),
+           stack_words = const offset_of!(Call, stack_words),
+           results = const offset_of!(Call, results),
+    saved_bytes = const SAVED_BYTES,
+       )
 }
 
-/// Returns from the innermost `call_compiled` with the status in `eax`, from any depth of compiled frames.
+/// Returns from the innermost entering stub with the status in `eax`, from any depth of compiled frames.
 #[unsafe(naked)]
 unsafe extern "sysv64" fn leave_activation() {
     naked_asm!(
@@ -223,17 +253,16 @@ unsafe extern "sysv64" fn leave_activation() {
         cfi_innermost_activation!(),
         "mov rcx, [r15 + {activation}]",
         "mov rbp, [rcx + {stub_frame}]",
-        "lea rsp, [rbp - {saved_bytes}]",
-        ".cfi_def_cfa rsp, {saved_bytes} + 16",
-        ".irp saved, r15, r14, r13, r12, rbx, rbp",
-        "pop \\saved",
-        ".cfi_adjust_cfa_offset -8",
-        ".cfi_restore \\saved",
-        ".endr",
-        "ret",
+        "mov rcx, [rcx + {gate}]",
+        "cmp byte ptr [rcx + {is_pointer}], 0",
+        "jne {finish_pointer_call}",
+        return_to_enter!(),
         ".cfi_endproc",
         activation = const offset_of!(Thread, activation),
         stub_frame = const offset_of!(Activation, stub_frame),
+        gate = const offset_of!(Activation, gate),
+        is_pointer = const offset_of!(Gate, is_pointer),
+        finish_pointer_call = sym pointer_stubs::finish_call,
         saved_bytes = const SAVED_BYTES,
     )
 }
@@ -312,6 +341,7 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         "mov rdi, r15",
         "mov rsi, rsp",
         "mov rax, [r15 + {activation}]",
+        "mov rax, [rax + {gate}]",
         "call qword ptr [rax + {dispatch}]",
         "test eax, eax",
         "jnz {leave}",
@@ -335,7 +365,8 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         registers = const offset_of!(ExitFrame, registers),
         return_address = const offset_of!(ExitFrame, return_address),
         activation = const offset_of!(Thread, activation),
-        dispatch = const offset_of!(Activation, dispatch),
+        gate = const offset_of!(Activation, gate),
+        dispatch = const offset_of!(Gate, dispatch),
         leave = sym leave_activation,
     )
 }

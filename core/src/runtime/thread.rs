@@ -4,17 +4,17 @@ use alloc::boxed::Box;
 use alloc::rc::Rc;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::cell::Cell;
-use core::mem::offset_of;
+use core::cell::{Cell, UnsafeCell};
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
 use core::sync::atomic::AtomicBool;
 
-use super::presence::Presence;
+use super::presence::{Presence, Whereabouts};
 use super::promises::{Deeds, LatestBreak};
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
-use super::{CodeId, Embedder, Exit, Frames, Interrupter, Runtime, Stack};
-use crate::ir::limits::PINNED_REGISTERS;
+use super::{CodeId, Embedder, EnterError, Exit, Frames, Interrupter, Runtime, Stack, exit};
+use crate::ir::limits::{PINNED_REGISTERS, RESULTS};
 use crate::metadata::ExitCache;
 use crate::x64::abi;
 
@@ -42,16 +42,33 @@ pub struct Thread {
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) space: Arc<Space>,
     pub(super) presence: Presence,
+    /// What those two lead to, for assembly, which does not know an `Arc`'s layout.
+    pub(super) space_address: *const Space,
+    pub(super) whereabouts: *const Whereabouts,
+    /// The activation for an entry pointer's stub to use if it has no outer one, or null if that must be prepared again.
+    pub(super) ready_activation: *mut Activation,
+    pub(super) aside: Box<Aside>,
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Option<Box<Frames>>,
     pub(super) latest_exit: Option<Box<ExitCache<CodeId>>>,
-    /// The frames of the generators that are being thawed.
-    pub(super) thawing: Vec<Rc<Frames>>,
     /// What is left of an exit whose frames are being dropped.
     pub(super) dropped: DroppedExit,
     /// Whether a fault led to the exit being taken.
     pub(super) has_faulted: bool,
     pub(super) catches_faults: bool,
+}
+
+/// What a thread seldom needs. Keeping it apart leaves the embedder's own fields near the start of the context.
+#[derive(Default)]
+pub(super) struct Aside {
+    /// The frames that are being rebuilt outside an exit: those of thawed generators, and of callers that are handed over.
+    pub(super) thawing: Vec<Rc<Frames>>,
+    /// The arguments that the latest `enter` has had copied onto the stack.
+    pub(super) stack_arguments: Vec<u64>,
+    /// The outcome of a call that is ending with [`Status::Decided`](super::stubs::Status::Decided).
+    pub(super) verdict: Option<Result<[u64; RESULTS], EnterError>>,
+    /// The memory of `ready_activation`.
+    outermost: Option<Rc<UnsafeCell<MaybeUninit<Activation>>>>,
 }
 
 const _: () = {
@@ -63,26 +80,51 @@ const _: () = {
     assert!(offset_of!(Thread, deeds) == abi::DEEDS as usize);
 };
 
-/// One call of `enter` that has not returned. It lives in that call's frame.
+/// One call into compiled code that has not returned. It lives in the frame of `enter` or of an entry pointer's stub,
+/// unless it is the thread's `ready_activation`.
 #[repr(C)]
 pub(super) struct Activation {
     /// The frame pointer of the entering stub, which writes it.
     pub(super) stub_frame: Cell<usize>,
-    pub(super) dispatch: Dispatch,
-    /// Compiled code never writes these, so they hold for all its frames. The first is the context.
-    pub(super) pinned: [u64; PINNED_REGISTERS],
+    pub(super) gate: *const Gate,
+    /// Compiled code never writes these, so they hold for all its frames. The context is not among them.
+    pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) outer: *const Activation,
     /// The `last_stack_pointer` of `outer`.
     pub(super) outer_stack_pointer: usize,
     pub(super) depth: usize,
-    /// The exit that its innermost frame is taking, and that frame's pointer.
-    pub(super) exit: Cell<Option<(ptr::NonNull<Exit>, usize)>>,
+    /// The exit that its innermost frame is taking.
+    pub(super) exit: Cell<Option<ptr::NonNull<Exit>>>,
+}
+
+impl Activation {
+    /// What the pinned registers hold in its frames.
+    #[inline]
+    pub(super) fn pinned_words(&self, thread: *const Thread) -> [u64; PINNED_REGISTERS] {
+        [thread.expose_provenance() as u64, self.pinned[0], self.pinned[1]]
+    }
+}
+
+/// How an activation was entered.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Gate {
+    pub(super) dispatch: Dispatch,
+    /// Whether this is the start of a [`PointerRecord`](super::pointers::PointerRecord).
+    pub(super) is_pointer: bool,
+}
+
+impl Gate {
+    /// That of `enter`, for one type of context.
+    pub(super) fn of<E: Embedder>() -> &'static Self {
+        const { &Self { dispatch: exit::dispatch::<E>, is_pointer: false } }
+    }
 }
 
 impl Thread {
     /// A thread that can run the code of `runtime`, on the stack of the caller.
     pub fn new(runtime: &mut Runtime) -> Self {
-        let flag = Arc::default();
+        let (flag, presence) = (Arc::default(), runtime.limbo.watchlist.admit(&runtime.space));
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
             interrupter: Interrupter(flag),
@@ -96,10 +138,13 @@ impl Thread {
             stress_period: 0,
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
-            presence: runtime.limbo.watchlist.admit(&runtime.space.board),
+            space_address: Arc::as_ptr(&runtime.space),
+            whereabouts: presence.whereabouts(),
+            presence,
+            ready_activation: ptr::null_mut(),
+            aside: Box::default(),
             spare_frames: None,
             latest_exit: None,
-            thawing: Vec::new(),
             dropped: DroppedExit::default(),
             has_faulted: false,
             catches_faults: false,
@@ -137,7 +182,9 @@ impl Thread {
 
     /// Sets what pinned registers 1 and 2 hold, from the next [`enter`](super::enter) on.
     pub fn set_pinned(&mut self, values: [u64; PINNED_REGISTERS - 1]) {
-        self.pinned = values;
+        if self.pinned != values {
+            (self.pinned, self.ready_activation) = (values, ptr::null_mut());
+        }
     }
 
     /// Forces an exit at every `period`th speculative guard, counted from now, in code compiled with
@@ -164,16 +211,83 @@ impl Thread {
         self.interrupter.take()
     }
 
-    /// How many calls of [`enter`](super::enter) have not returned.
+    /// How many calls of [`enter`](super::enter) and of entry pointers have not returned.
+    #[inline]
     pub fn depth(&self) -> usize {
         self.innermost().map_or(0, |activation| activation.depth)
     }
 
     #[inline]
     pub(super) fn innermost(&self) -> Option<&Activation> {
-        // SAFETY: `enter` unlinks its activation before it returns, and has the promise that the thread
-        // stays in place until then.
+        // SAFETY: an activation is unlinked before its frame goes, and the thread stays in place until then.
         unsafe { self.activation.as_ref() }
+    }
+
+    /// Keeps all code that the thread can get at from being freed, unless an outer activation does.
+    #[inline]
+    pub(super) fn arrive(&self) {
+        if self.activation.is_null() {
+            self.presence.arrive(&self.space.board);
+        }
+    }
+
+    /// Ends that, unless an activation is left.
+    #[inline]
+    pub(super) fn leave(&self) {
+        if self.activation.is_null() {
+            self.presence.leave(&self.space.board);
+        }
+    }
+
+    /// Checks that code can be run from this place on the stack.
+    #[inline]
+    pub(super) fn prepare_to_run(&mut self, stack_pointer: usize) -> Result<(), EnterError> {
+        if self.stack.is_exhausted_at(stack_pointer) {
+            return Err(EnterError::StackOverflow);
+        }
+        self.prepare_for_faults().map_err(EnterError::CannotCatchFaults)
+    }
+
+    /// What a call from here would have, before the stub has noted its frame.
+    #[inline]
+    pub(super) fn next_activation(&self, gate: *const Gate) -> Activation {
+        Activation {
+            stub_frame: Cell::new(0),
+            gate,
+            pinned: self.pinned,
+            outer: self.activation,
+            outer_stack_pointer: self.last_stack_pointer,
+            depth: self.depth() + 1,
+            exit: Cell::new(None),
+        }
+    }
+
+    /// Writes once what would be the same in each outermost call of an entry pointer, whose time goes mostly on stores.
+    ///
+    /// # Safety
+    ///
+    /// The activation that was prepared before must not be in use.
+    pub(super) unsafe fn prepare_outermost(&mut self) {
+        let (outer, next) = (ptr::null(), self.next_activation(ptr::null()));
+        let memory =
+            self.aside.outermost.get_or_insert_with(|| Rc::new(MaybeUninit::uninit().into()));
+        self.ready_activation = memory.get().cast();
+        // SAFETY: the thread owns the memory, and nothing refers to it.
+        unsafe {
+            self.ready_activation.write(Activation {
+                outer,
+                outer_stack_pointer: 0,
+                depth: 1,
+                ..next
+            })
+        };
+    }
+
+    /// Forgets the innermost activation, which is given.
+    #[inline]
+    pub(super) fn unlink(&mut self, activation: &Activation) {
+        self.activation = activation.outer;
+        self.last_stack_pointer = activation.outer_stack_pointer;
     }
 
     /// Whether stress forced the exit being taken. If so, the next period starts.

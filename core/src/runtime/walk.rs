@@ -96,7 +96,7 @@ impl<'a> CompiledFrame<'a> {
         self.stop.source_frames()
     }
 
-    /// Gives the counted references that it owns, if its callee is compiled code.
+    /// Gives the counted references that it owns, if its callee is compiled code or may jump.
     pub(super) fn visit_owned(&self, visit: impl FnMut(u64)) {
         self.stop.visit_owned(visit);
     }
@@ -116,50 +116,68 @@ impl<'a> CompiledFrame<'a> {
         let return_address = unsafe { *ptr::with_exposed_provenance(stack_pointer - WORD_BYTES) };
         let (installed, offset) = space.find(return_address)?;
         let frame_pointer = stack_pointer + installed.code.frame_bytes as usize;
-        let Activation { pinned, depth, .. } = *activation;
+        let (pinned, depth) = (activation.pinned_words(thread), activation.depth);
         let native = NativeFrame { space, pinned, installed, frame_pointer, registers: &[] };
         Some(Self { stop: Stop { native, offset }, depth, deeds })
     }
 }
 
 /// The stack pointer of a frame's caller: above the saved frame pointer and the return address.
-fn caller_stack_pointer(frame_pointer: usize) -> usize {
+pub(super) fn caller_stack_pointer(frame_pointer: usize) -> usize {
     frame_pointer + 2 * WORD_BYTES
 }
 
 impl Thread {
     /// The compiled frames, innermost first, across all activations. A frame that is exiting is not among
-    /// them: its handler has it.
+    /// them: its handler has it. Nor are the callers that the handler has [taken](super::Embedder::takes_callers).
     ///
     /// While code runs, call this only under an exit, or under a call that is declared as a safepoint.
     pub fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
         self.deeds.count(Deed::WalkStack);
-        self.frames()
+        self.frames_beyond(0)
     }
 
-    /// The same, for a walk that is not the embedder's.
-    pub(super) fn frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
-        self.activations().flat_map(move |(activation, last_stack_pointer)| {
-            let calling = move |stack_pointer| {
-                // SAFETY: each stack pointer is of a call that leads to the borrower of this thread.
-                unsafe { CompiledFrame::calling(self, activation, stack_pointer) }
-            };
-            let innermost = match activation.exit.get() {
-                Some((_, frame_pointer)) => calling(caller_stack_pointer(frame_pointer)),
-                None if last_stack_pointer == 0 => None,
-                None => calling(last_stack_pointer),
-            };
-            iter::successors(innermost, move |frame| {
-                calling(caller_stack_pointer(frame.stop.native.frame_pointer))
+    /// Those of the activations that are deeper than this. No other's frames are read, and it is no deed of the embedder's.
+    pub(super) fn frames_beyond(&self, depth: usize) -> impl Iterator<Item = CompiledFrame<'_>> {
+        self.activations()
+            .take_while(move |(activation, _)| activation.depth > depth)
+            .filter(|(activation, _)| !activation.exit().is_some_and(|exit| exit.has_callers))
+            .flat_map(|(activation, last_stack_pointer)| {
+                self.frames_of(activation, last_stack_pointer)
             })
+    }
+
+    fn frames_of<'a>(
+        &'a self,
+        activation: &'a Activation,
+        last_stack_pointer: usize,
+    ) -> impl Iterator<Item = CompiledFrame<'a>> {
+        let calling = move |stack_pointer| {
+            // SAFETY: each stack pointer is of a call that leads to the borrower of this thread.
+            unsafe { CompiledFrame::calling(self, activation, stack_pointer) }
+        };
+        let innermost =
+            activation.exit().map_or(last_stack_pointer, |exit| exit.caller_stack_pointer);
+        iter::successors((innermost != 0).then(|| calling(innermost)).flatten(), move |frame| {
+            calling(caller_stack_pointer(frame.stop.native.frame_pointer))
+        })
+    }
+
+    /// All the code that the thread's stack refers to, with repeats.
+    pub(super) fn running_code(&self) -> impl Iterator<Item = CodeId> {
+        self.deeds.count(Deed::WalkStack);
+        self.activations().flat_map(|(activation, last_stack_pointer)| {
+            let frames = self.frames_of(activation, last_stack_pointer).map(|frame| frame.code());
+            let thunk = activation.thunk().and_then(|address| self.space.find(address));
+            frames
+                .chain(activation.exit().map(|exit| exit.code))
+                .chain(thunk.map(|(thunk, _)| thunk.id))
         })
     }
 
     /// The exits whose handlers are running.
-    pub(super) fn exits(&self) -> impl Iterator<Item = &Exit> {
-        let exits = self.activations().filter_map(|(activation, _)| activation.exit.get());
-        // SAFETY: the dispatcher unlinks an exit before it drops it, and only shares it till then.
-        exits.map(|(exit, _)| unsafe { exit.as_ref() })
+    fn exits(&self) -> impl Iterator<Item = &Exit> {
+        self.activations().filter_map(|(activation, _)| activation.exit())
     }
 
     /// Innermost first, each with its stack pointer at its latest native safepoint.
@@ -169,6 +187,13 @@ impl Thread {
             // SAFETY: an outer activation outlives those within it.
             Some((unsafe { inner.outer.as_ref() }?, inner.outer_stack_pointer))
         })
+    }
+}
+
+impl Activation {
+    fn exit(&self) -> Option<&Exit> {
+        // SAFETY: an exit is unlinked before it goes, and is only shared till then.
+        self.exit.get().map(|exit| unsafe { exit.as_ref() })
     }
 }
 
@@ -184,7 +209,7 @@ impl Runtime {
     ) {
         for thread in threads {
             thread.deeds.count(Deed::VisitRoots);
-            for frame in thread.frames() {
+            for frame in thread.frames_beyond(0) {
                 let mut has_moved = false;
                 let watch = |root: &mut u64| {
                     let before = *root;
@@ -197,7 +222,7 @@ impl Runtime {
                     thread.deeds.count(Deed::MoveRoot);
                 }
             }
-            let thawing = thread.thawing.iter().flat_map(|frames| &frames.slots);
+            let thawing = thread.aside.thawing.iter().flat_map(|frames| &frames.slots);
             thawing.for_each(|slot| slot.visit_root(&mut visit));
             thread.exits().for_each(|exit| exit.visit_roots(&mut visit));
         }

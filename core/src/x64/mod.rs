@@ -10,6 +10,8 @@ mod features;
 mod output;
 mod recipe;
 mod select;
+#[cfg(target_arch = "x86_64")]
+mod thunk;
 mod unwind;
 
 pub(crate) use emit::{Emitter, Extras};
@@ -21,4 +23,6 @@ pub(crate) use output::{
     Home, MachineCode, Relocation, RelocationKind, Resumption, SiteRecord, Trapdoor,
 };
 pub(crate) use select::{Selector, Setting};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use thunk::{StackWords, Thunk, ThunkContext};
 pub use unwind::call_frame_instructions;

@@ -13,11 +13,11 @@ use ripcord_core::ir::{
     AliasClass, Builder, Check, Declaration, Effects, May, Opcode, Reason, Signature, Site, Target,
     Value,
 };
-use ripcord_core::runtime::{CodeId, EnterError, Outcome, resume};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome, Thread, resume};
 
 use crate::WILD;
 use crate::backtraces::{set_greedy_handler, with_registered_frames};
-use crate::machine::{EXITED, Machine, guard_zero};
+use crate::machine::{EXITED, FAILED, Machine, guard_zero};
 use crate::recursion::{ENDLESS, implicit_check, recursive, take_stack};
 
 const TRAP_FLAG: u64 = 1 << 8;
@@ -227,6 +227,34 @@ fn check_overflows(machine: &mut Machine) {
     }
 }
 
+/// Takes each path of the stub: the slow one, the outermost, the nested, with a searched thread, and failing.
+fn check_pointers(machine: &mut Machine) {
+    type Wide = extern "C" fn(&mut Machine, u64, u64, u64, u64, u64, u64, u64) -> u64;
+    let (callback, signature) = (machine.callback, Signature::new(&[I64; 7], &[I64]));
+    let code = machine.define(&[I64; 7], &[I64], |b, parameters| {
+        guard_zero(b, parameters[5], 0);
+        let result = callback.call(b, parameters[6]);
+        b.ret(&[result]);
+    });
+    let entry = machine.runtime.create_entry(Some(code)).unwrap();
+    // SAFETY: that is its type, and the code touches no memory.
+    let wide: Wide = unsafe { machine.pointer_to(entry, &signature).unwrap().cast() };
+    let call = move |machine: &mut Machine, exits, way| wide(machine, 0, 0, 0, 0, 0, exits, way);
+    machine.on_exit(|_, _| Outcome::Abandon);
+    machine.on_call(move |machine, way| match way {
+        1 => call(machine, 0, 0) + 1,
+        2 => {
+            drop(machine.runtime.park(&machine.thread));
+            way
+        }
+        _ => way,
+    });
+    machine.thread = Thread::new(&mut machine.runtime);
+    for (exits, way, result) in [(0, 0, 0), (0, 0, 0), (0, 1, 1), (0, 2, 2), (1, 0, FAILED)] {
+        assert_eq!(check(machine, &[code], |machine| call(machine, exits, way)), result);
+    }
+}
+
 fn check_generator(machine: &mut Machine) {
     let pause = machine.schema.declare(Declaration::suspension("yield", &[I64], &[I64])).unwrap();
     let callback = machine.callback;
@@ -253,6 +281,7 @@ fn check_all(handler_flags: c_int, machine: fn() -> Machine) {
         check_tail_calls(machine);
         check_overflows(machine);
         check_generator(machine);
+        check_pointers(machine);
     };
     thread::Builder::new().stack_size(256 << 10).spawn(all).unwrap().join().unwrap();
 }

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use ripcord_core::ir::{
-    Block, BoxRule, BrokenPromise, Builder, Callee, Declaration, Function, ObjectKind, Point,
-    Schema, Signature, Site, SiteId, Slot, State, Target, Type, TypeSet, Value,
+    Block, BoxRule, BrokenPromise, Builder, Callee, Declaration, Entry, Function, ObjectKind,
+    Point, Schema, Signature, Site, SiteId, Slot, State, Target, Type, TypeSet, Value,
 };
 use ripcord_core::runtime::{
-    CodeId, Datum, Embedder, EnterError, Exit, Host, Outcome, RemovedObject, Runtime, SourceFrame,
-    SourceSlot, Thread, enter,
+    CodeId, ContextSource, Datum, Embedder, EnterError, EntryPointer, Exit, Host, Outcome,
+    RemovedObject, Runtime, RuntimeError, SourceFrame, SourceSlot, Thread, enter,
 };
 use ripcord_core::{Code, Compiler, Options};
 use ripcord_host_linux::LinuxHost;
@@ -18,6 +18,10 @@ use crate::heap::Heap;
 /// What a function returns when it exits, unless the test has a handler of its own.
 pub(crate) const EXITED: u64 = 777;
 
+/// Each result of a call of an entry pointer that has failed.
+pub(crate) const FAILED: u64 = 999;
+
+pub(crate) type Unary = extern "C" fn(&mut Machine, u64) -> u64;
 type OnExit = dyn Fn(&mut Machine, &Exit) -> Outcome;
 type OnCall = dyn Fn(&mut Machine, u64) -> u64;
 type OnBox = dyn Fn(&mut Machine, Datum) -> Option<u64>;
@@ -34,6 +38,9 @@ pub(crate) struct Machine {
     pub(crate) log: Vec<String>,
     /// Calls the test's `on_call`, with the worst effects.
     pub(crate) callback: Callback,
+    pub(crate) takes_callers: bool,
+    /// The last thing that the exit handler does, when it has nothing left to drop.
+    pub(crate) after_exit: fn(&mut Machine),
     on_exit: Rc<OnExit>,
     on_call: Rc<OnCall>,
     on_box: Rc<OnBox>,
@@ -44,7 +51,13 @@ pub(crate) struct Machine {
 unsafe impl Embedder for Machine {
     fn exit(&mut self, exit: &Exit) -> Outcome {
         self.log.push(describe(exit.frames()));
-        Rc::clone(&self.on_exit)(self, exit)
+        let outcome = Rc::clone(&self.on_exit)(self, exit);
+        (self.after_exit)(self);
+        outcome
+    }
+
+    fn takes_callers(&self, _: &Exit) -> bool {
+        self.takes_callers
     }
 
     fn box_value(&mut self, _: BoxRule, raw: Datum) -> Option<u64> {
@@ -123,6 +136,8 @@ impl Machine {
             heap: Heap::new(),
             log: Vec::new(),
             callback: Callback(callee),
+            takes_callers: false,
+            after_exit: |_| {},
             on_exit: Rc::new(|_, _| Outcome::value(EXITED)),
             on_call: Rc::new(|_, argument| argument),
             on_box: Rc::new(|_, _| None),
@@ -226,6 +241,35 @@ impl Machine {
 
     pub(crate) fn unary_callee(&mut self, code: CodeId) -> Callee {
         self.callee(code, &[Type::I64], &[Type::I64])
+    }
+
+    /// A pointer that takes the machine first, and logs its errors.
+    pub(crate) fn pointer_to(
+        &mut self,
+        entry: Entry,
+        signature: &Signature,
+    ) -> Result<EntryPointer, RuntimeError> {
+        let on_failure = |machine: &mut Machine, error| {
+            machine.log.push(format!("{error:?}"));
+            [FAILED; 2]
+        };
+        self.runtime.create_entry_pointer(
+            entry,
+            signature,
+            ContextSource::FirstArgument,
+            on_failure,
+        )
+    }
+
+    pub(crate) fn unary_pointer_to(&mut self, entry: Entry) -> (EntryPointer, Unary) {
+        let pointer = self.pointer_to(entry, &Signature::new(&[Type::I64], &[Type::I64])).unwrap();
+        // SAFETY: that is its type, and the tests' functions are as `enter` below needs.
+        (pointer, unsafe { pointer.cast() })
+    }
+
+    pub(crate) fn unary_pointer(&mut self, code: CodeId) -> Unary {
+        let entry = self.runtime.create_entry(Some(code)).unwrap();
+        self.unary_pointer_to(entry).1
     }
 
     pub(crate) fn enter(

@@ -21,6 +21,8 @@ thread_local! {
     pub(crate) static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
     /// How many more requests this thread's `Strict` hosts grant.
     pub(crate) static GRANTS: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// How often they have fenced the threads, if they can.
+    static FENCES: Cell<Option<usize>> = const { Cell::new(None) };
     static WRITTEN_RUNS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -83,6 +85,16 @@ unsafe impl Host for Strict {
         WRITTEN_RUNS.set(WRITTEN_RUNS.get() + runs.len());
         // SAFETY: the caller's promise.
         unsafe { self.0.write_code(runs) }
+    }
+
+    fn can_fence_threads(&self) -> bool {
+        FENCES.get().is_some()
+    }
+
+    fn fence_threads(&self) -> Result<(), Refusal> {
+        Self::grant()?;
+        FENCES.set(Some(FENCES.get().expect("it has said that it can") + 1));
+        self.0.fence_threads()
     }
 }
 
@@ -233,4 +245,25 @@ fn a_host_that_cannot_catch_faults_takes_only_explicit_checks() {
             assert_eq!(machine.runtime.install(code, machine.runtime.ticket()).err(), expected);
         }
     }
+}
+
+#[test]
+fn freeing_needs_a_fence_only_after_a_thread_has_entered_and_waits_while_that_is_refused() {
+    FENCES.set(Some(0));
+    let mut machine = Strict::machine();
+    let codes = [(); 4].map(|()| machine.zero_or_exit());
+    let function = machine.unary_pointer(codes[3]);
+    let free = |machine: &mut Machine, code| {
+        machine.runtime.free(code).unwrap();
+        (machine.runtime.code(code).is_err(), FENCES.replace(Some(0)).unwrap())
+    };
+    (0..100).for_each(|_| _ = machine.run(codes[0], &[0]));
+    assert_eq!(free(&mut machine, codes[0]), (true, 1));
+    assert_eq!(free(&mut machine, codes[1]), (true, 0));
+    function(&mut machine, 0);
+    GRANTS.set(0);
+    assert_eq!(free(&mut machine, codes[2]), (false, 0));
+    GRANTS.set(1);
+    machine.runtime.reclaim([]);
+    assert_eq!((machine.runtime.code(codes[2]).is_err(), FENCES.get()), (true, Some(1)));
 }

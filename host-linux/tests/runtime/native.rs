@@ -84,7 +84,7 @@ impl Scalar {
 }
 
 /// A shared library, which stays loaded.
-struct Library(*mut libc::c_void);
+pub(crate) struct Library(*mut libc::c_void);
 
 impl Library {
     fn build(file: &str, source: &str, compiler: &mut Command) -> Self {
@@ -99,7 +99,7 @@ impl Library {
         Self(handle)
     }
 
-    fn of_c(name: &str, source: &str) -> Self {
+    pub(crate) fn of_c(name: &str, source: &str) -> Self {
         let mut compiler = Command::new(env::var_os("HELPER_CC").unwrap_or("cc".into()));
         compiler.args(["-O2", "-shared", "-fPIC"]);
         Self::build(&format!("{name}.c"), &format!("{C_PRELUDE}{source}"), &mut compiler)
@@ -111,11 +111,16 @@ impl Library {
         Self::build(&format!("{name}.rs"), source, &mut compiler)
     }
 
-    fn declaration(&self, name: &str, parameters: &[Scalar], results: &[Scalar]) -> Declaration {
+    pub(crate) fn address(&self, name: &str) -> u64 {
         let symbol = CString::new(name).unwrap();
         // SAFETY: the handle is open.
         let address = unsafe { libc::dlsym(self.0, symbol.as_ptr()) } as u64;
         assert_ne!(address, 0, "{name}");
+        address
+    }
+
+    fn declaration(&self, name: &str, parameters: &[Scalar], results: &[Scalar]) -> Declaration {
+        let address = self.address(name);
         let narrow = parameters.iter().filter(|scalar| Sign::is_needed_by(scalar.ty));
         let signs: Vec<_> = narrow.map(|scalar| scalar.sign).collect();
         let [parameters, results] =

@@ -105,6 +105,8 @@ pub(super) struct Declarations {
 }
 
 pub(super) const SURVEY: &str = "log_survey";
+/// Such a helper jumps out of the whole call unless its first argument is true.
+const JUMP: &str = "jump";
 const INTERACTS: Effects = Effects { may: May::INTERACT, ..Effects::PURE };
 
 /// What the data holds at first.
@@ -224,11 +226,14 @@ impl Declarer<'_> {
             ("walk", Effects { may: May::INSPECT, ..Effects::PURE }),
             ("trace", Effects { may: May::TRACE, ..Effects::PURE }),
             ("collect", Effects::ALLOCATES),
+            (JUMP, Effects { may: May::JUMP, ..Effects::PURE }),
         ]);
         let mut signature = any_signature(self.random);
         let mut failure = Failure::Never;
         if kind == "echo" {
             signature.parameters.splice(0..0, signature.results.clone());
+        } else if kind == JUMP {
+            signature.parameters.insert(0, Type::Bool);
         } else {
             failure = self.failure(&mut signature);
         }

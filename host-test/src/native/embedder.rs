@@ -1,15 +1,18 @@
 //! The test world as an embedder: what native code reaches when it calls a helper or exits.
 
+use std::cell::Cell;
+
 use ripcord_core::ir::{Assumption, BoxRule, BrokenPromise};
 use ripcord_core::metadata::Kind;
 use ripcord_core::runtime::{
     self, Action, Embedder, Exit, Outcome, RemovedObject, Runtime, SourceFrame, SourceSlot, Thread,
 };
 
+use super::routes::{self, Route};
 use super::thunks::{self, Dispatch, Registers};
 use crate::program::Program;
 use crate::trace::{Datum, Event, ExitImage, FrameImage};
-use crate::world::{Departure, Machine, Removed, Roots, World, layout};
+use crate::world::{Departure, Machine, Removed, Results, Roots, World, layout};
 
 /// The start of the world's context, before the part that programs may touch.
 #[repr(C)]
@@ -18,10 +21,20 @@ pub(super) struct Context<'a> {
     pub(super) runtime: &'a mut Runtime,
     pub(super) program: &'a Program,
     pub(super) world: &'a mut World,
+    pub(super) notes: Box<Notes>,
+}
+
+/// What a run keeps, and the context has no room for.
+#[derive(Default)]
+pub(super) struct Notes {
     /// How many functions were installed before the program's.
     pub(super) fallbacks: usize,
     /// The numbers of the events that are exits forced by stress.
     pub(super) forced: Vec<usize>,
+    /// That of the present call from outside.
+    pub(super) route: Route,
+    /// Whether compiled code has called the function that is exiting.
+    pub(super) has_caller: Cell<bool>,
 }
 
 const _: () = assert!(size_of::<Context<'_>>() <= layout::DATA.start as usize);
@@ -79,15 +92,8 @@ fn image(world: &World, frame: SourceFrame<'_>) -> FrameImage {
 }
 
 impl Context<'_> {
-    fn split(&mut self) -> (&mut World, Stopped<'_>) {
-        (self.world, Stopped { thread: &mut self.thread, runtime: self.runtime })
-    }
-}
-
-// SAFETY: the context is `repr(C)` and starts with its thread, and objects have room for their fields.
-unsafe impl Embedder for Context<'_> {
-    fn exit(&mut self, exit: &Exit) -> Outcome {
-        let function = exit.code.index() - self.fallbacks;
+    fn finish_exit(&mut self, exit: &Exit) -> Results {
+        let function = exit.code.index() - self.notes.fallbacks;
         let image = ExitImage {
             function: self.program.functions[function].name().into(),
             site: Some(exit.site),
@@ -98,18 +104,44 @@ unsafe impl Embedder for Context<'_> {
             guilty: exit.guilty().map(|guilty| describe(self.world, guilty)),
             frames: exit.frames().map(|frame| image(self.world, frame)).collect(),
         };
-        self.forced.extend(exit.forced.then_some(self.world.moments.len()));
-        let has_caller = self.thread.compiled_frames().next().is_some();
+        self.notes.forced.extend(exit.forced.then_some(self.world.moments.len()));
+        let has_caller = self.notes.has_caller.get();
         let (world, mut machine) = self.split();
-        let results = world.finish_exit(
+        world.finish_exit(
             &mut machine,
             &Departure { image, removed: Removed::new(), function, has_caller },
-        );
-        if !world.exit_rules.ends_all {
+        )
+    }
+
+    fn split(&mut self) -> (&mut World, Stopped<'_>) {
+        (self.world, Stopped { thread: &mut self.thread, runtime: self.runtime })
+    }
+}
+
+// SAFETY: the context is `repr(C)` and starts with its thread, and objects have room for their fields.
+unsafe impl Embedder for Context<'_> {
+    fn exit(&mut self, exit: &Exit) -> Outcome {
+        let results = self.finish_exit(exit);
+        let Route { takes_callers, jumps, .. } = self.notes.route;
+        if !self.world.exit_rules.ends_all {
             return Outcome::Return(results);
         }
-        world.final_results = Some(results);
+        self.world.tally.taken_callers += usize::from(takes_callers && self.notes.has_caller.get());
+        if takes_callers && !jumps {
+            return Outcome::Return(results);
+        }
+        self.world.final_results = Some(results);
+        if jumps {
+            self.world.tally.handler_jumps += 1;
+            // SAFETY: compiled callees have the worst effects, and this frame has nothing to drop.
+            unsafe { routes::jump(self) }
+        }
         Outcome::Abandon
+    }
+
+    fn takes_callers(&self, _: &Exit) -> bool {
+        self.notes.has_caller.set(self.thread.compiled_frames().next().is_some());
+        self.world.exit_rules.ends_all && self.notes.route.takes_callers
     }
 
     fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
@@ -136,6 +168,21 @@ unsafe impl Embedder for Context<'_> {
 
 impl Dispatch for Context<'_> {
     unsafe extern "sysv64" fn dispatch(&mut self, registers: &mut Registers) {
+        // SAFETY: the caller's promise.
+        unsafe { self.call_helper(registers) };
+        if self.world.final_results.is_some() {
+            self.world.tally.helper_jumps += 1;
+            // SAFETY: the helper is declared to jump, and this frame has nothing to drop.
+            unsafe { routes::jump(self) }
+        }
+    }
+}
+
+impl Context<'_> {
+    /// # Safety
+    ///
+    /// As for [`Dispatch::dispatch`].
+    unsafe fn call_helper(&mut self, registers: &mut Registers) {
         let (program, thunk) = (self.program, registers.thunk);
         let (world, mut machine) = self.split();
         if !registers.is_stack_aligned() {

@@ -1,15 +1,17 @@
 //! Installs a program's code in a runtime of its own, and runs it in the test world.
 
 mod embedder;
+pub(crate) mod routes;
 pub(crate) mod thunks;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use ripcord_core::ir::{Block, Declaration, Entry, Function, Prototype, Schema, Signature, Target};
-use ripcord_core::runtime::{self, CodeId, Runtime, Thread};
+use ripcord_core::runtime::{CodeId, Runtime, Thread};
 use ripcord_core::{Code, Compiler};
 use ripcord_host_linux::LinuxHost;
 
-use self::embedder::Context;
+use self::embedder::{Context, Notes};
+use self::routes::Route;
 use crate::program::{Call, Program, complete};
 use crate::trace::Guide;
 use crate::world::{World, layout};
@@ -89,28 +91,44 @@ pub(crate) unsafe fn run(
     let (place, runtime) = (address as *mut Context<'_>, &mut runtime);
     // SAFETY: the world keeps the start of its context free for this, and the caller vouches for the code.
     unsafe {
-        place.write(Context { thread, runtime, program, world, fallbacks, forced: Vec::new() });
+        let notes = Box::new(Notes { fallbacks, ..Notes::default() });
+        place.write(Context { thread, runtime, program, world, notes });
         let outcome = calls.iter().try_for_each(|call| {
             let id = ids[call.function];
             let is_valid = (*place).runtime.is_valid(id);
-            enter(&mut *place, entries[call.function].1.filter(|_| !is_valid).unwrap_or(id), call)
+            let (entry, fallback) = entries[call.function];
+            enter(&mut *place, entry, fallback.filter(|_| !is_valid).unwrap_or(id), call)
         });
-        let Context { world, forced, .. } = place.read();
-        outcome.map(|()| Guide { trace: world.take_trace(), forced })
+        let Context { world, notes, .. } = place.read();
+        outcome.map(|()| Guide { trace: world.take_trace(), forced: notes.forced })
     }
 }
 
 /// # Safety
 ///
 /// As for [`run`].
-unsafe fn enter(context: &mut Context<'_>, code: CodeId, call: &Call) -> Result<()> {
+unsafe fn enter(context: &mut Context<'_>, entry: Entry, code: CodeId, call: &Call) -> Result<()> {
     let signature = context.program.functions[call.function].signature();
     let arguments = context.world.resolve_arguments(signature, &call.arguments);
     context.thread.set_stress_period(call.stress.map_or(0, |period| period.get().into()));
     context.world.entered = call.function;
+    let size = context.program.functions[call.function].value_count();
+    let past = [size, context.world.moments.len()].map(|number| number as u64);
+    let (route, mark) = (
+        Route::chosen_by(past.into_iter().chain(call.arguments.iter().copied())),
+        context.thread.mark(),
+    );
+    context.notes.route = route;
+    context.world.tally.pointer_calls += usize::from(route.is_by_pointer());
     // SAFETY: the caller's promise.
-    let outcome = unsafe { runtime::enter(context, code, &arguments) };
-    let results = context.world.final_results.take().map_or(outcome, Ok)?;
+    let outcome = unsafe {
+        route.call((context, mark), |context| context.runtime, (entry, code, signature), &arguments)
+    }?;
+    ensure!(context.thread.mark() == mark, "the thread is still in compiled code");
+    let results = match context.world.final_results.take() {
+        Some(results) => results,
+        None => outcome.context("the call has jumped without cause")??,
+    };
     context.world.witness_return(&signature.results, results);
     Ok(())
 }

@@ -15,7 +15,12 @@ use crate::world::layout::HELPERS;
 /// The helpers, and then the stand-ins for invalidated functions.
 const THUNKS: usize = 2 * HELPERS;
 const THUNK_BYTES: usize = 10;
-const GARBAGE: u64 = 0xbad1_bad2_bad3_bad5;
+pub(super) const GARBAGE: u64 = 0xbad1_bad2_bad3_bad5;
+
+/// The bits of a register that System V gives a meaning. A boolean has its whole low byte.
+pub(super) fn specified_bits(ty: Type) -> u64 {
+    if ty == Type::Bool { Type::I8.mask() } else { ty.mask() }
+}
 
 /// What a thunk saves and loads.
 #[repr(C, align(16))]
@@ -63,8 +68,6 @@ impl Registers {
     }
 
     pub(crate) fn set_results(&mut self, helper: &Declaration, results: Results) {
-        // A boolean's whole low byte is specified.
-        let specified = |ty: Type| if ty == Type::Bool { Type::I8.mask() } else { ty.mask() };
         let types = &helper.signature.results;
         (self.integer_results, self.float_results) = ([GARBAGE; _], [GARBAGE; _]);
         let mut free = [self.integer_results.iter_mut(), self.float_results.iter_mut()];
@@ -76,12 +79,12 @@ impl Registers {
             let shift = u8::BITS * types[0].bytes().max(types[1].bytes());
             let (bits, is_float) =
                 (results[0] | results[1] << shift, types.iter().all(|ty| ty.is_float()));
-            put(is_float, bits, specified(types[0]) | specified(types[1]) << shift);
+            put(is_float, bits, specified_bits(types[0]) | specified_bits(types[1]) << shift);
         } else {
             types
                 .iter()
                 .zip(results)
-                .for_each(|(&ty, bits)| put(ty.is_float(), bits, specified(ty)));
+                .for_each(|(&ty, bits)| put(ty.is_float(), bits, specified_bits(ty)));
         }
     }
 }

@@ -62,6 +62,9 @@ impl<'a> Oracle<'a> {
             _ => self.world.call_helper(&mut self.stack, callee, &arguments)?,
         };
         self.world.memory.pop_slots(array);
+        if let Some(results) = self.world.final_results.take() {
+            return Err(Stop::End(results));
+        }
 
         let top = self.top();
         top.calling = None;

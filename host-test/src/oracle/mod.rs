@@ -30,7 +30,7 @@ enum Stop {
     Exit(SiteId),
     /// The function with this number takes its place, with these arguments.
     TailCall(usize, Vec<u64>),
-    /// An exit has ended the whole call from outside, with these results.
+    /// An exit or a jump has ended the whole call from outside, with these results.
     End(Results),
     /// The program did something that has no meaning.
     Undefined(String),

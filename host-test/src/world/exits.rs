@@ -89,6 +89,12 @@ impl World {
         (image, function)
     }
 
+    /// Invents the results of the whole call from outside, which a helper is about to jump out of.
+    pub(super) fn end_call(&mut self, hash: u64) {
+        let types = &self.exit_rules.functions[self.entered].signature.results;
+        self.final_results = Some(self.invent(types, hash));
+    }
+
     /// Plays the interpreter after an exit: records it, collects, and invents results.
     pub(crate) fn finish_exit(&mut self, machine: &mut dyn Machine, exit: &Departure) -> Results {
         let (image, function) = self.exit_image(machine, exit);

@@ -25,11 +25,12 @@ pub(crate) enum Helper {
     Invalidate,
     Collect,
     Allocate,
+    Jump,
 }
 
 impl Helper {
     /// Each helper's name, and what its declaration must allow.
-    const ALL: [(Helper, &str, May); 11] = [
+    const ALL: [(Helper, &str, May); 12] = [
         (Helper::Log, "log", May::INTERACT),
         (Helper::Mix, "mix", May::empty()),
         (Helper::Echo, "echo", May::empty()),
@@ -41,6 +42,7 @@ impl Helper {
         (Helper::Invalidate, "invalidate", May::INVALIDATE),
         (Helper::Collect, "collect", May::COLLECT),
         (Helper::Allocate, "allocate", May::COLLECT),
+        (Helper::Jump, "jump", May::JUMP),
     ];
 
     /// The helper that a declaration names.
@@ -56,6 +58,7 @@ impl Helper {
             Helper::Echo => parameters.starts_with(results),
             Helper::Peek | Helper::Poke => parameters.first() == Some(&Type::I64),
             Helper::Invalidate => parameters.first() == Some(&Type::I32),
+            Helper::Jump => parameters.first() == Some(&Type::Bool),
             Helper::Allocate => results == &[Type::Traced],
             _ => true,
         };
@@ -125,7 +128,8 @@ impl World {
             Helper::Interrupt => machine.interrupt(),
             Helper::Invalidate => machine.invalidate(Assumption(arguments[0] as u32))?,
             Helper::Allocate => return Ok([self.allocate_requested(machine)?, 0]),
-            Helper::Log | Helper::Mix | Helper::Echo | Helper::Collect => {}
+            Helper::Jump if arguments[0] == 0 => self.end_call(hash),
+            Helper::Log | Helper::Mix | Helper::Echo | Helper::Collect | Helper::Jump => {}
         }
         let mut results = self.invent(types, hash);
         if helper == Helper::Echo {

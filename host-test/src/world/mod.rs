@@ -75,7 +75,7 @@ pub(crate) struct World {
     pub(crate) exit_rules: ExitRules,
     /// The function that has been called from outside.
     pub(crate) entered: usize,
-    /// Its results, once an exit has ended it and all its callees.
+    /// Its results, once an exit or a jump has ended it and all its callees.
     pub(crate) final_results: Option<Results>,
     pub(crate) broken_promise: Option<BrokenPromise>,
     pub(crate) tally: Tally,

@@ -264,10 +264,10 @@ impl<'a> Walk<'a> {
     }
 
     /// Tells an instruction's site what is owned there, if the frame can be lost meanwhile: by an exit of its
-    /// own or of its expansion, by a compiled callee's, or by never being resumed.
+    /// own or of its expansion, by a compiled callee's, by a jump, or by never being resumed.
     fn list_owned(&mut self, value: Value, it: &Instruction) {
         let may_be_lost = match it.opcode {
-            Opcode::Call => !self.b.schema()[it.callee()].target.is_native(),
+            Opcode::Call => self.b.schema()[it.callee()].may_drop_caller(),
             Opcode::Allocate => true,
             Opcode::Box => self.b.schema()[it.box_rule()].effects != Effects::PURE,
             _ => it.site().is_some(),

@@ -305,7 +305,7 @@ impl<'a> Walk<'a> {
         let instruction = &function[user];
         self.entries.last_named[user].iter().try_for_each(|&value| self.touch(value))?;
         let may_lose_frame = match instruction.opcode {
-            Opcode::Call => !schema[instruction.callee()].target.is_native(),
+            Opcode::Call => schema[instruction.callee()].may_drop_caller(),
             Opcode::Allocate | Opcode::Box => {
                 function.effects(schema, instruction) != Effects::PURE
             }

@@ -297,7 +297,7 @@ fn encoding(cursor: &mut Cursor<'_>) -> Result<Encoding, Error> {
 }
 
 fn permission(cursor: &mut Cursor<'_>) -> Result<May, Error> {
-    const EXPECTED: &str = "`collect`, `invalidate`, `inspect`, `interact` or `trace`";
+    const EXPECTED: &str = "`collect`, `invalidate`, `inspect`, `interact`, `trace` or `jump`";
     let word = cursor.word(EXPECTED)?;
     let found = May::all().iter_names().find(|(name, _)| name.to_lowercase() == word.text);
     found.map(|(_, may)| may).ok_or_else(|| word.is_not(EXPECTED))
