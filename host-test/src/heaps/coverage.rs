@@ -75,6 +75,9 @@ type Test = fn(&Report) -> bool;
 const RUNS: &[(&str, Test)] = &[
     ("return", |report| report.events.iter().any(|event| event.starts_with("return"))),
     ("exit", |report| report.events.iter().any(|event| event.starts_with("exit"))),
+    ("jump out of a helper", |report| report.events.iter().any(|event| event.starts_with("jump"))),
+    ("call of an entry pointer", |report| report.tally.pointer_calls > 0),
+    ("exit that takes its callers", |report| report.tally.taken_callers > 0),
     ("stack walk", |report| report.events.iter().any(|event| event.starts_with("walk"))),
     ("exit from inlined code", |report| report.tally.inlined_exits > 0),
     ("exit that makes an object", |report| report.tally.rebuilt_objects > 0),

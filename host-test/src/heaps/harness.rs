@@ -36,6 +36,10 @@ pub struct Tally {
     pub rebuilt_boxes: usize,
     /// The exits from inlined code.
     pub inlined_exits: usize,
+    /// The exits that took the frames of compiled callers.
+    pub taken_callers: usize,
+    /// The calls from outside that went through an entry pointer.
+    pub pointer_calls: usize,
 }
 
 /// A case on which all runs agreed.
@@ -200,8 +204,8 @@ impl Harness {
             .run(&case)
             .map_err(|fault| Failure::Undefined(format!("as written: {fault}")))?;
 
-        let mut installed =
-            Installed::new(codes).map_err(|error| Failure::Native(error.to_string()))?;
+        let mut installed = Installed::new(codes, &case.program.functions)
+            .map_err(|error| Failure::Native(error.to_string()))?;
         let mut tally = Tally::default();
         let runs = if case.collector == Collector::Counting { 1 } else { EAGERNESS.len() };
         for &eagerness in &EAGERNESS[..runs] {

@@ -53,6 +53,8 @@ pub(super) struct Heap<'a> {
     pub(super) marking: Option<super::mark::Marking>,
     /// Whether the moment of a finalizer is part of the result.
     pub(super) is_exact: bool,
+    /// Whether the helper that has just run is to jump out of the whole call.
+    pub(super) is_jumping: bool,
     pub(super) names: u32,
     records: u64,
     pub(super) events: Vec<String>,
@@ -79,6 +81,7 @@ impl<'a> Heap<'a> {
             random: Random::new(eagerness as u64),
             marking: None,
             is_exact: false,
+            is_jumping: false,
             names: 0,
             records: 0,
             events: Vec::new(),

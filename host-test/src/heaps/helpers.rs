@@ -146,6 +146,11 @@ impl Heap<'_> {
                 let port = self.read(self.base() + layout::PORT, WORD_BYTES as u32);
                 self.show("port", &[Shown::Value(Type::I64, port)]);
             }
+            "throw" if first.is_multiple_of(4) => {
+                self.show("jump", &[]);
+                self.is_jumping = true;
+            }
+            "throw" => {}
             "collect" => self.collect(stack, true),
             "make" | "new_raw" => {
                 self.make_room(stack);

@@ -21,7 +21,7 @@ use crate::world::Roots;
 /// How many instructions a run may take.
 const FUEL: u32 = 1_000_000;
 
-/// An exit or a fault has ended the call from outside.
+/// An exit, a jump or a fault has ended the call from outside.
 struct Ended;
 
 struct Activation<'a> {
@@ -383,7 +383,8 @@ impl<'a> Interpreter<'a> {
             (&schema[function[call].callee()], function.operands(&function[call]));
         let arguments = self.all_bits(operands);
         let Target::Entry(entry) = callee.target else {
-            return Ok(self.heap.call(&mut self.stack, callee, &arguments));
+            let result = self.heap.call(&mut self.stack, callee, &arguments);
+            return if std::mem::take(&mut self.heap.is_jumping) { Err(Ended) } else { Ok(result) };
         };
         self.push(entry.index(), &arguments);
         // A stolen argument is now the callee's alone.

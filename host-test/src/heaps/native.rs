@@ -1,11 +1,15 @@
 //! A heap as an embedder: what native code reaches when it calls a helper or exits.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use ripcord_core::Code;
-use ripcord_core::ir::{BoxRule, BrokenPromise, ObjectKind, Target, Type};
+use ripcord_core::ir::{
+    BoxRule, BrokenPromise, Entry, Function, ObjectKind, Signature, Target, Type,
+};
 use ripcord_core::metadata::Kind;
 use ripcord_core::runtime::{
-    self, CodeId, Datum, Embedder, EnterError, Exit, Outcome, RemovedObject, Runtime, SourceFrame,
+    CodeId, Datum, Embedder, EnterError, Exit, Outcome, RemovedObject, Runtime, SourceFrame,
     SourceSlot, Thread,
 };
 use ripcord_host_linux::LinuxHost;
@@ -14,25 +18,27 @@ use super::count::Release;
 use super::heap::{Content, Heap};
 use super::helpers::Stack;
 use super::show::{Frame, Shown};
+use crate::native::routes::{self, Route};
 use crate::native::thunks::{self, Dispatch, Registers};
 use crate::world::Roots;
 
 /// A program's code, in a runtime of its own.
 pub(super) struct Installed {
     runtime: Runtime,
-    functions: Vec<CodeId>,
+    functions: Vec<(Entry, CodeId, Signature)>,
 }
 
 impl Installed {
-    pub(super) fn new(codes: Vec<Code>) -> Result<Self> {
+    pub(super) fn new(codes: Vec<Code>, functions: &[Function]) -> Result<Self> {
         let mut runtime = Runtime::new(LinuxHost::new()?)?;
         let entries =
             codes.iter().map(|_| runtime.create_entry(None)).collect::<Result<Vec<_>, _>>()?;
-        let functions = runtime.install_all(codes, runtime.ticket())?;
-        entries
-            .into_iter()
-            .zip(&functions)
-            .try_for_each(|(entry, &code)| runtime.set_entry(entry, code))?;
+        let codes = runtime.install_all(codes, runtime.ticket())?;
+        let link = |((entry, code), function): ((Entry, CodeId), &Function)| {
+            runtime.set_entry(entry, code).map(|()| (entry, code, function.signature().clone()))
+        };
+        let functions =
+            entries.into_iter().zip(codes).zip(functions).map(link).collect::<Result<_, _>>()?;
         Ok(Self { runtime, functions })
     }
 }
@@ -47,6 +53,10 @@ struct Machine<'a> {
 pub(super) struct Context<'a> {
     machine: Machine<'a>,
     pub(super) heap: Heap<'a>,
+    /// That of the present call from outside.
+    route: Route,
+    /// Whether compiled code has called the function that is exiting.
+    has_caller: Cell<bool>,
 }
 
 /// The target of the helper that is this callee of its schema.
@@ -81,20 +91,40 @@ impl<'a> Context<'a> {
     pub(super) fn new(installed: &'a mut Installed, heap: Heap<'a>) -> Self {
         let mut thread = Thread::new(&mut installed.runtime);
         thread.set_pinned([heap.base(), 0]);
-        Self { machine: Machine { thread, installed }, heap }
+        Self {
+            machine: Machine { thread, installed },
+            heap,
+            route: Route::default(),
+            has_caller: false.into(),
+        }
     }
 
-    /// Gives the function's result, unless it exits.
+    /// Gives the function's result, unless it exits or jumps.
     ///
     /// # Safety
     ///
     /// The interpreter must have made the same call without a fault.
     pub(super) unsafe fn enter(&mut self, function: usize, arguments: &[u64]) -> Option<u64> {
-        let code = self.machine.installed.functions[function];
+        let (entry, code, signature) = self.machine.installed.functions[function].clone();
+        let size = self.machine.installed.runtime.statistics().metadata_bytes;
+        self.route = Route::chosen_by(
+            [size, self.heap.events.len(), self.heap.eagerness].map(|number| number as u64),
+        );
+        self.heap.tally.pointer_calls += usize::from(self.route.is_by_pointer());
+        let (route, mark) = (self.route, self.machine.thread.mark());
         // SAFETY: the caller's promise.
-        match unsafe { runtime::enter(self, code, arguments) } {
-            Ok([result, _]) => return Some(result),
-            Err(EnterError::Abandoned) => {}
+        let outcome = unsafe {
+            route.call(
+                (self, mark),
+                |context| &mut context.machine.installed.runtime,
+                (entry, code, &signature),
+                arguments,
+            )
+        };
+        match outcome {
+            Ok(Some(Ok([result, _]))) => return Some(result),
+            Ok(None | Some(Err(EnterError::Abandoned))) => {}
+            Ok(Some(Err(error))) => self.heap.fail(error.to_string()),
             Err(error) => self.heap.fail(error.to_string()),
         }
         None
@@ -104,14 +134,26 @@ impl<'a> Context<'a> {
 // SAFETY: the context is `repr(C)` and starts with its thread, and a cell has room for the fields of any kind.
 unsafe impl Embedder for Context<'_> {
     fn exit(&mut self, exit: &Exit) -> Outcome {
-        self.heap.tally.inlined_exits += usize::from(exit.frames().len() > 1);
+        let has_taken = self.route.takes_callers && self.has_caller.get();
+        self.heap.tally.taken_callers += usize::from(has_taken);
+        self.heap.tally.inlined_exits += usize::from(exit.frames().len() > 1 && !has_taken);
         self.heap.collect(&mut self.machine, false);
         let mut frames = self.machine.frames();
         frames.extend(exit.frames().map(image));
         self.heap.show_frames("exit", &frames);
+        drop(frames);
         let slots = exit.frames().flat_map(|frame| frame.slots).filter_map(SourceSlot::get);
         slots.filter(|slot| slot.ty == Type::Counted).for_each(|slot| self.release(slot.bits));
+        if self.route.jumps {
+            // SAFETY: compiled callees have the worst effects, and this frame has nothing left to drop.
+            unsafe { routes::jump(self) }
+        }
         Outcome::Abandon
+    }
+
+    fn takes_callers(&self, _: &Exit) -> bool {
+        self.has_caller.set(self.machine.thread.compiled_frames().next().is_some());
+        self.route.takes_callers
     }
 
     fn promise_broken(&mut self, broken: &BrokenPromise) {
@@ -150,5 +192,10 @@ impl Dispatch for Context<'_> {
         let arguments = arguments.map_err(|cause| self.heap.fail(cause)).unwrap_or_default();
         let result = self.heap.call(&mut self.machine, helper, &arguments);
         registers.set_results(helper, [result, 0]);
+        drop(arguments);
+        if std::mem::take(&mut self.heap.is_jumping) {
+            // SAFETY: the helper is declared to jump, and this frame has nothing left to drop.
+            unsafe { routes::jump(self) }
+        }
     }
 }

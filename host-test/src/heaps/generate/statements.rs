@@ -55,6 +55,7 @@ pub(super) const STATEMENTS: &[Statement] = &[
     statement(3, Needs::Nothing, |writer| writer.log_condition()),
     statement(2, Needs::Nothing, |writer| writer.device()),
     statement(6, Needs::Nothing, |writer| writer.guard()),
+    statement(1, Needs::Nothing, |writer| writer.throw()),
     statement(2, Needs::Nothing, |writer| writer.select()),
     statement(8, Needs::Nothing, |writer| writer.load()),
     statement(10, Needs::Nothing, |writer| writer.store()),
@@ -167,6 +168,12 @@ impl Writer<'_> {
     pub(super) fn collect(&mut self) {
         emit!(self, "call collect()");
         self.disturb();
+    }
+
+    /// The helper jumps for one number in four.
+    fn throw(&mut self) {
+        let number = self.pick(Sort::Integer);
+        emit!(self, "call throw({number})");
     }
 
     fn walk(&mut self) {
