@@ -95,7 +95,8 @@ impl Writer<'_> {
         let (offset, mask) =
             (if is_quiet { ZERO } else { CHECKSUM }, self.random.pick(&[1, 0x88, u64::MAX]));
         let word = PollWord { ty, class, address, offset, mask };
-        if is_quiet && self.random.percent(50) {
+        // A forced exit of this poll would take a waiting interrupt, as if it were the thread's own.
+        if is_quiet && self.random.percent(50) && !self.declared.theme.interrupts {
             let state = self.any_state(Freshness::NoEffectSince);
             self.b.poll_word(word, state);
         } else {
