@@ -8,7 +8,7 @@ use ripcord_core::ir::{
     State, Target, TypeSet, Value,
 };
 use ripcord_core::runtime::{
-    CodeId, Embedder, Exit, Host, Outcome, Runtime, RuntimeError, Thread, enter,
+    CodeId, ContextSource, Embedder, Exit, Host, Outcome, Runtime, RuntimeError, Thread, enter,
 };
 use ripcord_core::tier::{
     Context, Costs, Decision, Fallback, Job, JobError, Policy, Size, Tier, Unit,
@@ -487,4 +487,25 @@ fn units_come_and_go_in_flat_memory() {
         (LIVE_BYTES.get(), vm.tier.runtime.statistics().committed_bytes)
     };
     assert_eq!(churn(100), churn(3000));
+}
+
+#[test]
+fn an_entry_pointer_follows_its_function_through_the_tier() {
+    let mut vm = Vm::new(threshold(0));
+    let function = vm.tier.add_function(SMALL);
+    let fallback = Fallback::new(vm.callback, &signature());
+    let entry = vm.tier.create_entry(function, fallback, &mut vm.compiler, &vm.schema).unwrap();
+    let source = ContextSource::<Vm>::FirstArgument;
+    let pointer = vm.tier.runtime.create_entry_pointer(entry, &signature(), source, |_, _| [0; 2]);
+    let pointer = pointer.unwrap();
+    // SAFETY: that is its signature, and it is called with its own context until it is freed.
+    let call: extern "C" fn(&mut Vm, u64) -> u64 = unsafe { pointer.cast() };
+    assert_eq!(call(&mut vm, 10), 11);
+    vm.compile(function, expects_no_zero);
+    assert_eq!([10, 0, 10].map(|argument| call(&mut vm, argument)), [10, EXITED, 11]);
+    vm.tier.remove(function);
+    assert_eq!(call(&mut vm, 10), 11);
+    vm.tier.runtime.free_entry_pointer(pointer).unwrap();
+    vm.reclaim_code();
+    assert_eq!(vm.functions_in_memory(), 0);
 }
