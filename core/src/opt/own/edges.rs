@@ -3,7 +3,7 @@
 use core::mem::replace;
 
 use super::Owner;
-use super::hold::{Claim, Hold, Owners, Support, bit};
+use super::hold::{Claim, Hold, Owners, Support};
 use super::lives::is_tracked;
 use super::walk::Walk;
 use crate::ir::{Block, Condition, EdgeId, Opcode, Type, TypeSet, Value};
@@ -113,8 +113,10 @@ impl Walk<'_> {
         let mut succession = Succession { dying: 0, renamed: [0; _] };
         for &value in ledger.owned.values() {
             match heirs[value].some() {
-                Some(heir) => succession.renamed[bit(value).ilog2() as usize] |= bit(heir),
-                None => succession.dying |= bit(value),
+                Some(heir) => {
+                    succession.renamed[ledger.bit(value).ilog2() as usize] |= ledger.bit(heir)
+                }
+                None => succession.dying |= ledger.bit(value),
             }
         }
         succession
@@ -127,11 +129,11 @@ impl Walk<'_> {
             Receiver::Parameter(parameter) => (parameter, &mut tables.on_arrival[parameter]),
             Receiver::Live(index) => (source, &mut tables.on_entry[index]),
         };
-        let (support, heir) = (hold.lends(source), tables.heirs[source]);
+        let (support, heir) = (hold.lends(tables.ledger.bit(source)), tables.heirs[source]);
         let is_owned = hold.claim == Claim::Owned;
         // A borrow that is about to lose its support is owned from here on, and so has an heir too.
         let claim = if is_owned || support.owners & succession.dying != 0 {
-            let from_heir = Support { owners: bit(heir), ..Support::default() };
+            let from_heir = Support { owners: tables.ledger.bit(heir), ..Support::default() };
             if heir == name { Claim::Owned } else { Claim::Borrowed(from_heir) }
         } else if hold.claim == Claim::Free {
             Claim::Free

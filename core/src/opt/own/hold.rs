@@ -2,14 +2,10 @@
 
 use core::ops::BitOr;
 
-use crate::ir::{AliasSet, Counting, TypeSet, Value};
+use crate::ir::{AliasSet, Counting, TypeSet};
 
-/// A set of owned values, each hashed to a bit. A collision only makes a borrow seem to depend on more.
+/// A set of owned values, each of which has a bit. Sharing one only makes a borrow seem to depend on more.
 pub(super) type Owners = u64;
-
-pub(super) fn bit(owner: Value) -> Owners {
-    1 << (owner.0 % Owners::BITS)
-}
 
 /// What keeps a borrowed value alive. The default, nothing, lasts as long as the activation.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -72,12 +68,12 @@ impl Hold {
         Hold { claim: if counting.needs_count(types) { self.claim } else { Claim::Free }, types }
     }
 
-    /// What a value that is reached from this one, `value`, inherits.
-    pub(super) fn lends(self, value: Value) -> Support {
+    /// What a value that is reached from this one, which has this bit, inherits.
+    pub(super) fn lends(self, bit: Owners) -> Support {
         match self.claim {
             Claim::Free => Support::default(),
             Claim::Borrowed(support) => support,
-            Claim::Owned => Support { classes: AliasSet::NONE, owners: bit(value) },
+            Claim::Owned => Support { classes: AliasSet::NONE, owners: bit },
         }
     }
 

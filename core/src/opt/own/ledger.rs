@@ -5,7 +5,8 @@
 
 use alloc::vec::Vec;
 
-use super::hold::{Claim, Hold, Owners, Support, bit};
+use super::hold::{Claim, Hold, Owners, Support};
+use super::lives::Lives;
 use super::owned::OwnedList;
 use crate::ir::{AliasSet, Function, Value};
 use crate::sort::sort_by_key;
@@ -101,6 +102,8 @@ pub(super) struct Ledger {
     /// The values that are live, and some that no longer are.
     held: Vec<Value>,
     rows: Table<Value, Row>,
+    /// The number of each value's bit.
+    bits: Table<Value, u8>,
     last_rank: u32,
     /// The live borrows.
     by_class: Buckets,
@@ -113,10 +116,33 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn reset(&mut self, function: &Function) {
+    pub(super) fn reset(&mut self, function: &Function, lives: &Lives) {
+        self.deal_bits(function, lives);
         self.held.clear();
         self.rows.reset(function.value_count(), Row::default());
         self.owned.reset(function);
+    }
+
+    /// The values that live through blocks get bits of their own, so that a short-lived one's death does not seem to
+    /// threaten what borrows from them.
+    fn deal_bits(&mut self, function: &Function, lives: &Lives) {
+        const UNDEALT: u8 = u8::MAX;
+        self.bits.reset(function.value_count(), UNDEALT);
+        let mut deal = |value: Value, numbers: core::ops::Range<usize>, dealt: &mut usize| {
+            if self.bits[value] == UNDEALT {
+                self.bits[value] = (numbers.start + *dealt % numbers.len()) as u8;
+                *dealt += 1;
+            }
+        };
+        let (mut lasting, mut brief) = (0, 0);
+        lives.on_entry.all().iter().for_each(|&value| deal(value, 0..BITS / 2, &mut lasting));
+        let rest = lasting.min(BITS / 2)..BITS;
+        lives.ends.all().iter().for_each(|&(value, _)| deal(value, rest.clone(), &mut brief));
+    }
+
+    #[inline]
+    pub(super) fn bit(&self, value: Value) -> Owners {
+        1 << (usize::from(self.bits[value]) % BITS)
     }
 
     /// A bound on the entries that its lists have room for.
@@ -182,15 +208,16 @@ impl Ledger {
     }
 
     fn index(&mut self, value: Value) {
+        let bit = self.bit(value);
         let Row { hold, is_live, listed: [classes, lenders, dead], .. } = &mut self.rows[value];
         match (hold.claim, is_live) {
             (Claim::Borrowed(support), true) => {
                 self.by_class.add(value, support.classes.0, classes);
                 self.by_lender.add(value, support.owners, lenders);
             }
-            (Claim::Owned, true) => self.live.add(bit(value)),
+            (Claim::Owned, true) => self.live.add(bit),
             (Claim::Owned, false) => {
-                self.dead.add(value, bit(value), dead);
+                self.dead.add(value, bit, dead);
                 self.dead_count += 1;
             }
             _ => {}
@@ -198,14 +225,15 @@ impl Ledger {
     }
 
     fn unindex(&mut self, value: Value) {
+        let bit = self.bit(value);
         match (self.rows[value].hold.claim, self.rows[value].is_live) {
             (Claim::Borrowed(support), true) => {
                 self.by_class.union.remove(support.classes.0);
                 self.by_lender.union.remove(support.owners);
             }
-            (Claim::Owned, true) => self.live.remove(bit(value)),
+            (Claim::Owned, true) => self.live.remove(bit),
             (Claim::Owned, false) => {
-                self.dead.union.remove(bit(value));
+                self.dead.union.remove(bit);
                 self.dead_count -= 1;
             }
             _ => {}

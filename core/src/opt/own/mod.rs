@@ -106,7 +106,7 @@ impl Owner {
         self.on_entry.clear();
         self.on_entry.resize(self.lives.on_entry.all().len(), hold);
         self.on_arrival.reset(function.value_count(), hold);
-        self.ledger.reset(function);
+        self.ledger.reset(function, &self.lives);
         self.ends.reset(function.value_count(), 0);
         self.heirs.reset(function.value_count(), Value::NONE);
     }

@@ -7,7 +7,7 @@
 use core::mem;
 
 use super::Owner;
-use super::hold::{Claim, Hold, Support, bit};
+use super::hold::{Claim, Hold, Support};
 use super::lives::{END, Moment, is_tracked, moment};
 use crate::analysis::Graph;
 use crate::ir::{
@@ -228,7 +228,7 @@ impl<'a> Walk<'a> {
             let ledger = &self.tables.ledger;
             if claim() == Claim::Owned
                 && !ledger.is_live(operand)
-                && ledger.lenders() & bit(operand) == 0
+                && ledger.lenders() & ledger.bit(operand) == 0
             {
                 self.tables.ledger.set_claim(operand, Claim::Borrowed(Support::default()));
             } else {
@@ -363,7 +363,7 @@ impl<'a> Walk<'a> {
     /// The hold of a second name for a value.
     fn loan(&self, value: Value) -> Hold {
         let hold = self.hold(value);
-        let claim = Claim::Borrowed(hold.lends(value));
+        let claim = Claim::Borrowed(hold.lends(self.tables.ledger.bit(value)));
         if hold.claim == Claim::Free { hold } else { Hold { claim, ..hold } }
     }
 
@@ -373,7 +373,7 @@ impl<'a> Walk<'a> {
         if it.opcode == Opcode::Load {
             let (base, origin) = (it.args[0], &self.b.function[it.args[0]]);
             if origin.ty == Type::Counted {
-                return self.hold(base).lends(base);
+                return self.hold(base).lends(self.tables.ledger.bit(base));
             } else if origin.opcode.is_floating() {
                 return Support::default();
             }
@@ -390,8 +390,8 @@ impl<'a> Walk<'a> {
             return self.own_borrows();
         }
         for value in borrows.drain(..) {
-            let support = ledger.hold(value).lends(value)
-                | Support { classes: AliasSet::NONE, owners: bit(taken) };
+            let support = ledger.hold(value).lends(ledger.bit(value))
+                | Support { classes: AliasSet::NONE, owners: ledger.bit(taken) };
             ledger.set_claim(value, Claim::Borrowed(support));
         }
     }
