@@ -38,10 +38,16 @@ pub unsafe fn enter<E: Embedder>(
 ) -> Result<[u64; RESULTS], EnterError> {
     let work = |context: &mut E, space: &Space| {
         let installed = space.open(code).ok_or(EnterError::UnknownCode(code))?;
-        let Code { parameters, results, .. } = &installed.code;
-        let (address, is_plain) = (space.address(code.start()), installed.is_plain);
-        // SAFETY: the target is the code's, which the caller vouches for.
-        unsafe { run(context, Target { address, parameters, results, is_plain }, arguments) }
+        let (address, Code { parameters, results, .. }) =
+            (space.address(code.start()), &installed.code);
+        // SAFETY: the address, the masks and the types are the code's, which the caller vouches for.
+        unsafe {
+            if installed.masks.arity == arguments.len() {
+                run_plain(context, address, &installed.masks, arguments)
+            } else {
+                run(context, address, parameters, results, arguments)
+            }
+        }
     };
     // SAFETY: the caller's promise.
     unsafe { while_present(context, work) }
@@ -90,28 +96,44 @@ pub unsafe fn resume<E: Embedder>(
         for (number, (&ty, &bits)) in types.iter().zip(sent).enumerate() {
             (parameters[1 + number], arguments[1 + number]) = (ty, bits);
         }
-        let (parameters, results) = (&parameters, &installed.code.results);
-        let target =
-            Target { address, parameters, results, is_plain: is_plain(parameters, results) };
+        let results = &installed.code.results;
         // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
-        unsafe { run(context, target, &arguments) }
+        unsafe {
+            match Masks::new(&parameters, results) {
+                Masks { arity: Masks::NOT_PLAIN, .. } => {
+                    run(context, address, &parameters, results, &arguments)
+                }
+                masks => run_plain(context, address, &masks, &arguments),
+            }
+        }
     };
     // SAFETY: the caller's promise.
     unsafe { while_present(context, work) }
 }
 
-/// Compiled code, and how it is called.
-struct Target<'a> {
-    address: u64,
-    parameters: &'a [Type],
-    results: &'a [Type],
-    is_plain: bool,
+/// All that a plain call needs to know of a signature. A call is plain if its arguments and results are in general registers.
+pub(super) struct Masks {
+    arity: usize,
+    parameters: [u64; INTEGER_ARGUMENTS.len()],
+    results: [u64; RESULTS],
 }
 
-/// Whether all the arguments and results of a call are in general registers.
+impl Masks {
+    /// An arity that no list of arguments has.
+    const NOT_PLAIN: usize = usize::MAX;
+
+    #[inline]
+    pub(super) fn new(parameters: &[Type], results: &[Type]) -> Self {
+        let is_plain =
+            parameters.len() <= INTEGER_ARGUMENTS.len() && !has_floats(parameters, results);
+        let arity = if is_plain { parameters.len() } else { Self::NOT_PLAIN };
+        Self { arity, parameters: masks(parameters), results: masks(results) }
+    }
+}
+
 #[inline]
-pub(super) fn is_plain(parameters: &[Type], results: &[Type]) -> bool {
-    parameters.len() <= INTEGER_ARGUMENTS.len() && !has_floats(parameters, results)
+fn masks<const COUNT: usize>(types: &[Type]) -> [u64; COUNT] {
+    core::array::from_fn(|number| types.get(number).map_or(0, |ty| ty.mask()))
 }
 
 #[inline]
@@ -121,45 +143,76 @@ pub(super) fn has_floats(parameters: &[Type], results: &[Type]) -> bool {
 
 /// # Safety
 ///
-/// As for [`enter`]. The thread must be present.
+/// As for [`make_call`]. There must be as many arguments as the masks say.
 #[inline(always)]
+unsafe fn run_plain<E: Embedder>(
+    context: &mut E,
+    address: u64,
+    masks: &Masks,
+    arguments: &[u64],
+) -> Result<[u64; RESULTS], EnterError> {
+    let mut call = Call::to(address);
+    for ((register, bits), mask) in call.integers.iter_mut().zip(arguments).zip(&masks.parameters) {
+        register.write(bits & mask);
+    }
+    // SAFETY: the caller's promise. Results are read only after a return.
+    unsafe { make_call(context, &mut call, masks.results, |call| call.integer_results()) }
+}
+
+/// # Safety
+///
+/// As for [`make_call`].
+#[inline(never)]
 unsafe fn run<E: Embedder>(
     context: &mut E,
-    Target { address, parameters, results, is_plain }: Target<'_>,
+    address: u64,
+    parameters: &[Type],
+    results: &[Type],
     arguments: &[u64],
 ) -> Result<[u64; RESULTS], EnterError> {
     let (expected, given) = (parameters.len(), arguments.len());
     if expected != given {
         return Err(EnterError::Arguments { expected, given });
     }
+    let mut call = Call::to(address);
+    call.has_floats = has_floats(parameters, results);
+    let stack = &mut Thread::of(context).aside.stack_arguments;
+    place_arguments(&mut call, parameters, arguments, stack);
+    let types = [0, 1].map(|number| results.get(number).copied().unwrap_or(Type::Void));
+    call.results.write(ResultRegisters::default());
+    // SAFETY: that has initialized them.
+    let read_results = |call: &Call| unsafe { call.results.assume_init_ref() }.read(&types);
+    // SAFETY: the caller's promise.
+    unsafe { make_call(context, &mut call, masks(results), read_results) }
+}
+
+/// Nothing here refers to the code's record, which can be freed once the code has made a tail call.
+///
+/// # Safety
+///
+/// As for [`enter`]. The thread must be present, and the call must fit the code's signature.
+#[inline(always)]
+unsafe fn make_call<E: Embedder>(
+    context: &mut E,
+    call: &mut Call,
+    result_masks: [u64; RESULTS],
+    read_results: impl FnOnce(&Call) -> [u64; RESULTS],
+) -> Result<[u64; RESULTS], EnterError> {
     let thread = ptr::from_mut(context).cast::<Thread>();
     // SAFETY: a context starts with its thread. This reference is not used once compiled code runs.
     let before = unsafe { &mut *thread };
-    let mut call = Call::to(address);
-    before.prepare_to_run(ptr::from_ref(&call).addr())?;
-    if is_plain {
-        for ((register, bits), ty) in call.integers.iter_mut().zip(arguments).zip(parameters) {
-            register.write(bits & ty.mask());
-        }
-    } else {
-        call.has_floats = has_floats(parameters, results);
-        place_arguments(&mut call, parameters, arguments, &mut before.aside.stack_arguments);
-    }
+    before.prepare_to_run(ptr::from_ref(call).addr())?;
     let activation = before.next_activation(Gate::of::<E>());
     (before.activation, before.last_stack_pointer) = (&activation, 0);
-    // Once the code has made a tail call it can be freed, and its types with it.
-    let results = &[0, 1].map(|number| results.get(number).copied().unwrap_or(Type::Void));
-    // SAFETY: the call fits the code's signature, and the caller vouches for the code.
-    let status = unsafe { stubs::call_compiled(thread, &activation, &mut call) };
-    let outcome = match status {
-        Status::Returned => Ok(call.results.read(results)),
+    // SAFETY: the caller's promise.
+    let outcome = match unsafe { stubs::call_compiled(thread, &activation, call) } {
+        Status::Returned => Ok(read_results(call)),
         // SAFETY: the activation is still the innermost.
-        _ => unsafe { conclude::<E>(thread, status) }
-            .map(|bits| ResultRegisters::new(results, bits).read(results)),
+        status => unsafe { conclude::<E>(thread, status) },
     };
     // SAFETY: every helper and handler has returned, and with it its borrow of the context.
     unsafe { &mut *thread }.unlink(&activation);
-    outcome
+    outcome.map(|[first, second]| [first & result_masks[0], second & result_masks[1]])
 }
 
 /// The outcome of a call whose code has not simply returned.

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::enter::is_plain;
+use super::enter::Masks;
 use super::pointers::PointerRecord;
 use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
@@ -97,9 +97,9 @@ impl Runtime {
         let objects = table.inspect_err(|_| self.code_area.give_back(extent.clone()))?.start;
         let id =
             CodeId { number, start: (extent.start + HEADER_BYTES) as u32, runtime: self.identity };
-        let (is_plain, (counters, pointer)) =
-            (is_plain(&code.parameters, &code.results), Default::default());
-        Ok(Box::leak(Box::new(Installed { id, code, objects, counters, is_plain, pointer })).into())
+        let (masks, (counters, pointer)) =
+            (Masks::new(&code.parameters, &code.results), Default::default());
+        Ok(Box::leak(Box::new(Installed { id, code, objects, counters, masks, pointer })).into())
     }
 
     pub(super) fn give_back(&mut self, installed: &Installed) {

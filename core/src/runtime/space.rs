@@ -15,6 +15,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::area::Area;
 use super::counts::Counters;
+use super::enter::Masks;
 use super::pointers::PointerRecord;
 use super::presence::Board;
 use super::{Access, Host, RuntimeError};
@@ -66,8 +67,7 @@ pub(super) struct Installed {
     /// Where its object table is in the reservation.
     pub(super) objects: usize,
     pub(super) counters: Counters,
-    /// See [`is_plain`](super::enter::is_plain).
-    pub(super) is_plain: bool,
+    pub(super) masks: Masks,
     /// If the code is an entry pointer's thunk, what that refers to.
     pub(super) pointer: Option<Arc<PointerRecord>>,
 }

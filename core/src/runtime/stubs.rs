@@ -72,21 +72,35 @@ pub(super) struct Call {
     pub(super) stack: *const u64,
     /// Even, which keeps the stack aligned.
     pub(super) stack_words: usize,
-    pub(super) results: ResultRegisters,
+    /// The stub writes the floats only if the call has any.
+    pub(super) results: MaybeUninit<ResultRegisters>,
 }
 
 impl Call {
-    /// A call that has no arguments yet.
+    /// The reads are volatile so that they are not merged into one, which would stall.
+    ///
+    /// # Safety
+    ///
+    /// The call must have returned.
+    #[inline]
+    pub(super) unsafe fn integer_results(&self) -> [u64; RESULTS] {
+        // SAFETY: the stub has written the first two words.
+        [0, 1].map(|number| unsafe {
+            self.results.as_ptr().cast::<u64>().add(number).read_volatile()
+        })
+    }
+
+    /// A call that has no arguments yet. Without the `const` blocks, rustc zeroes the arrays.
     #[inline]
     pub(super) fn to(target: u64) -> Self {
         Self {
             target,
-            integers: [MaybeUninit::uninit(); _],
-            floats: [MaybeUninit::uninit(); _],
+            integers: [const { MaybeUninit::uninit() }; _],
+            floats: [const { MaybeUninit::uninit() }; _],
             has_floats: false,
             stack: core::ptr::null(),
             stack_words: 0,
-            results: ResultRegisters::default(),
+            results: MaybeUninit::uninit(),
         }
     }
 }

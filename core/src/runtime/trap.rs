@@ -91,9 +91,15 @@ impl Thread {
     #[inline]
     pub(super) fn prepare_for_faults(&mut self) -> Result<(), Refusal> {
         if !self.catches_faults && self.space.may_fault.load(Ordering::Relaxed) {
-            self.space.host.catch_faults()?;
-            self.catches_faults = true;
+            return self.start_catching_faults();
         }
+        Ok(())
+    }
+
+    #[cold]
+    fn start_catching_faults(&mut self) -> Result<(), Refusal> {
+        self.space.host.catch_faults()?;
+        self.catches_faults = true;
         Ok(())
     }
 }
