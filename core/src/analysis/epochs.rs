@@ -139,9 +139,10 @@ impl Epochs {
         self.values[later] == Epoch(barrier)
     }
 
-    /// Whether no barrier lies between `earlier` and `later`, which it dominates.
+    /// Whether no barrier lies between `earlier` and `later`, which it dominates. A constant is in no block, and may be
+    /// newer than the analysis.
     #[inline]
     pub(crate) fn are_same(&self, earlier: Value, later: Value) -> bool {
-        self.values[earlier] == self.values[later]
+        self.values.get(earlier).copied().unwrap_or_default() == self.values[later]
     }
 }
