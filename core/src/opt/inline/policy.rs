@@ -68,16 +68,18 @@ impl CostKey {
         arguments: &[TypeSet],
         limit: u32,
     ) -> Option<Self> {
-        let identity = match (callee.key(), target) {
-            (None, _) => callee.0.into(),
+        let (identity, runtime) = match (callee.key(), target) {
+            (None, _) => (callee.0.into(), 0),
             (Some(_), Target::Entry(Entry { number, runtime: Some(runtime), generation })) => {
-                let parts = [number, runtime.get(), generation];
-                parts.iter().fold(callee.0.into(), |hash, &part| mix(hash, u64::from(part) << 32))
+                let add = |hash, part| mix(hash, u64::from(part) << 32);
+                ([number, generation].into_iter().fold(callee.0.into(), add), runtime.get())
             }
             (Some(_), _) => return None,
         };
         let start = mix(mix(identity, u64::from(version) << 32), limit.into());
-        Some(Self(arguments.iter().fold(start, |hash, types| mix(hash, u64::from(types.0) + 1))))
+        let hash = arguments.iter().fold(start, |hash, types| mix(hash, u64::from(types.0) + 1));
+        // The runtime changes only the tag, so that the same costs displace each other in every run.
+        Some(Self(hash ^ mix(0, runtime.into()) << 32))
     }
 
     /// Never zero, which is an empty word.
@@ -126,5 +128,22 @@ pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
         Opcode::Switch => 24 + 4 * function.cases(it).len() as u32,
         _ if it.site().is_some() => 8,
         _ => 4,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::num::NonZero;
+
+    use super::*;
+
+    #[test]
+    fn a_callee_has_the_same_word_in_every_runtime_and_another_tag() {
+        let [first, second] = [1, 2].map(|runtime| {
+            let entry = Entry { number: 7, runtime: NonZero::new(runtime), generation: 0 };
+            CostKey::new(Callee::keyed(3), Target::Entry(entry), 0, &[], 700).unwrap()
+        });
+        assert_eq!(first.0 as usize % CostCache::WORDS, second.0 as usize % CostCache::WORDS);
+        assert_ne!(first.tag(), second.tag());
     }
 }
