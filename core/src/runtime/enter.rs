@@ -3,7 +3,6 @@
 //! A helper may jump over these frames, so nothing in them has a destructor. The usual path is inlined into the caller, who
 //! mostly knows the number of arguments and wants the results in registers.
 
-use alloc::vec::Vec;
 use core::ptr::{self, NonNull};
 
 use super::embedder::without_unwinding;
@@ -38,15 +37,16 @@ pub unsafe fn enter<E: Embedder>(
 ) -> Result<[u64; RESULTS], EnterError> {
     let work = |context: &mut E, space: &Space| {
         let installed = space.open(code).ok_or(EnterError::UnknownCode(code))?;
-        let (address, Code { parameters, results, .. }) =
-            (space.address(code.start()), &installed.code);
-        // SAFETY: the address, the masks and the types are the code's, which the caller vouches for.
-        unsafe {
-            if installed.masks.arity == arguments.len() {
-                run_plain(context, address, &installed.masks, arguments)
-            } else {
-                run(context, address, parameters, results, arguments)
-            }
+        let mut call = Call::to(space.address(code.start()));
+        if installed.masks.arity == arguments.len() {
+            let result_masks = installed.masks.place(&mut call, arguments);
+            // SAFETY: the call fits the code, which the caller vouches for.
+            unsafe { run_plain(context, &mut call, result_masks) }
+        } else {
+            let Code { parameters, results, .. } = &installed.code;
+            let results = place(Thread::of(context), &mut call, parameters, results, arguments)?;
+            // SAFETY: as above.
+            unsafe { run(context, &mut call, results) }
         }
     };
     // SAFETY: the caller's promise.
@@ -96,15 +96,16 @@ pub unsafe fn resume<E: Embedder>(
         for (number, (&ty, &bits)) in types.iter().zip(sent).enumerate() {
             (parameters[1 + number], arguments[1 + number]) = (ty, bits);
         }
-        let results = &installed.code.results;
-        // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
-        unsafe {
-            match Masks::new(&parameters, results) {
-                Masks { arity: Masks::NOT_PLAIN, .. } => {
-                    run(context, address, &parameters, results, &arguments)
-                }
-                masks => run_plain(context, address, &masks, &arguments),
-            }
+        let (mut call, results) = (Call::to(address), &installed.code.results);
+        let masks = Masks::new(&parameters, results);
+        if masks.arity == arguments.len() {
+            let result_masks = masks.place(&mut call, &arguments);
+            // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
+            unsafe { run_plain(context, &mut call, result_masks) }
+        } else {
+            let results = place(Thread::of(context), &mut call, &parameters, results, &arguments)?;
+            // SAFETY: as above.
+            unsafe { run(context, &mut call, results) }
         }
     };
     // SAFETY: the caller's promise.
@@ -129,6 +130,17 @@ impl Masks {
         let arity = if is_plain { parameters.len() } else { Self::NOT_PLAIN };
         Self { arity, parameters: masks(parameters), results: masks(results) }
     }
+
+    /// Gives a plain call its arguments, and returns the masks of its results.
+    #[inline(always)]
+    fn place(&self, call: &mut Call, arguments: &[u64]) -> [u64; RESULTS] {
+        for ((register, bits), mask) in
+            call.integers.iter_mut().zip(arguments).zip(&self.parameters)
+        {
+            register.write(bits & mask);
+        }
+        self.results
+    }
 }
 
 #[inline]
@@ -143,20 +155,15 @@ pub(super) fn has_floats(parameters: &[Type], results: &[Type]) -> bool {
 
 /// # Safety
 ///
-/// As for [`make_call`]. There must be as many arguments as the masks say.
+/// As for [`make_call`].
 #[inline(always)]
 unsafe fn run_plain<E: Embedder>(
     context: &mut E,
-    address: u64,
-    masks: &Masks,
-    arguments: &[u64],
+    call: &mut Call,
+    result_masks: [u64; RESULTS],
 ) -> Result<[u64; RESULTS], EnterError> {
-    let mut call = Call::to(address);
-    for ((register, bits), mask) in call.integers.iter_mut().zip(arguments).zip(&masks.parameters) {
-        register.write(bits & mask);
-    }
     // SAFETY: the caller's promise. Results are read only after a return.
-    unsafe { make_call(context, &mut call, masks.results, |call| call.integer_results()) }
+    unsafe { make_call(context, call, result_masks, |call| call.integer_results()) }
 }
 
 /// # Safety
@@ -165,28 +172,18 @@ unsafe fn run_plain<E: Embedder>(
 #[inline(never)]
 unsafe fn run<E: Embedder>(
     context: &mut E,
-    address: u64,
-    parameters: &[Type],
-    results: &[Type],
-    arguments: &[u64],
+    call: &mut Call,
+    results: [Type; RESULTS],
 ) -> Result<[u64; RESULTS], EnterError> {
-    let (expected, given) = (parameters.len(), arguments.len());
-    if expected != given {
-        return Err(EnterError::Arguments { expected, given });
-    }
-    let mut call = Call::to(address);
-    call.has_floats = has_floats(parameters, results);
-    let stack = &mut Thread::of(context).aside.stack_arguments;
-    place_arguments(&mut call, parameters, arguments, stack);
-    let types = [0, 1].map(|number| results.get(number).copied().unwrap_or(Type::Void));
     call.results.write(ResultRegisters::default());
     // SAFETY: that has initialized them.
-    let read_results = |call: &Call| unsafe { call.results.assume_init_ref() }.read(&types);
+    let read_results = |call: &Call| unsafe { call.results.assume_init_ref() }.read(&results);
     // SAFETY: the caller's promise.
-    unsafe { make_call(context, &mut call, masks(results), read_results) }
+    unsafe { make_call(context, call, masks(&results), read_results) }
 }
 
-/// Nothing here refers to the code's record, which can be freed once the code has made a tail call.
+/// No function that spans the call may take a reference to the code's record, which can be freed once the code has made a
+/// tail call.
 ///
 /// # Safety
 ///
@@ -236,8 +233,21 @@ pub(super) unsafe fn conclude<E: Embedder>(
     }
 }
 
-/// Places the arguments by System V. The call points into `stack`, which the stub copies before any code runs.
-fn place_arguments(call: &mut Call, types: &[Type], arguments: &[u64], stack: &mut Vec<u64>) {
+/// Places any arguments by System V, and returns the types of the results. The call points into the thread, at words that the
+/// stub copies before any code runs.
+fn place(
+    thread: &mut Thread,
+    call: &mut Call,
+    types: &[Type],
+    results: &[Type],
+    arguments: &[u64],
+) -> Result<[Type; RESULTS], EnterError> {
+    let (expected, given) = (types.len(), arguments.len());
+    if expected != given {
+        return Err(EnterError::Arguments { expected, given });
+    }
+    call.has_floats = has_floats(types, results);
+    let stack = &mut thread.aside.stack_arguments;
     stack.clear();
     let (mut free_integers, mut free_floats) = (call.integers.iter_mut(), call.floats.iter_mut());
     for (ty, bits) in types.iter().zip(arguments) {
@@ -251,4 +261,5 @@ fn place_arguments(call: &mut Call, types: &[Type], arguments: &[u64], stack: &m
         stack.push(0);
     }
     (call.stack, call.stack_words) = (stack.as_ptr(), stack.len());
+    Ok([0, 1].map(|number| results.get(number).copied().unwrap_or(Type::Void)))
 }
