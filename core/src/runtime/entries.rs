@@ -2,7 +2,7 @@
 //!
 //! A cell is data, so redirecting every caller is one store and needs no help from the host.
 //!
-//! An entry's code, its fallback and the installed code that calls it by name must agree on a signature. Once it has
+//! An entry's code, its fallback and the code in memory that calls it by name must agree on a signature. Once it has
 //! none of these, the entry can be used again with another.
 //!
 //! A freed entry outlasts the code that names it, and then [waits for the threads](super::free) as code does, because one
@@ -32,8 +32,6 @@ pub(super) struct EntryData {
     generation: u32,
     is_given_up: bool,
     /// How many calls of it there are in memory, where frames of code that has been given up may still make them.
-    relocations: usize,
-    /// How many calls of it there are in code that has not been given up.
     calls: usize,
     /// It means something only while the entry has code, a fallback or calls.
     signature: Fingerprint,
@@ -110,7 +108,7 @@ impl Runtime {
     }
 
     fn enqueue_entry_if_unused(&mut self, number: usize) {
-        if let EntryData { is_given_up: true, relocations: 0, .. } = self.entries[number] {
+        if let EntryData { is_given_up: true, calls: 0, .. } = self.entries[number] {
             self.limbo.enqueue_entry(number, &self.space.board);
         }
     }
@@ -211,23 +209,14 @@ impl Runtime {
         for &(entry, signature) in &code.entry_calls {
             let data = &mut self.entries[entry.index()];
             (data.calls, data.signature) = (data.calls + 1, signature);
-            data.relocations += 1;
         }
     }
 
     /// The code has left memory.
     pub(super) fn release_entries(&mut self, code: &Code) {
         for (entry, _) in &code.entry_calls {
-            self.entries[entry.index()].relocations -= 1;
-            self.enqueue_entry_if_unused(entry.index());
-        }
-    }
-
-    pub(super) fn remove_caller(&mut self, code: CodeId) {
-        for (entry, _) in
-            self.space.get(code).into_iter().flat_map(|caller| &caller.code.entry_calls)
-        {
             self.entries[entry.index()].calls -= 1;
+            self.enqueue_entry_if_unused(entry.index());
         }
     }
 

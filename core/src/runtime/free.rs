@@ -81,7 +81,6 @@ impl Runtime {
             return Ok(());
         }
         self.empty_entries(code);
-        self.remove_caller(code);
         self.space.close(code);
         self.limbo.given_up += 1;
         self.enqueue_if_unheld(code);

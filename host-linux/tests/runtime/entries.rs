@@ -187,3 +187,18 @@ fn entries_that_share_code_and_a_fallback_are_freed_in_any_order() {
         assert_eq!(machine.enter(caller, &[9]).map(|results| results[0]), Ok(9));
     }
 }
+
+#[test]
+fn a_freed_caller_fixes_the_signature_while_a_frame_of_it_may_run() {
+    let mut machine = Machine::new();
+    let entry = machine.runtime.create_entry(None).unwrap();
+    let (calling, float) = (caller(&mut machine, entry, I64), identity(&mut machine, F64));
+    let calling = machine.install(calling);
+    let runtime = &mut machine.runtime;
+    let hold = runtime.hold(calling).unwrap();
+    runtime.free(calling).unwrap();
+    assert_eq!(runtime.set_entry(entry, float), Err(RuntimeError::Signature(entry)));
+    drop(hold);
+    runtime.reclaim([]);
+    assert_eq!(runtime.set_entry(entry, float), Ok(()));
+}
