@@ -39,6 +39,8 @@ const PROGRAM: [&[Op]; 3] = [
 const GLOBAL_IS_CONSTANT: Assumption = Assumption(0);
 /// What a call gives when the stack has run out. The machine's own numbers are never negative.
 const TOO_DEEP: i64 = -1;
+/// An exit's handler may enter its loop again, which nests. This bounds the stack that doing so takes.
+const MOST_NESTED_LOOPS: usize = 32;
 
 #[repr(C)]
 struct Machine {
@@ -92,6 +94,7 @@ impl Machine {
                 Add => r[A] = r[A].saturating_add(r[B]),
                 Call(callee) => r[A] = self.call(callee, r[A], r[B]),
                 JumpIfLess(_) if r[A] >= r[B] => {}
+                JumpIfLess(target) if self.thread.depth() >= MOST_NESTED_LOOPS => position = target,
                 JumpIfLess(target) => match self.run_compiled(function, target, r) {
                     Some(result) => return result,
                     None => position = target,
