@@ -8,6 +8,7 @@ mod fuzz;
 mod kernel;
 mod lint;
 mod package;
+mod python;
 mod test;
 
 use anyhow::Result;
@@ -30,6 +31,8 @@ enum Task {
     Kernel(kernel::Arguments),
     /// Packages the libraries, and tries them and the latest commit from outside the checkout
     Package,
+    /// Builds and installs the JIT for CPython, and runs a program beside stock
+    Python,
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
     /// Runs a fuzzer, as in `cargo xtask fuzz ir --seed 0 --cases 100000`
@@ -48,6 +51,7 @@ fn main() -> Result<()> {
         Task::Cross(arguments) => cross::run(shell, &arguments),
         Task::Kernel(arguments) => kernel::run(shell, &arguments),
         Task::Package => package::run(shell),
+        Task::Python => python::run(shell),
         Task::Bench(arguments) => bench::run(shell, &arguments),
         Task::Fuzz(arguments) => fuzz::run(shell, &arguments),
     }
