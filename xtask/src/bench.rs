@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::python;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// The suite to run [default: all]
@@ -43,6 +45,13 @@ enum Suite {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Python programs beside stock CPython, its own JIT and CinderX
+    #[command(disable_help_flag = true)]
+    Python {
+        /// See `cargo xtask bench python --help`
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
 }
 
 pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
@@ -55,6 +64,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
         Suite::Counted,
         Suite::Wasm { options: Vec::new() },
         Suite::Lox { options: Vec::new() },
+        Suite::Python { options: Vec::new() },
     ];
     for suite in arguments.suite.as_ref().map_or(&all[..], std::slice::from_ref) {
         match suite {
@@ -70,6 +80,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
             Suite::Counted => run_binary(shell, "counted-ratios", &[])?,
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
             Suite::Lox { options } => run_package(shell, "lox-bench", options)?,
+            Suite::Python { options } => run_python(shell, options)?,
         }
     }
     Ok(())
@@ -84,4 +95,14 @@ fn run_package(shell: &Shell, package: &str, options: &[OsString]) -> Result<()>
     // The options may name files, relative to where the user is.
     let _there = shell.push_dir(std::env::current_dir()?);
     Ok(cmd!(shell, "cargo run --release --package {package} -- {options...}").run()?)
+}
+
+fn run_python(shell: &Shell, options: &[OsString]) -> Result<()> {
+    // It only starts and waits for processes, so it gains nothing from a release build.
+    let mut bench = cmd!(shell, "cargo run --package python-bench -- {options...}");
+    // Help should not wait for an interpreter to be fetched and the package to be built.
+    if !options.iter().any(|option| option == "--help" || option == "-h") {
+        bench = bench.arg("--python").arg(python::prepare(shell)?);
+    }
+    Ok(bench.run()?)
 }

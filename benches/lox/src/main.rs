@@ -3,7 +3,9 @@
 
 #[path = "../../../examples/lox/tests/common/awkward.rs"]
 mod awkward;
+mod markdown;
 mod measure;
+mod processor_time;
 mod program;
 mod report;
 

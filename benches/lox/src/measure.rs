@@ -10,9 +10,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 
+use crate::processor_time::microseconds_of_children;
 use crate::program::{Output, Program};
 
 /// What `lox --disable` takes.
@@ -117,11 +116,6 @@ fn command_for(engine: Engine, lox: &Path, program: &Program) -> Command {
     let mut command = Command::new(executable);
     command.args(options).arg(file);
     command
-}
-
-fn microseconds_of_children() -> Result<f64> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64)
 }
 
 #[cfg(test)]
