@@ -184,6 +184,7 @@ fn written_opcodes() -> impl Iterator<Item = Opcode> {
         Drop,
         TryDrop,
         Interior,
+        Borrow,
         VolatileLoad,
         VolatileStore,
     ];

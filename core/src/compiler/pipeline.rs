@@ -203,7 +203,7 @@ impl Run<'_> {
         owner.run(self.function, schema, bench)?;
         let counted = Counted { function: self.function, schema, graph: &bench.graph, first_new };
         self.options.check_allocation.run_on_counts(counted)?;
-        Owner::finish(self.function, bench);
+        owner.finish(self.function, bench);
         self.done(Stage::Own);
         Ok(())
     }

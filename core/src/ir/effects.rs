@@ -210,6 +210,7 @@ impl Opcode {
             VolatileStore,
             PollLoad,
             Exchange,
+            Borrow,
             Call,
             Box,
             Allocate,
@@ -228,7 +229,7 @@ impl Function {
     #[inline]
     pub fn effects(&self, schema: &Schema, instruction: &Instruction) -> Effects {
         match instruction.opcode {
-            Opcode::Load | Opcode::VolatileLoad | Opcode::PollLoad => {
+            Opcode::Load | Opcode::VolatileLoad | Opcode::PollLoad | Opcode::Borrow => {
                 Effects { reads: instruction.alias_class().set(), ..Effects::PURE }
             }
             Opcode::Store | Opcode::VolatileStore => {
@@ -258,6 +259,12 @@ impl Function {
         let effects = self.effects(schema, instruction);
         let is_volatile = instruction.opcode == Opcode::VolatileLoad;
         Effects { writes: if is_volatile { effects.reads } else { effects.writes }, ..effects }
+    }
+
+    /// The classes that the chosen kinds of access name, even those that have been optimized away.
+    pub(crate) fn classes_of(&self, is_chosen: fn(Opcode) -> bool) -> AliasSet {
+        let chosen = self.instructions.iter().filter(|access| is_chosen(access.opcode));
+        chosen.fold(AliasSet::NONE, |all, access| all | access.alias_class())
     }
 
     /// Whether any instruction's result depends on where the collector has put an object.
@@ -308,7 +315,9 @@ impl Function {
     pub fn result_ownership(&self, schema: &Schema, value: Value) -> Option<ResultOwnership> {
         let instruction = &self[value];
         (instruction.ty == Type::Counted).then(|| match instruction.opcode {
-            Opcode::Load => ResultOwnership::Borrowed(instruction.alias_class().set()),
+            Opcode::Load | Opcode::Borrow => {
+                ResultOwnership::Borrowed(instruction.alias_class().set())
+            }
             Opcode::Call => schema[instruction.callee()].result,
             Opcode::SecondResult => schema[self[instruction.args[0]].callee()].result,
             Opcode::Box | Opcode::Allocate | Opcode::Exchange => ResultOwnership::Owned,

@@ -43,6 +43,9 @@ pub struct HeapContract {
     pub value_types: TypeSet,
     /// The types that are not on the heap, such as null. Those of boxes that do not allocate need no mention.
     pub immediates: TypeSet,
+    /// The counted types whose objects have no finalizer, and hold nothing that has, such as strings. Their drops
+    /// become ordinary releases. Those of boxes need no mention.
+    pub plain_types: TypeSet,
     /// The bits of a reference that are no part of its address, as in NaN-boxing. An access through the reference
     /// clears them.
     pub tag_bits: u64,
@@ -63,6 +66,7 @@ impl Default for HeapContract {
             stable_types: TypeSet::EMPTY,
             value_types: TypeSet::EMPTY,
             immediates: TypeSet::EMPTY,
+            plain_types: TypeSet::EMPTY,
             tag_bits: 0,
             finalizers: Effects::UNKNOWN,
             release_order: ReleaseOrder::Unknown,

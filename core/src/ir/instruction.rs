@@ -276,7 +276,7 @@ impl Instruction {
         all[usize::from(self.variant).min(all.len() - 1)]
     }
 
-    /// The alias class of an access.
+    /// The alias class of an access or a `borrow`.
     #[inline]
     pub fn alias_class(&self) -> AliasClass {
         AliasClass(self.variant)

@@ -36,7 +36,8 @@ pub enum LanguageOperation {
     DeletionBarrier(BarrierStore),
     /// Shows these frames to the runtime, just before a call of a function that is
     /// [declared](super::Declaration::publishing_frames) to need them. The result is any value, which the withdrawal
-    /// gets. This cannot exit or call what `May` do anything, and writes only what the callee is declared to write.
+    /// gets. This cannot exit or call what `May` do anything, and writes only what the callee is declared to write,
+    /// or private classes that the function does not access otherwise.
     PublishFrames(VisibleFrames),
     /// Undoes that, just after the call, even one that has failed. The result is ignored, and the same rules hold.
     WithdrawFrames(VisibleFrames, Value),

@@ -78,6 +78,8 @@ pub enum Form {
     KeepAlive,
     /// A reference and an `i64` address; the result is that address.
     Interior,
+    /// An `i64` and an alias class; the result is a counted reference.
+    Borrow,
     /// A counted reference, a [`TypeSet`](super::TypeSet) and a site.
     Drop,
     /// A number and an optional site.
@@ -110,7 +112,9 @@ impl Form {
             Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
             | Return | TailCall | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
-            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop => 1,
+            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop | Borrow => {
+                1
+            }
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
             | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior => 2,
             Select | Expect => 3,
@@ -340,6 +344,8 @@ opcodes! {
     DeletionBarrier "deletion_barrier" Store Acts Stops;
     /// Stores a counted reference in place of another, and gives that one, which is then owned.
     Exchange "exchange" Exchange Acts Follows;
+    /// The bits as a counted reference, to an object that something in the class keeps alive until the class is next written.
+    Borrow "borrow" Borrow Reads Stops;
 
     /// The variable's value. It must have been set on every path.
     Get "get" Get Reads Stops;

@@ -450,6 +450,12 @@ impl Schema {
         (self.heap.immediates | self.immediate_boxes).contains(types)
     }
 
+    /// Whether the program could tell when a counted value of one of these types is freed.
+    pub(crate) fn may_finalize(&self, types: TypeSet) -> bool {
+        let plain = self.immediate_boxes | self.heap_boxes | self.heap.plain_types;
+        self.counting.needs_count(types & !plain)
+    }
+
     /// The types besides null that are known to have no count.
     pub(crate) fn uncounted_types(&self) -> TypeSet {
         (self.counting.uncounted | self.heap.immediates | self.immediate_boxes)

@@ -2,7 +2,7 @@
 
 use super::Expansions;
 use crate::ir::{
-    BarrierStore, Builder, Effects, Fault, Function, Instruction, Language, LanguageOperation,
+    AliasSet, BarrierStore, Builder, Fault, Function, Instruction, Language, LanguageOperation,
     Opcode, Opcodes, Scale, Site, SiteId, Type, Value,
 };
 use crate::opt::holder;
@@ -107,13 +107,13 @@ fn ask(
     Ok(value)
 }
 
-/// Expands what comes just before or after a call with these effects. Its arguments, its results and what it owns are
+/// Expands what comes just before or after a call. Its arguments, its results and what it owns are
 /// then in no site, so nothing there can exit or collect.
 pub(super) fn expand_around_call(
     language: &mut dyn Language,
     builder: &mut Builder<'_>,
     wanted: LanguageOperation,
-    declared: Effects,
+    writable: AliasSet,
 ) -> Result<Value, Fault> {
     let first_new = builder.function.schedule.len();
     let result = ask(language, builder, wanted)?;
@@ -128,9 +128,9 @@ pub(super) fn expand_around_call(
             return Err(Fault::Expansion(
                 "nothing can leave while frames are published or withdrawn",
             ));
-        } else if !is_unknown && !declared.writes.contains(function.effects(schema, added).writes) {
+        } else if !is_unknown && !writable.contains(function.effects(schema, added).writes) {
             return Err(Fault::Expansion(
-                "frames can be published only in memory that the callee is declared to write",
+                "frames can be published only in memory that the callee is declared to write, or in a private class of their own",
             ));
         }
     }

@@ -13,8 +13,8 @@
 use super::embedder::expand_around_call;
 use crate::analysis::Graph;
 use crate::ir::{
-    Block, Builder, Error, Function, Instruction, Language, LanguageOperation, May, Opcode, Schema,
-    StackSlot, State, Value, VisibleFrames,
+    AliasSet, Block, Builder, Error, Flow, Function, Instruction, Language, LanguageOperation, May,
+    Memory, Opcode, Schema, StackSlot, State, Value, VisibleFrames,
 };
 
 /// The innermost frame of a call that publishes any.
@@ -35,13 +35,16 @@ pub(crate) fn publish_frames(
     if !schema.publishes_frames() {
         return Ok(false);
     }
+    // No pass has relied on what a class holds if nothing has accessed it.
+    let accessed = function.classes_of(|opcode| opcode.flow() == Flow::Follows);
+    let unaccessed = AliasSet(Memory::Private.classes().0 & !accessed.0);
     let mut area = None;
     for &block in graph.order() {
         let publishes =
             |&value: &Value| published_state(function, schema, &function[value]).is_some();
         if function.body(block).iter().any(publishes) {
             let area = *area.get_or_insert_with(|| function.stack_slots.add(0));
-            rebuild(&mut Builder::resume(function, schema), block, area, language)?;
+            rebuild(&mut Builder::resume(function, schema), block, area, unaccessed, language)?;
         }
     }
     Ok(area.is_some())
@@ -51,6 +54,7 @@ fn rebuild(
     b: &mut Builder<'_>,
     block: Block,
     area: StackSlot,
+    unaccessed: AliasSet,
     language: &mut dyn Language,
 ) -> Result<(), Error> {
     let (body, edges) = b.reopen(block);
@@ -66,7 +70,8 @@ fn rebuild(
             VisibleFrames { innermost, has_slots: effects.may.contains(May::INSPECT), area };
         let mut expand = |b: &mut Builder<'_>, operation| {
             b.stand_at(value);
-            expand_around_call(language, b, operation, effects).map_err(|fault| fault.at(value))
+            expand_around_call(language, b, operation, effects.writes | unaccessed)
+                .map_err(|fault| fault.at(value))
         };
         let saved = expand(b, LanguageOperation::PublishFrames(frames))?;
         b.keep(value);

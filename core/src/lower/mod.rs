@@ -21,7 +21,7 @@ pub(crate) use promises::{Witnesses, test_promises};
 pub(crate) use references::References;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Opcode, Schema, Value};
+use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
 use crate::opt::Replacements;
 use crate::sort::Keyed;
 
@@ -121,12 +121,7 @@ impl Lowerer {
             }
             self.replacements.replace(value, result);
         }
-        self.replacements.apply_to_all_operands(function);
-        if function.may_have(&[Opcode::State]) {
-            for index in first_new..function.schedule.len() {
-                self.replacements.apply_to_state(function, None, function.schedule[index]);
-            }
-        }
+        self.replacements.apply_everywhere(function, first_new);
         Ok(())
     }
 }

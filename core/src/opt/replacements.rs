@@ -87,6 +87,16 @@ impl Replacements {
         self.apply_to_state(function, Some(schema), value);
     }
 
+    /// Rewrites every use. Only the states from this place in the schedule on can be reached.
+    pub(crate) fn apply_everywhere(&mut self, function: &mut Function, first: usize) {
+        self.apply_to_all_operands(function);
+        if function.may_have(&[Opcode::State]) {
+            for index in first..function.schedule.len() {
+                self.apply_to_state(function, None, function.schedule[index]);
+            }
+        }
+    }
+
     /// Rewrites every operand, argument and guilty value at once, which takes no branch on an opcode.
     pub(crate) fn apply_to_all_operands(&self, function: &mut Function) {
         for it in function.instructions.iter_mut() {

@@ -130,7 +130,7 @@ impl Accepted {
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
             | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard
             | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch | Exit
-            | Crash | Interior | Drop => true,
+            | Crash | Interior | Borrow | Drop => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

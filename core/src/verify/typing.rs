@@ -138,6 +138,10 @@ impl Context<'_> {
             Form::Load => self.check_access(it).map(gives(it.ty)),
             Form::Store => self.check_access(it).and_then(|_| self.check_stored(it)),
             Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),
+            Form::Borrow => {
+                known(self.schema.has_class(it.alias_class()), "alias class")?;
+                self.expect(first, Type::I64).map(gives(Type::Counted))
+            }
             Form::Drop => self.expect(first, Type::Counted).and_then(|_| with_site(Type::Void)),
             Form::Expect if !self.function.checks_promises => Err(Fault::WrongOpcode),
             Form::Expect => self.operand(first).and(self.operand(second)).map(gives(Type::Void)),

@@ -1,6 +1,7 @@
 //! The runtime, tested with real compiled code on the Linux host.
 
 mod background;
+mod borrows;
 mod boxing;
 mod calls;
 mod counts;

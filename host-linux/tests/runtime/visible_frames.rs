@@ -297,6 +297,18 @@ fn a_finalizer_reads_the_frames_of_its_drop_in_the_checking_mode_too() {
 }
 
 #[test]
+fn records_can_be_in_a_private_class_that_nothing_else_accesses() {
+    let mut machine = Machine::new();
+    let records = machine.schema.alias_class("own records", Memory::Private).unwrap();
+    let mut program = Program { records, ..Program::new(&mut machine, May::INSPECT) };
+    let code = program.install(&mut machine, 2).unwrap();
+    assert_eq!((machine.run(code, &[4]), SEEN.take()), (5, vec!["2@20[4]".into()]));
+    // This one has an object, whose count is in that class too.
+    let fault = program.install(&mut machine, 1).unwrap_err().fault;
+    assert!(matches!(fault, Fault::Expansion(cause) if cause.contains("private")), "{fault:?}");
+}
+
+#[test]
 fn what_breaks_the_rules_is_refused() {
     for (mistake, words) in
         [(Mistake::Exits, "nothing can leave"), (Mistake::WritesElsewhere, "declared to write")]

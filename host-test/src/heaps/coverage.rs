@@ -15,6 +15,7 @@ const OPCODES: &[Opcode] = {
         Adopt,
         Exchange,
         Interior,
+        Borrow,
         Copy,
         VolatileLoad,
         VolatileStore,

@@ -85,6 +85,7 @@ pub(crate) fn evaluate(instruction: &Instruction, [x, y, z]: [Number; 3]) -> Opt
             displace(x.bits.wrapping_add(index), instruction)
         }
         Form::Interior => y.bits,
+        Form::Borrow => x.bits,
         _ => return None,
     };
     Some((bits, true))

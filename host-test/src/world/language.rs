@@ -41,6 +41,7 @@ impl Language for TestLanguage {
             LanguageOperation::Box(raw, rule) => match schema[rule].raw {
                 Type::I32 => Some(tag(b, raw, layout::SMALL_TAG, schema[rule].boxed)),
                 Type::Bool => Some(tag(b, raw, layout::TRUTH_TAG, schema[rule].boxed)),
+                Type::F64 if schema[rule].boxed == Type::Counted => mock_counted(b),
                 Type::F64 => {
                     let number = allocate(b, types::NUMBER.0.into(), layout::NUMBER_BYTES)?;
                     b.store(scratch_class(schema)?, number, layout::PAYLOAD, raw);
@@ -56,10 +57,8 @@ impl Language for TestLanguage {
                 Type::F64 => Some(b.load(Type::F64, AliasClass::ANY, boxed, layout::PAYLOAD)),
                 _ => None,
             },
-            // Such a function can be looked at, but not run.
             LanguageOperation::Allocate(kind) if schema[kind].ty == Type::Counted => {
-                let context = b.context();
-                Some(b.load(Type::Counted, scratch_class(schema)?, context, layout::HEAP_NEXT))
+                mock_counted(b)
             }
             LanguageOperation::Allocate(kind) => {
                 allocate(b, objects::header(kind, &schema[kind]), objects::bytes(&schema[kind]))
@@ -79,6 +78,12 @@ impl Language for TestLanguage {
             _ => None,
         }
     }
+}
+
+/// A function that makes a counted object can be looked at, but not run.
+fn mock_counted(b: &mut Builder<'_>) -> Option<Value> {
+    let (context, class) = (b.context(), scratch_class(b.schema())?);
+    Some(b.load(Type::Counted, class, context, layout::HEAP_NEXT))
 }
 
 fn scratch_class(schema: &Schema) -> Option<AliasClass> {

@@ -120,6 +120,12 @@ impl Builder<'_> {
         self.exchange(class, address, offset, null)
     }
 
+    /// The `i64` as a counted reference, to an object that something in `class` keeps alive until that class is next
+    /// written. It depends on nothing else, and is retained only if it is live across such a write.
+    pub fn borrow(&mut self, class: AliasClass, address: Value) -> Value {
+        self.push(Instruction::new(Opcode::Borrow, Type::Counted, [address]).with_variant(class.0))
+    }
+
     /// A load that exits at `site` if it faults, as it does on a guard page. The host must catch faults.
     #[inline]
     pub fn faulting_load(

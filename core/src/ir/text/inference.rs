@@ -23,7 +23,7 @@ pub(super) fn result_type(form: Form) -> ResultType {
         | TailCall | Exit | Crash | HasType | KeepAlive | Drop | Count | Note | Expect => {
             ResultType::Always(Type::Void)
         }
-        Exchange => ResultType::Always(Type::Counted),
+        Exchange | Borrow => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
         | FloatUnary | FloatBinary => ResultType::Operand(0),

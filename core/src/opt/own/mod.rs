@@ -20,7 +20,7 @@ use self::hold::Hold;
 use self::ledger::Ledger;
 use self::lives::{Lives, Moment};
 use self::walk::{COLLECTED, Walk};
-use super::Workbench;
+use super::{Replacements, Workbench};
 use crate::ir::{
     AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Schema, Type, Value,
 };
@@ -34,6 +34,8 @@ pub(crate) struct Owner {
     lives: Lives,
     /// The classes that an address which is not counted may have come through.
     pointer_classes: AliasSet,
+    /// The classes that `borrow` instructions name.
+    lending_classes: AliasSet,
     /// Beside `lives.on_entry`.
     on_entry: Vec<Hold>,
     /// Of each parameter, as its block starts.
@@ -46,6 +48,9 @@ pub(crate) struct Owner {
     handed: Vec<Value>,
     released: Vec<Value>,
     borrows: Vec<Value>,
+    /// Where the rewritten blocks start in the schedule.
+    first_rewritten: usize,
+    constants: Replacements,
 }
 
 impl Owner {
@@ -68,6 +73,7 @@ impl Owner {
         bench: &mut Workbench,
     ) -> Result<(), Fault> {
         self.pointer_classes = pointer_classes(function, schema);
+        self.lending_classes = function.classes_of(|opcode| opcode == Opcode::Borrow);
         drop_needless_promises(function, bench);
         bench.sweep(function, schema);
         add_preheaders(function, schema, bench);
@@ -80,6 +86,7 @@ impl Owner {
                 self.start_from(function, Hold::GREATEST);
             }
         }
+        self.first_rewritten = function.schedule.len();
         Walk::rewriting(self, Builder::resume(function, schema), &bench.graph).run()?;
         function.has_explicit_counts = true;
         bench.analyze(function);
@@ -87,18 +94,26 @@ impl Owner {
     }
 
     /// Takes out what only tells who owns what, which the checker of counts needs until now.
-    pub(crate) fn finish(function: &mut Function, bench: &Workbench) {
+    pub(crate) fn finish(&mut self, function: &mut Function, bench: &Workbench) {
         super::remove_hints(function, bench, &[Opcode::Adopt, Opcode::HasType]);
-        if !function.may_have(&[Opcode::Exchange]) {
+        if !function.may_have(&[Opcode::Exchange, Opcode::Borrow]) {
             return;
         }
+        self.constants.reset(function);
         for value in function.instructions.ids() {
-            if let take @ Instruction { opcode: Opcode::Exchange, args: [place, ..], .. } =
-                function[value]
-            {
-                let args = [place, Value::NONE, Value::NONE];
-                function.redefine(value, Instruction { opcode: Opcode::Load, args, ..take });
+            let original @ Instruction { opcode, args: [address, ..], .. } = function[value];
+            if opcode == Opcode::Exchange {
+                let args = [address, Value::NONE, Value::NONE];
+                function.redefine(value, Instruction { opcode: Opcode::Load, args, ..original });
+            } else if opcode == Opcode::Borrow {
+                function.redefine(value, Instruction::new(Opcode::Bitcast, original.ty, [address]));
+                if let Some(bits) = function.as_constant(address) {
+                    self.constants.replace(value, function.constant(original.ty, bits));
+                }
             }
+        }
+        if function.may_have(&[Opcode::Borrow]) {
+            self.constants.apply_everywhere(function, self.first_rewritten);
         }
     }
 

@@ -160,11 +160,12 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Whether dropping a value can free it. Otherwise whatever supports it, or its next use, still holds it.
+    /// Whether dropping a value can run a finalizer. It cannot if its support, or its next use, still holds it.
     fn may_be_last(&self, dropped: Value) -> bool {
         let ledger = &self.tables.ledger;
         is_tracked(self.b.function, dropped)
             && !ledger.is_live(dropped)
+            && self.b.schema().may_finalize(ledger.hold(dropped).types)
             && match ledger.hold(dropped).claim {
                 Claim::Free => false,
                 Claim::Borrowed(support) => support.owners & ledger.dead().0 != 0,
@@ -177,7 +178,14 @@ impl<'a> Walk<'a> {
         let effects = self.b.function.effects(self.b.schema(), it);
         let must_let_go = match it.opcode {
             Opcode::Exchange => self.tables.ledger.dead().1 > MOST_WAITING,
-            Opcode::Store => return self.hand_over(value),
+            Opcode::Store => {
+                // A counted store overwrites no reference, but a number may overwrite the bits of one.
+                if self.b.type_of(it.args[1]) != Type::Counted {
+                    let classes = AliasSet(effects.writes.0 & self.tables.lending_classes.0);
+                    self.promote(Support { classes, owners: 0 });
+                }
+                return self.hand_over(value);
+            }
             Opcode::Return | Opcode::TailCall => false,
             Opcode::Box if effects == Effects::PURE => return,
             Opcode::Call if it.suspends(self.b.schema()) => {
@@ -370,7 +378,9 @@ impl<'a> Walk<'a> {
     /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
     /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
     fn source_of(&self, it: &Instruction) -> Support {
-        if it.opcode == Opcode::Load {
+        if it.opcode == Opcode::Borrow {
+            return Support::default();
+        } else if it.opcode == Opcode::Load {
             let (base, origin) = (it.args[0], &self.b.function[it.args[0]]);
             if origin.ty == Type::Counted {
                 return self.hold(base).lends(self.tables.ledger.bit(base));

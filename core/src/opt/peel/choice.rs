@@ -196,7 +196,9 @@ impl Choice {
             let is_invariant =
                 function.operands(it).iter().all(|&operand| !self.is_variant[operand])
                     && match it.opcode {
-                        Opcode::Load => is_known_next_time(Access::of(function, schema, it)),
+                        Opcode::Load | Opcode::Borrow => {
+                            is_known_next_time(Access::of(function, schema, it))
+                        }
                         Opcode::Assume => !calls.may.contains(May::INVALIDATE),
                         opcode => {
                             matches!(opcode.nature(), Nature::Pure | Nature::Commutative)

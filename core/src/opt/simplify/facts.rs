@@ -91,6 +91,9 @@ impl View<'_> {
         let made = match it.opcode {
             Opcode::Box => return self.schema[it.box_rule()].types.or_any(),
             Opcode::Allocate => self.since(self.schema[it.object_kind()].types.or_any(), value),
+            Opcode::Constant if it.ty == Type::Counted && it.bits() == 0 => {
+                return self.schema.counting().null.or_any();
+            }
             _ => TypeSet::ANY,
         };
         self.about(value).fold(made, |all, (_, fact)| match fact {

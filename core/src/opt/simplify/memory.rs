@@ -21,6 +21,7 @@ pub(crate) struct Access {
     offset: i32,
     class: AliasClass,
     pub(in crate::opt) ty: Type,
+    /// Zero for a `borrow`, which depends on the whole of its class.
     pub(crate) bytes: u8,
     /// What can change the bits there without writing the class.
     outdated_by: May,
@@ -32,7 +33,9 @@ impl Access {
         let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
         let base = &function[it.args[0]];
         let base = if base.opcode == Opcode::Interior { base.args[1] } else { it.args[0] };
-        Access::new(schema, base, Field { class: it.alias_class(), offset: it.offset(), ty })
+        let field = Field { class: it.alias_class(), offset: it.offset(), ty };
+        let access = Access::new(schema, base, field);
+        if it.opcode == Opcode::Borrow { Access { bytes: 0, ..access } } else { access }
     }
 
     /// A collection changes the bits of references, whatever type they were loaded as, and under a call that may
@@ -53,6 +56,8 @@ impl Access {
     pub(crate) fn may_overlap(&self, function: &Function, other: &Access) -> bool {
         if !self.class.set().intersects(other.class.set()) {
             return false;
+        } else if self.bytes == 0 || other.bytes == 0 {
+            return true;
         }
         let overlap_at = |distance: i64| {
             let distance =
@@ -82,7 +87,7 @@ impl Access {
     /// A bit for each word that it touches, hashed with its class. `None` if the place is not static.
     fn signature(&self, function: &Function) -> Option<(usize, u64)> {
         let (kind, base) = match function.as_constant(self.base) {
-            _ if self.class == AliasClass::ANY => return None,
+            _ if self.class == AliasClass::ANY || self.bytes == 0 => return None,
             _ if function[self.base].ty.is_reference() => (0, 0),
             _ if function[self.base].ty == Type::I32 => return None,
             address => (1, address?),
@@ -313,7 +318,7 @@ impl KnownMemory {
             self.show_all_stores();
         }
         match it.opcode {
-            Opcode::Load => self.load(function, schema, block, value),
+            Opcode::Load | Opcode::Borrow => self.load(function, schema, block, value),
             Opcode::Store => self.store(function, schema, block, value),
             Opcode::Exchange => {
                 self.show_all_stores();

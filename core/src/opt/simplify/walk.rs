@@ -244,9 +244,14 @@ impl Walk<'_> {
                 self.settle_guard(value, condition, truth != 0);
                 return truth == 0;
             }
-            Opcode::Load if !Memory::Immutable.classes().contains(it.alias_class().set()) => None,
-            Opcode::Guard | Opcode::Load => numbering.find_or_add(context, value, here),
-
+            Opcode::Load | Opcode::Borrow
+                if !Memory::Immutable.classes().contains(it.alias_class().set()) =>
+            {
+                None
+            }
+            Opcode::Guard | Opcode::Load | Opcode::Borrow => {
+                numbering.find_or_add(context, value, here)
+            }
             _ => None,
         };
         if let Some(twin) = twin {
@@ -277,7 +282,7 @@ impl Walk<'_> {
             }
             Opcode::Drop | Opcode::TryDrop => {
                 let is_plain =
-                    source.is_floating() || rule.is_some() || !schema.counting().needs_count(types);
+                    source.is_floating() || rule.is_some() || !schema.may_finalize(types);
                 is_plain.then_some("no finalizer depends on it")
             }
             _ => (source == Opcode::Constant || schema.is_immediate(types))

@@ -219,6 +219,14 @@ impl Writer<'_> {
         local
     }
 
+    /// A node that only its root is known to keep alive.
+    pub(super) fn borrow_root(&mut self) {
+        let root = self.random.pick(&ROOTS[..3]);
+        let word = value!(self, "load.i64 [pinned(1) + {root}] in roots");
+        let node = value!(self, "borrow {word} in roots");
+        self.add(node, Sort::Node);
+    }
+
     pub(super) fn use_address(&mut self) {
         let address =
             self.find(|local| local.sort == Sort::Address).unwrap_or_else(|| self.new_address());

@@ -212,6 +212,7 @@ impl<'a> Catalogue<'a> {
             ("stable_types", heap.stable_types.0.into()),
             ("value_types", heap.value_types.0.into()),
             ("immediates", heap.immediates.0.into()),
+            ("plain_types", heap.plain_types.0.into()),
             ("tag_bits", heap.tag_bits),
         ];
         for (keyword, bits) in masks.into_iter().filter(|&(_, bits)| bits != 0) {

@@ -119,6 +119,7 @@ impl Writer<'_> {
             Form::FloatCompare => write!(f, " {} {operands}", it.float_condition().name()),
             Form::Checked | Form::Overflows => write!(f, " {} {operands}", it.arithmetic().name()),
             Form::Address | Form::Load | Form::Store | Form::Exchange => self.memory(f, it),
+            Form::Borrow => write!(f, " {operands}{}", self.catalogue.in_class(it.alias_class())),
             Form::Get | Form::Unset => write!(f, " {}", variable()),
             Form::Set => write!(f, " {}, {operands}", variable()),
             Form::State => self.state(f, State(value)),

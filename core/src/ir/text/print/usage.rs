@@ -44,7 +44,7 @@ impl Usage {
             for &value in function.body(block) {
                 let it = &function[value];
                 match it.opcode.form() {
-                    Form::Load | Form::Store | Form::Exchange => {
+                    Form::Load | Form::Store | Form::Exchange | Form::Borrow => {
                         usage.classes.extend([it.alias_class()])
                     }
                     Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),

@@ -177,6 +177,7 @@ impl Declarations {
             stable_types: types(cursor, "stable_types")?,
             value_types: types(cursor, "value_types")?,
             immediates: types(cursor, "immediates")?,
+            plain_types: types(cursor, "plain_types")?,
             tag_bits: cursor.clause("tag_bits", Cursor::bits)?.unwrap_or(0),
             release_order: cursor.clause("release_order", order)?.unwrap_or(ReleaseOrder::Unknown),
             finalizers: (cursor.clause("finalizers", |cursor| self.effects(cursor))?)

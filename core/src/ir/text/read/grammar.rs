@@ -199,7 +199,7 @@ impl<'a> Cursor<'a> {
                 const EXPECTED: &str = "`sadd`, `uadd`, `ssub`, `usub`, `smul` or `umul`";
                 self.choice(EXPECTED, Arithmetic::ALL, Arithmetic::name)? as u8
             }
-            Form::Load | Form::Store | Form::Exchange => AliasClass::ANY.0,
+            Form::Load | Form::Store | Form::Exchange | Form::Borrow => AliasClass::ANY.0,
             _ => 0,
         })
     }
@@ -254,6 +254,7 @@ impl<'a> Cursor<'a> {
             Form::Drop => {
                 instruction.immediate = self.clause(",", Self::number)?.unwrap_or(TypeSet::ANY.0)
             }
+            Form::Borrow if self.accept("in")? => *subject = Subject::Class(self.global()?),
             Form::Jump | Form::Branch | Form::Switch => *edges = self.edges(form)?,
             _ => {}
         }
