@@ -6,6 +6,8 @@ no process. So no workload or size is repeated in this project.
 """
 
 import argparse
+import builtins
+import site
 import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -50,6 +52,11 @@ named = partial(Benchmark, "named")
 application = partial(Benchmark, "applications")
 other = partial(Benchmark, "others")
 
+ASYNC_TREES = [
+    *("none", "io", "memoization", "cpu_io_mixed"),
+    *("eager", "eager_io", "eager_memoization", "eager_cpu_io_mixed"),
+]
+
 # The keys are the names that the scripts give to pyperf.
 BENCHMARKS = {
     "richards": named("richards"),
@@ -75,6 +82,78 @@ BENCHMARKS = {
     "nqueens": named("nqueens", probe="list(n_queens(6))"),
     "generators": named("generators", probe="list(tree(range(1000)))"),
     "coroutines": named("coroutines"),
+    "chameleon": application("chameleon"),
+    "crypto_pyaes": application("crypto_pyaes"),
+    "django_template": application("django_template"),
+    "docutils": application("docutils"),
+    "dulwich_log": application("dulwich_log"),
+    "html5lib": application("html5lib"),
+    "mako": application("mako"),
+    **{
+        name: application("networkx", name)
+        for name in ("connected_components", "k_core", "shortest_path")
+    },
+    "sphinx": application("sphinx"),
+    "sqlalchemy_declarative": application("sqlalchemy_declarative"),
+    "sqlalchemy_imperative": application("sqlalchemy_imperative"),
+    **{
+        f"sqlglot_v2_{task}": application("sqlglot_v2", task)
+        for task in ("normalize", "optimize", "parse", "transpile")
+    },
+    **{f"sympy_{task}": application("sympy") for task in ("expand", "integrate", "str", "sum")},
+    "tomli_loads": application("tomli_loads"),
+    "xdsl_constant_fold": application("xdsl"),
+    "yaml": application("yaml"),
+    "async_generators": other("async_generators"),
+    **{
+        f"async_tree_{tree}{ending}": other("async_tree", f"{tree} {option}")
+        for tree in ASYNC_TREES
+        for ending, option in (("", ""), ("_tg", "--task-groups"))
+    },
+    **{
+        f"{code}_{size}": other("base64")
+        for code in ("ascii85", "base16", "base32", "base64", "base85")
+        for size in ("small", "large")
+    },
+    "urlsafe_base64_small": other("base64"),
+    "bpe_tokeniser": other("bpe_tokeniser"),
+    "coverage": other("coverage"),
+    "create_gc_cycles": other("gc_collect"),
+    "deepcopy_memo": other("deepcopy", loops=500),
+    "deepcopy_reduce": other("deepcopy", loops=5000),
+    "gc_traversal": other("gc_traversal", loops=20),
+    "json_dumps": other("json_dumps"),
+    "json_loads": other("json_loads"),
+    "logging_format": other("logging", loops=200),
+    "logging_silent": other("logging", loops=20_000),
+    "logging_simple": other("logging", loops=200),
+    "many_optionals": other("argparse", "many_optionals"),
+    "subparsers": other("argparse", "subparsers"),
+    "decimal_factorial": other("decimal_factorial"),
+    "decimal_pi": other("decimal_pi"),
+    "quadtree_nbody": other("barnes_hut"),
+    "mdp": other("mdp"),
+    "pathlib": other("pathlib"),
+    **{
+        name: other("pickle", name, loops=50)
+        for name in ("pickle", "pickle_dict", "pickle_list", "unpickle", "unpickle_list")
+    },
+    "pickle_pure_python": other("pickle", "--pure-python pickle"),
+    "unpickle_pure_python": other("pickle", "--pure-python unpickle", loops=5),
+    "pidigits": other("pidigits"),
+    "pprint_pformat": other("pprint"),
+    "pprint_safe_repr": other("pprint"),
+    **{name: other(name) for name in ("regex_compile", "regex_dna", "regex_effbot", "regex_v8")},
+    "richards_super": other("richards_super"),
+    "scimark_sparse_mat_mult": other("scimark", loops=20),
+    "sqlite_synth": other("sqlite_synth", loops=20_000),
+    "telco": other("telco"),
+    "typing_runtime_protocols": other("typing_runtime_protocols", loops=100),
+    "unpack_sequence": other("unpack_sequence", loops=2000),
+    **{
+        f"xml_etree_{task}": other("xml_etree")
+        for task in ("generate", "iterparse", "parse", "process")
+    },
 }
 
 
@@ -130,11 +209,13 @@ def run(name: str, run_workload: Callable[[Workload], None]) -> None:
         python_implementation=lambda: sys.implementation.name,
     )
     script = sys.modules["__main__"] = ModuleType("__main__")
-    script.__file__ = str(benchmark.folder / "run_benchmark.py")
-    sys.argv = [script.__file__, *benchmark.options]
+    source = str(benchmark.folder / "run_benchmark.py")
+    vars(script).update(__file__=source, __builtins__=builtins)
+    sys.argv = [source, *benchmark.options]
     sys.path[:1] = [str(benchmark.folder), str(benchmark.packages)]
+    site.addsitedir(str(benchmark.packages))
     try:
-        SourceFileLoader("__main__", script.__file__).exec_module(script)
+        SourceFileLoader("__main__", source).exec_module(script)
     except Finished:
         return
-    sys.exit(f"{script.__file__} has no benchmark named {name}")
+    sys.exit(f"{source} has no benchmark named {name}")

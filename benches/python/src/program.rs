@@ -70,7 +70,8 @@ impl Program {
             && !folder.exists()
         {
             eprintln!("installing what {} needs", self.name);
-            driver.pip_install(file).arg("--target").arg(folder).run()?;
+            // pyperformance gives each of its programs setuptools, and some need its distutils.
+            driver.pip_install(file).args(["setuptools", "--target"]).arg(folder).run()?;
         }
         Ok(())
     }
