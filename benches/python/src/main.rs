@@ -24,7 +24,7 @@ use program::{Program, Set};
 
 /// Times Python programs on each engine in turn, and gives the speed-ups over stock CPython.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench python")]
+#[command(override_usage = "cargo xtask bench python [OPTIONS]")]
 struct Arguments {
     /// Only these sets of programs [default: all]
     #[arg(long, value_delimiter = ',')]
