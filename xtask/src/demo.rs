@@ -29,7 +29,7 @@ pub(crate) fn run(shell: &Shell) -> Result<()> {
 }
 
 /// What a command prints, and the seconds that it takes from start to end.
-fn timed(command: &Cmd<'_>) -> Result<(String, f64)> {
+pub(crate) fn timed(command: &Cmd<'_>) -> Result<(String, f64)> {
     let start = Instant::now();
     Ok((command.read()?, start.elapsed().as_secs_f64()))
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::bare::Target;
+use crate::python;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -32,5 +33,6 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
             .run()?;
     }
     let document = cmd!(shell, "cargo doc --workspace --no-deps {peers...}");
-    Ok(document.env("RUSTDOCFLAGS", "-D warnings").run()?)
+    document.env("RUSTDOCFLAGS", "-D warnings").run()?;
+    python::lint(shell)
 }

@@ -21,7 +21,7 @@ use xshell::Shell;
 enum Task {
     /// Runs a Lox program interpreted and compiled, and shows a guard failing
     Demo,
-    /// Runs the tests and the doc tests, and those in the kernel if QEMU is installed
+    /// Runs the tests and the doc tests, with the kernel's and Python's if they have what they need
     Test,
     /// Checks formatting, lints, documentation and the builds without default features
     Lint(lint::Arguments),
@@ -32,7 +32,7 @@ enum Task {
     /// Packages the libraries, and tries them and the latest commit from outside the checkout
     Package,
     /// Builds and installs the JIT for CPython, and runs a program beside stock
-    Python,
+    Python(python::Arguments),
     /// Measures Ripcord beside its peers
     Bench(bench::Arguments),
     /// Runs a fuzzer, as in `cargo xtask fuzz ir --seed 0 --cases 100000`
@@ -51,7 +51,7 @@ fn main() -> Result<()> {
         Task::Cross(arguments) => cross::run(shell, &arguments),
         Task::Kernel(arguments) => kernel::run(shell, &arguments),
         Task::Package => package::run(shell),
-        Task::Python => python::run(shell),
+        Task::Python(arguments) => python::run(shell, &arguments),
         Task::Bench(arguments) => bench::run(shell, &arguments),
         Task::Fuzz(arguments) => fuzz::run(shell, &arguments),
     }
