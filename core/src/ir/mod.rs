@@ -53,4 +53,5 @@ pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};
 pub use state::{Frame, Handler, Point, Slot, State, StateData};
 pub use types::{Type, TypeSet};
+pub(crate) use visible::Records;
 pub use visible::{VisibleFrame, VisibleFrames};

@@ -11,18 +11,25 @@
 //! just as for a stack walk. This follows the language's other operations, whose calls of finalizers have sites too.
 
 use super::embedder::expand_around_call;
+use super::standing::{records_after, records_on_entry};
 use crate::analysis::Graph;
 use crate::ir::{
     AliasSet, Block, Builder, Error, Flow, Function, Instruction, Language, LanguageOperation, May,
-    Memory, Opcode, Schema, StackSlot, State, Value, VisibleFrames,
+    Memory, Opcode, Records, Schema, StackSlot, State, Value, VisibleFrames,
 };
 
-/// The innermost frame of a call that publishes any.
-fn published_state(function: &Function, schema: &Schema, call: &Instruction) -> Option<State> {
+/// For a call that publishes frames: the innermost, and whether they have slots.
+pub(super) fn publication(
+    function: &Function,
+    schema: &Schema,
+    call: &Instruction,
+) -> Option<(State, bool)> {
     let site = call
         .site()
         .filter(|_| call.opcode == Opcode::Call && schema[call.callee()].publishes_frames)?;
-    function.state_chain(function[site].state).find(|&state| !function.state(state).lists_owned())
+    let mut states = function.state_chain(function[site].state);
+    let innermost = states.find(|&state| !function.state(state).lists_owned())?;
+    Some((innermost, schema[call.callee()].effects.may.contains(May::INSPECT)))
 }
 
 /// Says whether there was any such call. The graph is then out of date.
@@ -38,13 +45,20 @@ pub(crate) fn publish_frames(
     // No pass has relied on what a class holds if nothing has accessed it.
     let accessed = function.classes_of(|opcode| opcode.flow() == Flow::Follows);
     let unaccessed = AliasSet(Memory::Private.classes().0 & !accessed.0);
-    let mut area = None;
+    let (mut area, on_entry) = (None, records_on_entry(function, schema, graph));
     for &block in graph.order() {
-        let publishes =
-            |&value: &Value| published_state(function, schema, &function[value]).is_some();
+        let publishes = |&value: &Value| publication(function, schema, &function[value]).is_some();
         if function.body(block).iter().any(publishes) {
             let area = *area.get_or_insert_with(|| function.stack_slots.add(0));
-            rebuild(&mut Builder::resume(function, schema), block, area, unaccessed, language)?;
+            let records = on_entry[block].unwrap_or(Records::UNKNOWN);
+            rebuild(
+                &mut Builder::resume(function, schema),
+                block,
+                records,
+                area,
+                unaccessed,
+                language,
+            )?;
         }
     }
     Ok(area.is_some())
@@ -53,6 +67,7 @@ pub(crate) fn publish_frames(
 fn rebuild(
     b: &mut Builder<'_>,
     block: Block,
+    mut records: Records,
     area: StackSlot,
     unaccessed: AliasSet,
     language: &mut dyn Language,
@@ -61,13 +76,15 @@ fn rebuild(
     let mut indices = body.range().peekable();
     while let Some(index) = indices.next() {
         let value = b.function.schedule[index];
-        let Some(innermost) = published_state(b.function, b.schema(), &b.function[value]) else {
+        let (call, before) = (b.function[value], records);
+        records = records_after(b.function, b.schema(), &call).unwrap_or(before);
+        let Some((innermost, has_slots)) = publication(b.function, b.schema(), &call) else {
             b.keep(value);
             continue;
         };
-        let effects = b.function.effects(b.schema(), &b.function[value]);
-        let frames =
-            VisibleFrames { innermost, has_slots: effects.may.contains(May::INSPECT), area };
+        let effects = b.function.effects(b.schema(), &call);
+        let standing = records.meet(b.function, &before);
+        let frames = VisibleFrames { innermost, has_slots, area, standing };
         let mut expand = |b: &mut Builder<'_>, operation| {
             b.stand_at(value);
             expand_around_call(language, b, operation, effects.writes | unaccessed)

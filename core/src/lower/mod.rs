@@ -11,6 +11,7 @@ mod integer;
 mod machine;
 mod promises;
 mod references;
+mod standing;
 
 use alloc::vec::Vec;
 

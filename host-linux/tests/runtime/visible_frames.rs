@@ -1,13 +1,14 @@
 //! A runtime that keeps a linked list of frame records, which its helpers read without asking Ripcord.
 
 use std::cell::{Cell, RefCell};
+use std::mem::offset_of;
 use std::ptr;
 
 use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::{
     AliasClass, Block, Builder, Callee, CalleeInfo, Declaration, Effects, Entry, Error, Failure,
     Fault, Field, Function, InlineRequest, May, Memory, ObjectKind, ObjectLayout, Opcode, Point,
-    Reason, Signature, Site, Slot, Target, TypeSet, Value, VisibleFrames,
+    Reason, Signature, Site, Target, TypeSet, Value, VisibleFrames,
 };
 use ripcord_core::runtime::CodeId;
 use ripcord_core::{Language, LanguageOperation, Passes, Verdict};
@@ -16,6 +17,10 @@ use crate::machine::{EXITED, Machine, plain};
 
 const MOST_SLOTS: usize = 2;
 const RECORD_BYTES: usize = size_of::<Record>();
+const CALLER: usize = offset_of!(Record, previous);
+const FUNCTION: usize = offset_of!(Record, function);
+const POSITION: usize = offset_of!(Record, position);
+const SLOTS: usize = offset_of!(Record, slots);
 /// What a slot holds if the frame has no value for it.
 const ABSENT: u64 = u64::MAX;
 /// The argument for which the helper fails.
@@ -168,15 +173,25 @@ impl Program {
         let previous = b.load(I64, self.records, top, 0);
         let mut latest = previous;
         for (start, frame) in (0..).step_by(RECORD_BYTES).zip(list) {
-            let mut words =
-                vec![latest, b.i64(frame.function.into()), b.i64(frame.position.into())];
-            let slot = |index| frame.slots.get(index).copied().and_then(Slot::value);
-            words.extend(
-                (0..MOST_SLOTS).map(|index| slot(index).unwrap_or(b.constant(I64, ABSENT))),
-            );
-            for (offset, word) in (start..).step_by(size_of::<u64>()).zip(words) {
-                b.store(self.records, area, offset, word);
+            let [function, position, absent] =
+                [frame.function.into(), frame.position.into(), ABSENT]
+                    .map(|word| b.constant(I64, word));
+            let write = |b: &mut Builder<'_>, offset: usize, word| {
+                b.store(self.records, area, (start + offset) as i32, word);
+            };
+            if !frame.is_standing {
+                write(b, CALLER, latest);
+                write(b, FUNCTION, function);
             }
+            if !frame.has_same_position {
+                write(b, POSITION, position);
+            }
+            for (index, slot) in frame.slots.iter().enumerate() {
+                if !frame.unchanged[index] {
+                    write(b, SLOTS + 8 * index, slot.value().unwrap_or(absent));
+                }
+            }
+            (frame.slots.len()..MOST_SLOTS).for_each(|index| write(b, SLOTS + 8 * index, absent));
             latest = b.binary_immediate(Opcode::Add, area, start as u64);
         }
         b.store(self.records, top, 0, latest);

@@ -5,7 +5,7 @@ use ripcord_core::ir::{
     Builder, Callee, CalleeInfo, InlineRequest, Language, LanguageOperation, Opcode, TypeSet, Value,
 };
 use ripcord_core::{Cause, Compiler, Options, Passes, Verdict};
-use ripcord_host_test::{Call, Failure, Harness, Program, Report, types};
+use ripcord_host_test::{Call, Failure, Harness, Program, Report, TestLanguage, types};
 
 const PRELUDE: &str = "class bump: scratch
 class fields: heap
@@ -289,4 +289,30 @@ fn argument_types_do_not_outlast_their_function() {
         compiler.compile(&mut function.clone(), &program.schema, &mut listener).unwrap();
     }
     assert_eq!(listener.1, [types::SMALL, TypeSet::ANY]);
+}
+
+#[test]
+fn hints_and_drops_do_not_make_a_loop_too_large_to_peel() {
+    let is_peeled = |filler: &str| {
+        let text = format!(
+            "function main(ok: bool, more: bool, r: counted) {{
+                jump head
+            head:
+                here = state(0, 1) [r]
+                guard ok at here
+                {}
+                branch more, head, done
+            done:
+                return
+            }}",
+            filler.repeat(700)
+        );
+        let mut program = program(&text);
+        let mut compiler = Compiler::new(Options::default());
+        compiler.compile(&mut program.functions[0], &program.schema, &mut TestLanguage).unwrap();
+        let mut remarks = compiler.log().remarks().iter();
+        remarks.any(|remark| remark.pass == Passes::PEEL && remark.verdict == Verdict::Changed)
+    };
+    assert!(is_peeled("has_type r, 0x18\n drop r at here\n"));
+    assert!(!is_peeled("call log(null)\n"));
 }

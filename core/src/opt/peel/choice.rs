@@ -2,12 +2,15 @@
 //!
 //! An innermost loop is peeled for anything that its second iteration would repeat. One with others
 //! inside it spends its time in those, so it is peeled only if it is small and repeats a guard.
+//! Either is also peeled if only its first iteration keeps a number boxed.
 
 use alloc::vec::Vec;
 use core::mem::take;
 
 use crate::analysis::Graph;
-use crate::ir::{Block, Function, Instruction, May, Nature, Opcode, Schema, Value};
+use crate::ir::{
+    Block, Effects, Function, Instruction, May, Nature, Opcode, Opcodes, Schema, Value,
+};
 use crate::opt::simplify::{Access, Summary};
 use crate::opt::{Passes, Verdict, Workbench};
 use crate::sort::sort_by_key;
@@ -39,15 +42,25 @@ pub(super) struct Choice {
     headed: Table<Value, Block>,
 }
 
+/// These become no code. Nor do most drops: one stays only for a reference that the code owns, and what gave that is counted.
+const WEIGHTLESS: Opcodes = {
+    use Opcode::*;
+    Opcodes::of(&[Expect, HasType, KeepAlive, Borrow, Drop, TryDrop])
+};
+
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
     let values = blocks.iter().flat_map(|&block| function.body(block));
-    values.filter(|&&it| !matches!(function[it].opcode, Opcode::State | Opcode::Expect)).count()
+    let opcodes = values.map(|&value| function[value].opcode);
+    opcodes.filter(|&opcode| opcode != Opcode::State && !WEIGHTLESS.contains(opcode)).count()
 }
 
-/// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so all of it counts.
+/// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so states count too.
 pub(super) fn bulk(function: &Function, blocks: &[Block]) -> usize {
     let of_block = |&block: &Block| {
-        let body = function.body(block).iter().filter(|&&it| function[it].opcode != Opcode::Expect);
+        let body = function
+            .body(block)
+            .iter()
+            .filter(|&&value| !WEIGHTLESS.contains(function[value].opcode));
         let operands = body.map(|&it| function.operands(&function[it]));
         let lists = operands.chain(function.successors(block).map(|edge| edge.1));
         lists.map(|list| 1 + list.len()).sum::<usize>()
@@ -60,6 +73,19 @@ fn last_on_every_round(graph: &Graph, header: Block) -> Block {
     let sources = graph.predecessors(header).iter().map(|it| it.block);
     let latches = sources.filter(|&it| graph.dominates(header, it));
     latches.reduce(|one, other| graph.common_dominator(one, other)).unwrap_or(header)
+}
+
+/// Whether some parameter gets a newly allocated box on every back edge, and something else on entry, such as the null
+/// of a local that has no value yet.
+fn starts_to_carry_box(function: &Function, schema: &Schema, graph: &Graph, header: Block) -> bool {
+    (0..function.parameters(header).len()).any(|column| {
+        graph.predecessors(header).iter().all(|source| {
+            let argument = &function[function.list(function.edges[source.edge].arguments)[column]];
+            let allocates = argument.opcode == Opcode::Box
+                && schema[argument.box_rule()].effects != Effects::PURE;
+            allocates == graph.dominates(header, source.block)
+        })
+    })
 }
 
 impl Choice {
@@ -83,7 +109,8 @@ impl Choice {
             let guards = || {
                 self.repeated_guards(function, graph, blocks, last_on_every_round(graph, header))
             };
-            if !has_invariants || height > 0 && guards() == 0 {
+            let repeats = has_invariants && (height == 0 || guards() > 0);
+            if !repeats && !starts_to_carry_box(function, schema, graph, header) {
                 return false;
             }
             let (size, most) = match height {

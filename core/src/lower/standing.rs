@@ -1,0 +1,60 @@
+//! Finds what the language's frame records already hold as each block starts, on every path: a forward dataflow over
+//! the calls that publish frames.
+//!
+//! A value that a loop defines anew needs no care. It has not been published on the path that first reaches its
+//! definition, so it is not known until it is published again.
+
+use super::frames::publication;
+use crate::analysis::Graph;
+use crate::ir::{Block, Function, Instruction, Records, Schema};
+use crate::table::Table;
+
+/// If the facts have not settled by then, nothing is known at the top of a loop.
+const MOST_PASSES: usize = 6;
+
+/// What the records hold after an instruction, if it changes that.
+pub(super) fn records_after(
+    function: &Function,
+    schema: &Schema,
+    instruction: &Instruction,
+) -> Option<Records> {
+    // It may be resumed on another stack or thread.
+    let lost = instruction.suspends(schema).then_some(Records::UNKNOWN);
+    let published = publication(function, schema, instruction);
+    published.map(|(innermost, has_slots)| Records::of(innermost, has_slots)).or(lost)
+}
+
+/// Every reachable block has an entry.
+pub(super) fn records_on_entry(
+    function: &Function,
+    schema: &Schema,
+    graph: &Graph,
+) -> Table<Block, Option<Records>> {
+    let mut on_entry = Table::default();
+    on_entry.reset(function.blocks.len(), None);
+    on_entry[Block::ENTRY] = Some(Records::UNKNOWN);
+    for pass in 0.. {
+        if pass == MOST_PASSES {
+            for &(_, header) in graph.retreating_edges() {
+                on_entry[header] = Some(Records::UNKNOWN);
+            }
+        }
+        let mut has_settled = true;
+        for &block in graph.order() {
+            let mut backward = function.body(block).iter().rev();
+            let last =
+                backward.find_map(|&value| records_after(function, schema, &function[value]));
+            let Some(brought) = last.or(on_entry[block]) else { continue };
+            for (target, _) in function.successors(block) {
+                let common =
+                    on_entry[target].map_or(brought, |known| known.meet(function, &brought));
+                let is_new = on_entry[target].replace(common) != Some(common);
+                has_settled &= !is_new || graph.is_forward(block, target);
+            }
+        }
+        if has_settled {
+            break;
+        }
+    }
+    on_entry
+}
