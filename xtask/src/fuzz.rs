@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use xshell::{Shell, cmd};
 
 use crate::bare::Target;
+use crate::python;
 
 /// What libFuzzer needs of the code, and the checks of a debug build.
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
@@ -28,6 +29,8 @@ pub(crate) enum Fuzzer {
     Wasm(Generator),
     /// Each of those five in turn
     All(Generator),
+    /// Generated Python, with Ripcord against stock CPython
+    Python(Generator),
     /// The reader of IR text, guided by coverage
     Parser(Search),
     /// The compiler on mutated IR, guided by coverage
@@ -67,6 +70,7 @@ pub(crate) fn run(shell: &Shell, fuzzer: &Fuzzer) -> Result<()> {
         Fuzzer::All(it) => ["ir", "heaps", "counted", "lox", "wasm"]
             .iter()
             .try_for_each(|name| it.run(shell, name)),
+        Fuzzer::Python(generator) => generator.run_python(shell),
         Fuzzer::Parser(it) => it.run(shell, "parser"),
         Fuzzer::Compiler(it) => it.run(shell, "compiler"),
         Fuzzer::Decoder(it) => it.run(shell, "decoder"),
@@ -83,6 +87,12 @@ impl Generator {
         Ok(cmd!(shell, "cargo run --release {program...} -- {name...}")
             .args(&self.options)
             .run()?)
+    }
+
+    fn run_python(&self, shell: &Shell) -> Result<()> {
+        let python = python::prepare(shell)?;
+        let fuzzer = cmd!(shell, "cargo run --package=python-fuzz -- --python {python}");
+        Ok(fuzzer.args(&self.options).run()?)
     }
 }
 
