@@ -1,0 +1,67 @@
+"""tracemalloc, and memory that runs out."""
+
+import resource
+import tracemalloc
+
+from harness import Mortal, case, log
+
+
+class Node:
+    def __init__(self, value):
+        self.value = value
+
+
+def allocate(size):
+    # None of these comes from a free list, whose contents may differ.
+    return [Node(size), bytearray(size), {size}, "ab" * size, size << 100]
+
+
+@case(lambda frame: tracemalloc.start(2), also=[allocate])
+def objects_are_traced_to_their_lines(poke):
+    poke()
+    origins = map(tracemalloc.get_object_traceback, allocate(100))
+    return [origin and [frame.lineno for frame in origin] for origin in origins]
+
+
+tracemalloc.stop()
+
+for operation in [
+    lambda size: len([0] * size),
+    lambda size: len((0,) * size),
+    lambda size: len("ab" * size),
+    lambda size: len(bytes(size)),
+    lambda size: (1 << size).bit_length(),
+]:
+
+    @case(lambda frame: 2**58, also=[operation])
+    def too_large_an_object(poke):
+        mortal = Mortal("local")
+        return operation(poke() or 3), mortal.name
+
+
+ROOM = 16 << 20
+LIMITS = resource.getrlimit(resource.RLIMIT_AS)
+# Made beforehand, so that what fails is a small allocation. It is more than `ROOM` can fill.
+slots = [None] * 2_000_000
+
+
+def limit_memory(frame):
+    with open("/proc/self/statm") as file:
+        size = int(file.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (size + ROOM, LIMITS[1]))
+    return len(slots)
+
+
+for make in [lambda n: n * 0.5, lambda n: n + 5000, lambda n: (n, n), lambda n: [n], Node]:
+
+    @case(limit_memory)
+    def small_objects_use_up_the_memory(poke):
+        mortal, index = Mortal("local"), 0
+        try:
+            for index in range(poke() or 20):
+                slots[index] = make(index)
+        except MemoryError:
+            resource.setrlimit(resource.RLIMIT_AS, LIMITS)
+            log.append("out of memory")
+        slots[: index + 1] = [None] * (index + 1)
+        return mortal.name

@@ -1,0 +1,127 @@
+"""Makes each case of a program hot, surprises it, and prints what it did.
+
+    @case(lambda frame: frame.f_locals.update({"count": 7}))
+    def callee_writes_a_local(poke):
+        count = 1
+        poke()
+        return count
+
+`poke` does nothing until the case has been compiled. Then, once, it calls the surprise with the
+frame of its caller. How many turns that takes depends on the mode, so a case must do the same in
+each. With the argument `opaque`, `poke` is called through C, and the case is still running as
+compiled code when the surprise comes. Without it, `poke` can be inlined, and exits.
+"""
+
+import functools
+import os
+import sys
+import traceback
+
+# Enough for the interpreter to specialize, or for compiled code to be entered and recompiled.
+TURNS = 100
+# Code that is not compiled after this many turns is not going to be.
+MOST_TURNS = 50_000
+TURNS_AFTERWARDS = 3
+
+ENABLED = os.environ.get("RIPCORD") == "1"
+if ENABLED:
+    from ripcord._native import is_compiled
+
+log = []
+# The code objects that have been shown to be compiled. Stock Python pretends that all are.
+required = []
+_armed = []
+
+
+class Mortal:
+    """Logs its death, and where that happened."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __repr__(self):
+        return f"Mortal({self.name!r})"
+
+    def __del__(self):
+        frame = sys._getframe().f_back
+        log.append((self.name, "dies in", frame and f"{frame.f_code.co_name}:{frame.f_lineno}"))
+
+
+def stack(frame):
+    """The frames from this one out to the harness."""
+    while frame and frame.f_code.co_filename != __file__:
+        yield frame
+        frame = frame.f_back
+
+
+def places(frame):
+    return [(each.f_code.co_name, each.f_lineno, each.f_lasti) for each in stack(frame)]
+
+
+def describe(error):
+    """An exception with the exact place of each entry of its traceback, and its whole chain."""
+    if error is None:
+        return None
+    entries, entry = [], error.__traceback__
+    for summary in traceback.extract_tb(entry):
+        position = summary.lineno, summary.end_lineno, summary.colno, summary.end_colno
+        entries.append((summary.name, entry.tb_lasti, position))
+        entry = entry.tb_next
+    return repr(error), entries, describe(error.__cause__), describe(error.__context__)
+
+
+def require_compiled(code):
+    if ENABLED and not is_compiled(code):
+        sys.exit(f"{code.co_filename}:{code.co_firstlineno}: {code.co_name} was not compiled")
+
+
+def warm(turn, *codes):
+    """Calls `turn` until all the code is compiled, and then some more."""
+    for _ in range(MOST_TURNS if ENABLED else 0):
+        if all(map(is_compiled, codes)):
+            break
+        turn()
+    for code in codes:
+        require_compiled(code)
+    for _ in range(TURNS):
+        turn()
+
+
+def _poke():
+    if _armed:
+        return _armed.pop()(sys._getframe(1))
+    return None
+
+
+def _turn(function, poke, allowed=()):
+    log.clear()
+    try:
+        result = function(poke)
+    except allowed as error:
+        result = describe(error)
+    sys.settrace(None)
+    sys.setprofile(None)
+    return f"{result!r} {log}"
+
+
+def case(surprise=None, *, also=()):
+    """Runs the function that it decorates. The functions or code in `also` must be compiled too."""
+
+    def run(function):
+        poke = functools.partial(_poke) if "opaque" in sys.argv else _poke
+        codes = [getattr(each, "__code__", each) for each in (function, *also)]
+        results = {}
+        warm(lambda: results.setdefault(_turn(function, poke)), *codes)
+        required.extend(codes)
+        print(function.__name__)
+        print("  hot:", *results)
+        if surprise:
+            _armed.append(surprise)
+            print("  surprised:", _turn(function, poke, BaseException))
+            assert not _armed, "the case never pokes"
+            for _ in range(TURNS_AFTERWARDS):
+                print("  afterwards:", _turn(function, poke, Exception))
+        sys.stdout.flush()
+        return function
+
+    return run
