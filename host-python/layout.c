@@ -1,0 +1,318 @@
+/* Prints, as Rust, the private structures and numbers of the CPython whose headers it is compiled with.
+ *
+ * A structure gets only the fields that are listed here, by rising offset, with padding between them. */
+
+#define Py_BUILD_CORE_MODULE
+#define NDEBUG
+/* As in a build with the JIT. It is not in pyconfig.h, and it changes the size of a thread state. */
+#define _Py_TIER2 1
+#include <Python.h>
+
+#include <internal/pycore_ceval.h>
+#include <internal/pycore_descrobject.h>
+#include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_interpframe.h>
+#include <internal/pycore_long.h>
+#include <internal/pycore_moduleobject.h>
+#include <internal/pycore_object.h>
+#include <internal/pycore_optimizer.h>
+#include <internal/pycore_range.h>
+#include <opcode.h>
+
+#if PY_MAJOR_VERSION != 3 || PY_MINOR_VERSION != 15
+#error "Ripcord needs CPython 3.15"
+#endif
+
+static size_t end;
+
+static void field(const char *name, const char *type, size_t offset, size_t size) {
+    printf("    pub(crate) _before_%s: [u8; %zu],\n", name, offset - end);
+    printf("    pub(crate) %s: %s,\n", name, type);
+    end = offset + size;
+}
+
+#define STRUCT(rust, c, fields)                                         \
+    {                                                                   \
+        typedef c Current;                                              \
+        end = 0;                                                        \
+        printf("#[repr(C)]\npub(crate) struct %s {\n", #rust);          \
+        fields;                                                         \
+        printf("    pub(crate) _rest: [u8; %zu],\n}\n", sizeof(Current) - end);    \
+        printf("const _: () = assert!(size_of::<%s>() == %zu);\n", #rust, sizeof(Current)); \
+    }
+#define FIELD(rust, c, type) field(#rust, #type, offsetof(Current, c), sizeof(((Current *)0)->c));
+/* An array that goes on past the end of its structure. */
+#define ARRAY(rust, c, type) field(#rust, "[" #type "; 0]", offsetof(Current, c), 0);
+#define CONSTANT(rust, type, value) printf("pub(crate) const %s: %s = %lld;\n", #rust, #type, (long long)(value));
+#define OPCODE(name) printf("pub(crate) const %s: u8 = %d;\n", #name, name);
+#define OPERATOR(name) printf("pub(crate) const %s: u32 = %d;\n", #name, name);
+/* Where a running interpreter states an offset of its own, and what that must be. */
+#define STATED(entry, c, member) \
+    printf("    (%zu, %zu),\n", offsetof(_PyRuntimeState, debug_offsets.entry), offsetof(c, member));
+#define STATED_SIZE(entry, c) printf("    (%zu, %zu),\n", offsetof(_PyRuntimeState, debug_offsets.entry), sizeof(c));
+
+static void interpreter(void) {
+    STRUCT(Runtime, _PyRuntimeState,
+        FIELD(finalizing, _finalizing, usize)
+        FIELD(allocate_object, allocators.standard.obj.malloc, usize)
+        FIELD(reference_tracer, ref_tracer.tracer_func, usize)
+        ARRAY(small_ints, static_objects.singletons.small_ints, Int))
+    STRUCT(Freelist, struct _Py_freelist,
+        FIELD(first, freelist, Object)
+        FIELD(length, size, isize))
+    STRUCT(Interpreter, PyInterpreterState,
+        FIELD(eval_frame, eval_frame, usize)
+        FIELD(function_watchers, active_func_watchers, u8)
+        FIELD(free_floats, object_state.freelists.floats, Freelist)
+        FIELD(free_ints, object_state.freelists.ints, Freelist)
+        ARRAY(common_constants, common_consts, Object)
+        FIELD(has_own_jit, jit, bool)
+        FIELD(monitors, monitors, Monitors))
+    STRUCT(ThreadState, _PyThreadStateImpl,
+        FIELD(next, base.next, *mut ThreadState)
+        FIELD(interpreter, base.interp, *mut Interpreter)
+        FIELD(eval_breaker, base.eval_breaker, AtomicUsize)
+        FIELD(recursion_remaining, base.py_recursion_remaining, i32)
+        FIELD(frame, base.current_frame, *mut Frame)
+        FIELD(last_profiled_frame, base.last_profiled_frame, usize)
+        FIELD(exception, base.current_exception, Object)
+        FIELD(handled, base.exc_info, *mut Object)
+        FIELD(data_top, base.datastack_top, *mut Ref)
+        FIELD(data_limit, base.datastack_limit, *mut Ref)
+        FIELD(stack_top, c_stack_top, usize)
+        FIELD(stack_limit, c_stack_soft_limit, usize))
+    STRUCT(Frame, _PyInterpreterFrame,
+        FIELD(code, f_executable, Ref)
+        FIELD(previous, previous, *mut Frame)
+        FIELD(function, f_funcobj, Ref)
+        FIELD(globals, f_globals, Object)
+        FIELD(builtins, f_builtins, Object)
+        FIELD(namespace, f_locals, Object)
+        FIELD(object, frame_obj, Object)
+        FIELD(instruction, instr_ptr, *mut CodeUnit)
+        FIELD(stack_pointer, stackpointer, *mut Ref)
+        FIELD(return_offset, return_offset, u16)
+        FIELD(owner, owner, u8)
+        FIELD(visited, visited, u8)
+        ARRAY(locals, localsplus, Ref))
+    STRUCT(Code, PyCodeObject,
+        FIELD(length, ob_base.ob_size, usize)
+        FIELD(constants, co_consts, Object)
+        FIELD(names, co_names, Object)
+        FIELD(exception_table, co_exceptiontable, Object)
+        FIELD(flags, co_flags, i32)
+        FIELD(parameters, co_argcount, u32)
+        FIELD(positional_only, co_posonlyargcount, u32)
+        FIELD(keyword_only, co_kwonlyargcount, u32)
+        FIELD(stack_size, co_stacksize, u32)
+        FIELD(locals, co_nlocalsplus, u32)
+        FIELD(frame_words, co_framesize, u32)
+        FIELD(free_variables, co_nfreevars, u32)
+        FIELD(version, co_version, u32)
+        FIELD(local_names, co_localsplusnames, Object)
+        FIELD(file, co_filename, Object)
+        FIELD(name, co_qualname, Object)
+        FIELD(executors, co_executors, *mut Executors)
+        FIELD(instrumentation, _co_instrumentation_version, usize)
+        FIELD(monitoring, _co_monitoring, *mut Monitoring)
+        FIELD(first_traceable, _co_firsttraceable, u32)
+        ARRAY(units, co_code_adaptive, CodeUnit))
+    STRUCT(Monitoring, _PyCoMonitoringData, FIELD(active, active_monitors, Monitors))
+    STRUCT(Executors, _PyExecutorArray,
+        FIELD(length, size, u32)
+        FIELD(capacity, capacity, u32)
+        ARRAY(items, executors, *mut ExecutorHead))
+    STRUCT(ExecutorHead, _PyExecutorObject,
+        FIELD(opcode, vm_data.opcode, u8)
+        FIELD(argument, vm_data.oparg, u8)
+        FIELD(is_valid, vm_data.valid, bool)
+        FIELD(offset, vm_data.index, u32)
+        FIELD(code, vm_data.code, *mut Code)
+        FIELD(entry, jit_code, usize))
+    STRUCT(SpecialMethod, _Py_SpecialMethod,
+        FIELD(name, name, Object)
+        FIELD(error, error, *const c_char)
+        FIELD(suggestion, error_suggestion, *const c_char))
+    CONSTANT(EVENTS, usize, _PY_MONITORING_UNGROUPED_EVENTS)
+    CONSTANT(EXCEPTION_HANDLED, i32, PY_MONITORING_EVENT_EXCEPTION_HANDLED)
+    CONSTANT(UNWIND, i32, PY_MONITORING_EVENT_PY_UNWIND)
+    CONSTANT(REQUESTS, usize, _PY_EVAL_EVENTS_MASK)
+    CONSTANT(CALLS_TO_DO, usize, _PY_CALLS_TO_DO_BIT)
+    CONSTANT(OWNED_BY_INTERPRETER, u8, FRAME_OWNED_BY_INTERPRETER)
+    CONSTANT(COMMON_CONSTANTS, u32, NUM_COMMON_CONSTANTS)
+}
+
+static void objects(void) {
+    STRUCT(Header, PyObject,
+        FIELD(count, ob_refcnt, i32)
+        FIELD(flags, ob_flags, u16)
+        FIELD(class, ob_type, Class))
+    STRUCT(Int, PyLongObject,
+        FIELD(tag, long_value.lv_tag, usize)
+        FIELD(digit, long_value.ob_digit[0], u32))
+    STRUCT(Float, PyFloatObject, FIELD(value, ob_fval, f64))
+    STRUCT(Str, PyASCIIObject,
+        FIELD(length, length, isize)
+        FIELD(hash, hash, isize)
+        FIELD(state, state, u32))
+    STRUCT(Bytes, PyBytesObject,
+        FIELD(length, ob_base.ob_size, usize)
+        ARRAY(bytes, ob_sval, u8))
+    STRUCT(ByteArray, PyByteArrayObject,
+        FIELD(length, ob_base.ob_size, usize)
+        FIELD(bytes, ob_start, *mut u8))
+    STRUCT(Tuple, PyTupleObject,
+        FIELD(length, ob_base.ob_size, usize)
+        ARRAY(items, ob_item, Object))
+    STRUCT(List, PyListObject,
+        FIELD(length, ob_base.ob_size, usize)
+        FIELD(items, ob_item, *mut Object)
+        FIELD(capacity, allocated, usize))
+    STRUCT(Dict, PyDictObject,
+        FIELD(length, ma_used, usize)
+        FIELD(watchers, _ma_watcher_tag, u64)
+        FIELD(keys, ma_keys, *mut Keys)
+        FIELD(values, ma_values, *mut Values))
+    STRUCT(Keys, PyDictKeysObject,
+        FIELD(log2_size, dk_log2_size, u8)
+        FIELD(log2_index_bytes, dk_log2_index_bytes, u8)
+        FIELD(kind, dk_kind, u8)
+        FIELD(entries, dk_nentries, usize)
+        ARRAY(indices, dk_indices, u8))
+    STRUCT(NamedEntry, PyDictUnicodeEntry,
+        FIELD(key, me_key, Object)
+        FIELD(value, me_value, Object))
+    STRUCT(HashedEntry, PyDictKeyEntry,
+        FIELD(hash, me_hash, isize)
+        FIELD(key, me_key, Object)
+        FIELD(value, me_value, Object))
+    STRUCT(Values, PyDictValues,
+        FIELD(capacity, capacity, u8)
+        FIELD(length, size, u8)
+        FIELD(is_valid, valid, u8)
+        ARRAY(items, values, Object))
+    STRUCT(Set, PySetObject,
+        FIELD(length, used, usize)
+        FIELD(mask, mask, usize)
+        FIELD(table, table, *mut SetEntry))
+    STRUCT(SetEntry, setentry,
+        FIELD(key, key, Object)
+        FIELD(hash, hash, isize))
+    STRUCT(Slice, PySliceObject, ARRAY(bounds, start, Object))
+    STRUCT(Cell, PyCellObject, FIELD(content, ob_ref, Object))
+    STRUCT(Function, PyFunctionObject,
+        FIELD(globals, func_globals, Object)
+        FIELD(builtins, func_builtins, Object)
+        FIELD(code, func_code, *mut Code)
+        FIELD(defaults, func_defaults, Object)
+        FIELD(keyword_defaults, func_kwdefaults, Object)
+        FIELD(closure, func_closure, Object)
+        FIELD(vectorcall, vectorcall, usize)
+        FIELD(version, func_version, u32))
+    STRUCT(Method, PyMethodObject,
+        FIELD(function, im_func, Object)
+        FIELD(receiver, im_self, Object))
+    STRUCT(Builtin, PyCFunctionObject,
+        FIELD(definition, m_ml, *mut PyMethodDef)
+        FIELD(receiver, m_self, Object))
+    STRUCT(MethodDescriptor, PyMethodDescrObject,
+        FIELD(owner, d_common.d_type, Class)
+        FIELD(definition, d_method, *mut PyMethodDef))
+    STRUCT(MemberDescriptor, PyMemberDescrObject,
+        FIELD(owner, d_common.d_type, Class)
+        FIELD(definition, d_member, *mut PyMemberDef))
+    STRUCT(Property, propertyobject, FIELD(getter, prop_get, Object))
+    STRUCT(Module, PyModuleObject, FIELD(dict, md_dict, Object))
+    STRUCT(HeapClass, PyHeapTypeObject, FIELD(shared_keys, ht_cached_keys, *mut Keys))
+    STRUCT(WeakReference, PyWeakReference, FIELD(target, wr_object, Object))
+    STRUCT(RangeIterator, _PyRangeIterObject,
+        FIELD(next, start, i64)
+        FIELD(step, step, i64)
+        FIELD(left, len, i64))
+    CONSTANT(MANAGED_DICT, i32, MANAGED_DICT_OFFSET)
+    CONSTANT(HAS_INLINE_VALUES, u64, Py_TPFLAGS_INLINE_VALUES)
+    CONSTANT(HAS_MANAGED_DICT, u64, Py_TPFLAGS_MANAGED_DICT)
+    CONSTANT(IS_MAPPING, u64, Py_TPFLAGS_MAPPING)
+    CONSTANT(IS_SEQUENCE, u64, Py_TPFLAGS_SEQUENCE)
+    CONSTANT(GENERAL_KEYS, u8, DICT_KEYS_GENERAL)
+    CONSTANT(STRING_KEYS, u8, DICT_KEYS_UNICODE)
+    CONSTANT(DICT_WATCHERS, u64, (1 << DICT_MAX_WATCHERS) - 1)
+    CONSTANT(NEGATIVE_SMALL_INTS, i64, _PY_NSMALLNEGINTS)
+    CONSTANT(SMALL_INTS, i64, _PY_NSMALLNEGINTS + _PY_NSMALLPOSINTS)
+    CONSTANT(DIGIT_BITS, u32, PyLong_SHIFT)
+    CONSTANT(SIGN_BITS, usize, SIGN_MASK)
+    CONSTANT(LENGTH_SHIFT, u32, NON_SIZE_BITS)
+    CONSTANT(MOST_FREE_FLOATS, isize, Py_floats_MAXFREELIST)
+    CONSTANT(MOST_FREE_INTS, isize, Py_ints_MAXFREELIST)
+    union { PyASCIIObject string; unsigned char bytes[sizeof(PyASCIIObject)]; } ascii;
+    memset(&ascii, 0, sizeof ascii);
+    ascii.string.state.compact = ascii.string.state.ascii = 1;
+    uint32_t state;
+    memcpy(&state, ascii.bytes + offsetof(PyASCIIObject, state), sizeof state);
+    CONSTANT(COMPACT_ASCII, u32, state)
+}
+
+static void stated_offsets(void) {
+    puts("pub(crate) const STATED_OFFSETS: &[(usize, u64)] = &[");
+    STATED_SIZE(runtime_state.size, _PyRuntimeState)
+    STATED(runtime_state.finalizing, _PyRuntimeState, _finalizing)
+    STATED_SIZE(interpreter_state.size, PyInterpreterState)
+    STATED(interpreter_state.gc, PyInterpreterState, gc)
+    STATED_SIZE(thread_state.size, PyThreadState)
+    STATED(thread_state.current_frame, PyThreadState, current_frame)
+    STATED(thread_state.datastack_chunk, PyThreadState, datastack_chunk)
+    STATED_SIZE(interpreter_frame.size, _PyInterpreterFrame)
+    STATED(interpreter_frame.instr_ptr, _PyInterpreterFrame, instr_ptr)
+    STATED(interpreter_frame.owner, _PyInterpreterFrame, owner)
+    STATED(interpreter_frame.localsplus, _PyInterpreterFrame, localsplus)
+    STATED(code_object.localsplusnames, PyCodeObject, co_localsplusnames)
+    STATED(code_object.co_code_adaptive, PyCodeObject, co_code_adaptive)
+    STATED_SIZE(pyobject.size, PyObject)
+    STATED_SIZE(type_object.size, PyTypeObject)
+    STATED(tuple_object.ob_item, PyTupleObject, ob_item)
+    STATED_SIZE(list_object.size, PyListObject)
+    STATED(dict_object.ma_keys, PyDictObject, ma_keys)
+    STATED(long_object.ob_digit, PyLongObject, long_value.ob_digit)
+    STATED(bytes_object.ob_sval, PyBytesObject, ob_sval)
+    STATED_SIZE(unicode_object.asciiobject_size, PyASCIIObject)
+    puts("];");
+}
+
+static void opcodes(void) {
+    puts("pub(crate) mod op {");
+    OPCODE(BINARY_OP) OPCODE(BINARY_SLICE) OPCODE(BUILD_INTERPOLATION) OPCODE(BUILD_LIST) OPCODE(BUILD_MAP)
+    OPCODE(BUILD_SET) OPCODE(BUILD_SLICE) OPCODE(BUILD_STRING) OPCODE(BUILD_TEMPLATE) OPCODE(BUILD_TUPLE)
+    OPCODE(CALL) OPCODE(CALL_FUNCTION_EX) OPCODE(CALL_INTRINSIC_1) OPCODE(CALL_INTRINSIC_2) OPCODE(CALL_KW)
+    OPCODE(CHECK_EG_MATCH) OPCODE(CHECK_EXC_MATCH) OPCODE(COMPARE_OP) OPCODE(CONTAINS_OP) OPCODE(CONVERT_VALUE)
+    OPCODE(COPY) OPCODE(COPY_FREE_VARS) OPCODE(DELETE_ATTR) OPCODE(DELETE_DEREF) OPCODE(DELETE_FAST)
+    OPCODE(DELETE_GLOBAL) OPCODE(DELETE_NAME) OPCODE(DELETE_SUBSCR) OPCODE(DICT_MERGE) OPCODE(DICT_UPDATE)
+    OPCODE(ENTER_EXECUTOR) OPCODE(EXTENDED_ARG) OPCODE(FORMAT_SIMPLE) OPCODE(FORMAT_WITH_SPEC) OPCODE(FOR_ITER)
+    OPCODE(GET_ITER) OPCODE(GET_LEN) OPCODE(IMPORT_FROM) OPCODE(IMPORT_NAME) OPCODE(IS_OP) OPCODE(JUMP_BACKWARD)
+    OPCODE(JUMP_BACKWARD_NO_INTERRUPT) OPCODE(JUMP_FORWARD) OPCODE(LIST_APPEND) OPCODE(LIST_EXTEND)
+    OPCODE(LOAD_ATTR) OPCODE(LOAD_BUILD_CLASS) OPCODE(LOAD_COMMON_CONSTANT) OPCODE(LOAD_CONST) OPCODE(LOAD_DEREF)
+    OPCODE(LOAD_FAST) OPCODE(LOAD_FAST_AND_CLEAR) OPCODE(LOAD_FAST_BORROW) OPCODE(LOAD_FAST_BORROW_LOAD_FAST_BORROW)
+    OPCODE(LOAD_FAST_CHECK) OPCODE(LOAD_FAST_LOAD_FAST) OPCODE(LOAD_FROM_DICT_OR_DEREF)
+    OPCODE(LOAD_FROM_DICT_OR_GLOBALS) OPCODE(LOAD_GLOBAL) OPCODE(LOAD_LOCALS) OPCODE(LOAD_NAME)
+    OPCODE(LOAD_SMALL_INT) OPCODE(LOAD_SPECIAL) OPCODE(LOAD_SUPER_ATTR) OPCODE(MAKE_CELL) OPCODE(MAKE_FUNCTION)
+    OPCODE(MAP_ADD) OPCODE(MATCH_CLASS) OPCODE(MATCH_KEYS) OPCODE(MATCH_MAPPING) OPCODE(MATCH_SEQUENCE) OPCODE(NOP)
+    OPCODE(NOT_TAKEN) OPCODE(POP_EXCEPT) OPCODE(POP_ITER) OPCODE(POP_JUMP_IF_FALSE) OPCODE(POP_JUMP_IF_NONE)
+    OPCODE(POP_JUMP_IF_NOT_NONE) OPCODE(POP_JUMP_IF_TRUE) OPCODE(POP_TOP) OPCODE(PUSH_EXC_INFO) OPCODE(PUSH_NULL)
+    OPCODE(RAISE_VARARGS) OPCODE(RERAISE) OPCODE(RESUME) OPCODE(RETURN_VALUE) OPCODE(SETUP_ANNOTATIONS)
+    OPCODE(SET_ADD) OPCODE(SET_FUNCTION_ATTRIBUTE) OPCODE(SET_UPDATE) OPCODE(STORE_ATTR) OPCODE(STORE_DEREF)
+    OPCODE(STORE_FAST) OPCODE(STORE_FAST_LOAD_FAST) OPCODE(STORE_FAST_STORE_FAST) OPCODE(STORE_GLOBAL)
+    OPCODE(STORE_NAME) OPCODE(STORE_SLICE) OPCODE(STORE_SUBSCR) OPCODE(SWAP) OPCODE(TO_BOOL) OPCODE(UNARY_INVERT)
+    OPCODE(UNARY_NEGATIVE) OPCODE(UNARY_NOT) OPCODE(UNPACK_EX) OPCODE(UNPACK_SEQUENCE) OPCODE(WITH_EXCEPT_START)
+    OPERATOR(NB_ADD) OPERATOR(NB_AND) OPERATOR(NB_FLOOR_DIVIDE) OPERATOR(NB_LSHIFT)
+    OPERATOR(NB_MULTIPLY) OPERATOR(NB_REMAINDER) OPERATOR(NB_OR) OPERATOR(NB_POWER) OPERATOR(NB_RSHIFT)
+    OPERATOR(NB_SUBTRACT) OPERATOR(NB_TRUE_DIVIDE) OPERATOR(NB_XOR) OPERATOR(NB_INPLACE_ADD) OPERATOR(NB_SUBSCR)
+    puts("}");
+}
+
+int main(void) {
+    interpreter();
+    objects();
+    stated_offsets();
+    opcodes();
+    return 0;
+}

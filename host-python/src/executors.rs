@@ -1,0 +1,313 @@
+//! The ways in: instructions that are patched to `ENTER_EXECUTOR`, with executors of our own.
+//!
+//! A CPython that was built with its JIT calls an executor's machine code from such an instruction, even with that JIT
+//! off. The code says where the interpreter is to go on. Every code object gets one at its first instruction, and once
+//! it runs, at each back edge. They count runs until the code is warm.
+//!
+//! CPython removes a code object's executors before it instruments it, for any tracer, profiler or debugger. That is how
+//! we hear of those.
+
+use std::ffi::c_void;
+use std::ptr::{self, null, null_mut};
+
+use crate::bytecode::Instruction;
+use crate::cpython::op::*;
+use crate::cpython::*;
+use crate::profile::{Profile, Unit};
+use crate::{frames, jit};
+
+/// An instruction's argument is its executor's index.
+const SLOTS: u32 = 256;
+
+#[repr(C)]
+struct Executor {
+    head: ExecutorHead,
+    /// Unlike the head's, it is still there when the executor is freed.
+    code: *mut Code,
+    /// The offset at which the interpreter goes on after the patched instruction.
+    successor: u32,
+    countdown: u32,
+    has_run: bool,
+    profile: *const Profile,
+    unit: *const Unit,
+}
+
+static CLASS: Global<Class> = Global::new(null_mut());
+
+/// Makes the executors' class, and checks that CPython calls them as we expect. Says whether all is well.
+pub(crate) unsafe fn prepare() -> bool {
+    unsafe extern "C" {
+        fn _PyJIT_Entry(
+            executor: *mut ExecutorHead,
+            frame: usize,
+            stack_pointer: usize,
+            thread: usize,
+        ) -> usize;
+    }
+    /// Gives a number in which each of the registers that hold the arguments has its own place.
+    #[unsafe(naked)]
+    extern "C" fn witness() {
+        std::arch::naked_asm!(
+            "lea rax, [r13 + 2 * r14]",
+            "lea rax, [rax + 8 * r15]",
+            "add rax, r12",
+            "ret"
+        );
+    }
+    let mut head = ExecutorHead { entry: witness as *const () as usize, ..std::mem::zeroed() };
+    *CLASS.get() = make_class();
+    !CLASS.get().is_null()
+        && _PyJIT_Entry(&raw mut head, 1 << 8, 1 << 16, 1 << 24)
+            == (&raw mut head).addr() + (1 << 8) + (2 << 16) + (8 << 24)
+}
+
+/// `dis` asks an executor for the instruction that it has replaced.
+unsafe fn make_class() -> Class {
+    unsafe extern "C" fn opcode(executor: Object, _: Object) -> Object {
+        small_int((*executor.cast::<ExecutorHead>()).opcode.into())
+    }
+    unsafe extern "C" fn argument(executor: Object, _: Object) -> Object {
+        small_int((*executor.cast::<ExecutorHead>()).argument.into())
+    }
+    let method = |name: &'static std::ffi::CStr, function| ffi::PyMethodDef {
+        ml_name: name.as_ptr(),
+        ml_meth: ffi::PyMethodDefPointer { PyCFunction: function },
+        ml_flags: ffi::METH_NOARGS,
+        ml_doc: null(),
+    };
+    let methods = Box::leak(Box::new([
+        method(c"get_opcode", opcode),
+        method(c"get_oparg", argument),
+        ffi::PyMethodDef::zeroed(),
+    ]));
+    let slot = |slot, pfunc| ffi::PyType_Slot { slot, pfunc };
+    let mut slots = [
+        slot(ffi::Py_tp_dealloc, free as *mut c_void),
+        slot(ffi::Py_tp_methods, methods.as_mut_ptr().cast()),
+        slot(0, null_mut()),
+    ];
+    ffi::PyType_FromSpec(&mut ffi::PyType_Spec {
+        name: c"ripcord._native.Executor".as_ptr(),
+        basicsize: size_of::<Executor>() as i32,
+        itemsize: 0,
+        flags: (ffi::Py_TPFLAGS_DISALLOW_INSTANTIATION | ffi::Py_TPFLAGS_IMMUTABLETYPE) as u32,
+        slots: slots.as_mut_ptr(),
+    })
+    .cast()
+}
+
+unsafe extern "C" fn free(executor: *mut Executor) {
+    let Executor { code, head: ExecutorHead { offset, is_valid, .. }, .. } =
+        *Box::from_raw(executor);
+    if is_valid && offset == 0 {
+        jit::lose(code);
+    }
+}
+
+unsafe fn slots<'a>(code: *mut Code) -> &'a mut [*mut Executor] {
+    match (*code).executors {
+        table if table.is_null() => &mut [],
+        table => std::slice::from_raw_parts_mut(
+            (&raw mut (*table).items).cast(),
+            (*table).length as usize,
+        ),
+    }
+}
+
+/// CPython frees the table, so it is in CPython's memory.
+unsafe fn grow_table(code: *mut Code, length: u32) -> Option<()> {
+    let old_length = slots(code).len();
+    if length as usize > old_length {
+        let bytes = size_of::<Executors>() + length as usize * size_of::<Object>();
+        let table = ptr::NonNull::new(ffi::PyMem_Realloc((*code).executors.cast(), bytes))?
+            .as_ptr()
+            .cast::<Executors>();
+        ((*table).length, (*table).capacity, (*code).executors) = (length, length, table);
+        slots(code)[old_length..].fill(null_mut());
+    }
+    Some(())
+}
+
+unsafe fn place(code: *mut Code, offset: u32, slot: u32, successor: u32) -> Option<()> {
+    grow_table(code, slot + 1)?;
+    let CodeUnit { opcode, argument } = *code_unit(code, offset);
+    let entry = arrive as *const () as usize;
+    let head = ExecutorHead {
+        opcode,
+        argument,
+        is_valid: true,
+        offset,
+        code,
+        entry,
+        ..std::mem::zeroed()
+    };
+    let countdown = jit::settings().cold_runs();
+    let executor = Executor {
+        head,
+        code,
+        successor,
+        countdown,
+        has_run: offset > 0,
+        profile: null(),
+        unit: null(),
+    };
+    let executor = Box::into_raw(Box::new(executor));
+    ((*executor.cast::<Header>()).count, (*executor.cast::<Header>()).class) = (1, *CLASS.get());
+    slots(code)[slot as usize] = executor;
+    *code_unit(code, offset) = CodeUnit { opcode: ENTER_EXECUTOR, argument: slot as u8 };
+    Some(())
+}
+
+/// Gives a code object its first executor, unless it is of a sort that stays interpreted. Says whether it did.
+///
+/// The executor's index is the argument that the instruction has anyway. So it can [rest](rest) in the table with the
+/// opcode put back, and CPython still finds it.
+pub(crate) unsafe fn arm(code: *mut Code) -> bool {
+    const RESUMABLE: i32 = ffi::CO_GENERATOR | ffi::CO_COROUTINE | ffi::CO_ASYNC_GENERATOR;
+    if (*code).flags & RESUMABLE != 0 || (*code).length == 0 || !slots(code).is_empty() {
+        return false;
+    }
+    let first = Instruction::at(code, 0);
+    matches!(first.opcode, RESUME | MAKE_CELL | COPY_FREE_VARS)
+        && place(code, 0, (*code_unit(code, 0)).argument.into(), first.end).is_some()
+}
+
+pub(crate) unsafe fn arm_loops(code: *mut Code) {
+    let Some(first) = first_executor(code).filter(|&first| !(*first).has_run) else { return };
+    (*first).has_run = true;
+    let vacant = (0..SLOTS).filter(|&slot| slot != u32::from((*first).head.argument));
+    for (edge, slot) in
+        Instruction::all(code).filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
+    {
+        edge.target_offset().and_then(|header| place(code, edge.offset, slot, header));
+    }
+}
+
+#[inline]
+unsafe fn first_executor(code: *mut Code) -> Option<*mut Executor> {
+    slots(code)
+        .get(usize::from((*code_unit(code, 0)).argument))
+        .copied()
+        .filter(|executor| !executor.is_null())
+}
+
+/// The profile of a code object that is armed and has one.
+#[inline]
+pub(crate) unsafe fn profile_of<'a>(code: *mut Code) -> Option<&'a Profile> {
+    (*first_executor(code)?).profile.as_ref()
+}
+
+pub(crate) unsafe fn is_armed(code: *mut Code) -> bool {
+    first_executor(code).is_some()
+}
+
+/// From now on the executors ask the units what to do.
+pub(crate) unsafe fn attach(profile: &Profile) {
+    arm_loops(profile.code);
+    for &executor in slots(profile.code).iter().filter(|executor| !executor.is_null()) {
+        let header = ((*executor).head.offset > 0)
+            .then(|| profile.bytecode.position_of((*executor).successor))
+            .flatten();
+        ((*executor).profile, (*executor).unit) = (profile, profile.unit_at(header.unwrap_or(0)));
+    }
+}
+
+unsafe fn remove(executor: *mut Executor) {
+    (*executor).head.is_valid = false;
+    _Py_ExecutorDetach(executor.cast());
+}
+
+pub(crate) unsafe fn disarm(code: *mut Code) {
+    (0..slots(code).len())
+        .map(|slot| slots(code)[slot])
+        .filter(|executor| !executor.is_null())
+        .for_each(|executor| remove(executor));
+    ffi::PyMem_Free(ptr::replace(&raw mut (*code).executors, null_mut()).cast());
+}
+
+/// Keeps the interpreter from entering a unit, and so from paying for the attempt.
+pub(crate) unsafe fn rest(profile: &Profile, unit: &Unit) {
+    for slot in 0..slots(profile.code).len() {
+        let executor = slots(profile.code)[slot];
+        if executor.is_null() || !ptr::eq((*executor).unit, unit) {
+            continue;
+        } else if unit.start > 0 {
+            remove(executor);
+        } else {
+            (*code_unit(profile.code, 0)).opcode = (*executor).head.opcode;
+        }
+    }
+}
+
+/// CPython's JIT has its own calling convention.
+#[unsafe(naked)]
+extern "C" fn arrive() {
+    std::arch::naked_asm!("mov rdi, r12", "mov rsi, r13", "mov rdx, r14", "mov rcx, r15", "jmp {}", sym execute);
+}
+
+/// Gives the next instruction of what is then the thread's frame, or null to raise in that.
+unsafe extern "C" fn execute(
+    executor: *mut Executor,
+    frame: *mut Frame,
+    stack_pointer: *mut Ref,
+    thread: *mut ThreadState,
+) -> *mut CodeUnit {
+    (*frame).stack_pointer = stack_pointer;
+    let Executor { code, successor, head: ExecutorHead { opcode, offset, .. }, .. } = *executor;
+    if (*executor).profile.is_null() && !count(executor) {
+        return pass(frame, opcode, offset, code_unit(code, successor));
+    }
+    match jit::run_frame(thread, frame, &*(*executor).profile, &*(*executor).unit) {
+        None => pass(frame, opcode, offset, code_unit(code, successor)),
+        Some(jit::Ending::Stopped) => (*frame).instruction,
+        Some(jit::Ending::Left(result)) => return_to((*thread).frame, result),
+    }
+}
+
+/// Says whether the executor has a profile now. If not, it may be gone.
+#[inline]
+unsafe fn count(executor: *mut Executor) -> bool {
+    let code = (*executor).code;
+    if !(*executor).has_run {
+        arm_loops(code);
+    }
+    if (*executor).countdown > 0 {
+        (*executor).countdown -= 1;
+        return false;
+    }
+    jit::profile(code).inspect(|_| (*(*executor).unit).is_warm.set(true)).is_some()
+}
+
+/// Does what the patched instruction would have. `ENTER_EXECUTOR` has seen to it that there are no requests.
+#[inline]
+unsafe fn pass(
+    frame: *mut Frame,
+    opcode: u8,
+    offset: u32,
+    successor: *mut CodeUnit,
+) -> *mut CodeUnit {
+    if offset == 0 && matches!(opcode, MAKE_CELL | COPY_FREE_VARS | EXTENDED_ARG) {
+        let (code, argument) = (frames::code_of(frame), (*(*frame).instruction).argument.into());
+        let (opcode, argument) = match opcode {
+            EXTENDED_ARG => (Instruction::at(code, 0).opcode, Instruction::at(code, 0).argument),
+            _ => (opcode, argument),
+        };
+        if !frames::prepare_cells(frame, opcode, argument) {
+            return null_mut();
+        }
+    }
+    successor
+}
+
+/// The frame at the bottom of each C call of the interpreter cannot raise, but it returns whatever it is given.
+#[inline]
+unsafe fn return_to(caller: *mut Frame, result: Object) -> *mut CodeUnit {
+    if result.is_null() {
+        (*caller).return_offset = 0;
+        if (*caller).owner != OWNED_BY_INTERPRETER {
+            return null_mut();
+        }
+    }
+    frames::push(caller, if result.is_null() { Ref(0) } else { Ref::owning(result) });
+    (*caller).instruction.add((*caller).return_offset.into())
+}

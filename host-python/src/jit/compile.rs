@@ -1,0 +1,153 @@
+//! Asking the tier about a unit, and compiling it when that says so.
+
+use std::io::Write;
+use std::rc::Rc;
+use std::time::Instant;
+
+use ripcord_core::ir::Entry;
+use ripcord_core::runtime::RuntimeError;
+use ripcord_core::tier::{self, Costs, Decision, Job, JobError, Size};
+
+use super::backend::{self, Backend, Workshop, unit_signature};
+use super::{context, report, settings};
+use crate::cpython::text_of;
+use crate::executors;
+use crate::module::apologize;
+use crate::profile::{Profile, Unit};
+use crate::translate::Session;
+
+/// The interpreter runs a function of fewer instructions than this in the time that it takes to enter compiled code.
+const BRIEF_INSTRUCTIONS: u32 = 10;
+
+struct Work(u64);
+
+impl Costs for Work {
+    fn work(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
+
+impl Backend {
+    fn join(&mut self, profile: &Profile, unit: &Unit) -> tier::Unit {
+        unit.tier.get().unwrap_or_else(|| {
+            unit.size.set(profile.recorded_positions(unit).len() as u32);
+            let size = Size { instructions: unit.size.get() as usize, slots: profile.locals };
+            let function = (unit.start > 0).then(|| self.join(profile, &profile.units[0]));
+            let id = match function {
+                Some(function) => self.tier.add_loop(function, size),
+                None => self.tier.add_function(size),
+            };
+            unit.tier.set(Some(id));
+            id
+        })
+    }
+
+    fn entry(&mut self, profile: &Profile, unit: &Unit) -> Result<Entry, JobError> {
+        let id = self.join(profile, unit);
+        self.tier.create_entry(id, self.fallback.clone(), &mut self.stub_compiler, self.schema)
+    }
+}
+
+/// The entry through which compiled code calls a function.
+unsafe fn entry_of(profile: &Profile) -> Option<Entry> {
+    backend::existing()?.entry(profile, &profile.units[0]).ok()
+}
+
+/// Counts a run of a unit that has been recorded. Gives the cell of its code, if it has some now.
+#[inline(never)]
+pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
+    let Some(backend) = backend::get() else { return give_up(profile, unit) };
+    let id = backend.join(profile, unit);
+    let runs = if unit.is_warm.take() {
+        backend.tier.hasten(id);
+        settings().threshold()
+    } else {
+        1
+    };
+    backend.work += u64::from(runs) * u64::from(unit.size.get());
+    let work = Work(if settings().fixed_threshold.is_some() { u64::MAX } else { backend.work });
+    match backend.tier.decide(id, &work) {
+        Decision::Interpret => return None,
+        Decision::Enter(_) => {}
+        Decision::Compile(job) => compile(job, profile, unit)?,
+    }
+    let backend = backend::existing()?;
+    let Ok(entry) = backend.entry(profile, unit) else { return give_up(profile, unit) };
+    unit.cell.set(backend.tier.runtime.entry_cell(entry).ok()?);
+    Some(unit.cell.get())
+}
+
+unsafe fn give_up<T>(profile: &Profile, unit: &Unit) -> Option<T> {
+    unit.is_refused.set(true);
+    executors::rest(profile, unit);
+    None
+}
+
+#[cold]
+unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
+    let (started, backend) = (Instant::now(), backend::existing()?);
+    let (mut workshop, schema) = (backend.workshop.take()?, backend.schema);
+    let Workshop { compiler, vocabulary, page } = &mut *workshop;
+    let mut session = Session::new(vocabulary, job.may_guess(), |callee| entry_of(callee));
+    let name =
+        format!("py::{}:{}", text_of((*profile.code).name), report::place(profile, unit.start));
+    session.translate_unit(
+        job.build(schema, &name, &unit_signature()),
+        super::numbered(profile.number),
+        unit.start,
+    );
+    if let Some(file) = page {
+        let page = job.compile_to_page(compiler, schema, &mut session, &|| started.elapsed());
+        _ = file.write_all(page.html(schema, &Default::default()).to_string().as_bytes());
+    } else {
+        job.compile(compiler, schema, &mut session);
+    }
+    profile.area_bytes.set(profile.area_bytes.get().max(session.area_bytes()));
+    let (instructions, bytes) =
+        (session.instructions(), job.code().map_or(0, |code| code.bytes().len()));
+    let (inlined, calls_inlined): (Vec<Rc<Profile>>, _) =
+        (session.inlined(), compiler.log().inlined_calls());
+    backend::existing()?.workshop = Some(workshop);
+    let outcome = context::install(job);
+    report::counters().compile_us += started.elapsed().as_micros() as u64;
+    if let Err(error) = outcome {
+        return note_failure(profile, unit, &error);
+    }
+    inlined.iter().for_each(|callee| callee.was_compiled.set(true));
+    profile.was_compiled.set(true);
+    profile.note(
+        unit.start,
+        if unit.start > 0 { "compiled from this loop" } else { "compiled" }.into(),
+    );
+    let counters = report::counters();
+    *if unit.start > 0 {
+        &mut counters.loops_compiled
+    } else {
+        &mut counters.functions_compiled
+    } += 1;
+    counters.calls_inlined += calls_inlined as u64;
+    counters.code_bytes += bytes as u64;
+    unit.exits_left.set(settings().exits_allowed(instructions));
+    if unit.start == 0 && instructions < BRIEF_INSTRUCTIONS && settings().fixed_threshold.is_none()
+    {
+        executors::rest(profile, unit);
+    }
+    Some(())
+}
+
+unsafe fn note_failure(profile: &Profile, unit: &Unit, error: &JobError) -> Option<()> {
+    if let JobError::Runtime(RuntimeError::Broken(_) | RuntimeError::UnknownEntry(_)) = error {
+        return None;
+    }
+    let place = report::place(profile, unit.start);
+    assert!(
+        !settings().checks || !matches!(error, JobError::Compile(_)),
+        "{place} does not compile: {error}"
+    );
+    report::counters().refusals += 1;
+    profile.note(unit.start, format!("refused: {error}"));
+    if !matches!(error, JobError::FrameTooLarge(_)) {
+        apologize(&format!("cannot compile {place} ({error})"));
+    }
+    give_up(profile, unit)
+}

@@ -1,0 +1,266 @@
+//! The JIT's state, and the life of a code object in it: armed, warm, instrumented, gone.
+
+mod backend;
+mod compile;
+mod context;
+mod exit;
+pub(crate) mod freeing;
+pub(crate) mod helpers;
+mod names;
+pub(crate) mod quiet;
+pub(crate) mod report;
+mod returns;
+mod run;
+mod settings;
+
+use std::ffi::{c_int, c_void};
+use std::rc::Rc;
+
+use hashbrown::{HashMap, HashSet};
+use ripcord_core::ir::Assumption;
+
+use self::backend::Backend;
+pub(crate) use self::context::Context;
+pub(crate) use self::exit::reasons;
+use self::names::Names;
+pub(crate) use self::run::{
+    Ending, Next, Plan, RECURSION_MARGIN, may_run, notice_changes, plan, run_frame, run_new_frame,
+};
+pub(crate) use self::settings::Settings;
+use crate::cpython::*;
+use crate::profile::Profile;
+use crate::{executors, watchers};
+
+struct Jit {
+    is_enabled: bool,
+    settings: Settings,
+    interpreter: *mut Interpreter,
+    /// Every code object that has been armed.
+    codes: HashMap<*mut Code, Option<Rc<Profile>>>,
+    /// Those whose executors CPython has removed.
+    disarmed: HashSet<*mut Code>,
+    /// By number.
+    profiles: Vec<Option<Rc<Profile>>>,
+    vacant_numbers: Vec<u32>,
+    has_chores: bool,
+}
+
+static JIT: Global<Option<Jit>> = Global::new(None);
+static NAMES: Global<Option<Names>> = Global::new(None);
+
+#[inline]
+unsafe fn jit<'a>() -> &'a mut Jit {
+    JIT.get().as_mut().unwrap_unchecked()
+}
+
+pub(crate) unsafe fn settings<'a>() -> &'a Settings {
+    &jit().settings
+}
+
+pub(crate) unsafe fn names<'a>() -> &'a Names {
+    NAMES.get().get_or_insert_with(|| Names::new())
+}
+
+pub(crate) unsafe fn interpreter() -> *mut Interpreter {
+    jit().interpreter
+}
+
+/// The settings of the first call stay.
+pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
+    static OBJECTION: Global<Option<&str>> = Global::new(None);
+    if JIT.get().is_none() {
+        *JIT.get() = Some(Jit {
+            is_enabled: false,
+            settings,
+            interpreter: ffi::PyInterpreterState_Main().cast(),
+            codes: HashMap::new(),
+            disarmed: HashSet::new(),
+            profiles: Vec::new(),
+            vacant_numbers: Vec::new(),
+            has_chores: false,
+        });
+        *OBJECTION.get() = start().err();
+    }
+    OBJECTION.get().map_or(Ok(()), Err)?;
+    if !std::mem::replace(&mut jit().is_enabled, true) {
+        run::accept_allocator();
+        rearm();
+        watchers::code::adopt_existing();
+    }
+    Ok(())
+}
+
+unsafe fn start() -> Result<(), &'static str> {
+    extern "C" fn at_exit() {
+        // SAFETY: the interpreter has ended, so no other thread can take the GIL.
+        unsafe {
+            jit().is_enabled = false;
+            report::at_exit();
+            // An application may start Python again, with a new interpreter.
+            jit().interpreter = std::ptr::null_mut();
+        }
+    }
+    if !executors::prepare() || !freeing::prepare() {
+        ffi::PyErr_Clear();
+        return Err(
+            "this interpreter's internals differ from those of the one that it was built for",
+        );
+    } else if !watchers::globals::watch() || !watchers::code::watch() {
+        return Err("other extensions have taken all of CPython's watchers");
+    }
+    ffi::Py_AtExit(Some(at_exit));
+    Ok(())
+}
+
+pub(crate) unsafe fn disable() {
+    if JIT.get().as_mut().is_some_and(|jit| std::mem::take(&mut jit.is_enabled)) {
+        for code in jit().codes.keys().copied().collect::<Vec<_>>() {
+            executors::disarm(code);
+            lose(code);
+        }
+    }
+}
+
+/// Starts to count a code object's runs.
+pub(crate) unsafe fn adopt(code: *mut Code) {
+    if jit().is_enabled && (*code).monitoring.is_null() && !jit().disarmed.contains(&code) {
+        if executors::arm(code) {
+            jit().codes.insert(code, None);
+        }
+    } else if jit().is_enabled && jit().codes.try_insert(code, None).is_ok() {
+        lose(code);
+    }
+}
+
+/// The code object is about to be freed.
+pub(crate) unsafe fn forget(code: *mut Code) {
+    let Some(profile) = jit().codes.remove(&code) else { return };
+    if !jit().disarmed.remove(&code) {
+        executors::disarm(code);
+    }
+    if let Some(profile) = profile {
+        report::keep_explanation(&profile);
+        invalidate_profile(&profile);
+        jit().profiles[profile.number as usize] = None;
+        jit().vacant_numbers.push(profile.number);
+    }
+}
+
+/// The code object's executors are gone, and some tool may be about to watch it. So all compiled frames must exit as soon
+/// as they run again.
+pub(crate) unsafe fn lose(code: *mut Code) {
+    let Some(profile) = jit().codes.get(&code).cloned() else { return };
+    jit().disarmed.insert(code);
+    if let Some(profile) = profile {
+        profile.is_armed.set(false);
+        invalidate_profile(&profile);
+    }
+    context::alarm_all();
+    if jit().is_enabled && !is_monitored() {
+        request_chores();
+    }
+}
+
+unsafe fn is_monitored() -> bool {
+    (*jit().interpreter).monitors.iter().any(|&tools| tools != 0)
+}
+
+/// Has some thread call us when it next answers requests, which is where any Python code can run.
+unsafe fn request_chores() {
+    unsafe extern "C" fn do_chores(_: *mut c_void) -> c_int {
+        jit().has_chores = false;
+        rearm();
+        freeing::release_deferred();
+        0
+    }
+    if !jit().has_chores {
+        jit().has_chores =
+            _PyEval_AddPendingCall(jit().interpreter, do_chores, std::ptr::null_mut(), 0) == 0;
+    }
+}
+
+/// Gives executors back to the code that no tool watches any more.
+unsafe fn rearm() {
+    if !jit().is_enabled || is_monitored() {
+        return;
+    }
+    for code in jit().disarmed.iter().copied().collect::<Vec<_>>() {
+        if _Py_Instrument(code, jit().interpreter) != 0 {
+            return ffi::PyErr_Clear();
+        }
+        let monitoring = (*code).monitoring;
+        if monitoring.is_null() || (*monitoring).active.iter().all(|&tools| tools == 0) {
+            jit().disarmed.remove(&code);
+            let is_armed = executors::arm(code);
+            executors::arm_loops(code);
+            if let Some(profile) = jit().codes[&code].clone().filter(|_| is_armed) {
+                profile.is_armed.set(true);
+                executors::attach(&profile);
+            }
+        }
+    }
+}
+
+/// The profile of an armed code object, which this makes if need be.
+pub(crate) unsafe fn profile(code: *mut Code) -> Option<Rc<Profile>> {
+    if !executors::is_armed(code) {
+        return None;
+    } else if let Some(profile) = jit().codes.get(&code)? {
+        return Some(profile.clone());
+    } else if !jit().disarmed.is_empty() && !is_monitored() {
+        request_chores();
+    }
+    let number = jit().vacant_numbers.pop().unwrap_or_else(|| {
+        jit().profiles.push(None);
+        jit().profiles.len() as u32 - 1
+    });
+    let profile = match Profile::new(number, code, jit().interpreter) {
+        Ok(profile) => Rc::new(profile),
+        Err(reason) => {
+            jit().vacant_numbers.push(number);
+            report::refuse_code(code, &reason);
+            executors::disarm(code);
+            return None;
+        }
+    };
+    profile.units.iter().for_each(|unit| unit.to_record.set(settings().recorded_runs()));
+    jit().profiles[number as usize] = Some(profile.clone());
+    jit().codes.insert(code, Some(profile.clone()));
+    executors::attach(&profile);
+    Some(profile)
+}
+
+/// That of a code object that is alive.
+pub(crate) unsafe fn numbered(number: u32) -> Rc<Profile> {
+    jit().profiles[number as usize].clone().expect("a frame keeps its code object alive")
+}
+
+pub(crate) unsafe fn was_compiled(code: *mut Code) -> bool {
+    JIT.get()
+        .as_ref()
+        .and_then(|jit| jit.codes.get(&code)?.as_ref())
+        .is_some_and(|profile| profile.was_compiled.get())
+}
+
+pub(crate) unsafe fn invalidate(assumption: Assumption) {
+    let Some(Backend { tier, .. }) = backend::existing() else { return };
+    match tier.invalidate(assumption) {
+        Ok(units) => report::counters().invalidations += units as u64,
+        // The code that is running has not been patched.
+        Err(_) => context::alarm_all(),
+    }
+}
+
+/// Throws away all code that has the code object in it or calls it directly. That is no fault of its units, so they start afresh.
+pub(crate) unsafe fn invalidate_profile(profile: &Profile) {
+    if profile.was_compiled.get() || profile.units[0].tier.get().is_some() {
+        invalidate(profile.assumption());
+    }
+    if let (Some(function), Some(backend)) = (profile.units[0].tier.get(), backend::existing()) {
+        backend.tier.remove(function);
+    }
+    for unit in &profile.units {
+        unit.cell.set(0);
+        unit.tier.set(None);
+    }
+}

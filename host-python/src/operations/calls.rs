@@ -1,0 +1,178 @@
+//! Calling and making functions.
+//!
+//! A Python function takes over its arguments, as it does in the interpreter, so that it can drop the last reference to one.
+
+use smallvec::SmallVec;
+
+use super::{Operands, operations};
+use crate::cpython::op::LOAD_SPECIAL;
+use crate::cpython::*;
+use crate::jit;
+
+unsafe fn runs_in_a_frame(thread: *mut ThreadState, callable: Object) -> bool {
+    class_of(callable) == &raw mut ffi::PyFunction_Type
+        && (*callable.cast::<Function>()).vectorcall == _PyFunction_Vectorcall as *const () as usize
+        && (*(*thread).interpreter).eval_frame == 0
+}
+
+/// A new reference to what a call of the function has for its locals, if they are not in its frame.
+unsafe fn namespace_for(function: Object) -> Object {
+    let function = function.cast::<Function>();
+    if (*(*function).code).flags & ffi::CO_OPTIMIZED != 0 {
+        NULL
+    } else {
+        retain((*function).globals)
+    }
+}
+
+/// Takes over the function and the arguments, the last of which are for the keywords in `names`.
+unsafe fn call_function(
+    thread: *mut ThreadState,
+    function: Ref,
+    arguments: Operands,
+    count: usize,
+    names: Object,
+) -> Object {
+    let positional = count - if names.is_null() { 0 } else { tuple_items(names).len() };
+    let (namespace, arguments) = (namespace_for(function.object()), arguments.normalize(count));
+    let frame = _PyEvalFramePushAndInit(
+        thread,
+        function.normal(),
+        namespace,
+        arguments,
+        positional,
+        names,
+        (*thread).frame,
+    );
+    if frame.is_null() { NULL } else { jit::run_new_frame(thread, frame) }
+}
+
+/// The callable, a receiver or null, and `count` arguments, as C calls them. It closes them all.
+#[inline]
+unsafe fn call_builtin(operands: Operands, count: usize, names: Object) -> Object {
+    let first = 1 + usize::from(operands.get(1).is_null());
+    // The callee may use the word before the arguments.
+    let objects: SmallVec<[Object; 10]> =
+        (first - 1..2 + count).map(|index| operands.object(index)).collect();
+    let positional = objects.len() - 1 - if names.is_null() { 0 } else { tuple_items(names).len() };
+    let (mut objects, flagged) = (objects, positional | ffi::PY_VECTORCALL_ARGUMENTS_OFFSET);
+    operands.close(
+        2 + count,
+        ffi::PyObject_Vectorcall(operands.object(0), objects.as_mut_ptr().add(1), flagged, names),
+    )
+}
+
+/// Gives the result, and whether it is that of a Python function.
+#[inline]
+unsafe fn call(
+    thread: *mut ThreadState,
+    operands: Operands,
+    count: usize,
+    names: Object,
+) -> (Object, bool) {
+    let callable = operands.get(0);
+    if class_of(callable.object()) == &raw mut PyMethod_Type && operands.get(1).is_null() {
+        let Method { function, receiver, .. } = *callable.object().cast();
+        operands
+            .0
+            .cast::<[Ref; 2]>()
+            .write([function, receiver].map(|part| Ref::owning(retain(part))));
+        callable.close();
+    }
+    if !runs_in_a_frame(thread, operands.object(0)) {
+        return (call_builtin(operands, count, names), false);
+    }
+    let first = 1 + usize::from(operands.get(1).is_null());
+    (
+        call_function(
+            thread,
+            operands.get(0),
+            Operands(operands.0.add(first)),
+            2 + count - first,
+            names,
+        ),
+        true,
+    )
+}
+
+/// The interpreter answers requests after a call of C, unless that has entered a `with`.
+#[inline]
+unsafe fn after_foreign_call(thread: *mut ThreadState, result: Object) -> Object {
+    jit::notice_changes(thread);
+    let enters_context = || (*(*(*thread).frame).instruction.sub(1)).opcode == LOAD_SPECIAL;
+    if !result.is_null()
+        && has_requests(thread)
+        && !enters_context()
+        && _Py_HandlePending(thread) != 0
+    {
+        release(result);
+        return NULL;
+    }
+    result
+}
+
+operations! {
+    positional = |thread, instruction, operands| match call(thread, operands, instruction.argument as usize, NULL) {
+        (result, true) => result,
+        (result, false) => after_foreign_call(thread, result),
+    };
+
+    /// For a callee that is known to run no Python code.
+    call_quietly = |_, instruction, operands| call_builtin(operands, instruction.argument as usize, NULL);
+
+    with_keywords = |thread, instruction, operands| {
+        let (count, names) = (instruction.argument as usize, operands.get(instruction.argument as usize + 2));
+        let (result, _) = call(thread, operands, count, names.object());
+        names.close();
+        jit::notice_changes(thread);
+        result
+    };
+
+    /// The operands are the callable, null, an iterable of arguments, and a dict or null.
+    unpacking = |thread, _, operands| {
+        let callable = operands.object(0);
+        if class_of(operands.object(2)) != &raw mut ffi::PyTuple_Type {
+            let is_iterable = _Py_Check_ArgsIterable(thread, callable, operands.object(2)) == 0;
+            let tuple = if is_iterable { ffi::PySequence_Tuple(operands.object(2)) } else { NULL };
+            if tuple.is_null() {
+                return operands.close(4, NULL);
+            }
+            operands.0.add(2).replace(Ref::owning(tuple)).close();
+        }
+        if !runs_in_a_frame(thread, callable) {
+            let result = operands.close(4, ffi::PyObject_Call(callable, operands.object(2), operands.object(3)));
+            return after_foreign_call(thread, result);
+        }
+        let [arguments, keywords] = [2, 3].map(|index| operands.get(index).into_word().object());
+        let (function, count) = (operands.get(0).normal(), tuple_items(arguments).len());
+        let frame = _PyEvalFramePushAndInit_Ex(thread, function, namespace_for(callable), count, arguments, keywords, (*thread).frame);
+        if frame.is_null() { NULL } else { jit::run_new_frame(thread, frame) }
+    };
+
+    unary_intrinsic = |thread, instruction, operands| {
+        let intrinsic = _PyIntrinsics_UnaryFunctions.as_ptr().add(instruction.argument as usize);
+        operands.close(1, ((*intrinsic).function)(thread, operands.object(0)))
+    };
+
+    binary_intrinsic = |thread, instruction, operands| {
+        let intrinsic = _PyIntrinsics_BinaryFunctions.as_ptr().add(instruction.argument as usize);
+        let result = ((*intrinsic).function)(thread, operands.object(0), operands.object(1));
+        [0, 1].into_iter().for_each(|index| operands.get(index).close());
+        result
+    };
+
+    make_function = |thread, _, operands| {
+        let code = operands.object(0);
+        let function = ffi::PyFunction_New(code, (*(*thread).frame).globals);
+        if !function.is_null() {
+            _PyFunction_SetVersion(function, (*code.cast::<Code>()).version);
+        }
+        operands.close(1, function)
+    };
+
+    complete_function = |_, instruction, operands| {
+        let offset = _Py_FunctionAttributeOffsets.as_ptr().add(instruction.argument as usize).read();
+        operands.object(1).byte_add(offset).cast::<Object>().write(operands.get(0).into_object());
+        operands.get(1).into_object()
+    };
+}

@@ -1,0 +1,160 @@
+//! All that is known of a code object that has become warm. It lasts as long as the code object, and keeps nothing alive.
+
+use std::cell::{Cell, RefCell};
+
+use ripcord_core::frontend::Flow;
+use ripcord_core::ir::Assumption;
+use ripcord_core::tier;
+
+use crate::bytecode::Bytecode;
+use crate::cpython::op::JUMP_BACKWARD;
+use crate::cpython::{Code, Frame, Interpreter, NULL, Object, ffi};
+use crate::feedback::Feedback;
+
+/// The namespaces in which a code object runs. One code object can be run with any.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Scope {
+    pub(crate) globals: Object,
+    pub(crate) builtins: Object,
+    /// Whether its names are its globals, as in a module.
+    pub(crate) is_module: bool,
+}
+
+impl Scope {
+    /// Of code that has not run yet, or whose globals are gone.
+    pub(crate) const UNKNOWN: Scope = Scope { globals: NULL, builtins: NULL, is_module: false };
+
+    #[inline]
+    pub(crate) unsafe fn of(frame: *mut Frame) -> Scope {
+        let Frame { globals, builtins, namespace, .. } = *frame;
+        Scope { globals, builtins, is_module: namespace == globals }
+    }
+}
+
+/// What is compiled as one: a function, or a loop for a running frame to jump into.
+#[derive(Default)]
+pub(crate) struct Unit {
+    /// A function's is zero, which no loop's is.
+    pub(crate) start: usize,
+    /// The address of the cell that holds its code's address. Zero while it is known to have no code.
+    pub(crate) cell: Cell<u64>,
+    /// How many more runs are to be recorded.
+    pub(crate) to_record: Cell<u32>,
+    /// Whether its executor has counted nearly all the runs that make it hot.
+    pub(crate) is_warm: Cell<bool>,
+    pub(crate) is_refused: Cell<bool>,
+    pub(crate) tier: Cell<Option<tier::Unit>>,
+    /// The instructions that had run when it joined the tier.
+    pub(crate) size: Cell<u32>,
+    /// How many more exits it takes before compiling again is the cheaper.
+    pub(crate) exits_left: Cell<u32>,
+}
+
+pub(crate) struct Profile {
+    /// By which states name it.
+    pub(crate) number: u32,
+    pub(crate) code: *mut Code,
+    pub(crate) bytecode: Bytecode,
+    pub(crate) flow: Flow,
+    pub(crate) feedback: RefCell<Box<[Feedback]>>,
+    /// The function, and then its loops by position.
+    pub(crate) units: Box<[Unit]>,
+    pub(crate) locals: usize,
+    pub(crate) parameters: usize,
+    /// So many of the first parameters are never assigned. A caller lends those, and gives away the others.
+    pub(crate) lent_parameters: usize,
+    /// What its compiled code relies on, unless `has_many_scopes`.
+    pub(crate) scope: Cell<Scope>,
+    pub(crate) scope_changes: Cell<u8>,
+    /// Whether it has executors. Without them, we would not hear of it being instrumented.
+    pub(crate) is_armed: Cell<bool>,
+    /// How many of its frames were found to have a frame object.
+    pub(crate) exposures: Cell<u32>,
+    /// The room that any of its units needs on the data stack, for the frames that it has inlined.
+    pub(crate) area_bytes: Cell<usize>,
+    pub(crate) was_compiled: Cell<bool>,
+    /// For people, by position.
+    pub(crate) notes: RefCell<Vec<(usize, String)>>,
+}
+
+impl Profile {
+    /// After this many, compiled code looks its globals up.
+    pub(crate) const MOST_SCOPE_CHANGES: u8 = 4;
+
+    pub(crate) unsafe fn new(
+        number: u32,
+        code: *mut Code,
+        interpreter: *mut Interpreter,
+    ) -> Result<Self, String> {
+        let bytecode = Bytecode::decode(code, interpreter).ok_or("its bytecode is malformed")?;
+        let (instructions, locals) = (&bytecode.instructions, (*code).locals as usize);
+        let flow = bytecode.flow(locals, (*code).stack_size as usize)?;
+        let back_edges =
+            instructions.iter().filter(|instruction| instruction.opcode == JUMP_BACKWARD);
+        let mut starts: Vec<_> = back_edges.map(|edge| edge.target).chain([0]).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        let starred = ((*code).flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)).count_ones();
+        let parameters = ((*code).parameters + (*code).keyword_only + starred) as usize;
+        let written =
+            instructions.iter().flat_map(|instruction| instruction.written_locals(locals));
+        Ok(Self {
+            number,
+            code,
+            feedback: RefCell::new(instructions.iter().map(|_| Feedback::default()).collect()),
+            units: starts.into_iter().map(|start| Unit { start, ..Unit::default() }).collect(),
+            locals,
+            parameters,
+            lent_parameters: written.fold(parameters, usize::min),
+            bytecode,
+            flow,
+            scope: Cell::new(Scope::UNKNOWN),
+            scope_changes: Cell::new(0),
+            is_armed: Cell::new(true),
+            exposures: Cell::new(0),
+            area_bytes: Cell::new(0),
+            was_compiled: Cell::new(false),
+            notes: RefCell::default(),
+        })
+    }
+
+    pub(crate) fn unit_at(&self, start: usize) -> &Unit {
+        &self.units[self.units.partition_point(|unit| unit.start < start)]
+    }
+
+    /// That it is armed, and has the scope that it has now.
+    pub(crate) fn assumption(&self) -> Assumption {
+        Assumption(2 * self.number)
+    }
+
+    pub(crate) fn has_many_scopes(&self) -> bool {
+        self.scope_changes.get() >= Self::MOST_SCOPE_CHANGES
+    }
+
+    /// The scope that code compiled now may rely on.
+    pub(crate) fn fixed_scope(&self) -> Option<Scope> {
+        Some(self.scope.get()).filter(|&scope| scope != Scope::UNKNOWN)
+    }
+
+    pub(crate) fn runs(&self, position: usize) -> u32 {
+        self.feedback.borrow()[position].runs
+    }
+
+    /// The positions of a unit that have been seen to run.
+    pub(crate) fn recorded_positions(&self, unit: &Unit) -> Vec<usize> {
+        let (feedback, body) =
+            (self.feedback.borrow(), (unit.start > 0).then(|| self.bytecode.loop_body(unit.start)));
+        let belongs = |&position: &usize| body.as_ref().is_none_or(|body| body[position]);
+        (0..feedback.len())
+            .filter(belongs)
+            .filter(|&position| feedback[position].runs > 0)
+            .collect()
+    }
+
+    pub(crate) fn note(&self, position: usize, text: String) {
+        let (mut notes, note) = (self.notes.borrow_mut(), (position, text));
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Loops over sequences and ranges. A sequence is its own iterator, with an index beside it on the stack.
+
+use ripcord_core::ir::Type::I64;
+use ripcord_core::ir::{Condition, Opcode, Value};
+
+use super::operands::Operand;
+use super::{Translator, at};
+use crate::cpython::RangeIterator;
+use crate::feedback::kinds::{BYTES, INDEX, LIST, RANGE_ITERATOR, STR, TUPLE};
+
+impl Translator<'_, '_, '_> {
+    fn index_operand(&mut self, raw: Value) -> Operand {
+        Operand::of(self.b.box_value(self.names.rules.index, raw), INDEX)
+    }
+
+    pub(super) fn iterate(&mut self) -> Option<()> {
+        let iterable = self.peek(0);
+        let (kind, zero) = (self.pin(iterable, 0, LIST | TUPLE | RANGE_ITERATOR)?, self.b.i64(0));
+        let index = if kind == RANGE_ITERATOR { self.null() } else { self.index_operand(zero) };
+        self.finish_dropping(&[iterable, index], &[])
+    }
+
+    pub(super) fn next_item(&mut self) -> Option<()> {
+        let [iterator, index] = self.top();
+        if self.feedback.kinds[0] == RANGE_ITERATOR {
+            self.expect(iterator, RANGE_ITERATOR);
+            return Some(self.next_of_range(iterator.value));
+        } else if self.feedback.kinds[1] != INDEX || self.feedback.flags.is_unusual {
+            return None;
+        }
+        let kind = self.pin(iterator, 0, LIST | TUPLE | STR | BYTES)?;
+        if kind == STR {
+            self.expect_ascii(iterator.value);
+        }
+        self.expect(index, INDEX);
+        let (position, length) =
+            (self.b.unbox(self.names.rules.index, index.value), self.length(iterator.value, kind));
+        let has_more = self.b.compare(Condition::Below, position, length);
+        self.b.goto_unless(has_more, self.instruction.target);
+        let (item, next) = (
+            self.item(iterator.value, kind, position),
+            self.b.binary_immediate(Opcode::Add, position, 1),
+        );
+        let next = self.index_operand(next);
+        self.finish_dropping(&[next, item], &[])
+    }
+
+    fn next_of_range(&mut self, iterator: Value) {
+        let class = self.names.classes.iterators;
+        let left = self.b.load(I64, class, iterator, at!(RangeIterator, left));
+        let has_more = self.b.compare_immediate(Condition::Greater, left, 0);
+        self.b.goto_unless(has_more, self.instruction.target);
+        let [number, step] = [at!(RangeIterator, next), at!(RangeIterator, step)]
+            .map(|offset| self.b.load(I64, class, iterator, offset));
+        let (next, left) =
+            (self.b.add(number, step), self.b.binary_immediate(Opcode::Sub, left, 1));
+        self.b.store(class, iterator, at!(RangeIterator, next), next);
+        self.b.store(class, iterator, at!(RangeIterator, left), left);
+        let item = self.int(number);
+        self.push(item);
+    }
+}

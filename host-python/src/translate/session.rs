@@ -1,0 +1,157 @@
+//! One compile: what it has offered for inlining, and its answers to the compiler.
+
+use std::rc::Rc;
+
+use ripcord_core::ir::{Builder, Callee, CalleeInfo, Entry, InlineRequest, Value};
+use ripcord_core::{Language, LanguageOperation};
+
+use super::{Role, Vocabulary, translate};
+use crate::profile::Profile;
+
+pub(crate) const DEEPEST_INLINING: usize = 5;
+/// In instructions that have run: the largest callee, and the most of all callees.
+const LARGEST_CALLEE: usize = 160;
+const INLINING_BUDGET: usize = 600;
+/// A callee of at most this many is about as large as its call.
+const TINY_CALLEE: usize = 12;
+
+/// A call that the inliner may ask for. Its place in the list is its callee's key.
+pub(super) struct Offer {
+    pub(super) profile: Rc<Profile>,
+    /// The numbers of the functions that it would be inlined into, outermost first.
+    pub(super) callers: Vec<u32>,
+    is_built: bool,
+}
+
+pub(crate) struct Session<'a> {
+    pub(super) names: &'a Vocabulary,
+    pub(super) may_guess: bool,
+    pub(super) entry_of: fn(&Profile) -> Option<Entry>,
+    /// Whether the unit's own frame may have a frame object while it runs.
+    pub(super) is_exposed: bool,
+    pub(super) area_bytes: usize,
+    pub(super) instructions: u32,
+    /// `None` for a callee that is called as it is.
+    offers: Vec<Option<Offer>>,
+    offered_instructions: usize,
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(
+        names: &'a Vocabulary,
+        may_guess: bool,
+        entry_of: fn(&Profile) -> Option<Entry>,
+    ) -> Self {
+        let (offers, is_exposed) = (Vec::new(), false);
+        Self {
+            names,
+            may_guess,
+            entry_of,
+            is_exposed,
+            area_bytes: 0,
+            instructions: 0,
+            offers,
+            offered_instructions: 0,
+        }
+    }
+
+    pub(crate) unsafe fn translate_unit(
+        &mut self,
+        builder: Builder<'_>,
+        profile: Rc<Profile>,
+        start: usize,
+    ) {
+        self.is_exposed = profile.exposures.get() > 0 || !self.may_guess;
+        translate(self, builder, &profile, Role::Unit(start));
+    }
+
+    /// The room on the data stack that its inlined frames need. It is known once it has been compiled.
+    pub(crate) fn area_bytes(&self) -> usize {
+        self.area_bytes
+    }
+
+    /// How many have been translated.
+    pub(crate) fn instructions(&self) -> u32 {
+        self.instructions
+    }
+
+    pub(crate) fn inlined(&self) -> Vec<Rc<Profile>> {
+        self.offers
+            .iter()
+            .flatten()
+            .filter(|offer| offer.is_built)
+            .map(|offer| offer.profile.clone())
+            .collect()
+    }
+
+    pub(super) fn new_key(&mut self, offer: Option<Offer>) -> u32 {
+        self.offers.push(offer);
+        self.offers.len() as u32 - 1
+    }
+
+    /// Decides on a call. `share` is how often it is made for each run of its caller.
+    pub(super) fn offer(
+        &mut self,
+        callee: &Rc<Profile>,
+        callers: Vec<u32>,
+        share: f32,
+    ) -> Result<Offer, &'static str> {
+        let (size, runs) = (callee.recorded_positions(&callee.units[0]).len(), callee.runs(0));
+        let allowance = if size <= TINY_CALLEE { 2 * INLINING_BUDGET } else { INLINING_BUDGET };
+        if runs == 0 {
+            return Err("it has not been recorded");
+        } else if callee.exposures.get().saturating_mul(16) > runs {
+            return Err("it raises or is inspected too often");
+        } else if callee
+            .feedback
+            .borrow()
+            .iter()
+            .zip(&callee.bytecode.instructions)
+            .any(super::ends_noisily)
+        {
+            return Err("its locals have finalizers");
+        } else if callers.len() > DEEPEST_INLINING
+            || callers.iter().filter(|&&caller| caller == callee.number).count() > 1
+        {
+            return Err("it is nested too deep");
+        } else if size > LARGEST_CALLEE
+            || size > TINY_CALLEE && size as f32 > 2.0 * share * LARGEST_CALLEE as f32
+        {
+            return Err("it is too large for how often it is called");
+        } else if self.offered_instructions + size > allowance {
+            return Err("too much has been inlined already");
+        }
+        self.offered_instructions += size;
+        Ok(Offer { profile: callee.clone(), callers, is_built: false })
+    }
+
+    fn offer_of(&mut self, callee: Callee) -> Option<&mut Offer> {
+        self.offers.get_mut(callee.key()? as usize)?.as_mut()
+    }
+}
+
+impl Language for Session<'_> {
+    fn expand(&mut self, b: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
+        // SAFETY: the GIL is held for all of a compile, which runs no Python code.
+        unsafe {
+            match operation {
+                LanguageOperation::PublishFrames(frames) => Some(self.publish(b, frames)),
+                LanguageOperation::WithdrawFrames(frames, _) => Some(self.withdraw(b, frames)),
+                _ => self.names.expand(b, operation),
+            }
+        }
+    }
+
+    /// The call's arguments are the thread, how many parameters are lent, the function, and then the parameters.
+    fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
+        self.offer_of(callee).map(|offer| CalleeInfo::new(3 + offer.profile.parameters))
+    }
+
+    fn build(&mut self, builder: Builder<'_>, request: InlineRequest<'_>) {
+        let offer = self.offer_of(request.callee).expect("it was described");
+        offer.is_built = true;
+        let (profile, callers) = (offer.profile.clone(), offer.callers.clone());
+        // SAFETY: as for `expand`.
+        unsafe { translate(self, builder, &profile, Role::Inlined(callers)) };
+    }
+}
