@@ -69,7 +69,7 @@ def _stay_off(reason: str) -> None:
         return
     _reasons_given.add(reason)
     try:
-        sys.stderr.write(f"ripcord: {reason}; running without the JIT\n")
+        sys.stderr.write(f"ripcord: {reason}, so the program is interpreted\n")
     except OSError, ValueError:
         pass  # A full or closed stderr must not stop the program.
 
