@@ -59,7 +59,7 @@ def python(*arguments, stdin="", cwd=None, **variables):
 
 def assert_stayed_off(outcome, reason):
     """The program, which is HOT and REPORT, ran as usual after one message."""
-    assert outcome._replace(stderr="") == INTERPRETED
+    assert outcome._replace(stderr="") == INTERPRETED, outcome
     [message] = outcome.stderr.splitlines()
     assert message.startswith("ripcord: ")
-    assert reason in message
+    assert reason in message, message

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import ripcord
-from processes import HOT, HOT_OUTPUT, REPORT, assert_stayed_off, python
+from processes import COMPILED, HOT, HOT_OUTPUT, REPORT, assert_stayed_off, python
 
 TWICE = "import ripcord; assert not ripcord.enable() and not ripcord.enable()\n"
 
@@ -23,6 +23,11 @@ def test_a_bad_number(name, value):
 def test_cpythons_own_jit_is_on():
     outcome = python("-c", TWICE + HOT + REPORT, RIPCORD="1", PYTHON_JIT="1")
     assert_stayed_off(outcome, "PYTHON_JIT")
+
+
+def test_cpythons_own_jit_is_off_or_its_variable_ignored():
+    assert python("-c", HOT + REPORT, RIPCORD="1", PYTHON_JIT="0") == COMPILED
+    assert python("-E", "-c", HOT + REPORT, RIPCORD="1", PYTHON_JIT="1") == COMPILED
 
 
 def test_a_build_without_cpythons_jit():

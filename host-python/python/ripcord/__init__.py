@@ -17,6 +17,8 @@ __all__ = ["disable", "enable", "explain", "stats"]
 # How `python -m ripcord` tells the interpreter that it starts to switch on. See ripcord.pth.
 _LAUNCHED = "_RIPCORD_LAUNCHED"
 
+_OWN_JIT_IS_ON = "CPython's own JIT is on (PYTHON_JIT)"
+
 _reasons_given: set[str] = set()
 
 
@@ -25,6 +27,9 @@ def enable() -> bool:
 
     If it is not, the reason is printed on stderr, once, and the program runs as usual.
     """
+    if sys._jit.is_enabled():
+        _stay_off(_OWN_JIT_IS_ON)
+        return False
     native = _load()
     try:
         return native is not None and bool(native.enable())
@@ -81,10 +86,18 @@ def _start() -> None:
     setting = os.environ.get("RIPCORD")
     if not launched and _is_launcher():
         return  # It is about to start the interpreter again, which would repeat any message.
-    if launched or setting == "1":
-        enable()
-    else:
+    if not launched and setting != "1":
         _stay_off(f"RIPCORD must be 0 or 1, not {setting!r}")
+    elif _own_jit_will_be_on():
+        _stay_off(_OWN_JIT_IS_ON)
+    else:
+        enable()
+
+
+def _own_jit_will_be_on() -> bool:
+    """CPython reads PYTHON_JIT only after the .pth files have run, so `sys._jit` cannot say yet."""
+    setting = "" if sys.flags.ignore_environment else os.environ.get("PYTHON_JIT", "")
+    return sys._jit.is_available() and setting[:1] not in ("", "0")
 
 
 def _is_launcher() -> bool:
