@@ -128,34 +128,48 @@ unsafe fn grow_table(code: *mut Code, length: u32) -> Option<()> {
     Some(())
 }
 
-unsafe fn place(code: *mut Code, offset: u32, slot: u32, successor: u32) -> Option<()> {
+unsafe fn add(code: *mut Code, slot: u32, head: ExecutorHead, successor: u32) -> Option<()> {
     grow_table(code, slot + 1)?;
-    let CodeUnit { opcode, argument } = *code_unit(code, offset);
-    let entry = arrive as *const () as usize;
-    let head = ExecutorHead {
-        opcode,
-        argument,
-        is_valid: true,
-        offset,
-        code,
-        entry,
-        ..std::mem::zeroed()
-    };
-    let countdown = jit::settings().cold_runs();
-    let executor = Executor {
-        head,
-        code,
-        successor,
-        countdown,
-        has_run: offset > 0,
-        profile: null(),
-        unit: null(),
-    };
+    let (countdown, has_run) = (jit::settings().cold_runs(), head.offset > 0);
+    let executor =
+        Executor { head, code, successor, countdown, has_run, profile: null(), unit: null() };
     let executor = Box::into_raw(Box::new(executor));
     ((*executor.cast::<Header>()).count, (*executor.cast::<Header>()).class) = (1, *CLASS.get());
     slots(code)[slot as usize] = executor;
+    Some(())
+}
+
+unsafe fn place(code: *mut Code, offset: u32, slot: u32, successor: u32) -> Option<()> {
+    let (CodeUnit { opcode, argument }, entry) =
+        (*code_unit(code, offset), arrive as *const () as usize);
+    add(
+        code,
+        slot,
+        ExecutorHead {
+            opcode,
+            argument,
+            is_valid: true,
+            offset,
+            code,
+            entry,
+            ..std::mem::zeroed()
+        },
+        successor,
+    )?;
     *code_unit(code, offset) = CodeUnit { opcode: ENTER_EXECUTOR, argument: slot as u8 };
     Some(())
+}
+
+/// Gives code that a tool watches an executor at no instruction, so that we hear when the tool stops. Removing it restores
+/// an instruction of a decoy's.
+pub(crate) unsafe fn post_lookout(code: *mut Code) {
+    #[repr(C)]
+    struct Decoy(Code, Executors, Object);
+    // SAFETY: all their fields are numbers or pointers.
+    static DECOY: Global<Decoy> = Global::new(unsafe { std::mem::zeroed() });
+    let Decoy(decoy, table, _) = DECOY.get();
+    decoy.executors = table;
+    add(code, 0, ExecutorHead { is_valid: true, code: decoy, ..std::mem::zeroed() }, 0);
 }
 
 /// Gives a code object its first executor, unless it is of a sort that stays interpreted. Says whether it did.
@@ -188,7 +202,7 @@ unsafe fn first_executor(code: *mut Code) -> Option<*mut Executor> {
     slots(code)
         .get(usize::from((*code_unit(code, 0)).argument))
         .copied()
-        .filter(|executor| !executor.is_null())
+        .filter(|&executor| !executor.is_null() && (*executor).head.entry != 0)
 }
 
 /// The profile of a code object that is armed and has one.

@@ -59,6 +59,7 @@ pub(crate) struct Profile {
     pub(crate) feedback: RefCell<Box<[Feedback]>>,
     /// The function, and then its loops by position.
     pub(crate) units: Box<[Unit]>,
+    pub(crate) frame_bytes: usize,
     pub(crate) locals: usize,
     pub(crate) parameters: usize,
     /// So many of the first parameters are never assigned. A caller lends those, and gives away the others.
@@ -103,6 +104,7 @@ impl Profile {
             code,
             feedback: RefCell::new(instructions.iter().map(|_| Feedback::default()).collect()),
             units: starts.into_iter().map(|start| Unit { start, ..Unit::default() }).collect(),
+            frame_bytes: (*code).frame_words as usize * size_of::<Object>(),
             locals,
             parameters,
             lent_parameters: written.fold(parameters, usize::min),

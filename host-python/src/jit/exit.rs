@@ -135,7 +135,7 @@ unsafe fn rebuild(
             frames::initialize(frame, extra(&source, 0).normal(), extra(&source, 1).normal());
             (*frame).object = object;
             frames::link(thread, frame);
-            vacant = frame.cast::<Ref>().add((*profile.code).frame_words as usize).cast();
+            vacant = frame.byte_add(profile.frame_bytes);
         }
         let may_differ = is_alarmed && !(*frame).object.is_null();
         let (locals, operands) = source.slots[2..].split_at(profile.locals);

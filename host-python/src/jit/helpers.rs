@@ -88,13 +88,16 @@ unsafe fn repossess(thread: *mut ThreadState, frame: *mut Frame, area: *mut Fram
         .for_each(|slot| slot.write((*slot).normal()));
 }
 
+/// The result passes through, so that it has a reference of its own before the frame gives up what it was borrowed from.
 pub(crate) unsafe extern "C" fn leave(
     thread: *mut ThreadState,
     frame: *mut Frame,
     area: *mut Frame,
-) {
+    result: Counted,
+) -> Counted {
     repossess(thread, frame, area);
     frames::leave(thread, frame);
+    result
 }
 
 /// Leaves a frame that has no handler for an instruction's exception.

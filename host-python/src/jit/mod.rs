@@ -37,7 +37,7 @@ struct Jit {
     interpreter: *mut Interpreter,
     /// Every code object that has been armed.
     codes: HashMap<*mut Code, Option<Rc<Profile>>>,
-    /// Those whose executors CPython has removed.
+    /// Those that have just lost their executors.
     disarmed: HashSet<*mut Code>,
     /// By number.
     profiles: Vec<Option<Rc<Profile>>>,
@@ -123,11 +123,13 @@ pub(crate) unsafe fn disable() {
 
 /// Starts to count a code object's runs.
 pub(crate) unsafe fn adopt(code: *mut Code) {
-    if jit().is_enabled && (*code).monitoring.is_null() && !jit().disarmed.contains(&code) {
-        if executors::arm(code) {
-            jit().codes.insert(code, None);
-        }
-    } else if jit().is_enabled && jit().codes.try_insert(code, None).is_ok() {
+    if !jit().is_enabled || jit().codes.contains_key(&code) {
+        return;
+    }
+    if (*code).monitoring.is_null() {
+        executors::arm(code).then(|| jit().codes.insert(code, None));
+    } else {
+        jit().codes.insert(code, None);
         lose(code);
     }
 }
@@ -135,9 +137,8 @@ pub(crate) unsafe fn adopt(code: *mut Code) {
 /// The code object is about to be freed.
 pub(crate) unsafe fn forget(code: *mut Code) {
     let Some(profile) = jit().codes.remove(&code) else { return };
-    if !jit().disarmed.remove(&code) {
-        executors::disarm(code);
-    }
+    jit().disarmed.remove(&code);
+    executors::disarm(code);
     if let Some(profile) = profile {
         report::keep_explanation(&profile);
         invalidate_profile(&profile);
@@ -156,13 +157,9 @@ pub(crate) unsafe fn lose(code: *mut Code) {
         invalidate_profile(&profile);
     }
     context::alarm_all();
-    if jit().is_enabled && !is_monitored() {
+    if jit().is_enabled {
         request_chores();
     }
-}
-
-unsafe fn is_monitored() -> bool {
-    (*jit().interpreter).monitors.iter().any(|&tools| tools != 0)
 }
 
 /// Has some thread call us when it next answers requests, which is where any Python code can run.
@@ -179,21 +176,22 @@ unsafe fn request_chores() {
     }
 }
 
-/// Gives executors back to the code that no tool watches any more.
+/// Gives executors back to the code that has lost them.
 unsafe fn rearm() {
-    if !jit().is_enabled || is_monitored() {
+    let is_silent = |monitors: &[u8]| monitors.iter().all(|&tools| tools == 0);
+    if !jit().is_enabled {
         return;
     }
-    for code in jit().disarmed.iter().copied().collect::<Vec<_>>() {
-        if _Py_Instrument(code, jit().interpreter) != 0 {
-            return ffi::PyErr_Clear();
-        }
-        let monitoring = (*code).monitoring;
-        if monitoring.is_null() || (*monitoring).active.iter().all(|&tools| tools == 0) {
-            jit().disarmed.remove(&code);
-            let is_armed = executors::arm(code);
+    for code in std::mem::take(&mut jit().disarmed) {
+        let is_free = is_silent(&(*jit().interpreter).monitors)
+            && _Py_Instrument(code, jit().interpreter) == 0
+            && (*code).monitoring.as_ref().is_none_or(|monitoring| is_silent(&monitoring.active));
+        if !is_free {
+            ffi::PyErr_Clear();
+            executors::post_lookout(code);
+        } else if executors::arm(code) {
             executors::arm_loops(code);
-            if let Some(profile) = jit().codes[&code].clone().filter(|_| is_armed) {
+            if let Some(profile) = jit().codes[&code].clone() {
                 profile.is_armed.set(true);
                 executors::attach(&profile);
             }
@@ -207,8 +205,6 @@ pub(crate) unsafe fn profile(code: *mut Code) -> Option<Rc<Profile>> {
         return None;
     } else if let Some(profile) = jit().codes.get(&code)? {
         return Some(profile.clone());
-    } else if !jit().disarmed.is_empty() && !is_monitored() {
-        request_chores();
     }
     let number = jit().vacant_numbers.pop().unwrap_or_else(|| {
         jit().profiles.push(None);

@@ -225,7 +225,8 @@ impl Translator<'_, '_, '_> {
                 this.expect_callee(init, callee);
                 // An exit from here on would finalize an instance that the program never had.
                 let defaults = this.prepare_call(callee, init);
-                let (site, class) = (this.site(), this.b.bitcast(I64, callable.value));
+                let (site, class) =
+                    (this.site().because(reasons::RETRY), this.b.bitcast(I64, callable.value));
                 let instance = this.b.call(this.names.helpers.make_instance, &[class]);
                 this.b.guard_type(instance, kinds::OBJECT, site);
                 let (instance, depth) =

@@ -93,8 +93,7 @@ impl Translator<'_, '_, '_> {
         {
             self.b.store(classes.frames, frame, local_offset(slot), null);
         }
-        let top =
-            self.b.binary_immediate(Opcode::Add, frame, u64::from((*code).frame_words) * WORD);
+        let top = self.b.binary_immediate(Opcode::Add, frame, self.profile.frame_bytes as u64);
         self.b.store(classes.thread, thread, at!(ThreadState, data_top), top);
         self.names.set_innermost(&mut self.b, frame, 1);
         self.b.continue_in(done);
@@ -190,8 +189,7 @@ impl Translator<'_, '_, '_> {
         if is_unit && (self.session.is_exposed || ends_noisily((&self.feedback, self.instruction)))
         {
             self.give_back_locals();
-            self.call_leave();
-            return self.b.ret(&[result.value]);
+            return self.call_leave(result.value);
         }
         // The interpreter can finish a return that has cleared some of its locals. Its function holds its free variables.
         let owned = self.profile.lent_parameters
@@ -204,7 +202,7 @@ impl Translator<'_, '_, '_> {
             self.b.set_local(slot, null.value);
         }
         if is_unit {
-            self.pop_frame();
+            return self.pop_frame(result.value);
         }
         self.b.ret(&[result.value]);
     }
@@ -217,24 +215,24 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    fn call_leave(&mut self) {
+    fn call_leave(&mut self, result: Value) {
         let ([frame, area], thread) = (self.extras, self.names.thread(&mut self.b));
-        self.b.call(self.names.helpers.leave, &[thread, frame, area]);
+        let result = self.b.call(self.names.helpers.leave, &[thread, frame, area, result]);
+        self.b.ret(&[result]);
     }
 
     /// Of a frame that has only its resident locals left. A fresh one has borrowed all of those.
-    unsafe fn pop_frame(&mut self) {
+    unsafe fn pop_frame(&mut self, result: Value) {
         let (classes, [frame, area], code) = (&self.names.classes, self.extras, self.profile.code);
-        let (done, general, is_fresh) =
-            (self.b.block(), self.b.block(), self.is_fresh.expect("a loop ends before a return"));
+        let (general, is_fresh) =
+            (self.b.block(), self.is_fresh.expect("a loop ends before a return"));
         self.b.jump_unless(is_fresh, general, &[]);
         let code_address = address_of(&mut self.b, code);
         let count = self.b.load(I32, classes.counts, code_address, at!(Header, count));
         let is_last = self.b.compare_immediate(Condition::Equal, count, 1);
         self.b.jump_if(is_last, general, &[]);
         if self.has_area {
-            let end =
-                self.b.binary_immediate(Opcode::Add, frame, u64::from((*code).frame_words) * WORD);
+            let end = self.b.binary_immediate(Opcode::Add, frame, self.profile.frame_bytes as u64);
             let is_in_another_chunk = self.b.compare(Condition::NotEqual, area, end);
             self.b.jump_if(is_in_another_chunk, general, &[]);
         }
@@ -245,15 +243,14 @@ impl Translator<'_, '_, '_> {
         );
         self.names.set_innermost(&mut self.b, previous, -1);
         self.b.store(classes.thread, thread, at!(ThreadState, data_top), frame);
-        self.b.jump(done, &[]);
+        self.b.ret(&[result]);
 
         self.b.switch_to(general);
         let null = self.b.i64(Ref::NULL.0 as i64);
         for slot in (0..self.profile.locals).filter(|&slot| !self.resident[slot]) {
             self.b.store(classes.frames, frame, local_offset(slot), null);
         }
-        self.call_leave();
-        self.b.continue_in(done);
+        self.call_leave(result);
     }
 
     /// Starts a callee's frame, and gives its marked address.

@@ -35,16 +35,15 @@ unsafe fn word_of(b: &mut Builder<'_>, slot: Slot) -> Option<Value> {
     Some(borrowed(b, value))
 }
 
-/// The places of the frames, and the room that the inlined ones take.
-unsafe fn places(list: &[VisibleFrame]) -> (Vec<Place>, usize) {
+unsafe fn places(list: &[VisibleFrame]) -> Vec<Place> {
     let [frame, area] =
         [0, 1].map(|index| list[0].slots[index].value().expect("a state starts with its extras"));
     let (mut places, mut bytes) = (vec![Place(frame, 0)], 0);
     for inlined in &list[1..] {
         places.push(Place(area, bytes as i32));
-        bytes += (*jit::numbered(inlined.function).code).frame_words as usize * size_of::<Ref>();
+        bytes += jit::numbered(inlined.function).frame_bytes;
     }
-    (places, bytes)
+    places
 }
 
 impl Vocabulary {
@@ -100,10 +99,9 @@ impl Vocabulary {
 }
 
 impl Session<'_> {
-    pub(super) unsafe fn publish(&mut self, b: &mut Builder<'_>, frames: VisibleFrames) -> Value {
+    pub(super) unsafe fn publish(&self, b: &mut Builder<'_>, frames: VisibleFrames) -> Value {
         let (list, class) = (frames.list(b), self.names.classes.frames);
-        let (places, bytes) = places(&list);
-        self.area_bytes = self.area_bytes.max(bytes);
+        let places = places(&list);
         let address = |b: &mut Builder<'_>, Place(base, start)| {
             b.binary_immediate(Opcode::Add, base, start as u64)
         };
@@ -138,9 +136,9 @@ impl Session<'_> {
         places[0].0
     }
 
-    pub(super) unsafe fn withdraw(&mut self, b: &mut Builder<'_>, frames: VisibleFrames) -> Value {
+    pub(super) unsafe fn withdraw(&self, b: &mut Builder<'_>, frames: VisibleFrames) -> Value {
         let (list, classes, context) = (frames.list(b), &self.names.classes, b.context());
-        let (places, _) = places(&list);
+        let places = places(&list);
         let mut alarm = b.load(I64, classes.thread, context, at!(Context, alarm));
         for &Place(base, start) in &places[usize::from(self.is_exposed)..] {
             let object = b.load(I64, classes.frames, base, start + at!(Frame, object));

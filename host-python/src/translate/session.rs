@@ -6,6 +6,7 @@ use ripcord_core::ir::{Builder, Callee, CalleeInfo, Entry, InlineRequest, Value}
 use ripcord_core::{Language, LanguageOperation};
 
 use super::{Role, Vocabulary, translate};
+use crate::jit;
 use crate::profile::Profile;
 
 pub(crate) const DEEPEST_INLINING: usize = 5;
@@ -152,6 +153,11 @@ impl Language for Session<'_> {
         offer.is_built = true;
         let (profile, callers) = (offer.profile.clone(), offer.callers.clone());
         // SAFETY: as for `expand`.
-        unsafe { translate(self, builder, &profile, Role::Inlined(callers)) };
+        unsafe {
+            let outer: usize =
+                callers[1..].iter().map(|&caller| jit::numbered(caller).frame_bytes).sum();
+            self.area_bytes = self.area_bytes.max(outer + profile.frame_bytes);
+            translate(self, builder, &profile, Role::Inlined(callers));
+        }
     }
 }

@@ -157,7 +157,7 @@ impl Helpers {
             take: declare(helper!(helpers::take(_)), frees)?,
             push_area: declare(helper!(helpers::push_area(_, _)), writing(classes.thread.set()))?,
 
-            leave: declare(helper!(helpers::leave(_, _, _)), PYTHON_CODE)?,
+            leave: declare(helper!(helpers::leave(_, _, _, _)).stealing(&[3]), PYTHON_CODE)?,
             unwind: declare(helper!(helpers::unwind(_, _, _, _, _)), with_operands)?,
             catch: declare(helper!(helpers::catch(_, _, _, _)).publishing_frames(), with_operands)?,
             finalize: declare(helper!(helpers::finalize(_)).publishing_frames(), PYTHON_CODE)?,
