@@ -2,6 +2,8 @@
 
 use super::{_PyRuntime, Interpreter, STATED_OFFSETS, class_of, ffi, small_int};
 
+pub(crate) const OWN_JIT: &str = "CPython's own JIT is on";
+
 /// Why the calling thread's interpreter cannot be served, if it cannot.
 pub(crate) unsafe fn objection() -> Option<&'static str> {
     let interpreter = ffi::PyInterpreterState_Get();
@@ -17,5 +19,5 @@ pub(crate) unsafe fn objection() -> Option<&'static str> {
             "this interpreter's layouts differ from those of the one that it was built for",
         );
     }
-    (*interpreter.cast::<Interpreter>()).has_own_jit.then_some("CPython's own JIT is on")
+    (*interpreter.cast::<Interpreter>()).has_own_jit.then_some(OWN_JIT)
 }

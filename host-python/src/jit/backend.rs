@@ -131,7 +131,7 @@ impl Backend {
         let keeper = tier.add_function(Size { instructions: 0, slots: 0 });
         tier.create_entry(keeper, fallback.clone(), &mut stub_compiler, &schema)?;
         let gate = make_gate(&mut tier.runtime, &mut stub_compiler, &schema)?;
-        super::freeing::reserve_memory();
+
         let workshop = Workshop { compiler: make_compiler(options), vocabulary, page: open_page() };
         let (workshop, schema) = (Some(Box::new(workshop)), Box::leak(Box::new(schema)));
         Ok(Self { tier, gate, work: 0, stub_compiler, fallback, workshop, schema })

@@ -9,7 +9,7 @@ use ripcord_core::runtime::RuntimeError;
 use ripcord_core::tier::{self, Costs, Decision, Job, JobError, Size};
 
 use super::backend::{self, Backend, Workshop, unit_signature};
-use super::{context, report, settings};
+use super::{context, report, settings, shortage};
 use crate::cpython::text_of;
 use crate::executors;
 use crate::module::apologize;
@@ -57,6 +57,7 @@ unsafe fn entry_of(profile: &Profile) -> Option<Entry> {
 #[inline(never)]
 pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
     let Some(backend) = backend::get() else { return give_up(profile, unit) };
+
     let id = backend.join(profile, unit);
     let runs = if unit.is_warm.take() {
         backend.tier.hasten(id);
@@ -69,6 +70,9 @@ pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
     match backend.tier.decide(id, &work) {
         Decision::Interpret => return None,
         Decision::Enter(_) => {}
+        Decision::Compile(_) if !shortage::can_compile(profile.bytecode.instructions.len()) => {
+            return give_up(profile, unit);
+        }
         Decision::Compile(job) => compile(job, profile, unit)?,
     }
     let backend = backend::existing()?;

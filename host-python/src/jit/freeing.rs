@@ -10,15 +10,11 @@ use crate::feedback::kinds;
 
 /// What lies deeper than this in a dying object is not examined.
 const DEEPEST: u32 = 24;
-const RESERVE_BYTES: usize = 4 << 20;
 
 /// The last references that compiled code gave up without a `drop`, to objects that do not end quietly.
 static DEFERRED: Global<Vec<Object>> = Global::new(Vec::new());
 /// What frees the instances of every class that is written in Python.
 static SUBTYPE_DEALLOC: Global<usize> = Global::new(0);
-/// Addresses that are given back when the process has no more, so that compiled code can get to its next exit.
-static RESERVE: Global<Vec<u8>> = Global::new(Vec::new());
-
 unsafe fn deallocator(class: Class) -> usize {
     (*class).tp_dealloc.map_or(0, |function| function as usize)
 }
@@ -35,29 +31,6 @@ pub(super) unsafe fn prepare() -> bool {
     }
     [class, module].into_iter().for_each(|object| release_unless_null(object));
     *SUBTYPE_DEALLOC.get() != 0
-}
-
-pub(super) unsafe fn reserve_memory() {
-    _ = RESERVE.get().try_reserve_exact(RESERVE_BYTES);
-}
-
-/// Makes a small object for code that has no way to fail. If that takes the reserve, the code exits at its next poll, and the
-/// interpreter meets the shortage.
-#[inline]
-pub(crate) unsafe fn without_failing(make: impl Fn() -> Object) -> Object {
-    #[cold]
-    unsafe fn use_reserve(make: &dyn Fn() -> Object) -> Object {
-        ffi::PyErr_Clear();
-        *RESERVE.get() = Vec::new();
-        super::disable();
-        let thread = ffi::PyThreadState_Get().cast::<ThreadState>();
-        (*thread).eval_breaker.fetch_or(CALLS_TO_DO, std::sync::atomic::Ordering::Relaxed);
-        let object = make();
-        assert!(!object.is_null(), "out of memory");
-        object
-    }
-    let object = make();
-    if object.is_null() { use_reserve(&make) } else { object }
 }
 
 /// Finds what would die with an object, by lowering the counts of what it holds for a moment.

@@ -4,7 +4,7 @@ use ripcord_core::ir::Type;
 use ripcord_core::runtime::{Rest, Scalar};
 use smallvec::SmallVec;
 
-use super::freeing::without_failing;
+use super::shortage::without_failing;
 use super::{Context, Next, interpreter, run_new_frame};
 use crate::bytecode::Instruction;
 use crate::cpython::*;

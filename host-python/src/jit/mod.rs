@@ -12,6 +12,7 @@ pub(crate) mod report;
 mod returns;
 mod run;
 mod settings;
+pub(crate) mod shortage;
 
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
@@ -83,6 +84,7 @@ pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
     }
     OBJECTION.get().map_or(Ok(()), Err)?;
     if !std::mem::replace(&mut jit().is_enabled, true) {
+        shortage::reserve();
         run::accept_allocator();
         rearm();
         watchers::code::adopt_existing();
@@ -123,7 +125,7 @@ pub(crate) unsafe fn disable() {
 
 /// Starts to count a code object's runs.
 pub(crate) unsafe fn adopt(code: *mut Code) {
-    if !jit().is_enabled || jit().codes.contains_key(&code) {
+    if !jit().is_enabled || !shortage::reserve() || jit().codes.contains_key(&code) {
         return;
     }
     if (*code).monitoring.is_null() {
@@ -201,10 +203,15 @@ unsafe fn rearm() {
 
 /// The profile of an armed code object, which this makes if need be.
 pub(crate) unsafe fn profile(code: *mut Code) -> Option<Rc<Profile>> {
-    if !executors::is_armed(code) {
+    if !executors::is_armed(code) || !shortage::has_reserve() {
         return None;
     } else if let Some(profile) = jit().codes.get(&code)? {
         return Some(profile.clone());
+    } else if (*jit().interpreter).has_own_jit {
+        // CPython switches it on only after the `.pth` files have run.
+        crate::module::apologize(probe::OWN_JIT);
+        disable();
+        return None;
     }
     let number = jit().vacant_numbers.pop().unwrap_or_else(|| {
         jit().profiles.push(None);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{compile, context, jit, settings};
+use super::{compile, context, jit, settings, shortage};
 use crate::cpython::*;
 use crate::profile::{Profile, Scope, Unit};
 use crate::{executors, feedback, frames, watchers};
@@ -44,13 +44,23 @@ pub(super) unsafe fn accept_allocator() {
     }
 }
 
-/// Whether some tool is at work that does not instrument code: a hook on frames or on memory, or a sampling profiler.
+/// Now and then, sees whether the shortage is over, or the tracer that was there from the start has gone.
+#[cold]
+unsafe fn try_to_return() {
+    static ATTEMPTS: Global<u8> = Global::new(0);
+    *ATTEMPTS.get() = ATTEMPTS.get().wrapping_add(1);
+    if *ATTEMPTS.get() == 0 && shortage::reserve() {
+        accept_allocator();
+    }
+}
+
+/// Whether some tool is at work that does not instrument code: a hook on frames or on memory, or a sampling profiler. Or else memory is short.
 #[inline]
 unsafe fn is_observed(thread: *mut ThreadState) -> bool {
     let hooks = (*(*thread).interpreter).eval_frame
         | _PyRuntime.reference_tracer
         | (_PyRuntime.allocate_object ^ *ALLOCATOR.get());
-    hooks | (*thread).last_profiled_frame | _PyRuntime.finalizing != 0
+    hooks | (*thread).last_profiled_frame | _PyRuntime.finalizing != 0 || !shortage::has_reserve()
 }
 
 /// To follow each call of C, which is how such a tool is switched on.
@@ -101,6 +111,9 @@ unsafe fn has_room(thread: *mut ThreadState) -> bool {
 #[inline]
 pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Unit) -> Plan {
     if !may_run(thread, profile) || !has_room(thread) {
+        if *ALLOCATOR.get() == 0 || !shortage::has_reserve() {
+            try_to_return();
+        }
         return Plan::Interpret;
     }
     let scope = Scope::of((*thread).frame);

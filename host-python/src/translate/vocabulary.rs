@@ -11,7 +11,7 @@ use ripcord_core::ir::{
 
 use crate::cpython::{self, Object, RangeIterator, Ref, Tuple};
 use crate::feedback::kinds;
-use crate::jit::{freeing, helpers, quiet};
+use crate::jit::{freeing, helpers, quiet, shortage};
 
 /// The key of the kind of a range's iterator. A tuple's is its length.
 const RANGE_ITERATOR: u32 = 0;
@@ -324,7 +324,7 @@ pub(crate) unsafe fn box_value(rule: BoxRule, bits: u64) -> u64 {
     let rules = RULES.get().expect("code has been compiled");
     (match rule {
         _ if rule == rules.int => {
-            freeing::without_failing(|| cpython::ffi::PyLong_FromLong(bits as i64))
+            shortage::without_failing(|| cpython::ffi::PyLong_FromLong(bits as i64))
                 .expose_provenance()
         }
         _ if rule == rules.float => helpers::make_float(f64::from_bits(bits)).0.expose_provenance(),
