@@ -169,7 +169,9 @@ pub(crate) unsafe fn post_lookout(code: *mut Code) {
     static DECOY: Global<Decoy> = Global::new(unsafe { std::mem::zeroed() });
     let Decoy(decoy, table, _) = DECOY.get();
     decoy.executors = table;
-    add(code, 0, ExecutorHead { is_valid: true, code: decoy, ..std::mem::zeroed() }, 0);
+    if slots(code).is_empty() {
+        add(code, 0, ExecutorHead { is_valid: true, code: decoy, ..std::mem::zeroed() }, 0);
+    }
 }
 
 /// Gives a code object its first executor, unless it is of a sort that stays interpreted. Says whether it did.

@@ -184,7 +184,7 @@ pub(crate) unsafe fn threads() -> impl Iterator<Item = *mut ThreadState> {
     )
 }
 
-/// Those of every thread. A greenlet that waits has none there.
-pub(crate) unsafe fn all() -> impl Iterator<Item = *mut Frame> {
-    threads().flat_map(|thread| chain((*thread).frame, |frame| (*frame).previous))
+/// A thread's, innermost first. A greenlet that waits has none there.
+pub(crate) unsafe fn of(thread: *mut ThreadState) -> impl Iterator<Item = *mut Frame> {
+    chain((*thread).frame, |frame| (*frame).previous)
 }

@@ -117,8 +117,26 @@ impl Runtime {
     /// None of the others may ever run code again.
     pub unsafe fn forget_threads_except(&mut self, survivors: &[&Thread]) {
         let keys: HashSet<_> = survivors.iter().map(|thread| thread.presence.key()).collect();
-        self.limbo.watchlist.retain(&self.space.board, |key| keys.contains(&key));
-        self.limbo.stacks.retain(|key, _| keys.contains(key));
+        self.forget_threads(|key| keys.contains(&key));
+    }
+
+    /// Stops waiting for threads whose stacks cannot be searched, as a waiting greenlet's cannot. All the code that is in
+    /// memory now stays for as long as the result does.
+    ///
+    /// # Safety
+    ///
+    /// While the result lives, the threads may go on in that code but must reach no other. After that they must run none.
+    pub unsafe fn detain(&mut self, threads: &[&Thread]) -> Vec<Hold> {
+        let all: Vec<_> = self.functions.keys().copied().collect();
+        let holds = all.into_iter().filter_map(|code| self.hold(code).ok()).collect();
+        let keys: HashSet<_> = threads.iter().map(|thread| thread.presence.key()).collect();
+        self.forget_threads(|key| !keys.contains(&key));
+        holds
+    }
+
+    fn forget_threads(&mut self, survives: impl Fn(usize) -> bool) {
+        self.limbo.watchlist.retain(&self.space.board, &survives);
+        self.limbo.stacks.retain(|&key, _| survives(key));
     }
 
     /// Whether the thread is this runtime's, and within an `enter`.

@@ -6,7 +6,7 @@ use super::{Bytecode, Instruction};
 use crate::cpython::op::*;
 
 /// The operands beyond an instruction's results that a state may hold, because they are still to be dropped.
-const SPARE_OPERANDS: usize = 4;
+pub(crate) const SPARE_OPERANDS: usize = 12;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Effect {

@@ -7,6 +7,7 @@ mod loops;
 
 use std::slice;
 
+pub(crate) use self::effects::SPARE_OPERANDS;
 use crate::cpython::op::*;
 use crate::cpython::{self, Bytes, Code, CodeUnit, Interpreter, NULL, Object, tuple_items};
 

@@ -1,5 +1,6 @@
 //! CPython's private side: its structures, as the build derived them from its headers, and its exported functions.
 
+pub(crate) mod array;
 mod global;
 pub(crate) mod probe;
 mod references;

@@ -96,9 +96,11 @@ impl Ref {
 }
 
 /// Closes references from the last to the first, as the interpreter does with its operands.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn close_all(first: *const Ref, count: usize) {
-    (0..count).rev().for_each(|index| first.add(index).read().close());
+    for index in (0..count).rev() {
+        first.add(index).read().close();
+    }
 }
 
 #[inline]

@@ -46,6 +46,7 @@ unsafe extern "C" {
     pub(crate) fn _Py_HandlePending(thread: Thread) -> c_int;
     pub(crate) fn _PyEval_AddPendingCall(interpreter: *mut Interpreter, call: unsafe extern "C" fn(*mut c_void) -> c_int, argument: *mut c_void, flags: c_int) -> c_int;
     pub(crate) fn _PyEval_MonitorRaise(thread: Thread, frame: *mut Frame, at: *mut CodeUnit);
+    pub(crate) fn _Py_call_instrumentation_line(thread: Thread, frame: *mut Frame, at: *mut CodeUnit, previous: *mut CodeUnit) -> c_int;
     pub(crate) fn _Py_call_instrumentation_arg(thread: Thread, event: c_int, frame: *mut Frame, at: *mut CodeUnit, argument: Object) -> c_int;
 
     pub(crate) fn _PyEval_EvalFrameDefault(thread: Thread, frame: *mut Frame, throws: c_int) -> Object;
@@ -76,6 +77,7 @@ unsafe extern "C" {
     pub(crate) fn _PyForIter_VirtualIteratorNext(thread: Thread, frame: *mut Frame, iterator: Ref, index: *mut Ref) -> Ref;
     pub(crate) fn _Py_BuildMap_StackRefSteal(items: *mut Ref, pairs: c_int) -> Object;
     pub(crate) fn _Py_BuildString_StackRefSteal(pieces: *mut Ref, count: c_int) -> Object;
+    pub(crate) fn _Py_CheckFunctionResult(thread: Thread, callable: Object, result: Object, place: *const c_char) -> Object;
     pub(crate) fn _Py_Check_ArgsIterable(thread: Thread, function: Object, arguments: Object) -> c_int;
     pub(crate) fn _Py_LoadAttr_StackRefSteal(thread: Thread, owner: Ref, name: Object, receiver: *mut Ref) -> Ref;
 

@@ -11,6 +11,8 @@ pub(crate) use observe::{Entry, observe};
 pub(crate) use recorder::record;
 pub(crate) use targets::{Callable, Owner, Target, WeakClass, python_method};
 
+use crate::cpython::array::Element;
+
 /// A site that meets more classes or callees than this guesses none.
 const MOST_CASES: usize = 6;
 
@@ -75,6 +77,10 @@ pub(crate) struct Feedback {
     pub(crate) targets: Cases<Target>,
     /// Where an attribute last was in a dict.
     pub(crate) entry: Option<Entry>,
+    /// Of the values that it has overwritten on the heap.
+    pub(crate) replaced: TypeSet,
+    /// Of the `array` that it indexes.
+    pub(crate) element: Option<Element>,
     pub(crate) flags: Flags,
     /// Whether it has called a Python function in a way that compiled code can too.
     pub(crate) calls_python: bool,

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Callable, Cases, Feedback, Owner, Target, WeakClass, kinds, python_method};
 use crate::bytecode::Instruction;
+use crate::cpython::array::Element;
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::jit::helpers::Counted;
@@ -97,10 +98,12 @@ impl Observer<'_> {
                 if let (STORE_GLOBAL | STORE_NAME, Some((_, old))) =
                     (opcode, Entry::find(scope.globals, name))
                 {
-                    self.loses(old);
+                    self.replaces(old);
                 }
             }
-            STORE_DEREF => self.loses((*local(argument as usize).object().cast::<Cell>()).content),
+            STORE_DEREF => {
+                self.replaces((*local(argument as usize).object().cast::<Cell>()).content)
+            }
             STORE_FAST | STORE_FAST_LOAD_FAST | DELETE_FAST => {
                 self.instruction
                     .written_locals(profile.locals)
@@ -143,12 +146,18 @@ impl Observer<'_> {
         }
     }
 
+    unsafe fn replaces(&mut self, old: Object) {
+        let kinds = self.feedback.replaced | kinds::of(Ref::borrowing(old));
+        self.has_news |= std::mem::replace(&mut self.feedback.replaced, kinds) != kinds;
+        self.loses(old);
+    }
+
     unsafe fn loses(&mut self, object: Object) {
         let finalizes = &mut self.feedback.flags.finalizes;
         *finalizes = *finalizes
             || !object.is_null()
                 && (*object.cast::<Header>()).count == 1
-                && !freeing::is_quiet(object);
+                && freeing::is_awkward(object);
     }
 
     unsafe fn class(&mut self, object: Object) {
@@ -242,7 +251,7 @@ impl Observer<'_> {
             }
             self.feedback.flags.adds |= old.is_null();
             self.feedback.flags.replaces |= !old.is_null();
-            self.loses(old);
+            self.replaces(old);
         }
     }
 
@@ -266,11 +275,18 @@ impl Observer<'_> {
         let kind = kinds::of_class(class_of(container));
         if kind == kinds::OTHER {
             self.class(container);
+            let element = Element::of(container);
+            self.feedback.flags.is_unusual |=
+                self.feedback.runs > 0 && self.feedback.element != element;
+            self.feedback.element = element;
+            self.feedback.flags.counts_from_end |=
+                kinds::of(self.operands[first + 1]) == kinds::INT && ffi::PyLong_AsLong(key) < 0;
             self.feedback.calls_python |= python_method(class_of(container), method).is_some();
         } else if kind == kinds::DICT {
             self.key(container, key);
+            self.feedback.flags.is_unusual |= first == 1 && !quiet::is_unshared(container);
             if let (1, quiet::Found::Value(place)) = (first, quiet::find(container, key)) {
-                self.loses(*place);
+                self.replaces(*place);
             }
         } else if kinds::of(self.operands[first + 1]) == kinds::INT {
             let index = ffi::PyLong_AsLong(key);
@@ -280,7 +296,7 @@ impl Observer<'_> {
                 && kind == kinds::LIST
                 && (index as usize) < (*container.cast::<List>()).length
             {
-                self.loses((*container.cast::<List>()).items.offset(index as isize).read());
+                self.replaces((*container.cast::<List>()).items.offset(index as isize).read());
             }
         }
     }

@@ -1,9 +1,10 @@
 //! What compiled code runs with. Each entry takes a context from a pool, so threads and greenlets need no care.
 
 use std::ptr::null_mut;
+use std::rc::Rc;
 
 use hashbrown::HashSet;
-use ripcord_core::runtime::{CodeId, Stack, Thread};
+use ripcord_core::runtime::{CodeId, Hold, Stack, Thread};
 use ripcord_core::tier::{self, Job, JobError, Tier};
 
 use super::{Next, backend, settings};
@@ -27,17 +28,19 @@ pub(crate) struct Context {
     pub(super) entry_frame: *mut Frame,
     /// How that frame is to go on, if compiled code has not finished it.
     pub(super) rest: Option<Next>,
+    /// CPython never gives two threads the same id.
+    thread_id: u64,
+    /// If it was waiting in a greenlet when the stacks were searched, all the code that it may be in.
+    detention: Option<Rc<Vec<Hold>>>,
 }
 
 struct Pool {
     all: Vec<*mut Context>,
     idle: Vec<*mut Context>,
     installs: u32,
-    process: u32,
 }
 
-static POOL: Global<Pool> =
-    Global::new(Pool { all: Vec::new(), idle: Vec::new(), installs: 0, process: 0 });
+static POOL: Global<Pool> = Global::new(Pool { all: Vec::new(), idle: Vec::new(), installs: 0 });
 
 #[cold]
 unsafe fn make() -> *mut Context {
@@ -51,6 +54,8 @@ unsafe fn make() -> *mut Context {
         is_evacuated: false,
         entry_frame: null_mut(),
         rest: None,
+        thread_id: 0,
+        detention: None,
     };
     let context = Box::into_raw(Box::new(context));
     POOL.get().all.push(context);
@@ -62,12 +67,23 @@ unsafe fn make() -> *mut Context {
 pub(super) unsafe fn enter(thread: *mut ThreadState, cell: u64, stack_limit: usize) -> Next {
     let (context, frame) = (POOL.get().idle.pop().unwrap_or_else(|| make()), (*thread).frame);
     (*context).runtime_thread.set_stack(Stack::with_reserve(stack_limit - RESERVE, RESERVE));
-    ((*context).thread, (*context).entry_frame) = (thread, frame);
+    ((*context).thread, (*context).thread_id, (*context).entry_frame) =
+        (thread, (*thread).id, frame);
     ((*context).alarm, (*context).is_evacuated) = (0, false);
     let result = (backend::existing().unwrap_unchecked().gate)(context, frame, cell);
     (*context).entry_frame = null_mut();
-    POOL.get().idle.push(context);
-    (*context).rest.take().unwrap_or(Next::Left(result))
+    let next = (*context).rest.take().unwrap_or(Next::Left(result));
+    if (*context).detention.is_some() {
+        retire(context)
+    } else {
+        POOL.get().idle.push(context)
+    }
+    next
+}
+
+#[cold]
+unsafe fn retire(context: *mut Context) {
+    drop(Box::from_raw(context));
 }
 
 /// Has every compiled frame exit when its call returns.
@@ -103,22 +119,32 @@ pub(super) unsafe fn install(job: Job) -> Result<CodeId, JobError> {
     outcome
 }
 
-/// Frees the discarded code that no frame is running. A waiting greenlet's stack is elsewhere, and cannot be searched.
+/// Frees the discarded code that no frame is running.
+///
+/// A waiting greenlet's stack is elsewhere and cannot be searched, so its frames are made to exit when it wakes. A thread
+/// that has ended, or has not come through a `fork`, never leaves its contexts.
 unsafe fn reclaim() {
     let (pool, runtime) =
         (POOL.get(), &mut backend::existing().expect("there has been a compile").tier.runtime);
-    let frames: HashSet<_> = frames::all().collect();
-    let is_present = |context: &&*mut Context| frames.contains(&(***context).entry_frame);
-    if std::mem::replace(&mut pool.process, std::process::id()) != pool.process {
-        // Only one thread comes through a `fork`. Where there has been none, all that are there survive.
-        let threads: HashSet<_> = frames::threads().collect();
-        let survives = |context: &*mut Context| {
-            (**context).entry_frame.is_null() || threads.contains(&(**context).thread)
-        };
-        pool.all.retain(survives);
-        runtime.forget_threads_except(
-            &pool.all.iter().map(|&context| &(*context).runtime_thread).collect::<Vec<_>>(),
-        );
+    let threads: HashSet<_> = frames::threads().map(|thread| (*thread).id).collect();
+    let frames: HashSet<_> = frames::threads()
+        .flat_map(|thread| frames::of(thread).map(move |frame| ((*thread).id, frame)))
+        .collect();
+    let is_absent = |&mut context: &mut *mut Context| {
+        !(*context).entry_frame.is_null()
+            && !frames.contains(&((*context).thread_id, (*context).entry_frame))
+    };
+    let absent: Vec<_> = pool.all.extract_if(.., is_absent).collect();
+    if !absent.is_empty() {
+        let holds =
+            Rc::new(runtime.detain(
+                &absent.iter().map(|&context| &(*context).runtime_thread).collect::<Vec<_>>(),
+            ));
+        for context in absent.into_iter().filter(|&context| threads.contains(&(*context).thread_id))
+        {
+            ((*context).alarm, (*context).is_evacuated, (*context).detention) =
+                (1, true, Some(holds.clone()));
+        }
     }
-    runtime.reclaim(pool.all.iter().filter(is_present).map(|&context| &(*context).runtime_thread));
+    runtime.reclaim(pool.all.iter().map(|&context| &(*context).runtime_thread));
 }

@@ -54,6 +54,7 @@ unsafe fn jit<'a>() -> &'a mut Jit {
     JIT.get().as_mut().unwrap_unchecked()
 }
 
+#[inline]
 pub(crate) unsafe fn settings<'a>() -> &'a Settings {
     &jit().settings
 }
@@ -62,6 +63,7 @@ pub(crate) unsafe fn names<'a>() -> &'a Names {
     NAMES.get().get_or_insert_with(|| Names::new())
 }
 
+#[inline]
 pub(crate) unsafe fn interpreter() -> *mut Interpreter {
     jit().interpreter
 }
@@ -152,7 +154,11 @@ pub(crate) unsafe fn forget(code: *mut Code) {
 /// The code object's executors are gone, and some tool may be about to watch it. So all compiled frames must exit as soon
 /// as they run again.
 pub(crate) unsafe fn lose(code: *mut Code) {
-    let Some(profile) = jit().codes.get(&code).cloned() else { return };
+    // Whoever has held on to an old executor may free it at any time.
+    let Some(profile) = jit().codes.get(&code).filter(|_| !executors::is_armed(code)).cloned()
+    else {
+        return;
+    };
     jit().disarmed.insert(code);
     if let Some(profile) = profile {
         profile.is_armed.set(false);

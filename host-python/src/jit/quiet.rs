@@ -37,8 +37,17 @@ unsafe fn is_plain_key(key: Object, depth: u32) -> bool {
     }
 }
 
+/// The value of an exact int of at most one digit.
+#[inline(always)]
+unsafe fn one_digit(object: Object) -> Option<isize> {
+    let int = Some(object.cast::<Int>()).filter(|&int| {
+        class_of(object) == &raw mut ffi::PyLong_Type && (*int).tag < 2 << LENGTH_SHIFT
+    })?;
+    Some((1 - ((*int).tag & SIGN_BITS) as isize) * (*int).digit as isize)
+}
+
 /// `None` if finding out could run Python code.
-#[inline]
+#[inline(always)]
 unsafe fn are_equal(left: Object, right: Object) -> Option<bool> {
     let string = &raw mut ffi::PyUnicode_Type;
     if left == right {
@@ -48,26 +57,26 @@ unsafe fn are_equal(left: Object, right: Object) -> Option<bool> {
             (*left.cast::<Str>()).length == (*right.cast::<Str>()).length
                 && _PyUnicode_Equal(left, right) != 0,
         );
+    } else if let (Some(left), Some(right)) = (one_digit(left), one_digit(right)) {
+        return Some(left == right);
     }
     (is_plain_key(left, 0) && is_plain_key(right, 0))
         .then(|| ffi::PyObject_RichCompareBool(left, right, ffi::Py_EQ) > 0)
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn hash_of(key: Object) -> Option<isize> {
     let class = class_of(key);
     if class == &raw mut ffi::PyUnicode_Type && (*key.cast::<Str>()).hash != -1 {
         return Some((*key.cast::<Str>()).hash);
-    } else if class == &raw mut ffi::PyLong_Type
-        && (*key.cast::<Int>()).tag & !4 == 1 << LENGTH_SHIFT
-    {
-        return Some((*key.cast::<Int>()).digit as isize);
+    } else if let Some(number @ 0..) = one_digit(key) {
+        return Some(number);
     }
     is_plain_key(key, 0).then(|| ffi::PyObject_Hash(key))
 }
 
 /// Probes a dict in the order in which CPython does.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn find(dict: Object, key: Object) -> Found {
     const EMPTY: isize = -1;
     let (Dict { keys, values, .. }, Some(hash)) = (&*dict.cast::<Dict>(), hash_of(key)) else {
@@ -121,19 +130,21 @@ pub(crate) unsafe extern "C" fn get_item(dict: Counted, key: Counted, default: C
     }
 }
 
+/// Whether a dict can be changed in place. A split one's values are an instance's attributes.
+pub(crate) unsafe fn is_unshared(dict: Object) -> bool {
+    (*dict.cast::<Dict>()).watchers & DICT_WATCHERS == 0 && (*dict.cast::<Dict>()).values.is_null()
+}
+
 /// Gives the old value, or `None` if there was none, or null if it has done nothing.
 pub(crate) unsafe extern "C" fn set_item(dict: Counted, key: Counted, value: Counted) -> Counted {
-    let is_watched = (*dict.0.cast::<Dict>()).watchers & DICT_WATCHERS != 0;
-    Counted(match find(dict.0, key.0) {
-        Found::Value(place) if !is_watched => place.replace(retain(value.0)),
-        Found::Missing if !is_watched && (*dict.0.cast::<Dict>()).values.is_null() => {
-            unless_raised(if ffi::PyDict_SetItem(dict.0, key.0, value.0) < 0 {
-                NULL
-            } else {
-                ffi::Py_None()
-            })
-        }
-        _ => NULL,
+    Counted(match if is_unshared(dict.0) { find(dict.0, key.0) } else { Found::Unknown } {
+        Found::Value(place) => place.replace(retain(value.0)),
+        Found::Missing => unless_raised(if ffi::PyDict_SetItem(dict.0, key.0, value.0) < 0 {
+            NULL
+        } else {
+            ffi::Py_None()
+        }),
+        Found::Unknown => NULL,
     })
 }
 
@@ -252,4 +263,16 @@ pub(crate) unsafe extern "C" fn grow(list: Counted) -> bool {
         .is_null();
     (*list.0.cast::<List>()).length -= usize::from(has_grown);
     has_grown
+}
+
+/// Takes the last item of a list that is then less than half full. Without memory, it keeps its capacity.
+pub(crate) unsafe extern "C" fn pop_and_shrink(list: Counted) -> Counted {
+    let List { items, length, .. } = *list.0.cast();
+    let item = retain(*items.add(length - 1));
+    if ffi::PyList_SetSlice(list.0, length as isize - 1, length as isize, NULL) < 0 {
+        ffi::PyErr_Clear();
+        (*list.0.cast::<List>()).length = length - 1;
+        release(item);
+    }
+    Counted(item)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{compile, context, jit, settings, shortage};
+use super::{compile, context, jit, returns, settings, shortage};
 use crate::cpython::*;
 use crate::profile::{Profile, Scope, Unit};
 use crate::{executors, feedback, frames, watchers};
@@ -10,7 +10,8 @@ use crate::{executors, feedback, frames, watchers};
 /// Nearer than this to the recursion limit, only the interpreter makes calls. Inlined frames are not counted until they are published.
 pub(crate) const RECURSION_MARGIN: i32 = crate::translate::DEEPEST_INLINING as i32 + 4;
 /// The interpreter does not recurse in C, and we do. So we use only the start of the C stack, and leave the rest to the program.
-const STACK_SHARE: usize = 1 << 20;
+const STACK_PARTS: usize = 8;
+const MOST_STACK: usize = 1 << 20;
 
 /// How the thread's innermost frame goes on.
 #[derive(Clone, Copy)]
@@ -94,10 +95,8 @@ pub(crate) unsafe fn may_run(thread: *mut ThreadState, profile: &Profile) -> boo
 
 #[inline]
 unsafe fn stack_limit(thread: *mut ThreadState) -> usize {
-    (*thread)
-        .stack_top
-        .saturating_sub(STACK_SHARE)
-        .max((*thread).stack_limit + 2 * context::RESERVE)
+    let ThreadState { stack_top: top, stack_limit: end, .. } = *thread;
+    (top - (top.saturating_sub(end) / STACK_PARTS).min(MOST_STACK)).max(end + 2 * context::RESERVE)
 }
 
 #[inline]
@@ -176,13 +175,31 @@ unsafe fn drive(
                 Next::Enter(..) => decline(&profile, start),
                 next => next,
             },
-            Next::Interpret(position) => {
-                (*frame).instruction =
-                    code_unit(profile.code, profile.bytecode.instructions[position].start);
+            Next::Interpret(position) if stop_at(thread, frame, &profile, position) => {
                 return Ending::Stopped;
+            }
+            Next::Interpret(position) => {
+                returns::raise(thread, &profile.bytecode.instructions[position])
             }
         };
     }
+}
+
+/// Readies a frame for the stock interpreter. Says whether all is well, which it is not if a tracer has raised.
+///
+/// The interpreter starts at the frame's instruction, and also takes that for the one that ran last. So it would not tell a
+/// tracer that has just been set of a new line.
+unsafe fn stop_at(
+    thread: *mut ThreadState,
+    frame: *mut Frame,
+    profile: &Profile,
+    position: usize,
+) -> bool {
+    let next = code_unit(profile.code, profile.bytecode.instructions[position].start);
+    let previous = std::ptr::replace(&raw mut (*frame).instruction, next);
+    (*next).opcode != op::INSTRUMENTED_LINE
+        || (*thread).is_tracing != 0
+        || _Py_call_instrumentation_line(thread, frame, next, previous) >= 0
 }
 
 /// Runs the innermost frame to its end.

@@ -2,7 +2,7 @@
 //!
 //! A Python function takes over its arguments, as it does in the interpreter, so that it can drop the last reference to one.
 
-use smallvec::SmallVec;
+use std::mem::MaybeUninit;
 
 use super::{Operands, operations};
 use crate::cpython::op::LOAD_SPECIAL;
@@ -47,23 +47,90 @@ unsafe fn call_function(
     if frame.is_null() { NULL } else { jit::run_new_frame(thread, frame) }
 }
 
+/// Calls a built-in function or method of the commonest sorts directly, as the specializing interpreter does.
+#[inline(always)]
+unsafe fn vectorcall(
+    callable: Object,
+    arguments: *mut Object,
+    count: usize,
+    names: Object,
+) -> Object {
+    const CONVENTION: i32 = ffi::METH_VARARGS
+        | ffi::METH_KEYWORDS
+        | ffi::METH_NOARGS
+        | ffi::METH_O
+        | ffi::METH_FASTCALL
+        | ffi::METH_METHOD;
+    const FAST_WITH_KEYWORDS: i32 = ffi::METH_FASTCALL | ffi::METH_KEYWORDS;
+    let class = class_of(callable);
+    let direct = if class == &raw mut ffi::PyCFunction_Type {
+        let Builtin { definition, receiver, .. } = *callable.cast();
+        ((*definition).ml_flags & ffi::METH_STATIC == 0)
+            .then_some((definition, receiver, arguments, count))
+    } else if class == &raw mut ffi::PyMethodDescr_Type && count > 0 {
+        let MethodDescriptor { definition, owner, .. } = *callable.cast();
+        (class_of(*arguments) == owner)
+            .then(|| (definition, *arguments, arguments.add(1), count - 1))
+    } else {
+        None
+    };
+    match direct.map(|(definition, receiver, rest, count)| {
+        ((*definition).ml_flags & CONVENTION, (*definition).ml_meth, receiver, rest, count)
+    }) {
+        Some((FAST_WITH_KEYWORDS, function, receiver, rest, count)) => {
+            (function.PyCFunctionFastWithKeywords)(receiver, rest, count as isize, names)
+        }
+        Some((ffi::METH_FASTCALL, function, receiver, rest, count)) if names.is_null() => {
+            (function.PyCFunctionFast)(receiver, rest, count as isize)
+        }
+        Some((ffi::METH_O, function, receiver, rest, 1)) if names.is_null() => {
+            (function.PyCFunction)(receiver, *rest)
+        }
+        Some((ffi::METH_NOARGS, function, receiver, _, 0)) if names.is_null() => {
+            (function.PyCFunction)(receiver, NULL)
+        }
+        _ => {
+            return ffi::PyObject_Vectorcall(
+                callable,
+                arguments,
+                count | ffi::PY_VECTORCALL_ARGUMENTS_OFFSET,
+                names,
+            );
+        }
+    }
+}
+
 /// The callable, a receiver or null, and `count` arguments, as C calls them. It closes them all.
-#[inline]
-unsafe fn call_builtin(operands: Operands, count: usize, names: Object) -> Object {
-    let first = 1 + usize::from(operands.get(1).is_null());
+#[inline(always)]
+unsafe fn call_builtin(
+    thread: *mut ThreadState,
+    operands: Operands,
+    count: usize,
+    names: Object,
+) -> Object {
+    let (mut few, mut many) = ([MaybeUninit::<Object>::uninit(); 12], Vec::new());
+    let objects: *mut Object = if 2 + count <= few.len() {
+        few.as_mut_ptr().cast()
+    } else {
+        many.reserve(2 + count);
+        many.as_mut_ptr()
+    };
+    for index in 0..2 + count {
+        // A plain copy would be vectorized, and would then wait for the separate stores that have just made the operands.
+        objects.add(index).write(operands.0.add(index).read_volatile().object());
+    }
     // The callee may use the word before the arguments.
-    let objects: SmallVec<[Object; 10]> =
-        (first - 1..2 + count).map(|index| operands.object(index)).collect();
-    let positional = objects.len() - 1 - if names.is_null() { 0 } else { tuple_items(names).len() };
-    let (mut objects, flagged) = (objects, positional | ffi::PY_VECTORCALL_ARGUMENTS_OFFSET);
-    operands.close(
-        2 + count,
-        ffi::PyObject_Vectorcall(operands.object(0), objects.as_mut_ptr().add(1), flagged, names),
-    )
+    let (callable, first) = (*objects, 1 + usize::from((*objects.add(1)).is_null()));
+    let positional = 2 + count - first - if names.is_null() { 0 } else { tuple_items(names).len() };
+    let mut result = vectorcall(callable, objects.add(first), positional, names);
+    if result.is_null() == (*thread).exception.is_null() {
+        result = _Py_CheckFunctionResult(thread, callable, result, std::ptr::null());
+    }
+    operands.close(2 + count, result)
 }
 
 /// Gives the result, and whether it is that of a Python function.
-#[inline]
+#[inline(always)]
 unsafe fn call(
     thread: *mut ThreadState,
     operands: Operands,
@@ -76,11 +143,11 @@ unsafe fn call(
         operands
             .0
             .cast::<[Ref; 2]>()
-            .write([function, receiver].map(|part| Ref::owning(retain(part))));
+            .write([Ref::owning(retain(function)), Ref::owning(retain(receiver))]);
         callable.close();
     }
     if !runs_in_a_frame(thread, operands.object(0)) {
-        return (call_builtin(operands, count, names), false);
+        return (call_builtin(thread, operands, count, names), false);
     }
     let first = 1 + usize::from(operands.get(1).is_null());
     (
@@ -118,7 +185,7 @@ operations! {
     };
 
     /// For a callee that is known to run no Python code.
-    call_quietly = |_, instruction, operands| call_builtin(operands, instruction.argument as usize, NULL);
+    call_quietly = |thread, instruction, operands| call_builtin(thread, operands, instruction.argument as usize, NULL);
 
     with_keywords = |thread, instruction, operands| {
         let (count, names) = (instruction.argument as usize, operands.get(instruction.argument as usize + 2));

@@ -63,7 +63,7 @@ operations! {
     delete_item = |_, _, operands| operands.close(2, status(ffi::PyObject_DelItem(operands.object(0), operands.object(1))));
 
     slice = |_, _, operands| {
-        let [container, start, stop] = [0, 1, 2].map(|index| operands.object(index));
+        let [container, start, stop] = operands.objects();
         let class = class_of(container);
         let result = if class == &raw mut ffi::PyList_Type {
             _PyList_BinarySlice(container, start, stop)
@@ -110,7 +110,7 @@ operations! {
     };
 
     add_to_dict = |_, instruction, operands| {
-        let [key, value] = [0, 1].map(|index| operands.get(index).into_object());
+        let (key, value) = (operands.get(0).into_object(), operands.get(1).into_object());
         status(_PyDict_SetItem_Take2(operands.below(instruction.argument), key, value))
     };
 

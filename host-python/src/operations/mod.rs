@@ -50,8 +50,18 @@ impl Operands {
         self.0.add(index).write(result.into_word());
     }
 
+    /// The objects of the first few.
+    #[inline(always)]
+    unsafe fn objects<const COUNT: usize>(self) -> [Object; COUNT] {
+        let mut objects = [NULL; COUNT];
+        for (index, object) in objects.iter_mut().enumerate() {
+            *object = self.object(index);
+        }
+        objects
+    }
+
     /// Closes the first few, and passes a result on.
-    #[inline]
+    #[inline(always)]
     unsafe fn close(self, count: usize, result: Object) -> Object {
         close_all(self.0, count);
         result
@@ -60,7 +70,9 @@ impl Operands {
     /// Readies the first few for CPython's own functions.
     #[inline]
     unsafe fn normalize(self, count: usize) -> *mut Ref {
-        (0..count).for_each(|index| self.0.add(index).write(self.get(index).normal()));
+        for index in 0..count {
+            self.0.add(index).write(self.get(index).normal());
+        }
         self.0
     }
 }

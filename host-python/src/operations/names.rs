@@ -93,7 +93,7 @@ operations! {
     };
 
     load_from_super = |_, instruction, operands| {
-        let [callable, class, receiver] = [0, 1, 2].map(|index| operands.object(index));
+        let [callable, class, receiver] = operands.objects();
         let (wants_method, mut is_method) = (instruction.argument & 1 != 0, 0);
         let attribute = if callable == (&raw mut ffi::PySuper_Type).cast() && is_class(class) {
             let is_plain = crate::jit::quiet::has_generic_attributes(class_of(receiver));

@@ -8,7 +8,7 @@ operations! {
     binary = |thread, instruction, operands| {
         let (frame, operator) = ((*thread).frame, _PyEval_BinaryOps.as_ptr().add(instruction.argument as usize));
         let base = (*frame).stack_pointer;
-        let shown = [0, 1].map(|index| operands.get(index).normal());
+        let shown = [operands.get(0).normal(), operands.get(1).normal()];
         base.cast::<[Ref; 2]>().write(shown);
         (*frame).stack_pointer = base.add(2);
         let result = (*operator)(operands.object(0), operands.object(1));
@@ -76,7 +76,7 @@ operations! {
     template = |_, _, operands| operands.close(2, _PyTemplate_Build(operands.object(0), operands.object(1)));
 
     match_class = |thread, instruction, operands| {
-        let [subject, class, names] = [0, 1, 2].map(|index| operands.object(index));
+        let [subject, class, names] = operands.objects();
         let attributes = _PyEval_MatchClass(thread, subject, class, instruction.argument as isize, names);
         let has_no_match = attributes.is_null() && (*thread).exception.is_null();
         operands.close(3, if has_no_match { ffi::Py_None() } else { attributes })

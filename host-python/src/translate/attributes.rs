@@ -152,8 +152,8 @@ impl Translator<'_, '_, '_> {
                     self.unwrap(property, at!(Property, getter)),
                 );
                 self.expect_callee(getter, &callee);
-                let result = self.call_python(&callee, getter, &[owner], false);
-                self.finish_unbound(result);
+                let returned = self.call_python(&callee, getter, &[owner], false);
+                self.finish_implicit_call(returned);
             }
             _ => {
                 let value = if let Shared::StaticMethod(wrapper, offset) = shared {
@@ -308,7 +308,7 @@ impl Translator<'_, '_, '_> {
             self.list_value(owner, values, index);
             self.b.continue_in(done);
         }
-        if flags.adds { old } else { self.typed(old.value, kinds::OBJECT) }
+        if flags.adds { old } else { self.typed(old.value, old.facts.types & kinds::OBJECT) }
     }
 
     fn list_value(&mut self, owner: Value, values: i32, index: u8) {

@@ -95,6 +95,9 @@ impl Translator<'_, '_, '_> {
             Owner::Class(kind) if call.kinds.first() == Some(&kind) => {
                 return self.builtin_method(name, &call);
             }
+            Owner::Class(LIST) if name == "append" && call.kinds.first() == Some(&kinds::OTHER) => {
+                return self.append_to_subclass(&call);
+            }
             Owner::Class(_) => None,
         }?;
         self.finish_builtin(result, &call)
@@ -282,16 +285,36 @@ impl Translator<'_, '_, '_> {
         self.int(whole)
     }
 
+    unsafe fn call_append(&mut self, list: Operand, item: Operand) -> Operand {
+        self.append(list.value, item.value);
+        let null = self.null();
+        self.replace(0, null);
+        self.none()
+    }
+
+    unsafe fn append_to_subclass(&mut self, call: &Call<'_>) -> Option<()> {
+        let &[list, item] = &call.arguments[..] else { return None };
+        let class = self.class_of(list.value);
+        let flags = self.b.load(
+            I64,
+            self.names.classes.definitions,
+            class,
+            at!(ffi::PyTypeObject, tp_flags),
+        );
+        let is_list = self.b.binary_immediate(Opcode::And, flags, ffi::Py_TPFLAGS_LIST_SUBCLASS);
+        self.guard_that(Condition::NotEqual, is_list, 0);
+        let result = self.call_append(list, item);
+        self.finish_builtin(result, call)
+    }
+
     unsafe fn builtin_method(&mut self, name: &str, call: &Call<'_>) -> Option<()> {
         let is_usual = !self.feedback.flags.is_unusual;
         let result = match (call.kinds[0], name, &call.arguments[..]) {
             (LIST, "append", &[list, item]) => {
                 self.expect(list, LIST);
-                self.append(list.value, item.value);
-                let null = self.null();
-                self.replace(0, null);
-                self.none()
+                self.call_append(list, item)
             }
+            (LIST, "pop", &[list]) => self.pop_from(list),
             (DICT, "get", &[dict, key, ref rest @ ..]) if is_usual && rest.len() <= 1 => {
                 let default = rest.first().copied().unwrap_or_else(|| self.none());
                 self.look_up(dict, key, default)

@@ -14,6 +14,7 @@ use super::guards::Versioned;
 use super::operands::{List, Operand};
 use super::vocabulary::PYTHON_CODE;
 use super::{RESULT, Role, Translator, at};
+use crate::bytecode::SPARE_OPERANDS;
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::feedback::{Callable, Target, kinds, python_method};
@@ -32,6 +33,13 @@ pub(super) struct Callee {
     profile: Rc<Profile>,
     defaults: usize,
     sources: Vec<Source>,
+}
+
+pub(super) struct Returned {
+    pub(super) result: Operand,
+    /// Those that the callee's frame would have dropped, in that order.
+    defaults: List,
+    function: Operand,
 }
 
 enum Case {
@@ -82,7 +90,13 @@ impl Translator<'_, '_, '_> {
             .collect::<Option<_>>()?;
         let uses_all =
             sources.iter().filter(|source| matches!(source, Source::Argument(_))).count() == count;
-        uses_all.then_some(Callee { profile, defaults: callable.defaults, sources })
+        // They are dropped after the call, with the function and a result.
+        let can_drop_defaults = sources.len() - count.min(sources.len()) + 2 <= SPARE_OPERANDS;
+        (uses_all && can_drop_defaults).then_some(Callee {
+            profile,
+            defaults: callable.defaults,
+            sources,
+        })
     }
 
     /// Whether an object is a function with the callee's code and with its defaults untouched. It must be a function.
@@ -134,6 +148,16 @@ impl Translator<'_, '_, '_> {
             Case::Function(_) => callable,
             Case::Method(_) => {
                 self.expect(callable, kinds::METHOD);
+                if !callable.is_lasting() {
+                    // The interpreter drops it before the call, which only a weak reference could tell.
+                    let first = self.b.load(
+                        I64,
+                        self.names.classes.definitions,
+                        callable.value,
+                        at!(Method, weak_references),
+                    );
+                    self.guard_that(Condition::Equal, first, 0);
+                }
                 let function = self.b.load(
                     Counted,
                     self.names.classes.fixed,
@@ -165,8 +189,10 @@ impl Translator<'_, '_, '_> {
             &callees,
             |this, callee| this.is_callee(function.value, callee),
             |this, callee| {
-                let result = this.call_python(callee, function, &arguments, true);
-                this.finish(&[result]);
+                let Returned { result, mut defaults, .. } =
+                    this.call_python(callee, function, &arguments, true);
+                defaults.extend(this.operands().into_iter().rev());
+                this.finish_dropping(&[result], &defaults);
             },
         ))
     }
@@ -233,9 +259,10 @@ impl Translator<'_, '_, '_> {
                     (Operand::of(instance, kinds::OBJECT), this.instruction.effect().pops - 2);
                 this.replace(depth, instance);
                 let all: List = [instance].into_iter().chain(arguments.iter().copied()).collect();
-                this.make_call(callee, init, &all, defaults, true, Some((kinds::NONE, true)));
-                let operands = this.operands();
-                let dropped: List = operands[2..].iter().rev().copied().chain([callable]).collect();
+                let mut dropped = this
+                    .make_call(callee, init, &all, defaults, true, Some((kinds::NONE, true)))
+                    .defaults;
+                dropped.extend(this.operands()[2..].iter().rev().copied().chain([init, callable]));
                 this.finish_dropping(&[instance], &dropped);
             },
         );
@@ -262,7 +289,7 @@ impl Translator<'_, '_, '_> {
                 let method = this.definition(*method);
                 this.expect_callee(method, callee);
                 let defaults = this.prepare_call(callee, method);
-                let result = this.make_call(
+                let returned = this.make_call(
                     callee,
                     method,
                     arguments,
@@ -270,14 +297,25 @@ impl Translator<'_, '_, '_> {
                     false,
                     is_operator.then_some((kinds::NOT_IMPLEMENTED, false)),
                 );
-                let dropped: List = this.operands().into_iter().rev().collect();
-                if this.instruction.opcode == STORE_SUBSCR {
-                    this.finish_dropping(&[], &[&[result], &dropped[..]].concat());
-                } else {
-                    this.finish_dropping(&[result], &dropped);
-                }
+                this.finish_implicit_call(returned);
             },
         ))
+    }
+
+    /// Of a function that is not among the instruction's operands.
+    pub(super) fn finish_implicit_call(
+        &mut self,
+        Returned { result, defaults, function }: Returned,
+    ) {
+        let (pushes, null) = (self.instruction.effect().pushes, self.null());
+        let unwanted = (pushes == 0).then_some(result);
+        let dropped: List = defaults
+            .into_iter()
+            .chain([function])
+            .chain(unwanted)
+            .chain(self.operands().into_iter().rev())
+            .collect();
+        self.finish_dropping(&[result, null][..pushes], &dropped);
     }
 
     /// An operator whose left operand's class has a Python function for it, which the right operand cannot overrule.
@@ -320,7 +358,7 @@ impl Translator<'_, '_, '_> {
         function: Operand,
         arguments: &[Operand],
         is_a_call: bool,
-    ) -> Operand {
+    ) -> Returned {
         let defaults = self.prepare_call(callee, function);
         self.make_call(callee, function, arguments, defaults, is_a_call, None)
     }
@@ -349,14 +387,12 @@ impl Translator<'_, '_, '_> {
                 }
             }
         }
-        if matches!(self.role, Role::Unit(_)) {
-            let thread = self.names.thread(&mut self.b);
-            let remaining =
-                self.b.load(I32, classes.thread, thread, at!(ThreadState, recursion_remaining));
-            let has_room =
-                self.b.compare_immediate(Condition::Greater, remaining, RECURSION_MARGIN as u64);
-            self.b.guard(has_room, Site::at(state).because(reasons::ASIDE));
-        }
+        let thread = self.names.thread(&mut self.b);
+        let remaining =
+            self.b.load(I32, classes.thread, thread, at!(ThreadState, recursion_remaining));
+        let has_room =
+            self.b.compare_immediate(Condition::Greater, remaining, RECURSION_MARGIN as u64);
+        self.b.guard(has_room, Site::at(state).because(reasons::ASIDE));
         callee.sources.iter().any(|source| matches!(source, Source::Default(_))).then(|| {
             let defaults = self
                 .load_present(classes.definitions, function.value, at!(Function, defaults))
@@ -376,7 +412,7 @@ impl Translator<'_, '_, '_> {
         defaults: Option<Value>,
         is_a_call: bool,
         expectation: Option<(ir::TypeSet, bool)>,
-    ) -> Operand {
+    ) -> Returned {
         let (lent, null) = (callee.profile.lent_parameters, self.null());
         let value = |&source| match source {
             Source::Argument(index) => arguments[index],
@@ -413,7 +449,12 @@ impl Translator<'_, '_, '_> {
             self.b.guard(is_done, site.named(RESULT));
         }
         self.discard(1);
-        Operand::of(result.value, kinds::OBJECT)
+        let lent = callee.sources.iter().zip(parameters).take(lent).rev();
+        let defaults = lent
+            .filter(|(source, _)| matches!(source, Source::Default(_)))
+            .map(|(_, default)| default)
+            .collect();
+        Returned { result: Operand::of(result.value, kinds::OBJECT), defaults, function }
     }
 
     unsafe fn emit_call(

@@ -41,7 +41,12 @@ impl Translator<'_, '_, '_> {
     /// Guards the container's kind and the index's range, and gives the index from the start.
     unsafe fn index(&mut self, container: Operand, kind: TypeSet, key: Operand) -> Value {
         self.expect(container, kind);
-        let (mut index, length) = (self.raw_int(key, INT), self.length(container.value, kind));
+        let length = self.length(container.value, kind);
+        self.index_within(key, length)
+    }
+
+    pub(super) unsafe fn index_within(&mut self, key: Operand, length: Value) -> Value {
+        let mut index = self.raw_int(key, INT);
         if self.feedback.flags.counts_from_end {
             let sign = self.b.binary_immediate(Opcode::Sar, index, 63);
             let shift = self.b.and(sign, length);
@@ -120,7 +125,9 @@ impl Translator<'_, '_, '_> {
             (self.kinds(container, 0), self.kinds(key, 1), !self.feedback.flags.is_unusual);
         let item = match (kind, key_kind) {
             (kinds::OTHER, _) => {
-                return self.call_special(jit::names().get_item, &[container, key]);
+                return self
+                    .array_item()
+                    .or_else(|| self.call_special(jit::names().get_item, &[container, key]));
             }
             (DICT, _) if is_usual => {
                 let null = self.null();
@@ -163,13 +170,15 @@ impl Translator<'_, '_, '_> {
         let [new, container, key] = self.top();
         let old = match (self.kinds(container, 1), self.kinds(key, 2)) {
             (kinds::OTHER, _) => {
-                return self.call_special(jit::names().set_item, &[container, key, new]);
+                return self
+                    .store_array_item()
+                    .or_else(|| self.call_special(jit::names().set_item, &[container, key, new]));
             }
             (LIST, INT) => {
                 let index = self.index(container, LIST, key);
                 let place = self.list_slot(container.value, index);
                 let old = self.exchange(self.names.classes.items, place, 0, new.value);
-                self.typed(old.value, kinds::OBJECT)
+                self.typed(old.value, old.facts.types & kinds::OBJECT)
             }
             (BYTE_ARRAY, INT) if self.kinds(new, 0) == INT => {
                 let (index, number) =
@@ -320,6 +329,32 @@ impl Translator<'_, '_, '_> {
             (self.list_slot(list, length), self.b.binary_immediate(Opcode::Add, length, 1));
         self.b.store(self.names.classes.items, place, 0, item);
         self.b.store(class, list, at!(List, length), longer);
+    }
+
+    pub(super) fn pop_from(&mut self, list: Operand) -> Operand {
+        self.expect(list, LIST);
+        let (classes, length, done) =
+            (&self.names.classes, self.length(list.value, LIST), self.b.block_with(&[Counted]));
+        self.guard_that(Condition::NotEqual, length, 0);
+        let (last, capacity) = (
+            self.b.binary_immediate(Opcode::Sub, length, 1),
+            self.b.load(I64, classes.lengths, list.value, at!(List, capacity)),
+        );
+        let (half, shrinking) =
+            (self.b.binary_immediate(Opcode::Shr, capacity, 1), self.b.cold_block());
+        let shrinks = self.b.compare(Condition::Less, last, half);
+        self.b.jump_if(shrinks, shrinking, &[]);
+        let place = self.list_slot(list.value, last);
+        let item = self.b.take(classes.items, place, 0);
+        self.b.store(classes.lengths, list.value, at!(List, length), last);
+        self.b.jump(done, &[item]);
+        self.b.switch_to(shrinking);
+        let item = self.b.call(self.names.helpers.pop_and_shrink, &[list.value]);
+        self.b.jump(done, &[item]);
+        self.b.switch_to(done);
+        self.epoch += 1;
+        let item = self.b.parameters(done)[0];
+        self.typed(item, kinds::OBJECT)
     }
 
     /// The stack holds the items from then on, so the sequence's own end runs no code.

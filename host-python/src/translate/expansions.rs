@@ -53,6 +53,9 @@ impl Vocabulary {
                 let count = b.load(I32, self.classes.counts, value, at!(Header, count));
                 self.change_count(b, value, count, Opcode::Add);
             }),
+            LanguageOperation::Release(value, types) if types & kinds::OBJECT == kinds::FLOAT => {
+                self.release(b, value, types, |b, word| self.free_float(b, word))
+            }
             LanguageOperation::Release(value, types) => {
                 self.release(b, value, types, |b, word| _ = b.call(self.helpers.free, &[word]))
             }
@@ -143,6 +146,25 @@ impl Vocabulary {
         b.switch_to(empty);
         let made = b.call(self.helpers.make_float, &[raw]);
         join(b, done, made)
+    }
+
+    unsafe fn free_float(&self, b: &mut Builder<'_>, float: Value) {
+        let (done, full, class) = (b.block(), b.cold_block(), self.classes.freelists);
+        let list = address_of(b, &raw const (*jit::interpreter()).free_floats);
+        let length = b.load(I64, class, list, at!(Freelist, length));
+        let has_room = b.compare_immediate(Condition::Below, length, MOST_FREE_FLOATS as u64);
+        b.jump_unless(has_room, full, &[]);
+        let (next, longer) = (
+            b.load(I64, class, list, at!(Freelist, first)),
+            b.binary_immediate(Opcode::Add, length, 1),
+        );
+        b.store(self.classes.counts, float, 0, next);
+        b.store(class, list, at!(Freelist, first), float);
+        b.store(class, list, at!(Freelist, length), longer);
+        b.jump(done, &[]);
+        b.switch_to(full);
+        b.call(self.helpers.free, &[float]);
+        b.continue_in(done);
     }
 
     unsafe fn open_box(&self, b: &mut Builder<'_>, boxed: Value, rule: BoxRule) -> Value {

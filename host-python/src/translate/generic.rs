@@ -66,7 +66,7 @@ impl Translator<'_, '_, '_> {
             BUILD_LIST => return self.perform_quietly(operation, kinds::LIST, true),
             BUILD_TUPLE => return self.perform_quietly(operation, kinds::TUPLE, true),
             BUILD_SLICE => return self.perform_quietly(operation, kinds::SLICE, true),
-            BUILD_STRING => return self.perform_quietly(operation, kinds::STR, true),
+            BUILD_STRING => return self.perform_quietly(operation, kinds::STR, false),
             BUILD_MAP if operands.is_empty() => {
                 return self.perform_quietly(operation, kinds::DICT, true);
             }

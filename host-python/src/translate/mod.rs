@@ -6,6 +6,7 @@
 //! Nothing here retains or releases. It drops a value where the interpreter does, unless it can see that something else
 //! still holds the value, and the compiler does the rest.
 
+mod arrays;
 mod attributes;
 mod builtins;
 mod calls;

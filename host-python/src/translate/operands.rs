@@ -184,9 +184,20 @@ impl Translator<'_, '_, '_> {
         offset: i32,
         new: Value,
     ) -> Operand {
+        // Guarding that it is a number or a string costs less than being ready for its finalizer.
+        let is_leaf = [kinds::FLOAT, kinds::INT, kinds::STR].contains(&self.feedback.replaced);
+        let kinds = if self.feedback.replaced == kinds::INT {
+            kinds::ANY_INT
+        } else {
+            self.feedback.replaced
+        };
+        if is_leaf {
+            let old = self.load_present(class, base, offset);
+            self.expect(old, kinds);
+        }
         self.epoch += 1;
         let old = self.b.exchange(class, base, offset, new);
-        self.typed(old, !kinds::INDEX)
+        self.typed(old, if is_leaf { kinds } else { !kinds::INDEX })
     }
 
     /// Replaces the instruction's operands with its results, and drops the operands.

@@ -106,6 +106,8 @@ pub(super) unsafe fn for_loading(
         return Some((Own::Slot(offset), Shared::Nothing));
     }
     match Shared::of(found)? {
+        // Its `AttributeError` would have to lead to `__getattr__`.
+        Shared::Property(_) if !quiet::has_generic_attributes(class) => None,
         property @ Shared::Property(_) => Some((Own::Nothing, property)),
         shared => Some((own(class, name, feedback)?, shared)),
     }

@@ -157,13 +157,19 @@ impl Translator<'_, '_, '_> {
             keys,
             entry.offset + at!(NamedEntry, value),
         );
-        let class = self.b.load(I64, self.names.classes.fixed, value.value, at!(Header, class));
-        self.guard_that(
-            Condition::NotEqual,
-            class,
-            (&raw mut PyLazyImport_Type).expose_provenance() as u64,
-        );
+        self.expect_eager(value);
         value
+    }
+
+    fn expect_eager(&mut self, value: Operand) {
+        if value.facts.types.intersects(kinds::OTHER) {
+            let class = self.b.load(I64, self.names.classes.fixed, value.value, at!(Header, class));
+            self.guard_that(
+                Condition::NotEqual,
+                class,
+                (&raw mut PyLazyImport_Type).expose_provenance() as u64,
+            );
+        }
     }
 
     /// Guards that a dict has the instruction's name at a place, and gives its keys.
@@ -198,8 +204,9 @@ impl Translator<'_, '_, '_> {
     pub(super) unsafe fn store_global(&mut self) -> Option<()> {
         let ([own, _], name) = (self.scope()?, self.instruction.object);
         let (entry, _) = Entry::find(own, name).filter(|_| globals::is_variable(own, name))?;
-        let (dict, new) = (address_of(&mut self.b, own), self.peek(0).value);
-        let old = self.store_entry(dict, entry, new, globals::other_watchers());
+        let (dict, new) = (address_of(&mut self.b, own), self.peek(0));
+        self.expect_eager(new);
+        let old = self.store_entry(dict, entry, new.value, globals::other_watchers());
         self.finish_dropping(&[], &[old])
     }
 }

@@ -69,6 +69,7 @@ pub(crate) struct Helpers {
     pub(crate) make_cell: Callee,
     pub(crate) make_instance: Callee,
     pub(crate) grow: Callee,
+    pub(crate) pop_and_shrink: Callee,
     pub(crate) get_item: Callee,
     pub(crate) set_item: Callee,
     pub(crate) has_key: Callee,
@@ -174,6 +175,10 @@ impl Helpers {
             make_cell: declare(helper!(helpers::make_cell(_)).stealing(&[0]), Effects::ALLOCATES)?,
             make_instance: declare(helper!(quiet::make_instance(_)), Effects::ALLOCATES)?,
             grow: declare(helper!(quiet::grow(_)), writing(classes.lengths | classes.buffers))?,
+            pop_and_shrink: declare(
+                helper!(quiet::pop_and_shrink(_)),
+                writing(classes.lengths | classes.buffers | classes.items),
+            )?,
             get_item: declare(
                 helper!(quiet::get_item(_, _, _)).lending_from(classes.entries),
                 looks,

@@ -30,7 +30,10 @@ pub(crate) unsafe fn adopt_existing() {
         1
     }
     PyUnstable_GC_VisitObjects(visit, std::ptr::null_mut());
-    for frame in frames::all().filter(|&frame| (*frame).owner < OWNED_BY_INTERPRETER) {
+    for frame in frames::threads()
+        .flat_map(|thread| frames::of(thread))
+        .filter(|&frame| (*frame).owner < OWNED_BY_INTERPRETER)
+    {
         let code = frames::code_of(frame);
         // One that the interpreter has built in has no function.
         if class_of((*frame).function.object()) == &raw mut ffi::PyFunction_Type {

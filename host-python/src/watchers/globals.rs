@@ -52,9 +52,9 @@ pub(crate) unsafe fn watch() -> bool {
     id.is_some()
 }
 
-/// The bits of a dict's watchers that are not ours.
+/// The bits of a dict's watchers but for ours, and for CPython's of modules, which only looks for lazy imports.
 pub(crate) unsafe fn other_watchers() -> u64 {
-    DICT_WATCHERS & !(1 << watcher().id)
+    DICT_WATCHERS & !MODULE_WATCHER & !(1 << watcher().id)
 }
 
 /// Gives code the scope of a frame that runs it, in place of any other.

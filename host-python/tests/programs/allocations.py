@@ -42,7 +42,7 @@ for operation in [
 ROOM = 16 << 20
 LIMITS = resource.getrlimit(resource.RLIMIT_AS)
 # Made beforehand, so that what fails is a small allocation. It is more than `ROOM` can fill.
-slots = [None] * 2_000_000
+slots = [None] * 5_000_000
 
 
 def limit_memory(frame):
