@@ -166,6 +166,7 @@ static void objects(void) {
         FIELD(bytes, ob_start, *mut u8))
     STRUCT(Tuple, PyTupleObject,
         FIELD(length, ob_base.ob_size, usize)
+        FIELD(hash, ob_hash, isize)
         ARRAY(items, ob_item, Object))
     STRUCT(List, PyListObject,
         FIELD(length, ob_base.ob_size, usize)
@@ -229,10 +230,12 @@ static void objects(void) {
     STRUCT(Module, PyModuleObject, FIELD(dict, md_dict, Object))
     STRUCT(HeapClass, PyHeapTypeObject, FIELD(shared_keys, ht_cached_keys, *mut Keys))
     STRUCT(WeakReference, PyWeakReference, FIELD(target, wr_object, Object))
+    STRUCT(Generator, PyGenObject, FIELD(state, gi_frame_state, i8))
     STRUCT(RangeIterator, _PyRangeIterObject,
         FIELD(next, start, i64)
         FIELD(step, step, i64)
         FIELD(left, len, i64))
+    CONSTANT(FINISHED, i8, FRAME_CLEARED)
     CONSTANT(MANAGED_DICT, i32, MANAGED_DICT_OFFSET)
     CONSTANT(HAS_INLINE_VALUES, u64, Py_TPFLAGS_INLINE_VALUES)
     CONSTANT(HAS_MANAGED_DICT, u64, Py_TPFLAGS_MANAGED_DICT)

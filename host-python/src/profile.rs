@@ -43,6 +43,8 @@ pub(crate) struct Unit {
     /// Whether its executor has counted nearly all the runs that make it hot.
     pub(crate) is_warm: Cell<bool>,
     pub(crate) is_refused: Cell<bool>,
+    /// Whether its code is slower than the interpreter, as when it only passes calls on.
+    pub(crate) loses: Cell<bool>,
     pub(crate) tier: Cell<Option<tier::Unit>>,
     /// The instructions that had run when it joined the tier.
     pub(crate) size: Cell<u32>,

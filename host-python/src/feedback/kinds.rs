@@ -74,6 +74,7 @@ exact_kinds! {
     BYTES 18 ffi::PyBytes_Type;
     BYTE_ARRAY 19 ffi::PyByteArray_Type;
     SLICE 20 ffi::PySlice_Type;
+    FROZEN_SET 21 ffi::PyFrozenSet_Type;
 }
 
 pub(crate) unsafe fn of(reference: Ref) -> TypeSet {

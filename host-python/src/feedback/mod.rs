@@ -58,6 +58,8 @@ pub(crate) struct Flags {
     /// A call had a receiver, or had none.
     pub(crate) has_receiver: bool,
     pub(crate) lacks_receiver: bool,
+    /// It led straight to another frame, which the interpreter runs without calling itself.
+    pub(crate) starts_frame: bool,
     /// An index was negative.
     pub(crate) counts_from_end: bool,
     /// Its operands were of a usual kind, but not such as the fast path takes.

@@ -85,7 +85,11 @@ impl Observer<'_> {
             STORE_SUBSCR => self.subscript(1, jit::names().set_item),
             CONTAINS_OP => self.key(self.operands[1].object(), self.operands[0].object()),
             TO_BOOL => self.class(self.operands[0].object()),
-            FOR_ITER => self.string(self.operands[0].object()),
+            CALL_FUNCTION_EX => self.resumes_python(self.operands[0].object()),
+            FOR_ITER => {
+                self.string(self.operands[0].object());
+                self.resumes_python(self.operands[0].object());
+            }
             UNPACK_SEQUENCE if (kinds::LIST | kinds::TUPLE).contains(self.feedback.kinds[0]) => {
                 self.feedback.flags.is_unusual |=
                     (*self.operands[0].object().cast::<List>()).length != argument as usize;
@@ -164,10 +168,17 @@ impl Observer<'_> {
         self.has_news |= add_class(&mut self.feedback.classes, class_of(object));
     }
 
+    unsafe fn resumes_python(&mut self, object: Object) {
+        let classes =
+            [&raw mut ffi::PyFunction_Type, &raw mut PyMethod_Type, &raw mut ffi::PyGen_Type];
+        self.feedback.flags.starts_frame |= classes.contains(&class_of(object));
+    }
+
     unsafe fn call(&mut self) {
         let (callable, lacks_receiver) = (self.operands[0].object(), self.operands[1].is_null());
         let arguments =
             &self.operands[1 + usize::from(lacks_receiver)..2 + self.instruction.argument as usize];
+        self.resumes_python(callable);
         self.feedback.flags.lacks_receiver |= lacks_receiver;
         self.feedback.flags.has_receiver |= !lacks_receiver;
         self.has_news |=
@@ -258,7 +269,7 @@ impl Observer<'_> {
     unsafe fn operator(&mut self) {
         let [left, right] = [0, 1].map(|index| self.operands[index].object());
         if self.instruction.argument == NB_SUBSCR {
-            return self.subscript(0, jit::names().get_item);
+            self.subscript(0, jit::names().get_item)
         } else if self.feedback.kinds[0] == kinds::OTHER {
             self.class(left);
             self.has_news |= add_class(&mut self.feedback.other_classes, class_of(right));
@@ -305,7 +316,7 @@ impl Observer<'_> {
         let (container, key) = (Counted(container), Counted(key));
         let answer = match kinds::of_class(class_of(container.0)) {
             kinds::DICT => quiet::has_key(container, key),
-            kinds::SET => quiet::has_member(container, key),
+            kinds::SET | kinds::FROZEN_SET => quiet::has_member(container, key),
             kinds::LIST | kinds::TUPLE => quiet::has_item(container, key),
             _ => return,
         };

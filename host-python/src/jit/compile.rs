@@ -16,9 +16,6 @@ use crate::module::apologize;
 use crate::profile::{Profile, Unit};
 use crate::translate::Session;
 
-/// The interpreter runs a function of fewer instructions than this in the time that it takes to enter compiled code.
-const BRIEF_INSTRUCTIONS: u32 = 10;
-
 struct Work(u64);
 
 impl Costs for Work {
@@ -111,6 +108,8 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         (session.instructions(), job.code().map_or(0, |code| code.bytes().len()));
     let (inlined, calls_inlined): (Vec<Rc<Profile>>, _) =
         (session.inlined(), compiler.log().inlined_calls());
+    unit.loses.set(session.loses() && settings().fixed_threshold.is_none());
+    let repays_entry = session.repays_entry(unit.start > 0);
     backend::existing()?.workshop = Some(workshop);
     let outcome = context::install(job);
     report::counters().compile_us += started.elapsed().as_micros() as u64;
@@ -132,8 +131,9 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     counters.calls_inlined += calls_inlined as u64;
     counters.code_bytes += bytes as u64;
     unit.exits_left.set(settings().exits_allowed(instructions));
-    if unit.start == 0 && instructions < BRIEF_INSTRUCTIONS && settings().fixed_threshold.is_none()
-    {
+    if !repays_entry && settings().fixed_threshold.is_none() {
+        profile
+            .note(unit.start, "is entered only by compiled code: it would gain too little".into());
         executors::rest(profile, unit);
     }
     Some(())

@@ -78,7 +78,10 @@ unsafe fn contents<'a>(object: Object) -> Option<Contents<'a>> {
     }
     let has_weak_references =
         (*class).tp_weaklistoffset != 0 && !(*word((*class).tp_weaklistoffset)).is_null();
-    if (*class).tp_finalize.is_some() || (*class).tp_del.is_some() || has_weak_references {
+    if class == &raw mut ffi::PyGen_Type {
+        return ((*object.cast::<Generator>()).state == FINISHED && !has_weak_references)
+            .then_some(Contents::Traversed);
+    } else if (*class).tp_finalize.is_some() || (*class).tp_del.is_some() || has_weak_references {
         return None;
     }
     let mut base = class;
@@ -125,7 +128,6 @@ unsafe fn is_plain_builtin(object: Object, class: Class) -> bool {
             &raw mut ffi::PyEnum_Type,
             &raw mut ffi::PyZip_Type,
             &raw mut ffi::PyRange_Type,
-            &raw mut ffi::PyFrozenSet_Type,
             &raw mut ffi::PyComplex_Type,
             &raw mut ffi::PyReversed_Type,
             &raw mut ffi::PyListRevIter_Type,
@@ -137,8 +139,7 @@ unsafe fn is_plain_builtin(object: Object, class: Class) -> bool {
             &raw mut ffi::PyDictIterKey_Type,
             &raw mut ffi::PyDictIterValue_Type,
         ]
-        .iter()
-        .any(|&plain| plain == class),
+        .contains(&class),
         _ => true,
     }
 }
@@ -194,7 +195,7 @@ pub(crate) unsafe fn is_awkward(object: Object) -> bool {
     const MOST_EXAMINED: usize = 8;
     let length = match kinds::of_class(class_of(object)) {
         kinds::DICT => (*object.cast::<Dict>()).length,
-        _ if ffi::PyAnySet_CheckExact(object) != 0 => (*object.cast::<Set>()).length,
+        kinds::SET | kinds::FROZEN_SET => (*object.cast::<Set>()).length,
         kinds::LIST | kinds::TUPLE => (*object.cast::<List>()).length / 8,
         _ => 0,
     };

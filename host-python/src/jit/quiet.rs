@@ -12,6 +12,9 @@ use crate::feedback::kinds;
 /// The answers to a question, beside zero and one.
 pub(crate) const UNSURE: u64 = 2;
 
+/// Of tuples within tuples.
+const DEEPEST_KEY: u32 = 4;
+
 pub(crate) enum Found {
     Value(*mut Object),
     Missing,
@@ -27,7 +30,8 @@ unsafe fn is_plain_key(key: Object, depth: u32) -> bool {
     match kinds::of_class(class) {
         kinds::STR | kinds::ANY_INT | kinds::FLOAT | kinds::BOOL | kinds::NONE => true,
         kinds::TUPLE => {
-            depth < 4 && tuple_items(key).iter().all(|&item| is_plain_key(item, depth + 1))
+            depth < DEEPEST_KEY
+                && tuple_items(key).iter().all(|&item| is_plain_key(item, depth + 1))
         }
         _ => {
             address((*class).tp_hash) == address((*base).tp_hash)
@@ -60,8 +64,26 @@ unsafe fn are_equal(left: Object, right: Object) -> Option<bool> {
     } else if let (Some(left), Some(right)) = (one_digit(left), one_digit(right)) {
         return Some(left == right);
     }
-    (is_plain_key(left, 0) && is_plain_key(right, 0))
-        .then(|| ffi::PyObject_RichCompareBool(left, right, ffi::Py_EQ) > 0)
+    are_others_equal(left, right, 0)
+}
+
+unsafe fn are_others_equal(left: Object, right: Object, depth: u32) -> Option<bool> {
+    let tuple = &raw mut ffi::PyTuple_Type;
+    if class_of(left) != tuple || class_of(right) != tuple || depth == DEEPEST_KEY {
+        return (is_plain_key(left, depth) && is_plain_key(right, depth))
+            .then(|| ffi::PyObject_RichCompareBool(left, right, ffi::Py_EQ) > 0);
+    }
+    for (&one, &other) in tuple_items(left).iter().zip(tuple_items(right)) {
+        let are_equal = match (one_digit(one), one_digit(other)) {
+            _ if one == other => true,
+            (Some(one), Some(other)) => one == other,
+            _ => are_others_equal(one, other, depth + 1)?,
+        };
+        if !are_equal {
+            return Some(false);
+        }
+    }
+    Some(tuple_items(left).len() == tuple_items(right).len())
 }
 
 #[inline(always)]
@@ -71,6 +93,8 @@ unsafe fn hash_of(key: Object) -> Option<isize> {
         return Some((*key.cast::<Str>()).hash);
     } else if let Some(number @ 0..) = one_digit(key) {
         return Some(number);
+    } else if class == &raw mut ffi::PyTuple_Type && (*key.cast::<Tuple>()).hash != -1 {
+        return Some((*key.cast::<Tuple>()).hash);
     }
     is_plain_key(key, 0).then(|| ffi::PyObject_Hash(key))
 }

@@ -227,8 +227,9 @@ pub(crate) unsafe fn run_new_frame(thread: *mut ThreadState, frame: *mut Frame) 
     frames::link(thread, frame);
     // An executor that is in place would count the run a second time.
     let is_ours = |profile: &&Profile| {
-        profile.units[0].cell.get() != 0
-            || (*code_unit(profile.code, 0)).opcode != op::ENTER_EXECUTOR
+        !profile.units[0].loses.get()
+            && (profile.units[0].cell.get() != 0
+                || (*code_unit(profile.code, 0)).opcode != op::ENTER_EXECUTOR)
     };
     let profile = executors::profile_of(frames::code_of(frame)).filter(is_ours);
     let ending = profile.and_then(|profile| run_frame(thread, frame, profile, &profile.units[0]));

@@ -66,7 +66,7 @@ impl Settings {
 
     /// The exits that together cost about as much as compiling so many instructions again.
     pub(crate) fn exits_allowed(&self, instructions: u32) -> u32 {
-        (32 + 4 * instructions)
+        (32 + 2 * instructions)
             .min(self.fixed_threshold.map_or(u32::MAX, |threshold| threshold.max(1)))
     }
 

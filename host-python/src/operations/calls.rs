@@ -89,14 +89,12 @@ unsafe fn vectorcall(
         Some((ffi::METH_NOARGS, function, receiver, _, 0)) if names.is_null() => {
             (function.PyCFunction)(receiver, NULL)
         }
-        _ => {
-            return ffi::PyObject_Vectorcall(
-                callable,
-                arguments,
-                count | ffi::PY_VECTORCALL_ARGUMENTS_OFFSET,
-                names,
-            );
-        }
+        _ => ffi::PyObject_Vectorcall(
+            callable,
+            arguments,
+            count | ffi::PY_VECTORCALL_ARGUMENTS_OFFSET,
+            names,
+        ),
     }
 }
 

@@ -62,9 +62,10 @@ impl Translator<'_, '_, '_> {
             resolution::for_loading(class, name, &self.feedback).filter(is_served)
         })?;
         let test = |this: &mut Self, case: &(_, Vec<_>)| this.has_class(owner.value, &case.1);
-        Some(self.dispatch(&cases, test, |this, &((own, shared), _)| {
+        self.dispatch(&cases, test, |this, &((own, shared), _)| {
             this.load_from_instance(owner, own, shared)
-        }))
+        });
+        Some(())
     }
 
     fn expect_values(&mut self, owner: Value, values: i32) {
@@ -193,7 +194,8 @@ impl Translator<'_, '_, '_> {
         };
         self.expect_same_class(owner, class, metaclass);
         let Shared::ClassMethod(wrapper, offset) = shared else {
-            return Some(self.load_shared(owner, shared));
+            self.load_shared(owner, shared);
+            return Some(());
         };
         let function = self.unwrap(wrapper, offset);
         self.expect(function, kinds::FUNCTION);
@@ -221,7 +223,8 @@ impl Translator<'_, '_, '_> {
                 self.load_global_entry(dict, entry)
             }
         };
-        Some(self.finish_unbound(value))
+        self.finish_unbound(value);
+        Some(())
     }
 
     /// `super().method(...)`, in a method of an instance.
@@ -243,11 +246,12 @@ impl Translator<'_, '_, '_> {
         );
         self.guard(is_same);
         let test = |this: &mut Self, case: &(_, Vec<_>)| this.has_class(receiver.value, &case.1);
-        Some(self.dispatch(&cases, test, |this, &(method, _)| {
+        self.dispatch(&cases, test, |this, &(method, _)| {
             let method = this.definition(method);
             // The receiver's class holds that class.
             this.finish_dropping(&[method, receiver], &[class.held_by(Holder::Heap(this.epoch))]);
-        }))
+        });
+        Some(())
     }
 
     pub(super) unsafe fn store_attribute(&mut self) -> Option<()> {
@@ -256,7 +260,7 @@ impl Translator<'_, '_, '_> {
             resolution::for_storing(class, name, &self.feedback)
         })?;
         let test = |this: &mut Self, case: &(_, Vec<_>)| this.has_class(owner.value, &case.1);
-        Some(self.dispatch(&cases, test, |this, &((own, shared), _)| {
+        self.dispatch(&cases, test, |this, &((own, shared), _)| {
             this.plain(shared);
             let old = match own {
                 Own::Entry(offset, entry) => {
@@ -277,7 +281,8 @@ impl Translator<'_, '_, '_> {
                 _ => unreachable!("nothing else is resolved for a store"),
             };
             this.finish_dropping(&[], &[old, owner]);
-        }))
+        });
+        Some(())
     }
 
     /// Gives the old value. An instance's values also list the order in which they were first stored.

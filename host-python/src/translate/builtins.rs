@@ -327,7 +327,8 @@ impl Translator<'_, '_, '_> {
                     .iter()
                     .zip(&call.kinds)
                     .for_each(|(&argument, &kind)| self.expect(argument, kind));
-                return Some(self.perform_quietly(operations::call_quietly, kinds::OBJECT, false));
+                self.perform_quietly(operations::call_quietly, kinds::OBJECT, false);
+                return Some(());
             }
             _ => return None,
         };

@@ -166,7 +166,10 @@ impl Translator<'_, '_, '_> {
                 );
                 self.held(function)
             }
-            Case::Class(..) => return Some(self.construct(&cases, callable, arguments)),
+            Case::Class(..) => {
+                self.construct(&cases, callable, arguments);
+                return Some(());
+            }
         };
         self.expect(function, kinds::FUNCTION);
         let callee = |case| {
@@ -185,7 +188,7 @@ impl Translator<'_, '_, '_> {
             .into_iter()
             .chain(arguments.iter().copied())
             .collect();
-        Some(self.dispatch(
+        self.dispatch(
             &callees,
             |this, callee| this.is_callee(function.value, callee),
             |this, callee| {
@@ -194,7 +197,8 @@ impl Translator<'_, '_, '_> {
                 defaults.extend(this.operands().into_iter().rev());
                 this.finish_dropping(&[result], &defaults);
             },
-        ))
+        );
+        Some(())
     }
 
     unsafe fn case(
@@ -282,7 +286,7 @@ impl Translator<'_, '_, '_> {
             Some((method, self.callee(&Callable::of(method)?, arguments.len(), &[])?, classes))
         };
         let cases: Vec<(_, _, Vec<_>)> = methods.into_iter().map(callee).collect::<Option<_>>()?;
-        Some(self.dispatch(
+        self.dispatch(
             &cases,
             |this, case| this.has_class(arguments[0].value, &case.2),
             |this, (method, callee, _)| {
@@ -299,7 +303,8 @@ impl Translator<'_, '_, '_> {
                 );
                 this.finish_implicit_call(returned);
             },
-        ))
+        );
+        Some(())
     }
 
     /// Of a function that is not among the instruction's operands.
@@ -467,12 +472,8 @@ impl Translator<'_, '_, '_> {
         let mut callers =
             if let Role::Inlined(callers) = &self.role { callers.clone() } else { Vec::new() };
         callers.push(self.profile.number);
-        let start = if let Role::Unit(start) = self.role { start } else { 0 };
-        let offer = self.session.offer(
-            callee,
-            callers,
-            self.feedback.runs as f32 / self.profile.runs(start).max(1) as f32,
-        );
+
+        let offer = self.session.offer(callee, callers, self.share());
         let name = text_of((*callee.code).name);
         self.profile.note(
             position,

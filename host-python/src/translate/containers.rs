@@ -8,7 +8,7 @@ use super::{Translator, address_of, at};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::feedback::kinds::{
-    self, BYTE_ARRAY, BYTES, DICT, FLOAT, INT, LIST, NONE, SET, SLICE, STR, TUPLE,
+    self, BYTE_ARRAY, BYTES, DICT, FLOAT, FROZEN_SET, INT, LIST, NONE, SET, SLICE, STR, TUPLE,
 };
 use crate::jit::{self, quiet, reasons};
 use crate::operations::{self, Operation};
@@ -23,7 +23,7 @@ impl Translator<'_, '_, '_> {
             BYTES => (classes.fixed, at!(Bytes, length)),
             STR => (classes.fixed, at!(Str, length)),
             DICT => (classes.tables, at!(Dict, length)),
-            SET => (classes.tables, at!(Set, length)),
+            SET | FROZEN_SET => (classes.tables, at!(Set, length)),
             _ => return None,
         })
     }
@@ -151,7 +151,8 @@ impl Translator<'_, '_, '_> {
                     || key.object().is_some_and(|slice| jit::freeing::has_plain_bounds(slice)) =>
             {
                 self.expect(container, kind);
-                return Some(self.perform_quietly(self.own_operation(), kind, false));
+                self.perform_quietly(self.own_operation(), kind, false);
+                return Some(());
             }
             _ => return None,
         };
@@ -207,7 +208,8 @@ impl Translator<'_, '_, '_> {
     /// Leaves the instruction to its operation, without frames, if its operands have each had one of these kinds.
     fn on_leaves(&mut self, allowed: &[TypeSet], result: TypeSet) -> Option<()> {
         self.pin_all(allowed)?;
-        Some(self.perform_quietly(self.own_operation(), result, false))
+        self.perform_quietly(self.own_operation(), result, false);
+        Some(())
     }
 
     /// Guards the operands' kinds, and notes them.
@@ -260,7 +262,8 @@ impl Translator<'_, '_, '_> {
                     .filter(|facts| facts.holder == Holder::Local(slot))
                     .for_each(|facts| facts.holder = Holder::Unknown);
             }
-            return Some(self.perform_quietly(operations::concatenate, STR, true));
+            self.perform_quietly(operations::concatenate, STR, true);
+            return Some(());
         }
         let (allowed, result) = match (operator, self.kinds(left, 0)) {
             (NB_MULTIPLY, STR) => ([STR, INT], STR),
@@ -269,7 +272,8 @@ impl Translator<'_, '_, '_> {
             _ => return None,
         };
         self.pin_all(&allowed)?;
-        Some(self.perform_quietly(operations::binary_quietly, result, false))
+        self.perform_quietly(operations::binary_quietly, result, false);
+        Some(())
     }
 
     pub(super) fn contains(&mut self) -> Option<()> {
@@ -279,7 +283,7 @@ impl Translator<'_, '_, '_> {
             DICT if !self.feedback.flags.is_unusual => helpers.has_key,
             LIST | TUPLE if !self.feedback.flags.is_unusual => helpers.has_item,
             STR => return self.on_leaves(&[STR; 2], kinds::BOOL),
-            SET if !self.feedback.flags.is_unusual => helpers.has_member,
+            SET | FROZEN_SET if !self.feedback.flags.is_unusual => helpers.has_member,
             _ => return None,
         };
         self.expect(container, kind);

@@ -88,7 +88,7 @@ impl Translator<'_, '_, '_> {
         self.finish(&[result])
     }
 
-    pub(super) unsafe fn to_bool(&mut self) -> Option<()> {
+    pub(super) unsafe fn truth_of_operand(&mut self) -> Option<()> {
         let operand = self.peek(0);
         let seen = self.kinds(operand, 0);
         let kinds = if seen == NONE { seen } else { seen & !NONE };

@@ -24,7 +24,8 @@ impl Translator<'_, '_, '_> {
         let [iterator, index] = self.top();
         if self.feedback.kinds[0] == RANGE_ITERATOR {
             self.expect(iterator, RANGE_ITERATOR);
-            return Some(self.next_of_range(iterator.value));
+            self.next_of_range(iterator.value);
+            return Some(());
         } else if self.feedback.kinds[1] != INDEX || self.feedback.flags.is_unusual {
             return None;
         }

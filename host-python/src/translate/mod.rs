@@ -32,6 +32,7 @@ use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::{Builder, Reason, Value};
 
 use self::operands::Facts;
+use self::session::FRAME_COST;
 pub(crate) use self::session::{DEEPEST_INLINING, Session};
 pub(crate) use self::vocabulary::{Vocabulary, allocate, box_value};
 use crate::bytecode::Instruction;
@@ -155,14 +156,34 @@ impl Translator<'_, '_, '_> {
                 continue;
             }
             self.session.instructions += 1;
-            if self
+            let is_fast = self
                 .transfer()
                 .or_else(|| self.move_reference())
                 .or_else(|| self.may_guess().then(|| self.speculate())?)
-                .is_none()
-            {
+                .is_some();
+            if !is_fast {
                 self.perform();
             }
+            self.reckon_gain(is_fast);
+        }
+    }
+
+    /// How often the current instruction runs for each time that the translation starts.
+    fn share(&self) -> f32 {
+        let start = if let Role::Unit(start) = self.role { start } else { 0 };
+        self.feedback.runs as f32 / self.profile.runs(start).max(1) as f32
+    }
+
+    fn reckon_gain(&mut self, is_fast: bool) {
+        let starts_frame = self.feedback.flags.starts_frame;
+        let gain = match is_fast {
+            true if starts_frame || self.feedback.calls_python => FRAME_COST,
+            true => 1.0,
+            false if starts_frame => -FRAME_COST,
+            false => -1.0,
+        };
+        if let Role::Unit(_) = self.role {
+            self.session.gain += gain * self.share();
         }
     }
 
@@ -197,7 +218,7 @@ impl Translator<'_, '_, '_> {
                 .or_else(|| self.overloaded_operator()),
             UNARY_NEGATIVE | UNARY_INVERT => self.unary(),
             COMPARE_OP => self.compare(),
-            TO_BOOL => self.to_bool(),
+            TO_BOOL => self.truth_of_operand(),
             CONTAINS_OP => self.contains(),
             STORE_SUBSCR => self.store_item(),
             BINARY_SLICE => self.slice(),

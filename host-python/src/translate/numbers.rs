@@ -103,7 +103,8 @@ impl Translator<'_, '_, '_> {
             };
             this.finish_with_leaves(result);
         };
-        Some(self.on_numbers(on_ints, on_floats))
+        self.on_numbers(on_ints, on_floats);
+        Some(())
     }
 
     fn float_operator(&mut self, operator: u32, x: Value, y: Value) -> Value {
@@ -210,7 +211,8 @@ impl Translator<'_, '_, '_> {
             }
             _ => return None,
         };
-        Some(self.finish_with_leaves(result))
+        self.finish_with_leaves(result);
+        Some(())
     }
 
     pub(super) unsafe fn compare(&mut self) -> Option<()> {
@@ -218,7 +220,8 @@ impl Translator<'_, '_, '_> {
             (COMPARISONS.get(self.instruction.argument as usize >> 5)?, self.top());
         let kinds = [self.kinds(left, 0), self.kinds(right, 1)];
         if kinds == [STR; 2] {
-            return Some(self.compare_strings(condition));
+            self.compare_strings(condition);
+            return Some(());
         } else if !kinds.into_iter().all(is_number) {
             return None;
         }
@@ -235,7 +238,8 @@ impl Translator<'_, '_, '_> {
             let result = this.boolean(truth);
             this.finish_with_leaves(result);
         };
-        Some(self.on_numbers(on_ints, on_floats))
+        self.on_numbers(on_ints, on_floats);
+        Some(())
     }
 
     fn compare_strings(&mut self, condition: Condition) {

@@ -16,6 +16,9 @@ const INLINING_BUDGET: usize = 600;
 /// A callee of at most this many is about as large as its call.
 const TINY_CALLEE: usize = 12;
 
+/// What it costs to cross between compiled code and the interpreter with a frame, and about what a direct call saves.
+pub(super) const FRAME_COST: f32 = 10.0;
+
 /// A call that the inliner may ask for. Its place in the list is its callee's key.
 pub(super) struct Offer {
     pub(super) profile: Rc<Profile>,
@@ -32,6 +35,8 @@ pub(crate) struct Session<'a> {
     pub(super) is_exposed: bool,
     pub(super) area_bytes: usize,
     pub(super) instructions: u32,
+    /// The time that a run of the unit saves, in that of one simple instruction in the interpreter.
+    pub(super) gain: f32,
     /// `None` for a callee that is called as it is.
     offers: Vec<Option<Offer>>,
     offered_instructions: usize,
@@ -51,6 +56,7 @@ impl<'a> Session<'a> {
             is_exposed,
             area_bytes: 0,
             instructions: 0,
+            gain: 0.0,
             offers,
             offered_instructions: 0,
         }
@@ -74,6 +80,16 @@ impl<'a> Session<'a> {
     /// How many have been translated.
     pub(crate) fn instructions(&self) -> u32 {
         self.instructions
+    }
+
+    /// Whether a run saves more time than getting from the interpreter to its code takes.
+    pub(crate) fn repays_entry(&self, is_loop: bool) -> bool {
+        self.gain > if is_loop { 0.0 } else { FRAME_COST }
+    }
+
+    /// Whether its code is slower than the interpreter.
+    pub(crate) fn loses(&self) -> bool {
+        self.gain < 0.0
     }
 
     pub(crate) fn inlined(&self) -> Vec<Rc<Profile>> {

@@ -76,9 +76,13 @@ impl Translator<'_, '_, '_> {
                 let content = self.local(slot).value;
                 let cell = self.b.call(self.names.helpers.make_cell, &[content]);
                 self.b.has_type(cell, kinds::OTHER);
-                return Some(self.b.set_local(slot, cell));
+                self.b.set_local(slot, cell);
+                return Some(());
             }
-            COPY_FREE_VARS => return Some(self.copy_free_variables()),
+            COPY_FREE_VARS => {
+                self.copy_free_variables();
+                return Some(());
+            }
             _ => return None,
         };
         self.push(result);
