@@ -99,8 +99,9 @@ unsafe fn make_class() -> Class {
 unsafe extern "C" fn free(executor: *mut Executor) {
     let Executor { code, head: ExecutorHead { offset, is_valid, .. }, .. } =
         *Box::from_raw(executor);
-    if is_valid && offset == 0 {
-        jit::lose(code);
+    if is_valid && offset == 0 && jit::knows(code) {
+        // An interpreter that is ending frees code after it has dropped its watchers.
+        if (*code.cast::<Header>()).count == 0 { jit::forget(code) } else { jit::lose(code) }
     }
 }
 

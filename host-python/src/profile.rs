@@ -8,7 +8,7 @@ use ripcord_core::tier;
 
 use crate::bytecode::Bytecode;
 use crate::cpython::op::JUMP_BACKWARD;
-use crate::cpython::{Code, Frame, Interpreter, NULL, Object, ffi};
+use crate::cpython::{Code, Frame, Interpreter, NULL, Object, ffi, text_of};
 use crate::feedback::Feedback;
 
 /// The namespaces in which a code object runs. One code object can be run with any.
@@ -56,6 +56,9 @@ pub(crate) struct Profile {
     /// By which states name it.
     pub(crate) number: u32,
     pub(crate) code: *mut Code,
+    /// Copied, as they are wanted after the interpreter has freed its strings.
+    pub(crate) file: String,
+    pub(crate) name: String,
     pub(crate) bytecode: Bytecode,
     pub(crate) flow: Flow,
     pub(crate) feedback: RefCell<Box<[Feedback]>>,
@@ -94,7 +97,11 @@ impl Profile {
         let flow = bytecode.flow(locals, (*code).stack_size as usize)?;
         let back_edges =
             instructions.iter().filter(|instruction| instruction.opcode == JUMP_BACKWARD);
-        let mut starts: Vec<_> = back_edges.map(|edge| edge.target).chain([0]).collect();
+        let mut starts: Vec<_> = back_edges.map(|edge| edge.target).collect();
+        if starts.contains(&0) {
+            return Err("it jumps to its own start".into());
+        }
+        starts.push(0);
         starts.sort_unstable();
         starts.dedup();
         let starred = ((*code).flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)).count_ones();
@@ -104,6 +111,8 @@ impl Profile {
         Ok(Self {
             number,
             code,
+            file: text_of((*code).file),
+            name: text_of((*code).name),
             feedback: RefCell::new(instructions.iter().map(|_| Feedback::default()).collect()),
             units: starts.into_iter().map(|start| Unit { start, ..Unit::default() }).collect(),
             frame_bytes: (*code).frame_words as usize * size_of::<Object>(),

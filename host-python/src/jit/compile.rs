@@ -10,7 +10,7 @@ use ripcord_core::tier::{self, Costs, Decision, Job, JobError, Size};
 
 use super::backend::{self, Backend, Workshop, unit_signature};
 use super::{context, report, settings, shortage};
-use crate::cpython::text_of;
+
 use crate::executors;
 use crate::module::apologize;
 use crate::profile::{Profile, Unit};
@@ -90,8 +90,7 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     let (mut workshop, schema) = (backend.workshop.take()?, backend.schema);
     let Workshop { compiler, vocabulary, page } = &mut *workshop;
     let mut session = Session::new(vocabulary, job.may_guess(), |callee| entry_of(callee));
-    let name =
-        format!("py::{}:{}", text_of((*profile.code).name), report::place(profile, unit.start));
+    let name = format!("py::{}:{}", profile.name, report::place(profile, unit.start));
     session.translate_unit(
         job.build(schema, &name, &unit_signature()),
         super::numbered(profile.number),

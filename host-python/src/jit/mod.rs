@@ -47,6 +47,8 @@ struct Jit {
 }
 
 static JIT: Global<Option<Jit>> = Global::new(None);
+/// Why it cannot be switched on, although it has been set up.
+static OBJECTION: Global<Option<&str>> = Global::new(None);
 static NAMES: Global<Option<Names>> = Global::new(None);
 
 #[inline]
@@ -70,7 +72,6 @@ pub(crate) unsafe fn interpreter() -> *mut Interpreter {
 
 /// The settings of the first call stay.
 pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
-    static OBJECTION: Global<Option<&str>> = Global::new(None);
     if JIT.get().is_none() {
         *JIT.get() = Some(Jit {
             is_enabled: false,
@@ -100,8 +101,7 @@ unsafe fn start() -> Result<(), &'static str> {
         unsafe {
             jit().is_enabled = false;
             report::at_exit();
-            // An application may start Python again, with a new interpreter.
-            jit().interpreter = std::ptr::null_mut();
+            *OBJECTION.get() = Some("Python has been started a second time in this process");
         }
     }
     if !executors::prepare() || !freeing::prepare() {
@@ -127,7 +127,7 @@ pub(crate) unsafe fn disable() {
 
 /// Starts to count a code object's runs.
 pub(crate) unsafe fn adopt(code: *mut Code) {
-    if !jit().is_enabled || !shortage::reserve() || jit().codes.contains_key(&code) {
+    if !jit().is_enabled || !shortage::reserve() || knows(code) {
         return;
     }
     if (*code).monitoring.is_null() {
@@ -138,11 +138,14 @@ pub(crate) unsafe fn adopt(code: *mut Code) {
     }
 }
 
+pub(crate) unsafe fn knows(code: *mut Code) -> bool {
+    jit().codes.contains_key(&code)
+}
+
 /// The code object is about to be freed.
 pub(crate) unsafe fn forget(code: *mut Code) {
     let Some(profile) = jit().codes.remove(&code) else { return };
     jit().disarmed.remove(&code);
-    executors::disarm(code);
     if let Some(profile) = profile {
         report::keep_explanation(&profile);
         invalidate_profile(&profile);

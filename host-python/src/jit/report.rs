@@ -61,17 +61,13 @@ unsafe fn line(code: *mut Code, offset: u32) -> i32 {
 pub(super) unsafe fn place(profile: &Profile, position: usize) -> String {
     format!(
         "{}:{}",
-        text_of((*profile.code).file).escape_debug(),
+        profile.file.escape_debug(),
         line(profile.code, profile.bytecode.instructions[position].offset)
     )
 }
 
-unsafe fn remark(code: *mut Code, offset: u32, text: &str) -> Remark {
-    (
-        text_of((*code).file),
-        line(code, offset),
-        format!("{}: {text}", text_of((*code).name).escape_debug()),
-    )
+fn remark([file, name]: [&str; 2], line: i32, text: &str) -> Remark {
+    (file.into(), line, format!("{}: {text}", name.escape_debug()))
 }
 
 pub(super) fn wrong_guess(opcode: u8) -> &'static str {
@@ -94,7 +90,11 @@ unsafe fn remarks(profile: &Profile) -> Vec<Remark> {
         .map(|(position, site)| (position, format!("exited {} times: {}", site.exits, site.cause)));
     let all = notes.iter().cloned().chain(exits);
     all.map(|(position, text)| {
-        remark(profile.code, profile.bytecode.instructions[position].offset, &text)
+        remark(
+            [&profile.file, &profile.name],
+            line(profile.code, profile.bytecode.instructions[position].offset),
+            &text,
+        )
     })
     .collect()
 }
@@ -108,7 +108,12 @@ pub(super) unsafe fn keep_explanation(profile: &Profile) {
 pub(super) unsafe fn refuse_code(code: *mut Code, reason: &str) {
     counters().refusals += 1;
     if settings().prints_explanation {
-        PAST_REMARKS.get().push(remark(code, 0, &format!("refused: {reason}")));
+        let [file, name] = [(*code).file, (*code).name].map(|string| text_of(string));
+        PAST_REMARKS.get().push(remark(
+            [&file, &name],
+            line(code, 0),
+            &format!("refused: {reason}"),
+        ));
     }
 }
 
@@ -126,7 +131,7 @@ pub(crate) unsafe fn explanation() -> String {
         .collect()
 }
 
-/// The code objects that are left then are never freed, and neither is what they hold.
+/// The code objects that are left then are never freed, and neither are their tables of lines.
 pub(super) unsafe fn at_exit() {
     if settings().prints_explanation {
         print(&explanation());

@@ -9,6 +9,7 @@
 mod arrays;
 mod attributes;
 mod builtins;
+mod callees;
 mod calls;
 mod containers;
 mod control;
@@ -22,6 +23,7 @@ mod operands;
 mod publication;
 mod resolution;
 mod session;
+mod specials;
 mod variables;
 mod vocabulary;
 

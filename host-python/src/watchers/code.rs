@@ -15,7 +15,9 @@ pub(crate) unsafe fn watch() -> bool {
 unsafe extern "C" fn on_event(event: c_int, code: *mut Code) -> c_int {
     if event == CREATED {
         jit::adopt(code)
-    } else {
+    } else if jit::knows(code) {
+        // Another watcher may still keep it alive.
+        executors::disarm(code);
         jit::forget(code)
     }
     0
