@@ -220,6 +220,30 @@ fn neither_a_leaked_guard_nor_another_runtime_leaves_a_thread_parked() {
 }
 
 #[test]
+fn a_detained_thread_holds_up_only_the_code_that_was_in_memory() {
+    let mut machine = Machine::new();
+    let callback = machine.callback;
+    let code = machine.unary(|b, x| callback.call(b, x));
+    machine.on_call(|machine, _| {
+        let [given_up, early] = [1, 2].map(|number| adder(machine, number));
+        machine.runtime.free(given_up).unwrap();
+        // SAFETY: the thread runs nothing but what it returns to, and that is never freed.
+        let holds = unsafe { machine.runtime.detain(&[&machine.thread]) };
+        let late = adder(machine, 3);
+        [early, late].into_iter().for_each(|code| machine.runtime.free(code).unwrap());
+        let kept = |machine: &Machine| {
+            [given_up, early, late].map(|code| machine.runtime.code(code).is_ok())
+        };
+        assert_eq!(kept(machine), [true, true, false]);
+        drop(holds);
+        machine.runtime.reclaim([]);
+        assert_eq!(kept(machine), [false; 3]);
+        in_memory(machine) as u64
+    });
+    assert_eq!(machine.run(code, &[0]), 1);
+}
+
+#[test]
 fn threads_that_have_run_and_gone_leave_nothing_behind() {
     let mut machine = Machine::new();
     let (code, before) = (adder(&mut machine, 1), LIVE_BYTES.get());
