@@ -90,8 +90,10 @@ def test_ctrl_c_ends_the_process_with_the_same_traceback(mode: Mode) -> None:
     assert with_ripcord("interrupted", mode) == expected
 
 
+@pytest.mark.parametrize("company", ["alone", "greenlet"])
 def test_memory_stays_flat_as_functions_and_classes_come_and_go(
-    pytestconfig: pytest.Config,
+    pytestconfig: pytest.Config, company: str
 ) -> None:
-    outcome = with_ripcord("churn", Mode(threshold=5), str(pytestconfig.getoption("churn")))
+    count = str(pytestconfig.getoption("churn"))
+    outcome = with_ripcord("churn", Mode(threshold=5), count, company)
     assert (outcome.status, outcome.errors) == (0, ""), outcome.output

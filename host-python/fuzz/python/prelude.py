@@ -304,6 +304,21 @@ class Dynamic(Shape):
         return poke(7)
 
 
+class Forgiving(Shape):
+    @property
+    def size(self):
+        if poke(turn) > 36 and turn & 1:
+            raise AttributeError("size")
+        return self.x
+
+    @size.setter
+    def size(self, value):
+        self.x = value
+
+    def __getattr__(self, name):
+        return poke(8)
+
+
 class Doomed(Shape):
     def __del__(self):
         log("a shape dies at line", sys._getframe(1).f_lineno)
@@ -448,6 +463,15 @@ class List(list):
         return iter((9, 8, 7))
 
 
+class Stack(list):
+    pass
+
+
+class Array(array):
+    def __getitem__(self, index):
+        return super().__getitem__(poke(index))
+
+
 class Dict(dict):
     def __missing__(self, key):
         return poke(-1)
@@ -544,6 +568,7 @@ FLOATS = [1.5, -0.25, 1e3, 7.0]
 STRS = ["abc", "hello", "a b c", "xyz"]
 LISTS = [[1, 2, 3], [4, 5000, 6, 7]]
 TUPLES = [(1, 2, 3), (-4, 5000, 6)]
+ARRAYS = [array("h", [1, -2, 3]), array("h", [4, 5000, 6, 7])]
 DICTS = [{0: 1, 1: 2, "k": 3}, {1: 5000, 0: -1, "k": 4}]
 SHAPE, SQUARE, BLOB, SLOTTED = Shape(1), Square(2), Blob(3), Slotted(4)
 SHAPES = [SHAPE, Shape(5)]

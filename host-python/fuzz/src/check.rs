@@ -27,6 +27,8 @@ pub enum Fault {
     Crash,
     /// The logs differ. A leak shows as a death that is missing.
     Difference,
+    /// Ripcord put off freeing an object, which a finalizer could have shown.
+    LateFree,
 }
 
 /// A program that failed.
@@ -63,9 +65,11 @@ impl Checker<'_> {
         if !sound.is_empty() {
             let tested = worker::run(self.python, self.mode, self.patience, sound)?;
             for (index, (expected, found)) in stock.records.iter().zip(tested.records).enumerate() {
-                outcomes.push(match difference(expected, &found) {
-                    Some(detail) => fail(index, Fault::Difference, detail),
-                    None => Ok(found.counters),
+                let late_frees = found.counters.get("late_frees");
+                outcomes.push(match (difference(expected, &found), late_frees) {
+                    (Some(detail), _) => fail(index, Fault::Difference, detail),
+                    (None, Some(count)) => fail(index, Fault::LateFree, count.to_string()),
+                    (None, None) => Ok(found.counters),
                 });
             }
             if let Some(detail) = tested.crash {
@@ -106,6 +110,7 @@ impl fmt::Display for Failure {
             Fault::Generator => "stock Python does not get through it:",
             Fault::Crash => "it crashes or hangs:",
             Fault::Difference => "the logs differ",
+            Fault::LateFree => "late_frees is",
         };
         write!(formatter, "{fault} {}", self.detail.trim_end())
     }

@@ -1,11 +1,15 @@
-"""Makes and drops as many functions and classes as its argument says, and fails if memory grows."""
+"""Makes and drops as many functions and classes as its argument says, and fails if memory grows.
+
+With the further argument `greenlet`, one waits in compiled code all the while.
+"""
 
 import gc
 import resource
 import sys
 import types
 
-from harness import ENABLED, require_compiled
+import greenlet
+from harness import ENABLED, require_compiled, warm
 
 HOT_SHARE = 20
 # Enough with RIPCORD_THRESHOLD=5.
@@ -53,6 +57,16 @@ def usage():
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * resource.getpagesize(), sys.getallocatedblocks()
 
+
+def wait(switch):
+    while True:
+        switch()
+
+
+if "greenlet" in sys.argv:
+    waiting = greenlet.greenlet(wait)
+    waiting.switch(greenlet.getcurrent().switch)
+    warm(waiting.switch, wait.__code__)
 
 count = int(sys.argv[1])
 churn(range(count // 4))

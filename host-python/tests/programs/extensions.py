@@ -1,10 +1,11 @@
 """Extension modules: greenlet switches stacks under compiled code, and NumPy brings its types."""
 
 import gc
+import threading
 
 import greenlet
 import numpy
-from harness import Mortal, case, log, places
+from harness import Mortal, case, fresh, log, places, warm
 
 MAIN = greenlet.getcurrent()
 STEP = 1
@@ -59,6 +60,52 @@ def greenlets_end_in_another_order_than_they_began(poke):
     for depth, each in enumerate(greenlets):
         each.switch(depth * 5)
     return [greenlets[index].switch(index) for index in (1, 3, 0, 2)]
+
+
+def compile_and_drop():
+    """Enough functions that Ripcord searches the stacks for code to free."""
+    for _ in range(40):
+        function = fresh(lambda value: value + 1)
+        warm(lambda: function(1), function.__code__)
+
+
+@case(lambda frame: compile_and_drop())
+def code_is_freed_while_a_greenlet_waits(poke):
+    producer = greenlet.greenlet(produce)
+    values = [producer.switch(1)]
+    poke()
+    while producer:
+        values.append(producer.switch(1))
+    return values
+
+
+def wait(switch):
+    return switch() + 1
+
+
+def abandon(greenlets):
+    for _ in range(10):
+        greenlets.append(greenlet.greenlet(wait))
+        greenlets[-1].switch(greenlet.getcurrent().switch)
+
+
+def end_a_thread_with_waiting_greenlets(frame):
+    # A stack this large is unmapped when its thread ends.
+    threading.stack_size(64 << 20)
+    greenlets = []
+    for _ in range(2):
+        thread = threading.Thread(target=abandon, args=[greenlets])
+        thread.start()
+        thread.join()
+    greenlets.clear()
+    gc.collect()
+    greenlet.greenlet(compile_and_drop).switch()
+
+
+@case(end_a_thread_with_waiting_greenlets, also=[wait])
+def greenlets_die_with_their_thread(poke):
+    poke()
+    return wait(int)
 
 
 @case(lambda frame: numpy.arange(3, dtype=numpy.int8))

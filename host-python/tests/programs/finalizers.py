@@ -6,7 +6,7 @@ import gc
 import sys
 import weakref
 
-from harness import Mortal, case, log, places
+from harness import Mortal, case, fresh, log, places
 
 
 def fail(frame):
@@ -170,3 +170,107 @@ def a_collection_spares_what_only_locals_hold(poke):
     cycle.own, pair = cycle, (Mortal("held"), [1.5])
     poke()
     return cycle.own is cycle, pair[1], len(log)
+
+
+class Text(str):
+    def __del__(self):
+        log.append(places(sys._getframe(1)))
+        tally.deaths += 1
+
+
+class Wordy:
+    def __format__(self, specification=""):
+        return Text("text")
+
+    __str__ = __repr__ = __format__
+
+
+tally = Holder()
+
+for show in [
+    lambda value: f"{value}{tally.deaths}",
+    lambda value: f"{value:wide}{tally.deaths}",
+    lambda value: f"{value!s}{value!r}{tally.deaths}",
+    lambda value: f"{1:{value!s:.0}}{tally.deaths}",
+]:
+
+    @case(also=[show])
+    @fresh
+    def the_pieces_of_a_string_die_as_it_is_joined(poke):
+        tally.deaths = 0
+        return show(Wordy()), tally.deaths
+
+
+def drop_own_defaults(own, default=None, *, keyword=None):
+    own.__defaults__ = own.__kwdefaults__ = None
+
+
+def drop_own_default(own, default=None):
+    own.__defaults__ = None
+
+
+@case(also=[drop_own_default, drop_own_defaults])
+def a_default_dies_as_the_call_that_dropped_it_ends(poke):
+    drop_own_default.__defaults__ = (Mortal("only"),)
+    drop_own_default(drop_own_default)
+    log.append("between")
+    drop_own_defaults.__defaults__ = (Mortal("positional"),)
+    drop_own_defaults.__kwdefaults__ = {"keyword": Mortal("keyword")}
+    drop_own_defaults(drop_own_defaults)
+    log.append("after")
+
+
+def holding(mortal):
+    def method(self, *arguments):
+        self.poke()
+        return None if mortal else 0
+
+    def getter(self):
+        self.poke()
+        return None if mortal else 0
+
+    def binary(self, other):
+        self.poke()
+        return None if mortal else 0
+
+    return method, getter, binary
+
+
+for name, make, use in [
+    ("size", lambda methods: property(methods[1]), lambda target: target.size),
+    ("method", lambda methods: methods[1], lambda target: target.method()),
+    ("__call__", lambda methods: methods[0], lambda target: target(1)),
+    ("__getitem__", lambda methods: methods[2], lambda target: target[0]),
+    ("__add__", lambda methods: methods[2], lambda target: target + 1),
+]:
+    Owner = type("Owner", (), {name: make(holding(Mortal(name)))})
+
+    @case(lambda frame: delattr(Owner, name), also=[use])
+    @fresh
+    def a_function_dies_as_the_call_that_removed_it_ends(poke):
+        owner = Owner()
+        owner.poke = poke
+        use(owner)
+        log.append("after")
+
+
+class Receiver:
+    def receive(self, value):
+        log.append("called")
+
+
+def watched(target):
+    global kept
+    kept = weakref.ref(target, lambda _: log.append(places(sys._getframe(1))))
+    return target
+
+
+@case(also=[watched])
+def a_watched_callable_dies_at_its_call(poke):
+    receiver = Receiver()
+    watched(receiver.receive)(1)
+    log.append("method")
+    watched(lambda value: log.append("called"))(1)
+    log.append("function")
+    watched([].append)(1)
+    log.append("builtin")

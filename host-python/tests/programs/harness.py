@@ -12,10 +12,12 @@ each. With the argument `opaque`, `poke` is called through C, and the case is st
 compiled code when the surprise comes. Without it, `poke` can be inlined, and exits.
 """
 
+import atexit
 import functools
 import os
 import sys
 import traceback
+import types
 
 # Enough for the interpreter to specialize, or for compiled code to be entered and recompiled.
 TURNS = 100
@@ -25,7 +27,14 @@ TURNS_AFTERWARDS = 3
 
 ENABLED = os.environ.get("RIPCORD") == "1"
 if ENABLED:
-    from ripcord._native import is_compiled
+    from ripcord._native import is_compiled, stats
+
+    @atexit.register
+    def _report_late_frees():
+        """Any word on standard error fails the test."""
+        if count := stats()["late_frees"]:
+            print(f"late_frees is {count}", file=sys.stderr)
+
 
 log = []
 # The code objects that have been shown to be compiled. Stock Python pretends that all are.
@@ -68,6 +77,11 @@ def describe(error):
         entries.append((summary.name, entry.tb_lasti, position))
         entry = entry.tb_next
     return repr(error), entries, describe(error.__cause__), describe(error.__context__)
+
+
+def fresh(function):
+    """A copy of a function whose code has never run, and so has met no earlier surprise."""
+    return types.FunctionType(function.__code__.replace(), function.__globals__)
 
 
 def require_compiled(code):

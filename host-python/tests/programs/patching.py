@@ -6,7 +6,7 @@ import builtins
 import math
 import types
 
-from harness import case
+from harness import case, fresh
 
 SOURCE = """
 import math
@@ -126,3 +126,75 @@ for patch in PATCHES.strip().splitlines():
     for module, original in ORIGINALS:
         module.update(original)
     vars(builtins).pop("SCALE", None)
+
+
+class Plain:
+    def __init__(self):
+        self.x = 0
+
+
+for write in [
+    lambda table, value: table.__setitem__("x", value),
+    lambda table, value: table.update(x=value),
+    lambda table, value: (table.pop("x"), table.setdefault("x", value)),
+]:
+
+    @case()
+    @fresh
+    def an_attribute_is_written_through_the_dict(poke):
+        plain = Plain()
+        table, seen = plain.__dict__, []
+        for number in range(3):
+            before = plain.x
+            table["x"] = [number]
+            # This takes the old value's memory, if that has been freed.
+            other = [-1]
+            seen.append((before, plain.x, other))
+            write(table, [number + 10])
+            seen.append(plain.x)
+        return seen
+
+
+@case()
+def an_entry_is_written_through_the_attribute(poke):
+    plain = Plain()
+    table = plain.__dict__
+    before = table["x"]
+    plain.x = 1
+    return before, table["x"]
+
+
+class Fallible:
+    __slots__ = ("error", "slot")
+
+    @property
+    def size(self):
+        if self.error:
+            raise self.error
+        return 1
+
+    @property
+    def nested(self):
+        return self.size + self.slot
+
+
+class Forgiving(Fallible):
+    def __getattr__(self, name):
+        return len(name)
+
+
+for cls, patch in [
+    (Forgiving, "fallible.error = AttributeError"),
+    (Forgiving, "fallible.error = KeyError"),
+    (Forgiving, "del fallible.slot"),
+    (Fallible, "fallible.error = AttributeError"),
+    (Fallible, "fallible.error = AttributeError; Fallible.__getattr__ = Forgiving.__getattr__"),
+]:
+    fallible = cls()
+    fallible.error, fallible.slot = None, 2
+
+    @case(lambda frame: exec(patch, globals()))
+    @fresh
+    def getattr_takes_over_from_a_descriptor_that_raises(poke):
+        poke()
+        return fallible.size, fallible.nested, fallible.slot

@@ -3,7 +3,7 @@
 import sys
 import threading
 
-from harness import case, log
+from harness import case, fresh, log
 
 depth = 0
 
@@ -87,6 +87,30 @@ def the_depth_is_reported(poke):
     return nested(5, poke)
 
 
+def two_calls_deep():
+    return identity(1)
+
+
+def call_under(limit):
+    sys.setrecursionlimit(limit)
+    return two_calls_deep()
+
+
+# The case is four frames deep when it is surprised.
+for limit in range(5, 10):
+
+    @case(lambda frame: limit, also=[call_under])
+    @fresh
+    def an_inlined_call_lowers_the_limit_for_the_next(poke):
+        try:
+            return call_under(poke() or 60)
+        except RecursionError as error:
+            sys.setrecursionlimit(60)
+            return str(error), list(entries(error.__traceback__))
+        finally:
+            sys.setrecursionlimit(60)
+
+
 sys.setrecursionlimit(1_000_100)
 
 
@@ -95,8 +119,8 @@ def a_million_deep(poke):
     return descend(poke() or 6)
 
 
-def on_a_small_stack(function):
-    threading.stack_size(128 << 10)
+def on_a_small_stack(function, size=128 << 10):
+    threading.stack_size(size)
     thread = threading.Thread(target=lambda: log.append(function()))
     thread.start()
     thread.join()
@@ -122,3 +146,21 @@ def overflow():
 def recursion_through_c_is_an_error_and_no_crash(poke):
     poke()
     return through_c(4)
+
+
+NEST = []
+for _ in range(2500):
+    NEST = [NEST]
+
+
+def show_from_below(remaining, *rest):
+    return show_from_below(remaining - 1, *rest) if remaining else len(repr(rest))
+
+
+@case(
+    lambda frame: on_a_small_stack(lambda: show_from_below(5000, NEST), 1 << 20),
+    also=[show_from_below],
+)
+def python_calls_leave_the_c_stack_to_c(poke):
+    poke()
+    return show_from_below(4, [])

@@ -1,7 +1,9 @@
 """Signal handlers run, see the frames that they interrupt, and can raise into them."""
 
+import _thread
 import os
 import signal
+import sys
 
 from harness import case, log, places, stack
 
@@ -82,3 +84,32 @@ def a_handler_writes_a_global(poke):
     for turns in range(poke() or 20):
         if not running:
             return "stopped"
+
+
+def observe(frame, event, argument):
+    log.append((event, frame.f_lineno))
+    return observe
+
+
+def trace(number, frame):
+    frame.f_trace = observe
+    sys.settrace(lambda *_: None)
+
+
+class Tripwire:
+    """A subscript sends a signal, which waits for the jump back to the head of the loop."""
+
+    __getitem__ = staticmethod(_thread.interrupt_main)
+
+
+signal.signal(signal.SIGUSR2, trace)
+HARMLESS = {signal.SIGUSR2: None}
+
+
+@case(lambda frame: Tripwire())
+def a_handler_starts_tracing_at_the_end_of_a_loop(poke):
+    table = poke() or HARMLESS
+    for _ in range(2):
+        table[signal.SIGUSR2]
+        table = HARMLESS
+    return 1

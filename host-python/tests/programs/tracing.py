@@ -1,12 +1,17 @@
 """`sys.settrace`, `sys.setprofile`, cProfile and pdb, switched on while code is hot."""
 
+import _opcode
+import contextlib
 import cProfile
 import io
 import os
 import pdb
 import sys
 
-from harness import case, log, stack
+from harness import ENABLED, case, fresh, log, stack
+
+if ENABLED:
+    import ripcord
 
 
 def observe(frame, event, argument):
@@ -89,6 +94,87 @@ def a_tracer_jumps(poke):
     value += 10
     value += 100
     return value
+
+
+class Poker:
+    def __init__(self, poke):
+        self.poke = poke
+
+    def __setitem__(self, key, value):
+        self.poke()
+
+    def fail(self):
+        self.poke()
+        raise KeyError
+
+
+class DyingPoker(Poker):
+    def __del__(self):
+        self.poke()
+
+
+@case(trace)
+def tracing_starts_in_the_last_instruction_of_a_line(poke):
+    Poker(poke)[0] = 1
+    value = 1
+    return value
+
+
+@case(trace)
+def tracing_starts_in_an_expression_of_many_lines(poke):
+    return [
+        poke(),
+        len(log),
+        2,
+    ]
+
+
+@case(trace)
+def tracing_starts_before_an_exception_is_suppressed(poke):
+    with contextlib.suppress(KeyError):
+        Poker(poke).fail()
+    return 1
+
+
+@case(trace)
+def tracing_starts_in_a_finalizer(poke):
+    poker = DyingPoker(poke)
+    del poker
+    value = 1
+    return value
+
+
+executors = []
+
+
+def increment(value):
+    return value + 1
+
+
+def hold_the_executor(frame):
+    # Stock Python has none, and by default so brief a function has none in view.
+    with contextlib.suppress(ValueError, RuntimeError):
+        executors.append(_opcode.get_executor(increment.__code__, 0))
+    assert executors or "RIPCORD_THRESHOLD" not in os.environ
+    trace(frame)
+
+
+def drop_the_executor(frame):
+    trace(frame)
+    executors.clear()
+
+
+for surprise in hold_the_executor, drop_the_executor:
+
+    @case(surprise, also=[increment])
+    @fresh
+    def an_executor_outlives_its_place(poke):
+        poke()
+        return increment(1)
+
+    if ENABLED:
+        ripcord.disable()
+        ripcord.enable()
 
 
 profiler = cProfile.Profile()
