@@ -10,7 +10,7 @@
 use std::ffi::c_void;
 use std::ptr::{self, null, null_mut};
 
-use crate::bytecode::Instruction;
+use crate::bytecode::{Bytecode, Instruction};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::profile::{Profile, Unit};
@@ -32,6 +32,12 @@ struct Executor {
     unit: *const Unit,
 }
 
+/// Stands in for the code object of an executor that is at no instruction. Removing that restores an instruction here.
+#[repr(C)]
+struct Decoy(Code, Executors, Object);
+
+// SAFETY: all its fields are numbers or pointers.
+static SENTRY: Global<Decoy> = Global::new(unsafe { std::mem::zeroed() });
 static CLASS: Global<Class> = Global::new(null_mut());
 
 /// Makes the executors' class, and checks that CPython calls them as we expect. Says whether all is well.
@@ -97,9 +103,19 @@ unsafe fn make_class() -> Class {
 }
 
 unsafe extern "C" fn free(executor: *mut Executor) {
-    let Executor { code, head: ExecutorHead { offset, is_valid, .. }, .. } =
+    let Executor { code, head: ExecutorHead { offset, is_valid, entry, .. }, .. } =
         *Box::from_raw(executor);
-    if is_valid && offset == 0 && jit::knows(code) {
+    if entry == 0 {
+        // CPython has cleared a decoy's slot in place of this one.
+        slots(code)
+            .iter_mut()
+            .filter(|slot| **slot == executor)
+            .for_each(|slot| *slot = null_mut());
+    }
+    if ptr::eq(code, &raw const SENTRY.get().0) {
+        (*jit::interpreter()).executor_count -= 1;
+        jit::request_chores();
+    } else if is_valid && offset == 0 && jit::knows(code) {
         // An interpreter that is ending frees code after it has dropped its watchers.
         if (*code.cast::<Header>()).count == 0 { jit::forget(code) } else { jit::lose(code) }
     }
@@ -161,17 +177,44 @@ unsafe fn place(code: *mut Code, offset: u32, slot: u32, successor: u32) -> Opti
     Some(())
 }
 
-/// Gives code that a tool watches an executor at no instruction, so that we hear when the tool stops. Removing it restores
-/// an instruction of a decoy's.
+/// Gives code an executor at no instruction, so that we hear when it is next instrumented. Unlike the others, no program
+/// can get at it and keep it alive.
 pub(crate) unsafe fn post_lookout(code: *mut Code) {
-    #[repr(C)]
-    struct Decoy(Code, Executors, Object);
-    // SAFETY: all their fields are numbers or pointers.
+    // SAFETY: all its fields are numbers or pointers.
     static DECOY: Global<Decoy> = Global::new(unsafe { std::mem::zeroed() });
     let Decoy(decoy, table, _) = DECOY.get();
     decoy.executors = table;
-    if slots(code).is_empty() {
-        add(code, 0, ExecutorHead { is_valid: true, code: decoy, ..std::mem::zeroed() }, 0);
+    add(
+        code,
+        slots(code).len() as u32,
+        ExecutorHead { is_valid: true, code: decoy, ..std::mem::zeroed() },
+        0,
+    );
+}
+
+/// Lists one executor with the interpreter. That removes all such before it takes a hook on frames, whose evaluator may not
+/// know what to do with ours.
+pub(crate) unsafe fn post_sentry() -> Option<()> {
+    let (interpreter, code) = (&mut *jit::interpreter(), &raw mut SENTRY.get().0);
+    if interpreter.executor_count > 0 {
+        return None;
+    } else if interpreter.executor_capacity == 0 {
+        // Its filter is empty, so it depends on nothing.
+        interpreter.executor_filters =
+            ptr::NonNull::new(ffi::PyMem_Calloc(1, FILTER_BYTES))?.as_ptr().cast();
+        interpreter.executors =
+            ptr::NonNull::new(ffi::PyMem_Malloc(size_of::<Object>()))?.as_ptr().cast();
+        interpreter.executor_capacity = 1;
+    }
+    add(code, 0, ExecutorHead { is_valid: true, code, ..std::mem::zeroed() }, 0)?;
+    interpreter.executors.write(slots(code)[0].cast());
+    interpreter.executor_count = 1;
+    Some(())
+}
+
+pub(crate) unsafe fn withdraw_sentry() {
+    if (*jit::interpreter()).executor_count == 1 {
+        disarm(&raw mut SENTRY.get().0);
     }
 }
 
@@ -227,6 +270,7 @@ pub(crate) unsafe fn attach(profile: &Profile) {
             .flatten();
         ((*executor).profile, (*executor).unit) = (profile, profile.unit_at(header.unwrap_or(0)));
     }
+    post_lookout(profile.code);
 }
 
 unsafe fn remove(executor: *mut Executor) {
@@ -277,7 +321,7 @@ unsafe extern "C" fn execute(
     match jit::run_frame(thread, frame, &*(*executor).profile, &*(*executor).unit) {
         None => pass(frame, opcode, offset, code_unit(code, successor)),
         Some(jit::Ending::Stopped) => (*frame).instruction,
-        Some(jit::Ending::Left(result)) => return_to((*thread).frame, result),
+        Some(jit::Ending::Left(result)) => return_to(thread, result),
     }
 }
 
@@ -318,13 +362,38 @@ unsafe fn pass(
 
 /// The frame at the bottom of each C call of the interpreter cannot raise, but it returns whatever it is given.
 #[inline]
-unsafe fn return_to(caller: *mut Frame, result: Object) -> *mut CodeUnit {
+unsafe fn return_to(thread: *mut ThreadState, result: Object) -> *mut CodeUnit {
     if result.is_null() {
+        return raise_in_caller(thread);
+    }
+    let caller = (*thread).frame;
+    frames::push(caller, Ref::owning(result));
+    (*caller).instruction.add((*caller).return_offset.into())
+}
+
+/// Asked to raise, the interpreter would tell tools of another place than it does when a callee of its own has raised. So while
+/// one listens, we unwind its frames for it.
+#[cold]
+unsafe fn raise_in_caller(thread: *mut ThreadState) -> *mut CodeUnit {
+    loop {
+        let caller = (*thread).frame;
         (*caller).return_offset = 0;
-        if (*caller).owner != OWNED_BY_INTERPRETER {
+        if (*caller).owner == OWNED_BY_INTERPRETER {
+            frames::push(caller, Ref(0));
+            return (*caller).instruction;
+        }
+        let (code, interpreter) = (frames::code_of(caller), (*thread).interpreter);
+        let offset = (*caller).instruction.offset_from_unsigned(code_unit(code, 0)) as u32;
+        let is_heard = offset > 0 && frames::is_raising_heard(thread);
+        let Some(bytecode) = is_heard.then(|| Bytecode::decode(code, interpreter)).flatten() else {
             return null_mut();
+        };
+        let Some(call) = bytecode.instructions.iter().find(|call| call.offset == offset) else {
+            return null_mut();
+        };
+        frames::returned(thread, NULL);
+        if let Some(handler) = frames::unwind(thread, call) {
+            return code_unit(code, bytecode.instructions[handler].start);
         }
     }
-    frames::push(caller, if result.is_null() { Ref(0) } else { Ref::owning(result) });
-    (*caller).instruction.add((*caller).return_offset.into())
 }

@@ -89,8 +89,31 @@ pub(crate) unsafe fn prepare_cells(frame: *mut Frame, opcode: u8, argument: u32)
     true
 }
 
+/// The frame that an exception has just reached straight from a Python function, and that exception.
+static FROM_CALLEE: Global<(*mut Frame, Object)> = Global::new((ptr::null_mut(), NULL));
+
+/// Passes on the result of a frame that the innermost one has called.
+#[inline]
+pub(crate) unsafe fn returned(thread: *mut ThreadState, result: Object) -> Object {
+    if result.is_null() {
+        *FROM_CALLEE.get() = ((*thread).frame, (*thread).exception);
+    }
+    result
+}
+
+/// Tools are told of an instruction's last cache. If the exception comes from a frame that the interpreter would have run
+/// without calling itself, they are told of the code unit before the instruction.
+unsafe fn place_of_raise(thread: *mut ThreadState, instruction: &Instruction) -> *mut CodeUnit {
+    let source = std::mem::replace(FROM_CALLEE.get(), (ptr::null_mut(), NULL));
+    let is_from_callee = source == ((*thread).frame, (*thread).exception);
+    code_unit(
+        code_of((*thread).frame),
+        if is_from_callee { instruction.offset - 1 } else { instruction.end - 1 },
+    )
+}
+
 /// Adds the frame to the traceback of the exception that has just been raised in it, or has reached it.
-pub(crate) unsafe fn note_raise(thread: *mut ThreadState, frame: *mut Frame) {
+pub(crate) unsafe fn note_raise(thread: *mut ThreadState, frame: *mut Frame, at: *mut CodeUnit) {
     if (*thread).exception.is_null() {
         ffi::PyErr_SetString(
             ffi::PyExc_SystemError,
@@ -108,18 +131,18 @@ pub(crate) unsafe fn note_raise(thread: *mut ThreadState, frame: *mut Frame) {
             ffi::PyTraceBack_Here(object.cast());
         }
     }
-    _PyEval_MonitorRaise(thread, frame, (*frame).instruction);
+    _PyEval_MonitorRaise(thread, frame, at);
 }
 
 /// Takes an instruction's exception as far as its handler: notes it, and closes the operands that the handler does not
-/// keep. Gives the offset that the handler may want.
+/// keep. Gives the offset that the handler may want, and the place to tell tools of.
 pub(crate) unsafe fn throw(
     thread: *mut ThreadState,
     instruction: &Instruction,
     stack: *mut Ref,
     height: usize,
-) -> Ref {
-    let frame = (*thread).frame;
+) -> (Ref, *mut CodeUnit) {
+    let (frame, place) = ((*thread).frame, place_of_raise(thread, instruction));
     let first = code_unit(code_of(frame), 0);
     match instruction.opcode {
         RERAISE if instruction.argument > 0 => {
@@ -127,22 +150,31 @@ pub(crate) unsafe fn throw(
                 .add((*stack.add(height - instruction.argument as usize)).0 >> Ref::NUMBER_SHIFT);
         }
         RERAISE | RAISE_VARARGS => {}
-        _ => note_raise(thread, frame),
+        _ => note_raise(thread, frame, place),
     }
     let kept = instruction.handler.map_or(0, |handler| handler.height).min(height);
     close_all(stack.add(kept), height - kept);
-    Ref::number((*frame).instruction.offset_from_unsigned(first))
+    (Ref::number((*frame).instruction.offset_from_unsigned(first)), place)
+}
+
+/// Whether a tool listens for an event in the innermost frame.
+unsafe fn is_heard(thread: *mut ThreadState, event: i32) -> bool {
+    let monitoring = (*code_of((*thread).frame)).monitoring;
+    (*(*thread).interpreter).monitors[event as usize] != 0
+        || !monitoring.is_null() && (*monitoring).active[event as usize] != 0
+}
+
+pub(crate) unsafe fn is_raising_heard(thread: *mut ThreadState) -> bool {
+    is_heard(thread, RAISE) || is_heard(thread, UNWIND)
 }
 
 /// Tells the tools of an exception, as when one was switched on by the call that raised it. A tool may raise another.
 pub(crate) unsafe fn monitor(thread: *mut ThreadState, event: i32, at: *mut CodeUnit) {
-    let (frame, tools) = ((*thread).frame, (*(*thread).interpreter).monitors[event as usize]);
-    let monitoring = (*code_of(frame)).monitoring;
-    if tools == 0 && (monitoring.is_null() || (*monitoring).active[event as usize] == 0) {
+    if !is_heard(thread, event) {
         return;
     }
     let exception = ffi::PyErr_GetRaisedException();
-    if _Py_call_instrumentation_arg(thread, event, frame, at, exception) == 0 {
+    if _Py_call_instrumentation_arg(thread, event, (*thread).frame, at, exception) == 0 {
         ffi::PyErr_SetRaisedException(exception);
     } else {
         release(exception);
@@ -157,9 +189,9 @@ pub(crate) unsafe fn unwind(thread: *mut ThreadState, instruction: &Instruction)
     let height = (*frame).stack_pointer.offset_from_unsigned(base);
     (*frame).stack_pointer =
         base.add(instruction.handler.map_or(0, |handler| handler.height).min(height));
-    let offset = throw(thread, instruction, base, height);
+    let (offset, place) = throw(thread, instruction, base, height);
     let Some(handler) = instruction.handler else {
-        monitor(thread, UNWIND, code_unit(code, instruction.offset));
+        monitor(thread, UNWIND, place);
         leave(thread, frame);
         return None;
     };

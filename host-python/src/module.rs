@@ -75,6 +75,10 @@ unsafe extern "C" fn is_compiled(_: Object, code: Object) -> Object {
     boolean(is_main() && jit::was_compiled(code.cast()))
 }
 
+unsafe extern "C" fn is_main_interpreter(_: Object, _: Object) -> Object {
+    boolean(is_main())
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn PyInit__native() -> Object {
     let method = |name: &'static CStr, function, ml_flags| ffi::PyMethodDef {
@@ -89,6 +93,7 @@ unsafe extern "C" fn PyInit__native() -> Object {
         method(c"stats", stats, ffi::METH_NOARGS),
         method(c"explain", explain, ffi::METH_NOARGS),
         method(c"is_compiled", is_compiled, ffi::METH_O),
+        method(c"is_main_interpreter", is_main_interpreter, ffi::METH_NOARGS),
         ffi::PyMethodDef::zeroed(),
     ];
     let slots = [

@@ -90,8 +90,11 @@ def _start() -> None:
         _stay_off(f"RIPCORD must be 0 or 1, not {setting!r}")
     elif _own_jit_will_be_on():
         _stay_off(_OWN_JIT_IS_ON)
-    else:
+    # The variable is for the process, whose main interpreter has been served or has said why not.
+    elif (native := _load()) and native.is_main_interpreter():
         enable()
+        # The program has not imported it, so `faulthandler` must not list it.
+        del sys.modules[native.__name__]
 
 
 def _own_jit_will_be_on() -> bool:

@@ -53,6 +53,7 @@ struct Observer<'a> {
     has_news: bool,
 }
 
+#[inline(never)]
 pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Frame) {
     let instruction = &profile.bytecode.instructions[position];
     let count = instruction.effect().pops + usize::from(instruction.opcode == FOR_ITER);

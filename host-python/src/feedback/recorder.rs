@@ -16,6 +16,7 @@ use crate::profile::Profile;
 const PATIENCE: u32 = 20_000;
 
 /// Runs the innermost frame from a position, for as long as that is of use.
+#[inline(always)]
 pub(crate) unsafe fn record(
     thread: *mut ThreadState,
     profile: &Profile,
@@ -63,6 +64,7 @@ pub(crate) unsafe fn record(
 }
 
 /// Gives the next position, or `None` if the instruction fails.
+#[inline(always)]
 unsafe fn step(
     thread: *mut ThreadState,
     instruction: &Instruction,
@@ -118,6 +120,7 @@ unsafe fn step(
 }
 
 /// Runs an instruction's operation. Gives false at the end of an iteration.
+#[inline(always)]
 unsafe fn perform(thread: *mut ThreadState, instruction: &Instruction) -> Option<bool> {
     let (frame, effect) = ((*thread).frame, instruction.effect());
     let operation = operations::of(instruction).expect("every other opcode has an operation");

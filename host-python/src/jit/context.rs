@@ -63,7 +63,7 @@ unsafe fn make() -> *mut Context {
 }
 
 /// Runs the code in a cell on the thread's innermost frame, and says how that goes on.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn enter(thread: *mut ThreadState, cell: u64, stack_limit: usize) -> Next {
     let (context, frame) = (POOL.get().idle.pop().unwrap_or_else(|| make()), (*thread).frame);
     (*context).runtime_thread.set_stack(Stack::with_reserve(stack_limit - RESERVE, RESERVE));

@@ -121,7 +121,7 @@ pub(crate) unsafe extern "C" fn catch(
     stack: *mut Ref,
     height: usize,
 ) -> Counted {
-    let offset = frames::throw(thread, instruction, stack, height);
+    let (offset, _) = frames::throw(thread, instruction, stack, height);
     stack.add(instruction.handler.map_or(0, |handler| handler.height)).write(offset);
     Counted(ffi::PyErr_GetRaisedException())
 }

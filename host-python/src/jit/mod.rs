@@ -44,6 +44,8 @@ struct Jit {
     profiles: Vec<Option<Rc<Profile>>>,
     vacant_numbers: Vec<u32>,
     has_chores: bool,
+    /// Whether all code has been disarmed for a hook on frames. We do not hear when that goes.
+    is_hooked: bool,
 }
 
 static JIT: Global<Option<Jit>> = Global::new(None);
@@ -82,6 +84,7 @@ pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
             profiles: Vec::new(),
             vacant_numbers: Vec::new(),
             has_chores: false,
+            is_hooked: false,
         });
         *OBJECTION.get() = start().err();
     }
@@ -118,10 +121,15 @@ unsafe fn start() -> Result<(), &'static str> {
 
 pub(crate) unsafe fn disable() {
     if JIT.get().as_mut().is_some_and(|jit| std::mem::take(&mut jit.is_enabled)) {
-        for code in jit().codes.keys().copied().collect::<Vec<_>>() {
-            executors::disarm(code);
-            lose(code);
-        }
+        executors::withdraw_sentry();
+        disarm_all();
+    }
+}
+
+unsafe fn disarm_all() {
+    for code in jit().codes.keys().copied().collect::<Vec<_>>() {
+        executors::disarm(code);
+        lose(code);
     }
 }
 
@@ -130,7 +138,7 @@ pub(crate) unsafe fn adopt(code: *mut Code) {
     if !jit().is_enabled || !shortage::reserve() || knows(code) {
         return;
     }
-    if (*code).monitoring.is_null() {
+    if (*code).monitoring.is_null() && !jit().is_hooked {
         executors::arm(code).then(|| jit().codes.insert(code, None));
     } else {
         jit().codes.insert(code, None);
@@ -168,20 +176,24 @@ pub(crate) unsafe fn lose(code: *mut Code) {
         invalidate_profile(&profile);
     }
     context::alarm_all();
-    if jit().is_enabled {
+    if jit().is_enabled && !(jit().is_hooked && has_hook()) {
         request_chores();
     }
 }
 
+unsafe fn has_hook() -> bool {
+    (*jit().interpreter).eval_frame != 0
+}
+
 /// Has some thread call us when it next answers requests, which is where any Python code can run.
-unsafe fn request_chores() {
+pub(crate) unsafe fn request_chores() {
     unsafe extern "C" fn do_chores(_: *mut c_void) -> c_int {
         jit().has_chores = false;
         rearm();
         freeing::release_deferred();
         0
     }
-    if !jit().has_chores {
+    if !jit().has_chores && _PyRuntime.finalizing == 0 {
         jit().has_chores =
             _PyEval_AddPendingCall(jit().interpreter, do_chores, std::ptr::null_mut(), 0) == 0;
     }
@@ -192,8 +204,16 @@ unsafe fn rearm() {
     let is_silent = |monitors: &[u8]| monitors.iter().all(|&tools| tools == 0);
     if !jit().is_enabled {
         return;
+    } else if has_hook() {
+        if !std::mem::replace(&mut jit().is_hooked, true) {
+            disarm_all();
+        }
+        return;
     }
+    jit().is_hooked = false;
+    executors::post_sentry();
     for code in std::mem::take(&mut jit().disarmed) {
+        executors::disarm(code);
         let is_free = is_silent(&(*jit().interpreter).monitors)
             && _Py_Instrument(code, jit().interpreter) == 0
             && (*code).monitoring.as_ref().is_none_or(|monitoring| is_silent(&monitoring.active));

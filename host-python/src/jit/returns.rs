@@ -27,7 +27,9 @@ pub(super) unsafe fn complete(
     let (below, operands) = stack.split_at(stack.len() - effect.pops);
     below.iter().for_each(|&operand| frames::push(frame, operand));
     match instruction.opcode {
-        _ if result.is_null() => {}
+        BINARY_OP if result.is_null() && instruction.argument != NB_SUBSCR => {}
+        STORE_SUBSCR if result.is_null() => {}
+        _ if result.is_null() => _ = frames::returned(thread, result),
         CALL | CALL_KW if is_class(operands[0].object()) => {
             result = constructed(operands[1].object(), result)
         }

@@ -132,7 +132,7 @@ pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Un
 }
 
 /// Runs the innermost frame from the start of a unit, unless the stock interpreter should.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn run_frame(
     thread: *mut ThreadState,
     frame: *mut Frame,
@@ -203,6 +203,7 @@ unsafe fn stop_at(
 }
 
 /// Runs the innermost frame to its end.
+#[inline(always)]
 pub(super) unsafe fn finish(thread: *mut ThreadState, profile: &Profile, next: Next) -> Object {
     let frame = (*thread).frame;
     match next {
@@ -211,7 +212,7 @@ pub(super) unsafe fn finish(thread: *mut ThreadState, profile: &Profile, next: N
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn conclude(thread: *mut ThreadState, frame: *mut Frame, ending: Ending) -> Object {
     let Ending::Left(result) = ending else {
         let result = frames::interpret(thread, frame);
@@ -227,11 +228,11 @@ pub(crate) unsafe fn run_new_frame(thread: *mut ThreadState, frame: *mut Frame) 
     frames::link(thread, frame);
     // An executor that is in place would count the run a second time.
     let is_ours = |profile: &&Profile| {
-        !profile.units[0].loses.get()
-            && (profile.units[0].cell.get() != 0
-                || (*code_unit(profile.code, 0)).opcode != op::ENTER_EXECUTOR)
+        let (unit, is_resting) =
+            (&profile.units[0], || (*code_unit(profile.code, 0)).opcode != op::ENTER_EXECUTOR);
+        !unit.loses.get() && (unit.cell.get() != 0 || unit.to_record.get() > 0 || is_resting())
     };
     let profile = executors::profile_of(frames::code_of(frame)).filter(is_ours);
     let ending = profile.and_then(|profile| run_frame(thread, frame, profile, &profile.units[0]));
-    conclude(thread, frame, ending.unwrap_or(Ending::Stopped))
+    frames::returned(thread, conclude(thread, frame, ending.unwrap_or(Ending::Stopped)))
 }

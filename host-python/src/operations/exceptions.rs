@@ -67,7 +67,7 @@ operations! {
             }
             ffi::PyErr_SetString(ffi::PyExc_RuntimeError, c"No active exception to reraise".as_ptr());
         }
-        note_raise(thread, (*thread).frame);
+        note_raise(thread, (*thread).frame, (*(*thread).frame).instruction);
         NULL
     };
 

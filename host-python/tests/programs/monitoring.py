@@ -106,3 +106,22 @@ set_global_events(0)
 def every_tool_id_is_the_programs(poke):
     poke()
     return sys.gettrace(), sys.getprofile(), monitoring.get_events(TOOL)
+
+
+def listen_and_raise(frame):
+    set_global_events(listen("RAISE") | listen("PY_UNWIND"))
+    raise KeyError
+
+
+def poking(poke):
+    yield poke()
+
+
+for consume in lambda poke: list(poking(poke)), lambda poke: poke():
+
+    @case(listen_and_raise, also=[consume])
+    def a_raise_is_reported_at_the_interpreters_offset(poke):
+        try:
+            return consume(poke)
+        finally:
+            set_global_events(0)

@@ -1,6 +1,7 @@
 """`sys.settrace`, `sys.setprofile`, cProfile and pdb, switched on while code is hot."""
 
 import _opcode
+import _testinternalcapi
 import contextlib
 import cProfile
 import io
@@ -188,3 +189,37 @@ def a_profiler_counts_every_call(poke):
 
 profiler.disable()
 print([entry.callcount for entry in profiler.getstats() if entry.code is double.__code__])
+
+
+def hold_the_running_executor(frame):
+    with contextlib.suppress(ValueError, RuntimeError):
+        executors.append(_opcode.get_executor(frame.f_code, 0))
+    trace(frame)
+
+
+@case(hold_the_running_executor)
+def a_running_frame_hears_of_a_tracer_although_its_executor_is_held(poke):
+    poke()
+    return increment(1)
+
+
+def hooked(set_hook):
+    """The frames that an evaluator of the program's own is given."""
+    names = []
+    set_hook(names)
+    try:
+        for number in range(5):
+            increment(number)
+    finally:
+        _testinternalcapi.set_eval_frame_default()
+    return names
+
+
+# The second is a copy of the interpreter that cannot run an executor.
+for set_hook in _testinternalcapi.set_eval_frame_record, _testinternalcapi.set_eval_frame_interp:
+
+    @case(lambda frame: log.append(hooked(set_hook)[:1]), also=[increment])
+    @fresh
+    def a_hook_on_frames_gets_the_calls(poke):
+        poke()
+        return increment(1)
