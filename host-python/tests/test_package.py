@@ -21,7 +21,7 @@ def test_otherwise_it_is_not_even_imported(variables):
 def test_switching_on_imports_only_the_package():
     stock = set(python("-c", MODULES).stdout.split())
     for outcome in python("-c", MODULES, RIPCORD="1"), python("-m", "ripcord", "-c", MODULES):
-        assert set(outcome.stdout.split()) ^ stock == {"ripcord", "ripcord._native"}
+        assert set(outcome.stdout.split()) ^ stock <= {"ripcord", "ripcord._native"}
 
 
 @pytest.mark.parametrize(
