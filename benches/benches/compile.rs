@@ -19,7 +19,11 @@ fn stage(bencher: &mut Bencher<'_>, ripcord: &mut Ripcord, workload: &Workload, 
         let mut total = Duration::ZERO;
         for _ in 0..iterations {
             let times = ripcord.time_stages(workload).expect("workloads compile");
-            total += times.named().filter(|it| it.0 == name).map(|it| it.1).sum::<Duration>();
+            total += times
+                .named()
+                .filter(|stage| stage.0 == name)
+                .map(|stage| stage.1)
+                .sum::<Duration>();
         }
         total
     });

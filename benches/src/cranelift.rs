@@ -63,7 +63,8 @@ impl Cranelift {
         let mut shared = settings::builder();
         SETTINGS.iter().try_for_each(|(name, value)| shared.set(name, value))?;
         let mut target = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
-        for (_, names) in EXTENSIONS.iter().filter(|(it, _)| cpu_features().contains(*it)) {
+        for (_, names) in EXTENSIONS.iter().filter(|(feature, _)| cpu_features().contains(*feature))
+        {
             names.iter().try_for_each(|name| target.enable(name))?;
         }
         Ok(Self {

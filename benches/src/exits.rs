@@ -79,7 +79,9 @@ mod tests {
     #[test]
     fn guarded_workloads_take_at_most_sixteen_bytes_an_exit() {
         let mut ripcord = Ripcord::new().unwrap();
-        for workload in Workload::all().filter(|it| it.speculation() == Speculation::Guarded) {
+        for workload in
+            Workload::all().filter(|workload| workload.speculation() == Speculation::Guarded)
+        {
             let (bytes, exits) = ripcord.metadata_size(&workload).unwrap();
             assert!(bytes <= 16 * exits, "{workload} has {bytes} bytes for {exits} exits");
         }

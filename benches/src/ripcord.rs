@@ -36,7 +36,8 @@ impl StageTimes {
 
     /// Building and then each stage, by name.
     pub fn named(&self) -> impl Iterator<Item = (String, Duration)> {
-        let stages = self.stages.iter().map(|(it, time)| (format!("{it:?}").to_lowercase(), *time));
+        let stages =
+            self.stages.iter().map(|(stage, time)| (format!("{stage:?}").to_lowercase(), *time));
         [("build".into(), self.build)].into_iter().chain(stages)
     }
 }

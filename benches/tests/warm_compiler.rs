@@ -15,7 +15,7 @@ fn building_and_compiling_allocate_only_what_a_copy_of_the_code_does() {
     let mut ripcord = Ripcord::new().unwrap();
     for workload in Workload::all() {
         let mut compile = |description| counted(|| ripcord.code_of(description).unwrap());
-        let cold: usize = workload.functions.iter().map(|it| compile(it).1).sum();
+        let cold: usize = workload.functions.iter().map(|description| compile(description).1).sum();
         let mut warm = 0;
         for description in &workload.functions {
             let (code, allocations) = compile(description);

@@ -96,14 +96,16 @@ impl<'a> Listing<'a> {
         let bytes = &code.bytes[..code.instruction_bytes as usize];
         let instructions: Vec<_> =
             Decoder::new(ADDRESS_BITS, bytes, DecoderOptions::NONE).into_iter().collect();
-        let stubs = code.patch_points.iter().chain(&code.faults).map(|it| it.stub);
+        let stubs = code.patch_points.iter().chain(&code.faults).map(|trapdoor| trapdoor.stub);
         // The installer fills in the operands that point outside the code. Until then they are zero.
-        let is_own_data = |it: &&Instruction| data_target(it) != Some(it.next_ip32());
+        let is_own_data =
+            |instruction: &&Instruction| data_target(instruction) != Some(instruction.next_ip32());
         let labels = instructions.iter().filter(is_own_data);
-        let labels = labels.filter_map(|it| branch_target(it).or(data_target(it)));
+        let labels = labels
+            .filter_map(|instruction| branch_target(instruction).or(data_target(instruction)));
         let function = printer.function();
         let members =
-            |block| (0..).zip(function.body(block)).map(move |(at, &it)| (it, (block, at)));
+            |block| (0..).zip(function.body(block)).map(move |(at, &value)| (value, (block, at)));
         let mut listing = Self {
             code,
             printer,
@@ -151,13 +153,20 @@ impl<'a> Listing<'a> {
 
     fn note_callees(&mut self) {
         let (function, schema) = (self.printer.function(), &self.printer.declared);
-        for call in self.instructions.iter().filter(|it| it.mnemonic() == iced_x86::Mnemonic::Call)
+        for call in self
+            .instructions
+            .iter()
+            .filter(|instruction| instruction.mnemonic() == iced_x86::Mnemonic::Call)
         {
             let offset = call.ip32();
-            let origin =
-                self.code.origin(offset).and_then(|it| function.instructions.get(it.value?));
-            let origin = origin.filter(|it| it.opcode == Opcode::Call);
-            if let Some(callee) = origin.and_then(|it| schema.callees.get(it.callee())) {
+            let origin = self
+                .code
+                .origin(offset)
+                .and_then(|origin| function.instructions.get(origin.value?));
+            let origin = origin.filter(|instruction| instruction.opcode == Opcode::Call);
+            if let Some(callee) =
+                origin.and_then(|instruction| schema.callees.get(instruction.callee()))
+            {
                 self.notes.entry(offset).or_default().push(format!("{}", Name(&callee.name)));
             }
         }
@@ -166,8 +175,11 @@ impl<'a> Listing<'a> {
     fn note_records(&mut self) {
         let decoder = self.code.metadata().decoder();
         // Only an exit's stub pushes an immediate: its number.
-        let stubs = self.instructions.iter().filter(|it| it.mnemonic() == Mnemonic::Push);
-        for (stub, number) in stubs.filter_map(|it| Some((it, it.try_immediate(0).ok()?))) {
+        let stubs =
+            self.instructions.iter().filter(|instruction| instruction.mnemonic() == Mnemonic::Push);
+        for (stub, number) in
+            stubs.filter_map(|instruction| Some((instruction, instruction.try_immediate(0).ok()?)))
+        {
             let exit = format!("exit {number}: {}", shown(&decoder.exit(number as usize)));
             self.records.entry(stub.ip32()).or_default().push(exit);
         }
@@ -215,15 +227,15 @@ impl<'a> Listing<'a> {
         let Some(&(block, index)) = self.places.get(&value) else {
             return writeln!(f, "    ; {}", self.printer.instruction(value));
         };
-        if previous.and_then(|it| self.places.get(&it)).is_none_or(|place| place.0 != block) {
+        if previous.and_then(|value| self.places.get(&value)).is_none_or(|place| place.0 != block) {
             writeln!(f, "    ; {}:", self.printer.source().block_name(block))?;
         }
         let body = self.printer.function().body(block);
-        let silent = body[..index].iter().rev().take_while(|it| !self.origins.contains(*it));
+        let silent = body[..index].iter().rev().take_while(|value| !self.origins.contains(*value));
         let first = if introduced.insert(value) { index - silent.count() } else { index };
         let mut lines = body[first..=index].iter();
-        lines.try_for_each(|&it| {
-            writeln!(f, "    ; {}", self.printer.instruction_in(Some(block), it))
+        lines.try_for_each(|&value| {
+            writeln!(f, "    ; {}", self.printer.instruction_in(Some(block), value))
         })
     }
 
@@ -276,7 +288,7 @@ impl<'a> Listing<'a> {
     ) -> fmt::Result {
         write!(f, "    {:04x}  ", bytes.start)?;
         let notes: Vec<_> =
-            self.notes.range(bytes).flat_map(|it| it.1).map(String::as_str).collect();
+            self.notes.range(bytes).flat_map(|noted| noted.1).map(String::as_str).collect();
         if notes.is_empty() {
             return writeln!(f, "{text}");
         }

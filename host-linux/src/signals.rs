@@ -137,8 +137,8 @@ fn was_sent(info: &siginfo_t) -> bool {
 /// The arguments must be those of the signal that the calling thread is handling.
 unsafe fn recover(info: &siginfo_t, context: &mut ucontext_t) -> Option<()> {
     let registers = &mut context.uc_mcontext.gregs;
-    let [program_counter, stack_pointer, thread] =
-        [libc::REG_RIP, libc::REG_RSP, libc::REG_R15].map(|it| registers[it as usize] as usize);
+    let [program_counter, stack_pointer, thread] = [libc::REG_RIP, libc::REG_RSP, libc::REG_R15]
+        .map(|register| registers[register as usize] as usize);
     let kind = match (info.si_signo, info.si_code) {
         (libc::SIGFPE, _) => TrapKind::Division,
         (_, libc::SI_KERNEL) => TrapKind::Protection,
@@ -162,7 +162,7 @@ unsafe fn recover(info: &siginfo_t, context: &mut ucontext_t) -> Option<()> {
 ///
 /// As for [`recover`].
 unsafe fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    let Some(caught) = SIGNALS.iter().find(|it| it.signal == signal) else { return };
+    let Some(caught) = SIGNALS.iter().find(|caught| caught.signal == signal) else { return };
     let Some(&previous) = caught.previous.get() else { return };
     let has_handler = ![SIG_DFL, SIG_IGN].contains(&previous.sa_sigaction);
     let runs_once = has_handler && previous.sa_flags & libc::SA_RESETHAND != 0;

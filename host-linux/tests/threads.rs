@@ -171,15 +171,19 @@ impl Shared {
                 if round % 4 == 0 { (1, 0) } else { (round, &raw const round as u64) };
             let (number, sum) = (
                 round as usize % FUNCTIONS,
-                (0..FUNCTIONS).map(|it| expected(it, word)).sum::<u64>(),
+                (0..FUNCTIONS).map(|number| expected(number, word)).sum::<u64>(),
             );
             let latest = self.latest.lock().unwrap()[number];
             // SAFETY: the code reads the word, or exits if there is none.
             let mut call = |code| unsafe { enter(&mut runner, code, &[pointer]) };
             assert_eq!(call(driver), Ok([TRIPS * sum, 0]));
-            let direct =
-                latest.map(call).filter(|it| !matches!(it, Err(EnterError::UnknownCode(_))));
-            assert!(direct.is_none_or(|it| it == Ok([expected(number, word), 0])), "{direct:?}");
+            let direct = latest
+                .map(call)
+                .filter(|outcome| !matches!(outcome, Err(EnterError::UnknownCode(_))));
+            assert!(
+                direct.is_none_or(|outcome| outcome == Ok([expected(number, word), 0])),
+                "{direct:?}"
+            );
             // SAFETY: that is its type, and the code is as above.
             let function: extern "C" fn(&mut Runner<'_>, u64) -> u64 =
                 unsafe { self.pointers[number].cast() };
@@ -191,16 +195,17 @@ impl Shared {
     /// Compiles without the lock.
     fn replace(&self, versions: std::ops::Range<u64>) {
         let compiler = &mut Compiler::new(Options::default());
-        for it in versions {
-            let (number, ticket) = (it as usize % FUNCTIONS, self.runtime.lock().unwrap().ticket());
+        for serial in versions {
+            let (number, ticket) =
+                (serial as usize % FUNCTIONS, self.runtime.lock().unwrap().ticket());
             let code = compile(compiler, &self.schema, |b, pointer| {
-                version(b, pointer, number, it, self.reclaim)
+                version(b, pointer, number, serial, self.reclaim)
             });
-            if it % 7 < 3 {
+            if serial % 7 < 3 {
                 self.runtime
                     .lock()
                     .unwrap()
-                    .invalidate(Assumption((it / 7) as u32 % FUNCTIONS as u32))
+                    .invalidate(Assumption((serial / 7) as u32 % FUNCTIONS as u32))
                     .unwrap();
             }
             let mut runtime = self.runtime.lock().unwrap();
@@ -221,18 +226,20 @@ fn stress(host: LinuxHost) {
     const ROUND: u64 = 1500;
     const MOST_ROUNDS: u64 = 200;
     let (shared, driver) = Shared::new(host);
-    let counts =
-        || [&shared.faults, &shared.stale_exits, &shared.refusals].map(|it| it.load(Relaxed));
+    let counts = || {
+        [&shared.faults, &shared.stale_exits, &shared.refusals]
+            .map(|atomic_u64| atomic_u64.load(Relaxed))
+    };
     thread::scope(|scope| {
         (0..3).for_each(|_| _ = scope.spawn(|| shared.run(driver)));
         // How the threads meet is up to the scheduler, so it goes on until they have in every way.
         let replace = || {
             let is_enough = |&round: &u64| round >= 3 && counts().iter().all(|&count| count > 10);
             (0..MOST_ROUNDS)
-                .take_while(|it| !is_enough(it))
-                .for_each(|it| shared.replace(it * ROUND..(it + 1) * ROUND));
+                .take_while(|round| !is_enough(round))
+                .for_each(|round| shared.replace(round * ROUND..(round + 1) * ROUND));
         };
-        let outcomes = [scope.spawn(replace), scope.spawn(replace)].map(|it| it.join());
+        let outcomes = [scope.spawn(replace), scope.spawn(replace)].map(|worker| worker.join());
         shared.is_done.store(true, Relaxed);
         assert!(outcomes.iter().all(Result::is_ok));
     });

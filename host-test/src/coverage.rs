@@ -17,31 +17,32 @@ const RUNS: &[(&str, Test)] = &[
     ("baseline processor", |case, _| case.options.features.is_empty()),
     ("pinned registers", |case, _| case.program.schema.pinned_registers() > 1),
     ("first call runs to its end", |_, report| {
-        let mut first = report.trace.events().take_while(|it| !matches!(it, Event::Return(_)));
-        !first.any(|it| matches!(it, Event::Exit(exit) if exit.function == "f0"))
+        let mut first =
+            report.trace.events().take_while(|event| !matches!(event, Event::Return(_)));
+        !first.any(|event| matches!(event, Event::Exit(exit) if exit.function == "f0"))
     }),
     ("half of the first function runs", |case, report| {
         let function = &case.program.functions[0];
         let all: usize = function.blocks().map(|block| function.body(block).len()).sum();
-        2 * report.reached[0].iter().filter(|&&it| it).count() >= all
+        2 * report.reached[0].iter().filter(|&&reached| reached).count() >= all
     }),
     ("forced exit", |_, report| report.forced_exits > 0),
-    ("exit of a callee", |_, report| exits(report).any(|it| it.function != "f0")),
+    ("exit of a callee", |_, report| exits(report).any(|exit| exit.function != "f0")),
     ("exit after invalidation", |_, report| {
-        exits(report).any(|it| it.reason == Reason::Invalidated)
+        exits(report).any(|exit| exit.reason == Reason::Invalidated)
     }),
     ("exit after a failed call", |_, report| {
-        exits(report).any(|it| it.reason == Reason::CalleeFailed)
+        exits(report).any(|exit| exit.reason == Reason::CalleeFailed)
     }),
     ("exit of a load", |case, report| exits_at(case, report, Form::Load)),
     ("exit of a store", |case, report| exits_at(case, report, Form::Store)),
     ("exit of a division", |case, report| exits_at(case, report, Form::Division)),
     ("exit at a poll", |case, report| {
-        exits(report).any(|it| it.reason == Reason::Interrupted) && !case.options.stress
+        exits(report).any(|exit| exit.reason == Reason::Interrupted) && !case.options.stress
     }),
     ("exit from inlined code", |_, report| report.tally.inlined_exits > 0),
     ("exit at a left-out region", |_, report| {
-        report.tally.inlined_exits > 0 && exits(report).any(|it| it.reason == Reason::LeftOut)
+        report.tally.inlined_exits > 0 && exits(report).any(|exit| exit.reason == Reason::LeftOut)
     }),
     ("call of an entry pointer", |_, report| report.tally.pointer_calls > 0),
     ("jump out of a helper", |_, report| report.tally.helper_jumps > 0),
@@ -52,29 +53,36 @@ const RUNS: &[(&str, Test)] = &[
     ("exit that rebuilds a cycle", |_, report| {
         let mut objects = report.trace.moments.iter().flat_map(|moment| &moment.objects);
         report.tally.linked_objects > 0
-            && objects.any(|it| it.fields.contains(&Datum::Object(it.name)))
+            && objects
+                .any(|object_image| object_image.fields.contains(&Datum::Object(object_image.name)))
     }),
-    ("nested inlining", |_, report| inlined(report).any(|it| it.caller.is_some())),
-    ("recursive inlining", |_, report| inlined(report).any(|it| it.caller == Some(it.callee))),
-    ("exit that unwinds", |_, report| exits(report).any(|it| !it.resumes)),
-    ("exit with inlined frames", |_, report| exits(report).any(|it| it.frames.len() > 1)),
+    ("nested inlining", |_, report| inlined(report).any(|call| call.caller.is_some())),
+    ("recursive inlining", |_, report| {
+        inlined(report).any(|call| call.caller == Some(call.callee))
+    }),
+    ("exit that unwinds", |_, report| exits(report).any(|exit| !exit.resumes)),
+    ("exit with inlined frames", |_, report| exits(report).any(|exit| exit.frames.len() > 1)),
     ("exit with over 64 slots", |_, report| {
-        exits(report).flat_map(|it| &it.frames).any(|frame| frame.slots.len() > 64)
+        exits(report).flat_map(|exit| &exit.frames).any(|frame| frame.slots.len() > 64)
     }),
     ("exit with a heap box", |_, report| {
-        let mut slots = exits(report).flat_map(|it| &it.frames).flat_map(|frame| &frame.slots);
+        let mut slots = exits(report).flat_map(|exit| &exit.frames).flat_map(|frame| &frame.slots);
         slots.any(|slot| matches!(slot, Datum::Number(_)))
     }),
     ("walk with several frames", |_, report| {
-        report.trace.events().any(|it| matches!(it, Event::Walk(frames) if frames.len() > 1))
+        report.trace.events().any(|event| matches!(event, Event::Walk(frames) if frames.len() > 1))
     }),
-    ("collection", |case, report| callees(case, report).any(|it| it.name.starts_with("collect"))),
-    ("vector call", |case, report| callees(case, report).any(|it| it.signature.rest.is_some())),
+    ("collection", |case, report| {
+        callees(case, report).any(|declaration| declaration.name.starts_with("collect"))
+    }),
+    ("vector call", |case, report| {
+        callees(case, report).any(|declaration| declaration.signature.rest.is_some())
+    }),
     ("call with over 14 arguments", |case, report| {
-        callees(case, report).any(|it| it.signature.parameters.len() > 14)
+        callees(case, report).any(|declaration| declaration.signature.parameters.len() > 14)
     }),
     ("indirect native call", |case, report| {
-        callees(case, report).any(|it| it.target == Target::IndirectNative)
+        callees(case, report).any(|declaration| declaration.target == Target::IndirectNative)
     }),
     ("indirect tail call", |case, report| {
         tail_callees(case, report).any(|callee| callee.target == Target::IndirectCompiled)
@@ -83,7 +91,7 @@ const RUNS: &[(&str, Test)] = &[
         tail_callees(case, report).any(|callee| callee.signature.parameters.len() > 14)
     }),
     ("indirect compiled call", |case, report| {
-        callees(case, report).any(|it| it.target == Target::IndirectCompiled)
+        callees(case, report).any(|declaration| declaration.target == Target::IndirectCompiled)
     }),
 ];
 
@@ -131,22 +139,29 @@ pub(crate) fn has_fired(
 }
 
 fn inlined(report: &Report) -> impl Iterator<Item = CallSite> {
-    report.remarks.iter().filter(|it| it.verdict == Verdict::Inlined).filter_map(|it| it.call)
+    report
+        .remarks
+        .iter()
+        .filter(|remark| remark.verdict == Verdict::Inlined)
+        .filter_map(|remark| remark.call)
 }
 
 fn exits(report: &Report) -> impl Iterator<Item = &ExitImage> {
     report
         .trace
         .events()
-        .filter_map(|it| if let Event::Exit(exit) = it { Some(exit) } else { None })
+        .filter_map(|event| if let Event::Exit(exit) = event { Some(exit) } else { None })
 }
 
 fn exits_at(case: &Case, report: &Report, form: Form) -> bool {
-    executed(case, report).filter(|(_, it, _)| it.opcode.form() == form).any(|(function, it, _)| {
-        exits(report).any(|exit| {
-            exit.function == function.name() && it.site().is_some_and(|it| exit.site == Some(it))
-        })
-    })
+    executed(case, report).filter(|(_, instruction, _)| instruction.opcode.form() == form).any(
+        |(function, instruction, _)| {
+            exits(report).any(|exit| {
+                exit.function == function.name()
+                    && instruction.site().is_some_and(|site| exit.site == Some(site))
+            })
+        },
+    )
 }
 
 /// The instructions that ran, each with its function and its source position.
@@ -162,7 +177,8 @@ fn executed<'a>(
 }
 
 fn callees<'a>(case: &'a Case, report: &'a Report) -> impl Iterator<Item = &'a Declaration> {
-    let calls = executed(case, report).filter(|(_, it, _)| it.opcode == Opcode::Call);
+    let calls =
+        executed(case, report).filter(|(_, instruction, _)| instruction.opcode == Opcode::Call);
     calls.map(|(_, call, _)| &case.program.schema[call.callee()])
 }
 
@@ -213,7 +229,7 @@ pub fn features_reached(case: &Case, report: &Report) -> impl Iterator<Item = bo
     let remarks = REMARKS.iter().map(|optimization| has_fired(optimization, &report.remarks));
     let runs = RUNS.iter().map(|(_, test)| test(case, report));
     written_opcodes()
-        .map(move |it| opcodes[it as usize])
+        .map(move |opcode| opcodes[opcode as usize])
         .chain(positions.into_iter().skip(1))
         .chain(remarks)
         .chain(runs)

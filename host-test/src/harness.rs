@@ -140,7 +140,8 @@ impl Harness {
             let mut verify = |stage, form: &Function| {
                 if malformed.is_none() && changes_ir(stage) {
                     let error = self.verifier.verify(form, &program.schema).err();
-                    malformed = error.filter(|it| !is_about_order(it)).map(|it| (stage, it));
+                    malformed =
+                        error.filter(|error| !is_about_order(error)).map(|error| (stage, error));
                 }
             };
             let code = self.compiler.compile_observed(
@@ -203,7 +204,8 @@ impl Harness {
         guide: Option<&Guide>,
     ) -> Result<Report, String> {
         let mut oracle = Oracle::new(program, &mut self.world, guide);
-        let (trace, forced_exits) = (oracle.run(calls)?, guide.map_or(0, |it| it.forced.len()));
+        let (trace, forced_exits) =
+            (oracle.run(calls)?, guide.map_or(0, |guide| guide.forced.len()));
         let (remarks, tally) = Default::default();
         Ok(Report { trace, reached: oracle.reached, forced_exits, remarks, tally })
     }

@@ -126,7 +126,8 @@ impl Program {
         let target = |callee: Callee| {
             places.get(&callee).map_or_else(|| helper(callee.index()), |&place| entry(place))
         };
-        let unlinked = module.schema.callees().filter(|(_, it)| it.target == UNLINKED);
+        let unlinked =
+            module.schema.callees().filter(|(_, declaration)| declaration.target == UNLINKED);
         let links: Vec<_> = unlinked.map(|(callee, _)| (callee, target(callee))).collect();
         links.into_iter().for_each(|(callee, target)| module.link(callee, target));
         let natives = module.schema.callees().filter(|(_, callee)| callee.target.is_native());
@@ -138,14 +139,20 @@ impl Program {
                 .set_prototype(callee, prototype)
                 .expect("the reader has checked what was stated");
         }
-        let functions = module.definitions.into_iter().map(|it| it.function).collect();
+        let functions =
+            module.definitions.into_iter().map(|definition| definition.function).collect();
         Self::new(module.schema, functions)
     }
 
     /// For each callee of a text that leads to one of its functions, that function's place.
     pub fn callee_functions(module: &Module) -> BTreeMap<Callee, usize> {
         // Reversed, so that the first function of a name is the one that stays.
-        let named = module.definitions.iter().map(|it| it.function.name()).enumerate().rev();
+        let named = module
+            .definitions
+            .iter()
+            .map(|definition| definition.function.name())
+            .enumerate()
+            .rev();
         let places: HashMap<_, _> = named.map(|(place, name)| (name, place)).collect();
         let place = |declaration: &Declaration| match declaration.target {
             Target::Entry(entry) => Some(entry.index()),
@@ -188,7 +195,9 @@ impl Program {
     /// The direct callee at an address.
     pub(crate) fn declared_at(&self, address: u64) -> Option<&Declaration> {
         let mut declarations = self.schema.callees().map(|(_, declaration)| declaration);
-        declarations.find(|it| it.target.address_operands() == 0 && Self::address_of(it) == address)
+        declarations.find(|declaration| {
+            declaration.target.address_operands() == 0 && Self::address_of(declaration) == address
+        })
     }
 
     /// What an indirect call of `address` reaches, if that keeps the promises of `declared`.
@@ -214,8 +223,9 @@ impl Program {
         let Declaration { name, signature, target, effects, .. } = declaration;
         match *target {
             Target::Native(address) => {
-                let is_its_own =
-                    self.declared_at(address).is_some_and(|it| std::ptr::eq(it, declaration));
+                let is_its_own = self
+                    .declared_at(address)
+                    .is_some_and(|declared| std::ptr::eq(declared, declaration));
                 if !is_its_own || !thunks::is_helper(address) {
                     return Err(format!("{name:?} is not at a helper's address of its own"));
                 }

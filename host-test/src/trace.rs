@@ -207,7 +207,7 @@ impl Guide {
     /// Whether stress or a left-out region made the run differ from a plain one.
     pub(crate) fn has_optional_exits(&self) -> bool {
         let is_left_out =
-            |it: &Event| matches!(it, Event::Exit(it) if it.reason == Reason::LeftOut);
+            |event: &Event| matches!(event, Event::Exit(exit) if exit.reason == Reason::LeftOut);
         !self.forced.is_empty() || self.trace.events().any(is_left_out)
     }
 }

@@ -30,7 +30,8 @@ fn ripcord_after(setup: &str, text: impl AsRef<[u8]>, arguments: &str) -> (i32, 
     let mut command = Command::new("sh");
     command.args(["-c", &format!("{setup} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_ripcord")]);
     let output = command.current_dir(&folder).args(arguments.split(' ')).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), stdout, stderr)
 }
 
@@ -99,7 +100,7 @@ fn directives_are_found_whatever_ends_the_lines() {
     let text = format!("; A comment.\n{SUM};> run: 2 => return 5\n");
     let errors = ["\n", "\r\n", "\r"].map(|end| refusal(text.replace('\n', end), "test a.rir"));
     assert!(
-        errors[0].starts_with("a.rir:14:") && errors.iter().all(|it| *it == errors[0]),
+        errors[0].starts_with("a.rir:14:") && errors.iter().all(|error| *error == errors[0]),
         "{errors:?}"
     );
 }
@@ -358,7 +359,7 @@ fn the_page_shows_each_function_and_keeps_its_names_as_text() {
     assert!(
         ["<h2>input", "<h2>simplify", "<h2>machine code", "; exit 0: ", "<th>allocate"]
             .iter()
-            .all(|it| sum.contains(it))
+            .all(|part| sum.contains(part))
     );
     assert!(twice.contains("Inlining (1)") && twice.contains("inline: refused call b "), "{twice}");
     assert!(

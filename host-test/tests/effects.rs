@@ -63,47 +63,52 @@ impl Sample {
 
 #[test]
 fn effects_follow_the_class_the_callee_and_the_box_rule() {
-    let it = Sample::new();
-    assert_eq!(it.effects("field"), Effects { reads: it.class("fields"), ..Effects::PURE });
-    assert_eq!(it.effects("item"), Effects { writes: it.class("items"), ..Effects::PURE });
-    assert_eq!(it.effects("anywhere").writes, AliasSet::ALL);
-    assert_eq!(it.effects("found").reads, it.class("fields") | it.class("items"));
-    assert!(!it.effects("found").reads.intersects(it.class("arguments")));
-    assert_eq!(it.effects("unknown"), Effects::UNKNOWN);
-    assert_eq!(it.effects("tagged"), Effects::PURE);
+    let sample = Sample::new();
+    assert_eq!(sample.effects("field"), Effects { reads: sample.class("fields"), ..Effects::PURE });
+    assert_eq!(sample.effects("item"), Effects { writes: sample.class("items"), ..Effects::PURE });
+    assert_eq!(sample.effects("anywhere").writes, AliasSet::ALL);
+    assert_eq!(sample.effects("found").reads, sample.class("fields") | sample.class("items"));
+    assert!(!sample.effects("found").reads.intersects(sample.class("arguments")));
+    assert_eq!(sample.effects("unknown"), Effects::UNKNOWN);
+    assert_eq!(sample.effects("tagged"), Effects::PURE);
 }
 
 #[test]
 fn a_check_writes_nothing_and_an_allocation_may_collect_invisibly() {
-    let it = Sample::new();
-    assert_eq!([it.effects("check"), it.effects("sum")], [Effects::PURE; 2]);
-    assert!(it.effects("allocated").may.contains(May::COLLECT));
-    assert!(!it.effects("allocated").is_visible());
+    let sample = Sample::new();
+    assert_eq!([sample.effects("check"), sample.effects("sum")], [Effects::PURE; 2]);
+    assert!(sample.effects("allocated").may.contains(May::COLLECT));
+    assert!(!sample.effects("allocated").is_visible());
 }
 
 #[test]
 fn user_code_clobbers_every_heap_class_but_not_the_arguments() {
-    let mut it = Sample::new();
-    let later = it.0.schema.alias_class("later", Memory::Heap).unwrap();
-    assert!(Effects::USER_CODE.writes.contains(it.class("fields") | it.class("items") | later));
-    assert!(!Effects::USER_CODE.writes.intersects(it.class("arguments")));
+    let mut sample = Sample::new();
+    let later = sample.0.schema.alias_class("later", Memory::Heap).unwrap();
+    assert!(
+        Effects::USER_CODE.writes.contains(sample.class("fields") | sample.class("items") | later)
+    );
+    assert!(!Effects::USER_CODE.writes.intersects(sample.class("arguments")));
 }
 
 #[test]
 fn stores_returns_and_declared_arguments_steal() {
-    let it = Sample::new();
-    assert_eq!(it.stolen("item"), [1]);
-    assert_eq!(it.stolen("end"), [0]);
+    let sample = Sample::new();
+    assert_eq!(sample.stolen("item"), [1]);
+    assert_eq!(sample.stolen("end"), [0]);
     // The callee's address is operand zero.
-    assert_eq!(it.stolen("packed"), [1, 3, 4]);
-    assert_eq!([it.stolen("unknown"), it.stolen("anywhere"), it.stolen("field")], [[]; 3]);
+    assert_eq!(sample.stolen("packed"), [1, 3, 4]);
+    assert_eq!(
+        [sample.stolen("unknown"), sample.stolen("anywhere"), sample.stolen("field")],
+        [[]; 3]
+    );
 }
 
 #[test]
 fn a_result_is_owned_or_says_where_it_is_borrowed_from() {
-    let it = Sample::new();
-    assert_eq!(it.owner("field"), Some(ResultOwnership::Borrowed(it.class("fields"))));
-    assert_eq!(it.owner("found"), Some(ResultOwnership::Borrowed(it.class("items"))));
-    assert_eq!([it.owner("packed"), it.owner("tagged")], [Some(ResultOwnership::Owned); 2]);
-    assert_eq!([it.owner("allocated"), it.owner("sum")], [None; 2]);
+    let sample = Sample::new();
+    assert_eq!(sample.owner("field"), Some(ResultOwnership::Borrowed(sample.class("fields"))));
+    assert_eq!(sample.owner("found"), Some(ResultOwnership::Borrowed(sample.class("items"))));
+    assert_eq!([sample.owner("packed"), sample.owner("tagged")], [Some(ResultOwnership::Owned); 2]);
+    assert_eq!([sample.owner("allocated"), sample.owner("sum")], [None; 2]);
 }

@@ -81,8 +81,10 @@ fn generated_programs_read_back_at_every_stage_and_still_do_the_same() {
         for (old, new) in expected.moments.iter().zip(&mut found.moments) {
             if let (Exit(old), Exit(new)) = (&old.event, &mut new.event) {
                 let source = &module.definition(&new.function).unwrap().source;
-                let names =
-                    (new.site.map(|it| source.site_name(it)), old.site.map(|it| it.to_string()));
+                let names = (
+                    new.site.map(|site| source.site_name(site)),
+                    old.site.map(|site| site.to_string()),
+                );
                 assert_eq!(names.0, names.1, "seed {seed}");
                 new.site = old.site;
             }

@@ -86,12 +86,12 @@ impl Embedder {
             .log()
             .remarks()
             .iter()
-            .filter(|it| it.call.is_some_and(|it| schema[it.callee].name != "log"));
-        let decisions = calls.map(|it| {
+            .filter(|remark| remark.call.is_some_and(|call| schema[call.callee].name != "log"));
+        let decisions = calls.map(|remark| {
             format!(
                 "{} {}",
-                it.position,
-                it.display(&schema).to_string().rsplit(": ").next().unwrap()
+                remark.position,
+                remark.display(&schema).to_string().rsplit(": ").next().unwrap()
             )
         });
         let decisions = decisions.collect();
@@ -113,7 +113,7 @@ impl Embedder {
     /// The events of calling a function that has been compiled with inlining.
     fn run(&mut self, name: &str, arguments: &[u64]) -> String {
         let mut program = Program::link(self.module.clone());
-        let place = program.functions.iter().position(|it| it.name() == name).unwrap();
+        let place = program.functions.iter().position(|function| function.name() == name).unwrap();
         program.functions[place] = self.compile(name).function;
         run(&program, place, arguments)
     }
@@ -202,7 +202,7 @@ fn a_cost_is_within_half_and_twice_the_bytes_that_the_body_adds() {
             let bytes = embedder.compile("caller").code.bytes().len();
             assert_eq!(embedder.compiler().log().inlined_calls(), 1);
             let remarks = embedder.compiler().log().remarks();
-            (remarks.iter().find_map(|it| it.call?.cost).unwrap() as usize, bytes)
+            (remarks.iter().find_map(|remark| remark.call?.cost).unwrap() as usize, bytes)
         });
         let (cost, bytes) = (many.0 - few.0, many.1 - few.1);
         assert!((bytes / 2..=bytes * 2).contains(&cost), "{cost} for {bytes} bytes of {part}");
@@ -418,7 +418,7 @@ fn a_dispatch_tests_each_likely_key_in_turn_and_exits_on_any_other() {
     let (mut program, mut function) = (Program::default(), Function::new());
     let mut b =
         function.build(&program.schema, "pick", &Signature::new(&[Type::I64], &[Type::I64]));
-    let (key, likely) = (b.parameters(Block::ENTRY)[0], [4, 9].map(|it| b.i64(it)));
+    let (key, likely) = (b.parameters(Block::ENTRY)[0], [4, 9].map(|number| b.i64(number)));
     let otherwise = Otherwise::Exit(Site::at(b.state(Point::new(0, 1), &[key.into()])));
     for case in 0..likely.len() {
         let rest = b.dispatch(key, &likely[case..], otherwise);
@@ -426,8 +426,11 @@ fn a_dispatch_tests_each_likely_key_in_turn_and_exits_on_any_other() {
         b.ret(&[result]);
         rest.into_iter().for_each(|block| b.switch_to(block));
     }
-    let opcodes = function.blocks().flat_map(|it| function.body(it)).map(|&it| function[it].opcode);
-    assert_eq!(opcodes.filter(|&it| it == Opcode::Guard).count(), 1);
+    let opcodes = function
+        .blocks()
+        .flat_map(|block| function.body(block))
+        .map(|&value| function[value].opcode);
+    assert_eq!(opcodes.filter(|&opcode| opcode == Opcode::Guard).count(), 1);
     program.functions.push(function);
     assert_eq!([4, 9].map(|key| run(&program, 0, &[key])), ["return 0\n", "return 1\n"]);
     assert!(run(&program, 0, &[5]).starts_with("exit pick site0 guard resume (0@1 [5])"));

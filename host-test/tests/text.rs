@@ -362,7 +362,9 @@ fn the_manual_lists_every_opcode_with_its_meaning() {
     let manual = include_str!("../../docs/ir.md");
     let (_, rest) =
         manual.split_once("| opcode | form | meaning |\n| --- | --- | --- |\n").unwrap();
-    let row = |it: &Opcode| format!("| `{}` | {:?} | {} |\n", it.name(), it.form(), it.meaning());
+    let row = |opcode: &Opcode| {
+        format!("| `{}` | {:?} | {} |\n", opcode.name(), opcode.form(), opcode.meaning())
+    };
     let expected: String = Opcode::ALL.iter().map(row).collect();
     let table = rest.split_inclusive('\n').take_while(|line| line.starts_with('|'));
     assert!(table.collect::<String>() == expected, "the table should be:\n{expected}");

@@ -62,18 +62,18 @@ pub(crate) struct Search {
 
 pub(crate) fn run(shell: &Shell, fuzzer: &Fuzzer) -> Result<()> {
     match fuzzer {
-        Fuzzer::Ir(it) => it.run(shell, "ir"),
+        Fuzzer::Ir(generator) => generator.run(shell, "ir"),
         Fuzzer::Heaps(generator) => generator.run(shell, "heaps"),
-        Fuzzer::Counted(it) => it.run(shell, "counted"),
-        Fuzzer::Lox(it) => it.run(shell, "lox"),
-        Fuzzer::Wasm(it) => it.run(shell, "wasm"),
-        Fuzzer::All(it) => ["ir", "heaps", "counted", "lox", "wasm"]
+        Fuzzer::Counted(fuzzer) => fuzzer.run(shell, "counted"),
+        Fuzzer::Lox(fuzzer) => fuzzer.run(shell, "lox"),
+        Fuzzer::Wasm(fuzzer) => fuzzer.run(shell, "wasm"),
+        Fuzzer::All(fuzzer) => ["ir", "heaps", "counted", "lox", "wasm"]
             .iter()
-            .try_for_each(|name| it.run(shell, name)),
+            .try_for_each(|name| fuzzer.run(shell, name)),
         Fuzzer::Python(generator) => generator.run_python(shell),
-        Fuzzer::Parser(it) => it.run(shell, "parser"),
-        Fuzzer::Compiler(it) => it.run(shell, "compiler"),
-        Fuzzer::Decoder(it) => it.run(shell, "decoder"),
+        Fuzzer::Parser(fuzzer) => fuzzer.run(shell, "parser"),
+        Fuzzer::Compiler(fuzzer) => fuzzer.run(shell, "compiler"),
+        Fuzzer::Decoder(fuzzer) => fuzzer.run(shell, "decoder"),
     }
 }
 

@@ -62,19 +62,22 @@ impl Arguments {
             let heading = format!("Programs in {}", folder.display());
             groups.push((heading, Program::all_in(folder, Output::Ignored)?));
         }
-        let names: Vec<_> = groups.iter().flat_map(|group| &group.1).map(|it| &it.name).collect();
+        let names: Vec<_> =
+            groups.iter().flat_map(|group| &group.1).map(|program| &program.name).collect();
         for name in &self.programs {
             ensure!(names.contains(&name), "no program is named {name}; there are {names:?}");
         }
         for (_, programs) in &mut groups {
-            programs.retain(|it| self.programs.is_empty() || self.programs.contains(&it.name));
+            programs.retain(|program| {
+                self.programs.is_empty() || self.programs.contains(&program.name)
+            });
         }
         groups.retain(|(_, programs)| !programs.is_empty());
         Ok(groups)
     }
 
     fn passes(&self) -> Vec<&'static str> {
-        let is_wanted = |pass: &&str| self.passes.iter().any(|it| it == pass);
+        let is_wanted = |pass: &&str| self.passes.iter().any(|wanted| wanted == pass);
         PASSES.into_iter().filter(|pass| self.passes.is_empty() || is_wanted(pass)).collect()
     }
 

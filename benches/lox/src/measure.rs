@@ -40,7 +40,9 @@ impl Counters {
     fn parse(stats: &str) -> Result<Self> {
         let counter = |name: &str| {
             let value = stats.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-            value.and_then(|it| it.parse().ok()).with_context(|| format!("--stats gave no {name}"))
+            value
+                .and_then(|number| number.parse().ok())
+                .with_context(|| format!("--stats gave no {name}"))
         };
         Ok(Self {
             compile_us: counter("compile_us")?,
@@ -84,7 +86,8 @@ impl Timings {
             let before = microseconds_of_children()?;
             let run = command.output().with_context(|| format!("cannot run {command:?}"))?;
             let time = microseconds_of_children()? - before;
-            let [output, errors] = [&run.stdout, &run.stderr].map(|it| String::from_utf8_lossy(it));
+            let [output, errors] =
+                [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes));
             ensure!(run.status.success(), "{command:?} ended with {}:\n{errors}", run.status);
             let expected = first_output.get_or_insert_with(|| output.to_string());
             ensure!(

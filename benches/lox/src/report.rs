@@ -51,8 +51,9 @@ pub(crate) fn beside_interpreter(all: &[Timings]) -> String {
 
 pub(crate) fn worth_of_passes(all: &[Timings], passes: &[&'static str]) -> String {
     let row = |name: &str, group: &[Timings]| {
-        let ratio =
-            |&pass| geometric_mean(group, |it| it.ratio(Engine::Without(pass), Engine::Lox));
+        let ratio = |&pass| {
+            geometric_mean(group, |timings| timings.ratio(Engine::Without(pass), Engine::Lox))
+        };
         let cells = passes.iter().map(|pass| format!("{:.2}", ratio(pass)));
         [name.to_owned()].into_iter().chain(cells).collect()
     };

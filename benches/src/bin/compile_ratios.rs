@@ -34,8 +34,8 @@ fn print_ratios(ripcord: &mut Ripcord, workloads: &[Workload]) -> Result<()> {
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect::<Result<_>>()?;
 
         let count = workload.functions.len();
-        let [ours, theirs] =
-            [0, 1].map(|side| quartiles(rounds.iter().map(|it| it[side]))[1] * 1e6 / count as f64);
+        let [ours, theirs] = [0, 1]
+            .map(|side| quartiles(rounds.iter().map(|round| round[side]))[1] * 1e6 / count as f64);
         let [low, ratio, high] = quartiles(rounds.iter().map(|[ours, theirs]| theirs / ours));
         println!(
             "{workload:14}{:12}{ours:12.1}{theirs:14.1}{ratio:6.1}x{:>12}  {} against {}",
@@ -61,7 +61,7 @@ fn print_stages(ripcord: &mut Ripcord, workloads: &[Workload]) -> Result<()> {
         }
         print!("{workload:14}");
         for stage in 0..rounds[0].len() {
-            let [_, median, _] = quartiles(rounds.iter().map(|it| it[stage].1.as_secs_f64()));
+            let [_, median, _] = quartiles(rounds.iter().map(|round| round[stage].1.as_secs_f64()));
             print!("{:9.1}", median * 1e9 / workload.instructions() as f64);
         }
         println!();

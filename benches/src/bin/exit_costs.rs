@@ -33,7 +33,9 @@ fn main() -> Result<()> {
     }
     println!("\n{:<14}{:>8}{:>8}{:>15}", "workload", "exits", "bytes", "bytes an exit");
     let mut ripcord = Ripcord::new()?;
-    for workload in Workload::all().filter(|it| it.speculation() == Speculation::Guarded) {
+    for workload in
+        Workload::all().filter(|workload| workload.speculation() == Speculation::Guarded)
+    {
         let (bytes, exits) = ripcord.metadata_size(&workload)?;
         println!("{workload:<14}{exits:>8}{bytes:>8}{:>15.1}", bytes as f64 / exits as f64);
     }

@@ -39,7 +39,7 @@ fn measure(mut runtime: Runtime, code: &Code) -> Result<[f64; 3]> {
         };
         let ids = codes
             .into_iter()
-            .map(|it| runtime.install(it, runtime.ticket()))
+            .map(|code| runtime.install(code, runtime.ticket()))
             .collect::<Result<Vec<_>, _>>()?;
         lap(0, ids.len());
         ids.iter().try_for_each(|&id| runtime.invalidate_code(id))?;

@@ -38,7 +38,7 @@ pub(crate) fn tangle(ty: Type, size: usize, schema: &Schema) -> Function {
     let joins: Vec<_> = (0..size).map(|_| b.block()).collect();
     for (&join, number) in joins.iter().zip(0..) {
         for (&variable, place) in
-            variables.iter().zip(0..).filter(|it| number == 0 || it.1 == number)
+            variables.iter().zip(0..).filter(|numbered| number == 0 || numbered.1 == number)
         {
             let value = b.load(ty, AliasClass::ANY, pointer, 8 * place);
             b.set(variable, value);

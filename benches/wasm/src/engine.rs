@@ -80,7 +80,7 @@ impl Engine {
         let sizes = trace
             .split("codesize ")
             .skip(1)
-            .filter_map(|it| it.split(|c: char| !c.is_ascii_digit()).next());
+            .filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
         let bytes = sizes.map(str::parse::<usize>).sum::<Result<_, _>>()?;
         ensure!(bytes > 0, "this version of V8 does not trace the size of its code");
         Ok(bytes)

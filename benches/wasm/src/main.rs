@@ -74,7 +74,10 @@ fn gather(
 ) -> Result<Vec<Input>> {
     // The user's files come first, so that a mistake in one is reported before any long build.
     let modules = arguments.module.iter().map(|file| Input::from_file(file, None));
-    let programs = arguments.program.iter().map(|it| Input::from_file(&it.file, Some(it.argument)));
+    let programs = arguments
+        .program
+        .iter()
+        .map(|invocation| Input::from_file(&invocation.file, Some(invocation.argument)));
     let builtins = selection(arguments.inputs.as_deref()).into_iter().filter(|builtin| {
         measures.contains(&Measure::Compile) || measures.contains(&Measure::Run) && builtin.runs()
     });

@@ -107,7 +107,8 @@ impl Results {
 fn latency_ratios(printed: &str) -> Vec<(String, f64)> {
     let row = |line: &str| {
         let mut words = line.split_whitespace();
-        let workload = words.next().filter(|it| it.ends_with("-20") || it.ends_with("-200"))?;
+        let workload =
+            words.next().filter(|word| word.ends_with("-20") || word.ends_with("-200"))?;
         let ratio = words.find_map(|word| word.strip_suffix('x')?.parse().ok())?;
         Some((workload.to_owned(), ratio))
     };

@@ -34,11 +34,12 @@ impl Axes {
     /// Holds the points and the target, with room for labels.
     fn around(points: &[Point]) -> Self {
         const MARGIN: f64 = 0.5;
-        let speeds = points.iter().map(|it| it.compile_speed).chain([2.0 * COMPILE_SPEED_TARGET]);
+        let speeds =
+            points.iter().map(|point| point.compile_speed).chain([2.0 * COMPILE_SPEED_TARGET]);
         let octaves = speeds.map(f64::log2);
         let first = (octaves.clone().fold(0.0, f64::min) - MARGIN).floor();
         let last = (octaves.fold(0.0, f64::max) + MARGIN).ceil();
-        let best = points.iter().map(|it| it.code_speed).fold(1.0, f64::max);
+        let best = points.iter().map(|point| point.code_speed).fold(1.0, f64::max);
         let code_speed_steps = (best / CODE_SPEED_STEP + MARGIN).ceil() as u32;
         Self { octaves: (first as i32, last as i32), code_speed_steps }
     }
@@ -101,7 +102,8 @@ pub(crate) fn draw(results: &Results) -> Option<String> {
         svg.push(format!("<circle class='{engine}' cx='{x:.1}' cy='{y:.1}' r='5'/>"));
         // TurboFan lies close to Cranelift, so their labels point away from each other.
         let other = if engine == Engine::Cranelift { Engine::TurboFan } else { Engine::Cranelift };
-        let is_above = points.iter().all(|it| it.engine != other || it.code_speed <= code_speed);
+        let is_above =
+            points.iter().all(|point| point.engine != other || point.code_speed <= code_speed);
         let offset = if is_above { -GAP } else { 1.5 * GAP };
         svg.push(text(x, y + offset, &format!("class='{engine}'"), &engine.to_string()));
     }

@@ -79,7 +79,10 @@ impl Program {
         let stamp = module.with_extension("stamp");
 
         let mut recipe = DefaultHasher::new();
-        let library = self.library.as_ref().map(|it| (it.version, it.folder, it.sources, it.flags));
+        let library = self
+            .library
+            .as_ref()
+            .map(|source| (source.version, source.folder, source.sources, source.flags));
         (FLAGS, library, &script).hash(&mut recipe);
         for file in shell.read_dir("include")?.iter().chain([&driver]) {
             shell.read_file(file)?.hash(&mut recipe);
@@ -125,7 +128,7 @@ impl Library {
         );
         workspace.shell.write_file(&manifest, text)?;
         let packages = Metadata::read(&workspace.shell, &manifest, &[])?.packages;
-        let found = packages.iter().find(|it| it.name == *package);
+        let found = packages.iter().find(|known| known.name == *package);
         let found = found.with_context(|| format!("Cargo did not fetch {package}"))?;
         Ok(found.manifest_path.with_file_name(folder))
     }

@@ -142,7 +142,8 @@ fn comparison(table: &Table, kind: Ratio, label: impl Fn(&str) -> String) -> Lin
 
 fn latency(results: &Results) -> Lines {
     let heading = vec!["workload".into(), "Ripcord's speed against Cranelift".into()];
-    let rows = results.latency.iter().map(|(name, it)| vec![name.clone(), Ratio::Speed.show(*it)]);
+    let rows =
+        results.latency.iter().map(|(name, ratio)| vec![name.clone(), Ratio::Speed.show(*ratio)]);
     [heading].into_iter().chain(rows).collect()
 }
 

@@ -12,7 +12,7 @@
 use alloc::vec::Vec;
 
 use super::provenance::{dereferenced, sources};
-use super::{Graph, Provenance};
+use super::{Cfg, Provenance};
 use crate::ir::{Block, Effects, Flow, Function, Instruction, Opcode, Schema, Type, Value};
 use crate::sort::sort_by_key;
 use crate::table::Table;
@@ -66,7 +66,7 @@ impl CollectionPoints {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         provenance: &Provenance,
     ) {
         let heap = schema.heap();
@@ -80,11 +80,11 @@ impl CollectionPoints {
         let blank =
             BlockInfo { is_disturbed: false, has_live_address: false, oldest_live: u32::MAX };
         self.blocks.reset(function.blocks.len(), blank);
-        self.follow_boxes(function, schema, graph);
+        self.follow_boxes(function, schema, cfg);
         if heap.late_allocation {
-            self.find_addresses(function, graph, provenance);
-            self.spread_addresses(function, graph);
-            graph.order().iter().for_each(|&block| self.clear_between_addresses(function, block));
+            self.find_addresses(function, cfg, provenance);
+            self.spread_addresses(function, cfg);
+            cfg.order().iter().for_each(|&block| self.clear_between_addresses(function, block));
         }
     }
 
@@ -102,7 +102,7 @@ impl CollectionPoints {
         }
     }
 
-    fn follow_boxes(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    fn follow_boxes(&mut self, function: &Function, schema: &Schema, cfg: &Cfg) {
         let last_word = |block| {
             function
                 .body(block)
@@ -112,7 +112,7 @@ impl CollectionPoints {
         };
         let successors = |block| function.successors(block).map(|(target, _)| target);
         self.pending_blocks.push(Block::ENTRY);
-        for &block in graph.order().iter().filter(|&&block| last_word(block) == Some(true)) {
+        for &block in cfg.order().iter().filter(|&&block| last_word(block) == Some(true)) {
             self.pending_blocks.extend(successors(block));
         }
         while let Some(block) = self.pending_blocks.pop() {
@@ -121,7 +121,7 @@ impl CollectionPoints {
                 self.pending_blocks.extend(successors(block));
             }
         }
-        for &block in graph.order() {
+        for &block in cfg.order() {
             let mut is_disturbed = self.blocks[block].is_disturbed;
             for &value in function.body(block) {
                 let instruction = &function[value];
@@ -133,10 +133,10 @@ impl CollectionPoints {
     }
 
     /// Marks backward, from where stale bits would do harm.
-    fn find_addresses(&mut self, function: &Function, graph: &Graph, provenance: &Provenance) {
+    fn find_addresses(&mut self, function: &Function, cfg: &Cfg, provenance: &Provenance) {
         self.definitions.reset(function.value_count(), Definition::default());
         self.is_address.reset(function.value_count(), false);
-        let values = graph
+        let values = cfg
             .order()
             .iter()
             .flat_map(|&block| function.defined_in(block).map(move |value| (block, value)));
@@ -166,7 +166,7 @@ impl CollectionPoints {
                 let column =
                     (number - self.definitions[function.parameters(block)[0]].number) as usize;
                 let edges =
-                    graph.predecessors(block).iter().map(|source| &function.edges[source.edge]);
+                    cfg.predecessors(block).iter().map(|source| &function.edges[source.edge]);
                 self.pending_values.extend(edges.map(|edge| function.list(edge.arguments)[column]));
             } else if instruction.opcode.flow() != Flow::Follows
                 && !function.exposes_address(instruction)
@@ -178,9 +178,9 @@ impl CollectionPoints {
 
     /// Follows each address from its uses back to its definition. Older ones go first, so one that meets
     /// a block where another is live can stop: that other is live all the rest of the way.
-    fn spread_addresses(&mut self, function: &Function, graph: &Graph) {
+    fn spread_addresses(&mut self, function: &Function, cfg: &Cfg) {
         self.distant.clear();
-        for &block in graph.order() {
+        for &block in cfg.order() {
             let operands =
                 function.body(block).iter().flat_map(|&user| function.operands(&function[user]));
             let used =
@@ -200,7 +200,7 @@ impl CollectionPoints {
                 {
                     continue;
                 }
-                for source in graph.predecessors(block) {
+                for source in cfg.predecessors(block) {
                     let oldest = &mut self.blocks[source.block].oldest_live;
                     *oldest = number.min(*oldest);
                     self.pending_blocks.push(source.block);

@@ -8,7 +8,7 @@ use alloc::collections::binary_heap::{BinaryHeap, PeekMut};
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Graph, Loops};
+use super::{Cfg, Loops};
 use crate::ir::{Block, Edge, Function};
 use crate::table::Table;
 
@@ -51,7 +51,7 @@ impl Claim {
         Self(
             [depth, !built, block.0]
                 .into_iter()
-                .fold(0, |all, it| all << u32::BITS | u128::from(it)),
+                .fold(0, |all, part| all << u32::BITS | u128::from(part)),
         )
     }
 
@@ -62,21 +62,21 @@ impl Claim {
 }
 
 impl Layout {
-    pub(crate) fn compute(&mut self, function: &Function, graph: &Graph, loops: &Loops) {
+    pub(crate) fn compute(&mut self, function: &Function, cfg: &Cfg, loops: &Loops) {
         self.nodes.reset(function.blocks.len(), Node::default());
-        for (rank, &block) in (0..).zip(graph.order()) {
+        for (rank, &block) in (0..).zip(cfg.order()) {
             let data = &function.blocks[block];
             let leaves = || !function[function.terminator(block)].opcode.returns();
             let may_be_hot = !(data.cold || data.edges.is_empty() && leaves());
             let entry_depth = loops.entry_depth(block);
             self.nodes[block] = Node { rank, entry_depth, may_be_hot, ..Node::default() };
         }
-        self.estimate(function, graph, loops);
+        self.estimate(function, cfg, loops);
         self.place_hot_blocks(function);
         self.hot_count = self.order.len();
-        if self.hot_count < graph.order().len() {
+        if self.hot_count < cfg.order().len() {
             let nodes = &self.nodes;
-            self.order.extend(graph.order().iter().filter(|&&block| nodes[block].frequency == 0));
+            self.order.extend(cfg.order().iter().filter(|&&block| nodes[block].frequency == 0));
         }
     }
 
@@ -96,11 +96,11 @@ impl Layout {
                 node.waiting -= 1;
                 if node.waiting == 0 {
                     let built = function.blocks[target].body.start;
-                    let it = Claim::new(node.entry_depth, built, target);
+                    let claim = Claim::new(node.entry_depth, built, target);
                     if best != Claim::NONE {
-                        self.ready.push(it.min(best));
+                        self.ready.push(claim.min(best));
                     }
-                    best = best.max(it);
+                    best = best.max(claim);
                 }
             }
             next = match self.ready.peek_mut() {
@@ -112,13 +112,13 @@ impl Layout {
     }
 
     /// Spreads each block's frequency evenly over its hot edges, less over those that leave a loop.
-    fn estimate(&mut self, function: &Function, graph: &Graph, loops: &Loops) {
+    fn estimate(&mut self, function: &Function, cfg: &Cfg, loops: &Loops) {
         self.nodes[Block::ENTRY].frequency = UNIT;
-        for (rank, &block) in (0..).zip(graph.order()) {
+        for (rank, &block) in (0..).zip(cfg.order()) {
             if self.is_cold(block) {
                 continue;
             }
-            let (frequency, depth) = (self.settle(block, graph, loops), loops.depth(block));
+            let (frequency, depth) = (self.settle(block, cfg, loops), loops.depth(block));
             let weight = |target: &Node| {
                 let stays = (target.rank <= rank) | (target.entry_depth >= depth);
                 u64::from(target.may_be_hot) * if stays { TRIPS - 1 } else { 1 }
@@ -138,11 +138,11 @@ impl Layout {
 
     /// Turns what has flowed into a block into its frequency. Errors must not compound along a chain.
     #[inline]
-    fn settle(&mut self, block: Block, graph: &Graph, loops: &Loops) -> u64 {
+    fn settle(&mut self, block: Block, cfg: &Cfg, loops: &Loops) -> u64 {
         const LEAST_SHARE: u64 = 1 << 10;
         let around = if loops.is_header(block) { loops.outer(block) } else { loops.header(block) };
         let around = around.map_or(UNIT, |header| self.frequency(header));
-        let most = around.min(self.frequency(graph.dominator(block))).max(1);
+        let most = around.min(self.frequency(cfg.dominator(block))).max(1);
         let mut frequency = self.frequency(block).max(around / LEAST_SHARE).min(most);
         if loops.is_header(block) {
             frequency = (frequency * TRIPS).min(CEILING);

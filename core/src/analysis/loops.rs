@@ -4,7 +4,7 @@
 
 use alloc::vec::Vec;
 
-use super::Graph;
+use super::Cfg;
 use crate::ir::{Block, Function};
 use crate::table::Table;
 
@@ -26,35 +26,35 @@ pub(crate) struct Loops {
 }
 
 impl Loops {
-    pub(crate) fn compute(&mut self, function: &Function, graph: &Graph) {
+    pub(crate) fn compute(&mut self, function: &Function, cfg: &Cfg) {
         let node =
             Node { header: Block::NONE, outer: Block::NONE, shortcut: Block::NONE, depth: 0 };
         self.nodes.reset(function.blocks.len(), node);
-        if graph.retreating_edges().is_empty() {
+        if cfg.retreating_edges().is_empty() {
             return;
         }
-        for &(source, target) in graph.retreating_edges() {
-            if graph.dominates(target, source) {
+        for &(source, target) in cfg.retreating_edges() {
+            if cfg.dominates(target, source) {
                 self.nodes[target].header = target;
             }
         }
-        for &block in graph.order().iter().rev() {
+        for &block in cfg.order().iter().rev() {
             if self.is_header(block) {
-                let sources = graph.predecessors(block).iter().map(|it| it.block);
-                self.pending.extend(sources.filter(|&source| graph.dominates(block, source)));
-                self.claim(block, graph);
+                let sources = cfg.predecessors(block).iter().map(|predecessor| predecessor.block);
+                self.pending.extend(sources.filter(|&source| cfg.dominates(block, source)));
+                self.claim(block, cfg);
             }
         }
-        for &block in graph.order() {
+        for &block in cfg.order() {
             let Node { header, outer, .. } = self.nodes[block];
-            let depth_of = |header: Block| header.some().map_or(0, |it| self.nodes[it].depth);
+            let depth_of = |header: Block| header.some().map_or(0, |block| self.nodes[block].depth);
             self.nodes[block].depth =
                 if header == block { depth_of(outer) + 1 } else { depth_of(header) };
         }
     }
 
     /// Walks back from the pending latches to `header`, stepping over the inner loops already found.
-    fn claim(&mut self, header: Block, graph: &Graph) {
+    fn claim(&mut self, header: Block, cfg: &Cfg) {
         while let Some(block) = self.pending.pop() {
             let block = self.outermost(block);
             if block == header {
@@ -67,7 +67,8 @@ impl Loops {
                 node.header = header;
             }
             node.shortcut = header;
-            self.pending.extend(graph.predecessors(block).iter().map(|it| it.block));
+            self.pending
+                .extend(cfg.predecessors(block).iter().map(|predecessor| predecessor.block));
         }
     }
 

@@ -2,9 +2,9 @@
 //! change: the pipeline computes each again after a pass that outdates it.
 
 mod ancestry;
+mod cfg;
+mod clobbers;
 mod collection_points;
-mod epochs;
-mod graph;
 mod layout;
 mod loops;
 mod provenance;
@@ -14,9 +14,9 @@ mod state_walk;
 pub(crate) mod tests;
 
 pub(crate) use ancestry::Ancestry;
+pub(crate) use cfg::{Cfg, Predecessor, Region};
+pub(crate) use clobbers::Clobbers;
 pub(crate) use collection_points::CollectionPoints;
-pub(crate) use epochs::Epochs;
-pub(crate) use graph::{Graph, Predecessor, Region};
 pub(crate) use layout::Layout;
 pub(crate) use loops::Loops;
 pub(crate) use provenance::{MOST_OWNERS, Provenance, dereferenced, sources};

@@ -13,7 +13,7 @@
 use alloc::vec::Vec;
 use core::ops::Index;
 
-use super::Graph;
+use super::Cfg;
 use crate::ir::{Block, Flow, Function, Instruction, Opcode, Schema, Type, Value};
 use crate::table::{Groups, Table};
 
@@ -122,12 +122,12 @@ fn may_start_address(function: &Function, schema: &Schema, instruction: &Instruc
 
 impl Provenance {
     /// The function must be in SSA form.
-    pub(crate) fn compute(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    pub(crate) fn compute(&mut self, function: &Function, schema: &Schema, cfg: &Cfg) {
         self.origins.clear();
         self.any = Origin::NUMBER;
         // Unless the embedder says otherwise, whatever comes from outside may be an address too.
         let trusts_outside = schema.heap().late_allocation;
-        let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+        let mut scheduled = cfg.order().iter().flat_map(|&block| function.body(block));
         if !function.may_have_references()
             || trusts_outside
                 && !scheduled.any(|&value| may_start_address(function, schema, &function[value]))
@@ -138,20 +138,20 @@ impl Provenance {
         for &parameter in function.parameters(Block::ENTRY) {
             self.origins[parameter].is_raw = !trusts_outside && is_number(function[parameter].ty);
         }
-        for &block in graph.order() {
+        for &block in cfg.order() {
             for &value in function.body(block) {
                 self.raise(value, self.derive(function, schema, &function[value]));
             }
             for (target, arguments) in function.successors(block) {
                 for (&argument, &parameter) in arguments.iter().zip(function.parameters(target)) {
-                    if self.raise(parameter, self[argument]) && !graph.is_forward(block, target) {
+                    if self.raise(parameter, self[argument]) && !cfg.is_forward(block, target) {
                         self.changed.push(parameter);
                     }
                 }
             }
         }
         if !self.changed.is_empty() {
-            self.settle(function, schema, graph);
+            self.settle(function, schema, cfg);
         }
     }
 
@@ -171,9 +171,9 @@ impl Provenance {
         core::mem::replace(&mut self.origins[value], raised) != raised
     }
 
-    fn settle(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    fn settle(&mut self, function: &Function, schema: &Schema, cfg: &Cfg) {
         self.uses.clear();
-        for &block in graph.order() {
+        for &block in cfg.order() {
             for &user in function.body(block).iter().filter(|&&user| is_number(function[user].ty)) {
                 self.uses
                     .extend(sources(function, &function[user]).iter().map(|&used| (used, user)));

@@ -7,7 +7,7 @@
 
 use alloc::vec::Vec;
 
-use super::Graph;
+use super::Cfg;
 use crate::ir::{Block, EdgeId, Function};
 use crate::table::{Span, Table};
 
@@ -41,11 +41,11 @@ pub(super) struct Semidominators {
 
 impl Semidominators {
     /// Needs only the graph's predecessors.
-    pub(super) fn compute(&mut self, function: &Function, graph: &Graph) {
+    pub(super) fn compute(&mut self, function: &Function, cfg: &Cfg) {
         self.search(function);
         for number in (1..self.preorder.len()).rev() {
             let block = self.preorder[number];
-            let sources = graph.predecessors(block).iter();
+            let sources = cfg.predecessors(block).iter();
             let least = sources.map(|source| self.least_above(source.block)).min().unwrap_or(0);
             let node = &mut self.nodes[block];
             (node.semidominator, node.shortcut, node.least) = (least, node.parent, least);

@@ -88,7 +88,9 @@ impl StateWalk {
                 continue;
             }
             match &function.states.chunks[chunk] {
-                Chunk::Leaf(slots) => slots.iter().filter_map(|it| it.value()).for_each(&mut visit),
+                Chunk::Leaf(slots) => {
+                    slots.iter().filter_map(|slot| slot.value()).for_each(&mut visit)
+                }
                 Chunk::Branch(children) => {
                     self.pending.extend(children.iter().filter_map(|child| child.some()));
                 }

@@ -1,9 +1,9 @@
-//! Compares dominators, loops and epochs with their definitions, on random graphs. Many have cycles with several entries.
+//! Compares dominators, loops and clobbers with their definitions, on random graphs. Many have cycles with several entries.
 
 use alloc::vec;
 use alloc::vec::Vec;
 
-use super::{Epochs, Graph, Loops};
+use super::{Cfg, Clobbers, Loops};
 use crate::ir::{AliasClass, Block, Effects, Function, Opcode, Schema, Signature, Type};
 use crate::table::mix;
 
@@ -49,36 +49,36 @@ fn reaches(function: &Function, from: Block, to: Block, avoided: Block) -> bool 
 
 #[test]
 fn a_block_dominates_those_that_cannot_be_reached_without_it() {
-    let (mut graph, mut irreducible) = (Graph::default(), 0);
+    let (mut cfg, mut irreducible) = (Cfg::default(), 0);
     for function in (0..2000).map(random_graph) {
-        graph.compute(&function);
-        for &block in graph.order() {
-            for &other in graph.order() {
+        cfg.compute(&function);
+        for &block in cfg.order() {
+            for &other in cfg.order() {
                 let dominates = !reaches(&function, Block::ENTRY, other, block);
-                assert_eq!(graph.dominates(block, other), dominates, "{block} and {other}");
+                assert_eq!(cfg.dominates(block, other), dominates, "{block} and {other}");
             }
         }
-        let is_side_entry = |&(source, target)| !graph.dominates(target, source);
-        irreducible += usize::from(graph.retreating_edges().iter().any(is_side_entry));
+        let is_side_entry = |&(source, target)| !cfg.dominates(target, source);
+        irreducible += usize::from(cfg.retreating_edges().iter().any(is_side_entry));
     }
     assert!(irreducible > 200, "{irreducible}");
 }
 
 #[test]
 fn a_loop_has_the_blocks_that_reach_a_back_edge_without_passing_its_header() {
-    let (mut graph, mut loops) = (Graph::default(), Loops::default());
+    let (mut cfg, mut loops) = (Cfg::default(), Loops::default());
     for function in (0..2000).map(random_graph) {
-        graph.compute(&function);
-        loops.compute(&function, &graph);
-        for &block in graph.order() {
+        cfg.compute(&function);
+        loops.compute(&function, &cfg);
+        for &block in cfg.order() {
             let is_around = |&header: &Block| {
-                let sources = graph.predecessors(header).iter().map(|it| it.block);
+                let sources = cfg.predecessors(header).iter().map(|predecessor| predecessor.block);
                 sources
-                    .filter(|&source| graph.dominates(header, source))
+                    .filter(|&source| cfg.dominates(header, source))
                     .any(|latch| block == header || reaches(&function, block, latch, header))
             };
-            let expected: Vec<_> = graph.order().iter().copied().rev().filter(is_around).collect();
-            let found = core::iter::successors(loops.header(block), |&it| loops.outer(it));
+            let expected: Vec<_> = cfg.order().iter().copied().rev().filter(is_around).collect();
+            let found = core::iter::successors(loops.header(block), |&block| loops.outer(block));
             assert_eq!(found.collect::<Vec<_>>(), expected, "{block}");
             assert_eq!(loops.depth(block) as usize, expected.len());
         }
@@ -86,20 +86,20 @@ fn a_loop_has_the_blocks_that_reach_a_back_edge_without_passing_its_header() {
 }
 
 #[test]
-fn a_block_has_its_dominators_epoch_unless_a_path_between_them_meets_a_barrier() {
-    let (mut graph, mut epochs, schema) = (Graph::default(), Epochs::default(), Schema::new());
+fn a_block_has_its_dominators_clobber_unless_a_path_between_them_meets_another() {
+    let (mut cfg, mut clobbers, schema) = (Cfg::default(), Clobbers::default(), Schema::new());
     for function in (0..1000).map(random_graph) {
-        graph.compute(&function);
-        epochs.compute_in(0, &function, &schema, &graph, Effects::is_visible);
+        cfg.compute(&function);
+        clobbers.compute_in(0, &function, &schema, &cfg, Effects::is_visible);
         let first = |block| function.body(block)[0];
         let stores = |&block: &Block| function[function.body(block)[1]].opcode == Opcode::Store;
-        for &block in &graph.order()[1..] {
-            let above = graph.dominator(block);
+        for &block in &cfg.order()[1..] {
+            let above = cfg.dominator(block);
             let lies_between = |barrier| {
                 function.successors(barrier).any(|(next, _)| reaches(&function, next, block, above))
             };
-            let is_parted = graph.order().iter().copied().filter(stores).any(lies_between);
-            assert_eq!(epochs.are_same(first(above), first(block)), !is_parted, "{block}");
+            let is_parted = cfg.order().iter().copied().filter(stores).any(lies_between);
+            assert_eq!(clobbers.are_same(first(above), first(block)), !is_parted, "{block}");
         }
     }
 }

@@ -90,7 +90,7 @@ impl Code {
         let handles = rows.filter(|(_, object)| object.is_handle());
         let handles: Box<[_]> = handles.map(|(row, object)| (row, object.bits())).collect();
         let mut assumptions: Vec<_> = function.assumptions.clone();
-        sort_by_key(&mut assumptions, |&it| it);
+        sort_by_key(&mut assumptions, |&assumption| assumption);
         assumptions.dedup();
         Self {
             name: function.name().into(),
@@ -142,11 +142,11 @@ impl Code {
     pub fn printable_name(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
             let name = if self.name.trim().is_empty() { "unnamed" } else { &self.name };
-            name.chars().try_for_each(|it| {
-                if "'\"\\".contains(it) {
-                    write!(f, "{it}")
+            name.chars().try_for_each(|character| {
+                if "'\"\\".contains(character) {
+                    write!(f, "{character}")
                 } else {
-                    write!(f, "{}", it.escape_debug())
+                    write!(f, "{}", character.escape_debug())
                 }
             })
         })
@@ -164,7 +164,9 @@ impl Code {
 
     /// The size of the buffer that the function suspends into, which must be aligned to 8 and start with a zero word.
     pub fn buffer_bytes(&self) -> usize {
-        self.resumption.as_ref().map_or(size_of::<u64>(), |it| it.buffer_bytes as usize)
+        self.resumption
+            .as_ref()
+            .map_or(size_of::<u64>(), |resumption| resumption.buffer_bytes as usize)
     }
 
     /// The extensions that the code may use.

@@ -10,9 +10,9 @@ use crate::ir::{BrokenPromise, Error, Function, Language, Opcode, Schema, SiteId
 use crate::lower::{self, Capabilities, Copies, Expansions, Lowerer, References, Witnesses};
 use crate::metadata::Encoder;
 use crate::opt::{
-    self, Admission, BarrierPlacer, Bypasser, Candidates, Carrier, Cleaner, Cleaning, Escape,
-    Inliner, Inlining, Owner, Passes, Peeler, Round, Sinker, Subject, Trimmer, Unboxer,
-    UniqueBoxes, Workbench,
+    self, Admission, BarrierPlacer, BoxSinking, Candidates, CfgSimplification, Cleaning,
+    EmptyBlocks, Escape, Inliner, Inlining, Passes, Peeler, RefcountInsertion, Round,
+    ScalarPromotion, Subject, Trimmer, Unboxer, UniqueBoxes, Workbench,
 };
 use crate::regalloc::{Allocator, Input};
 use crate::verify::{self, Counted};
@@ -22,19 +22,19 @@ use crate::x64::{CpuFeatures, Emitter, Extras, Selector, Setting, abi};
 #[derive(Default)]
 pub(super) struct Stages {
     pub(super) bench: Workbench,
-    bypasser: Bypasser,
+    bypasser: EmptyBlocks,
     /// It has a workbench of its own. Boxed, so that making a compiler needs less stack.
     pub(super) inliner: Box<Inliner>,
     trimmer: Trimmer,
-    cleaner: Cleaner,
+    cleaner: CfgSimplification,
     peeler: Peeler,
-    carrier: Carrier,
+    carrier: ScalarPromotion,
     unboxer: Unboxer,
     escape: Escape,
     unique_boxes: UniqueBoxes,
-    sinker: Sinker,
+    sinker: BoxSinking,
     barriers: BarrierPlacer,
-    owner: Owner,
+    owner: RefcountInsertion,
     layout: Layout,
     lowerer: Lowerer,
     copies: Copies,
@@ -122,7 +122,7 @@ impl Run<'_> {
     }
 
     fn state_promises(&mut self, subject: Subject) -> Result<(), Error> {
-        opt::state_promises(self.function, self.schema, &self.stages.bench.graph, subject);
+        opt::state_promises(self.function, self.schema, &self.stages.bench.cfg, subject);
         Ok(self.function.check_room(0)?)
     }
 
@@ -131,9 +131,9 @@ impl Run<'_> {
     fn test_promises(&mut self, language: &mut dyn Language) -> Result<usize, Error> {
         let witnesses =
             Witnesses { deeds: abi::DEEDS, breaks: abi::LATEST_BREAK, stack_end: abi::STACK_END };
-        let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
+        let (first_new, cfg) = (self.function.value_count(), &self.stages.bench.cfg);
         self.stages.reports =
-            lower::test_promises(self.function, self.schema, graph, language, witnesses)?;
+            lower::test_promises(self.function, self.schema, cfg, language, witnesses)?;
         Ok(first_new)
     }
 
@@ -146,9 +146,9 @@ impl Run<'_> {
 
     /// It runs again once callees and expansions are in.
     fn check_against_target(&self) -> Result<(), Error> {
-        abi::check_room_for_tail_calls(self.function, self.schema, &self.stages.bench.graph)?;
+        abi::check_room_for_tail_calls(self.function, self.schema, &self.stages.bench.cfg)?;
         if self.options.integer_only {
-            verify::refuse_floats(self.function, self.schema, &self.stages.bench.graph)
+            verify::refuse_floats(self.function, self.schema, &self.stages.bench.cfg)
         } else {
             Ok(())
         }
@@ -180,7 +180,7 @@ impl Run<'_> {
             self.done(Stage::Barrier);
             self.simplify_once(self.options.passes);
         }
-        let counts = Owner::is_needed(self.function, self.schema);
+        let counts = RefcountInsertion::is_needed(self.function, self.schema);
         if counts {
             self.count_references()?;
         }
@@ -201,7 +201,7 @@ impl Run<'_> {
         let (Stages { owner, bench, .. }, schema) = (&mut *self.stages, self.schema);
         let first_new = self.function.value_count();
         owner.run(self.function, schema, bench)?;
-        let counted = Counted { function: self.function, schema, graph: &bench.graph, first_new };
+        let counted = Counted { function: self.function, schema, cfg: &bench.cfg, first_new };
         self.options.check_allocation.run_on_counts(counted)?;
         owner.finish(self.function, bench);
         self.done(Stage::Own);
@@ -365,8 +365,7 @@ impl Run<'_> {
             (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));
         let has_arithmetic = self.expand(&mut Capabilities { counts_ones, rounds })?;
         let Stages { lowerer, copies, bench, .. } = self.stages;
-        if lowerer.run(self.function, self.schema, &bench.graph, copies.start())? || has_arithmetic
-        {
+        if lowerer.run(self.function, self.schema, &bench.cfg, copies.start())? || has_arithmetic {
             self.sweep();
         }
         Ok(())
@@ -374,8 +373,8 @@ impl Run<'_> {
 
     /// Returns the first value that it has added, if any.
     fn publish_frames(&mut self, language: &mut dyn Language) -> Result<Option<usize>, Error> {
-        let (first_new, graph) = (self.function.value_count(), &self.stages.bench.graph);
-        let found = lower::publish_frames(self.function, self.schema, graph, language)?;
+        let (first_new, cfg) = (self.function.value_count(), &self.stages.bench.cfg);
+        let found = lower::publish_frames(self.function, self.schema, cfg, language)?;
         if found {
             self.done(Stage::Lower);
         }
@@ -383,12 +382,8 @@ impl Run<'_> {
     }
 
     fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {
-        let found = self.stages.lowerer.run(
-            self.function,
-            self.schema,
-            &self.stages.bench.graph,
-            family,
-        )?;
+        let found =
+            self.stages.lowerer.run(self.function, self.schema, &self.stages.bench.cfg, family)?;
         if found {
             self.done(Stage::Lower);
         }
@@ -401,15 +396,15 @@ impl Run<'_> {
         function.check_room(0)?;
         let machine = &abi::machine(schema.pinned_registers());
         bench.find_loops(function);
-        let (graph, loops) = (&bench.graph, bench.loops());
-        layout.compute(function, graph, loops);
+        let (cfg, loops) = (&bench.cfg, bench.loops());
+        layout.compute(function, cfg, loops);
         let Options { features, stress: is_stressed, .. } = options;
         let uses = bench.uses();
-        let setting = Setting { schema, graph, layout, uses, machine, features, is_stressed };
+        let setting = Setting { schema, cfg, layout, uses, machine, features, is_stressed };
         selector.run(function, setting, &mut allocator.liveness);
         observer(Stage::Select, function);
 
-        let input = Input { function, graph, loops, layout, program: &selector.program, machine };
+        let input = Input { function, cfg, loops, layout, program: &selector.program, machine };
         allocator.run(input)?;
         options.check_allocation.run(input, &allocator.allocation)?;
         observer(Stage::Allocate, function);
@@ -437,7 +432,7 @@ impl super::Compiler {
         machine: &'a crate::regalloc::Machine,
     ) -> (Input<'a>, &'a crate::regalloc::Allocation) {
         let Stages { bench, layout, selector, allocator, .. } = &*self.stages;
-        let (graph, loops, program) = (&bench.graph, bench.loops(), &selector.program);
-        (Input { function, graph, loops, layout, program, machine }, &allocator.allocation)
+        let (cfg, loops, program) = (&bench.cfg, bench.loops(), &selector.program);
+        (Input { function, cfg, loops, layout, program, machine }, &allocator.allocation)
     }
 }

@@ -278,7 +278,10 @@ impl Function {
     #[inline]
     pub(crate) fn exposes_address(&self, instruction: &Instruction) -> bool {
         matches!(instruction.opcode, Opcode::Bitcast | Opcode::Address)
-            && self.instructions.get(instruction.args[0]).is_some_and(|it| it.ty == Type::Traced)
+            && self
+                .instructions
+                .get(instruction.args[0])
+                .is_some_and(|instruction| instruction.ty == Type::Traced)
     }
 
     /// Whether an instruction of a verified function must run even when nothing uses its result.

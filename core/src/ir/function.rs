@@ -127,8 +127,8 @@ pub struct Function {
 type FloatingKey = (u64, u32, Opcode, Type);
 
 #[inline]
-fn floating_key(it: &Instruction) -> FloatingKey {
-    (it.bits(), it.immediate, it.opcode, it.ty)
+fn floating_key(instruction: &Instruction) -> FloatingKey {
+    (instruction.bits(), instruction.immediate, instruction.opcode, instruction.ty)
 }
 
 #[inline]
@@ -246,7 +246,8 @@ impl Function {
     /// False if the function never suspends.
     #[inline]
     pub(crate) fn may_suspend(&self, schema: &Schema) -> bool {
-        schema.has_suspensions() && self.instructions.iter().any(|it| it.suspends(schema))
+        schema.has_suspensions()
+            && self.instructions.iter().any(|instruction| instruction.suspends(schema))
     }
 
     /// Adds a site whose exits report as those of `original` do.
@@ -291,7 +292,8 @@ impl Function {
     #[inline(always)]
     pub(crate) fn intern(&mut self, instruction: Instruction) -> Value {
         let key = floating_key(&instruction);
-        let found = self.interned.find(hash_floating(key), |it| it.0 == key).map(|it| it.1);
+        let found =
+            self.interned.find(hash_floating(key), |entry| entry.0 == key).map(|entry| entry.1);
         found.unwrap_or_else(|| self.add_floating(key))
     }
 
@@ -300,7 +302,8 @@ impl Function {
             Instruction::new(opcode, ty, []).with_bits(bits).with_immediate(immediate);
         let value = self.add(instruction, 0);
         self.floating.push(value);
-        self.interned.insert_unique(hash_floating(key), (key, value), |it| hash_floating(it.0));
+        self.interned
+            .insert_unique(hash_floating(key), (key, value), |entry| hash_floating(entry.0));
         value
     }
 

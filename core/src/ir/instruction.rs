@@ -308,7 +308,10 @@ impl Instruction {
     #[inline]
     pub(crate) fn suspends(&self, schema: &Schema) -> bool {
         self.opcode == Opcode::Call
-            && schema.callees.get(self.callee()).is_some_and(|it| it.target == Target::Suspend)
+            && schema
+                .callees
+                .get(self.callee())
+                .is_some_and(|declaration| declaration.target == Target::Suspend)
     }
 
     /// The function that a `call` or a `tail_call` calls.

@@ -265,14 +265,18 @@ impl Schema {
     /// does no more than a release may.
     pub fn set_counting(&mut self, counting: Counting) -> Result<(), Error> {
         if let Some(callee) = counting.release_many {
-            let it = self.callees.get(callee).ok_or(Fault::Unknown("callee"))?;
+            let declaration = self.callees.get(callee).ok_or(Fault::Unknown("callee"))?;
             let signature =
                 Signature { rest: Some(Type::Counted), ..Signature::new(&[Type::I64], &[]) };
-            if it.signature != signature || !matches!(it.target, Target::Native(_)) {
+            if declaration.signature != signature
+                || !matches!(declaration.target, Target::Native(_))
+            {
                 let cause =
                     "releasing many takes a native function of the context and counted references";
                 return Err(Fault::Declaration(cause).into());
-            } else if !it.effects.may.is_empty() || it.effects.writes == AliasSet::NONE {
+            } else if !declaration.effects.may.is_empty()
+                || declaration.effects.writes == AliasSet::NONE
+            {
                 let cause =
                     "a release writes counts, and can neither collect nor run the program's code";
                 return Err(Fault::Declaration(cause).into());

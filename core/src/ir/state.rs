@@ -278,13 +278,14 @@ impl States {
         summaries.clear();
         for chunk in self.chunks.iter() {
             let summary = match chunk {
-                Chunk::Leaf(slots) => {
-                    slots.iter().filter_map(|slot| slot.value()).fold(0, |all, it| all | of(it))
-                }
+                Chunk::Leaf(slots) => slots
+                    .iter()
+                    .filter_map(|slot| slot.value())
+                    .fold(0, |all, value| all | of(value)),
                 Chunk::Branch(children) => children
                     .iter()
                     .filter_map(|&child| summaries.get(child))
-                    .fold(0, |all, it| all | it),
+                    .fold(0, |all, bit| all | bit),
             };
             summaries.push(summary);
         }
@@ -298,7 +299,9 @@ impl States {
         visit: &mut dyn FnMut(Value),
     ) {
         match summaries.get(chunk).filter(|&&summary| summary != 0).map(|_| &self.chunks[chunk]) {
-            Some(Chunk::Leaf(slots)) => slots.iter().filter_map(|it| it.value()).for_each(visit),
+            Some(Chunk::Leaf(slots)) => {
+                slots.iter().filter_map(|slot| slot.value()).for_each(visit)
+            }
             Some(Chunk::Branch(children)) => {
                 children.iter().for_each(|&child| self.search(child, summaries, visit));
             }

@@ -15,36 +15,40 @@ fn is_remainder(opcode: Opcode) -> bool {
 }
 
 impl Expander<'_, '_> {
-    pub(super) fn divide(&mut self, it: &Instruction) -> Value {
-        let [dividend, divisor, _] = it.args;
-        let is_ordinary = |&bits: &u64| bits > 1 && bits != it.ty.mask();
+    pub(super) fn divide(&mut self, instruction: &Instruction) -> Value {
+        let [dividend, divisor, _] = instruction.args;
+        let is_ordinary = |&bits: &u64| bits > 1 && bits != instruction.ty.mask();
         if let Some(bits) = self.b.function.as_constant(divisor).filter(is_ordinary) {
-            let quotient = if is_signed(it.opcode) {
-                self.signed_quotient(dividend, it.ty.sign_extend(bits))
+            let quotient = if is_signed(instruction.opcode) {
+                self.signed_quotient(dividend, instruction.ty.sign_extend(bits))
             } else {
                 self.unsigned_quotient(dividend, bits)
             };
-            if !is_remainder(it.opcode) {
+            if !is_remainder(instruction.opcode) {
                 return quotient;
             }
             let multiple = self.binary(Opcode::Mul, quotient, divisor);
             return self.binary(Opcode::Sub, dividend, multiple);
         }
-        match it.site() {
-            Some(site) if self.b.function[site].check == Check::Implicit && it.ty.bits() >= 32 => {
-                self.divide_or_fault(it)
+        match instruction.site() {
+            Some(site)
+                if self.b.function[site].check == Check::Implicit
+                    && instruction.ty.bits() >= 32 =>
+            {
+                self.divide_or_fault(instruction)
             }
-            Some(site) => self.divide_or_exit(it.opcode, dividend, divisor, site),
-            None => self.divide_totally(it.opcode, dividend, divisor),
+            Some(site) => self.divide_or_exit(instruction.opcode, dividend, divisor, site),
+            None => self.divide_totally(instruction.opcode, dividend, divisor),
         }
     }
 
     /// The processor faults exactly when the division must exit, but for the remainder of `MIN / -1`.
-    fn divide_or_fault(&mut self, it: &Instruction) -> Value {
-        let mut division = *it;
-        if it.opcode == Opcode::SignedRem {
-            let is_safe = self.b.compare_immediate(Condition::NotEqual, it.args[1], u64::MAX);
-            division.args[1] = self.one_unless(is_safe, it.args[1]);
+    fn divide_or_fault(&mut self, instruction: &Instruction) -> Value {
+        let mut division = *instruction;
+        if instruction.opcode == Opcode::SignedRem {
+            let is_safe =
+                self.b.compare_immediate(Condition::NotEqual, instruction.args[1], u64::MAX);
+            division.args[1] = self.one_unless(is_safe, instruction.args[1]);
         }
         self.b.push(division)
     }
@@ -103,7 +107,7 @@ impl Expander<'_, '_> {
         }
         let extension = extension(is_signed(opcode));
         let [dividend, divisor] =
-            [dividend, divisor].map(|it| self.extend(extension, Type::I32, it));
+            [dividend, divisor].map(|value| self.extend(extension, Type::I32, value));
         let wide = self.b.binary(opcode, dividend, divisor);
         self.b.truncate(ty, wide)
     }

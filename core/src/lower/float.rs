@@ -29,8 +29,8 @@ impl Expander<'_, '_> {
         let ty = self.b.type_of(magnitude);
         let word = if ty == Type::F32 { Type::I32 } else { Type::I64 };
         let [magnitude, sign] =
-            [(magnitude, !ty.sign_bit()), (sign, ty.sign_bit())].map(|(it, mask)| {
-                let bits = self.b.bitcast(word, it);
+            [(magnitude, !ty.sign_bit()), (sign, ty.sign_bit())].map(|(value, mask)| {
+                let bits = self.b.bitcast(word, value);
                 self.immediate(Opcode::And, bits, mask)
             });
         let bits = self.b.or(magnitude, sign);
@@ -90,7 +90,8 @@ impl Expander<'_, '_> {
         let half = self.immediate(Opcode::Shr, word, 1);
         let lowest = self.immediate(Opcode::And, word, 1);
         let half = self.b.or(half, lowest);
-        let [half, whole] = [half, word].map(|it| self.b.convert(Opcode::SignedToFloat, to, it));
+        let [half, whole] =
+            [half, word].map(|value| self.b.convert(Opcode::SignedToFloat, to, value));
         let doubled = self.b.fadd(half, half);
         let is_large = self.b.compare_immediate(Condition::Less, word, 0);
         self.b.select(is_large, doubled, whole)

@@ -12,7 +12,7 @@
 
 use super::embedder::expand_around_call;
 use super::standing::{records_after, records_on_entry};
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{
     AliasSet, Block, Builder, Error, Flow, Function, Instruction, Language, LanguageOperation, May,
     Memory, Opcode, Records, Schema, StackSlot, State, Value, VisibleFrames,
@@ -36,7 +36,7 @@ pub(super) fn publication(
 pub(crate) fn publish_frames(
     function: &mut Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
     language: &mut dyn Language,
 ) -> Result<bool, Error> {
     if !schema.publishes_frames() {
@@ -45,8 +45,8 @@ pub(crate) fn publish_frames(
     // No pass has relied on what a class holds if nothing has accessed it.
     let accessed = function.classes_of(|opcode| opcode.flow() == Flow::Follows);
     let unaccessed = AliasSet(Memory::Private.classes().0 & !accessed.0);
-    let (mut area, on_entry) = (None, records_on_entry(function, schema, graph));
-    for &block in graph.order() {
+    let (mut area, on_entry) = (None, records_on_entry(function, schema, cfg));
+    for &block in cfg.order() {
         let publishes = |&value: &Value| publication(function, schema, &function[value]).is_some();
         if function.body(block).iter().any(publishes) {
             let area = *area.get_or_insert_with(|| function.stack_slots.add(0));

@@ -5,27 +5,30 @@ use crate::ir::{Arithmetic, Condition, Form, Instruction, Opcode, Type, Value};
 
 impl Expander<'_, '_> {
     /// Does an 8- or 16-bit operation in 32 bits.
-    pub(super) fn widen(&mut self, it: &Instruction) -> Value {
-        let [left, right, _] = it.args;
+    pub(super) fn widen(&mut self, instruction: &Instruction) -> Value {
+        let [left, right, _] = instruction.args;
         let width = u64::from(self.b.type_of(left).bits());
-        let extension = extension(matches!(it.opcode, Opcode::Sar | Opcode::Compare));
+        let extension = extension(matches!(instruction.opcode, Opcode::Sar | Opcode::Compare));
         let word = self.extend(extension, Type::I32, left);
-        let wide = match it.opcode.form() {
-            Form::IntegerUnary => self.widen_unary(it.opcode, word, width),
+        let wide = match instruction.opcode.form() {
+            Form::IntegerUnary => self.widen_unary(instruction.opcode, word, width),
             Form::Shift | Form::BitTest => {
                 let count = match self.b.function.as_constant(right) {
                     Some(count) => self.b.constant(Type::I32, count % width),
                     None => self.immediate(Opcode::And, right, width - 1),
                 };
-                self.widen_shift(it.opcode, word, count, width)
+                self.widen_shift(instruction.opcode, word, count, width)
             }
             _ => {
                 let right = self.extend(extension, Type::I32, right);
-                let ty = if it.ty == Type::Bool { Type::Bool } else { Type::I32 };
-                self.emit(Instruction::new(it.opcode, ty, [word, right]).with_variant(it.variant))
+                let ty = if instruction.ty == Type::Bool { Type::Bool } else { Type::I32 };
+                self.emit(
+                    Instruction::new(instruction.opcode, ty, [word, right])
+                        .with_variant(instruction.variant),
+                )
             }
         };
-        if it.ty == Type::Bool { wide } else { self.b.truncate(it.ty, wide) }
+        if instruction.ty == Type::Bool { wide } else { self.b.truncate(instruction.ty, wide) }
     }
 
     fn widen_unary(&mut self, opcode: Opcode, mut word: Value, width: u64) -> Value {
@@ -52,20 +55,21 @@ impl Expander<'_, '_> {
         }
     }
 
-    pub(super) fn high_product(&mut self, it: &Instruction) -> Value {
-        let extension = extension(it.opcode == Opcode::SignedMulHigh);
-        let [left, right] = [0, 1].map(|at| self.extend(extension, Type::I64, it.args[at]));
+    pub(super) fn high_product(&mut self, instruction: &Instruction) -> Value {
+        let extension = extension(instruction.opcode == Opcode::SignedMulHigh);
+        let [left, right] =
+            [0, 1].map(|at| self.extend(extension, Type::I64, instruction.args[at]));
         let product = self.b.mul(left, right);
-        let high = self.immediate(Opcode::Shr, product, it.ty.bits().into());
-        self.b.truncate(it.ty, high)
+        let high = self.immediate(Opcode::Shr, product, instruction.ty.bits().into());
+        self.b.truncate(instruction.ty, high)
     }
 
-    pub(super) fn checked(&mut self, it: &Instruction) -> Value {
-        let [left, right, _] = it.args;
-        let overflows = self.overflows(it.arithmetic(), left, right);
+    pub(super) fn checked(&mut self, instruction: &Instruction) -> Value {
+        let [left, right, _] = instruction.args;
+        let overflows = self.overflows(instruction.arithmetic(), left, right);
         let fits = self.b.not(overflows);
-        self.b.guard(fits, it.site);
-        self.binary(it.arithmetic().wrapping(), left, right)
+        self.b.guard(fits, instruction.site);
+        self.binary(instruction.arithmetic().wrapping(), left, right)
     }
 
     pub(super) fn overflows(&mut self, arithmetic: Arithmetic, left: Value, right: Value) -> Value {
@@ -74,7 +78,7 @@ impl Expander<'_, '_> {
             return self.b.compare_immediate(Condition::NotEqual, high, 0);
         }
         let (ty, extension) = (self.b.type_of(left), extension(arithmetic.is_signed()));
-        let [left, right] = [left, right].map(|it| self.extend(extension, Type::I32, it));
+        let [left, right] = [left, right].map(|value| self.extend(extension, Type::I32, value));
         let exact = self.binary(arithmetic.wrapping(), left, right);
         let wrapped = self.b.truncate(ty, exact);
         let wrapped = self.extend(extension, Type::I32, wrapped);
@@ -86,7 +90,8 @@ impl Expander<'_, '_> {
         for field in [1, 2, 4] {
             let low_fields = u64::MAX / ((1 << field) + 1);
             let shifted = self.immediate(Opcode::Shr, word, field);
-            let [low, high] = [word, shifted].map(|it| self.immediate(Opcode::And, it, low_fields));
+            let [low, high] =
+                [word, shifted].map(|value| self.immediate(Opcode::And, value, low_fields));
             word = self.b.add(low, high);
         }
         let sums = self.immediate(Opcode::Mul, word, u64::MAX / u64::from(u8::MAX));

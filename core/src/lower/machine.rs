@@ -46,23 +46,27 @@ const WIDENED: [u16; Opcode::ALL.len()] = {
 
 /// One if the instruction must be widened when its first operand has this type, or else zero.
 #[inline]
-fn widening(it: &Instruction, first: Type) -> u32 {
+fn widening(instruction: &Instruction, first: Type) -> u32 {
     const NARROW: u32 = 1 << Type::I8 as u8 | 1 << Type::I16 as u8;
-    u32::from(WIDENED[it.opcode as usize]).wrapping_shr(it.variant.into())
+    u32::from(WIDENED[instruction.opcode as usize]).wrapping_shr(instruction.variant.into())
         & NARROW >> first as u8
         & 1
 }
 
 #[inline]
-fn is_narrow(function: &Function, it: &Instruction) -> bool {
-    function.instructions.get(it.args[0]).is_some_and(|first| widening(it, first.ty) != 0)
+fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
+    function
+        .instructions
+        .get(instruction.args[0])
+        .is_some_and(|first| widening(instruction, first.ty) != 0)
 }
 
 /// It takes no branch, since which instructions are narrow is hard to predict.
 fn has_narrow_arithmetic(instructions: &[Instruction]) -> bool {
     let Some(last) = instructions.len().checked_sub(1) else { return false };
-    let first = |it: &Instruction| instructions[it.args[0].index().min(last)].ty;
-    instructions.iter().fold(0, |any, it| any | widening(it, first(it))) != 0
+    let first = |instruction: &Instruction| instructions[instruction.args[0].index().min(last)].ty;
+    instructions.iter().fold(0, |any, instruction| any | widening(instruction, first(instruction)))
+        != 0
 }
 
 impl Capabilities {
@@ -102,12 +106,12 @@ impl Expansions for Capabilities {
     }
 
     #[inline]
-    fn covers(&self, function: &Function, it: &Instruction) -> bool {
+    fn covers(&self, function: &Function, instruction: &Instruction) -> bool {
         use Opcode::*;
-        match it.opcode {
-            SignedMulHigh | UnsignedMulHigh => it.ty != Type::I64,
-            Checked | Overflows if it.arithmetic() == Arithmetic::UnsignedMul => true,
-            opcode => is_narrow(function, it) || self.lacking().contains(opcode),
+        match instruction.opcode {
+            SignedMulHigh | UnsignedMulHigh => instruction.ty != Type::I64,
+            Checked | Overflows if instruction.arithmetic() == Arithmetic::UnsignedMul => true,
+            opcode => is_narrow(function, instruction) || self.lacking().contains(opcode),
         }
     }
 
@@ -117,24 +121,24 @@ impl Expansions for Capabilities {
 }
 
 impl Expander<'_, '_> {
-    pub(super) fn emit(&mut self, it: Instruction) -> Value {
+    pub(super) fn emit(&mut self, instruction: Instruction) -> Value {
         use Opcode::*;
-        if !self.capabilities.covers(self.b.function, &it) {
-            return self.b.push(it);
+        if !self.capabilities.covers(self.b.function, &instruction) {
+            return self.b.push(instruction);
         }
-        let [left, right, _] = it.args;
-        match it.opcode {
-            Checked => self.checked(&it),
-            Overflows => self.overflows(it.arithmetic(), left, right),
-            SignedMulHigh | UnsignedMulHigh => self.high_product(&it),
-            SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => self.divide(&it),
-            _ if is_narrow(self.b.function, &it) => self.widen(&it),
+        let [left, right, _] = instruction.args;
+        match instruction.opcode {
+            Checked => self.checked(&instruction),
+            Overflows => self.overflows(instruction.arithmetic(), left, right),
+            SignedMulHigh | UnsignedMulHigh => self.high_product(&instruction),
+            SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => self.divide(&instruction),
+            _ if is_narrow(self.b.function, &instruction) => self.widen(&instruction),
             CountOnes => self.count_ones(left),
             CopySign => self.copy_sign(left, right),
-            UnsignedToFloat => self.unsigned_to_float(it.ty, left),
-            FloatToSigned => self.float_to_signed(it.ty, left),
-            FloatToUnsigned => self.float_to_unsigned(it.ty, left),
-            _ => self.round(it.opcode, left),
+            UnsignedToFloat => self.unsigned_to_float(instruction.ty, left),
+            FloatToSigned => self.float_to_signed(instruction.ty, left),
+            FloatToUnsigned => self.float_to_unsigned(instruction.ty, left),
+            _ => self.round(instruction.opcode, left),
         }
     }
 

@@ -21,7 +21,7 @@ pub(crate) use machine::Capabilities;
 pub(crate) use promises::{Witnesses, test_promises};
 pub(crate) use references::References;
 
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
 use crate::opt::Replacements;
 use crate::sort::Keyed;
@@ -57,18 +57,18 @@ impl Lowerer {
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         family: &mut impl Expansions,
     ) -> Result<bool, Error> {
         let is_covered = |&value: &Value| family.covers(function, &function[value]);
         if !family.may_cover(function)
-            || !graph.order().iter().any(|&block| function.body(block).iter().any(is_covered))
+            || !cfg.order().iter().any(|&block| function.body(block).iter().any(is_covered))
         {
             return Ok(false);
         }
         self.blocks.clear();
         let built = |&block: &Block| Keyed::new(function.blocks[block].body.start, block);
-        self.blocks.extend(graph.order().iter().map(built));
+        self.blocks.extend(cfg.order().iter().map(built));
         self.blocks.sort_unstable();
         self.results.clear();
         let first_new = function.schedule.len();
@@ -96,7 +96,7 @@ impl Lowerer {
             if family.covers(builder.function, &instruction) {
                 builder.stand_at(value);
                 let result =
-                    family.expand(&mut builder, &instruction).map_err(|it| it.at(value))?;
+                    family.expand(&mut builder, &instruction).map_err(|fault| fault.at(value))?;
                 self.results.push((value, result));
                 builder.function.check_room(0)?;
             } else {

@@ -5,7 +5,7 @@
 //! definition, so it is not known until it is published again.
 
 use super::frames::publication;
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Instruction, Records, Schema};
 use crate::table::Table;
 
@@ -28,19 +28,19 @@ pub(super) fn records_after(
 pub(super) fn records_on_entry(
     function: &Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Table<Block, Option<Records>> {
     let mut on_entry = Table::default();
     on_entry.reset(function.blocks.len(), None);
     on_entry[Block::ENTRY] = Some(Records::UNKNOWN);
     for pass in 0.. {
         if pass == MOST_PASSES {
-            for &(_, header) in graph.retreating_edges() {
+            for &(_, header) in cfg.retreating_edges() {
                 on_entry[header] = Some(Records::UNKNOWN);
             }
         }
         let mut has_settled = true;
-        for &block in graph.order() {
+        for &block in cfg.order() {
             let mut backward = function.body(block).iter().rev();
             let last =
                 backward.find_map(|&value| records_after(function, schema, &function[value]));
@@ -49,7 +49,7 @@ pub(super) fn records_on_entry(
                 let common =
                     on_entry[target].map_or(brought, |known| known.meet(function, &brought));
                 let is_new = on_entry[target].replace(common) != Some(common);
-                has_settled &= !is_new || graph.is_forward(block, target);
+                has_settled &= !is_new || cfg.is_forward(block, target);
             }
         }
         if has_settled {

@@ -104,8 +104,9 @@ impl<'a> Decoder<'a> {
 
     /// The calls that have a record, by rising return address.
     pub fn safepoints(&self) -> impl ExactSizeIterator<Item = Result<Safepoint<'_>, DecodeError>> {
-        (0..self.safepoints)
-            .map(|number| self.search(number / SAFEPOINT_GROUP, |it| it.number == number))
+        (0..self.safepoints).map(|number| {
+            self.search(number / SAFEPOINT_GROUP, |safepoint| safepoint.number == number)
+        })
     }
 
     /// The call that returns to this offset in the code, if it has a record.
@@ -119,7 +120,8 @@ impl<'a> Decoder<'a> {
             let middle = low + (high - low) / 2;
             if self.index_number(2 * middle) < offset { low = middle + 1 } else { high = middle }
         }
-        Ok(Some(self.search(low, |it| it.offset >= offset)?).filter(|it| it.offset == offset))
+        Ok(Some(self.search(low, |safepoint| safepoint.offset >= offset)?)
+            .filter(|safepoint| safepoint.offset == offset))
     }
 
     /// The first safepoint of a group that is wanted, or else its last.
@@ -131,7 +133,7 @@ impl<'a> Decoder<'a> {
     ) -> Result<Safepoint<'_>, DecodeError> {
         let [offset, start] = group
             .checked_sub(1)
-            .map_or([0; 2], |row| [0, 1].map(|it| self.index_number(2 * row + it)));
+            .map_or([0; 2], |row| [0, 1].map(|half| self.index_number(2 * row + half)));
         let (mut table, first) =
             (self.table.skip(start, self.index.offset)?, group * SAFEPOINT_GROUP);
         let mut safepoint = Safepoint { offset, number: first, roots: 1, decoder: self };

@@ -200,9 +200,12 @@ impl RecentForms {
     #[inline]
     pub(super) fn write(&mut self, slot: Packed, section: &mut Section) {
         let (tag, _, form) = slot.parts();
-        let choice =
-            if tag == Tag::Dead { Some(0) } else { self.0.iter().position(|&it| it == form) };
-        slot.write_place(choice.map_or(NEW_FORM, |it| it as u8), section);
+        let choice = if tag == Tag::Dead {
+            Some(0)
+        } else {
+            self.0.iter().position(|&recent| recent == form)
+        };
+        slot.write_place(choice.map_or(NEW_FORM, |index| index as u8), section);
         if choice.is_none() {
             section.number(form.0);
             self.add(form);

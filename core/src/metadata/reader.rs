@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
         field: &'static str,
     ) -> Result<u32, DecodeError> {
         let start = self.offset;
-        let number = u32::try_from(self.wide_number()?).ok().filter(|it| range.contains(it));
+        let number = u32::try_from(self.wide_number()?).ok().filter(|read| range.contains(read));
         number.ok_or_else(|| Damage::Invalid(field).at(start))
     }
 

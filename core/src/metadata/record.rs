@@ -97,7 +97,8 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn visit_owned(&self, mut visit: impl FnMut(Operand)) -> Result<(), DecodeError> {
         let Some(list) = self.rows().1 else { return Ok(()) };
-        self.frame(list)?.visit_slots(|_, it| visit(Operand { ownership: Ownership::Owned, ..it }))
+        self.frame(list)?
+            .visit_slots(|_, operand| visit(Operand { ownership: Ownership::Owned, ..operand }))
     }
 
     /// Those of the frames, and that of the list of owned references.
@@ -170,8 +171,9 @@ impl FrameRecord<'_> {
         let len = self.len as usize;
         if len > 0 && self.row.is_wide(Role::Frame) {
             let root = self.row.tree.some();
-            return root
-                .map_or(Ok(()), |it| self.visit_chunk(it, 0, Chunk::root_stride(len), &mut visit));
+            return root.map_or(Ok(()), |link| {
+                self.visit_chunk(link, 0, Chunk::root_stride(len), &mut visit)
+            });
         }
         for (number, &slot) in self.row.slots.iter().take(len).enumerate() {
             if slot != Packed::DEAD {
@@ -198,7 +200,7 @@ impl FrameRecord<'_> {
                 self.visit_chunk(child, slot, stride / CHUNK_WIDTH, visit)?;
                 continue;
             }
-            let place = match self.record.contents.moved.iter().find(|it| it.0 == child) {
+            let place = match self.record.contents.moved.iter().find(|moved| moved.0 == child) {
                 Some(&(_, place)) => place,
                 None => Packed::read_place(&mut self.record.follow(child)?)?.0,
             };

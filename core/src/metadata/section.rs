@@ -68,11 +68,13 @@ impl Section {
         let Self { bytes, shared } = self;
         let span = Span::new(item.0 as usize - 1, bytes.len());
         let key = hash(&bytes[span.range()]);
-        if let Some(earlier) = shared.find(key, |it| bytes[it.range()] == bytes[span.range()]) {
+        if let Some(earlier) =
+            shared.find(key, |earlier_span| bytes[earlier_span.range()] == bytes[span.range()])
+        {
             bytes.truncate(span.start as usize);
             return Link(earlier.start + 1);
         }
-        shared.insert_unique(key, span, |it| hash(&bytes[it.range()]));
+        shared.insert_unique(key, span, |span| hash(&bytes[span.range()]));
         item
     }
 }

@@ -11,7 +11,7 @@
 //! after this, so none comes between a store and its barriers. An object that no collection has passed needs none.
 
 use super::{Passes, Verdict, Workbench};
-use crate::analysis::{Epochs, Graph};
+use crate::analysis::{Cfg, Clobbers};
 use crate::ir::{
     AliasClass, Builder, Effects, Error, Fault, Function, Instruction, May, Opcode, Schema, SiteId,
     Type, Value,
@@ -30,8 +30,8 @@ fn is_static(address: &Instruction) -> bool {
     address.opcode.is_floating() && !address.ty.is_reference()
 }
 
-fn has_barriers(function: &Function, schema: &Schema, graph: &Graph) -> bool {
-    let mut scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+fn has_barriers(function: &Function, schema: &Schema, cfg: &Cfg) -> bool {
+    let mut scheduled = cfg.order().iter().flat_map(|&block| function.body(block));
     schema.heap().barriers() != Default::default()
         && scheduled.any(|&value| needs_barrier(function, schema, &function[value]))
 }
@@ -46,13 +46,13 @@ pub(crate) fn holder(function: &Function, address: Value) -> Value {
 pub(super) fn name_holders(
     function: &mut Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Result<(), Error> {
-    if !has_barriers(function, schema, graph) {
+    if !has_barriers(function, schema, cfg) {
         return Ok(());
     }
     let mut b = Builder::resume(function, schema);
-    for &block in graph.order() {
+    for &block in cfg.order() {
         let (body, edges) = b.reopen(block);
         for index in body.range() {
             let value = b.function.schedule[index];
@@ -84,20 +84,20 @@ fn split(function: &Function, address: Value) -> Option<(Value, Value)> {
 
 #[derive(Default)]
 pub(crate) struct BarrierPlacer {
-    collections: Epochs,
+    collections: Clobbers,
 }
 
 impl BarrierPlacer {
     /// Says whether the function has any store to consider.
     pub(crate) fn is_needed(function: &Function, schema: &Schema, bench: &Workbench) -> bool {
-        has_barriers(function, schema, &bench.graph)
+        has_barriers(function, schema, &bench.cfg)
     }
 
     pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
         self.collections
-            .compute(function, schema, &bench.graph, |effects| effects.may.contains(May::COLLECT));
+            .compute(function, schema, &bench.cfg, |effects| effects.may.contains(May::COLLECT));
         let mut b = Builder::resume(function, schema);
-        for &block in bench.graph.order() {
+        for &block in bench.cfg.order() {
             let (body, edges) = b.reopen(block);
             for index in body.range() {
                 let value = b.function.schedule[index];

@@ -114,7 +114,10 @@ impl Remark {
         fmt::from_fn(move |f| {
             let verdict = ["removed", "hoisted", "delayed", "changed", "inlined", "refused"]
                 [self.verdict as usize];
-            self.pass.name().chars().try_for_each(|it| write!(f, "{}", it.to_ascii_lowercase()))?;
+            self.pass
+                .name()
+                .chars()
+                .try_for_each(|character| write!(f, "{}", character.to_ascii_lowercase()))?;
             write!(f, ": {verdict} {}", self.opcode.name())?;
             self.value.map_or(Ok(()), |value| match source {
                 Some(source) => write!(f, " {}", source.value_name(value)),
@@ -165,7 +168,7 @@ impl Log {
 
     /// How many calls were inlined.
     pub fn inlined_calls(&self) -> usize {
-        self.remarks.iter().filter(|it| it.verdict == Verdict::Inlined).count()
+        self.remarks.iter().filter(|remark| remark.verdict == Verdict::Inlined).count()
     }
 
     /// How many guards, overflow checks and patch points were removed or hoisted.
@@ -179,8 +182,13 @@ impl Log {
     }
 
     fn count_gone(&self, opcodes: &[Opcode]) -> usize {
-        let is_gone = |it: &&Remark| matches!(it.verdict, Verdict::Removed | Verdict::Hoisted);
-        self.remarks.iter().filter(is_gone).filter(|it| opcodes.contains(&it.opcode)).count()
+        let is_gone =
+            |remark: &&Remark| matches!(remark.verdict, Verdict::Removed | Verdict::Hoisted);
+        self.remarks
+            .iter()
+            .filter(is_gone)
+            .filter(|remark| opcodes.contains(&remark.opcode))
+            .count()
     }
 
     pub(crate) fn clear(&mut self) {
@@ -190,7 +198,7 @@ impl Log {
 
     /// An allocation that was only put off counts as removed once all its stand-ins have proved dead.
     pub(super) fn note_dead_allocation(&mut self, function: &Function, value: Value) {
-        let Some(index) = self.stand_ins.iter().position(|it| it.0 == value) else {
+        let Some(index) = self.stand_ins.iter().position(|stand_in| stand_in.0 == value) else {
             return self.note(
                 Passes::SIMPLIFY,
                 Verdict::Removed,
@@ -200,7 +208,7 @@ impl Log {
             );
         };
         let (_, remark) = self.stand_ins.swap_remove(index);
-        if self.stand_ins.iter().all(|it| it.1 != remark) {
+        if self.stand_ins.iter().all(|stand_in| stand_in.1 != remark) {
             self.remarks[remark].verdict = Verdict::Removed;
             self.remarks[remark].cause = Cause::Core(NEVER_ESCAPES);
         }

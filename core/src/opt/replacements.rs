@@ -33,7 +33,7 @@ impl Replacements {
         let rows = (function.value_count() as u32 + 1).next_multiple_of(GRAIN);
         self.targets.extend((0..rows).map(|row| Value(row.wrapping_sub(1))));
         self.first_blaming =
-            function.sites.iter().take_while(|it| it.guilty.is_none()).count() as u32;
+            function.sites.iter().take_while(|site| site.guilty.is_none()).count() as u32;
         self.is_empty = true;
         self.rewritten.reset(function.states.chunks.len(), false);
     }
@@ -99,14 +99,14 @@ impl Replacements {
 
     /// Rewrites every operand, argument and guilty value at once, which takes no branch on an opcode.
     pub(crate) fn apply_to_all_operands(&self, function: &mut Function) {
-        for it in function.instructions.iter_mut() {
-            let (arity, [first, second, _]) = (it.opcode.arity(), it.args);
+        for instruction in function.instructions.iter_mut() {
+            let (arity, [first, second, _]) = (instruction.opcode.arity(), instruction.args);
             // The first place is blank if it is not an operand. The others may hold bits or a list.
-            it.args[0] = self.resolve(first);
+            instruction.args[0] = self.resolve(first);
             let resolved = self.resolve(select_unpredictable(arity > 1, second, Value::NONE));
-            it.args[1] = select_unpredictable(arity > 1, resolved, second);
+            instruction.args[1] = select_unpredictable(arity > 1, resolved, second);
             if arity > 2 {
-                it.args[2] = self.resolve(it.args[2]);
+                instruction.args[2] = self.resolve(instruction.args[2]);
             }
         }
         let guilty = function.sites.iter_mut().filter_map(|site| site.guilty.as_mut());

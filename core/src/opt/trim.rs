@@ -15,11 +15,9 @@ const SMALL_FUNCTION: usize = 200;
 /// Takes all instructions with these opcodes out of the schedule.
 pub(crate) fn remove_hints(function: &mut Function, bench: &Workbench, opcodes: &[Opcode]) {
     if function.may_have(opcodes) {
-        bench
-            .graph
-            .order()
-            .iter()
-            .for_each(|&block| function.retain(block, |_, it| !opcodes.contains(&it.opcode)));
+        bench.cfg.order().iter().for_each(|&block| {
+            function.retain(block, |_, instruction| !opcodes.contains(&instruction.opcode))
+        });
     }
 }
 
@@ -41,15 +39,15 @@ impl Trimmer {
         }
         self.outlines.reset(function.value_count(), None);
         let mut is_needed = false;
-        for position in 0..bench.graph.order().len() {
-            for index in function.blocks[bench.graph.order()[position]].body.range() {
+        for position in 0..bench.cfg.order().len() {
+            for index in function.blocks[bench.cfg.order()[position]].body.range() {
                 is_needed |= self.trim_call(function, schema, bench, function.schedule[index]);
             }
         }
         if is_needed {
             self.sites.reset(function.sites.len(), SiteId::NONE);
             let mut b = Builder::resume(function, schema);
-            bench.graph.order().iter().for_each(|&block| self.add_outlines(&mut b, block));
+            bench.cfg.order().iter().for_each(|&block| self.add_outlines(&mut b, block));
         }
     }
 
@@ -64,7 +62,7 @@ impl Trimmer {
         let Some((site, may)) = call_site(function, schema, call) else { return false };
         let frames = || function.state_chain(function[site].state);
         if may.contains(May::INSPECT)
-            || may.contains(May::TRACE) && frames().all(|it| function.state(it).len == 0)
+            || may.contains(May::TRACE) && frames().all(|state| function.state(state).len == 0)
         {
             return false;
         }
@@ -126,21 +124,21 @@ impl Trimmer {
 }
 
 fn call_site(function: &Function, schema: &Schema, value: Value) -> Option<(SiteId, May)> {
-    let call = Some(&function[value]).filter(|it| it.opcode == Opcode::Call)?;
+    let call = Some(&function[value]).filter(|instruction| instruction.opcode == Opcode::Call)?;
     Some((call.site()?, schema[call.callee()].effects.may))
 }
 
 fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
-    let scheduled = || bench.graph.order().iter().flat_map(|&block| function.body(block));
+    let scheduled = || bench.cfg.order().iter().flat_map(|&block| function.body(block));
     if scheduled().count() > SMALL_FUNCTION
-        || scheduled().any(|&it| {
-            matches!(function[it].opcode, Opcode::Call | Opcode::TailCall | Opcode::Drop)
+        || scheduled().any(|&value| {
+            matches!(function[value].opcode, Opcode::Call | Opcode::TailCall | Opcode::Drop)
         })
     {
         return;
     }
     for &poll in
-        function.body(Block::ENTRY).iter().filter(|&&it| function[it].opcode == Opcode::Poll)
+        function.body(Block::ENTRY).iter().filter(|&&value| function[value].opcode == Opcode::Poll)
     {
         bench.log.note(
             Passes::TRIM,
@@ -150,5 +148,5 @@ fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
             "the function is small and calls nothing",
         );
     }
-    function.retain(Block::ENTRY, |_, it| it.opcode != Opcode::Poll);
+    function.retain(Block::ENTRY, |_, instruction| instruction.opcode != Opcode::Poll);
 }

@@ -1,12 +1,12 @@
 //! The analyses and basic passes that the others lean on. The graph is up to date between methods.
 
-use super::anchor::Anchors;
 use super::barrier;
-use super::promote::Promoter;
+use super::dce::Dce;
+use super::keep_alive::KeepAliveInsertion;
 use super::simplify::{Simplifier, Surroundings};
-use super::sweep::Sweeper;
+use super::ssa::SsaConstruction;
 use super::{Log, Passes, Uses};
-use crate::analysis::{CollectionPoints, Graph, Loops, Provenance};
+use crate::analysis::{Cfg, CollectionPoints, Loops, Provenance};
 use crate::ir::{Error, Function, Opcode, Schema, TypeSet, Value};
 use crate::table::Table;
 use crate::verify::{self, Verifier};
@@ -23,7 +23,7 @@ pub(crate) enum Admission<'a> {
 
 #[derive(Default)]
 pub(crate) struct Workbench {
-    pub(crate) graph: Graph,
+    pub(crate) cfg: Cfg,
     pub(crate) log: Log,
     pub(super) simplifier: Simplifier,
     /// These two are as `find_collection_points` left them.
@@ -33,9 +33,9 @@ pub(crate) struct Workbench {
     loops: Loops,
     has_loops: bool,
     verifier: Verifier,
-    promoter: Promoter,
-    anchors: Anchors,
-    sweeper: Sweeper,
+    ssa: SsaConstruction,
+    anchors: KeepAliveInsertion,
+    dce: Dce,
 }
 
 impl Workbench {
@@ -46,13 +46,13 @@ impl Workbench {
         admission: Admission<'_>,
     ) -> Result<(), Error> {
         verify::check_outline(function)?;
-        self.graph.compute(function);
+        self.cfg.compute(function);
         self.has_loops = false;
-        self.verifier.check(function, schema, &self.graph)?;
-        verify::check_native_calls(function, schema, &self.graph)?;
+        self.verifier.check(function, schema, &self.cfg)?;
+        verify::check_native_calls(function, schema, &self.cfg)?;
         if let Admission::Function(arguments) = admission {
-            verify::check_conventions(function, schema, &self.graph)?;
-            self.verifier.check_eager_exits(function, schema, &self.graph)?;
+            verify::check_conventions(function, schema, &self.cfg)?;
+            self.verifier.check_eager_exits(function, schema, &self.cfg)?;
             self.simplifier.invariants.reset(function, arguments);
             self.simplifier.argument_types.clear();
         }
@@ -65,7 +65,7 @@ impl Workbench {
         let has_variables = !function.variables.is_empty() || !function.states.frames.is_empty();
         if has_variables {
             self.find_loops(function);
-            self.promoter.run(function, &self.graph, &self.loops)?;
+            self.ssa.run(function, &self.cfg, &self.loops)?;
         }
         Ok(has_variables)
     }
@@ -77,53 +77,53 @@ impl Workbench {
         schema: &Schema,
         admission: Admission<'_>,
     ) -> Result<(), Error> {
-        let (graph, provenance) = (&self.graph, &mut self.provenance);
+        let (cfg, provenance) = (&self.cfg, &mut self.provenance);
         if let Admission::Expansions(first_new) = admission {
             if !function.exposes_addresses() {
                 return Ok(());
             }
-            provenance.compute(function, schema, graph);
+            provenance.compute(function, schema, cfg);
             return self
                 .verifier
-                .check_derived_pointers(function, schema, graph, provenance, first_new);
+                .check_derived_pointers(function, schema, cfg, provenance, first_new);
         }
-        verify::check_tail_calls(function, schema, graph)?;
-        barrier::name_holders(function, schema, graph)?;
-        provenance.compute(function, schema, graph);
+        verify::check_tail_calls(function, schema, cfg)?;
+        barrier::name_holders(function, schema, cfg)?;
+        provenance.compute(function, schema, cfg);
         if provenance.any().is_interior && !schema.heap().non_moving {
-            self.verifier.check_derived_pointers(function, schema, graph, provenance, 0)?;
+            self.verifier.check_derived_pointers(function, schema, cfg, provenance, 0)?;
         }
-        self.anchors.run(function, schema, graph, provenance)?;
+        self.anchors.run(function, schema, cfg, provenance)?;
         self.promote(function).map(drop)
     }
 
     /// Finds where an allocation may be put, in the function as it is now.
     pub(super) fn find_collection_points(&mut self, function: &Function, schema: &Schema) {
-        self.provenance.compute(function, schema, &self.graph);
-        self.collection_points.compute(function, schema, &self.graph, &self.provenance);
+        self.provenance.compute(function, schema, &self.cfg);
+        self.collection_points.compute(function, schema, &self.cfg, &self.provenance);
     }
 
     /// Call it after changing any edge.
     pub(crate) fn analyze(&mut self, function: &mut Function) {
-        self.graph.compute(function);
+        self.cfg.compute(function);
         self.has_loops = false;
         self.drop_unreachable(function);
     }
 
     /// What cannot be reached may name values that are gone, so no dump must show it.
     fn drop_unreachable(&self, function: &mut Function) {
-        if self.graph.order().len() < function.blocks.len() {
+        if self.cfg.order().len() < function.blocks.len() {
             function
                 .blocks
                 .ids()
-                .filter(|&it| !self.graph.is_reachable(it))
-                .for_each(|it| function.remove_block(it));
+                .filter(|&block| !self.cfg.is_reachable(block))
+                .for_each(|block| function.remove_block(block));
         }
     }
 
     pub(crate) fn find_loops(&mut self, function: &Function) {
         if !core::mem::replace(&mut self.has_loops, true) {
-            self.loops.compute(function, &self.graph);
+            self.loops.compute(function, &self.cfg);
         }
     }
 
@@ -148,22 +148,22 @@ impl Workbench {
             self.find_loops(function);
         }
         let around =
-            Surroundings { schema, graph: &self.graph, loops: speculates.then_some(&self.loops) };
-        let aftermath = self.simplifier.run(function, around, passes, &mut self.log);
-        if aftermath.has_cut_edges {
+            Surroundings { schema, cfg: &self.cfg, loops: speculates.then_some(&self.loops) };
+        let changes = self.simplifier.run(function, around, passes, &mut self.log);
+        if changes.has_cut_edges {
             self.analyze(function);
         }
         // With fewer edges, more blocks dominate, and their facts reach further.
-        aftermath.has_new_invariants || speculates && aftermath.has_cut_edges
+        changes.has_new_invariants || speculates && changes.has_cut_edges
     }
 
     pub(crate) fn sweep(&mut self, function: &mut Function, schema: &Schema) {
-        self.sweeper.run(function, schema, &self.graph, &mut self.log);
+        self.dce.run(function, schema, &self.cfg, &mut self.log);
     }
 
     /// As the last sweep counted them.
     pub(crate) fn uses(&self) -> &Table<Value, Uses> {
-        self.sweeper.uses()
+        self.dce.uses()
     }
 }
 

@@ -84,12 +84,13 @@ impl Markup<'_> {
     }
 
     fn log(&self, f: &mut Formatter<'_>, title: &str, is_of_calls: bool) -> fmt::Result {
-        let remarks = self.page.remarks.iter().filter(|it| it.call.is_some() == is_of_calls);
+        let remarks =
+            self.page.remarks.iter().filter(|remark| remark.call.is_some() == is_of_calls);
         let printer = self.printer(self.last_form());
         write!(f, "<details open><summary>{title} ({})</summary><pre>", remarks.clone().count())?;
         remarks
             .into_iter()
-            .try_for_each(|it| writeln!(f, "{}", Text(it.display_with(&printer))))?;
+            .try_for_each(|remark| writeln!(f, "{}", Text(remark.display_with(&printer))))?;
         writeln!(f, "</pre></details>")
     }
 
@@ -136,7 +137,7 @@ impl Markup<'_> {
                 write!(f, "{} {heat}", self.source.block_name(block))?;
                 function
                     .successors(block)
-                    .try_for_each(|it| write!(f, " {}", self.source.block_name(it.0)))?;
+                    .try_for_each(|edge| write!(f, " {}", self.source.block_name(edge.0)))?;
                 writeln!(f)
             })
         })

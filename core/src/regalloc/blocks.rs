@@ -3,7 +3,7 @@
 
 use super::liveness::{LoopFacts, NEVER, read_position};
 use super::program::STEP_LIMIT;
-use super::walk::{FAR, Walk};
+use super::walk::{FAR, Scan};
 use super::{Constraint, Register, RegisterSet};
 use crate::analysis::Predecessor;
 use crate::ir::{Block, Type, Value};
@@ -17,7 +17,7 @@ const LOOKAHEAD: u32 = 128;
 /// A value that a loop uses once in this many runs is not worth a register throughout.
 const RARE: u32 = 4;
 
-impl Walk<'_> {
+impl Scan<'_> {
     pub(super) fn enter_block(&mut self, block: Block) {
         let previous = core::mem::replace(&mut self.block, block);
         Span { start: self.step, end: self.block_end } = self.input.program.blocks[block];
@@ -44,7 +44,7 @@ impl Walk<'_> {
             }
         }
         self.scratch.entries[block] = self.snapshot();
-        self.unread = if self.input.graph.predecessors(block).len() > 1 {
+        self.unread = if self.input.cfg.predecessors(block).len() > 1 {
             self.occupied
         } else {
             RegisterSet::EMPTY
@@ -78,23 +78,26 @@ impl Walk<'_> {
 
     /// Of two that run as often, the one with more in registers: the other has probably made a call.
     fn likeliest_predecessor(&self) -> Option<Predecessor> {
-        let merit = |it: &Predecessor| {
-            let share = self.input.layout.frequency(it.block)
-                / self.input.function.blocks[it.block].edges.len() as u64;
-            (share + 1) * u64::from(self.scratch.exits[it.block].occupied.len() + 1)
+        let merit = |predecessor: &Predecessor| {
+            let share = self.input.layout.frequency(predecessor.block)
+                / self.input.function.blocks[predecessor.block].edges.len() as u64;
+            (share + 1) * u64::from(self.scratch.exits[predecessor.block].occupied.len() + 1)
         };
-        match self.input.graph.predecessors(self.block) {
+        match self.input.cfg.predecessors(self.block) {
             &[only] => Some(only),
-            several => {
-                several.iter().copied().filter(|it| self.is_allocated(it.block)).max_by_key(merit)
-            }
+            several => several
+                .iter()
+                .copied()
+                .filter(|predecessor| self.is_allocated(predecessor.block))
+                .max_by_key(merit),
         }
     }
 
     #[inline]
     fn drop_dead(&mut self) {
         let position = read_position(self.step);
-        for register in self.occupied.filter_at_once(|it| self.ends[it] <= position).iter() {
+        for register in self.occupied.filter_at_once(|number| self.ends[number] <= position).iter()
+        {
             match self.lives.range_end(self.occupant(register), position) {
                 Some(end) => self.ends[register.index()] = end,
                 None => self.release(register),
@@ -106,11 +109,11 @@ impl Walk<'_> {
     fn inherit(&mut self, primary: Predecessor) {
         let lives = &self.lives;
         self.scratch.inherited.clear();
-        self.scratch
-            .inherited
-            .extend(self.input.arguments(primary.edge).iter().map(|&it| lives[it].register));
+        self.scratch.inherited.extend(
+            self.input.arguments(primary.edge).iter().map(|&argument| lives[argument].register),
+        );
         self.drop_dead();
-        for other in self.input.graph.predecessors(self.block) {
+        for other in self.input.cfg.predecessors(self.block) {
             if self.saved.is_empty()
                 || other.block == primary.block
                 || !self.is_allocated(other.block)
@@ -118,7 +121,9 @@ impl Walk<'_> {
                 continue;
             }
             let exit = &self.scratch.exits[other.block];
-            for value in (exit.occupied - exit.saved).iter().map(|it| exit.occupants[it.index()]) {
+            for value in
+                (exit.occupied - exit.saved).iter().map(|register| exit.occupants[register.index()])
+            {
                 if let Some(register) = self.lives[value].register {
                     self.saved.remove(register);
                 }
@@ -148,8 +153,9 @@ impl Walk<'_> {
             let lasting = self.machine.callee_saved - self.occupied;
             let wants_lasting =
                 has_calls && self.lives[parameter].crosses_call && !lasting.is_empty();
-            let suits = |it: &Register| {
-                !self.occupied.contains(*it) && (!wants_lasting || lasting.contains(*it))
+            let suits = |register: &Register| {
+                !self.occupied.contains(*register)
+                    && (!wants_lasting || lasting.contains(*register))
             };
             if let Some(register) = self.scratch.inherited[column].filter(suits) {
                 self.define(parameter, register);
@@ -177,8 +183,9 @@ impl Walk<'_> {
         if let Some(free) = self.choose(parameter, class - self.occupied) {
             return Some(free);
         }
-        let victim =
-            self.furthest(class).filter(|&it| self.distance(self.occupant(it)) > distance)?;
+        let victim = self
+            .furthest(class)
+            .filter(|&register| self.distance(self.occupant(register)) > distance)?;
         let displaced = self.occupant(victim);
         self.release(victim);
         // The caller is going through the parameters, and may have passed this one.
@@ -218,7 +225,7 @@ impl Walk<'_> {
                 }
             }
             let uses = step.split_operands().0.of(self.operands);
-            for operand in uses.iter().filter(|it| it.constraint != Constraint::Edge) {
+            for operand in uses.iter().filter(|operand| operand.constraint != Constraint::Edge) {
                 self.fetch_invariant(operand.value, always_calls);
             }
         }

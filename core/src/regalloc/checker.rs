@@ -31,12 +31,12 @@ struct Facts {
 
 impl Facts {
     fn values_in(&self, cell: Cell) -> Vec<Value> {
-        self.by_cell.range((cell, Value(0))..=(cell, Value::NONE)).map(|it| it.1).collect()
+        self.by_cell.range((cell, Value(0))..=(cell, Value::NONE)).map(|pair| pair.1).collect()
     }
 
     fn cells_of(&self, value: Value) -> Vec<Cell> {
         let all = (value, Cell::Register(0))..=(value, Cell::Slot(u32::MAX));
-        self.by_value.range(all).map(|it| it.1).collect()
+        self.by_value.range(all).map(|pair| pair.1).collect()
     }
 
     fn add(&mut self, cell: Cell, value: Value) {
@@ -134,7 +134,7 @@ pub(super) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Err
             let entry = entries.entry(target).or_insert_with(|| checker.facts.clone());
             entry.retain(|cell, value| checker.facts.by_cell.contains(&(cell, value)));
             if known_before != Some(entry.by_cell.len()) {
-                pending.insert((input.graph.rank(target), target));
+                pending.insert((input.cfg.rank(target), target));
             }
         }
     }
@@ -195,8 +195,10 @@ impl Checker<'_> {
     fn run_block(&mut self, block: Block) -> Result<(), Error> {
         if block == Block::ENTRY {
             let function = self.input.function;
-            for value in
-                function.instructions.ids().filter(|&it| function[it].opcode == Opcode::Pinned)
+            for value in function
+                .instructions
+                .ids()
+                .filter(|&value| function[value].opcode == Opcode::Pinned)
             {
                 self.facts.add(
                     Cell::Register(self.input.machine.pinned[function[value].pinned_number()].0),
@@ -206,9 +208,10 @@ impl Checker<'_> {
         }
         let steps = self.input.program.blocks[block];
         let edits = &self.allocation.edits;
-        let mut edits = edits[edits.partition_point(|it| it.0 < steps.start)..].iter().peekable();
+        let mut edits =
+            edits[edits.partition_point(|edit| edit.0 < steps.start)..].iter().peekable();
         for (index, step) in (steps.start..).zip(self.input.program.steps(steps)) {
-            while let Some(&(_, edit)) = edits.next_if(|it| it.0 == index) {
+            while let Some(&(_, edit)) = edits.next_if(|placed| placed.0 == index) {
                 self.apply(edit).map_err(|fault| fault.at(step.source))?;
             }
             self.run_step(index, step).map_err(|fault| fault.at(step.source))?;
@@ -221,7 +224,7 @@ impl Checker<'_> {
         let operands =
             || self.input.program.operands_of(step).iter().copied().zip(locations.iter().copied());
         let operands: Vec<_> =
-            operands().filter(|it| it.0.constraint != Constraint::Edge).collect();
+            operands().filter(|placed| placed.0.constraint != Constraint::Edge).collect();
         let mut written = RegisterSet::EMPTY;
         for &(operand, location) in &operands {
             self.check_constraint(step, operand, location)?;
@@ -243,7 +246,7 @@ impl Checker<'_> {
         for register in (written | step.clobbers).iter() {
             self.facts.write(Cell::Register(register.0), &[]);
         }
-        for &(operand, location) in operands.iter().filter(|it| it.0.constraint.is_late()) {
+        for &(operand, location) in operands.iter().filter(|placed| placed.0.constraint.is_late()) {
             require(
                 self.read(location).contains(&operand.value),
                 "it is overwritten early",
@@ -251,13 +254,14 @@ impl Checker<'_> {
             )?;
         }
         if step.kind.is_recorded() {
-            let found = self.allocation.placements.binary_search_by_key(&index, |it| it.step);
+            let found =
+                self.allocation.placements.binary_search_by_key(&index, |placement| placement.step);
             let found =
                 found.map_err(|_| Fault::Allocation("its site is not recorded", step.source))?;
             self.check_site(step, self.allocation.placements[found])?;
         }
         for &(Operand { value, .. }, location) in
-            operands.iter().filter(|it| !it.0.constraint.is_use())
+            operands.iter().filter(|placed| !placed.0.constraint.is_use())
         {
             self.facts.forget(value);
             self.write(location, value.some().as_slice())?;
@@ -273,9 +277,11 @@ impl Checker<'_> {
     ) -> Result<(), Fault> {
         let ty = operand.value.some().map_or(Type::I64, |value| self.input.function[value].ty);
         let class = self.input.machine.class(ty);
-        let is_usable = |it: Register| {
-            (class - step.clobbers).contains(it)
-                || !ty.is_float() && self.input.machine.pinned.contains(&it) && !class.contains(it)
+        let is_usable = |register: Register| {
+            (class - step.clobbers).contains(register)
+                || !ty.is_float()
+                    && self.input.machine.pinned.contains(&register)
+                    && !class.contains(register)
         };
         let is_met = match (operand.constraint, location) {
             (Constraint::Fixed(wanted) | Constraint::DefineFixed(wanted), _) => {
@@ -317,8 +323,8 @@ impl Checker<'_> {
         }
         let registers = placement.registers.of(&self.allocation.registers);
         for value in named.into_iter().filter(|&value| !self.input.is_floating(value)) {
-            let listed = registers.iter().find(|it| it.1 == value);
-            let location = listed.map_or(Location::Home(value), |it| Location::Register(it.0));
+            let listed = registers.iter().find(|held| held.1 == value);
+            let location = listed.map_or(Location::Home(value), |held| Location::Register(held.0));
             require(self.read(location).contains(&value), "the site would not find it", value)?;
         }
         Ok(())
@@ -326,8 +332,12 @@ impl Checker<'_> {
 
     fn run_edge(&mut self, edge: EdgeId, target: Block) -> Result<(), Fault> {
         self.allocation.edits_on(edge).iter().try_for_each(|&edit| self.apply(edit))?;
-        let holders: Vec<_> =
-            self.input.arguments(edge).iter().map(|&it| self.facts.cells_of(it)).collect();
+        let holders: Vec<_> = self
+            .input
+            .arguments(edge)
+            .iter()
+            .map(|&argument| self.facts.cells_of(argument))
+            .collect();
         for (&parameter, cells) in self.input.parameters(target).iter().zip(holders) {
             self.facts.forget(parameter);
             cells.into_iter().for_each(|cell| self.facts.add(cell, parameter));

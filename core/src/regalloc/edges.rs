@@ -5,27 +5,28 @@
 
 use super::liveness::read_position;
 use super::parallel::Move;
-use super::walk::{Scratch, Walk};
+use super::walk::{Scan, Scratch};
 use super::{Edit, Location, Register, RegisterSet};
 use crate::analysis::Predecessor;
 use crate::ir::{Block, Charge, Fault, Value};
 use crate::table::Span;
 
-impl Walk<'_> {
+impl Scan<'_> {
     pub(super) fn compare_edges(&mut self) -> Result<(), Fault> {
         self.scratch.edge_edits.clear();
         self.scratch.busy_edges.clear();
         self.lives.widen_to_hulls();
         let input = self.input;
-        for &target in input.layout.order()[1..].iter().filter(|&&it| !input.inherits_all(it)) {
+        for &target in input.layout.order()[1..].iter().filter(|&&block| !input.inherits_all(block))
+        {
             let entry = &self.scratch.entries[target];
             let mut carried = entry.occupied - entry.withdrawn;
             self.scratch.inherited.clear();
-            self.scratch
-                .inherited
-                .extend(self.input.parameters(target).iter().map(|&it| entry.register_of(it)));
+            self.scratch.inherited.extend(
+                self.input.parameters(target).iter().map(|&parameter| entry.register_of(parameter)),
+            );
             self.scratch.inherited.iter().flatten().for_each(|&register| carried.remove(register));
-            for predecessor in self.input.graph.predecessors(target) {
+            for predecessor in self.input.cfg.predecessors(target) {
                 let start = self.scratch.edge_edits.len();
                 self.compare_edge(predecessor, target, carried);
                 if self.scratch.edge_edits.len() > start {
@@ -53,7 +54,7 @@ impl Walk<'_> {
             register
         };
         let in_place = (carried & exit.occupied)
-            .filter_at_once(|it| exit.occupants[it] == entry.occupants[it]);
+            .filter_at_once(|number| exit.occupants[number] == entry.occupants[number]);
         unsaved = unsaved - (in_place - entry.saved);
         for register in (carried - in_place).iter() {
             let from = add_move(Location::Register(register), entry.occupants[register.index()]);
@@ -67,9 +68,11 @@ impl Walk<'_> {
             }
         }
         let start = read_position(input.program.blocks[target].start);
-        let unsaved =
-            unsaved.filter(|it| self.lives.may_be_live(exit.occupants[it.index()], start));
-        unsaved.iter().for_each(|it| self.store_if_live(source.block, it, (target, start)));
+        let unsaved = unsaved
+            .filter(|register| self.lives.may_be_live(exit.occupants[register.index()], start));
+        unsaved
+            .iter()
+            .for_each(|register| self.store_if_live(source.block, register, (target, start)));
     }
 
     #[inline]

@@ -159,7 +159,7 @@ impl Liveness {
     pub(super) fn finish(&mut self, input: Input<'_>) -> Result<Lives<'_>, Fault> {
         input.function.charge(Charge::Uses, self.distant_uses.len())?;
         self.lives.resize(input.function.value_count(), UNBORN);
-        let has_loops = !input.graph.retreating_edges().is_empty();
+        let has_loops = !input.cfg.retreating_edges().is_empty();
         if has_loops || !self.distant.is_empty() {
             self.find_ranges(input)?;
         }
@@ -173,9 +173,10 @@ impl Liveness {
     fn find_ranges(&mut self, input: Input<'_>) -> Result<(), Fault> {
         if is_small(input) {
             self.small_finder.reset(input);
-            for it in &mut self.distant {
-                let (life, uses) = (&self.lives[it.value.index()], it.uses(&self.distant_uses));
-                it.ranges = self.small_finder.find(life, uses, &mut self.ranges);
+            for distant in &mut self.distant {
+                let (life, uses) =
+                    (&self.lives[distant.value.index()], distant.uses(&self.distant_uses));
+                distant.ranges = self.small_finder.find(life, uses, &mut self.ranges);
                 input.function.charge(Charge::Ranges, self.ranges.len())?;
             }
         } else {
@@ -183,12 +184,13 @@ impl Liveness {
         }
         let Self { lives, distant, ranges, .. } = self;
         let calls_from = |position: u32| input.program.calls_from(position / 2);
-        for it in distant {
-            let (life, ranges) = (&mut lives[it.value.index()], &ranges[it.ranges.range()]);
-            (it.current, life.range) = (it.ranges.start, ranges[0]);
+        for far_value in distant {
+            let (life, ranges) =
+                (&mut lives[far_value.value.index()], &ranges[far_value.ranges.range()]);
+            (far_value.current, life.range) = (far_value.ranges.start, ranges[0]);
             life.crosses_call &= ranges
                 .iter()
-                .fold(false, |any, it| any | (calls_from(it.start + 1) > calls_from(it.end)));
+                .fold(false, |any, span| any | (calls_from(span.start + 1) > calls_from(span.end)));
         }
         Ok(())
     }
@@ -198,7 +200,7 @@ impl Liveness {
         self.finder.reset(input);
         let (mut next, count) = (0, self.distant.len());
         let blocks = input.layout.order().len();
-        let is_reducible = input.graph.is_reducible();
+        let is_reducible = input.cfg.is_reducible();
         while next < count {
             let (spent, left) = (self.finder.visits(), count - next);
             let outlook = (spent / next.max(1)).saturating_mul(left);
@@ -296,7 +298,7 @@ impl Lives<'_> {
     pub(super) fn ranges_of(&self, value: Value) -> &[Span] {
         let life = &self[value];
         let distant = self.distant.get(life.distant as usize);
-        distant.map_or(core::slice::from_ref(&life.range), |it| it.ranges.of(self.ranges))
+        distant.map_or(core::slice::from_ref(&life.range), |distant| distant.ranges.of(self.ranges))
     }
 
     /// Where the range that covers `position` ends, if the value is live there. For one value, the
@@ -317,10 +319,10 @@ impl Lives<'_> {
 
     /// Once the walk is over, makes each value's range the stretch from its first position to its last.
     pub(super) fn widen_to_hulls(&mut self) {
-        for it in self.distant.iter() {
-            let [first, last] =
-                [it.ranges.start, it.ranges.end - 1].map(|it| self.ranges[it as usize]);
-            self.rows[it.value.index()].range = Span { start: first.start, end: last.end };
+        for distant in self.distant.iter() {
+            let [first, last] = [distant.ranges.start, distant.ranges.end - 1]
+                .map(|index| self.ranges[index as usize]);
+            self.rows[distant.value.index()].range = Span { start: first.start, end: last.end };
         }
     }
 

@@ -43,7 +43,7 @@ pub(crate) use registers::{Machine, Register, RegisterSet};
 pub(crate) use writer::Writer;
 
 use self::slots::SlotAssigner;
-use self::walk::{Scratch, Walk};
+use self::walk::{Scan, Scratch};
 use crate::ir::{Charge, Fault};
 
 /// An exit lists this many registers in the memory that one move takes.
@@ -64,7 +64,7 @@ impl Allocator {
         allocation.reset(input);
         let mut locations = core::mem::take(&mut allocation.locations);
         let mut walk =
-            Walk::new(input, liveness.finish(input)?, scratch, allocation, &mut locations);
+            Scan::new(input, liveness.finish(input)?, scratch, allocation, &mut locations);
         for &block in input.layout.order() {
             walk.enter_block(block);
             walk.allocate_steps();

@@ -33,7 +33,7 @@ pub(super) struct Sequencer {
 #[inline]
 fn are_independent(moves: &[Move]) -> bool {
     let mut written = RegisterSet::EMPTY;
-    moves.iter().all(|it| match (it.to, it.from) {
+    moves.iter().all(|transfer| match (transfer.to, transfer.from) {
         (_, Location::Register(from)) if written.contains(from) => false,
         (Location::Register(to), _) => {
             written.insert(to);
@@ -52,7 +52,7 @@ impl Sequencer {
         mut emit: impl FnMut(Edit),
     ) {
         if are_independent(moves) {
-            let needed = moves.iter().filter(|it| it.to != it.from);
+            let needed = moves.iter().filter(|transfer| transfer.to != transfer.from);
             return needed.for_each(|&Move { to, from, ty }| emit(Edit::Move { to, from, ty }));
         }
         let cell_of = |location| match location {
@@ -63,8 +63,8 @@ impl Sequencer {
             Location::Floating(_) | Location::Temporary => 0,
         };
         self.ends.clear();
-        for (number, it) in (0..).zip(moves) {
-            let (to, from) = (cell_of(it.to), cell_of(it.from));
+        for (number, transfer) in (0..).zip(moves) {
+            let (to, from) = (cell_of(transfer.to), cell_of(transfer.from));
             self.ends.push((to, from));
             if self.cells.len() <= to.max(from) {
                 self.cells.resize(to.max(from) + 1, Cell::default());
@@ -101,11 +101,11 @@ impl Sequencer {
     /// All that is left is disjoint cycles. Makes the moves of the one that `first` is in.
     fn rotate(&mut self, moves: &[Move], first: u32, emit: &mut impl FnMut(Edit)) {
         let next = |&number: &u32| {
-            self.cells[self.ends[number as usize].1].writer.filter(|&it| it != first)
+            self.cells[self.ends[number as usize].1].writer.filter(|&writer| writer != first)
         };
         let cycle =
             || core::iter::successors(Some(first), next).map(|number| moves[number as usize]);
-        let is_in_registers = cycle().all(|it| matches!(it.to, Location::Register(_)));
+        let is_in_registers = cycle().all(|transfer| matches!(transfer.to, Location::Register(_)));
         if let Some(Move { from, ty, .. }) = cycle().last().filter(|_| !is_in_registers) {
             emit(Edit::Move { to: Location::Temporary, from, ty });
         }

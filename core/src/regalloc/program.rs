@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Location, Machine, Register, RegisterSet};
-use crate::analysis::{Graph, Layout, Loops};
+use crate::analysis::{Cfg, Layout, Loops};
 use crate::ir::{Block, EdgeId, Function, Opcode, SiteId, Value};
 use crate::table::{Span, Table};
 
@@ -165,7 +165,7 @@ impl Program {
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
     pub(crate) function: &'a Function,
-    pub(crate) graph: &'a Graph,
+    pub(crate) cfg: &'a Cfg,
     pub(crate) loops: &'a Loops,
     pub(crate) layout: &'a Layout,
     pub(crate) program: &'a Program,
@@ -182,8 +182,7 @@ impl<'a> Input<'a> {
     /// Whether a block can start just as its one predecessor ends, so that its edge needs no moves.
     #[inline]
     pub(super) fn inherits_all(&self, block: Block) -> bool {
-        self.graph.predecessors(block).len() == 1
-            && self.function.blocks[block].parameters.is_empty()
+        self.cfg.predecessors(block).len() == 1 && self.function.blocks[block].parameters.is_empty()
     }
 
     #[inline]

@@ -119,7 +119,7 @@ pub(super) struct RangeFinder {
 
 impl RangeFinder {
     pub(super) fn reset(&mut self, input: Input<'_>) {
-        let (order, Input { graph, loops, .. }) = (input.layout.order(), input);
+        let (order, Input { cfg, loops, .. }) = (input.layout.order(), input);
         self.numbers.resize(input.function.blocks.len(), 0);
         (0..).zip(order).for_each(|(number, &block)| self.numbers[block] = number);
         self.sources.clear();
@@ -127,13 +127,13 @@ impl RangeFinder {
         self.places.extend(order.iter().map(|&block| {
             let Span { start, end } = input.program.blocks[block];
             let is_header = loops.is_header(block);
-            let sources = graph.predecessors(block).iter().map(|edge| edge.block);
-            let sources = sources.filter(|&source| !(is_header && graph.dominates(block, source)));
+            let sources = cfg.predecessors(block).iter().map(|edge| edge.block);
+            let sources = sources.filter(|&source| !(is_header && cfg.dominates(block, source)));
             let sources = sources.map(|source| self.numbers[source]);
             let extent = Span { start: read_position(start), end: read_position(end) };
             Place {
                 extent,
-                rank: graph.rank(block),
+                rank: cfg.rank(block),
                 predecessors: Span::append(&mut self.sources, sources),
                 is_header,
                 first_member: NO_PLACE,
@@ -145,7 +145,7 @@ impl RangeFinder {
             }
         }));
         self.by_rank.clear();
-        self.by_rank.extend(graph.order().iter().map(|&block| self.numbers[block]));
+        self.by_rank.extend(cfg.order().iter().map(|&block| self.numbers[block]));
         for (number, &block) in (0..).zip(order) {
             let around =
                 if loops.is_header(block) { loops.outer(block) } else { loops.header(block) };
@@ -187,9 +187,9 @@ impl RangeFinder {
         self.floats |= bit * u64::from(life.is_float);
         self.places[home].defined |= bit;
         self.touched.insert(home);
-        for it in uses {
-            let place = self.numbers[it.block];
-            self.uses.push((place, it.end));
+        for distant_use in uses {
+            let place = self.numbers[distant_use.block];
+            self.uses.push((place, distant_use.end));
             self.places[place as usize].live_in |= bit;
             self.pending.insert(self.places[place as usize].rank as usize);
         }
@@ -204,7 +204,7 @@ impl RangeFinder {
         self.spread();
         self.trace(|found| function.charge(Charge::Ranges, pool.len() + found))?;
         let mut spans = [Span::default(); BATCH];
-        self.found.iter().for_each(|it| spans[usize::from(it.0) % BATCH].end += 1);
+        self.found.iter().for_each(|found| spans[usize::from(found.0) % BATCH].end += 1);
         let mut start = pool.len() as u32;
         for span in &mut spans[..self.members.len()] {
             (*span, start) = (Span { start, end: start }, start + span.end);
@@ -228,12 +228,12 @@ impl RangeFinder {
             self.touched.insert(place);
             let Place { live_in, predecessors, .. } = self.places[place];
             for &source in predecessors.of(&self.sources) {
-                let it = &mut self.places[source as usize];
-                it.live_out |= live_in;
-                let news = live_in & !it.defined & !it.live_in;
+                let place = &mut self.places[source as usize];
+                place.live_out |= live_in;
+                let news = live_in & !place.defined & !place.live_in;
                 if news != 0 {
-                    it.live_in |= news;
-                    self.pending.insert(it.rank as usize);
+                    place.live_in |= news;
+                    self.pending.insert(place.rank as usize);
                 }
             }
         }

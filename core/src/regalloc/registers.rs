@@ -90,7 +90,7 @@ impl RegisterSet {
     pub(crate) fn filter_at_once(self, test: impl Fn(usize) -> bool) -> Self {
         const HALF: usize = Register::COUNT / 2;
         let half =
-            |first: usize| (0..HALF).fold(0, |all, it| all | u32::from(test(first + it)) << it);
+            |first: usize| (0..HALF).fold(0, |all, bit| all | u32::from(test(first + bit)) << bit);
         Self(self.0 & (half(0) | if self.0 >> HALF == 0 { 0 } else { half(HALF) << HALF }))
     }
 

@@ -100,7 +100,7 @@ impl SlotAssigner {
         for &block in input.layout.order() {
             for (column, &parameter) in input.parameters(block).iter().enumerate() {
                 let Some(parameter) = members[parameter] else { continue };
-                for predecessor in input.graph.predecessors(block).iter().rev() {
+                for predecessor in input.cfg.predecessors(block).iter().rev() {
                     if let Some(argument) = members[input.arguments(predecessor.edge)[column]] {
                         self.join(Member(parameter), Member(argument));
                         input.function.charge(Charge::SlotRanges, self.ranges.len())?;
@@ -121,7 +121,7 @@ impl SlotAssigner {
         let start = self.ranges.len();
         while !left.is_empty() || !right.is_empty() {
             let first =
-                |side: Span| self.ranges[side.range()].first().map_or(u32::MAX, |it| it.start);
+                |side: Span| self.ranges[side.range()].first().map_or(u32::MAX, |span| span.start);
             let side = if first(left) < first(right) { &mut left } else { &mut right };
             let range = self.ranges[side.start as usize];
             side.start += 1;
@@ -138,7 +138,7 @@ impl SlotAssigner {
     /// Returns the number of slots.
     fn scan(&mut self) -> u32 {
         self.starts.clear();
-        for member in self.groups.ids().filter(|&it| self.groups[it].leader == it) {
+        for member in self.groups.ids().filter(|&member| self.groups[member].leader == member) {
             let first = self.ranges[self.groups[member].ranges.start as usize];
             self.starts.push(Keyed::new(first.start, member));
         }
@@ -148,13 +148,14 @@ impl SlotAssigner {
             let member: Member = start.row();
             let last = self.ranges[self.groups[member].ranges.end as usize - 1];
             let until = Reverse(Keyed::new(last.end, member));
-            let earliest = self.taken.peek_mut().filter(|it| it.0.key() <= start.key());
+            let earliest = self.taken.peek_mut().filter(|slot| slot.0.key() <= start.key());
             let before =
-                earliest.map(|mut it| core::mem::replace(&mut *it, until).0.row::<Member>());
-            self.groups[member].slot = before.map(|it| self.groups[it].slot).unwrap_or_else(|| {
-                self.taken.push(until);
-                self.taken.len() as u32 - 1
-            });
+                earliest.map(|mut slot| core::mem::replace(&mut *slot, until).0.row::<Member>());
+            self.groups[member].slot =
+                before.map(|member| self.groups[member].slot).unwrap_or_else(|| {
+                    self.taken.push(until);
+                    self.taken.len() as u32 - 1
+                });
         }
         self.taken.len() as u32
     }
@@ -166,9 +167,13 @@ impl SlotAssigner {
         homed: &[Value],
         output: &mut Allocation,
     ) -> Result<(), Fault> {
-        let steps = (0..).map(PlacementId).zip(&output.placements).map(|(id, it)| (it.step, id));
+        let steps = (0..)
+            .map(PlacementId)
+            .zip(&output.placements)
+            .map(|(id, placement)| (placement.step, id));
         self.safepoints.clear();
-        self.safepoints.extend(steps.filter(|it| input.program.step(it.0).kind.is_safepoint()));
+        self.safepoints
+            .extend(steps.filter(|placed| input.program.step(placed.0).kind.is_safepoint()));
         self.suspensions.clear();
         if input.program.suspends {
             let suspends = |&&(step, _): &&_| input.program.step(step).kind == StepKind::Suspension;
@@ -182,7 +187,7 @@ impl SlotAssigner {
                 let first = stops.partition_point(|stop| read_position(stop.0) < range.start);
                 let crossed =
                     stops[first..].iter().take_while(|stop| end_position(stop.0) <= range.end);
-                self.pairs.extend(crossed.map(|it| (it.1, value)));
+                self.pairs.extend(crossed.map(|safepoint| (safepoint.1, value)));
             }
             input.function.charge(Charge::Roots, self.pairs.len())?;
         }

@@ -39,10 +39,11 @@ impl SmallRangeFinder {
         self.places.clear();
         self.places.extend(order.iter().map(|&block| {
             let Span { start, end } = input.program.blocks[block];
-            let sources = input.graph.predecessors(block).iter();
+            let sources = input.cfg.predecessors(block).iter();
             Place {
                 extent: Span { start: read_position(start), end: read_position(end) },
-                predecessors: sources.fold(0, |all, it| all | 1 << self.numbers[it.block]),
+                predecessors: sources
+                    .fold(0, |all, predecessor| all | 1 << self.numbers[predecessor.block]),
                 ..Place::default()
             }
         }));
@@ -63,9 +64,9 @@ impl SmallRangeFinder {
     ) -> Span {
         let (places, home) = (self.places.as_mut_slice(), 1u64 << self.numbers[life.block]);
         let (mut live_in, mut live_out) = (0u64, 0u64);
-        for it in uses {
-            let number = self.numbers[it.block];
-            places[usize::from(number)].reach = it.end;
+        for distant_use in uses {
+            let number = self.numbers[distant_use.block];
+            places[usize::from(number)].reach = distant_use.end;
             live_in |= 1 << number;
         }
         let mut done = 0;
@@ -75,7 +76,7 @@ impl SmallRangeFinder {
             live_in |= live_out & !home;
         }
         ones(live_out & self.in_loops)
-            .for_each(|it| places[it].pressure[usize::from(life.is_float)] += 1);
+            .for_each(|number| places[number].pressure[usize::from(life.is_float)] += 1);
 
         let continued = live_out & live_in >> 1;
         let (firsts, lasts) = (home | live_in & !(continued << 1), (home | live_in) & !continued);

@@ -3,7 +3,7 @@
 
 use alloc::vec::Vec;
 
-use super::walk::Walk;
+use super::walk::Scan;
 use super::{Edit, Input, Location, Register};
 use crate::analysis::Ancestry;
 use crate::ir::{Block, Function, Opcode, Value};
@@ -47,7 +47,7 @@ impl Stores {
     }
 }
 
-impl Walk<'_> {
+impl Scan<'_> {
     pub(super) fn give_home(&mut self, value: Value) {
         if !core::mem::replace(&mut self.scratch.stores.values[value].has_home, true) {
             self.scratch.homed.push(value);
@@ -59,13 +59,15 @@ impl Walk<'_> {
         self.give_home(value);
         let store = &mut self.scratch.stores.values[value];
         store.frequency = store.frequency.saturating_add(frequency);
-        store.dominator =
-            store.dominator.some().map_or(block, |it| self.input.graph.common_dominator(it, block));
+        store.dominator = store
+            .dominator
+            .some()
+            .map_or(block, |other| self.input.cfg.common_dominator(other, block));
     }
 
     pub(super) fn place_spills(&mut self) {
         self.scratch.stores.single.clear();
-        if !self.scratch.homed.is_empty() && !self.input.graph.retreating_edges().is_empty() {
+        if !self.scratch.homed.is_empty() && !self.input.cfg.retreating_edges().is_empty() {
             self.find_approaches();
         }
         for index in 0..self.scratch.homed.len() {
@@ -82,10 +84,10 @@ impl Walk<'_> {
         single.sort_unstable();
         merged.clear();
         let mut rest = &self.output.edits[..];
-        let is_kept = |it: &&(u32, Edit)| !matches!(it.1, Edit::Spill { value, .. } if values[value].once.is_some());
+        let is_kept = |placed: &&(u32, Edit)| !matches!(placed.1, Edit::Spill { value, .. } if values[value].once.is_some());
         for store in single.iter() {
             let (step, value) = (store.key(), store.row());
-            while let Some((first, others)) = rest.split_first().filter(|it| it.0.0 < step) {
+            while let Some((first, others)) = rest.split_first().filter(|split| split.0.0 < step) {
                 merged.extend(Some(first).filter(is_kept));
                 rest = others;
             }
@@ -96,25 +98,26 @@ impl Walk<'_> {
     }
 
     fn find_approaches(&mut self) {
-        let Input { function, graph, loops, .. } = self.input;
+        let Input { function, cfg, loops, .. } = self.input;
         let approaches = &mut self.scratch.stores.approaches;
         approaches.make_room(function.blocks.len());
-        for &header in graph.order().iter().filter(|&&block| loops.is_header(block)) {
-            approaches.add(header, loops.header(graph.dominator(header)).unwrap_or(Block::ENTRY));
+        for &header in cfg.order().iter().filter(|&&block| loops.is_header(block)) {
+            approaches.add(header, loops.header(cfg.dominator(header)).unwrap_or(Block::ENTRY));
         }
     }
 
     /// The step before which one store would do, and the value's register there.
     fn single_store(&self, value: Value) -> Option<(u32, Register)> {
-        let (graph, loops) = (self.input.graph, self.input.loops);
+        let (cfg, loops) = (self.input.cfg, self.input.loops);
         let store = self.scratch.stores.values[value];
         let definition = self.lives[value].block;
         let mut block = store.dominator.some()?;
-        if let Some(header) = loops.header(block).filter(|&it| !graph.dominates(it, definition)) {
+        if let Some(header) = loops.header(block).filter(|&block| !cfg.dominates(block, definition))
+        {
             // The store goes before all the loops that start after the definition.
             let approaches = &self.scratch.stores.approaches;
-            let is_first = |header| graph.dominates(approaches.parent(header), definition);
-            block = graph.dominator(approaches.nearest(header, is_first));
+            let is_first = |header| cfg.dominates(approaches.parent(header), definition);
+            block = cfg.dominator(approaches.nearest(header, is_first));
         }
         if self.input.layout.frequency(block) > store.frequency {
             return None;
@@ -128,7 +131,7 @@ impl Walk<'_> {
             let Location::Register(register) = self.locations[result] else { return None };
             return Some((step + 1, register));
         }
-        let entry = match self.input.graph.predecessors(block) {
+        let entry = match self.input.cfg.predecessors(block) {
             [only] if self.input.inherits_all(block) => &self.scratch.exits[only.block],
             _ => &self.scratch.entries[block],
         };

@@ -5,7 +5,7 @@ use core::hint::select_unpredictable;
 use super::liveness::{end_position, write_position};
 use super::output::Placement;
 use super::parallel::Move;
-use super::walk::{FAR, Walk};
+use super::walk::{FAR, Scan};
 use super::{Constraint, Edit, Location, Operand, Register, RegisterSet, Step, StepKind};
 use crate::ir::{Opcode, Type, Value};
 use crate::table::Span;
@@ -25,7 +25,7 @@ impl Inputs {
     }
 }
 
-impl Walk<'_> {
+impl Scan<'_> {
     /// Allocates the steps of the block that has been entered.
     #[inline(never)]
     pub(super) fn allocate_steps(&mut self) {
@@ -78,7 +78,9 @@ impl Walk<'_> {
 
     #[inline]
     fn release_ended(&mut self, candidates: RegisterSet, position: u32) {
-        self.ended(candidates & self.occupied, position).iter().for_each(|it| self.release(it));
+        self.ended(candidates & self.occupied, position)
+            .iter()
+            .for_each(|register| self.release(register));
     }
 
     /// Gives the inputs their places, and frees the registers of those that end here.
@@ -201,7 +203,7 @@ impl Walk<'_> {
             let Operand { value, constraint, following, .. } = self.operands[number];
             if let Constraint::Fixed(register) = constraint {
                 let (to, from) = (Location::Register(register), self.location_of(value));
-                self.register_of(value).inspect(|&it| self.unread.remove(it));
+                self.register_of(value).inspect(|&register| self.unread.remove(register));
                 if to != from {
                     self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
                 }
@@ -235,7 +237,7 @@ impl Walk<'_> {
         if threatened.is_single() || ((general | float) - clobbers - self.occupied).is_empty() {
             return threatened.first();
         }
-        threatened.iter().min_by_key(|&it| self.distance(self.occupant(it)))
+        threatened.iter().min_by_key(|&register| self.distance(self.occupant(register)))
     }
 
     fn evacuate(&mut self, step: &Step, from: Register) {

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 
 use super::Input;
 use super::liveness::{DistantUse, Life, read_position};
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::Block;
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
@@ -95,7 +95,7 @@ pub(super) struct Stretches {
 
 impl Stretches {
     /// Every cycle of the graph must have one entry.
-    pub(super) fn compute(&mut self, Input { function, graph, loops, layout, .. }: Input<'_>) {
+    pub(super) fn compute(&mut self, Input { function, cfg, loops, layout, .. }: Input<'_>) {
         let nothing = Some(Runs::default());
         self.nodes.reset(function.blocks.len(), Node { body: nothing, ..Node::default() });
         self.rises.clear();
@@ -110,27 +110,27 @@ impl Stretches {
                 self.nodes[outer].body = union(self.nodes[outer].body, self.nodes[block].body);
             }
         }
-        for &block in &graph.order()[1..] {
-            let (parent, far) = (graph.dominator(block), graph.far_dominator(block));
-            let sources = graph.predecessors(block).iter().map(|edge| edge.block);
+        for &block in &cfg.order()[1..] {
+            let (parent, far) = (cfg.dominator(block), cfg.far_dominator(block));
+            let sources = cfg.predecessors(block).iter().map(|edge| edge.block);
             let sources =
-                sources.filter(|&source| source != parent && graph.is_forward(source, block));
+                sources.filter(|&source| source != parent && cfg.is_forward(source, block));
             let near = sources.fold(self.nodes[block].body, |all, source| {
-                union(all, self.through(graph, source, parent))
+                union(all, self.through(cfg, source, parent))
             });
-            let above = if far == parent { nothing } else { self.through(graph, parent, far) };
+            let above = if far == parent { nothing } else { self.through(cfg, parent, far) };
             (self.nodes[block].near, self.nodes[block].far) = (near, union(near, above));
         }
     }
 
     /// What a value lives through if it is live on entering `block`, and defined in `top`, which strictly dominates that.
-    fn between(&self, graph: &Graph, mut block: Block, top: Block) -> Stretch {
+    fn between(&self, cfg: &Cfg, mut block: Block, top: Block) -> Stretch {
         let mut all = Some(Runs::default());
         loop {
-            let (node, far) = (&self.nodes[block], graph.far_dominator(block));
-            let is_far = graph.depth(far) >= graph.depth(top);
+            let (node, far) = (&self.nodes[block], cfg.far_dominator(block));
+            let is_far = cfg.depth(far) >= cfg.depth(top);
             all = Some(union(all, if is_far { node.far } else { node.near })?);
-            block = if is_far { far } else { graph.dominator(block) };
+            block = if is_far { far } else { cfg.dominator(block) };
             if block == top {
                 return all;
             }
@@ -139,14 +139,14 @@ impl Stretches {
     }
 
     /// The same if it is live on leaving `block`.
-    fn through(&self, graph: &Graph, block: Block, top: Block) -> Stretch {
-        union(only(self.nodes[block].place), self.between(graph, block, top))
+    fn through(&self, cfg: &Cfg, block: Block, top: Block) -> Stretch {
+        union(only(self.nodes[block].place), self.between(cfg, block, top))
     }
 
     /// Appends a value's ranges to the pool, unless they are too scattered.
     pub(super) fn find<'a>(
         &mut self,
-        Input { graph, layout, program, .. }: Input<'_>,
+        Input { cfg, layout, program, .. }: Input<'_>,
         life: &Life,
         uses: impl Iterator<Item = &'a DistantUse>,
         pool: &mut Vec<Span>,
@@ -157,12 +157,12 @@ impl Stretches {
         let mut previous = life.block;
         for &DistantUse { block, end, .. } in uses {
             // The way up from where this use meets the one before has been taken already.
-            let met = graph.common_dominator(core::mem::replace(&mut previous, block), block);
+            let met = cfg.common_dominator(core::mem::replace(&mut previous, block), block);
             if met != life.block {
                 all = union(all, only(self.nodes[met].place));
             }
             if met != block {
-                all = Some(union(all, self.between(graph, block, met))?);
+                all = Some(union(all, self.between(cfg, block, met))?);
             }
             self.pieces
                 .push((Span { start: read_position(program.blocks[block].start), end }, false));
@@ -221,7 +221,7 @@ mod tests {
         for (&home, odds) in order.iter().flat_map(|home| [(home, 2), (home, 7)]) {
             let is_user = |&&block: &&Block| {
                 block != home
-                    && input.graph.dominates(home, block)
+                    && input.cfg.dominates(home, block)
                     && mix(home.0.into(), u64::from(block.0) << 9).is_multiple_of(odds)
             };
             let use_in = |&block: &Block| DistantUse {
@@ -261,7 +261,7 @@ mod tests {
             }
             compiler.compile(&mut function, &schema, &mut ShapeLanguage).unwrap();
             let (input, _) = compiler.last_allocation(&function, &machine);
-            if input.graph.is_reducible() {
+            if input.cfg.is_reducible() {
                 found += compare(input);
             }
         }

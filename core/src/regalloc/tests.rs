@@ -92,7 +92,7 @@ fn assert_rejected<T: core::fmt::Debug>(
     let machine = abi::machine(schema.pinned_registers());
     let mut compiler = Compiler::new(Options::default());
     let (mut tried, mut missed) = (0, Vec::new());
-    for mut function in definitions.into_iter().map(|it| it.function) {
+    for mut function in definitions.into_iter().map(|definition| definition.function) {
         compiler.compile(&mut function, &schema, &mut ()).unwrap();
         let (input, allocation) = compiler.last_allocation(&function, &machine);
         check(input, allocation).unwrap();
@@ -128,7 +128,7 @@ fn remove<'a, T>(pool: &mut [T], mut spans: impl Iterator<Item = &'a mut Span>, 
 
 fn assert_needed(is_wanted: impl Fn(Edit) -> bool) {
     assert_rejected(
-        |_, allocation| positions(&allocation.edits, |it| is_wanted(it.1)),
+        |_, allocation| positions(&allocation.edits, |placed| is_wanted(placed.1)),
         |allocation, &index| _ = allocation.edits.remove(index),
     );
 }
@@ -145,8 +145,8 @@ fn a_dropped_reload() {
 
 #[test]
 fn a_dropped_move_between_registers() {
-    assert_needed(|it| {
-        matches!(it, Edit::Move { from: Location::Register(_), .. } | Edit::Swap(..))
+    assert_needed(|edit| {
+        matches!(edit, Edit::Move { from: Location::Register(_), .. } | Edit::Swap(..))
     });
 }
 
@@ -154,14 +154,16 @@ fn a_dropped_move_between_registers() {
 fn a_dropped_move_on_an_edge() {
     assert_rejected(
         |_, allocation| allocation.edges.iter().flat_map(|span| span.range()).collect(),
-        |it, &index| remove(&mut it.edge_edits, it.edges.iter_mut(), index),
+        |allocation, &index| remove(&mut allocation.edge_edits, allocation.edges.iter_mut(), index),
     );
 }
 
 #[test]
 fn a_spill_from_the_wrong_register() {
     assert_rejected(
-        |_, allocation| positions(&allocation.edits, |it| matches!(it.1, Edit::Spill { .. })),
+        |_, allocation| {
+            positions(&allocation.edits, |placed| matches!(placed.1, Edit::Spill { .. }))
+        },
         |allocation, &index| {
             if let Edit::Spill { from, .. } = &mut allocation.edits[index].1 {
                 *from = Register(from.0 ^ 1);
@@ -187,10 +189,11 @@ fn two_operands_in_each_others_places() {
 fn a_result_in_a_reserved_register() {
     assert_rejected(
         |input, _| {
-            let results = positions(&input.program.operands, |it| !it.constraint.is_use());
+            let results =
+                positions(&input.program.operands, |operand| !operand.constraint.is_use());
             results
                 .iter()
-                .flat_map(|&at| [abi::RSP, abi::RBP, abi::R15].map(|it| (at, it)))
+                .flat_map(|&at| [abi::RSP, abi::RBP, abi::R15].map(|register| (at, register)))
                 .collect()
         },
         |allocation, &(at, register)| allocation.locations[at] = Location::Register(register),
@@ -208,15 +211,25 @@ fn a_callee_saved_register_that_is_not_saved() {
 #[test]
 fn a_dropped_root() {
     assert_rejected(
-        |_, allocation| allocation.placements.iter().flat_map(|it| it.roots.range()).collect(),
-        |it, &at| remove(&mut it.roots, it.placements.iter_mut().map(|it| &mut it.roots), at),
+        |_, allocation| {
+            allocation.placements.iter().flat_map(|placement| placement.roots.range()).collect()
+        },
+        |allocation, &at| {
+            remove(
+                &mut allocation.roots,
+                allocation.placements.iter_mut().map(|placement| &mut placement.roots),
+                at,
+            )
+        },
     );
 }
 
 #[test]
 fn a_root_listed_twice() {
     assert_rejected(
-        |_, allocation| allocation.placements.iter().flat_map(|it| pairs(it.roots)).collect(),
+        |_, allocation| {
+            allocation.placements.iter().flat_map(|placement| pairs(placement.roots)).collect()
+        },
         |allocation, &(a, b)| allocation.roots[a] = allocation.roots[b],
     );
 }
@@ -225,9 +238,13 @@ fn a_root_listed_twice() {
 fn a_dropped_register_of_a_site() {
     assert_rejected(
         // A value that has a home may be there too, and then the site does not need its register.
-        |_, it| positions(&it.registers, |&(_, value)| it.slot(Location::Home(value)).is_none()),
+        |_, allocation| {
+            positions(&allocation.registers, |&(_, value)| {
+                allocation.slot(Location::Home(value)).is_none()
+            })
+        },
         |Allocation { registers, placements, .. }, &at| {
-            remove(registers, placements.iter_mut().map(|it| &mut it.registers), at);
+            remove(registers, placements.iter_mut().map(|placement| &mut placement.registers), at);
         },
     );
 }
@@ -235,7 +252,9 @@ fn a_dropped_register_of_a_site() {
 #[test]
 fn two_registers_of_a_site_confused() {
     assert_rejected(
-        |_, allocation| allocation.placements.iter().flat_map(|it| pairs(it.registers)).collect(),
+        |_, allocation| {
+            allocation.placements.iter().flat_map(|placement| pairs(placement.registers)).collect()
+        },
         |allocation, &(a, b)| allocation.registers[a].0 = allocation.registers[b].0,
     );
 }
@@ -255,11 +274,13 @@ fn overlapping_homes(input: Input<'_>, allocation: &Allocation) -> Vec<(Value, V
     for &block in input.layout.order() {
         let steps = input.program.blocks[block].range();
         let mut spilled = Vec::new();
-        for &(_, edit) in allocation.edits.iter().filter(|it| steps.contains(&(it.0 as usize))) {
+        for &(_, edit) in
+            allocation.edits.iter().filter(|placed| steps.contains(&(placed.0 as usize)))
+        {
             match edit {
                 Edit::Spill { value, .. } => spilled.push(value),
                 Edit::Move { from: Location::Home(first), .. } => {
-                    let since = spilled.iter().skip_while(|&&it| it != first).skip(1);
+                    let since = spilled.iter().skip_while(|&&value| value != first).skip(1);
                     found.extend(since.map(|&second| (first, second)));
                 }
                 _ => {}
@@ -271,5 +292,7 @@ fn overlapping_homes(input: Input<'_>, allocation: &Allocation) -> Vec<(Value, V
 
 #[test]
 fn two_live_values_in_one_slot() {
-    assert_rejected(overlapping_homes, |it, &(first, second)| it.slots[second] = it.slots[first]);
+    assert_rejected(overlapping_homes, |allocation, &(first, second)| {
+        allocation.slots[second] = allocation.slots[first]
+    });
 }

@@ -28,7 +28,9 @@ impl Snapshot {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        (self.occupied - self.withdrawn).filter_at_once(|it| self.occupants[it] == value).first()
+        (self.occupied - self.withdrawn)
+            .filter_at_once(|number| self.occupants[number] == value)
+            .first()
     }
 }
 
@@ -49,7 +51,7 @@ pub(super) struct Scratch {
     pub(super) edge_edits: Vec<Edit>,
 }
 
-pub(super) struct Walk<'a> {
+pub(super) struct Scan<'a> {
     pub(super) input: Input<'a>,
     pub(super) machine: Machine,
     pub(super) lives: Lives<'a>,
@@ -84,7 +86,7 @@ const HORIZON: u32 = 48;
 /// How many steps one run of a loop is taken to have.
 const STEPS_PER_USE: u32 = 24;
 
-impl<'a> Walk<'a> {
+impl<'a> Scan<'a> {
     pub(super) fn new(
         input: Input<'a>,
         lives: Lives<'a>,
@@ -322,9 +324,9 @@ impl<'a> Walk<'a> {
     pub(super) fn restore(&mut self, block: Block) {
         let (snapshot, lives) = (&self.scratch.exits[block], &mut self.lives);
         let kept = (self.occupied & snapshot.occupied)
-            .filter_at_once(|it| self.occupants[it] == snapshot.occupants[it]);
+            .filter_at_once(|number| self.occupants[number] == snapshot.occupants[number]);
         let gone = self.occupied - kept;
-        gone.iter().for_each(|it| lives[self.occupants[it.index()]].register = None);
+        gone.iter().for_each(|register| lives[self.occupants[register.index()]].register = None);
         (self.occupied, self.saved, self.occupants) =
             (snapshot.occupied, snapshot.saved, snapshot.occupants);
         for register in (self.occupied - kept).iter() {

@@ -11,7 +11,7 @@ use super::liveness::{
 };
 use super::program::STEP_LIMIT;
 use super::{Constraint, Operand, Program, RegisterSet, Step, StepKind};
-use crate::analysis::{Graph, Layout, Region, StateWalk};
+use crate::analysis::{Cfg, Layout, Region, StateWalk};
 use crate::ir::{Block, Charge, Function, SiteId, Type, Value};
 use crate::table::{Span, Table};
 
@@ -94,27 +94,27 @@ impl<'a> Writer<'a> {
     pub(crate) fn start_block(
         &mut self,
         function: &Function,
-        graph: &Graph,
+        cfg: &Cfg,
         layout: &Layout,
         block: Block,
     ) {
         (self.block, self.heat, self.is_hot) = (block, layout.heat(block), !layout.is_cold(block));
         self.blocks[block].end = self.number + 1;
         if !self.onward.is_empty() {
-            self.start_states(function, graph);
+            self.start_states(function, cfg);
         }
     }
 
     /// A value that this block could name is defined before it, so no path of forward edges from here redefines it. If
     /// a state on such a path names it too, it lives through this block in any case. Skipping those states and chunks
     /// keeps many blocks with many locals from costing their product.
-    fn start_states(&mut self, function: &Function, graph: &Graph) {
-        let own = graph.region(self.block);
+    fn start_states(&mut self, function: &Function, cfg: &Cfg) {
+        let own = cfg.region(self.block);
         let targets = function.successors(self.block).map(|(target, _)| target);
-        let ahead = targets.filter(|&target| graph.is_forward(self.block, target));
+        let ahead = targets.filter(|&target| cfg.is_forward(self.block, target));
         let widest = ahead.fold(own, |widest, target| {
             let known = self.onward[target];
-            let region = if known == Region::NOWHERE { graph.region(target) } else { known };
+            let region = if known == Region::NOWHERE { cfg.region(target) } else { known };
             core::cmp::max_by_key(widest, region, |region| region.places().len())
         });
         self.onward[self.block] = widest;
@@ -122,11 +122,11 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    pub(crate) fn finish_block(&mut self, function: &Function, graph: &Graph) {
+    pub(crate) fn finish_block(&mut self, function: &Function, cfg: &Cfg) {
         let first = self.number + 1;
         self.blocks[self.block].start = first;
         if self.block != Block::ENTRY && !function.blocks[self.block].parameters.is_empty() {
-            self.define_parameters(function, graph, read_position(first));
+            self.define_parameters(function, cfg, read_position(first));
         }
     }
 
@@ -202,11 +202,13 @@ impl<'a> Writer<'a> {
     }
 
     /// An argument wants its parameter's register. The edge that runs most often has the last word.
-    fn define_parameters(&mut self, function: &Function, graph: &Graph, start: u32) {
+    fn define_parameters(&mut self, function: &Function, cfg: &Cfg, start: u32) {
         let parameters = function.parameters(self.block);
-        parameters.iter().for_each(|&it| self.define(it, function[it].ty, start));
-        for predecessor in graph.predecessors(self.block) {
-            let is_back_edge = !graph.is_forward(predecessor.block, self.block);
+        parameters
+            .iter()
+            .for_each(|&parameter| self.define(parameter, function[parameter].ty, start));
+        for predecessor in cfg.predecessors(self.block) {
+            let is_back_edge = !cfg.is_forward(predecessor.block, self.block);
             let arguments = function.list(function.edges[predecessor.edge].arguments);
             for (&argument, &parameter) in arguments.iter().zip(parameters) {
                 let life = &mut self.lives[argument.index()];

@@ -133,7 +133,9 @@ impl Runtime {
     pub fn exit_report(&self) -> Vec<SiteCount> {
         let installed = self.functions.keys().filter_map(|&code| self.space.get(code));
         let mut report: Vec<_> = installed.flat_map(site_counts).collect();
-        sort_by_key(&mut report, |it| (Reverse((it.taken, it.forced)), it.code, it.site));
+        sort_by_key(&mut report, |count| {
+            (Reverse((count.taken, count.forced)), count.code, count.site)
+        });
         report
     }
 }
@@ -161,7 +163,7 @@ fn site_counts(installed: &Installed) -> Vec<SiteCount> {
             guilty_types: TypeSet(counter.guilty_types.load(Ordering::Relaxed)),
         })
     });
-    let mut counts: Vec<_> = counts.filter(|it| (it.taken, it.forced) != (0, 0)).collect();
+    let mut counts: Vec<_> = counts.filter(|count| (count.taken, count.forced) != (0, 0)).collect();
     sort_by_key(&mut counts, |count| count.site);
     counts.dedup_by_key(|count| count.site);
     counts

@@ -9,7 +9,7 @@ use super::embedder::without_unwinding;
 use super::space::Space;
 use super::stubs::{self, Call, ResultRegisters, Status};
 use super::thread::Gate;
-use super::{CodeId, Embedder, EnterError, Thread, exit};
+use super::{CodeId, Embedder, EnterError, Thread, deopt};
 use crate::Code;
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
@@ -226,7 +226,7 @@ pub(super) unsafe fn conclude<E: Embedder>(
         Status::Abandoned => Err(EnterError::Abandoned),
         Status::EmptyEntry => Err(EnterError::EmptyEntry),
         // SAFETY: the caller's promise.
-        Status::Dropped => Err(without_unwinding(|| unsafe { exit::report_dropped::<E>(thread) })),
+        Status::Dropped => Err(without_unwinding(|| unsafe { deopt::report_dropped::<E>(thread) })),
         // SAFETY: nothing borrows the context.
         Status::Decided => unsafe { (*thread).aside.verdict.take() }.expect("the status says so"),
         Status::Returned => unreachable!("the results are in their registers"),

@@ -109,7 +109,7 @@ impl Runtime {
 
     fn enqueue_entry_if_unused(&mut self, number: usize) {
         if let EntryData { is_given_up: true, calls: 0, .. } = self.entries[number] {
-            self.limbo.enqueue_entry(number, &self.space.board);
+            self.retired.enqueue_entry(number, &self.space.board);
         }
     }
 

@@ -68,7 +68,7 @@ impl SourceSlot {
 
     pub(super) fn visit_root(&self, visit: &mut impl FnMut(&mut u64)) {
         if let Some(mut datum) =
-            self.get().filter(|it| it.ty == Type::Traced && it.kind != Kind::Removed)
+            self.get().filter(|datum| datum.ty == Type::Traced && datum.kind != Kind::Removed)
         {
             visit(&mut datum.bits);
             self.0.set(Some(datum));
@@ -129,12 +129,12 @@ pub(super) struct Pending {
 impl Pending {
     /// Puts the holders of each box or object together, in the order in which the slots first meet them.
     fn sort(list: &mut [Pending]) {
-        sort_by_key(list, |it| (it.identity, it.slot));
+        sort_by_key(list, |pending| (pending.identity, pending.slot));
         for holders in list.chunk_by_mut(|one, other| one.identity == other.identity) {
             let first = holders[0].slot;
             holders.iter_mut().for_each(|holder| holder.first = first);
         }
-        sort_by_key(list, |it| (it.first, it.slot));
+        sort_by_key(list, |pending| (pending.first, pending.slot));
     }
 
     /// The holders of each box or object in a sorted list.
@@ -344,6 +344,12 @@ impl NativeFrame<'_> {
             Location::Removed(number) => number.into(),
         };
         let Operand { ty, kind, ownership, boxing, .. } = *operand;
-        Datum { bits: operand.extend(word), ty, kind, ownership, unboxed: boxing.map(|it| it.0) }
+        Datum {
+            bits: operand.extend(word),
+            ty,
+            kind,
+            ownership,
+            unboxed: boxing.map(|rule| rule.0),
+        }
     }
 }

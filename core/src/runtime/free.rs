@@ -52,7 +52,7 @@ enum Garbage {
 }
 
 #[derive(Default)]
-pub(super) struct Limbo {
+pub(super) struct Retired {
     pub(super) watchlist: Watchlist,
     /// The code on each searched stack, by its thread's key, which the presence keeps from being reused.
     stacks: HashMap<usize, (Presence, Vec<Hold>)>,
@@ -64,7 +64,7 @@ pub(super) struct Limbo {
     objects: Vec<u64>,
 }
 
-impl Limbo {
+impl Retired {
     pub(super) fn enqueue_entry(&mut self, number: usize, board: &Board) {
         self.waiting.push_back((board.end_epoch(), Garbage::Entry(number)));
     }
@@ -82,7 +82,7 @@ impl Runtime {
         }
         self.empty_entries(code);
         self.space.close(code);
-        self.limbo.given_up += 1;
+        self.retired.given_up += 1;
         self.enqueue_if_unheld(code);
         self.free_unused();
         Ok(())
@@ -93,7 +93,7 @@ impl Runtime {
     ///
     /// While a thread runs code, call this only under an exit, or under a call that is declared to invalidate.
     pub fn reclaim<'a>(&mut self, threads: impl IntoIterator<Item = &'a Thread>) {
-        if self.limbo.given_up > 0 || !self.limbo.waiting.is_empty() {
+        if self.retired.given_up > 0 || !self.retired.waiting.is_empty() {
             let inside = threads.into_iter().filter(|thread| self.is_running_on(thread));
             self.search(&inside.collect::<SmallVec<[_; 4]>>());
             self.free_unused();
@@ -135,8 +135,8 @@ impl Runtime {
     }
 
     fn forget_threads(&mut self, survives: impl Fn(usize) -> bool) {
-        self.limbo.watchlist.retain(&self.space.board, &survives);
-        self.limbo.stacks.retain(|&key, _| survives(key));
+        self.retired.watchlist.retain(&self.space.board, &survives);
+        self.retired.stacks.retain(|&key, _| survives(key));
     }
 
     /// Whether the thread is this runtime's, and within an `enter`.
@@ -152,7 +152,7 @@ impl Runtime {
             let mut running: Vec<_> = thread.running_code().collect();
             running.dedup();
             let holds = running.into_iter().filter_map(|code| self.hold(code).ok()).collect();
-            self.limbo.stacks.insert(thread.presence.key(), (thread.presence.clone(), holds));
+            self.retired.stacks.insert(thread.presence.key(), (thread.presence.clone(), holds));
         }
         // What they have stopped running begins to wait first, so that it need not wait for them.
         self.read_releases();
@@ -175,7 +175,7 @@ impl Runtime {
 
     /// The counted objects of the code that has been freed since the last call. The embedder may release them.
     pub fn unused_objects(&mut self) -> Vec<u64> {
-        core::mem::take(&mut self.limbo.objects)
+        core::mem::take(&mut self.retired.objects)
     }
 
     fn read_releases(&mut self) {
@@ -184,7 +184,7 @@ impl Runtime {
             for release in self.space.board.releases.collect() {
                 match **release {
                     Release::Stack(key) => {
-                        may_have_more |= self.limbo.stacks.remove(&key).is_some()
+                        may_have_more |= self.retired.stacks.remove(&key).is_some()
                     }
                     Release::Hold(code) => {
                         self.known(code).retention.holders -= 1;
@@ -201,16 +201,16 @@ impl Runtime {
         let retention = &mut function.retention;
         if function.is_given_up && retention.holders == 0 && !retention.is_waiting {
             (retention.is_waiting, retention.was_held) = (true, false);
-            self.limbo.waiting.push_back((self.space.board.end_epoch(), Garbage::Code(code)));
+            self.retired.waiting.push_back((self.space.board.end_epoch(), Garbage::Code(code)));
         }
     }
 
     pub(super) fn free_unused(&mut self) {
         self.read_releases();
-        while let Some(&(epoch, garbage)) = self.limbo.waiting.front()
-            && !self.limbo.watchlist.has_thread_since(epoch, &self.space)
+        while let Some(&(epoch, garbage)) = self.retired.waiting.front()
+            && !self.retired.watchlist.has_thread_since(epoch, &self.space)
         {
-            self.limbo.waiting.pop_front();
+            self.retired.waiting.pop_front();
             match garbage {
                 Garbage::Code(code) => {
                     let retention = &mut self.known(code).retention;
@@ -239,11 +239,11 @@ impl Runtime {
         if self.with_roots.capacity() / MOST_ROOM_PER_MEMBER > self.with_roots.len() {
             self.with_roots.shrink_to(2 * self.with_roots.len());
         }
-        self.limbo.given_up -= 1;
+        self.retired.given_up -= 1;
         // SAFETY: the code is closed, and no thread can be in it.
         let installed = unsafe { self.space.withdraw(code) };
         let counted = installed.code.objects.iter().filter(|object| object.0 == Type::Counted);
-        self.limbo.objects.extend(counted.map(|object| object.1));
+        self.retired.objects.extend(counted.map(|object| object.1));
         self.statistics.count(&installed.code, usize::wrapping_sub);
         self.release_entries(&installed.code);
         self.give_back(&installed);

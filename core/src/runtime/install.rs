@@ -118,12 +118,13 @@ impl Runtime {
         self.bitmap_area.commit(&self.space, self.space.bitmap_end(self.code_area.top))?;
         // SAFETY: the batch owns its records.
         let extent = |record: &NonNull<Installed>| unsafe { record.as_ref() }.extent();
-        let mut image = Vec::with_capacity(batch.iter().map(|it| extent(it).len()).sum());
+        let mut image =
+            Vec::with_capacity(batch.iter().map(|installed| extent(installed).len()).sum());
         batch.iter().for_each(|&record| self.append_image(record, &mut image));
         let mut rest = &image[..];
         let runs = batch.chunk_by(|one, next| extent(one).end == extent(next).start).map(|run| {
             let (start, bytes) =
-                (extent(&run[0]).start, run.iter().map(|it| extent(it).len()).sum());
+                (extent(&run[0]).start, run.iter().map(|installed| extent(installed).len()).sum());
             (start, rest.split_off(..bytes).expect("the image has them all"))
         });
         // SAFETY: the extents have just been committed, and no thread can be in them.

@@ -80,7 +80,9 @@ impl Runtime {
 
     /// Whether code is installed here, and has been neither invalidated nor freed.
     pub fn is_valid(&self, code: CodeId) -> bool {
-        self.functions.get(&code).is_some_and(|it| !it.is_patched && !it.is_given_up)
+        self.functions
+            .get(&code)
+            .is_some_and(|function_data| !function_data.is_patched && !function_data.is_given_up)
     }
 
     /// Breaks an assumption, and returns the code that was valid until then. Code with a later ticket may
@@ -92,7 +94,7 @@ impl Runtime {
         self.space.board.latest_break.note(self.history.count);
         let mut codes: Vec<_> =
             self.dependents.get(&assumption).into_iter().flatten().copied().collect();
-        sort_by_key(&mut codes, |&it| it);
+        sort_by_key(&mut codes, |&code| code);
         self.patch(&codes)?;
         codes.retain(|code| !self.functions[code].is_given_up);
         Ok(codes)
@@ -106,8 +108,12 @@ impl Runtime {
 
     fn patch(&mut self, codes: &[CodeId]) -> Result<(), RuntimeError> {
         let installed = codes.iter().filter_map(|&code| self.space.get(code));
-        let points = installed.flat_map(|it| {
-            it.code.patch_points.iter().map(|point| it.id.start() + point.offset as usize)
+        let points = installed.flat_map(|installed| {
+            installed
+                .code
+                .patch_points
+                .iter()
+                .map(|point| installed.id.start() + point.offset as usize)
         });
         let writes: Vec<_> = points.map(|offset| (offset, &[PATCHED_OPCODE][..])).collect();
         if !writes.is_empty() {
@@ -125,7 +131,9 @@ impl Runtime {
     }
 
     pub(super) fn forget_assumptions(&mut self, code: CodeId) {
-        for assumption in self.space.get(code).into_iter().flat_map(|it| &it.code.assumptions) {
+        for assumption in
+            self.space.get(code).into_iter().flat_map(|installed| &installed.code.assumptions)
+        {
             if self
                 .dependents
                 .get_mut(assumption)

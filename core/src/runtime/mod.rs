@@ -15,11 +15,11 @@
 
 mod area;
 mod counts;
+mod deopt;
 mod embedder;
 mod enter;
 mod entries;
 mod error;
-mod exit;
 mod frames;
 mod free;
 mod handover;
@@ -30,11 +30,11 @@ mod interrupt;
 mod invalidate;
 mod jumps;
 mod mailbox;
+mod materialize;
 mod pointer_stubs;
 mod pointers;
 mod presence;
 mod promises;
-mod rebuild;
 mod sleep;
 mod space;
 mod stack;
@@ -50,10 +50,10 @@ use core::num::NonZero;
 use hashbrown::{HashMap, HashSet};
 
 pub use counts::SiteCount;
+pub use deopt::{Action, Exit};
 pub use embedder::{Embedder, Outcome};
 pub use enter::{enter, resume};
 pub use error::{EnterError, RuntimeError};
-pub use exit::{Action, Exit};
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
 pub use free::Hold;
 pub use helpers::{Helper, Rest, Scalar, Two};
@@ -96,7 +96,7 @@ pub struct Runtime {
     /// The code that is still to be patched if each is broken.
     dependents: HashMap<Assumption, HashSet<CodeId>>,
     history: invalidate::History,
-    limbo: free::Limbo,
+    retired: free::Retired,
     statistics: Statistics,
 }
 
@@ -157,7 +157,7 @@ impl Runtime {
             vacant_entries: Vec::new(),
             dependents: HashMap::new(),
             history: Default::default(),
-            limbo: Default::default(),
+            retired: Default::default(),
             statistics: Statistics::default(),
         })
     }

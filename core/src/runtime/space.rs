@@ -180,7 +180,8 @@ impl Space {
     /// The two words of the bitmap for a code's start, and its bit in them.
     #[inline]
     fn bits(&self, code: CodeId) -> Option<([&AtomicU64; 2], u64)> {
-        let start = Some(code.start()).filter(|&it| it < self.code_end.load(Ordering::Acquire))?;
+        let start = Some(code.start())
+            .filter(|&address| address < self.code_end.load(Ordering::Acquire))?;
         let row = self.bitmap + start / BITMAP_WORD_SPAN * BITMAP_ROW_BYTES;
         // SAFETY: the bitmap is committed for all that is below `code_end`.
         let words = [row, row + WORD_BYTES].map(|offset| unsafe { self.word(offset) });
@@ -199,7 +200,8 @@ impl Space {
     pub(super) fn open(&self, code: CodeId) -> Option<&Installed> {
         self.bits(code).filter(|([_, open], bit)| open.load(Ordering::SeqCst) & bit != 0)?;
         // SAFETY: the bit is set, and code that is closed later waits for this thread.
-        Some(unsafe { self.record_at(code.start()).as_ref() }).filter(|it| it.id == code)
+        Some(unsafe { self.record_at(code.start()).as_ref() })
+            .filter(|installed| installed.id == code)
     }
 
     /// Makes a function unknown to look-ups, and gives its record back.

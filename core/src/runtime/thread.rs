@@ -13,7 +13,7 @@ use super::presence::{Presence, Whereabouts};
 use super::promises::{Deeds, LatestBreak};
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
-use super::{CodeId, Embedder, EnterError, Exit, Frames, Interrupter, Runtime, Stack, exit};
+use super::{CodeId, Embedder, EnterError, Exit, Frames, Interrupter, Runtime, Stack, deopt};
 use crate::ir::limits::{PINNED_REGISTERS, RESULTS};
 use crate::metadata::ExitCache;
 use crate::x64::abi;
@@ -117,14 +117,14 @@ pub(super) struct Gate {
 impl Gate {
     /// That of `enter`, for one type of context.
     pub(super) fn of<E: Embedder>() -> &'static Self {
-        const { &Self { dispatch: exit::dispatch::<E>, is_pointer: false } }
+        const { &Self { dispatch: deopt::dispatch::<E>, is_pointer: false } }
     }
 }
 
 impl Thread {
     /// A thread that can run the code of `runtime`, on the stack of the caller.
     pub fn new(runtime: &mut Runtime) -> Self {
-        let (flag, presence) = (Arc::default(), runtime.limbo.watchlist.admit(&runtime.space));
+        let (flag, presence) = (Arc::default(), runtime.retired.watchlist.admit(&runtime.space));
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
             interrupter: Interrupter(flag),

@@ -36,7 +36,9 @@ impl Stop<'_> {
 
     pub(super) fn visit_owned(&self, mut visit: impl FnMut(u64)) {
         if self.native.installed.code.counts {
-            self.inspect(|call| call.record()?.visit_owned(|it| visit(self.native.read(&it).bits)));
+            self.inspect(|call| {
+                call.record()?.visit_owned(|operand| visit(self.native.read(&operand).bits))
+            });
         }
     }
 

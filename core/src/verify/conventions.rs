@@ -1,30 +1,30 @@
 //! The rules for a function that owns its parameters, for one that suspends, for one without floats, and for native calls.
 
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::text::UNLINKED;
 use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Type, Value};
 
 pub(crate) fn check_conventions(
     function: &Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Result<(), Error> {
     if function.may_have(&[Opcode::Adopt]) {
-        check_adoptions(function, graph)?;
+        check_adoptions(function, cfg)?;
     }
-    if schema.has_suspensions() { check_suspensions(function, schema, graph) } else { Ok(()) }
+    if schema.has_suspensions() { check_suspensions(function, schema, cfg) } else { Ok(()) }
 }
 
 /// A callee that has not been linked may yet turn out to be compiled code, and cannot run until then.
 pub(crate) fn check_native_calls(
     function: &Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Result<(), Error> {
     if !schema.has_incomplete_prototypes {
         return Ok(());
     }
-    let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
+    let scheduled = cfg.order().iter().flat_map(|&block| function.body(block));
     for &call in scheduled.filter(|&&value| function[value].opcode == Opcode::Call) {
         let callee = &schema[function[call].callee()];
         if callee.target != UNLINKED {
@@ -35,10 +35,12 @@ pub(crate) fn check_native_calls(
 }
 
 /// They come first, so that no exit is taken before them.
-fn check_adoptions(function: &Function, graph: &Graph) -> Result<(), Error> {
-    let scheduled = graph.order().iter().flat_map(|&block| function.body(block));
-    for (rank, (number, &value)) in
-        scheduled.enumerate().filter(|it| function[*it.1].opcode == Opcode::Adopt).enumerate()
+fn check_adoptions(function: &Function, cfg: &Cfg) -> Result<(), Error> {
+    let scheduled = cfg.order().iter().flat_map(|&block| function.body(block));
+    for (rank, (number, &value)) in scheduled
+        .enumerate()
+        .filter(|numbered| function[*numbered.1].opcode == Opcode::Adopt)
+        .enumerate()
     {
         let parameter = function[value].args[0];
         if rank != number
@@ -52,10 +54,10 @@ fn check_adoptions(function: &Function, graph: &Graph) -> Result<(), Error> {
     Ok(())
 }
 
-fn check_suspensions(function: &Function, schema: &Schema, graph: &Graph) -> Result<(), Error> {
-    let scheduled = || graph.order().iter().flat_map(|&block| function.body(block)).copied();
+fn check_suspensions(function: &Function, schema: &Schema, cfg: &Cfg) -> Result<(), Error> {
+    let scheduled = || cfg.order().iter().flat_map(|&block| function.body(block)).copied();
     let mut sent = None;
-    for value in scheduled().filter(|&it| function[it].suspends(schema)) {
+    for value in scheduled().filter(|&value| function[value].suspends(schema)) {
         let signature = &schema[function[value].callee()].signature;
         let cause = if signature.parameters[1..] != function.signature.results {
             "a suspension must yield the types that its function returns"
@@ -71,27 +73,23 @@ fn check_suspensions(function: &Function, schema: &Schema, graph: &Graph) -> Res
     Ok(())
 }
 
-pub(crate) fn refuse_floats(
-    function: &Function,
-    schema: &Schema,
-    graph: &Graph,
-) -> Result<(), Error> {
+pub(crate) fn refuse_floats(function: &Function, schema: &Schema, cfg: &Cfg) -> Result<(), Error> {
     let refusal = Fault::Convention("integer-only code cannot have floats");
     let has_float = |&value: &Value| {
-        let it = &function[value];
-        let results = if it.opcode == Opcode::Call {
-            &schema[it.callee()].signature.results[..]
+        let instruction = &function[value];
+        let results = if instruction.opcode == Opcode::Call {
+            &schema[instruction.callee()].signature.results[..]
         } else {
-            &[it.ty]
+            &[instruction.ty]
         };
         function
-            .operands(it)
+            .operands(instruction)
             .iter()
-            .map(|&it| &function[it].ty)
+            .map(|&operand| &function[operand].ty)
             .chain(results)
             .any(|ty| ty.is_float())
     };
-    match graph.order().iter().flat_map(|&it| function.defined_in(it)).find(has_float) {
+    match cfg.order().iter().flat_map(|&block| function.defined_in(block)).find(has_float) {
         Some(value) => Err(refusal.at(value)),
         None if function.signature.results.iter().any(|ty| ty.is_float()) => Err(refusal.into()),
         None => Ok(()),

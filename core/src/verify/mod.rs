@@ -16,7 +16,7 @@ pub(crate) use self::balance::{Counted, check_balance};
 pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
 use self::shapes::{Accepted, Marks};
 pub(crate) use self::tail_calls::{check_tail_calls, tail_calls};
-use crate::analysis::{Epochs, Graph, Region};
+use crate::analysis::{Cfg, Clobbers, Region};
 use crate::ir::{
     Block, ChunkId, Error, Fault, Function, Instruction, Opcode, Schema, SiteId, State, StateId,
     Type, Value, limits,
@@ -39,7 +39,7 @@ pub(crate) struct Verifier {
     /// How many frames each state has.
     depths: Table<StateId, u32>,
 
-    epochs: Epochs,
+    clobbers: Clobbers,
 }
 
 /// What the walk knows of a value.
@@ -77,7 +77,11 @@ pub(crate) fn check_outline(function: &Function) -> Result<(), Error> {
         return Err(Fault::Unterminated.in_block(Block::ENTRY));
     }
     within("operands", function.lists.len(), limits::OPERANDS)?;
-    if function.edges.iter().all(|it| it.target != Block::ENTRY && function.blocks.has(it.target)) {
+    if function
+        .edges
+        .iter()
+        .all(|edge| edge.target != Block::ENTRY && function.blocks.has(edge.target))
+    {
         return Ok(());
     }
     for block in function.blocks.ids() {
@@ -107,10 +111,10 @@ impl Verifier {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
     ) -> Result<(), Error> {
         let mut definitions = core::mem::take(&mut self.definitions);
-        let outcome = self.check_blocks(function, schema, graph, &mut definitions);
+        let outcome = self.check_blocks(function, schema, cfg, &mut definitions);
         self.definitions = definitions;
         outcome
     }
@@ -119,7 +123,7 @@ impl Verifier {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         definitions: &mut Table<Value, Definition>,
     ) -> Result<(), Error> {
         self.start(function);
@@ -127,16 +131,17 @@ impl Verifier {
         let missing = Definition { region: Region::NOWHERE, ty: Type::Void };
         definitions.reset(function.value_count() + 1, missing);
         for &value in &function.floating {
-            let it = &function[value];
-            check_floating(function, schema, it).map_err(|fault| fault.at(value))?;
-            let ty = if it.opcode == Opcode::Removed { Type::Void } else { it.ty };
+            let instruction = &function[value];
+            check_floating(function, schema, instruction).map_err(|fault| fault.at(value))?;
+            let ty =
+                if instruction.opcode == Opcode::Removed { Type::Void } else { instruction.ty };
             definitions[value] = Definition { region: Region::EVERYWHERE, ty };
         }
         check_entry(function).map_err(|fault| fault.in_block(Block::ENTRY))?;
         let definitions = Cell::from_mut(definitions.as_mut_slice()).as_slice_of_cells();
-        for &block in graph.order() {
+        for &block in cfg.order() {
             self.check_block(
-                &Context { function, schema, definitions, here: graph.region(block) },
+                &Context { function, schema, definitions, here: cfg.region(block) },
                 block,
             )?;
         }
@@ -152,7 +157,7 @@ impl Verifier {
                 function
                     .instructions
                     .get(value)
-                    .is_some_and(|it| it.opcode == Opcode::Removed)
+                    .is_some_and(|instruction| instruction.opcode == Opcode::Removed)
                     .into()
             });
         }
@@ -178,23 +183,23 @@ impl Verifier {
             watched.set(Marks::MAY_BE_VISIBLE, fresh.is_some());
             let (skimmed, new_shape) = self.accepted.skim(context, rest, watched, self.plain_site);
             rest = &rest[skimmed..];
-            let (value, it) = (rest[0], &function[rest[0]]);
+            let (value, instruction) = (rest[0], &function[rest[0]]);
             if let Some(shape) = new_shape {
                 let previous = body[..body.len() - rest.len()].last().unwrap_or(&Value::NONE);
-                context.check_types(it, *previous).map_err(|fault| fault.at(value))?;
-                self.accepted.insert(it, shape);
+                context.check_types(instruction, *previous).map_err(|fault| fault.at(value))?;
+                self.accepted.insert(instruction, shape);
             }
-            if it.site().is_some() & (it.site != self.plain_site)
-                || Marks::of(it.opcode).intersects(watched - Marks::ENDS_BLOCK)
+            if instruction.site().is_some() & (instruction.site != self.plain_site)
+                || Marks::of(instruction.opcode).intersects(watched - Marks::ENDS_BLOCK)
             {
                 self.check_speculation(context, value, &mut fresh)
                     .map_err(|fault| fault.at(value))?;
             }
-            definitions[value.index()].set(Definition { region: here, ty: it.ty });
+            definitions[value.index()].set(Definition { region: here, ty: instruction.ty });
             rest = &rest[1..];
             match rest.first() {
                 None => return context.check_edges(block).map_err(|fault| fault.at(last)),
-                Some(&next) if it.opcode.is_terminator() => {
+                Some(&next) if instruction.opcode.is_terminator() => {
                     return Err(Fault::OutsideBlock.at(next));
                 }
                 Some(_) => {}
@@ -211,21 +216,21 @@ impl Verifier {
         fresh: &mut Option<State>,
     ) -> Result<(), Fault> {
         let &Context { function, schema, .. } = context;
-        let it = &function[value];
-        if let Some(site) = it.site() {
+        let instruction = &function[value];
+        if let Some(site) = instruction.site() {
             let site = self.check_site(context, site)?;
             if !site.names_values() {
-                self.plain_site = it.site;
+                self.plain_site = instruction.site;
             }
             self.are_states_fresh &= site.state.is_none()
                 || site.state == *fresh
                 || !site.reason.is_eager()
-                || it.opcode == Opcode::Call;
+                || instruction.opcode == Opcode::Call;
         }
-        if it.opcode == Opcode::State {
-            self.check_state(context, it.state_id())?;
+        if instruction.opcode == Opcode::State {
+            self.check_state(context, instruction.state_id())?;
             *fresh = Some(State(value));
-        } else if fresh.is_some() && function.effects(schema, it).is_visible() {
+        } else if fresh.is_some() && function.effects(schema, instruction).is_visible() {
             *fresh = None;
         }
         Ok(())
@@ -249,7 +254,11 @@ impl Context<'_> {
     #[inline(always)]
     fn operand(&self, value: Value) -> Result<Type, Fault> {
         match self.definitions.get(value.index()).map(Cell::get) {
-            Some(it) if it.region.contains(self.here) && it.ty != Type::Void => Ok(it.ty),
+            Some(definition)
+                if definition.region.contains(self.here) && definition.ty != Type::Void =>
+            {
+                Ok(definition.ty)
+            }
             _ => Err(self.unusable(value)),
         }
     }
@@ -279,7 +288,7 @@ fn check_entry(function: &Function) -> Result<(), Fault> {
     parameters
         .iter()
         .zip(types)
-        .try_for_each(|(&it, &ty)| typing::match_type(it, function[it].ty, ty).map(drop))
+        .try_for_each(|(&value, &ty)| typing::match_type(value, function[value].ty, ty).map(drop))
 }
 
 fn check_floating(
@@ -295,7 +304,10 @@ fn check_floating(
             known(function.stack_slots.has(instruction.stack_slot()), "stack slot")
         }
         Opcode::Removed => known(
-            schema.layouts.get(instruction.object_kind()).is_some_and(|it| it.ty == instruction.ty),
+            schema
+                .layouts
+                .get(instruction.object_kind())
+                .is_some_and(|layout| layout.ty == instruction.ty),
             "object kind",
         ),
         Opcode::Object if !instruction.ty.is_reference() => {

@@ -1,7 +1,7 @@
 //! The rules about what may run between a definition and its use.
 
 use super::Verifier;
-use crate::analysis::{Graph, Provenance};
+use crate::analysis::{Cfg, Provenance};
 use crate::ir::{Effects, Error, Fault, Function, May, Opcode, Schema, Value};
 
 impl Verifier {
@@ -10,19 +10,19 @@ impl Verifier {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
     ) -> Result<(), Error> {
         if self.are_states_fresh {
             return Ok(());
         }
-        self.epochs.compute(function, schema, graph, Effects::is_visible);
-        for &value in graph.order().iter().flat_map(|&block| function.body(block)) {
+        self.clobbers.compute(function, schema, cfg, Effects::is_visible);
+        for &value in cfg.order().iter().flat_map(|&block| function.body(block)) {
             let instruction = &function[value];
             if let Some(site) = instruction.site().map(|site| &function[site])
                 && let Some(state) = site.state
                 && site.reason.is_eager()
                 && instruction.opcode != Opcode::Call
-                && !self.epochs.are_same(state.value(), value)
+                && !self.clobbers.are_same(state.value(), value)
             {
                 return Err(Fault::EffectAfterState(state.value()).at(value));
             }
@@ -37,21 +37,23 @@ impl Verifier {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         provenance: &Provenance,
         first: usize,
     ) -> Result<(), Error> {
-        self.epochs.compute(function, schema, graph, |effects| effects.may.contains(May::COLLECT));
+        self.clobbers.compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
         let check = |operands: &[Value], user: Value| {
-            let is_stale = |&&it: &&Value| {
-                provenance[it].is_interior && it.index() >= first && !self.epochs.are_same(it, user)
+            let is_stale = |&&operand: &&Value| {
+                provenance[operand].is_interior
+                    && operand.index() >= first
+                    && !self.clobbers.are_same(operand, user)
             };
             operands
                 .iter()
                 .find(is_stale)
-                .map_or(Ok(()), |&it| Err(Fault::DerivedPointer(it).at(user)))
+                .map_or(Ok(()), |&value| Err(Fault::DerivedPointer(value).at(user)))
         };
-        for &block in graph.order() {
+        for &block in cfg.order() {
             for &value in function.body(block) {
                 check(function.operands(&function[value]), value)?;
                 if function[value].opcode.is_terminator() {

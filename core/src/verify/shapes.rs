@@ -53,15 +53,21 @@ impl Shape {
     const NONE: Shape = Shape(u32::MAX);
 
     #[inline(always)]
-    fn of(it: &Instruction, definitions: &[Cell<Definition>], here: Region) -> Shape {
+    fn of(instruction: &Instruction, definitions: &[Cell<Definition>], here: Region) -> Shape {
         let [first, second] = [0, 1].map(|number| {
-            let operand = definitions[it.args[number].index().min(definitions.len() - 1)].get();
+            let operand =
+                definitions[instruction.args[number].index().min(definitions.len() - 1)].get();
             // It is void, which is zero, where it cannot be used.
             operand.ty as u8 & operand.region.mask(here)
         });
         let operands = first << 4 | second;
-        let head = u32::from_le_bytes([it.ty as u8, it.opcode as u8, it.variant, operands]);
-        Shape(head | u32::from(it.site().is_some()) << 7)
+        let head = u32::from_le_bytes([
+            instruction.ty as u8,
+            instruction.opcode as u8,
+            instruction.variant,
+            operands,
+        ]);
+        Shape(head | u32::from(instruction.site().is_some()) << 7)
     }
 
     #[inline(always)]
@@ -104,26 +110,28 @@ impl Accepted {
         let (instructions, here) = (context.function.instructions.as_slice(), context.here);
         let definitions = &context.definitions[..=instructions.len()];
         for (index, value) in body.iter().enumerate() {
-            let it = &instructions[value.index()];
-            let shape = Shape::of(it, definitions, here);
+            let instruction = &instructions[value.index()];
+            let shape = Shape::of(instruction, definitions, here);
             if self.rows[shape.row()] != shape {
                 return (index, Some(shape));
             }
-            let has_new_site = select_unpredictable(it.site().is_some(), it.site, plain) != plain;
-            if Marks::of(it.opcode).intersects(watched) || has_new_site {
+            let has_new_site =
+                select_unpredictable(instruction.site().is_some(), instruction.site, plain)
+                    != plain;
+            if Marks::of(instruction.opcode).intersects(watched) || has_new_site {
                 return (index, None);
             }
-            definitions[value.index()].set(Definition { region: here, ty: it.ty });
+            definitions[value.index()].set(Definition { region: here, ty: instruction.ty });
         }
         unreachable!("the body ends with a terminator, which is watched")
     }
 
     /// Notes an accepted instruction's shape, unless its rule looks at more than that.
-    pub(super) fn insert(&mut self, it: &Instruction, shape: Shape) {
+    pub(super) fn insert(&mut self, instruction: &Instruction, shape: Shape) {
         use Form::*;
-        let is_judged_by_shape = match it.opcode.form() {
+        let is_judged_by_shape = match instruction.opcode.form() {
             // Only the builder notes the variable's type in the instruction.
-            Get | Set | Unset => it.variant != Type::Void as u8,
+            Get | Set | Unset => instruction.variant != Type::Void as u8,
             Floating | Parameter | Select | Call | SecondResult | Boxing | Allocate | Note
             | Return | TailCall | Expect => false,
             Nullary | IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary

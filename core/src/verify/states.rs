@@ -33,7 +33,8 @@ impl Verifier {
     fn check_removed(&self, function: &Function, state: State) -> Result<(), Fault> {
         let mut missing = None;
         if function.may_have(&[Opcode::Removed]) {
-            let is_described = |value| function.removed_objects(state).any(|it| it.0 == value);
+            let is_described =
+                |value| function.removed_objects(state).any(|object| object.0 == value);
             function.search_frames(state, &self.holds_removed, &mut |value| {
                 if function[value].opcode == Opcode::Removed && !is_described(value) {
                     missing.get_or_insert(Fault::Removed(value));
@@ -75,10 +76,14 @@ impl Verifier {
         object: Value,
         slots: &[Slot],
     ) -> Result<(), Fault> {
-        let it =
-            context.function.instructions.get(object).filter(|it| it.opcode == Opcode::Removed);
-        let fields =
-            &context.schema[it.ok_or(Fault::Unknown("removed object"))?.object_kind()].fields;
+        let definition = context
+            .function
+            .instructions
+            .get(object)
+            .filter(|instruction| instruction.opcode == Opcode::Removed);
+        let fields = &context.schema
+            [definition.ok_or(Fault::Unknown("removed object"))?.object_kind()]
+        .fields;
         match_count(slots.len(), fields.len())?;
         for (&slot, field) in slots.iter().zip(fields) {
             self.check_slot(context, slot)?;

@@ -2,16 +2,13 @@
 
 use alloc::vec::Vec;
 
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::text::UNLINKED;
 use crate::ir::{Block, Error, Fault, Function, Opcode, Schema, Target, Type, Value};
 
 /// The tail calls that can be reached, each with the block that it ends.
-pub(crate) fn tail_calls(
-    function: &Function,
-    graph: &Graph,
-) -> impl Iterator<Item = (Block, Value)> {
-    let blocks = if function.may_have(&[Opcode::TailCall]) { graph.order() } else { &[] };
+pub(crate) fn tail_calls(function: &Function, cfg: &Cfg) -> impl Iterator<Item = (Block, Value)> {
+    let blocks = if function.may_have(&[Opcode::TailCall]) { cfg.order() } else { &[] };
     let terminators = blocks.iter().map(|&block| (block, function.terminator(block)));
     terminators.filter(|&(_, last)| function[last].opcode == Opcode::TailCall)
 }
@@ -20,13 +17,13 @@ pub(crate) fn tail_calls(
 pub(crate) fn check_tail_calls(
     function: &Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Result<(), Error> {
     if !function.may_have(&[Opcode::TailCall]) {
         return Ok(());
     }
-    let (suspends, mut loans) = (function.may_suspend(schema), Loans::new(function, graph));
-    for (_, call) in tail_calls(function, graph) {
+    let (suspends, mut loans) = (function.may_suspend(schema), Loans::new(function, cfg));
+    for (_, call) in tail_calls(function, cfg) {
         let callee = &schema[function[call].callee()];
         let operands = function.operands(&function[call]).iter().enumerate();
         let mut lent = operands.filter(|&(index, &argument)| {
@@ -43,7 +40,7 @@ pub(crate) fn check_tail_calls(
             "a tail call cannot pass a vector, which would lie in the frame that it gives up"
         } else if suspends {
             "a function that suspends cannot make a tail call"
-        } else if !lent.all(|(_, &argument)| loans.outlives_frame(function, graph, argument)) {
+        } else if !lent.all(|(_, &argument)| loans.outlives_frame(function, cfg, argument)) {
             "a tail call's callee must steal each counted argument but a constant or a borrowed parameter"
         } else {
             continue;
@@ -71,11 +68,11 @@ struct Loans {
 }
 
 impl Loans {
-    fn new(function: &Function, graph: &Graph) -> Self {
+    fn new(function: &Function, cfg: &Cfg) -> Self {
         let mut lives = Vec::new();
         if function.may_have_type(Type::Counted) {
             lives.resize(function.value_count(), Life::Short);
-            for &block in graph.order() {
+            for &block in cfg.order() {
                 for (column, parameter) in (0..).zip(function.parameters(block)) {
                     lives[parameter.index()] = if block == Block::ENTRY {
                         Life::Long
@@ -93,7 +90,7 @@ impl Loans {
     }
 
     /// It must not be asked again once it has said no.
-    fn outlives_frame(&mut self, function: &Function, graph: &Graph, argument: Value) -> bool {
+    fn outlives_frame(&mut self, function: &Function, cfg: &Cfg, argument: Value) -> bool {
         self.pending.push(argument);
         while let Some(value) = self.pending.pop() {
             match core::mem::replace(&mut self.lives[value.index()], Life::Long) {
@@ -101,7 +98,7 @@ impl Loans {
                 Life::Short | Life::Long => {}
                 Life::Joined(block, column) => {
                     let edges =
-                        graph.predecessors(block).iter().map(|source| &function.edges[source.edge]);
+                        cfg.predecessors(block).iter().map(|source| &function.edges[source.edge]);
                     self.pending
                         .extend(edges.map(|edge| function.list(edge.arguments)[column as usize]));
                 }

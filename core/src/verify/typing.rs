@@ -85,23 +85,31 @@ impl Context<'_> {
     }
 
     #[inline(never)]
-    pub(super) fn check_types(&self, it: &Instruction, previous: Value) -> Result<(), Fault> {
-        let result = self.result_type(it, previous)?;
-        if result == it.ty { Ok(()) } else { Err(Fault::Conversion(result, it.ty)) }
+    pub(super) fn check_types(
+        &self,
+        instruction: &Instruction,
+        previous: Value,
+    ) -> Result<(), Fault> {
+        let result = self.result_type(instruction, previous)?;
+        if result == instruction.ty {
+            Ok(())
+        } else {
+            Err(Fault::Conversion(result, instruction.ty))
+        }
     }
 
-    fn result_type(&self, it: &Instruction, previous: Value) -> Result<Type, Fault> {
-        let with_site = |ty: Type| it.site().map(|_| ty).ok_or(Fault::MissingState);
-        let [first, second, third] = it.args;
+    fn result_type(&self, instruction: &Instruction, previous: Value) -> Result<Type, Fault> {
+        let with_site = |ty: Type| instruction.site().map(|_| ty).ok_or(Fault::MissingState);
+        let [first, second, third] = instruction.args;
         let gives = |ty: Type| move |_: Type| ty;
-        match it.opcode.form() {
+        match instruction.opcode.form() {
             Form::Floating | Form::Parameter => Err(Fault::WrongOpcode),
             Form::Nullary => Ok(Type::I64),
             Form::IntegerUnary => self.expect_in(first, INTEGER),
-            Form::IntegerBinary | Form::Division => self.expect_pair(it, INTEGER),
-            Form::Checked => with_site(self.expect_pair(it, INTEGER)?),
+            Form::IntegerBinary | Form::Division => self.expect_pair(instruction, INTEGER),
+            Form::Checked => with_site(self.expect_pair(instruction, INTEGER)?),
             Form::LogicUnary => self.expect_in(first, LOGICAL),
-            Form::LogicBinary => self.expect_pair(it, LOGICAL),
+            Form::LogicBinary => self.expect_pair(instruction, LOGICAL),
             Form::Shift => {
                 self.expect_in(second, INTEGER).and_then(|_| self.expect_in(first, INTEGER))
             }
@@ -109,66 +117,75 @@ impl Context<'_> {
                 .expect_in(first, INTEGER)
                 .and(self.expect_in(second, INTEGER))
                 .map(gives(Type::Bool)),
-            Form::Overflows => self.expect_pair(it, INTEGER).map(gives(Type::Bool)),
+            Form::Overflows => self.expect_pair(instruction, INTEGER).map(gives(Type::Bool)),
             Form::Compare => {
-                let is_equality = matches!(it.condition(), Condition::Equal | Condition::NotEqual);
-                self.expect_pair(it, if is_equality { WORD } else { INTEGER })
+                let is_equality =
+                    matches!(instruction.condition(), Condition::Equal | Condition::NotEqual);
+                self.expect_pair(instruction, if is_equality { WORD } else { INTEGER })
                     .map(gives(Type::Bool))
             }
             Form::FloatUnary => self.expect_in(first, FLOAT),
-            Form::FloatBinary => self.expect_pair(it, FLOAT),
-            Form::FloatCompare => self.expect_pair(it, FLOAT).map(gives(Type::Bool)),
+            Form::FloatBinary => self.expect_pair(instruction, FLOAT),
+            Form::FloatCompare => self.expect_pair(instruction, FLOAT).map(gives(Type::Bool)),
             Form::Select => {
                 self.expect(first, Type::Bool).and(self.expect(third, self.operand(second)?))
             }
             Form::Convert => {
                 let from = self.operand(first)?;
-                converts(it.opcode, from, it.ty)
-                    .then_some(it.ty)
-                    .ok_or(Fault::Conversion(from, it.ty))
+                converts(instruction.opcode, from, instruction.ty)
+                    .then_some(instruction.ty)
+                    .ok_or(Fault::Conversion(from, instruction.ty))
             }
             Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
-            Form::Load if it.ty == Type::Void => Err(Fault::VoidValue),
-            Form::Load if it.opcode == Opcode::VolatileLoad && it.ty.is_reference() => {
+            Form::Load if instruction.ty == Type::Void => Err(Fault::VoidValue),
+            Form::Load
+                if instruction.opcode == Opcode::VolatileLoad && instruction.ty.is_reference() =>
+            {
                 Err(Fault::Convention("a volatile load gives a number"))
             }
-            Form::Load if it.opcode == Opcode::PollLoad && !it.ty.is_integer() => {
+            Form::Load
+                if instruction.opcode == Opcode::PollLoad && !instruction.ty.is_integer() =>
+            {
                 Err(Fault::Convention("a poll loads an integer"))
             }
-            Form::Load => self.check_access(it).map(gives(it.ty)),
-            Form::Store => self.check_access(it).and_then(|_| self.check_stored(it)),
+            Form::Load => self.check_access(instruction).map(gives(instruction.ty)),
+            Form::Store => {
+                self.check_access(instruction).and_then(|_| self.check_stored(instruction))
+            }
             Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),
             Form::Borrow => {
-                known(self.schema.has_class(it.alias_class()), "alias class")?;
+                known(self.schema.has_class(instruction.alias_class()), "alias class")?;
                 self.expect(first, Type::I64).map(gives(Type::Counted))
             }
             Form::Drop => self.expect(first, Type::Counted).and_then(|_| with_site(Type::Void)),
             Form::Expect if !self.function.checks_promises => Err(Fault::WrongOpcode),
             Form::Expect => self.operand(first).and(self.operand(second)).map(gives(Type::Void)),
             Form::Exchange => {
-                self.check_access(it).and_then(|_| self.expect(second, Type::Counted))
+                self.check_access(instruction).and_then(|_| self.expect(second, Type::Counted))
             }
-            Form::Get => self.variable_type(it),
-            Form::Set => self.expect(first, self.variable_type(it)?).map(gives(Type::Void)),
-            Form::Unset => self.variable_type(it).map(gives(Type::Void)),
-            Form::Call => self.call_type(it),
-            Form::TailCall => self.call_type(it).map(gives(Type::Void)),
+            Form::Get => self.variable_type(instruction),
+            Form::Set => {
+                self.expect(first, self.variable_type(instruction)?).map(gives(Type::Void))
+            }
+            Form::Unset => self.variable_type(instruction).map(gives(Type::Void)),
+            Form::Call => self.call_type(instruction),
+            Form::TailCall => self.call_type(instruction).map(gives(Type::Void)),
             Form::SecondResult => self.second_result_type(first, previous),
             Form::Guard => self.expect(first, Type::Bool).and_then(|_| with_site(Type::Void)),
             Form::Branch => self.expect(first, Type::Bool).map(gives(Type::Void)),
             Form::TypeTest => self.expect_in(first, REFERENCE).map(gives(Type::Bool)),
-            Form::Boxing => self.boxing_type(it),
-            Form::Allocate => self.object_type(it),
+            Form::Boxing => self.boxing_type(instruction),
+            Form::Allocate => self.object_type(instruction),
             Form::HasType | Form::KeepAlive => {
                 self.expect_in(first, REFERENCE).map(gives(Type::Void))
             }
             Form::Note => {
-                known(self.schema.symbols.has(it.symbol()), "symbol").map(|()| Type::Void)
+                known(self.schema.symbols.has(instruction.symbol()), "symbol").map(|()| Type::Void)
             }
             Form::Switch => self.expect_in(first, INTEGER).map(gives(Type::Void)),
             Form::Return => {
                 let results = &self.function.signature.results;
-                self.match_types(self.function.operands(it), results).map(|()| Type::Void)
+                self.match_types(self.function.operands(instruction), results).map(|()| Type::Void)
             }
             Form::Assume | Form::Exit => with_site(Type::Void),
             Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
@@ -219,8 +236,8 @@ impl Context<'_> {
 
     fn second_result_type(&self, call: Value, previous: Value) -> Result<Type, Fault> {
         self.operand(call)?;
-        let call =
-            Some(&self.function[call]).filter(|it| call == previous && it.opcode == Opcode::Call);
+        let call = Some(&self.function[call])
+            .filter(|instruction| call == previous && instruction.opcode == Opcode::Call);
         let results = call.map(|call| &self.schema[call.callee()].signature.results);
         results.and_then(|results| results.get(1).copied()).ok_or(Fault::SecondResult)
     }

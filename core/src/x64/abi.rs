@@ -22,7 +22,7 @@
 //! - In stress mode, each speculative exit first decrements the word at [`STRESS_COUNTDOWN`], and is
 //!   taken if that makes it zero.
 
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{Error, Fault, Function, Schema, Signature, Type};
 use crate::regalloc::{Machine, Register, RegisterSet};
 use crate::verify::tail_calls;
@@ -102,7 +102,7 @@ pub(crate) fn machine(pinned: usize) -> Machine {
 pub(crate) fn check_room_for_tail_calls(
     function: &Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
 ) -> Result<(), Error> {
     let stack_bytes = |signature: &Signature| {
         let mut assigner = Assigner::arguments();
@@ -110,7 +110,7 @@ pub(crate) fn check_room_for_tail_calls(
         assigner.stack_bytes
     };
     let mut room = None;
-    for (_, call) in tail_calls(function, graph) {
+    for (_, call) in tail_calls(function, cfg) {
         let needed = stack_bytes(&schema[function[call].callee()].signature);
         if needed > *room.get_or_insert_with(|| stack_bytes(function.signature())) {
             let cause =

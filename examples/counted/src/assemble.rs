@@ -75,7 +75,7 @@ impl Program {
             if code
                 .split_whitespace()
                 .next()
-                .is_some_and(|it| ["function", "generator", "class"].contains(&it))
+                .is_some_and(|word| ["function", "generator", "class"].contains(&word))
             {
                 assembler.finish_function()?;
             }
@@ -113,7 +113,7 @@ fn literal(word: &str) -> Result<Literal, String> {
 
 impl Assembler {
     fn read(&mut self, line: &str) -> Result<(), String> {
-        let is_gap = |it: char| it.is_whitespace() || "(),".contains(it);
+        let is_gap = |character: char| character.is_whitespace() || "(),".contains(character);
         for (number, statement) in line.split(';').enumerate() {
             let words: Vec<_> = statement.split(is_gap).filter(|word| !word.is_empty()).collect();
             match words[..] {
@@ -157,8 +157,9 @@ impl Assembler {
         };
         let mut prologue = String::new();
         for (number, parameter) in parameters.iter().enumerate() {
-            let (name, default) =
-                parameter.split_once('=').map_or((*parameter, None), |it| (it.0, Some(it.1)));
+            let (name, default) = parameter
+                .split_once('=')
+                .map_or((*parameter, None), |parts| (parts.0, Some(parts.1)));
             if body.locals.number(name) != number {
                 return Err(format!("there are two parameters {name:?}"));
             } else if default.is_none() && !body.function.defaults.is_empty() {
@@ -285,7 +286,8 @@ impl Assembler {
         lines.resize(function.code.len(), lines.last().copied().unwrap_or(self.line));
         for (op, &line) in function.code.iter_mut().zip(&lines) {
             let Some(target) = op.target_mut() else { continue };
-            let name = || labels.0.iter().find(|it| it.1 == target).map_or("", |it| it.0);
+            let name =
+                || labels.0.iter().find(|label| label.1 == target).map_or("", |label| label.0);
             let undefined =
                 || AssemblyError { line, cause: format!("there is no label {:?}", name()) };
             *target = *positions.get(target).ok_or_else(undefined)?;

@@ -77,20 +77,20 @@ impl Machine<'_> {
     fn unreachable(&self) -> Vec<Value> {
         let objects: Vec<_> = self.heap.live.iter().map(|block| block.object()).collect();
         let mut outside: Vec<_> =
-            objects.iter().map(|it| it.word(offset::COUNT).get() as i64).collect();
+            objects.iter().map(|value| value.word(offset::COUNT).get() as i64).collect();
         let mut references = self.doomed.clone();
         objects.iter().for_each(|&object| self.list_children(object, &mut references));
         let is_live = |value: &Value| Heap::is_mortal(*value) && value.is(types::SOME);
-        references.drain(..).filter(is_live).for_each(|it| outside[Heap::place(it)] -= 1);
+        references.drain(..).filter(is_live).for_each(|value| outside[Heap::place(value)] -= 1);
 
         let mut is_reached = vec![false; objects.len()];
-        references.extend(objects.iter().filter(|&&it| outside[Heap::place(it)] > 0));
+        references.extend(objects.iter().filter(|&&value| outside[Heap::place(value)] > 0));
         while let Some(object) = references.pop() {
             if is_live(&object) && !mem::replace(&mut is_reached[Heap::place(object)], true) {
                 self.list_children(object, &mut references);
             }
         }
-        objects.into_iter().filter(|&it| !is_reached[Heap::place(it)]).collect()
+        objects.into_iter().filter(|&value| !is_reached[Heap::place(value)]).collect()
     }
 
     /// Does nothing within a finalizer.
@@ -106,17 +106,19 @@ impl Machine<'_> {
     fn collect_generations(&mut self) -> Result<(), Stop> {
         for _ in 0..MOST_GENERATIONS {
             let garbage = self.unreachable();
-            let mut waiting: Vec<_> =
-                garbage.iter().filter_map(|&it| Some((self.heap.block(it).serial?, it))).collect();
+            let mut waiting: Vec<_> = garbage
+                .iter()
+                .filter_map(|&value| Some((self.heap.block(value).serial?, value)))
+                .collect();
             if waiting.is_empty() {
                 self.break_cycles(&garbage);
                 break;
             }
-            waiting.sort_unstable_by_key(|it| it.0);
-            waiting.iter().for_each(|it| _ = self.retain(it.1));
+            waiting.sort_unstable_by_key(|dying| dying.0);
+            waiting.iter().for_each(|dying| _ = self.retain(dying.1));
             mem::take(&mut self.doomed).into_iter().for_each(|object| self.release(object));
-            let outcome = waiting.iter().try_for_each(|it| self.finalize(it.1));
-            waiting.into_iter().for_each(|it| self.release(it.1));
+            let outcome = waiting.iter().try_for_each(|dying| self.finalize(dying.1));
+            waiting.into_iter().for_each(|dying| self.release(dying.1));
             outcome?;
         }
         Ok(())

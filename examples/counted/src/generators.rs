@@ -54,7 +54,7 @@ impl Machine<'_> {
         let generator = self.expect(generator, types::GENERATOR)?;
         let is_valid = match &self.heap.live[Heap::place(generator)].sleep {
             Some(Sleep::Compiled(buffer)) => {
-                self.sleeper(buffer).map(|it| self.jit.tier.runtime.is_valid(it.code()))
+                self.sleeper(buffer).map(|sleeper| self.jit.tier.runtime.is_valid(sleeper.code()))
             }
             Some(Sleep::Running) => None,
             _ => Some(true),

@@ -110,7 +110,7 @@ impl<'p> Machine<'p> {
         let world = World {
             nil: heap.immortal(types::NIL, 0),
             functions: (0..program.functions.len())
-                .map(|it| heap.immortal(types::FUNCTION, it))
+                .map(|index| heap.immortal(types::FUNCTION, index))
                 .collect(),
             defaults: Vec::new(),
             globals: Words::zeroed(program.globals.len()),
@@ -118,7 +118,7 @@ impl<'p> Machine<'p> {
             profiles: program.functions.iter().map(Profile::new).collect(),
         };
         for (global, function) in world.globals.cells().iter().zip(&program.globals) {
-            global.set(function.map_or(Value::NULL, |it| world.functions[it]).0);
+            global.set(function.map_or(Value::NULL, |index| world.functions[index]).0);
         }
         let mut machine = Self {
             thread: Thread::new(&mut jit.tier.runtime),
@@ -142,13 +142,15 @@ impl<'p> Machine<'p> {
             let defaults = function
                 .defaults
                 .iter()
-                .map(|&it| machine.literal(it).expect("no allocation fails yet"));
+                .map(|&literal| machine.literal(literal).expect("no allocation fails yet"));
             let defaults = defaults.collect();
             machine.world.defaults.push(defaults);
         }
         machine.heap.allocations = 0;
         machine.heap.failing_allocation = settings.failing_allocation;
-        machine.thread.set_stress_period(settings.exit_period.map_or(0, |it| it.get().into()));
+        machine
+            .thread
+            .set_stress_period(settings.exit_period.map_or(0, |period| period.get().into()));
         Ok(machine)
     }
 
@@ -199,12 +201,12 @@ impl<'p> Machine<'p> {
         for _ in 0..MOST_LAST_ROUNDS {
             (0..globals.cells().len())
                 .filter(is_held)
-                .for_each(|it| self.set_global(it, Value::NULL));
+                .for_each(|index| self.set_global(index, Value::NULL));
             let is_whole = self.collect().is_ok();
             self.fatality = None;
             is_done = is_whole
                 && self.doomed.is_empty()
-                && !(0..globals.cells().len()).any(|it| is_held(&it));
+                && !(0..globals.cells().len()).any(|index| is_held(&index));
             if is_done {
                 break;
             }

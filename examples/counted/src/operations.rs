@@ -58,9 +58,10 @@ impl Machine<'_> {
                 list.word(offset::LENGTH).set(operands.len() as u64);
                 list.items().iter().zip(operands).for_each(|(item, operand)| item.set(operand.0));
             }
-            Ok(object) => {
-                operands.iter().enumerate().for_each(|(at, &it)| _ = object.replace_field(at, it))
-            }
+            Ok(object) => operands
+                .iter()
+                .enumerate()
+                .for_each(|(at, &operand)| _ = object.replace_field(at, operand)),
             Err(Stop) => operands.iter().for_each(|&operand| self.release(operand)),
         }
         made
@@ -116,7 +117,7 @@ impl Machine<'_> {
                 let (function, value) = self.look_up(object, name)?;
                 return function
                     .some()
-                    .map_or(Ok(value), |it| self.construct(Op::Bind, &[it, value]));
+                    .map_or(Ok(value), |operand| self.construct(Op::Bind, &[operand, value]));
             }
             (Op::Call(_), [callee, arguments @ ..])
             | (

@@ -203,8 +203,9 @@ impl Report {
     /// that has run out of memory need only have done the same until then.
     pub fn agrees_with(&self, expected: &Report) -> Result<()> {
         ensure!(self.violations.is_empty(), "{}", self.violations.join(", "));
-        let [ours, theirs] = [self, expected]
-            .map(|it| if self.has_run_out { &it.output[..it.lines_of_main] } else { &it.output });
+        let [ours, theirs] = [self, expected].map(|report| {
+            if self.has_run_out { &report.output[..report.lines_of_main] } else { &report.output }
+        });
         if let Some((number, (found, wanted))) =
             (1..).zip(ours.iter().zip(theirs)).find(|(_, pair)| pair.0 != pair.1)
         {

@@ -104,8 +104,8 @@ impl StartInfo {
         // SAFETY: the loader has described that many modules, and nothing else is put there.
         let module = (self.module_count > 0).then(|| unsafe { &*self.modules });
         // SAFETY: as above.
-        module.map_or(&[], |it| unsafe {
-            slice::from_raw_parts(ptr::with_exposed_provenance(it.address), it.bytes)
+        module.map_or(&[], |module| unsafe {
+            slice::from_raw_parts(ptr::with_exposed_provenance(module.address), module.bytes)
         })
     }
 }

@@ -115,7 +115,12 @@ unsafe impl Embedder for Machine {
     fn exit(&mut self, exit: &Exit) -> Outcome {
         self.faults += usize::from(exit.faulted);
         Outcome::value(
-            EXITED + exit.frames().flat_map(|it| it.slots).filter_map(|it| it.bits()).sum::<u64>(),
+            EXITED
+                + exit
+                    .frames()
+                    .flat_map(|frame| frame.slots)
+                    .filter_map(|slot| slot.bits())
+                    .sum::<u64>(),
         )
     }
 }
@@ -168,7 +173,7 @@ fn a_page_fault_becomes_an_exit() {
     let (code, unmapped) = (machine.loader(), 1 << 40);
     assert_eq!(machine.run(code, (&raw const word).expose_provenance() as u64), Ok(5));
     assert_eq!(
-        [8, unmapped].map(|it| machine.run(code, it)),
+        [8, unmapped].map(|argument| machine.run(code, argument)),
         [Ok(EXITED + 15), Ok(EXITED + unmapped + 7)]
     );
     assert_eq!(machine.faults, 2);
@@ -181,7 +186,7 @@ fn a_division_by_zero_becomes_an_exit() {
         b.checked_division(Opcode::UnsignedDiv, dividend, divisor, site)
     });
     assert_eq!(
-        ([4, 0].map(|it| machine.run(code, it)), machine.faults),
+        ([4, 0].map(|argument| machine.run(code, argument)), machine.faults),
         ([Ok(15), Ok(EXITED + 7)], 1)
     );
 }

@@ -114,8 +114,9 @@ extern "sysv64" fn handle(fault: &mut Fault, context: usize) {
         kind,
     });
     // SAFETY: an instruction in the reservation has faulted, and the stub resumes as told.
-    let resumption = trap
-        .and_then(|it| unsafe { it.recover(ptr::with_exposed_provenance_mut::<Thread>(context)) });
+    let resumption = trap.and_then(|trap| unsafe {
+        trap.recover(ptr::with_exposed_provenance_mut::<Thread>(context))
+    });
     fault.program_counter = resumption.unwrap_or_else(|| {
         panic!("exception {vector} at {program_counter:#x}, with error code {error_code:#x} and address {address:#x}")
     });

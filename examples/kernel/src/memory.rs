@@ -87,5 +87,5 @@ pub(crate) fn mappings() -> impl Iterator<Item = Flags> {
     large
         .chain(tables.iter().flat_map(PageTable::iter))
         .map(|entry| entry.flags())
-        .filter(|it| it.contains(Flags::PRESENT))
+        .filter(|flags| flags.contains(Flags::PRESENT))
 }

@@ -126,7 +126,7 @@ impl Console {
                 self.pages = self
                     .pages
                     .take()
-                    .map(|file| file.and_then(|mut it| it.write_all(bytes).map(|()| it)));
+                    .map(|file| file.and_then(|mut file| file.write_all(bytes).map(|()| file)));
                 Ok(())
             }
         }

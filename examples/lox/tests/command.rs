@@ -102,7 +102,8 @@ print sum;";
 #[test]
 fn explanations_name_the_pass_and_the_line() {
     let log = lox("--explain", SHORT_LIVED, "").errors;
-    let has = |parts: [&str; 2]| log.lines().any(|line| parts.iter().all(|it| line.contains(it)));
+    let has =
+        |parts: [&str; 2]| log.lines().any(|line| parts.iter().all(|part| line.contains(part)));
     assert!(log.contains("compiled script.loop4\n"), "{log}");
     assert!(has(["inline: inlined call", "@4 of \"open\""]), "{log}");
     assert!(has(["escape: removed allocate", "@4"]), "{log}");

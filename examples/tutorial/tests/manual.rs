@@ -27,10 +27,11 @@ fn without_spaces(text: &str) -> String {
 #[test]
 fn every_sample_is_compiled() {
     let sources: String =
-        files(ROOT.as_ref(), ".rs").iter().map(|it| without_spaces(&it.1)).collect();
+        files(ROOT.as_ref(), ".rs").iter().map(|file| without_spaces(&file.1)).collect();
     let mut count = 0;
     for (path, page) in files(ROOT.as_ref(), ".md") {
-        for sample in page.split("```rust\n").skip(1).map(|it| it.split_once("```").unwrap().0) {
+        for sample in page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0)
+        {
             assert!(sources.contains(&without_spaces(sample)), "{} has\n{sample}", path.display());
             count += 1;
         }
@@ -40,21 +41,21 @@ fn every_sample_is_compiled() {
 
 fn anchor(heading: &str) -> String {
     let title = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
-    title.chars().filter(|&it| it.is_alphanumeric() || it == '-').collect()
+    title.chars().filter(|&character| character.is_alphanumeric() || character == '-').collect()
 }
 
 #[test]
 fn every_link_leads_somewhere() {
     for (path, page) in files(ROOT.as_ref(), ".md") {
-        let links = page.split("](").skip(1).map(|it| it.split_once(')').unwrap().0);
-        for link in links.filter(|it| !it.starts_with("https:")) {
+        let links = page.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        for link in links.filter(|link| !link.starts_with("https:")) {
             let (file, section) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let has_section = || {
                 fs::read_to_string(&target)
                     .unwrap()
                     .lines()
-                    .any(|it| it.starts_with('#') && anchor(it) == section)
+                    .any(|line| line.starts_with('#') && anchor(line) == section)
             };
             assert!(
                 target.exists() && (section.is_empty() || has_section()),
@@ -79,16 +80,16 @@ fn the_tutorial_prints_what_its_page_shows() {
 fn cores_imports_point_one_way() {
     let order = include_str!("../../../docs/architecture.md")
         .lines()
-        .find(|it| it.contains(" -> "))
+        .find(|line| line.contains(" -> "))
         .unwrap();
     let layers: Vec<_> = order.trim().split(" -> ").collect();
-    for (rank, layer) in layers.iter().enumerate().take_while(|it| *it.1 != "runtime") {
+    for (rank, layer) in layers.iter().enumerate().take_while(|numbered| *numbered.1 != "runtime") {
         let sources = files(&Path::new(ROOT).join("core/src").join(layer), ".rs");
         for (path, source) in sources
             .iter()
-            .filter(|it| !it.0.file_name().unwrap().to_string_lossy().starts_with("tests"))
+            .filter(|file| !file.0.file_name().unwrap().to_string_lossy().starts_with("tests"))
         {
-            for import in source.lines().filter_map(|it| it.strip_prefix("use crate::")) {
+            for import in source.lines().filter_map(|line| line.strip_prefix("use crate::")) {
                 let module = import.split([':', ';']).next().unwrap();
                 assert!(
                     ["sort", "table"].contains(&module) || layers[..=rank].contains(&module),

@@ -132,7 +132,8 @@ impl Measurement {
             steps.sort_by_key(|(step, _)| step.rank());
             runs.push(steps);
         }
-        let total = |steps: &Vec<(Step, Duration)>| steps.iter().map(|it| it.1).sum::<Duration>();
+        let total =
+            |steps: &Vec<(Step, Duration)>| steps.iter().map(|timed| timed.1).sum::<Duration>();
         Ok(runs.into_iter().min_by_key(total).unwrap_or_default())
     }
 

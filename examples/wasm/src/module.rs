@@ -115,7 +115,7 @@ impl<'a> Module<'a> {
                 }
             }
             GlobalSection(globals) => {
-                globals.into_iter().try_for_each(|it| self.add_global(it?))?
+                globals.into_iter().try_for_each(|global| self.add_global(global?))?
             }
             ExportSection(exports) => {
                 for export in exports {
@@ -124,8 +124,10 @@ impl<'a> Module<'a> {
                 }
             }
             StartSection { func, .. } => self.start = Some(indices.functions[func as usize]),
-            ElementSection(all) => all.into_iter().try_for_each(|it| self.add_elements(it?))?,
-            DataSection(all) => all.into_iter().try_for_each(|it| self.add_data(it?))?,
+            ElementSection(all) => {
+                all.into_iter().try_for_each(|element| self.add_elements(element?))?
+            }
+            DataSection(all) => all.into_iter().try_for_each(|data| self.add_data(data?))?,
             _ => {}
         }
         Ok(())

@@ -73,7 +73,8 @@ impl Store {
         let function = self.exported_function(instance, name)?;
         let ty = self.type_of(function);
         let fits = arguments.iter().map(|argument| argument.ty()).eq(ty.params().iter().copied());
-        let words: Option<Vec<_>> = arguments.iter().map(|&it| self.encode(it)).collect();
+        let words: Option<Vec<_>> =
+            arguments.iter().map(|&argument| self.encode(argument)).collect();
         let words = words.filter(|_| fits).ok_or_else(|| Error::Arguments(ty.clone()))?;
         // SAFETY: the types have just been checked, and `encode` makes only this store's references.
         unsafe { self.context.call(function, &words) }?;

@@ -19,7 +19,8 @@ fn wasm(line: &str, contents: impl AsRef<[u8]>) -> Result<String, String> {
     fs::write(folder.path().join("input"), contents).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_wasm"));
     let output = command.args(line.split(' ')).current_dir(&folder).output().unwrap();
-    let [out, error] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [out, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     match output.status.code() {
         Some(0) if error.is_empty() => Ok(out),
         Some(1) => Err(out + &error),

@@ -45,7 +45,10 @@ fn guards_that_share_a_site_share_its_count() {
     });
     assert_eq!([1, 2, 3].map(|x| machine.run(code, &[x])), [EXITED, EXITED, 3]);
     let counts = machine.runtime.exit_counts(code).unwrap();
-    assert_eq!(counts.iter().map(|it| (it.taken, it.place)).collect::<Vec<_>>(), [(2, None)]);
+    assert_eq!(
+        counts.iter().map(|count| (count.taken, count.place)).collect::<Vec<_>>(),
+        [(2, None)]
+    );
 }
 
 #[test]

@@ -48,7 +48,8 @@ fn code_must_have_the_signature_of_the_fallback_the_present_code_and_the_callers
     let mut machine = Machine::new();
     let [integer, float] = [I64, F64].map(|ty| identity(&mut machine, ty));
     let other_result = machine.define(&[I64], &[], |b, _| b.ret(&[]));
-    let entries = [Some(integer), None, None].map(|it| machine.runtime.create_entry(it).unwrap());
+    let entries =
+        [Some(integer), None, None].map(|code| machine.runtime.create_entry(code).unwrap());
     machine.runtime.set_entry(entries[1], integer).unwrap();
     let calling = caller(&mut machine, entries[2], I64);
     machine.install(calling);

@@ -57,8 +57,9 @@ fn each_value_has_its_kind_and_ownership() {
     });
     machine.on_exit(|machine, exit| {
         let data = data(exit).into_iter();
-        machine.log =
-            data.map(|it| format!("{} {:?} {:?}", it.ty, it.kind, it.ownership)).collect();
+        machine.log = data
+            .map(|datum| format!("{} {:?} {:?}", datum.ty, datum.kind, datum.ownership))
+            .collect();
         Outcome::value(0)
     });
     machine.run(code, &[0; 5]);
@@ -120,8 +121,11 @@ fn inlined_frames_come_outermost_first_with_all_their_parts() {
     machine.on_exit(|machine, exit| {
         for frame in exit.frames() {
             let parts = [frame.locals, frame.cells, frame.stack].map(show).join("|");
-            let handlers: Vec<_> =
-                frame.handlers.iter().map(|it| (it.position, it.stack_height)).collect();
+            let handlers: Vec<_> = frame
+                .handlers
+                .iter()
+                .map(|handler| (handler.position, handler.stack_height))
+                .collect();
             machine.log.push(format!("{parts} {handlers:?}"));
         }
         Outcome::value(0)
@@ -214,7 +218,8 @@ fn an_exit_names_its_site_and_what_went_wrong() {
         x
     });
     machine.on_exit(|machine, exit| {
-        let (text, guilty) = (&machine.schema[exit.description], exit.guilty().map(|it| it.bits));
+        let (text, guilty) =
+            (&machine.schema[exit.description], exit.guilty().map(|datum| datum.bits));
         machine.log = vec![format!("{} {text:?} {:?} {guilty:?}", exit.site, exit.name)];
         Outcome::value(0)
     });

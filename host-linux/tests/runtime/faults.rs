@@ -52,7 +52,7 @@ fn a_null_check_faults_only_if_it_is_implicit_and_within_the_null_page() {
     ] {
         let code = field_reader(&mut machine, offset, check);
         let object = (&raw const field as u64).wrapping_sub(offset as u64);
-        assert_eq!([object, 0].map(|it| machine.run(code, &[it])), [42, EXITED]);
+        assert_eq!([object, 0].map(|argument| machine.run(code, &[argument])), [42, EXITED]);
         assert_eq!(machine.log.split_off(0), ["0@3[0]".into(), format!("faulted: {faults}")]);
     }
 }
@@ -76,7 +76,7 @@ fn a_fault_reports_every_register_and_returns_to_a_caller_that_kept_its_own() {
         let (mut machine, expected) = (Machine::new(), words.clone());
         machine.on_exit(move |_, exit| {
             assert!(exit.faulted);
-            assert_eq!(data(exit).iter().map(|it| it.bits).collect::<Vec<_>>(), expected);
+            assert_eq!(data(exit).iter().map(|datum| datum.bits).collect::<Vec<_>>(), expected);
             Outcome::value(EXITED)
         });
         let inner = machine.define(&[I64, I64], &[I64], |b, p| {
@@ -124,7 +124,8 @@ fn a_store_that_reaches_a_guard_page_writes_nothing_until_the_memory_grows() {
 #[test]
 fn guarded_memory_neither_shrinks_nor_outgrows_its_reservation() {
     let mut memory = GuardedMemory::reserve(3 * PAGE as usize).unwrap();
-    let outcomes = [PAGE + 1, 0, 3 * PAGE + 1, u64::MAX].map(|it| memory.grow_to(it as usize));
+    let outcomes =
+        [PAGE + 1, 0, 3 * PAGE + 1, u64::MAX].map(|bytes| memory.grow_to(bytes as usize));
     assert_eq!(outcomes, [Ok(()), Ok(()), Err(Refusal::OutOfMemory), Err(Refusal::OutOfMemory)]);
     assert_eq!(memory.accessible().len() as u64, 2 * PAGE);
 }
@@ -188,7 +189,8 @@ fn a_site_that_keeps_faulting_is_recompiled_as_explicit() {
             code = field_reader(&mut machine, 8, Check::Explicit);
         }
     }
-    let report: Vec<_> = machine.runtime.exit_report().iter().map(|it| it.to_string()).collect();
+    let report: Vec<_> =
+        machine.runtime.exit_report().iter().map(|count| count.to_string()).collect();
     assert_eq!(
         report,
         [
@@ -213,5 +215,7 @@ fn many_threads_fault_at_once_while_runtimes_come_and_go() {
             }
         }
     };
-    thread::scope(|scope| (0..THREADS as i32).for_each(|it| _ = scope.spawn(move || work(it))));
+    thread::scope(|scope| {
+        (0..THREADS as i32).for_each(|number| _ = scope.spawn(move || work(number)))
+    });
 }

@@ -91,12 +91,12 @@ fn values_of_every_type_survive_and_every_pair_can_be_sent() {
             b.ret(&[half, hash]);
         });
         let all: Vec<_> = kept.iter().chain(&pair).copied().zip(2..).collect();
-        let words: Vec<_> = all.iter().map(|&(ty, it)| bits(ty, it)).collect();
+        let words: Vec<_> = all.iter().map(|&(ty, number)| bits(ty, number)).collect();
         let (mut generator, yielded) = Generator::start(&mut machine, code, &words[..kept.len()]);
         assert_eq!(yielded, [0.5f64.to_bits(), 7]);
         let hash = all
             .iter()
-            .fold(7u64, |hash, &(ty, it)| hash.wrapping_mul(31).wrapping_add(number(ty, it)));
+            .fold(7u64, |hash, &(ty, seed)| hash.wrapping_mul(31).wrapping_add(number(ty, seed)));
         assert_eq!(
             generator.resume(&mut machine, &words[kept.len()..]).unwrap()[1],
             hash,
@@ -124,7 +124,7 @@ fn holder(machine: &mut Machine) -> CodeId {
 }
 
 fn sleeping_holder(machine: &mut Machine) -> Generator {
-    let (code, objects) = (holder(machine), [11, 22].map(|it| machine.heap.allocate(it)));
+    let (code, objects) = (holder(machine), [11, 22].map(|content| machine.heap.allocate(content)));
     Generator::start(machine, code, &[objects[0], objects[1], 33]).0
 }
 

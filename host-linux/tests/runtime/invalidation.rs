@@ -63,7 +63,7 @@ fn frames_on_the_stack_exit_when_a_callee_breaks_what_they_assumed() {
 fn only_the_code_that_relies_on_an_assumption_is_invalidated_and_only_once() {
     let mut machine = Machine::new();
     let [first, other, second] =
-        [KEY, OTHER_KEY, KEY].map(|it| constant_under(&mut machine, it, 1));
+        [KEY, OTHER_KEY, KEY].map(|assumption| constant_under(&mut machine, assumption, 1));
     let both = machine.unary(|b, x| {
         assume(b, KEY, 0, x);
         assume(b, OTHER_KEY, 0, x)
@@ -109,7 +109,10 @@ fn new_calls_avoid_invalidated_code_through_every_entry() {
     machine.runtime.set_entry(entries[1], new).unwrap();
     machine.runtime.invalidate(KEY).unwrap();
     expect(&mut machine, [100, 2, 100]);
-    assert_eq!(entries.map(|it| machine.runtime.entry_code(it).unwrap()), [None, Some(new), None]);
+    assert_eq!(
+        entries.map(|entry| machine.runtime.entry_code(entry).unwrap()),
+        [None, Some(new), None]
+    );
     assert_eq!(machine.runtime.set_entry(entries[0], old), Err(RuntimeError::Invalidated(old)));
     machine.runtime.set_entry(entries[1], None).unwrap();
     expect(&mut machine, [100; 3]);
@@ -120,7 +123,7 @@ fn new_calls_avoid_invalidated_code_through_every_entry() {
 fn an_entry_that_leads_nowhere_ends_the_call_safely() {
     let mut machine = Machine::new();
     let fallback = machine.unary(|_, x| x);
-    let entries = [None, Some(fallback)].map(|it| machine.runtime.create_entry(it).unwrap());
+    let entries = [None, Some(fallback)].map(|code| machine.runtime.create_entry(code).unwrap());
     machine.runtime.invalidate_code(fallback).unwrap();
     for entry in entries {
         for caller in callers(&mut machine, entry) {

@@ -62,7 +62,7 @@ fn a_frame_keeps_its_code_which_is_still_invalidated_and_traced() {
     });
     machine.on_call(move |machine, _| {
         let idle = adder(machine, 1);
-        [code, idle].into_iter().for_each(|it| machine.runtime.free(it).unwrap());
+        [code, idle].into_iter().for_each(|code| machine.runtime.free(code).unwrap());
         assert_eq!(in_memory(machine), 2);
         machine.runtime.reclaim([&machine.thread]);
         assert_eq!((in_memory(machine), machine.collect()), (1, 1));
@@ -150,7 +150,8 @@ fn a_million_cycles_of_compile_run_replace_invalidate_and_free_keep_memory_flat(
             readings.push((LIVE_BYTES.get(), machine.runtime.statistics().committed_bytes));
         }
     }
-    let is_flat = |it: &(isize, usize)| it.0 < readings[0].0 + 8192 && it.1 == readings[0].1;
+    let is_flat =
+        |reading: &(isize, usize)| reading.0 < readings[0].0 + 8192 && reading.1 == readings[0].1;
     assert!(readings.iter().all(is_flat) && readings[0].1 < 32 << 10, "{readings:?}");
 }
 
@@ -172,7 +173,7 @@ fn a_parked_thread_holds_up_only_the_code_on_its_stack() {
     machine.on_call(move |machine, _| {
         let [early, late] = [1, 2].map(|number| adder(machine, number));
         let parked = machine.runtime.park(&machine.thread);
-        [code, early].into_iter().for_each(|it| machine.runtime.free(it).unwrap());
+        [code, early].into_iter().for_each(|code| machine.runtime.free(code).unwrap());
         assert!(machine.runtime.code(code).is_ok() && machine.runtime.code(early).is_err());
         drop(parked);
         machine.runtime.free(late).unwrap();

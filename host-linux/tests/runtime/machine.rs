@@ -308,7 +308,8 @@ pub(crate) fn guard_zero(b: &mut Builder<'_>, x: Value, position: u32) -> SiteId
 
 /// Frames as `function@position[slots]`, with `_` for a dead slot.
 pub(crate) fn describe<'a>(frames: impl Iterator<Item = SourceFrame<'a>>) -> String {
-    let frames = frames.map(|it| format!("{}@{}[{}]", it.function, it.position, show(it.slots)));
+    let frames =
+        frames.map(|frame| format!("{}@{}[{}]", frame.function, frame.position, show(frame.slots)));
     frames.collect::<Vec<_>>().join(" ")
 }
 

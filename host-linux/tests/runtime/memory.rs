@@ -220,7 +220,10 @@ fn a_batch_takes_one_write_and_each_address_leads_to_its_function() {
     for (&id, code) in ids.iter().zip(&codes) {
         let (start, len) = (runtime.address(id).unwrap(), code.bytes().len() as u32);
         assert!((0..len).all(|at| runtime.find(start + u64::from(at)) == Some((id, at))));
-        assert_eq!([start - 1, start + u64::from(len)].map(|it| runtime.find(it)), [None; 2]);
+        assert_eq!(
+            [start - 1, start + u64::from(len)].map(|address| runtime.find(address)),
+            [None; 2]
+        );
     }
     assert_eq!([0, u64::MAX].map(|address| runtime.find(address)), [None; 2]);
     let code_bytes = codes.iter().map(|code| code.bytes().len()).sum();

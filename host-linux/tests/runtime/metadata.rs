@@ -170,7 +170,8 @@ fn without_the_checksum_any_changed_byte_decodes_or_gives_an_error() {
         let mut damaged = code.metadata().bytes().to_vec();
         for byte in 0..=u8::MAX {
             damaged[offset] = byte;
-            messages += &listing(&damaged).map_or_else(|it| it.to_string(), |lines| lines.concat());
+            messages +=
+                &listing(&damaged).map_or_else(|error| error.to_string(), |lines| lines.concat());
         }
     }
     let causes = ["too early", "link", "invalid register", "depth of inlining", "invalid type"];

@@ -224,7 +224,8 @@ fn dropping_frames_leaves_the_frames_and_roots_of_outer_activations() {
             0
         });
         machine.on_exit(move |machine, _| {
-            let frames: Vec<_> = machine.thread.compiled_frames().map(|it| it.code()).collect();
+            let frames: Vec<_> =
+                machine.thread.compiled_frames().map(|frame| frame.code()).collect();
             assert_eq!((frames, machine.thread.depth(), machine.collect()), (vec![outer], 2, 1));
             Outcome::value(EXITED)
         });

@@ -25,7 +25,8 @@ struct Toy<'a>(&'a Module);
 
 impl Toy<'_> {
     fn call_helper(&self, b: &mut Builder<'_>) -> Value {
-        let (helper, _) = self.0.schema.callees().find(|it| it.1.name == "helper").unwrap();
+        let (helper, _) =
+            self.0.schema.callees().find(|declared| declared.1.name == "helper").unwrap();
         let arguments = [b.context(), b.i64(0)];
         b.call(helper, &arguments)
     }
@@ -70,7 +71,7 @@ impl Language for Toy<'_> {
     }
 
     fn leaves_uninitialized(&self, class: AliasClass) -> bool {
-        self.0.schema.alias_classes().any(|it| (it.0, it.2) == (class, "spare"))
+        self.0.schema.alias_classes().any(|declared| (declared.0, declared.2) == (class, "spare"))
     }
 
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {

@@ -81,7 +81,8 @@ fn roots_are_found_through_callers_activations_and_exits() {
     machine.on_call(|machine, _| 1000 * machine.collect() as u64);
     machine.on_exit(move |machine, exit| {
         let result = machine.run(innermost, &[0]);
-        let held = [data(exit)[0], exit.guilty().unwrap()].map(|it| machine.heap.payload(it.bits));
+        let held =
+            [data(exit)[0], exit.guilty().unwrap()].map(|datum| machine.heap.payload(datum.bits));
         Outcome::value(result + held[0] + held[1])
     });
     assert_eq!(machine.run(outermost, &[100]), 1000 * (12 + 2 + 12) + 78 + 200 + 78);
@@ -118,7 +119,10 @@ fn an_identity_guard_follows_its_object_and_refuses_a_twin() {
     let mut tables = Vec::new();
     machine.runtime.visit_roots([], |root| tables.push(*root));
     let (&[moved], twin) = (&tables[..], machine.heap.allocate(5)) else { panic!("{tables:?}") };
-    assert_eq!([moved, twin, original].map(|it| machine.run(code, &[it])), [5, EXITED, EXITED]);
+    assert_eq!(
+        [moved, twin, original].map(|argument| machine.run(code, &[argument])),
+        [5, EXITED, EXITED]
+    );
     assert_eq!(machine.log[1], format!("0@0[{moved:#x} 0x1230]"));
 }
 

@@ -30,7 +30,7 @@ fuzz_mutator!(|buffer: &mut [u8], len: usize, most: usize, seed: u32| {
         Probe::Decoder => 0,
     };
     let text = str::from_utf8(&buffer[..len]).ok().filter(|_| random.percent(by_words));
-    match text.map(|text| mutate_text(text, random)).filter(|it| it.len() <= most) {
+    match text.map(|text| mutate_text(text, random)).filter(|mutant| mutant.len() <= most) {
         Some(text) => {
             buffer[..text.len()].copy_from_slice(text.as_bytes());
             text.len()

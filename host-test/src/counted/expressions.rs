@@ -83,8 +83,12 @@ impl Writer<'_> {
     }
 
     pub(super) fn variable(&mut self, kind: Kind) -> Option<String> {
-        let fitting: Vec<_> =
-            self.variables.iter().filter(|it| it.0 == kind).map(|it| &it.1).collect();
+        let fitting: Vec<_> = self
+            .variables
+            .iter()
+            .filter(|variable| variable.0 == kind)
+            .map(|variable| &variable.1)
+            .collect();
         (!fitting.is_empty()).then(|| self.random.pick(&fitting).clone())
     }
 
@@ -145,9 +149,13 @@ impl Writer<'_> {
     }
 
     fn call(&mut self, kind: Kind, depth: usize) -> Option<String> {
-        let is_affordable = |it: &&Routine| self.cost + it.cost * self.trips < MOST_COST;
-        let fitting: Vec<_> =
-            self.routines.iter().filter(|it| it.result == kind).filter(is_affordable).collect();
+        let is_affordable = |routine: &&Routine| self.cost + routine.cost * self.trips < MOST_COST;
+        let fitting: Vec<_> = self
+            .routines
+            .iter()
+            .filter(|routine| routine.result == kind)
+            .filter(is_affordable)
+            .collect();
         if self.is_leaf
             || fitting.is_empty()
             || !self.random.percent(if kind == Kind::Generator { 100 } else { 50 })

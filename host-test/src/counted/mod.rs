@@ -72,8 +72,9 @@ impl Case {
         );
         let mut features = Features::default();
         for settings in &self.runs {
-            let failing =
-                settings.failing_allocation.map(|it| it.get() % expected.allocations.max(1) + 1);
+            let failing = settings
+                .failing_allocation
+                .map(|number| number.get() % expected.allocations.max(1) + 1);
             let found = program.run(Settings {
                 failing_allocation: failing.and_then(NonZero::new),
                 ..*settings

@@ -81,7 +81,7 @@ impl Writer<'_> {
         self.cells.clear();
         self.variables =
             (0..).zip(parameters).map(|(number, &kind)| (kind, format!("p{number}"))).collect();
-        let names: Vec<_> = self.variables.iter().map(|it| &*it.1).collect();
+        let names: Vec<_> = self.variables.iter().map(|variable| &*variable.1).collect();
         let default = match parameters.last() {
             _ if !has_default => "",
             Some(Kind::Int) => "=4",
@@ -228,7 +228,9 @@ impl Writer<'_> {
             4 if self.counters.is_empty() || self.is_generator => {
                 format!("{}; return", self.value(self.result, 1))
             }
-            5 if let Some(name) = self.variable(kind).filter(|it| !self.cells.contains(it)) => {
+            5 if let Some(name) =
+                self.variable(kind).filter(|local| !self.cells.contains(local)) =>
+            {
                 format!("unset {name}")
             }
             6 if let Some(cell) = self.cells.last() => format!("take {cell}; print"),
@@ -289,13 +291,13 @@ impl Writer<'_> {
     fn resumption(&mut self) {
         let variable = self.variable(Kind::Generator);
         let [get, set] = ["get", "set"].map(|verb| {
-            variable.as_ref().map_or(format!("{verb}_global g"), |it| format!("{verb} {it}"))
+            variable.as_ref().map_or(format!("{verb}_global g"), |local| format!("{verb} {local}"))
         });
         let (value, sink, [done, end]) =
             (self.value(Kind::Any, 1), self.sink(), [(); 2].map(|()| self.label()));
         let fresh = std::iter::repeat_with(|| self.value(Kind::Generator, 2))
             .take(3)
-            .find(|it| it.contains("call"));
+            .find(|statement| statement.contains("call"));
         let renew = fresh.map_or(String::new(), |fresh| format!("{fresh}; {set}"));
         let text = match self.random.below(12) {
             0 => format!("{get}; close; {renew}"),

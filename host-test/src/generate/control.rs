@@ -53,7 +53,7 @@ impl Writer<'_> {
     fn arguments(&mut self, join: &Join, own: &[Value]) -> Vec<Value> {
         let (mut own, share) = (own.to_vec(), self.random.pick(&[30, 70, 100]));
         self.random.shuffle(&mut own);
-        let mut argument = |ty| match own.iter().position(|&it| self.b.type_of(it) == ty) {
+        let mut argument = |ty| match own.iter().position(|&value| self.b.type_of(value) == ty) {
             Some(at) if self.random.percent(share) => own.swap_remove(at),
             _ => self.operand(ty),
         };
@@ -100,7 +100,7 @@ impl Writer<'_> {
             });
         }
         self.enter(&join);
-        self.readable.extend(variable.filter(|_| filled.len() == arms.len()).map(|it| it.0));
+        self.readable.extend(variable.filter(|_| filled.len() == arms.len()).map(|typed| typed.0));
     }
 
     /// Ends the block with a switch among blocks that all take the arguments.
@@ -176,7 +176,7 @@ impl Writer<'_> {
             self.test_counter(counter, (body, &[]), (exit.block, &results));
             self.b.switch_to(body);
         }
-        let count_down = |it: &mut Self| it.b.binary_immediate(Opcode::Sub, counter, 1);
+        let count_down = |writer: &mut Self| writer.b.binary_immediate(Opcode::Sub, counter, 1);
         let early = self.random.percent(50).then(|| count_down(self));
         let restart = early.filter(|_| tests_first).map(|next| (header.clone(), next));
         // With one way out, at the bottom, the body's values are still available afterwards.
@@ -220,7 +220,7 @@ impl Writer<'_> {
 
     /// Ends the block with a branch or a switch to any of the blocks.
     fn go_to_any(&mut self, blocks: &[Join], counter: Value, own: &[Value]) {
-        let targets: Vec<_> = blocks.iter().map(|it| it.block).collect();
+        let targets: Vec<_> = blocks.iter().map(|join| join.block).collect();
         let first = self.counted_arguments(counter, &blocks[0], own);
         if self.random.percent(25) {
             return self.switch_among(&targets, &first);

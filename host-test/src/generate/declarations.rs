@@ -50,7 +50,7 @@ impl Theme {
     fn new(random: &mut Random) -> Self {
         let inlines = random.percent(35);
         let [invalidates, interrupts, derives, tail_calls] =
-            [if inlines { 35 } else { 100 }, 15, 35, 25].map(|it| random.percent(it));
+            [if inlines { 35 } else { 100 }, 15, 35, 25].map(|chance| random.percent(chance));
         Self { inlines, invalidates, interrupts, derives, tail_calls }
     }
 
@@ -303,31 +303,34 @@ impl Declarations {
         let functions = random.pick(if theme.inlines { &[2, 3, 4] } else { &[1, 1, 2, 2, 3, 4] });
         let shared_results = theme.tail_calls.then(|| any_signature(random).results);
 
-        let mut it = Declarer { schema, random };
-        it.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
-        let invalidates = it.at_least(Effects { may: May::INVALIDATE, ..Effects::PURE });
-        let parts = PARTS.map(|(name, memory, range)| Ok((it.region(name, memory)?, range)));
+        let mut declarer = Declarer { schema, random };
+        declarer.helper("allocate", [&[], &[boxed]], Effects::ALLOCATES)?;
+        let invalidates = declarer.at_least(Effects { may: May::INVALIDATE, ..Effects::PURE });
+        let parts = PARTS.map(|(name, memory, range)| Ok((declarer.region(name, memory)?, range)));
         let declarations = Self {
             parts: parts.into_iter().collect::<Result<_, Error>>()?,
-            stack: it.region("stack", Memory::Private)?,
-            cells: it.schema.alias_class("cells", Memory::Heap)?,
-            fields: it.schema.alias_class("fields", Memory::Heap)?,
+            stack: declarer.region("stack", Memory::Private)?,
+            cells: declarer.schema.alias_class("cells", Memory::Heap)?,
+            fields: declarer.schema.alias_class("fields", Memory::Heap)?,
             identity,
             theme,
             small,
             number,
             truth,
-            kinds: it.kinds(identity)?,
-            descriptions: ["", "wrong guess", "naïve \"guess\""].map(|text| it.schema.intern(text)),
-            survey: it.helper(SURVEY, [&[Type::I64, Type::Bool], &[]], INTERACTS)?,
-            invalidate: it.helper("invalidate", [&[Type::I32], &[]], invalidates)?,
-            collect: it.helper("collect", [&[], &[]], Effects::ALLOCATES)?,
-            interrupt: it.helper("interrupt", [&[], &[]], INTERACTS)?,
-            clobber: it.helper("mix_clobber", [&[], &[]], Effects::UNKNOWN)?,
-            logs: Type::ALL.into_iter().map(|ty| it.log(ty)).collect::<Result<_, _>>()?,
-            helpers: (0..helpers).map(|number| it.any_helper(number)).collect::<Result<_, _>>()?,
+            kinds: declarer.kinds(identity)?,
+            descriptions: ["", "wrong guess", "naïve \"guess\""]
+                .map(|text| declarer.schema.intern(text)),
+            survey: declarer.helper(SURVEY, [&[Type::I64, Type::Bool], &[]], INTERACTS)?,
+            invalidate: declarer.helper("invalidate", [&[Type::I32], &[]], invalidates)?,
+            collect: declarer.helper("collect", [&[], &[]], Effects::ALLOCATES)?,
+            interrupt: declarer.helper("interrupt", [&[], &[]], INTERACTS)?,
+            clobber: declarer.helper("mix_clobber", [&[], &[]], Effects::UNKNOWN)?,
+            logs: Type::ALL.into_iter().map(|ty| declarer.log(ty)).collect::<Result<_, _>>()?,
+            helpers: (0..helpers)
+                .map(|number| declarer.any_helper(number))
+                .collect::<Result<_, _>>()?,
             functions: (0..functions)
-                .map(|number| it.function(number, shared_results.as_deref()))
+                .map(|number| declarer.function(number, shared_results.as_deref()))
                 .collect::<Result<_, _>>()?,
         };
         schema.set_heap(any_contract(schema, random))?;

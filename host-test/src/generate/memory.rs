@@ -133,7 +133,8 @@ impl Writer<'_> {
     pub(super) fn any_pointer(&mut self, access: Access) -> Pointer {
         let (fresh, number) = (self.start_of_part(access), self.random.below(8));
         let earlier = self.pointers.iter().rev().nth(number).copied();
-        let earlier = earlier.filter(|it| access == Access::Read || it.region.poke.is_some());
+        let earlier =
+            earlier.filter(|pointer| access == Access::Read || pointer.region.poke.is_some());
         self.vary(earlier.unwrap_or(fresh))
     }
 

@@ -28,14 +28,15 @@ impl<'a> Writer<'a> {
         match (kind, ty) {
             (Kind::Holder, Type::Traced) => self.object_of(Kind::Pair),
             (Kind::Pair, Type::Traced) if self.random.percent(50) => {
-                self.recent_object().map_or_else(|| self.operand(ty), |it| it.0)
+                self.recent_object().map_or_else(|| self.operand(ty), |object| object.0)
             }
             _ => self.operand(ty),
         }
     }
 
     pub(super) fn new_object(&mut self, kind: Kind) -> Value {
-        let values: Vec<_> = self.fields(kind).iter().map(|it| self.content(kind, it.ty)).collect();
+        let values: Vec<_> =
+            self.fields(kind).iter().map(|field| self.content(kind, field.ty)).collect();
         let object = self.b.allocate(self.declared.kinds[kind as usize], &values);
         self.objects.push((object, kind));
         object
@@ -47,9 +48,12 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn object_of(&mut self, kind: Kind) -> Value {
-        let found =
-            [(); 2].map(|()| self.recent_object()).into_iter().flatten().find(|it| it.1 == kind);
-        self.aside(|writer| found.map_or_else(|| writer.new_object(kind), |it| it.0))
+        let found = [(); 2]
+            .map(|()| self.recent_object())
+            .into_iter()
+            .flatten()
+            .find(|object| object.1 == kind);
+        self.aside(|writer| found.map_or_else(|| writer.new_object(kind), |object| object.0))
     }
 
     fn any_object(&mut self) -> (Value, Kind) {
@@ -96,7 +100,7 @@ impl<'a> Writer<'a> {
     pub(super) fn object_cycle(&mut self) {
         let (pair, other) = (self.object_of(Kind::Pair), self.any_object());
         for ((base, kind), target) in [((pair, Kind::Pair), other.0), (other, pair)] {
-            let link = self.fields(kind).iter().rfind(|it| it.ty == Type::Traced);
+            let link = self.fields(kind).iter().rfind(|field| field.ty == Type::Traced);
             let &Field { class, offset, ty } = link.expect("each kind has one");
             self.store_at(Place { class, base, offset, ty }, target);
         }
@@ -135,7 +139,8 @@ impl<'a> Writer<'a> {
         let low = self.b.binary_immediate(Opcode::And, checksum, 3);
         let differs = self.b.compare_immediate(Condition::NotEqual, low, bits);
         let passes = self.likely(differs);
-        let objects = [(); 3].map(|()| self.recent_object().map_or(Slot::Dead, |it| it.0.into()));
+        let objects =
+            [(); 3].map(|()| self.recent_object().map_or(Slot::Dead, |object| object.0.into()));
         let parent = self.random.percent(30).then(|| self.any_state(Freshness::Any));
         let state = self.b.state(Point { parent, ..Point::new(self.number as u32, 0) }, &objects);
         if self.random.percent(70) {

@@ -88,29 +88,29 @@ impl Writer<'_> {
     pub(super) fn repetition(&mut self) {
         let ty = self.any_type();
         let earlier = self.mention(ty);
-        let it = self.b.function()[earlier];
-        let mut operands = self.b.function().operands(&it).to_vec();
+        let instruction = self.b.function()[earlier];
+        let mut operands = self.b.function().operands(&instruction).to_vec();
         let same_types = matches!(operands[..], [x, y] if self.b.type_of(x) == self.b.type_of(y));
-        if same_types && it.opcode != Opcode::CopySign && self.random.percent(30) {
+        if same_types && instruction.opcode != Opcode::CopySign && self.random.percent(30) {
             operands.reverse();
         }
-        let again = match (it.opcode.form(), &operands[..]) {
+        let again = match (instruction.opcode.form(), &operands[..]) {
             (Form::Compare, &[x, y]) if self.random.percent(50) => {
-                self.b.compare(it.condition(), x, y)
+                self.b.compare(instruction.condition(), x, y)
             }
             (Form::Compare | Form::FloatCompare, &[x, y]) => self.compare_any(x, y),
-            (Form::Overflows, &[x, y]) => self.b.overflows(it.arithmetic(), x, y),
+            (Form::Overflows, &[x, y]) => self.b.overflows(instruction.arithmetic(), x, y),
             (Form::Checked, &[x, y]) => {
-                self.checked_on(it.arithmetic(), x, y);
+                self.checked_on(instruction.arithmetic(), x, y);
                 return;
             }
             (form, &[x, y]) if BINARY.contains(&form) || form == Form::FloatBinary => {
-                self.b.binary(it.opcode, x, y)
+                self.b.binary(instruction.opcode, x, y)
             }
-            (Form::Convert, &[x]) => self.b.convert(it.opcode, ty, x),
+            (Form::Convert, &[x]) => self.b.convert(instruction.opcode, ty, x),
             // An address derived from a record may be stale by now.
-            (Form::Load, &[address]) if it.alias_class() != self.declared.fields => {
-                self.b.load(ty, it.alias_class(), address, it.offset())
+            (Form::Load, &[address]) if instruction.alias_class() != self.declared.fields => {
+                self.b.load(ty, instruction.alias_class(), address, instruction.offset())
             }
             _ => return,
         };

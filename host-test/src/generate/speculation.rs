@@ -50,13 +50,13 @@ impl Writer<'_> {
     }
 
     pub(super) fn steady_variable(&mut self) -> Option<(Variable, Type)> {
-        Some(self.any_variable()).filter(|it| !Self::is_fleeting(it.0))
+        Some(self.any_variable()).filter(|typed| !Self::is_fleeting(typed.0))
     }
 
     pub(super) fn assign(&mut self, (variable, ty): (Variable, Type)) {
         let object =
             self.recent_object().filter(|_| ty == Type::Traced && Self::is_fleeting(variable));
-        let value = object.map_or(self.mention(ty), |it| it.0);
+        let value = object.map_or(self.mention(ty), |made| made.0);
         self.b.set(variable, value);
         if !Self::is_fleeting(variable) {
             self.readable.push(variable);
@@ -72,7 +72,7 @@ impl Writer<'_> {
 
     pub(super) fn get_variable(&mut self) {
         let wanted = [(); 4].map(|()| self.any_variable().0);
-        if let Some(&variable) = wanted.iter().find(|it| self.readable.contains(it)) {
+        if let Some(&variable) = wanted.iter().find(|variable| self.readable.contains(variable)) {
             let value = self.b.get(variable);
             self.offer(value);
         }
@@ -81,10 +81,11 @@ impl Writer<'_> {
     /// Gives a variable a value that depends on its last, or swaps it with its like.
     pub(super) fn update_variable(&mut self) {
         let wanted = [(); 6].map(|()| self.any_variable());
-        let readable: Vec<_> = wanted.iter().filter(|it| self.readable.contains(&it.0)).collect();
+        let readable: Vec<_> =
+            wanted.iter().filter(|typed| self.readable.contains(&typed.0)).collect();
         let Some((&&(variable, ty), others)) = readable.split_first() else { return };
         let (old, operand) = (self.b.get(variable), self.operand(ty));
-        let new = match others.iter().find(|it| it.1 == ty) {
+        let new = match others.iter().find(|typed| typed.1 == ty) {
             Some(&&(other, _)) if self.random.percent(40) => {
                 let new = self.b.get(other);
                 self.b.set(other, old);
@@ -100,7 +101,7 @@ impl Writer<'_> {
 
     pub(super) fn unset_variable(&mut self) {
         let wanted = [(); 4].map(|()| self.any_variable().0);
-        if let Some(variable) = wanted.into_iter().find(|&it| Self::is_fleeting(it)) {
+        if let Some(variable) = wanted.into_iter().find(|&variable| Self::is_fleeting(variable)) {
             self.b.unset(variable);
         }
     }
@@ -128,7 +129,7 @@ impl Writer<'_> {
 
     fn any_slots(&mut self) -> Vec<Slot> {
         match self.random.below(100) {
-            0..10 => self.values.iter().map(|it| it.value.into()).collect(),
+            0..10 => self.values.iter().map(|available| available.value.into()).collect(),
             10 => {
                 let few = [(); 12].map(|()| self.any_slot());
                 let run = self.random.pick(&[1, 8, 64]);
@@ -177,7 +178,7 @@ impl Writer<'_> {
     pub(super) fn any_state(&mut self, freshness: Freshness) -> State {
         self.aside(|writer| {
             let earlier = writer.states.iter().rev().nth(writer.random.pick(&[0, 0, 0, 1, 4, 99]));
-            match earlier.filter(|it| freshness == Freshness::Any || it.1 == writer.effects) {
+            match earlier.filter(|made| freshness == Freshness::Any || made.1 == writer.effects) {
                 Some(&(state, _)) if writer.random.percent(70) => state,
                 _ => writer.new_state(),
             }
@@ -200,7 +201,7 @@ impl Writer<'_> {
             description: self.random.pick(&self.declared.descriptions),
             name: self.random.percent(20).then(|| self.offset() as u32),
             guilty: match self.random.below(10) {
-                0 => self.recent_object().map(|it| it.0),
+                0 => self.recent_object().map(|object| object.0),
                 1..4 => Some(self.mention(ty)),
                 _ => None,
             },
@@ -302,7 +303,8 @@ impl Writer<'_> {
     pub(super) fn checked_division(&mut self) {
         let (opcode, ty) = (self.opcode_of(&[Form::Division]), self.integer_type());
         let (left, right) = self.pair(ty);
-        let verdict = self.verdict(|it| it.b.compare_immediate(Condition::NotEqual, right, 0));
+        let verdict =
+            self.verdict(|writer| writer.b.compare_immediate(Condition::NotEqual, right, 0));
         let site = self.any_site();
         let result = match verdict {
             Some(Verdict::Always) => self.b.checked_division(opcode, left, right, site),
@@ -326,7 +328,7 @@ impl Writer<'_> {
 
     /// The reference if it has the types, by a guard where that will pass, or else the fallback.
     pub(super) fn narrow(&mut self, reference: Value, types: TypeSet, fallback: Value) -> Value {
-        if self.verdict(|it| it.b.type_test(reference, types)) == Some(Verdict::Always) {
+        if self.verdict(|writer| writer.b.type_test(reference, types)) == Some(Verdict::Always) {
             let site = self.any_site();
             self.b.guard_type(reference, types, site);
             return reference;

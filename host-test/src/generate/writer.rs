@@ -255,8 +255,8 @@ impl<'a> Writer<'a> {
             _ => self
                 .values
                 .iter()
-                .rfind(|it| it.value == value)
-                .map_or(Known::Nothing, |it| it.known),
+                .rfind(|available| available.value == value)
+                .map_or(Known::Nothing, |available| available.known),
         }
     }
 
@@ -294,11 +294,12 @@ impl<'a> Writer<'a> {
     fn choose(&mut self, ty: Type) -> Option<usize> {
         let is_constant = self.random.percent(self.style.constants);
         let (is_newest, salt) = (self.random.percent(self.style.newest), self.random.word());
-        let mut fitting = self.values.iter().enumerate().filter(|(_, it)| it.ty == ty);
+        let mut fitting =
+            self.values.iter().enumerate().filter(|(_, available)| available.ty == ty);
         let chosen = match (is_constant, is_newest) {
             (true, _) => None,
             (_, true) => fitting.next_back(),
-            _ => fitting.max_by_key(|(_, it)| (it.key ^ salt).wrapping_mul(salt | 1)),
+            _ => fitting.max_by_key(|(_, available)| (available.key ^ salt).wrapping_mul(salt | 1)),
         };
         chosen.map(|(index, _)| index)
     }
@@ -315,7 +316,8 @@ impl<'a> Writer<'a> {
     /// A value of the type. This adds no instruction to the block.
     pub(super) fn operand(&mut self, ty: Type) -> Value {
         let value = self.mention(ty);
-        if let Some(available) = self.values.iter_mut().rfind(|it| it.value == value) {
+        if let Some(available) = self.values.iter_mut().rfind(|available| available.value == value)
+        {
             available.is_used = true;
         }
         value
@@ -364,7 +366,8 @@ impl<'a> Writer<'a> {
         let ty = self.b.type_of(value);
         self.effects += 1;
         if self.style.calls && self.random.percent(25) {
-            let number = Type::ALL.iter().position(|&it| it == ty).expect("a value is not void");
+            let number =
+                Type::ALL.iter().position(|&other| other == ty).expect("a value is not void");
             self.b.call(self.declared.logs[number], &[value]);
         } else if ty == Type::Traced {
             self.store_in_cell(value);

@@ -57,8 +57,14 @@ impl Machine for Stopped<'_> {
     }
 
     fn walk(&self, world: &World) -> Vec<FrameImage> {
-        let frames: Vec<_> = self.thread.compiled_frames().map(|it| it.source_frames()).collect();
-        frames.iter().rev().flat_map(|it| it.iter()).map(|frame| image(world, frame)).collect()
+        let frames: Vec<_> =
+            self.thread.compiled_frames().map(|frame| frame.source_frames()).collect();
+        frames
+            .iter()
+            .rev()
+            .flat_map(|frames| frames.iter())
+            .map(|frame| image(world, frame))
+            .collect()
     }
 
     fn invalidate(&mut self, assumption: Assumption) -> Result<(), String> {
@@ -80,7 +86,10 @@ fn describe(world: &World, datum: runtime::Datum) -> Datum {
 }
 
 fn image(world: &World, frame: SourceFrame<'_>) -> FrameImage {
-    let slots = frame.slots.iter().map(|it| it.get().map_or(Datum::Dead, |it| describe(world, it)));
+    let slots = frame
+        .slots
+        .iter()
+        .map(|source_slot| source_slot.get().map_or(Datum::Dead, |datum| describe(world, datum)));
     FrameImage {
         function: frame.function,
         position: frame.position,
@@ -146,7 +155,8 @@ unsafe impl Embedder for Context<'_> {
 
     fn allocate(&mut self, object: RemovedObject<'_>) -> Option<u64> {
         let (world, mut machine) = self.split();
-        let is_link = |field: &SourceSlot| field.get().is_some_and(|it| it.kind == Kind::Removed);
+        let is_link =
+            |field: &SourceSlot| field.get().is_some_and(|datum| datum.kind == Kind::Removed);
         world.tally.rebuilt_objects += 1;
         world.tally.linked_objects += usize::from(object.fields.iter().any(is_link));
         world.allocate_object(&mut machine, object.kind).ok()

@@ -10,38 +10,40 @@ use crate::world::layout;
 impl<'a> Oracle<'a> {
     /// Runs one instruction. A terminator's edges are left to the caller.
     pub(super) fn step(&mut self, function: &'a Function, value: Value) -> Result<(), Stop> {
-        let it = &function[value];
+        let instruction = &function[value];
         let mut operands = [Number { ty: Type::Void, bits: 0 }; 3];
-        for (number, &operand) in operands.iter_mut().zip(function.operands(it)) {
+        for (number, &operand) in operands.iter_mut().zip(function.operands(instruction)) {
             *number = Number { ty: function[operand].ty, bits: self.bits(operand)? };
         }
         let [x, y, _] = operands;
-        let bits = match it.opcode.form() {
+        let bits = match instruction.opcode.form() {
             Form::Nullary => self.top().stack_pointer,
-            _ if let Some((bits, passes)) = arithmetic::evaluate(it, operands) => {
-                self.check(it, passes)?;
+            _ if let Some((bits, passes)) = arithmetic::evaluate(instruction, operands) => {
+                self.check(instruction, passes)?;
                 bits
             }
             Form::Load => {
-                let address = self.reach(it, x, it.ty)?;
-                self.load(it.ty, address)?
+                let address = self.reach(instruction, x, instruction.ty)?;
+                self.load(instruction.ty, address)?
             }
             Form::Exchange => {
-                let address = self.reach(it, x, y.ty)?;
-                let old = self.load(it.ty, address)?;
+                let address = self.reach(instruction, x, y.ty)?;
+                let old = self.load(instruction.ty, address)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
                 old
             }
-            Form::Get => match self.top().variables[it.variable().index()] {
+            Form::Get => match self.top().variables[instruction.variable().index()] {
                 Some((_, bits)) => bits,
-                None => return Err(format!("{} is not set", it.variable()).into()),
+                None => return Err(format!("{} is not set", instruction.variable()).into()),
             },
-            Form::TypeTest => it.types().contains(self.world.type_of(x.ty, x.bits)?).into(),
-            Form::Boxing if it.opcode == Opcode::Box => {
+            Form::TypeTest => {
+                instruction.types().contains(self.world.type_of(x.ty, x.bits)?).into()
+            }
+            Form::Boxing if instruction.opcode == Opcode::Box => {
                 self.world.box_value(&mut self.stack, x.ty, x.bits)?
             }
-            Form::Boxing => self.unbox(it.ty, x)?,
-            Form::Allocate => self.allocate(function, it)?,
+            Form::Boxing => self.unbox(instruction.ty, x)?,
+            Form::Allocate => self.allocate(function, instruction)?,
             Form::Call => return self.call(function, value),
             Form::SecondResult => self.top().second_result,
             _ => return self.act(function, value, [x, y]),
@@ -52,32 +54,34 @@ impl<'a> Oracle<'a> {
 
     /// Runs an instruction that has no result.
     fn act(&mut self, function: &Function, value: Value, [x, y]: [Number; 2]) -> Result<(), Stop> {
-        let it = &function[value];
-        match it.opcode {
+        let instruction = &function[value];
+        match instruction.opcode {
             Opcode::Store | Opcode::VolatileStore => {
-                let address = self.reach(it, x, y.ty)?;
+                let address = self.reach(instruction, x, y.ty)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
             }
-            Opcode::Set => self.top().variables[it.variable().index()] = Some((x.ty, x.bits)),
-            Opcode::Unset => self.top().variables[it.variable().index()] = None,
+            Opcode::Set => {
+                self.top().variables[instruction.variable().index()] = Some((x.ty, x.bits))
+            }
+            Opcode::Unset => self.top().variables[instruction.variable().index()] = None,
             Opcode::State => self.top().take_snapshot(function.as_state(value).expect("it is one")),
-            Opcode::Guard => self.check(it, x.bits == 1)?,
-            Opcode::Assume => self.check(it, !self.stack.is_invalidated(function))?,
+            Opcode::Guard => self.check(instruction, x.bits == 1)?,
+            Opcode::Assume => self.check(instruction, !self.stack.is_invalidated(function))?,
             // Calls never nest deeply enough here to fail it.
-            Opcode::CheckStack => self.check(it, true)?,
-            Opcode::Poll => self.check(it, !self.stack.is_interrupted)?,
-            Opcode::Count => self.check(it, true)?,
+            Opcode::CheckStack => self.check(instruction, true)?,
+            Opcode::Poll => self.check(instruction, !self.stack.is_interrupted)?,
+            Opcode::Count => self.check(instruction, true)?,
             // Every value stays a root here.
             Opcode::KeepAlive | Opcode::RefuseInlining => {}
             // No count is kept here.
             Opcode::Adopt | Opcode::Retain | Opcode::Release | Opcode::Drop | Opcode::TryDrop => {}
             // This collector copies everything.
             Opcode::InsertionBarrier | Opcode::DeletionBarrier => {}
-            Opcode::HasType if it.types().contains(self.world.type_of(x.ty, x.bits)?) => {}
+            Opcode::HasType if instruction.types().contains(self.world.type_of(x.ty, x.bits)?) => {}
             Opcode::HasType => {
                 return Err("the reference has none of the promised types".to_owned().into());
             }
-            Opcode::Exit => self.check(it, false)?,
+            Opcode::Exit => self.check(instruction, false)?,
             opcode if opcode.is_terminator() => {}
             opcode => return Err(format!("a `{}` stands in a block", opcode.name()).into()),
         }
@@ -100,11 +104,13 @@ impl<'a> Oracle<'a> {
         }
     }
 
-    fn allocate(&mut self, function: &Function, it: &Instruction) -> Result<u64, String> {
-        let object = self.world.allocate_object(&mut self.stack, it.object_kind())?;
+    fn allocate(&mut self, function: &Function, instruction: &Instruction) -> Result<u64, String> {
+        let object = self.world.allocate_object(&mut self.stack, instruction.object_kind())?;
         // The values are read only now, as that may have collected.
-        for (field, &value) in
-            self.program.schema[it.object_kind()].fields.iter().zip(function.operands(it))
+        for (field, &value) in self.program.schema[instruction.object_kind()]
+            .fields
+            .iter()
+            .zip(function.operands(instruction))
         {
             let bits = self.bits(value)?;
             self.world.memory.write(field.ty, object + field.offset as u64, bits)?;

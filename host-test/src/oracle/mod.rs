@@ -79,7 +79,8 @@ impl<'a> Oracle<'a> {
         world: &'a mut World,
         guide: Option<&'a Guide>,
     ) -> Self {
-        let always_set = program.functions.iter().map(|it| Rc::new(variables::always_set(it)));
+        let always_set =
+            program.functions.iter().map(|function| Rc::new(variables::always_set(function)));
         Self {
             program,
             world,
@@ -88,7 +89,11 @@ impl<'a> Oracle<'a> {
             allowance: FUEL,
             fuel: 0,
             guide,
-            reached: program.functions.iter().map(|it| vec![false; it.value_count()]).collect(),
+            reached: program
+                .functions
+                .iter()
+                .map(|function| vec![false; function.value_count()])
+                .collect(),
         }
     }
 
@@ -169,7 +174,9 @@ impl<'a> Oracle<'a> {
                 _ if let Some(edge) = edge_taken(function, terminator, &operands) => edge,
                 Opcode::TailCall => return Err(self.tail_call(terminator, operands)),
                 Opcode::Return => {
-                    return Ok(std::array::from_fn(|at| operands.get(at).map_or(0, |&it| it)));
+                    return Ok(std::array::from_fn(|at| {
+                        operands.get(at).map_or(0, |&operand| operand)
+                    }));
                 }
                 _ => return Err(format!("{}, {block}: it crashes", function.name()).into()),
             };
@@ -222,7 +229,7 @@ impl<'a> Oracle<'a> {
             self.world.moment(Event::Exit(image), &exit.removed, Sight::AllMemory).0
         };
         is_optional
-            && matches!(&next.event, Event::Exit(it) if it.reason == reason && it.site.is_none_or(|it| it == site))
+            && matches!(&next.event, Event::Exit(exit) if exit.reason == reason && exit.site.is_none_or(|other| other == site))
             && *next == here()
     }
 }

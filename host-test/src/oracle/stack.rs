@@ -84,11 +84,13 @@ impl<'a> Activation<'a> {
     }
 
     fn describe(&self, world: &World, slot: Slot) -> Datum {
-        if let Some(value) = slot.value().filter(|&it| self.function[it].opcode == Opcode::Removed)
+        if let Some(value) =
+            slot.value().filter(|&value| self.function[value].opcode == Opcode::Removed)
         {
             return Datum::Unnamed(stand_in(value));
         }
-        let Some((value, bits)) = slot.value().and_then(|it| Some((it, self.bits(world, it)?)))
+        let Some((value, bits)) =
+            slot.value().and_then(|value| Some((value, self.bits(world, value)?)))
         else {
             return Datum::Dead;
         };
@@ -101,7 +103,8 @@ impl<'a> Activation<'a> {
     }
 
     fn frame(&self, world: &World, state: State) -> FrameImage {
-        let describe = |cell: &Cell| cell.map_or(Datum::Dead, |it| world.describe(it.0, it.1));
+        let describe =
+            |cell: &Cell| cell.map_or(Datum::Dead, |held| world.describe(held.0, held.1));
         let data = self.function.state(state);
         FrameImage {
             function: data.function,
@@ -111,7 +114,7 @@ impl<'a> Activation<'a> {
             handlers: self.function.handlers(state).into(),
             slots: match self.snapshots.get(&state.value()) {
                 Some(cells) => cells.iter().map(describe).collect(),
-                None => self.function.slots(state).map(|it| self.describe(world, it)).collect(),
+                None => self.function.slots(state).map(|slot| self.describe(world, slot)).collect(),
             },
         }
     }
@@ -153,8 +156,10 @@ impl Stack<'_> {
     /// An exit of the innermost activation.
     pub(super) fn departure(&self, world: &World, schema: &Schema, site: SiteId) -> Departure {
         let top = self.activations.last().expect("a function is running");
-        let objects =
-            top.function[site].state.into_iter().flat_map(|it| top.function.removed_objects(it));
+        let objects = top.function[site]
+            .state
+            .into_iter()
+            .flat_map(|state| top.function.removed_objects(state));
         let removed = objects.map(|(object, fields)| {
             let fields = fields.iter().map(|&field| top.describe(world, field)).collect();
             (stand_in(object), (top.function[object].object_kind(), fields))
@@ -191,7 +196,10 @@ impl Machine for Stack<'_> {
     }
 
     fn walk(&self, world: &World) -> Vec<FrameImage> {
-        self.activations.iter().flat_map(|it| it.frames(world, it.calling)).collect()
+        self.activations
+            .iter()
+            .flat_map(|activation| activation.frames(world, activation.calling))
+            .collect()
     }
 
     fn invalidate(&mut self, assumption: Assumption) -> Result<(), String> {

@@ -32,13 +32,13 @@ pub(super) fn check(module: Module, bytes: &[u8], harness: &mut Harness) -> bool
         ..harness.options()
     };
     let mut program = Program::link(module);
-    for function in program.functions.iter().filter(|it| needs_no_promise(it)) {
+    for function in program.functions.iter().filter(|function| needs_no_promise(function)) {
         compare(Program::new(Schema::new(), vec![function.clone()]), options, random, harness);
     }
-    let callees: Vec<_> = program.schema.callees().map(|it| it.0).collect();
+    let callees: Vec<_> = program.schema.callees().map(|declared| declared.0).collect();
     callees.into_iter().for_each(|callee| _ = program.offer(callee));
     let outcome = harness.compile(&program, options).inspect_err(judge);
-    let codes = outcome.iter().flat_map(|it| &it.1);
+    let codes = outcome.iter().flat_map(|compiled| &compiled.1);
     codes.for_each(|code| assert!(super::decode(code.metadata().bytes()), "{}", code.name()));
     outcome.is_ok()
 }
@@ -69,14 +69,15 @@ fn compare(program: Program, options: Options, random: &mut Random, harness: &mu
 
 /// Whether it has no references, calls or alias classes, and cannot see a stack address or the bits of a NaN.
 fn needs_no_promise(function: &Function) -> bool {
-    let body = || function.blocks().flat_map(|block| function.body(block)).map(|&it| &function[it]);
-    let has = |opcodes: &[Opcode]| body().any(|it| opcodes.contains(&it.opcode));
+    let body =
+        || function.blocks().flat_map(|block| function.body(block)).map(|&value| &function[value]);
+    let has = |opcodes: &[Opcode]| body().any(|instruction| opcodes.contains(&instruction.opcode));
     let parameters = function.blocks().flat_map(|block| function.parameters(block));
-    let operands = body().flat_map(|it| function.operands(it));
+    let operands = body().flat_map(|instruction| function.operands(instruction));
     let types: Vec<_> = parameters
         .chain(operands)
-        .map(|&it| function[it].ty)
-        .chain(body().map(|it| it.ty))
+        .map(|&parameter| function[parameter].ty)
+        .chain(body().map(|instruction| instruction.ty))
         .collect();
     let sees_floats = has(&[Opcode::Bitcast, Opcode::CopySign, Opcode::Store]);
     function.stack_slots().len() == 0
@@ -90,6 +91,6 @@ fn needs_no_promise(function: &Function) -> bool {
         ])
         && types.iter().all(|ty| !(ty.is_reference() || ty.is_float() && sees_floats))
         && body()
-            .filter(|it| [Opcode::Load, Opcode::Store].contains(&it.opcode))
-            .all(|it| it.alias_class() == AliasClass::ANY)
+            .filter(|instruction| [Opcode::Load, Opcode::Store].contains(&instruction.opcode))
+            .all(|instruction| instruction.alias_class() == AliasClass::ANY)
 }

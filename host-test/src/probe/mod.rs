@@ -47,7 +47,7 @@ fn read_back(module: &Module) {
 fn decode(bytes: &[u8]) -> bool {
     assert!(
         Metadata::load(bytes)
-            .map_or_else(|error| error.offset <= bytes.len(), |it| it.save() == bytes)
+            .map_or_else(|error| error.offset <= bytes.len(), |metadata| metadata.save() == bytes)
     );
     let (Ok(decoder), mut text) = (Decoder::new(bytes), String::new()) else { return false };
     let mut is_sound = true;
@@ -59,9 +59,11 @@ fn decode(bytes: &[u8]) -> bool {
         }
         is_sound &= item.is_ok() && !text.contains("damaged");
     };
-    decoder.exits().for_each(|exit| show(exit.as_ref().map(|it| it as _).map_err(|it| *it)));
+    decoder
+        .exits()
+        .for_each(|exit| show(exit.as_ref().map(|record| record as _).map_err(|error| *error)));
     for call in decoder.safepoints() {
-        show(call.as_ref().map(|it| it as _).map_err(|it| *it));
+        show(call.as_ref().map(|safepoint| safepoint as _).map_err(|error| *error));
         _ = call.map(|call| decoder.safepoint_at(call.offset));
     }
     is_sound

@@ -35,7 +35,7 @@ fn is_in_word(character: char) -> bool {
 }
 
 fn words(line: &str) -> Vec<&str> {
-    line.split(|it| !is_in_word(it)).filter(|it| !it.is_empty()).collect()
+    line.split(|character| !is_in_word(character)).filter(|word| !word.is_empty()).collect()
 }
 
 /// Makes one change.
@@ -79,21 +79,27 @@ fn with_another_word(line: &str, lines: &[String], random: &mut Random) -> Strin
 
 /// A word that may be able to stand in this one's place.
 fn akin_to<'a>(word: &str, lines: &'a [String], random: &mut Random) -> &'a str {
-    if let Some(opcode) = Opcode::ALL.iter().find(|it| it.name() == word) {
-        let kin: Vec<_> = Opcode::ALL.iter().filter(|it| it.form() == opcode.form()).collect();
+    if let Some(opcode) = Opcode::ALL.iter().find(|opcode| opcode.name() == word) {
+        let kin: Vec<_> =
+            Opcode::ALL.iter().filter(|other| other.form() == opcode.form()).collect();
         return random.pick(&kin).name();
     } else if Type::ALL.iter().any(|ty| ty.name() == word) {
         return random.pick(&Type::ALL[..]).name();
-    } else if word.starts_with(|it: char| it.is_ascii_digit()) && random.percent(70) {
+    } else if word.starts_with(|character: char| character.is_ascii_digit()) && random.percent(70) {
         return random.pick(NUMBERS);
     }
-    let is_label =
-        |word| lines.iter().any(|it| !it.starts_with(' ') && words(it).first() == Some(&word));
+    let is_label = |word| {
+        lines.iter().any(|line| !line.starts_with(' ') && words(line).first() == Some(&word))
+    };
     let wants_label = is_label(word);
-    let defining = lines.iter().filter(|it| {
-        if wants_label { it.contains(':') && !it.starts_with(' ') } else { it.contains(" = ") }
+    let defining = lines.iter().filter(|line| {
+        if wants_label {
+            line.contains(':') && !line.starts_with(' ')
+        } else {
+            line.contains(" = ")
+        }
     });
-    let mut choices: Vec<_> = defining.filter_map(|it| words(it).first().copied()).collect();
+    let mut choices: Vec<_> = defining.filter_map(|line| words(line).first().copied()).collect();
     if choices.is_empty() || random.percent(25) {
         choices = words(&lines[random.below(lines.len())]);
     }

@@ -18,10 +18,9 @@ impl Probe {
         for folder in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rir"))? {
             for file in fs::read_dir(folder?.path())? {
                 let module = parse(&fs::read_to_string(file?.path())?)?;
-                let alone = module
-                    .definitions
-                    .iter()
-                    .map(|it| it.printer(&module.schema).with_declarations().to_string());
+                let alone = module.definitions.iter().map(|definition| {
+                    definition.printer(&module.schema).with_declarations().to_string()
+                });
                 texts.extend(alone.chain([module.with_used_declarations().to_string()]));
             }
         }
@@ -37,8 +36,8 @@ impl Probe {
             Probe::Decoder => {
                 let programs = texts.iter().filter_map(|text| parse(text).ok()).map(Program::link);
                 let codes = programs
-                    .filter_map(|it| harness.compile(&it, Options::default()).ok())
-                    .flat_map(|it| it.1);
+                    .filter_map(|program| harness.compile(&program, Options::default()).ok())
+                    .flat_map(|compiled| compiled.1);
                 codes.map(|code| code.metadata().bytes().to_vec()).collect()
             }
         };

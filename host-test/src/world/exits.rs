@@ -38,7 +38,9 @@ impl ExitRules {
             Outline {
                 name: function.name().into(),
                 signature: function.signature().clone(),
-                last_site: values.filter_map(|&it| function[it].site()).max_by_key(|it| it.index()),
+                last_site: values
+                    .filter_map(|&value| function[value].site())
+                    .max_by_key(|site| site.index()),
             }
         };
         let makes_tail_call = |function: &Function| {
@@ -49,7 +51,9 @@ impl ExitRules {
         let mut callees = program.schema.callees().map(|(_, declaration)| declaration);
         Self {
             ends_all: !program.bodies.is_empty(),
-            may_trim: callees.any(|it| it.failure != Failure::Never && only_traces(it.effects.may)),
+            may_trim: callees.any(|declaration| {
+                declaration.failure != Failure::Never && only_traces(declaration.effects.may)
+            }),
             has_tail_calls: program.functions.iter().any(makes_tail_call),
             functions: program.functions.iter().map(outline).collect(),
         }
@@ -73,7 +77,8 @@ impl World {
         let function = if rules.ends_all { self.entered } else { exit.function };
         if rules.ends_all {
             let Outline { name, last_site, .. } = &rules.functions[function];
-            let is_own = |site: &SiteId| last_site.is_some_and(|it| site.index() <= it.index());
+            let is_own =
+                |site: &SiteId| last_site.is_some_and(|other| site.index() <= other.index());
             image.function.clone_from(name);
             image.site =
                 image.site.filter(|site| !exit.has_caller && !rules.has_tail_calls && is_own(site));

@@ -31,7 +31,9 @@ fn immediate(bits: u64) -> Option<Datum> {
     match bits as u32 as u64 {
         _ if bits == 0 => Some(Datum::Null),
         layout::SMALL_TAG => Some(Datum::Small((bits >> layout::SMALL_SHIFT) as i32)),
-        _ => [false, true].into_iter().find(|&it| layout::truth(it) == bits).map(Datum::Truth),
+        _ => {
+            [false, true].into_iter().find(|&truth| layout::truth(truth) == bits).map(Datum::Truth)
+        }
     }
 }
 
@@ -115,7 +117,9 @@ impl World {
         let is_inside = (used.start + ALL_RECORD_BYTES..used.end).contains(&address);
         (is_inside && address.is_multiple_of(ALIGNMENT))
             .then(|| self.word(address, layout::HEADER))
-            .filter(|&header| self.bytes_for(header).is_some_and(|it| address + it <= used.end))
+            .filter(|&header| {
+                self.bytes_for(header).is_some_and(|bytes| address + bytes <= used.end)
+            })
     }
 
     /// What a raw value is once it is boxed.
@@ -193,42 +197,44 @@ impl World {
         let mut cells = self.memory.slot_roots.clone();
         cells.extend(layout::ROOTS.step_by(size_of::<u64>()).map(|at| self.memory.at(at)));
         cells.extend((1..=RECORDS).map(|number| self.record(number) + layout::RECORD_LINK as u64));
-        let mut it =
+        let mut evacuation =
             Evacuation { from, next: to + ALL_RECORD_BYTES, moved: BTreeMap::new(), cells };
-        machine.update_roots(&mut |root| self.forward(root, &mut it));
-        while let Some(cell) = it.cells.pop() {
+        machine.update_roots(&mut |root| self.forward(root, &mut evacuation));
+        while let Some(cell) = evacuation.cells.pop() {
             let reference = self.memory.read(Type::Traced, cell).expect("a root is initialized");
-            let moved = self.forward(reference, &mut it);
+            let moved = self.forward(reference, &mut evacuation);
             self.memory.write(Type::Traced, cell, moved).expect("a root is writable");
         }
-        self.memory.fill(it.from, POISON);
-        self.open_nursery(it.next);
+        self.memory.fill(evacuation.from, POISON);
+        self.open_nursery(evacuation.next);
     }
 
     /// Where a reference leads after this collection.
-    fn forward(&mut self, reference: u64, it: &mut Evacuation) -> u64 {
-        let (to, offset) = (self.memory.space(), reference.wrapping_sub(it.from.start));
+    fn forward(&mut self, reference: u64, evacuation: &mut Evacuation) -> u64 {
+        let (to, offset) = (self.memory.space(), reference.wrapping_sub(evacuation.from.start));
         if immediate(reference).is_some() {
             return reference;
         } else if offset < ALL_RECORD_BYTES && offset.is_multiple_of(RECORD_BYTES) {
             return to.start + offset;
-        } else if let Some(&moved) = it.moved.get(&reference) {
+        } else if let Some(&moved) = evacuation.moved.get(&reference) {
             return moved;
         }
-        let header = self.header_at(&it.from, reference);
+        let header = self.header_at(&evacuation.from, reference);
         let bytes = header.and_then(|header| self.bytes_for(header));
-        let Some((header, bytes)) = header.zip(bytes.filter(|bytes| it.next + bytes <= to.end))
+        let Some((header, bytes)) =
+            header.zip(bytes.filter(|bytes| evacuation.next + bytes <= to.end))
         else {
             self.note(Event::Violation(format!("the root {reference:#x} is no object")));
             return reference;
         };
-        let copy = it.next;
+        let copy = evacuation.next;
         self.copy(reference, copy, bytes);
         let fields = self.kind_of(header).into_iter().flat_map(|layout| &layout.fields);
-        it.cells
-            .extend(fields.filter(|it| it.ty == Type::Traced).map(|it| copy + it.offset as u64));
-        it.moved.insert(reference, copy);
-        it.next += bytes;
+        evacuation.cells.extend(
+            fields.filter(|field| field.ty == Type::Traced).map(|field| copy + field.offset as u64),
+        );
+        evacuation.moved.insert(reference, copy);
+        evacuation.next += bytes;
         copy
     }
 }

@@ -49,8 +49,8 @@ impl Helper {
     pub(crate) fn of(declaration: &Declaration) -> Result<Helper, String> {
         let Declaration { name, signature, effects, .. } = declaration;
         let word = name.split(['_', '.']).next();
-        let Some(&(helper, _, needs)) = Self::ALL.iter().find(|it| Some(it.1) == word) else {
-            let names = Self::ALL.map(|it| it.1).join(", ");
+        let Some(&(helper, _, needs)) = Self::ALL.iter().find(|known| Some(known.1) == word) else {
+            let names = Self::ALL.map(|known| known.1).join(", ");
             return Err(format!("no helper is named {name:?}: start with one of {names}"));
         };
         let Signature { parameters, results, .. } = signature;

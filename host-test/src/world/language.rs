@@ -91,7 +91,10 @@ fn scratch_class(schema: &Schema) -> Option<AliasClass> {
 }
 
 fn allocator(schema: &Schema) -> Option<Callee> {
-    schema.callees().find(|callee| Helper::of(callee.1) == Ok(Helper::Allocate)).map(|it| it.0)
+    schema
+        .callees()
+        .find(|callee| Helper::of(callee.1) == Ok(Helper::Allocate))
+        .map(|declared| declared.0)
 }
 
 fn tag(b: &mut Builder<'_>, raw: Value, tag: u64, boxed: Type) -> Value {
@@ -109,7 +112,8 @@ fn untag(b: &mut Builder<'_>, boxed: Value) -> Value {
 
 fn test_type(b: &mut Builder<'_>, value: Value, wanted: TypeSet) -> Value {
     let (untagged, object, done) = (b.block(), b.block(), b.block_with(&[Type::Bool]));
-    let [mut if_small, if_null] = [types::SMALL, types::NULL].map(|it| b.bool(wanted.contains(it)));
+    let [mut if_small, if_null] =
+        [types::SMALL, types::NULL].map(|types| b.bool(wanted.contains(types)));
     if b.schema().box_rules().any(|(_, rule)| rule.raw == Type::Bool) {
         for (truth, ty) in [(false, types::FALSE), (true, types::TRUE)] {
             let is_it = b.compare_immediate(Condition::Equal, value, layout::truth(truth));

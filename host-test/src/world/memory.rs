@@ -140,7 +140,9 @@ impl Memory {
 
     fn is_open(&self, address: u64, len: usize) -> bool {
         let context = self.at(layout::DATA.start)..self.at(layout::CALLEES.end);
-        [&context, &self.space(), &self.open_stack()].iter().any(|it| covers(it, address, len))
+        [&context, &self.space(), &self.open_stack()]
+            .iter()
+            .any(|range| covers(range, address, len))
     }
 
     /// Whether an access at this address is sure to fault.

@@ -28,7 +28,7 @@ pub(super) fn header(kind: ObjectKind, layout: &ObjectLayout) -> u64 {
 }
 
 pub(super) fn bytes(layout: &ObjectLayout) -> u64 {
-    let last = layout.fields.last().map(|it| it.offset as u64 + u64::from(it.ty.bytes()));
+    let last = layout.fields.last().map(|field| field.offset as u64 + u64::from(field.ty.bytes()));
     last.unwrap_or(ALIGNMENT).next_multiple_of(ALIGNMENT)
 }
 
@@ -98,7 +98,11 @@ impl World {
         let read = |ty: Type, offset: i32| self.memory.get(ty, object + offset as u64);
         (
             layout,
-            layout.fields.iter().map(|it| self.describe(it.ty, read(it.ty, it.offset))).collect(),
+            layout
+                .fields
+                .iter()
+                .map(|field| self.describe(field.ty, read(field.ty, field.offset)))
+                .collect(),
         )
     }
 
@@ -122,7 +126,7 @@ impl World {
             let cells = census.memory();
             let fields = census.open().into_iter().flat_map(|object| object.fields);
             moment.memory =
-                Some(cells.into_iter().chain(fields).fold(0, |all, it| it.mix_into(all)));
+                Some(cells.into_iter().chain(fields).fold(0, |all, datum| datum.mix_into(all)));
         }
         (moment, census.names)
     }

@@ -147,7 +147,7 @@ generator outer(tag)
 
 /// A function that drives a fresh generator by these steps, and returns a list of all that comes back.
 fn drive(generator: &str, steps: &[&str]) -> String {
-    let step = |(n, it): (usize, &&str)| format!("get log; get g; {it} at{n}; at{n}: append\n");
+    let step = |(n, text): (usize, &&str)| format!("get log; get g; {text} at{n}; at{n}: append\n");
     let steps: String = steps.iter().enumerate().map(step).collect();
     format!(
         "{ECHO}\nfunction drive(n)\nlist 0; set log; get_global {generator}; get n; call 1; set g

@@ -38,7 +38,9 @@ fn check(text: &str, expected: &[&str], features: &[Feature]) {
             Settings { thaw_period: NonZero::new(2), ..plain },
         ]);
         variants.extend(
-            (1..40).step_by(3).map(|it| Settings { exit_period: NonZero::new(it), ..plain_fast }),
+            (1..40)
+                .step_by(3)
+                .map(|period| Settings { exit_period: NonZero::new(period), ..plain_fast }),
         );
     }
     let failing = (1..=reference.allocations.min(30)).map(NonZero::new);

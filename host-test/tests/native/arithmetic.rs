@@ -72,7 +72,9 @@ impl Operation<'_> {
                 b.ret(&[result]);
             }
         };
-        let build = |left| function(&schema, &self.name, &signature, |b, it| write(b, it, left));
+        let build = |left| {
+            function(&schema, &self.name, &signature, |b, parameters| write(b, parameters, left))
+        };
         let table = &edges[usize::from(sources[1] == Memory)];
         Program {
             functions: (0..variants(0)).map(build).collect(),
@@ -107,7 +109,8 @@ impl Operation<'_> {
                     );
                 };
                 // Where the operands were must not matter, which also checks this test's own switches.
-                let results = report.trace.events().filter(|it| matches!(it, Event::Return(_)));
+                let results =
+                    report.trace.events().filter(|event| matches!(event, Event::Return(_)));
                 let results: Vec<_> = results.cloned().collect();
                 assert!(*first_results.get_or_insert_with(|| results.clone()) == results);
             }

@@ -46,13 +46,15 @@ fn every_machine_instruction_traces_back_to_the_ir() {
         for (function, code) in program.functions.iter().zip(codes) {
             let listing = code.disassemble(&Printer::new(function, &program.schema)).to_string();
             let last = listing.lines().rev().find_map(instruction_offset).unwrap();
-            let mut origins: Vec<_> = (0..=last).map(|it| code.origin(it).unwrap()).collect();
+            let mut origins: Vec<_> =
+                (0..=last).map(|offset| code.origin(offset).unwrap()).collect();
             origins.dedup();
-            let shared = origins.iter().filter(|it| it.value.is_none()).count();
+            let shared = origins.iter().filter(|origin| origin.value.is_none()).count();
             assert!(shared <= 2, "more than the prologue and the exits' tail in\n{listing}");
             let defined = |block| function.parameters(block).iter().chain(function.body(block));
             let values: HashSet<_> = function.blocks().flat_map(defined).collect();
-            for (value, origin) in origins.iter().filter_map(|it| Some((it.value?, it))) {
+            for (value, origin) in origins.iter().filter_map(|origin| Some((origin.value?, origin)))
+            {
                 assert!(values.contains(&value), "seed {seed}: {origin:?} in\n{listing}");
                 assert_eq!(origin.position, function.position(value), "seed {seed}");
             }
@@ -71,11 +73,13 @@ fn a_seed_names_one_program() {
 #[test]
 fn shrinking_keeps_the_failure_and_a_valid_program() {
     let mut harness = Harness::new().unwrap();
-    let size =
-        |case: &Case| case.program.functions.iter().map(|it| it.value_count()).sum::<usize>();
+    let size = |case: &Case| {
+        case.program.functions.iter().map(|function| function.value_count()).sum::<usize>()
+    };
     let fails = |case: &Case| case.program.to_string().contains("umulhi");
     let mut recipes = (0..).map(|seed| Recipe::new(seed, &mut harness).unwrap());
-    let mut recipe = recipes.find(|it| fails(&it.case()) && size(&it.case()) > 500).unwrap();
+    let mut recipe =
+        recipes.find(|recipe| fails(&recipe.case()) && size(&recipe.case()) > 500).unwrap();
     recipe.shrink(&mut |case| {
         harness.interpret(&case.program, &case.calls).unwrap();
         fails(case)

@@ -52,7 +52,10 @@ fn edge_cases_have_their_documented_results() {
 #[track_caller]
 fn assert_undefined(cause: &str, schema: Schema, body: impl FnOnce(&mut Builder<'_>) -> Value) {
     let outcome = run(schema, Type::I64, body);
-    assert!(matches!(&outcome, Err(Failure::Undefined(it)) if it.contains(cause)), "{outcome:?}");
+    assert!(
+        matches!(&outcome, Err(Failure::Undefined(message)) if message.contains(cause)),
+        "{outcome:?}"
+    );
 }
 
 #[test]
@@ -103,7 +106,7 @@ fn native_code_that_differs_is_reported() {
         b.binary_immediate(Opcode::Shr, stack_pointer, 48)
     });
     assert!(
-        matches!(&outcome, Err(Failure::Native(it)) if it.contains("found    return 0")),
+        matches!(&outcome, Err(Failure::Native(message)) if message.contains("found    return 0")),
         "{outcome:?}"
     );
 }

@@ -22,9 +22,10 @@ fn listing(program: &Program, arguments: &[u64], change: impl Fn(Options) -> Opt
 
 #[test]
 fn integer_only_code_moves_between_slots_without_a_vector_register() {
-    let names =
-        |shift: usize| (0..30).map(|it| format!("p{}", (it + shift) % 30)).collect::<Vec<_>>();
-    let firsts: Vec<_> = (0..30u64).map(|it| format!("{:#x}", (it + 1) << 40)).collect();
+    let names = |shift: usize| {
+        (0..30).map(|index| format!("p{}", (index + shift) % 30)).collect::<Vec<_>>()
+    };
+    let firsts: Vec<_> = (0..30u64).map(|index| format!("{:#x}", (index + 1) << 40)).collect();
     let mut text =
         format!("function rotate(n: i64) -> i64 {{\n jump head(n, {})\n", firsts.join(", "));
     writeln!(text, "head(left: i64, {}: i64):", names(0).join(": i64, ")).unwrap();
@@ -35,8 +36,9 @@ fn integer_only_code_moves_between_slots_without_a_vector_register() {
     )
     .unwrap();
     writeln!(text, " next = sub left, 1\n jump head(next, {})\n}}", names(7).join(", ")).unwrap();
-    let [usual, integer_only] = [false, true]
-        .map(|integer_only| listing(&link(&text), &[11], |it| Options { integer_only, ..it }));
+    let [usual, integer_only] = [false, true].map(|integer_only| {
+        listing(&link(&text), &[11], |options| Options { integer_only, ..options })
+    });
     assert!(usual.contains("xmm") && !integer_only.contains("xmm"), "{integer_only}");
 }
 
@@ -62,7 +64,9 @@ fn the_entry_and_each_target_of_a_switch_have_a_landing_pad() {
         "function f(n: i64) -> i64 {\n switch n, other, [a, b, a]\na:\n return 1\nb:\n return 2\nother:\n return 3\n}",
     );
     let count = |landing_pads| {
-        listing(&program, &[1], |it| Options { landing_pads, ..it }).matches("endbr64").count()
+        listing(&program, &[1], |options| Options { landing_pads, ..options })
+            .matches("endbr64")
+            .count()
     };
     assert_eq!([false, true].map(count), [0, 4]);
 }

@@ -53,7 +53,7 @@ fn agree(harness: &mut Harness, program: &Program, calls: &[Call], options: Opti
 fn logged(trace: &Trace) -> impl Iterator<Item = &[Datum]> {
     trace
         .events()
-        .filter_map(|it| if let Event::Call(_, data) = it { Some(&data[..]) } else { None })
+        .filter_map(|event| if let Event::Call(_, data) = event { Some(&data[..]) } else { None })
 }
 
 /// The bits of a value that no other small number gives, and how a trace shows it.

@@ -25,7 +25,8 @@ struct Ids {
 
 impl Ids {
     fn of(function: &Function) -> Self {
-        let values: Vec<_> = function.blocks().flat_map(|it| function.body(it)).copied().collect();
+        let values: Vec<_> =
+            function.blocks().flat_map(|block| function.body(block)).copied().collect();
         Self {
             states: values.iter().filter_map(|&value| function.as_state(value)).collect(),
             values,
@@ -74,7 +75,7 @@ impl Scribbler<'_, '_> {
         }
         let small =
             self.b.constant(ty, if ty == Type::Traced { 0 } else { self.random.word() % 5 });
-        let fitting = self.available.iter().copied().filter(|&it| self.b.type_of(it) == ty);
+        let fitting = self.available.iter().copied().filter(|&value| self.b.type_of(value) == ty);
         self.random.pick(&fitting.chain([small]).collect::<Vec<_>>())
     }
 
@@ -94,7 +95,8 @@ impl Scribbler<'_, '_> {
 
     fn opcode(&mut self, forms: &[Form]) -> Opcode {
         let is_any = self.slips();
-        let fitting = Opcode::ALL.iter().copied().filter(|it| is_any || forms.contains(&it.form()));
+        let fitting =
+            Opcode::ALL.iter().copied().filter(|opcode| is_any || forms.contains(&opcode.form()));
         self.random.pick(&fitting.collect::<Vec<_>>())
     }
 
@@ -216,7 +218,8 @@ impl Scribbler<'_, '_> {
             let indexed = self.b.address(base, any, Scale::Eight, 0);
             base = self.random.pick(&[self.b.pinned(2), self.b.slot_address(slot), any, indexed]);
         }
-        let class = self.schema().alias_classes().last().map_or(AliasClass::ANY, |it| it.0);
+        let class =
+            self.schema().alias_classes().last().map_or(AliasClass::ANY, |declared| declared.0);
         let ty = self.ty(Type::is_integer);
         if self.random.percent(50) {
             return Some(self.b.load(ty, class, base, layout::DATA.start));
@@ -264,7 +267,7 @@ impl Scribbler<'_, '_> {
         let later = self.random.pick(&self.own.blocks[number + 1..]);
         let target = if self.slips() { self.any(|ids| &ids.blocks) } else { later };
         let types: Vec<_> =
-            self.b.parameters(target).iter().map(|&it| self.b.type_of(it)).collect();
+            self.b.parameters(target).iter().map(|&parameter| self.b.type_of(parameter)).collect();
         (target, self.values(&types))
     }
 
@@ -334,14 +337,16 @@ impl Scribbler<'_, '_> {
 /// Whether a function that verifies surely ends, and shows no bits that are unspecified.
 fn is_comparable(function: &Function) -> bool {
     let is_opaque = |&value: &Value| {
-        let it = &function[value];
-        it.ty.is_float() || it.ty == Type::Traced || it.opcode == Opcode::SlotAddress
+        let instruction = &function[value];
+        instruction.ty.is_float()
+            || instruction.ty == Type::Traced
+            || instruction.opcode == Opcode::SlotAddress
     };
     let reveals = |value: &Value| {
-        let it = &function[*value];
-        let any_opaque = is_opaque(value) || function.operands(it).iter().any(is_opaque);
+        let instruction = &function[*value];
+        let any_opaque = is_opaque(value) || function.operands(instruction).iter().any(is_opaque);
         use Opcode::{Address, Bitcast, CopySign, Load, Store};
-        any_opaque && matches!(it.opcode, Address | Bitcast | CopySign | Load | Store)
+        any_opaque && matches!(instruction.opcode, Address | Bitcast | CopySign | Load | Store)
     };
     // Blocks that cannot be reached are not verified.
     let mut reachable = HashSet::from([Block::ENTRY]);
@@ -376,7 +381,9 @@ fn a_malformed_function_is_refused_and_the_compiler_goes_on() {
     const CASES: u64 = 30_000;
     let mut harness = Harness::new().unwrap();
     let mut cases = (0..).map(|seed| Recipe::new(seed, &mut harness).unwrap().case());
-    let is_rich = |it: &Function| it.stack_slots().len() > 0 && Ids::of(it).states.len() > 9;
+    let is_rich = |function: &Function| {
+        function.stack_slots().len() > 0 && Ids::of(function).states.len() > 9
+    };
     let foreign = cases.find(|case| is_rich(&case.program.functions[0])).unwrap();
     let foreign_ids = Ids::of(&foreign.program.functions[0]);
     let signature = Signature::new(&[Type::I32, Type::I64, Type::F64, Type::Bool], &[Type::I32]);
@@ -403,8 +410,8 @@ fn a_malformed_function_is_refused_and_the_compiler_goes_on() {
             _ => match harness.run(&program, &[Call::new(0, &[3, 1, 0, seed & 1])], options) {
                 Ok(_) => compared += 1,
                 // Only what memory holds is beyond the verifier.
-                Err(Failure::Undefined(it)) if it.contains("bounds") || it.contains("it loads") => {
-                }
+                Err(Failure::Undefined(message))
+                    if message.contains("bounds") || message.contains("it loads") => {}
                 Err(failure) => panic!("seed {seed}: {failure}\n{program}"),
             },
         }

@@ -38,7 +38,9 @@ fn check(
     body: impl Fn(&mut Builder<'_>, &[Value], &dyn Fn(&[Value]) -> Vec<Value>),
 ) {
     let (mut harness, all) = (Harness::new().unwrap(), rearrangements().collect::<Vec<_>>());
-    for (ty, batch) in TYPES.into_iter().flat_map(|ty| all.chunks(200).map(move |it| (ty, it))) {
+    for (ty, batch) in
+        TYPES.into_iter().flat_map(|ty| all.chunks(200).map(move |chunk| (ty, chunk)))
+    {
         let (mut schema, types) = (Schema::new(), vec![ty; len]);
         declare(&mut schema, "log", &types, Effects::UNKNOWN);
         declare(&mut schema, "collect", &[], Effects::ALLOCATES);
@@ -54,8 +56,9 @@ fn check(
         let calls: Vec<_> = (0..batch.len()).map(|number| Call::new(number, &arguments)).collect();
         let options = harness.options();
         let trace = agree(&mut harness, &program, &calls, options);
-        let expected =
-            |&sources| (0..times).fold(data.clone(), |it, _| rearranged(&it, start, sources));
+        let expected = |&sources| {
+            (0..times).fold(data.clone(), |current, _| rearranged(&current, start, sources))
+        };
         assert_eq!(
             logged(&trace).collect::<Vec<_>>(),
             batch.iter().map(expected).collect::<Vec<Vec<Datum>>>()
@@ -64,7 +67,8 @@ fn check(
 }
 
 fn call(b: &mut Builder<'_>, name: &str, arguments: &[Value]) {
-    let (callee, _) = b.schema().callees().find(|(_, it)| it.name == name).unwrap();
+    let (callee, _) =
+        b.schema().callees().find(|(_, declaration)| declaration.name == name).unwrap();
     b.call(callee, arguments);
 }
 

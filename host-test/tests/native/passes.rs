@@ -18,7 +18,7 @@ declare log(traced) writes() may(interact)
 /// The program in a text, with every function offered for inlining that another calls.
 fn program(text: &str) -> Program {
     let mut program = Program::link(Module::parse(&format!("{PRELUDE}{text}")).unwrap());
-    for callee in program.schema.callees().map(|it| it.0).collect::<Vec<_>>() {
+    for callee in program.schema.callees().map(|declared| declared.0).collect::<Vec<_>>() {
         program.offer(callee);
     }
     program
@@ -88,7 +88,7 @@ fn a_broken_promise_of_a_type_has_no_meaning() {
     let program = program("function main(a: traced) {\n has_type a, 0x2\n return\n}");
     let outcome = run(&program, &[0], Passes::all());
     assert!(
-        matches!(&outcome, Err(Failure::Undefined(it)) if it.contains("promised")),
+        matches!(&outcome, Err(Failure::Undefined(message)) if message.contains("promised")),
         "{outcome:?}"
     );
 }
@@ -111,8 +111,11 @@ fn a_stack_check_that_stays_needs_the_state_of_the_call() {
         }",
     );
     let remarks = run(&program, &[1], Passes::all()).unwrap().remarks;
-    let verdicts: Vec<_> =
-        remarks.iter().filter(|it| it.call.is_some()).map(|it| it.verdict).collect();
+    let verdicts: Vec<_> = remarks
+        .iter()
+        .filter(|remark| remark.call.is_some())
+        .map(|decision| decision.verdict)
+        .collect();
     assert_eq!(verdicts, [Verdict::Refused]);
 }
 
@@ -139,7 +142,7 @@ fn a_join_whose_parameter_lives_on_is_not_bypassed_after_its_successor_was() {
 
 /// So many instructions that no pass removes, from `x0` to the `x` with that number.
 fn squarings(count: usize) -> String {
-    (0..count).map(|it| format!("x{} = mul x{it}, x{it}\n", it + 1)).collect()
+    (0..count).map(|index| format!("x{} = mul x{index}, x{it}\n", index + 1)).collect()
 }
 
 #[test]
@@ -159,9 +162,9 @@ fn a_large_loop_is_not_peeled() {
             squarings(size)
         ));
         let remarks = run(&program, &[1, 1], Passes::all()).unwrap().remarks;
-        let peeling = remarks.iter().find(|it| it.pass == Passes::PEEL).unwrap();
+        let peeling = remarks.iter().find(|remark| remark.pass == Passes::PEEL).unwrap();
         assert_eq!(peeling.cause == Cause::Core("its loop is too large"), is_refused);
-        assert_eq!(remarks.iter().any(|it| it.verdict == Verdict::Hoisted), !is_refused);
+        assert_eq!(remarks.iter().any(|said| said.verdict == Verdict::Hoisted), !is_refused);
     }
 }
 
@@ -195,8 +198,8 @@ fn hoisted_from_nest(outer: &str, size: usize, after: &str) -> Vec<u32> {
         squarings(size)
     ));
     let remarks = run(&program, &[1, 1, 1, 1], Passes::all()).unwrap().remarks;
-    let hoisted = remarks.iter().filter(|it| it.verdict == Verdict::Hoisted);
-    let mut positions: Vec<_> = hoisted.map(|it| it.position).collect();
+    let hoisted = remarks.iter().filter(|remark| remark.verdict == Verdict::Hoisted);
+    let mut positions: Vec<_> = hoisted.map(|said| said.position).collect();
     positions.sort();
     positions
 }
@@ -253,7 +256,7 @@ fn a_function_of_more_than_200_instructions_keeps_its_entry_poll() {
         ));
         let main = &harness.compile(&program, harness.options()).unwrap().0.functions[0];
         let mut values = main.blocks().flat_map(|block| main.body(block));
-        assert_eq!(values.any(|&it| main[it].opcode == Opcode::Poll), has_poll);
+        assert_eq!(values.any(|&value| main[value].opcode == Opcode::Poll), has_poll);
     }
 }
 

@@ -27,7 +27,8 @@ impl Writer<'_, '_> {
 
     fn assignment(&mut self) {
         let latest = self.readable[self.readable.len() - 1];
-        let [left, right] = [latest, self.random.pick(&self.readable)].map(|it| self.b.get(it));
+        let [left, right] =
+            [latest, self.random.pick(&self.readable)].map(|variable| self.b.get(variable));
         let product = self.b.binary_immediate(Opcode::Mul, left, self.random.word() | 1);
         let (sum, variable) = (self.b.add(product, right), self.random.pick(&self.all));
         self.b.set(variable, sum);

@@ -13,7 +13,8 @@ impl Builder<'_> {
     #[inline]
     pub fn call(&mut self, callee: Callee, arguments: &[Value]) -> Value {
         let call = self.push_call(callee, arguments, SiteId::NONE);
-        if self.declaration(callee).is_some_and(|it| it.failure != Failure::Never) {
+        if self.declaration(callee).is_some_and(|declaration| declaration.failure != Failure::Never)
+        {
             self.misuse(Fault::MissingState.at(call));
         }
         call
@@ -79,7 +80,9 @@ impl Builder<'_> {
     pub fn second_result(&mut self, call: Value) -> Value {
         let next = Value(call.0.wrapping_add(1));
         let found = self.function.instructions.get(next);
-        if !found.is_some_and(|it| it.opcode == Opcode::SecondResult && it.args[0] == call) {
+        if !found.is_some_and(|instruction| {
+            instruction.opcode == Opcode::SecondResult && instruction.args[0] == call
+        }) {
             self.misuse(Fault::SecondResult.at(call));
         }
         next
@@ -87,7 +90,7 @@ impl Builder<'_> {
 
     #[inline]
     fn add_edge(&mut self, target: Block, arguments: &[Value]) {
-        if self.function.blocks.get(target).is_some_and(|it| it.is_private) {
+        if self.function.blocks.get(target).is_some_and(|data| data.is_private) {
             self.misuse(Fault::EdgeToFallThrough.in_block(target));
         }
         let arguments = Span::append(&mut self.function.lists, arguments.iter().copied());
@@ -172,7 +175,7 @@ impl Builder<'_> {
         }
         let edge = self.function.blocks[target].last_switch_edge;
         if edge.index() < first_edge
-            || self.function.edges.get(edge).is_none_or(|it| it.target != target)
+            || self.function.edges.get(edge).is_none_or(|edge| edge.target != target)
         {
             self.function.blocks[target].last_switch_edge = self.function.edges.next_id();
             self.add_edge(target, arguments);

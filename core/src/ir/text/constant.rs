@@ -85,24 +85,29 @@ pub(super) struct Number<'a> {
 
 impl Number<'_> {
     pub(super) fn integer(self) -> Option<i128> {
-        let (digits, radix) =
-            self.digits.strip_prefix("0x").map_or((self.digits, 10), |it| (it, 16));
+        let (digits, radix) = self
+            .digits
+            .strip_prefix("0x")
+            .map_or((self.digits, 10), |hexadecimal| (hexadecimal, 16));
         let magnitude = i128::from(u64::from_str_radix(&digits.replace('_', ""), radix).ok()?);
         Some(if self.is_negative { -magnitude } else { magnitude })
     }
 
     fn is_fraction(self) -> bool {
         !self.digits.starts_with("0x")
-            && !self.digits.bytes().all(|it| b"0123456789_".contains(&it))
+            && !self.digits.bytes().all(|digit| b"0123456789_".contains(&digit))
     }
 
     /// Rounds once, to the type itself. A number too large for it is refused, not made infinite.
     fn float(self, ty: Type) -> Option<u64> {
         let digits = self.digits.replace('_', "");
         let (magnitude, is_finite) = if ty == Type::F32 {
-            digits.parse::<f32>().map(|it| (it.to_bits().into(), it.is_finite())).ok()?
+            digits
+                .parse::<f32>()
+                .map(|number| (number.to_bits().into(), number.is_finite()))
+                .ok()?
         } else {
-            digits.parse::<f64>().map(|it| (it.to_bits(), it.is_finite())).ok()?
+            digits.parse::<f64>().map(|number| (number.to_bits(), number.is_finite())).ok()?
         };
         let sign = u64::from(self.is_negative) << (ty.bits() - 1);
         (is_finite || digits == "inf").then_some(sign | magnitude)
@@ -112,7 +117,9 @@ impl Number<'_> {
     fn word(self, ty: Type) -> Option<u64> {
         let highest = i128::from(ty.mask());
         let lowest = if ty == Type::Bool { 0 } else { -(highest + 1) / 2 };
-        self.integer().filter(|it| (lowest..=highest).contains(it)).map(|it| it as u64 & ty.mask())
+        self.integer()
+            .filter(|number| (lowest..=highest).contains(number))
+            .map(|number| number as u64 & ty.mask())
     }
 }
 

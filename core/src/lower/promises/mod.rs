@@ -16,7 +16,7 @@ pub(crate) use self::calls::Witnesses;
 use self::overlap::Window;
 use super::Expansions;
 use super::embedder::NO_EXPANSION;
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{
     AliasClass, Block, BoxRule, BrokenPromise, Builder, Callee, Condition, Error, Fault, Function,
     Instruction, Language, ObjectKind, Opcode, Promise, Reason, Schema, Site, SiteId, Type,
@@ -28,7 +28,7 @@ use crate::ir::{
 pub(crate) fn test_promises(
     function: &mut Function,
     schema: &Schema,
-    graph: &Graph,
+    cfg: &Cfg,
     language: &mut dyn Language,
     witnesses: Witnesses,
 ) -> Result<Vec<(SiteId, BrokenPromise)>, Error> {
@@ -41,7 +41,7 @@ pub(crate) fn test_promises(
         names: HashSet::new(),
         source: Value::NONE,
     };
-    for &block in graph.order() {
+    for &block in cfg.order() {
         tester.rewrite(block)?;
     }
     Ok(tester.reports)

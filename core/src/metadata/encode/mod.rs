@@ -98,7 +98,9 @@ impl Encoder {
                 self.index.iter().fold(1, |all, number| all | number).ilog2() / u8::BITS + 1;
             head.number(width);
             head.bytes.extend(
-                self.index.iter().flat_map(|it| it.to_le_bytes().into_iter().take(width as usize)),
+                self.index
+                    .iter()
+                    .flat_map(|number| number.to_le_bytes().into_iter().take(width as usize)),
             );
         }
         Metadata([&head.bytes[..], pool, table, &self.records.section.bytes].concat().into())

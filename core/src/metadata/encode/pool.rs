@@ -119,7 +119,7 @@ impl Pool {
         let link = self.section.next_link();
         self.section
             .bytes
-            .push(children.iter().rfold(0, |bits, it| bits << 1 | u8::from(it.is_some())));
+            .push(children.iter().rfold(0, |bits, child| bits << 1 | u8::from(child.is_some())));
         for (child, form) in children.into_iter().flatten() {
             self.section.number(link.0 - child.0);
             self.section.numbers(form.map(|form| form.0));
@@ -149,7 +149,9 @@ impl Pool {
         if *link == Link::NONE {
             let start = self.section.next_link();
             self.section.number(handlers.len() as u32);
-            self.section.numbers(handlers.iter().flat_map(|it| [it.position, it.stack_height]));
+            self.section.numbers(
+                handlers.iter().flat_map(|handler| [handler.position, handler.stack_height]),
+            );
             *link = self.section.share(start);
         }
         *link
@@ -184,7 +186,7 @@ impl Pool {
         }
         self.root_words.clear();
         self.root_words.extend(words);
-        sort_by_key(&mut self.root_words, |&it| it);
+        sort_by_key(&mut self.root_words, |&word| word);
         self.root_words.dedup();
         let runs = self.root_words.chunk_by(|&word, &next| word + 1 == next);
         let (link, mut previous) = (self.section.next_link(), 0);

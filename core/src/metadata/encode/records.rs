@@ -259,8 +259,8 @@ impl<'a> RowWriter<'a> {
         }
         if replace(&mut row.shape, shape) != shape {
             self.head |= row::SHAPE;
-            let rest =
-                Some([shape.locals, shape.cells, shape.handlers.0]).filter(|&it| it != [0; 3]);
+            let rest = Some([shape.locals, shape.cells, shape.handlers.0])
+                .filter(|&counts| counts != [0; 3]);
             self.section.number(u64::from(shape.subject) << 1 | u64::from(rest.is_some()));
             self.section.numbers(rest.into_iter().flatten());
         }

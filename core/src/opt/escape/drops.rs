@@ -3,13 +3,13 @@
 //! Whether that was its last reference need not be known. If something names the object later, that keeps its
 //! contents in use, and their drops then release nothing.
 
-use super::walk::Walk;
+use super::walk::Virtualizer;
 use crate::ir::{Instruction, Opcode, ReleaseOrder, Type, Value};
 
 /// An object that leads to more fields than this is made.
 const MOST_FIELDS: usize = 64;
 
-impl Walk<'_> {
+impl Virtualizer<'_> {
     /// Says whether the drop is gone from the schedule.
     pub(super) fn drop_contents(&mut self, drop: Value) -> bool {
         let original = self.b.function[drop];

@@ -14,8 +14,8 @@ mod walk;
 
 use alloc::vec::Vec;
 
-use self::walk::Walk;
-use super::boxes::stand_in;
+use self::walk::Virtualizer;
+use super::box_identity::stand_in;
 use super::log::NEVER_ESCAPES;
 use super::remap::Remapper;
 use super::{Passes, UniqueBoxes, Verdict, Workbench};
@@ -166,17 +166,17 @@ impl Escape {
         range: &mut core::ops::Range<usize>,
     ) {
         self.objects.clear();
-        for &block in bench.graph.order() {
+        for &block in bench.cfg.order() {
             let is_candidate = |&&value: &&Value| {
-                let it = &function[value];
+                let instruction = &function[value];
                 range.contains(&value.index())
                     && match candidates {
                         Candidates::Allocations => {
-                            it.opcode == Opcode::Allocate
-                                && fields_of(schema, it).len() <= MOST_FIELDS
+                            instruction.opcode == Opcode::Allocate
+                                && fields_of(schema, instruction).len() <= MOST_FIELDS
                         }
                         Candidates::Boxes(boxes) => {
-                            it.opcode == Opcode::Box && boxes.may_wait(value)
+                            instruction.opcode == Opcode::Box && boxes.may_wait(value)
                         }
                     }
             };
@@ -207,18 +207,18 @@ impl Escape {
             .zip(&self.objects)
             .for_each(|(number, object)| self.numbers[object.allocation] = Some(number));
         self.suspects.reset(function.value_count(), false);
-        for &value in bench.graph.order().iter().flat_map(|&block| function.body(block)) {
-            let it = &function[value];
+        for &value in bench.cfg.order().iter().flat_map(|&block| function.body(block)) {
+            let instruction = &function[value];
             self.suspects[value] = self.numbers[value].is_some()
-                || matches!(it.opcode, Opcode::Load | Opcode::Exchange)
-                    && self.suspects[it.args[0]];
+                || matches!(instruction.opcode, Opcode::Load | Opcode::Exchange)
+                    && self.suspects[instruction.args[0]];
         }
         function
             .states
-            .summarize(&mut self.chunks, |it| (self.suspects.get(it) == Some(&true)).into());
+            .summarize(&mut self.chunks, |value| (self.suspects.get(value) == Some(&true)).into());
         self.blocks.reset(function.blocks.len(), BlockInfo::default());
         (0..MOST_DRY_RUNS)
-            .find_map(|_| Walk::dry(self, Builder::resume(function, schema), bench).run())
+            .find_map(|_| Virtualizer::dry(self, Builder::resume(function, schema), bench).run())
     }
 
     fn rewrite(
@@ -231,14 +231,14 @@ impl Escape {
     ) {
         let numbers = &self.numbers;
         function.states.summarize(&mut self.chunks, |value| {
-            numbers.get(value).copied().flatten().map_or(0, |it| 1 << it)
+            numbers.get(value).copied().flatten().map_or(0, |number| 1 << number)
         });
         self.remapper.reset(function);
         self.site_copies.reset(function.sites.len(), (0, SiteId::NONE));
         self.state_copies.reset(function.value_count(), (0, Value::NONE));
         let mut b = Builder::resume(function, schema);
         for (number, object) in self.objects.iter_mut().enumerate() {
-            let it = b.function[object.allocation];
+            let instruction = b.function[object.allocation];
             let (verdict, cause) = if made >> number & 1 == 0 {
                 (Verdict::Removed, NEVER_ESCAPES)
             } else {
@@ -246,17 +246,18 @@ impl Escape {
             };
             object.remark = bench.log.remarks().len();
             bench.log.note(pass, verdict, b.function, object.allocation, cause);
-            object.variable = b.variable(it.ty);
-            fields_of(schema, &it).iter().for_each(|field| _ = b.variable(field.ty));
-            object.token = if it.opcode == Opcode::Box {
-                b.function.add(stand_in(schema, &it), b.function.position(object.allocation))
+            object.variable = b.variable(instruction.ty);
+            fields_of(schema, &instruction).iter().for_each(|field| _ = b.variable(field.ty));
+            object.token = if instruction.opcode == Opcode::Box {
+                b.function
+                    .add(stand_in(schema, &instruction), b.function.position(object.allocation))
             } else {
-                let token = Instruction::new(Opcode::Removed, it.ty, [])
+                let token = Instruction::new(Opcode::Removed, instruction.ty, [])
                     .with_bits(object.allocation.0.into());
-                b.function.intern(token.with_immediate(it.immediate))
+                b.function.intern(token.with_immediate(instruction.immediate))
             };
         }
-        Walk::rewriting(self, b, bench).run();
+        Virtualizer::rewriting(self, b, bench).run();
         // Without room the function is left half done, and the pipeline's check ends the compile.
         if function.check_room(0).is_ok() {
             bench.analyze(function);

@@ -4,12 +4,12 @@
 //! description belongs to the innermost state of the copy.
 
 use super::Objects;
-use super::walk::Walk;
+use super::walk::Virtualizer;
 use crate::ir::{Site, Slot, State, StateData, Value};
 use crate::opt::remap::{Mapping, state_instruction};
 use crate::table::{Span, ones};
 
-impl Walk<'_> {
+impl Virtualizer<'_> {
     pub(super) fn describe_site(&mut self, user: Value) {
         let Some(id) = self.b.function[user].site() else { return };
         let site = self.b.function[id];

@@ -9,7 +9,7 @@ use crate::opt::Workbench;
 use crate::opt::remap::Mapping;
 use crate::table::{Span, ones};
 
-pub(super) struct Walk<'a> {
+pub(super) struct Virtualizer<'a> {
     pub(super) tables: &'a mut Escape,
     pub(super) b: Builder<'a>,
     bench: &'a mut Workbench,
@@ -25,7 +25,7 @@ pub(super) struct Walk<'a> {
     has_settled: bool,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Virtualizer<'a> {
     pub(super) fn dry(tables: &'a mut Escape, b: Builder<'a>, bench: &'a mut Workbench) -> Self {
         tables.link_pool.clear();
         Self {
@@ -52,8 +52,8 @@ impl<'a> Walk<'a> {
 
     /// Fails if some join turned out to need more, or if rewriting has run out of room.
     pub(super) fn run(mut self) -> Option<Outcome> {
-        for position in 0..self.bench.graph.order().len() {
-            let block = self.bench.graph.order()[position];
+        for position in 0..self.bench.cfg.order().len() {
+            let block = self.bench.cfg.order()[position];
             self.enter(block);
             let data = self.b.function.blocks[block];
             if self.is_rewriting {
@@ -119,14 +119,14 @@ impl<'a> Walk<'a> {
             } else {
                 self.make(needed);
             }
-            let graph = &self.bench.graph;
+            let cfg = &self.bench.cfg;
             let is_gone = |&number: &usize| {
                 let origin = self.tables.objects[number].block;
-                origin == target || !graph.dominates(origin, target)
+                origin == target || !cfg.dominates(origin, target)
             };
-            let is_first = graph.predecessors(target)[0].edge == edge;
+            let is_first = cfg.predecessors(target)[0].edge == edge;
             self.absent =
-                ones(self.absent).filter(is_gone).fold(self.absent, |all, it| all & !(1 << it));
+                ones(self.absent).filter(is_gone).fold(self.absent, |all, bit| all & !(1 << bit));
             let absent = self.absent;
             self.tables.links.retain(|link| absent >> link.owner & 1 != 0);
             if is_first {
@@ -139,9 +139,10 @@ impl<'a> Walk<'a> {
     fn compare(&mut self, target: Block) {
         let info = &mut self.tables.blocks[target];
         let (ours, theirs) = (&self.tables.links[..], info.entry.links.of(&self.tables.link_pool));
-        let unshared =
-            ours.iter().filter(|it| !theirs.contains(it) || self.absent >> it.target & 1 == 0);
-        let unshared = unshared.chain(theirs.iter().filter(|it| !ours.contains(it)));
+        let unshared = ours
+            .iter()
+            .filter(|link| !theirs.contains(link) || self.absent >> link.target & 1 == 0);
+        let unshared = unshared.chain(theirs.iter().filter(|link| !ours.contains(link)));
         let both = info.entry.absent & self.absent;
         let unshared = unshared.filter(|link| both >> link.owner & 1 != 0);
         let disputed =
@@ -186,7 +187,7 @@ impl<'a> Walk<'a> {
             .tables
             .links
             .iter()
-            .find(|it| (it.owner.into(), it.field.into()) == (object, field));
+            .find(|link| (link.owner.into(), link.field.into()) == (object, field));
         link.map(|link| link.target.into())
     }
 
@@ -222,13 +223,13 @@ impl<'a> Walk<'a> {
     }
 
     fn visit(&mut self, value: Value, edges: Span) {
-        let it = self.b.function[value];
-        let is_gone = match it.opcode {
+        let instruction = self.b.function[value];
+        let is_gone = match instruction.opcode {
             Opcode::Allocate | Opcode::Box => self.allocate(value),
             Opcode::Drop | Opcode::TryDrop => self.drop_contents(value),
             Opcode::Load | Opcode::Store | Opcode::Exchange => self.access(value),
-            Opcode::HasType => self.absent_number(it.args[0]).is_some(),
-            Opcode::KeepAlive => self.keep_contents_alive(it.args[0]),
+            Opcode::HasType => self.absent_number(instruction.args[0]).is_some(),
+            Opcode::KeepAlive => self.keep_contents_alive(instruction.args[0]),
             Opcode::Compare => self.compare_identity(value),
             _ => false,
         };
@@ -239,7 +240,7 @@ impl<'a> Walk<'a> {
         if self.is_rewriting {
             self.describe_site(value);
             self.rewrite_operands(value);
-            if it.opcode.is_terminator() {
+            if instruction.opcode.is_terminator() {
                 self.rewrite_arguments(edges);
             }
             self.b.keep(value);
@@ -247,16 +248,16 @@ impl<'a> Walk<'a> {
     }
 
     fn escaping(&self, value: Value, edges: Span) -> Objects {
-        let (function, it) = (&*self.b.function, &self.b.function[value]);
+        let (function, instruction) = (&*self.b.function, &self.b.function[value]);
         let union =
             |values: &[Value]| values.iter().fold(0, |all, &value| all | self.set_of(value));
-        let mut objects = union(function.operands(it));
-        if it.opcode.is_terminator() {
+        let mut objects = union(function.operands(instruction));
+        if instruction.opcode.is_terminator() {
             objects = function.edges.as_slice()[edges.range()]
                 .iter()
                 .fold(objects, |all, edge| all | union(function.list(edge.arguments)));
         }
-        objects | self.shown_by_site(it)
+        objects | self.shown_by_site(instruction)
     }
 
     /// The objects that must exist for an instruction's site.
@@ -324,23 +325,27 @@ impl<'a> Walk<'a> {
 
     /// Says whether the access is gone from the schedule.
     fn access(&mut self, access: Value) -> bool {
-        let it = self.b.function[access];
+        let instruction = self.b.function[access];
         self.tables.numbers[access] = None;
-        let Some(object) = self.absent_number(it.args[0]) else { return false };
-        let ty = if it.opcode == Opcode::Store { self.b.type_of(it.args[1]) } else { it.ty };
-        let wanted = Field { class: it.alias_class(), offset: it.offset(), ty };
+        let Some(object) = self.absent_number(instruction.args[0]) else { return false };
+        let ty = if instruction.opcode == Opcode::Store {
+            self.b.type_of(instruction.args[1])
+        } else {
+            instruction.ty
+        };
+        let wanted = Field { class: instruction.alias_class(), offset: instruction.offset(), ty };
         let Some(field) = self.fields(object).iter().position(|&field| field == wanted) else {
             return false;
         };
-        if it.opcode.stores() && self.closes_counted_cycle(object, it.args[1]) {
+        if instruction.opcode.stores() && self.closes_counted_cycle(object, instruction.args[1]) {
             return false;
         }
-        if it.opcode != Opcode::Store {
+        if instruction.opcode != Opcode::Store {
             self.read(access, object, field);
         }
-        if it.opcode.stores() {
-            self.note_address(object, field, it.args[1]);
-            self.assign(object, field, it.args[1]);
+        if instruction.opcode.stores() {
+            self.note_address(object, field, instruction.args[1]);
+            self.assign(object, field, instruction.args[1]);
         }
         true
     }
@@ -372,8 +377,9 @@ impl<'a> Walk<'a> {
 
     /// An object that does not exist yet is the same as nothing but itself.
     fn compare_identity(&mut self, compare: Value) -> bool {
-        let it = self.b.function[compare];
-        let [left, right] = [it.args[0], it.args[1]].map(|value| self.absent_number(value));
+        let instruction = self.b.function[compare];
+        let [left, right] =
+            [instruction.args[0], instruction.args[1]].map(|value| self.absent_number(value));
         // Boxing may give an object that exists, as from a cache of small numbers.
         if left.or(right).is_some_and(|object| self.is_box(object)) {
             return false;
@@ -381,7 +387,7 @@ impl<'a> Walk<'a> {
         if left.or(right).is_some() && self.is_rewriting {
             let (truth, same) = (
                 self.b.bool(true),
-                self.b.bool((left == right) == (it.condition() == Condition::Equal)),
+                self.b.bool((left == right) == (instruction.condition() == Condition::Equal)),
             );
             self.b
                 .function
@@ -453,7 +459,7 @@ impl<'a> Walk<'a> {
 }
 
 /// An object becomes its token while it is absent, and its reference once it exists.
-impl Mapping for Walk<'_> {
+impl Mapping for Virtualizer<'_> {
     fn target(&mut self) -> &mut Function {
         self.b.function
     }

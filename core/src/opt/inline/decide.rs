@@ -15,8 +15,8 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), Cause> {
 
 impl Inliner {
     fn chain(&self, candidate: &Candidate) -> impl Iterator<Item = &Inlined> {
-        core::iter::successors(candidate.within.map(|it| &self.inlined[it]), |it| {
-            it.within.map(|it| &self.inlined[it])
+        core::iter::successors(candidate.within.map(|index| &self.inlined[index]), |inlined| {
+            inlined.within.map(|index| &self.inlined[index])
         })
     }
 
@@ -34,7 +34,8 @@ impl Inliner {
             Binding::Assumed(assumption) => self.assumptions.contains(&assumption),
             Binding::Replaceable => false,
         };
-        let repeats = self.chain(candidate).filter(|it| it.callee == call.callee()).count();
+        let repeats =
+            self.chain(candidate).filter(|inlined| inlined.callee == call.callee()).count();
         require(!policy.denied.contains(&call.callee()), "it is on the deny list")?;
         require(is_bound, "it can be replaced, and no assumption says that it is not")?;
         require(!info.is_resumable, "it is resumable")?;
@@ -57,7 +58,8 @@ impl Inliner {
         if cost <= TINY_BYTES && self.spent < policy.limits.function_bytes.saturating_mul(2) {
             return Ok(());
         }
-        let chain = self.chain(candidate).fold(cost, |sum, it| sum.saturating_add(it.cost));
+        let chain =
+            self.chain(candidate).fold(cost, |sum, inlined| sum.saturating_add(inlined.cost));
         require(cost <= policy.limits.callee_bytes, "it is too large")?;
         let worth = candidate.weight.saturating_mul(RARITY * u64::from(policy.limits.callee_bytes));
         require(worth >= u64::from(cost) * ENTRY_WEIGHT, "the call is rare")?;
@@ -83,17 +85,17 @@ impl Inliner {
         let slots_below =
             callers().fold(0u32, |sum, state| sum.saturating_add(function.state(state).len));
         // Only a site's innermost state describes them, and their names are each function's own.
-        let has_removed = |it: &Function| it.may_have(&[Opcode::Removed]);
+        let has_removed = |function: &Function| function.may_have(&[Opcode::Removed]);
         require(!has_removed(function) && !has_removed(body), "objects have been removed already")?;
         let replaces_caller = function[candidate.call].opcode == Opcode::TailCall;
         let mut returns = false;
-        let blocks = bench.graph.order().iter();
+        let blocks = bench.cfg.order().iter();
         for (block, &value) in
-            blocks.flat_map(|&it| body.body(it).iter().map(move |value| (it, value)))
+            blocks.flat_map(|&block| body.body(block).iter().map(move |value| (block, value)))
         {
-            let it = &body[value];
-            if it.opcode == Opcode::RefuseInlining {
-                return Err(Cause::Embedder(it.symbol()));
+            let instruction = &body[value];
+            if instruction.opcode == Opcode::RefuseInlining {
+                return Err(Cause::Embedder(instruction.symbol()));
             } else if let Some(state) = body.as_state(value) {
                 let frames = || body.state_chain(Some(state));
                 let slots = frames()
@@ -104,11 +106,11 @@ impl Inliner {
                     "its frame would be too deep in the stack",
                 )?;
             }
-            let is_dropped =
-                it.opcode == Opcode::Count || block == Block::ENTRY && self.is_entry_check(it);
-            let needs_caller = it.site().is_some() && !is_dropped && !replaces_caller;
+            let is_dropped = instruction.opcode == Opcode::Count
+                || block == Block::ENTRY && self.is_entry_check(instruction);
+            let needs_caller = instruction.site().is_some() && !is_dropped && !replaces_caller;
             require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
-            returns |= it.opcode.returns();
+            returns |= instruction.opcode.returns();
         }
         let stack: u64 = body.stack_slots().map(|slot| u64::from(slot.1)).sum();
         require(

@@ -19,7 +19,7 @@ use hashbrown::HashSet;
 
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
-use super::copy::{Copier, Graft};
+use super::clone::{Cloner, Graft};
 use super::{Admission, CallSite, Cause, Log, Passes, Remark, Subject, Verdict, Workbench};
 use crate::ir::{
     Assumption, Binding, Block, Builder, Callee, CalleeInfo, Charge, Edge, Error, Footprint,
@@ -77,7 +77,7 @@ pub(crate) struct Inliner {
     bench: Workbench,
     /// Each block's weight at its end.
     weights: Table<Block, u64>,
-    copier: Copier,
+    cloner: Cloner,
 }
 
 /// What every step needs of the compile.
@@ -124,7 +124,7 @@ impl Inliner {
         self.assumptions.clear();
         (self.spent, self.attempts, self.known_assumptions, self.footprint) = Default::default();
         self.collect(function, schema, bench, ENTRY_WEIGHT, None);
-        sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
+        sort_by_key(&mut self.queue, |candidate| (candidate.weight, Reverse(candidate.call)));
         let mut context = Context { schema: Cow::Borrowed(schema), language, policy, passes };
         while let Some(candidate) = self.queue.pop() {
             self.consider(function, bench, &mut context, candidate)?;
@@ -157,8 +157,8 @@ impl Inliner {
         bench.find_loops(function);
         let entries = region::entry_count(function).map(|count| u128::from(count.max(1)));
         self.weights.reset(function.blocks.len(), entry);
-        for &block in bench.graph.order() {
-            let (loops, dominator) = (bench.loops(), bench.graph.dominator(block));
+        for &block in bench.cfg.order() {
+            let (loops, dominator) = (bench.loops(), bench.cfg.dominator(block));
             let mut weight = self.weights[dominator];
             if function.is_cold(block) {
                 weight = weight.min(1);
@@ -170,17 +170,19 @@ impl Inliner {
                 };
             }
             for &value in function.body(block) {
-                let it = &function[value];
-                if it.opcode == Opcode::Count {
-                    let share =
-                        (u128::from(entry) * u128::from(it.count())).div_ceil(entries.unwrap_or(1));
+                let instruction = &function[value];
+                if instruction.opcode == Opcode::Count {
+                    let share = (u128::from(entry) * u128::from(instruction.count()))
+                        .div_ceil(entries.unwrap_or(1));
                     weight = share.try_into().unwrap_or(u64::MAX);
-                } else if it.opcode.calls()
-                    && !it.suspends(schema)
-                    && it.variant != Instruction::REPEATED_CALL
+                } else if instruction.opcode.calls()
+                    && !instruction.suspends(schema)
+                    && instruction.variant != Instruction::REPEATED_CALL
                 {
-                    let arguments =
-                        it.list().range().skip(schema[it.callee()].target.address_operands());
+                    let arguments = instruction
+                        .list()
+                        .range()
+                        .skip(schema[instruction.callee()].target.address_operands());
                     let known = &bench.simplifier.argument_types;
                     let types = Span::append(
                         &mut self.types,
@@ -203,7 +205,7 @@ impl Inliner {
     ) -> Result<(), Error> {
         let callee = function[candidate.call].callee();
         let mut call = CallSite {
-            caller: candidate.within.map(|it| self.inlined[it].callee),
+            caller: candidate.within.map(|index| self.inlined[index].callee),
             callee,
             cost: None,
         };
@@ -322,7 +324,7 @@ impl Inliner {
         let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
         let outcome = admitted.and_then(|_| bench.secure_pointers(body, schema, admission));
         if outcome.is_ok() {
-            let ending: Vec<_> = tail_calls(body, &bench.graph).map(|(block, _)| block).collect();
+            let ending: Vec<_> = tail_calls(body, &bench.cfg).map(|(block, _)| block).collect();
             self.may_loop = call.opcode == Opcode::TailCall && !ending.is_empty();
             if call.opcode == Opcode::Call {
                 let mut b = Builder::resume(body, schema);
@@ -332,7 +334,7 @@ impl Inliner {
                 silence_entry_polls(body, &mut bench.log);
             }
             body.checks_promises = function.checks_promises;
-            super::state_promises(body, schema, &bench.graph, Subject::Written);
+            super::state_promises(body, schema, &bench.cfg, Subject::Written);
             bench.simplify(body, schema, context.passes);
         }
         if function.budget.bytes.is_some() {
@@ -346,17 +348,19 @@ impl Inliner {
     /// Copies the body in, and makes the call a jump to it.
     fn splice(&mut self, function: &mut Function, schema: &Schema, candidate: Candidate) {
         let Candidate { call, block, weight, .. } = candidate;
-        let it = function[call];
+        let instruction = function[call];
         let at = function.blocks[block].body.start as usize
             + function.body(block).iter().take_while(|&&value| value != call).count();
-        let continuation = (it.opcode == Opcode::Call).then(|| self.split(function, candidate, at));
-        let entry = self.graft(function, schema, &it, continuation, weight);
+        let continuation =
+            (instruction.opcode == Opcode::Call).then(|| self.split(function, candidate, at));
+        let entry = self.graft(function, schema, &instruction, continuation, weight);
         if let Some(continuation) = continuation {
-            super::anchor::keep_throughout(function, schema, entry, continuation);
+            super::keep_alive::keep_throughout(function, schema, entry, continuation);
         }
         let arguments = Span {
-            start: it.list().start + schema[it.callee()].target.address_operands() as u32,
-            ..it.list()
+            start: instruction.list().start
+                + schema[instruction.callee()].target.address_operands() as u32,
+            ..instruction.list()
         };
         function.schedule[at] =
             function.add(Instruction::new(Opcode::Jump, Type::Void, []), function.position(call));
@@ -398,8 +402,8 @@ impl Inliner {
 
         self.queue
             .iter_mut()
-            .filter(|it| it.block == block && it.rank > rank)
-            .for_each(|it| it.block = continuation);
+            .filter(|candidate| candidate.block == block && candidate.rank > rank)
+            .for_each(|candidate| candidate.block = continuation);
         continuation
     }
 
@@ -414,7 +418,9 @@ impl Inliner {
         let (mut body, mut bench) =
             (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
         // No call hands anything over now.
-        body.retain(Block::ENTRY, |_, it| !self.is_entry_check(it) && it.opcode != Opcode::Adopt);
+        body.retain(Block::ENTRY, |_, instruction| {
+            !self.is_entry_check(instruction) && instruction.opcode != Opcode::Adopt
+        });
         let first = self.queue.len();
         self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
         super::remove_hints(&mut body, &bench, &[Opcode::Count]);
@@ -431,13 +437,13 @@ impl Inliner {
         if function.checks_promises {
             function.set_author(Some(call.callee()));
         }
-        self.copier.reset(&body);
-        let entry = self.copier.copy(function, Some(graft), bench.graph.order());
+        self.cloner.reset(&body);
+        let entry = self.cloner.copy(function, Some(graft), bench.cfg.order());
         for candidate in &mut self.queue[first..] {
-            candidate.call = self.copier.copy_of(candidate.call).unwrap_or(candidate.call);
-            candidate.block = Block(entry.0 + bench.graph.rank(candidate.block));
+            candidate.call = self.cloner.copy_of(candidate.call).unwrap_or(candidate.call);
+            candidate.block = Block(entry.0 + bench.cfg.rank(candidate.block));
         }
-        sort_by_key(&mut self.queue, |it| (it.weight, Reverse(it.call)));
+        sort_by_key(&mut self.queue, |candidate| (candidate.weight, Reverse(candidate.call)));
         (self.body, self.bench) = (body, bench);
         entry
     }

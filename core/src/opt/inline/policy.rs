@@ -110,9 +110,9 @@ impl CostCache {
 }
 
 /// Roughly the bytes of machine code for an instruction.
-pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
-    let operands = function.operands(it).len() as u32;
-    match it.opcode {
+pub(super) fn cost_of(function: &Function, instruction: &Instruction) -> u32 {
+    let operands = function.operands(instruction).len() as u32;
+    match instruction.opcode {
         Opcode::State
         | Opcode::Count
         | Opcode::HasType
@@ -121,12 +121,12 @@ pub(super) fn cost_of(function: &Function, it: &Instruction) -> u32 {
         | Opcode::RefuseInlining
         | Opcode::KeepAlive => 0,
         Opcode::Jump | Opcode::Return => 1,
-        Opcode::Call if it.variant == Instruction::REPEATED_CALL => 0,
+        Opcode::Call if instruction.variant == Instruction::REPEATED_CALL => 0,
         Opcode::Call | Opcode::TailCall => 12 + 4 * operands,
         Opcode::Allocate => 24 + 4 * operands,
         Opcode::Exchange => 24,
-        Opcode::Switch => 24 + 4 * function.cases(it).len() as u32,
-        _ if it.site().is_some() => 8,
+        Opcode::Switch => 24 + 4 * function.cases(instruction).len() as u32,
+        _ if instruction.site().is_some() => 8,
         _ => 4,
     }
 }

@@ -14,7 +14,7 @@ const RARITY: u64 = 50;
 /// The count at the function's entry, if it has one.
 pub(super) fn entry_count(function: &Function) -> Option<u32> {
     let counts = function.body(Block::ENTRY).iter().map(|&value| &function[value]);
-    counts.filter(|it| it.opcode == Opcode::Count).map(Instruction::count).next()
+    counts.filter(|instruction| instruction.opcode == Opcode::Count).map(Instruction::count).next()
 }
 
 /// Returns the cost of what is left.
@@ -34,14 +34,16 @@ pub(super) fn select(
         bench.sweep(function, schema);
         let scheduled = || {
             bench
-                .graph
+                .cfg
                 .order()
                 .iter()
                 .flat_map(|&block| function.body(block))
                 .map(|&value| &function[value])
         };
-        let cost = scheduled().fold(0u32, |sum, it| sum.saturating_add(cost_of(function, it)));
-        let rarest = scheduled().filter(|it| can_exit(it)).map(Instruction::count).min();
+        let cost = scheduled()
+            .fold(0u32, |sum, instruction| sum.saturating_add(cost_of(function, instruction)));
+        let rarest =
+            scheduled().filter(|instruction| can_exit(instruction)).map(Instruction::count).min();
         match rarest.filter(|&count| cost > limit && u64::from(count) * RARITY < entries) {
             // Doubling bounds the rounds.
             Some(count) => {
@@ -54,14 +56,14 @@ pub(super) fn select(
     }
 }
 
-fn can_exit(it: &Instruction) -> bool {
-    it.opcode == Opcode::Count && it.site().is_some()
+fn can_exit(instruction: &Instruction) -> bool {
+    instruction.opcode == Opcode::Count && instruction.site().is_some()
 }
 
 /// Turns each count of no more than `most` into an exit. Says whether there was any.
 fn cut(function: &mut Function, bench: &mut Workbench, most: u32) -> bool {
     let mut has_cut = false;
-    for &block in bench.graph.order() {
+    for &block in bench.cfg.order() {
         let is_rare =
             |&value: &Value| can_exit(&function[value]) && function[value].count() <= most;
         let Some(offset) = function.body(block).iter().position(is_rare) else { continue };

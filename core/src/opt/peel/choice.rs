@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 use core::mem::take;
 
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{
     Block, Effects, Function, Instruction, May, Nature, Opcode, Opcodes, Schema, Value,
 };
@@ -61,7 +61,7 @@ pub(super) fn bulk(function: &Function, blocks: &[Block]) -> usize {
             .body(block)
             .iter()
             .filter(|&&value| !WEIGHTLESS.contains(function[value].opcode));
-        let operands = body.map(|&it| function.operands(&function[it]));
+        let operands = body.map(|&operand| function.operands(&function[operand]));
         let lists = operands.chain(function.successors(block).map(|edge| edge.1));
         lists.map(|list| 1 + list.len()).sum::<usize>()
     };
@@ -69,21 +69,21 @@ pub(super) fn bulk(function: &Function, blocks: &[Block]) -> usize {
 }
 
 /// The last block that every iteration passes before it goes round again.
-fn last_on_every_round(graph: &Graph, header: Block) -> Block {
-    let sources = graph.predecessors(header).iter().map(|it| it.block);
-    let latches = sources.filter(|&it| graph.dominates(header, it));
-    latches.reduce(|one, other| graph.common_dominator(one, other)).unwrap_or(header)
+fn last_on_every_round(cfg: &Cfg, header: Block) -> Block {
+    let sources = cfg.predecessors(header).iter().map(|predecessor| predecessor.block);
+    let latches = sources.filter(|&block| cfg.dominates(header, block));
+    latches.reduce(|one, other| cfg.common_dominator(one, other)).unwrap_or(header)
 }
 
 /// Whether some parameter gets a newly allocated box on every back edge, and something else on entry, such as the null
 /// of a local that has no value yet.
-fn starts_to_carry_box(function: &Function, schema: &Schema, graph: &Graph, header: Block) -> bool {
+fn starts_to_carry_box(function: &Function, schema: &Schema, cfg: &Cfg, header: Block) -> bool {
     (0..function.parameters(header).len()).any(|column| {
-        graph.predecessors(header).iter().all(|source| {
+        cfg.predecessors(header).iter().all(|source| {
             let argument = &function[function.list(function.edges[source.edge].arguments)[column]];
             let allocates = argument.opcode == Opcode::Box
                 && schema[argument.box_rule()].effects != Effects::PURE;
-            allocates == graph.dominates(header, source.block)
+            allocates == cfg.dominates(header, source.block)
         })
     })
 }
@@ -100,17 +100,16 @@ impl Choice {
         self.reset(function);
         self.find_candidates(function, bench, height);
         // A loop in an earlier round's copy runs the least, so it gets what is left of the budget.
-        sort_by_key(&mut self.headers, |&it| (it >= first_copy, bench.graph.rank(it)));
+        sort_by_key(&mut self.headers, |&block| (block >= first_copy, bench.cfg.rank(block)));
         let (mut headers, members) = (take(&mut self.headers), take(&mut self.members));
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
-            let (blocks, graph) = (&members[header], &bench.graph);
+            let (blocks, cfg) = (&members[header], &bench.cfg);
             let has_invariants = self.find_invariants(function, schema, blocks, None);
-            let guards = || {
-                self.repeated_guards(function, graph, blocks, last_on_every_round(graph, header))
-            };
+            let guards =
+                || self.repeated_guards(function, cfg, blocks, last_on_every_round(cfg, header));
             let repeats = has_invariants && (height == 0 || guards() > 0);
-            if !repeats && !starts_to_carry_box(function, schema, graph, header) {
+            if !repeats && !starts_to_carry_box(function, schema, cfg, header) {
                 return false;
             }
             let (size, most) = match height {
@@ -138,7 +137,7 @@ impl Choice {
     }
 
     fn find_candidates(&mut self, function: &Function, bench: &Workbench, height: usize) {
-        let (order, loops) = (bench.graph.order(), bench.loops());
+        let (order, loops) = (bench.cfg.order(), bench.loops());
         self.heights.reset(function.blocks.len(), 0);
         for &block in order.iter().rev() {
             if let Some(outer) = loops.outer(block) {
@@ -164,11 +163,11 @@ impl Choice {
     pub(super) fn repeated_guards(
         &self,
         function: &Function,
-        graph: &Graph,
+        cfg: &Cfg,
         blocks: &[Block],
         last: Block,
     ) -> usize {
-        let passed = blocks.iter().filter(|&&block| graph.dominates(block, last));
+        let passed = blocks.iter().filter(|&&block| cfg.dominates(block, last));
         let values = passed.flat_map(|&block| function.body(block));
         values
             .filter(|&&value| function[value].opcode == Opcode::Guard && !self.is_variant[value])
@@ -195,13 +194,13 @@ impl Choice {
         }
         let mut summary = Summary::default();
         self.stores.clear();
-        for it in values().map(|value| &function[value]) {
-            if it.opcode.stores() {
-                self.stores.push(*it);
-            } else if it.opcode.has_effects()
-                && !matches!(it.opcode, Opcode::Load | Opcode::Box | Opcode::Allocate)
+        for instruction in values().map(|value| &function[value]) {
+            if instruction.opcode.stores() {
+                self.stores.push(*instruction);
+            } else if instruction.opcode.has_effects()
+                && !matches!(instruction.opcode, Opcode::Load | Opcode::Box | Opcode::Allocate)
             {
-                summary.add(function, schema, it);
+                summary.add(function, schema, instruction);
             }
         }
         let calls = summary;
@@ -213,18 +212,18 @@ impl Choice {
                 self.stores
                     .iter()
                     .take(MOST_STORES)
-                    .any(|it| Access::of(function, schema, it) == load)
+                    .any(|instruction| Access::of(function, schema, instruction) == load)
             };
             summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
         };
         let mut found = false;
         for value in values() {
-            let it = &function[value];
+            let instruction = &function[value];
             let is_invariant =
-                function.operands(it).iter().all(|&operand| !self.is_variant[operand])
-                    && match it.opcode {
+                function.operands(instruction).iter().all(|&operand| !self.is_variant[operand])
+                    && match instruction.opcode {
                         Opcode::Load | Opcode::Borrow => {
-                            is_known_next_time(Access::of(function, schema, it))
+                            is_known_next_time(Access::of(function, schema, instruction))
                         }
                         Opcode::Assume => !calls.may.contains(May::INVALIDATE),
                         opcode => {
@@ -235,10 +234,11 @@ impl Choice {
             self.is_variant[value] = !is_invariant;
             found |= is_invariant
                 && matches!(
-                    it.opcode,
+                    instruction.opcode,
                     Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
                 )
-                || it.opcode == Opcode::TypeTest && self.headed[it.args[0]] == header;
+                || instruction.opcode == Opcode::TypeTest
+                    && self.headed[instruction.args[0]] == header;
         }
         found
     }

@@ -15,7 +15,7 @@
 use alloc::vec::Vec;
 
 use super::choice::{Choice, NEST_BUDGET, bulk};
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Schema};
 use crate::opt::Workbench;
 use crate::sort::sort_by_key;
@@ -23,14 +23,14 @@ use crate::sort::sort_by_key;
 /// Each costs a walk of the loop. A header with more is the dispatch of an interpreter or the like.
 const MOST_LATCHES: usize = 4;
 
-fn latches(graph: &Graph, header: Block) -> impl Iterator<Item = Block> {
-    let sources = graph.predecessors(header).iter().map(|source| source.block);
-    sources.filter(move |&source| graph.dominates(header, source))
+fn latches(cfg: &Cfg, header: Block) -> impl Iterator<Item = Block> {
+    let sources = cfg.predecessors(header).iter().map(|source| source.block);
+    sources.filter(move |&source| cfg.dominates(header, source))
 }
 
 /// A quick test: such a header has an entry and two back edges.
-pub(super) fn may_exist(graph: &Graph) -> bool {
-    graph.retreating_edges().iter().any(|&(_, header)| graph.predecessors(header).len() > 2)
+pub(super) fn may_exist(cfg: &Cfg) -> bool {
+    cfg.retreating_edges().iter().any(|&(_, header)| cfg.predecessors(header).len() > 2)
 }
 
 impl Choice {
@@ -41,20 +41,20 @@ impl Choice {
         schema: &Schema,
         bench: &Workbench,
     ) {
-        let (graph, mut budget) = (&bench.graph, NEST_BUDGET);
+        let (cfg, mut budget) = (&bench.cfg, NEST_BUDGET);
         let mut cycle = core::mem::take(&mut self.cycle);
         self.reset(function);
-        for &header in graph.order().iter().filter(|&&block| bench.loops().is_header(block)) {
-            if !(2..=MOST_LATCHES).contains(&latches(graph, header).count()) {
+        for &header in cfg.order().iter().filter(|&&block| bench.loops().is_header(block)) {
+            if !(2..=MOST_LATCHES).contains(&latches(cfg, header).count()) {
                 continue;
             }
             let (mut most_guards, first_pair, mut cost) = (0, self.pairs.len(), 0);
-            for latch in latches(graph, header) {
+            for latch in latches(cfg, header) {
                 if !self.trace_cycle(bench, header, latch, &mut cycle) {
                     continue;
                 }
                 self.find_invariants(function, schema, &cycle, Some(latch));
-                let guards = self.repeated_guards(function, graph, &cycle, latch);
+                let guards = self.repeated_guards(function, cfg, &cycle, latch);
                 let size = bulk(function, &cycle);
                 if guards > most_guards && size <= budget {
                     (most_guards, cost) = (guards, size);
@@ -78,7 +78,7 @@ impl Choice {
         latch: Block,
         cycle: &mut Vec<Block>,
     ) -> bool {
-        let (graph, mark) = (&bench.graph, Some(latch));
+        let (cfg, mark) = (&bench.cfg, Some(latch));
         cycle.clear();
         cycle.push(latch);
         self.candidates[latch] = mark;
@@ -88,15 +88,15 @@ impl Choice {
             if bench.loops().header(block) != Some(header) {
                 break;
             }
-            for source in graph.predecessors(block).iter().filter(|_| block != header) {
+            for source in cfg.predecessors(block).iter().filter(|_| block != header) {
                 if self.candidates[source.block].replace(latch) != mark {
                     cycle.push(source.block);
                 }
             }
         }
-        let is_part = latches(graph, header).any(|other| self.candidates[other] != mark);
+        let is_part = latches(cfg, header).any(|other| self.candidates[other] != mark);
         cycle.iter().for_each(|&block| self.candidates[block] = None);
-        sort_by_key(cycle, |&block| graph.rank(block));
+        sort_by_key(cycle, |&block| cfg.rank(block));
         is_part && cycle.iter().all(|&block| bench.loops().header(block) == Some(header))
     }
 }

@@ -10,7 +10,7 @@ mod cycles;
 use alloc::vec::Vec;
 
 use self::choice::Choice;
-use super::copy::Copier;
+use super::clone::Cloner;
 use super::remap::{Mapping, Remapper, state_instruction};
 use super::{Passes, Verdict, Workbench};
 use crate::analysis::StateWalk;
@@ -60,7 +60,7 @@ pub(crate) struct Peeler {
     holds_any: Table<ChunkId, u64>,
     walk: StateWalk,
     remapper: Remapper,
-    copier: Copier,
+    cloner: Cloner,
 }
 
 impl Peeler {
@@ -74,13 +74,11 @@ impl Peeler {
         round: Round,
     ) -> bool {
         match round {
-            Round::Loops { height, first_copy }
-                if bench.graph.retreating_edges().len() > height =>
-            {
+            Round::Loops { height, first_copy } if bench.cfg.retreating_edges().len() > height => {
                 bench.find_loops(function);
                 self.choice.choose_loops(function, schema, bench, height, first_copy);
             }
-            Round::Cycles if cycles::may_exist(&bench.graph) => {
+            Round::Cycles if cycles::may_exist(&bench.cfg) => {
                 bench.find_loops(function);
                 self.choice.choose_cycles(function, schema, bench);
             }
@@ -101,7 +99,7 @@ impl Peeler {
         {
             return true;
         }
-        self.copier.reset(function);
+        self.cloner.reset(function);
         self.copies.reset(function.blocks.len(), Block::NONE);
         for &header in &self.choice.headers {
             bench.log.note(
@@ -111,7 +109,7 @@ impl Peeler {
                 function.terminator(header),
                 "its loop's first iteration is peeled",
             );
-            self.copies[header] = self.copier.copy(function, None, &self.choice.members[header]);
+            self.copies[header] = self.cloner.copy(function, None, &self.choice.members[header]);
             self.owners.resize(function.blocks.len(), header);
         }
         self.redirect_entries(function);
@@ -138,7 +136,7 @@ impl Peeler {
         for &header in &self.choice.headers {
             for &block in &self.choice.members[header] {
                 self.owners[block] = header;
-                function.defined_in(block).for_each(|it| self.loop_of[it] = header);
+                function.defined_in(block).for_each(|value| self.loop_of[value] = header);
             }
         }
     }
@@ -146,22 +144,22 @@ impl Peeler {
     fn find_downstream(&mut self, bench: &Workbench) {
         self.is_downstream.reset(self.owners.len(), false);
         self.choice.headers.iter().for_each(|&header| self.is_downstream[header] = true);
-        for &block in bench.graph.order() {
-            self.is_downstream[block] |= self.is_downstream[bench.graph.dominator(block)];
+        for &block in bench.cfg.order() {
+            self.is_downstream[block] |= self.is_downstream[bench.cfg.dominator(block)];
         }
     }
 
     /// A state cannot go through a variable.
     fn drop_loops_whose_states_leak(&mut self, function: &Function, bench: &Workbench) {
         let chosen = self.choice.headers.len();
-        for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
+        for &block in bench.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
             for &value in function.body(block) {
                 let own = function[value].site().and_then(|site| function[site].state);
                 let state = own.or_else(|| function.state(function.as_state(value)?).parent);
                 if let Some(header) = state.and_then(|state| self.loop_of[state.value()].some())
                     && self.owners[block] != header
                 {
-                    self.choice.headers.retain(|&it| it != header);
+                    self.choice.headers.retain(|&block| block != header);
                 }
             }
         }
@@ -175,7 +173,7 @@ impl Peeler {
         self.is_outside_user.reset(b.function.value_count(), false);
         self.walk.reset(b.function);
         let (mut last_loop, first_variable) = (Block::NONE, b.function.variables.len());
-        for &block in bench.graph.order().iter().filter(|&&it| self.is_downstream[it]) {
+        for &block in bench.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
             let own_loop = self.owners[block];
             if core::mem::replace(&mut last_loop, own_loop) != own_loop {
                 self.walk.forget();
@@ -197,7 +195,7 @@ impl Peeler {
                     self.walk.visit(function, site, |value| _ = note(value));
                 }
             }
-            function.successors(block).flat_map(|edge| edge.1).for_each(|&it| _ = note(it));
+            function.successors(block).flat_map(|edge| edge.1).for_each(|&value| _ = note(value));
         }
         for value in self.outside.drain(..) {
             self.variables[value].get_or_insert_with(|| b.variable(b.type_of(value)));
@@ -214,7 +212,7 @@ impl Peeler {
             matches!(self.variables.get(value), Some(Some(_))).into()
         });
         self.remapper.reset(b.function);
-        for &block in bench.graph.order() {
+        for &block in bench.cfg.order() {
             if !self.is_downstream[block] {
                 // It moves with the others, as the order of the schedule guides the layout.
                 let body = &mut b.function.blocks[block].body;
@@ -273,14 +271,14 @@ impl Router<'_, '_> {
             }
             self.b.keep(value);
             self.b.function.check_room(0)?;
-            let it = &self.b.function[value];
+            let instruction = &self.b.function[value];
             // Nothing may come between a call and its second result.
             let next = || self.b.function[self.b.function.schedule[index + 1]].opcode;
-            match it.opcode {
+            match instruction.opcode {
                 Opcode::Call if next() == Opcode::SecondResult => {}
-                Opcode::SecondResult => {
-                    [it.args[0], value].into_iter().for_each(|it| self.define(it))
-                }
+                Opcode::SecondResult => [instruction.args[0], value]
+                    .into_iter()
+                    .for_each(|operand| self.define(operand)),
                 _ => self.define(value),
             }
         }
@@ -299,7 +297,9 @@ impl Router<'_, '_> {
         if self.is_outside_user[value] {
             self.rewrite_operands(value);
         }
-        if let Some(state) = self.b.function.as_state(value).map(|it| *self.b.function.state(it)) {
+        if let Some(state) =
+            self.b.function.as_state(value).map(|state| *self.b.function.state(state))
+        {
             if state.removed.is_empty() && !state.root().is_some_and(|root| self.may_change(root)) {
                 return;
             }

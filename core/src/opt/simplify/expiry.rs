@@ -1,14 +1,14 @@
 //! How long what the walk knows stays true. Most of it does for ever, but bits that may be an address last until a
 //! collection, and an object's type lasts until code runs that may change the object.
 
-use crate::analysis::{Epochs, Graph};
+use crate::analysis::{Cfg, Clobbers};
 use crate::ir::{AliasSet, Function, Instruction, May, Memory, Opcode, Schema, TypeSet, Value};
 
 #[derive(Default)]
 pub(super) struct Expiry {
     /// Each is computed only if the function has something that it can outdate.
-    collections: Epochs,
-    mutations: Epochs,
+    collections: Clobbers,
+    mutations: Clobbers,
     has_collections: bool,
     has_mutations: bool,
     suspends: bool,
@@ -23,7 +23,7 @@ fn is_movable_constant(schema: &Schema, load: &Instruction) -> bool {
 }
 
 impl Expiry {
-    pub(super) fn reset(&mut self, function: &Function, schema: &Schema, graph: &Graph) {
+    pub(super) fn reset(&mut self, function: &Function, schema: &Schema, cfg: &Cfg) {
         self.suspends = function.may_suspend(schema);
         let may_load_movable = (!schema.heap().non_moving || schema.encodes_references())
             && schema.declared_classes().intersects(Memory::Immutable.classes());
@@ -33,12 +33,12 @@ impl Expiry {
                 && function.instructions.iter().any(|load| is_movable_constant(schema, load));
         if self.has_collections {
             self.collections
-                .compute(function, schema, graph, |effects| effects.may.contains(May::COLLECT));
+                .compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
         }
         self.has_mutations =
             schema.stable_types() != TypeSet::ANY && function.may_have_references();
         if self.has_mutations {
-            self.mutations.compute(function, schema, graph, |effects| {
+            self.mutations.compute(function, schema, cfg, |effects| {
                 effects.writes.intersects(AliasSet::VISIBLE)
             });
         }

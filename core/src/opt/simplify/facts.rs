@@ -6,7 +6,7 @@
 
 use super::expiry::Expiry;
 use super::range::{Orders, Range};
-use crate::analysis::Graph;
+use crate::analysis::Cfg;
 use crate::ir::{
     Arithmetic, Block, Condition, Function, Instruction, Opcode, Schema, Type, TypeSet, Value,
 };
@@ -36,7 +36,7 @@ pub(super) struct View<'a> {
     pub(super) facts: &'a mut Facts,
     pub(super) function: &'a Function,
     pub(super) schema: &'a Schema,
-    pub(super) graph: &'a Graph,
+    pub(super) cfg: &'a Cfg,
     pub(super) expiry: &'a Expiry,
     pub(super) block: Block,
     /// The instruction of that block just before which they stand.
@@ -75,7 +75,7 @@ impl View<'_> {
             .chains
             .iter(value)
             .take(MOST_FACTS)
-            .filter(|it| self.graph.dominates(it.0, self.block))
+            .filter(|learnt| self.cfg.dominates(learnt.0, self.block))
     }
 
     /// A boolean's value, and the block in which that was learnt.
@@ -87,11 +87,13 @@ impl View<'_> {
     }
 
     pub(super) fn types(&self, value: Value) -> TypeSet {
-        let it = &self.function[value];
-        let made = match it.opcode {
-            Opcode::Box => return self.schema[it.box_rule()].types.or_any(),
-            Opcode::Allocate => self.since(self.schema[it.object_kind()].types.or_any(), value),
-            Opcode::Constant if it.ty == Type::Counted && it.bits() == 0 => {
+        let instruction = &self.function[value];
+        let made = match instruction.opcode {
+            Opcode::Box => return self.schema[instruction.box_rule()].types.or_any(),
+            Opcode::Allocate => {
+                self.since(self.schema[instruction.object_kind()].types.or_any(), value)
+            }
+            Opcode::Constant if instruction.ty == Type::Counted && instruction.bits() == 0 => {
                 return self.schema.counting().null.or_any();
             }
             _ => TypeSet::ANY,
@@ -104,20 +106,20 @@ impl View<'_> {
 
     #[inline]
     pub(super) fn range(&self, value: Value) -> Range {
-        let it = &self.function[value];
-        if it.opcode == Opcode::Constant {
-            return Range::exactly(it.ty.sign_extend(it.bits()));
+        let instruction = &self.function[value];
+        if instruction.opcode == Opcode::Constant {
+            return Range::exactly(instruction.ty.sign_extend(instruction.bits()));
         }
         let facts = self.facts.chains.iter(value).take(MOST_FACTS);
-        facts.fold(Range::of(it.ty), |all, (block, fact)| match fact {
-            Fact::Range(range) if self.graph.dominates(block, self.block) => all.meet(range),
+        facts.fold(Range::of(instruction.ty), |all, (block, fact)| match fact {
+            Fact::Range(range) if self.cfg.dominates(block, self.block) => all.meet(range),
             _ => all,
         })
     }
 
     /// The block of the latest fact about a value.
     pub(super) fn source(&self, value: Value) -> Option<Block> {
-        self.about(value).next().map(|it| it.0)
+        self.about(value).next().map(|learnt| learnt.0)
     }
 
     pub(super) fn learn(&mut self, condition: Value, truth: bool) {
@@ -125,22 +127,25 @@ impl View<'_> {
     }
 
     fn learn_within(&mut self, condition: Value, truth: bool, levels: u32) {
-        let it = &self.function[condition];
-        let [left, right, _] = it.args;
-        match it.opcode {
+        let instruction = &self.function[condition];
+        let [left, right, _] = instruction.args;
+        match instruction.opcode {
             Opcode::Constant => return,
             Opcode::Not if levels > 0 => self.learn_within(left, !truth, levels - 1),
-            Opcode::And | Opcode::Or if levels > 0 && truth == (it.opcode == Opcode::And) => {
+            Opcode::And | Opcode::Or
+                if levels > 0 && truth == (instruction.opcode == Opcode::And) =>
+            {
                 [left, right]
                     .into_iter()
                     .for_each(|part| self.learn_within(part, truth, levels - 1));
             }
             Opcode::TypeTest => {
-                let tested = if truth { it.types() } else { !it.types() };
+                let tested = if truth { instruction.types() } else { !instruction.types() };
                 self.add_types(left, self.types(left) & self.since(tested, condition));
             }
             Opcode::Compare => {
-                let holds = if truth { it.condition() } else { it.condition().negated() };
+                let holds =
+                    if truth { instruction.condition() } else { instruction.condition().negated() };
                 self.learn_comparison(left, holds, right);
             }
             _ => {}
@@ -150,7 +155,7 @@ impl View<'_> {
 
     fn learn_comparison(&mut self, left: Value, condition: Condition, right: Value) {
         if self.expiry.suspends()
-            && [left, right].iter().any(|&it| self.function[it].opcode.is_of_activation())
+            && [left, right].iter().any(|&value| self.function[value].opcode.is_of_activation())
         {
             return;
         }
@@ -181,19 +186,20 @@ impl View<'_> {
 
     /// The result of a test, if the facts decide it, and which facts did.
     #[inline]
-    pub(super) fn decide(&self, it: &Instruction) -> Option<(bool, &'static str)> {
-        let [left, right, _] = it.args;
-        match it.opcode {
+    pub(super) fn decide(&self, instruction: &Instruction) -> Option<(bool, &'static str)> {
+        let [left, right, _] = instruction.args;
+        match instruction.opcode {
             Opcode::TypeTest => {
                 let types = self.types(left);
-                let is_decided = it.types().contains(types) || !it.types().intersects(types);
-                is_decided.then(|| (it.types().contains(types), "its types are known"))
+                let is_decided =
+                    instruction.types().contains(types) || !instruction.types().intersects(types);
+                is_decided.then(|| (instruction.types().contains(types), "its types are known"))
             }
             Opcode::Compare => Some((
-                self.orders(left, right).decide(it.condition())?,
+                self.orders(left, right).decide(instruction.condition())?,
                 "ranges, types or an earlier test decide it",
             )),
-            Opcode::Overflows => self.always_fits(it).then_some((false, "its range fits")),
+            Opcode::Overflows => self.always_fits(instruction).then_some((false, "its range fits")),
             _ => None,
         }
     }
@@ -230,8 +236,8 @@ impl View<'_> {
     }
 
     /// Whether a `checked` or an `overflows` cannot overflow.
-    pub(super) fn always_fits(&self, it: &Instruction) -> bool {
-        let (arithmetic, [left, right, _]) = (it.arithmetic(), it.args);
+    pub(super) fn always_fits(&self, instruction: &Instruction) -> bool {
+        let (arithmetic, [left, right, _]) = (instruction.arithmetic(), instruction.args);
         if arithmetic == Arithmetic::UnsignedSub {
             return self.orders(left, right).decide(Condition::AboveOrEqual) == Some(true);
         }
@@ -243,15 +249,19 @@ impl View<'_> {
     /// Notes what follows from a computation's having run.
     #[inline]
     pub(super) fn observe_computation(&mut self, value: Value) {
-        let it = &self.function[value];
-        let [first, second, third] = it.args;
-        match it.opcode {
-            Opcode::Unbox => self.add_types(first, self.schema[it.box_rule()].types.or_any()),
-            Opcode::Select if it.ty.is_reference() => {
+        let instruction = &self.function[value];
+        let [first, second, third] = instruction.args;
+        match instruction.opcode {
+            Opcode::Unbox => {
+                self.add_types(first, self.schema[instruction.box_rule()].types.or_any())
+            }
+            Opcode::Select if instruction.ty.is_reference() => {
                 self.add_types(value, self.types(second) | self.types(third))
             }
-            _ if it.ty.is_integer() => {
-                if let Some(range) = self.range_of(it).filter(|&range| range != Range::of(it.ty)) {
+            _ if instruction.ty.is_integer() => {
+                if let Some(range) =
+                    self.range_of(instruction).filter(|&range| range != Range::of(instruction.ty))
+                {
                     self.add(value, Fact::Range(range));
                 }
             }
@@ -264,50 +274,55 @@ impl View<'_> {
         self.facts.chains.newest(value).is_none() && self.function[value].opcode != Opcode::Constant
     }
 
-    fn range_of(&self, it: &Instruction) -> Option<Range> {
+    fn range_of(&self, instruction: &Instruction) -> Option<Range> {
         use Opcode::*;
-        let [first, second, third] = it.args;
+        let [first, second, third] = instruction.args;
         let natural = |value| Some(self.range(value)).filter(|range| range.low >= 0);
-        let count =
-            || self.function.as_constant(second).map(|count| count % u64::from(it.ty.bits()));
-        match it.opcode {
+        let count = || {
+            self.function.as_constant(second).map(|count| count % u64::from(instruction.ty.bits()))
+        };
+        match instruction.opcode {
             Add | Sub | Mul if self.is_unknown(first) || self.is_unknown(second) => None,
-            Add | Sub | Mul => {
-                Some(self.exact(it.opcode, first, second)).filter(|it| it.1).map(|it| it.0)
-            }
-            Checked if it.arithmetic().is_signed() => {
-                Some(self.exact(it.arithmetic().wrapping(), first, second).0)
+            Add | Sub | Mul => Some(self.exact(instruction.opcode, first, second))
+                .filter(|result| result.1)
+                .map(|result| result.0),
+            Checked if instruction.arithmetic().is_signed() => {
+                Some(self.exact(instruction.arithmetic().wrapping(), first, second).0)
             }
             And => natural(first)
                 .into_iter()
                 .chain(natural(second))
-                .map(|it| it.high)
+                .map(|range| range.high)
                 .min()
                 .map(Range::up_to),
             Shr | Sar => {
                 let (count, Range { low, high }) =
                     (count().filter(|&count| count > 0)?, self.range(first));
-                let is_shifted_whole = it.opcode == Sar || low >= 0;
+                let is_shifted_whole = instruction.opcode == Sar || low >= 0;
                 Some(if is_shifted_whole {
                     Range { low: low >> count, high: high >> count }
                 } else {
-                    Range::up_to((it.ty.mask() >> count) as i64)
+                    Range::up_to((instruction.ty.mask() >> count) as i64)
                 })
             }
-            UnsignedRem => {
-                natural(second).filter(|it| it.low > 0).map(|it| Range::up_to(it.high - 1))
-            }
+            UnsignedRem => natural(second)
+                .filter(|range| range.low > 0)
+                .map(|range| Range::up_to(range.high - 1)),
             SignedRem => natural(first)
                 .and(natural(second))
-                .filter(|it| it.low > 0)
-                .map(|it| Range::up_to(it.high - 1)),
-            LeadingZeros | TrailingZeros | CountOnes => Some(Range::up_to(it.ty.bits().into())),
+                .filter(|range| range.low > 0)
+                .map(|range| Range::up_to(range.high - 1)),
+            LeadingZeros | TrailingZeros | CountOnes => {
+                Some(Range::up_to(instruction.ty.bits().into()))
+            }
             ZeroExtend if self.function[first].ty == Type::Bool => Some(Range::up_to(1)),
             ZeroExtend => {
                 natural(first).or(Some(Range::up_to(self.function[first].ty.mask() as i64)))
             }
             SignExtend => Some(self.range(first)),
-            Truncate => Some(self.range(first)).filter(|&range| Range::of(it.ty).contains(range)),
+            Truncate => {
+                Some(self.range(first)).filter(|&range| Range::of(instruction.ty).contains(range))
+            }
             Select => Some(self.range(second).join(self.range(third))),
             _ => None,
         }

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use crate::analysis::{Graph, Loops};
+use crate::analysis::{Cfg, Loops};
 use crate::ir::{
     AliasClass, AliasSet, Block, Effects, Encoding, Field, Function, Instruction, May, Opcode,
     Schema, Type, Value,
@@ -29,13 +29,17 @@ pub(crate) struct Access {
 
 impl Access {
     #[inline]
-    pub(crate) fn of(function: &Function, schema: &Schema, it: &Instruction) -> Access {
-        let ty = if it.opcode == Opcode::Store { function[it.args[1]].ty } else { it.ty };
-        let base = &function[it.args[0]];
-        let base = if base.opcode == Opcode::Interior { base.args[1] } else { it.args[0] };
-        let field = Field { class: it.alias_class(), offset: it.offset(), ty };
+    pub(crate) fn of(function: &Function, schema: &Schema, instruction: &Instruction) -> Access {
+        let ty = if instruction.opcode == Opcode::Store {
+            function[instruction.args[1]].ty
+        } else {
+            instruction.ty
+        };
+        let base = &function[instruction.args[0]];
+        let base = if base.opcode == Opcode::Interior { base.args[1] } else { instruction.args[0] };
+        let field = Field { class: instruction.alias_class(), offset: instruction.offset(), ty };
         let access = Access::new(schema, base, field);
-        if it.opcode == Opcode::Borrow { Access { bytes: 0, ..access } } else { access }
+        if instruction.opcode == Opcode::Borrow { Access { bytes: 0, ..access } } else { access }
     }
 
     /// A collection changes the bits of references, whatever type they were loaded as, and under a call that may
@@ -130,10 +134,16 @@ impl Summary {
 
     /// Takes in what an instruction does.
     #[inline]
-    pub(in crate::opt) fn add(&mut self, function: &Function, schema: &Schema, it: &Instruction) {
-        let Effects { mut writes, may, .. } = function.disturbance(schema, it);
-        if it.opcode.stores()
-            && let Some((kind, words)) = Access::of(function, schema, it).signature(function)
+    pub(in crate::opt) fn add(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        instruction: &Instruction,
+    ) {
+        let Effects { mut writes, may, .. } = function.disturbance(schema, instruction);
+        if instruction.opcode.stores()
+            && let Some((kind, words)) =
+                Access::of(function, schema, instruction).signature(function)
         {
             self.classes[kind] = self.classes[kind] | core::mem::take(&mut writes);
             self.words[kind] |= words;
@@ -147,7 +157,8 @@ impl Summary {
         let (class, signature) = (access.class.set(), access.signature(function));
         let misses = |kind: usize| {
             !self.classes[kind].intersects(class)
-                || signature.is_some_and(|it| it.0 == kind && it.1 & self.words[kind] == 0)
+                || signature
+                    .is_some_and(|touched| touched.0 == kind && touched.1 & self.words[kind] == 0)
         };
         access.survives(self.anywhere, self.may) && misses(0) && misses(1)
     }
@@ -188,7 +199,7 @@ impl KnownMemory {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         loops: Option<&Loops>,
     ) {
         self.exits.reset(function.blocks.len(), (Span::default(), None));
@@ -198,34 +209,34 @@ impl KnownMemory {
             if function.may_have(&[Opcode::Allocate]) { function.value_count() } else { 0 };
         self.times.reset(tracked, 0);
         self.now = 0;
-        if let Some(loops) = loops.filter(|_| !graph.retreating_edges().is_empty()) {
+        if let Some(loops) = loops.filter(|_| !cfg.retreating_edges().is_empty()) {
             self.allocated_in.reset(tracked, None);
-            self.summarize(function, schema, graph, loops);
+            self.summarize(function, schema, cfg, loops);
         }
     }
 
-    fn summarize(&mut self, function: &Function, schema: &Schema, graph: &Graph, loops: &Loops) {
+    fn summarize(&mut self, function: &Function, schema: &Schema, cfg: &Cfg, loops: &Loops) {
         self.summaries.reset(function.blocks.len(), Summary::default());
         for (&block, header) in
-            graph.order().iter().filter_map(|block| Some((block, loops.header(*block)?)))
+            cfg.order().iter().filter_map(|block| Some((block, loops.header(*block)?)))
         {
             let summary = &mut self.summaries[header];
             for &value in function.body(block) {
-                let it = &function[value];
-                match it.opcode {
+                let instruction = &function[value];
+                match instruction.opcode {
                     Opcode::Allocate => self.allocated_in[value] = Some(header),
                     Opcode::Store | Opcode::Exchange
-                        if self.allocated_in.get(it.args[0]) == Some(&Some(header)) =>
+                        if self.allocated_in.get(instruction.args[0]) == Some(&Some(header)) =>
                     {
                         continue;
                     }
                     opcode if opcode.has_effects() && opcode != Opcode::Load => {}
                     _ => continue,
                 }
-                summary.add(function, schema, it);
+                summary.add(function, schema, instruction);
             }
         }
-        for &header in graph.order().iter().rev().filter(|&&block| loops.is_header(block)) {
+        for &header in cfg.order().iter().rev().filter(|&&block| loops.is_header(block)) {
             if let Some(outer) = loops.outer(header) {
                 let inner = self.summaries[header];
                 self.summaries[outer].absorb(inner);
@@ -238,7 +249,7 @@ impl KnownMemory {
     pub(super) fn enter(
         &mut self,
         function: &Function,
-        graph: &Graph,
+        cfg: &Cfg,
         block: Block,
         mut sources: impl Iterator<Item = Block>,
     ) {
@@ -255,20 +266,23 @@ impl KnownMemory {
         for (cells, checked) in sources.map(|source| self.exits[source]) {
             let cells = cells.of(&self.pool);
             self.cells.retain(|cell| {
-                cells.iter().any(|it| (it.access, it.value) == (cell.access, cell.value))
+                cells.iter().any(|known| (known.access, known.value) == (cell.access, cell.value))
             });
             self.checked = checked.and(self.checked);
         }
-        let mut retreating = graph
+        let mut retreating = cfg
             .predecessors(block)
             .iter()
-            .filter(|it| !graph.is_forward(it.block, block))
+            .filter(|predecessor| !cfg.is_forward(predecessor.block, block))
             .peekable();
         if retreating.peek().is_some() {
-            let is_natural = retreating.all(|it| graph.dominates(block, it.block));
+            let is_natural = retreating.all(|predecessor| cfg.dominates(block, predecessor.block));
             let summary = self.summaries.get(block).filter(|_| is_natural);
-            self.cells.retain(|cell| summary.is_some_and(|it| it.spares(function, &cell.access)));
-            self.checked.take_if(|_| summary.is_none_or(|it| it.may.contains(May::INVALIDATE)));
+            self.cells.retain(|cell| {
+                summary.is_some_and(|summary| summary.spares(function, &cell.access))
+            });
+            self.checked
+                .take_if(|_| summary.is_none_or(|summary| summary.may.contains(May::INVALIDATE)));
         }
     }
 
@@ -283,11 +297,15 @@ impl KnownMemory {
 
     /// Whether an instruction can neither use nor add to what is known. That is most, in low-level code.
     #[inline]
-    pub(super) fn can_skip(&self, it: &Instruction) -> bool {
+    pub(super) fn can_skip(&self, instruction: &Instruction) -> bool {
         let is_quiet =
-            self.cells.is_empty() & self.checked.is_none() & (it.opcode != Opcode::Assume);
+            self.cells.is_empty() & self.checked.is_none() & (instruction.opcode != Opcode::Assume);
         self.times.is_empty()
-            & if it.site().is_some() { is_quiet } else { !it.opcode.has_effects() }
+            & if instruction.site().is_some() {
+                is_quiet
+            } else {
+                !instruction.opcode.has_effects()
+            }
     }
 
     /// Whether it must be told of every value.
@@ -313,18 +331,23 @@ impl KnownMemory {
         block: Block,
         value: Value,
     ) -> Finding {
-        let it = &function[value];
-        if it.site().is_some() {
+        let instruction = &function[value];
+        if instruction.site().is_some() {
             self.show_all_stores();
         }
-        match it.opcode {
+        match instruction.opcode {
             Opcode::Load | Opcode::Borrow => self.load(function, schema, block, value),
             Opcode::Store => self.store(function, schema, block, value),
             Opcode::Exchange => {
                 self.show_all_stores();
-                let access = Access::of(function, schema, it);
+                let access = Access::of(function, schema, instruction);
                 self.overwrite(function, access);
-                self.remember(Cell { access, value: it.args[1], block, unseen_store: Value::NONE });
+                self.remember(Cell {
+                    access,
+                    value: instruction.args[1],
+                    block,
+                    unseen_store: Value::NONE,
+                });
                 Finding::Nothing
             }
             // Breaking any assumption invalidates the whole code, so one patch point serves for all.
@@ -334,10 +357,12 @@ impl KnownMemory {
                 earlier.map_or(Finding::Nothing, Finding::Redundant)
             }
             opcode if opcode.has_effects() => {
-                self.run(function.disturbance(schema, it));
-                if it.opcode == Opcode::Allocate {
-                    for (&field, &content) in
-                        schema[it.object_kind()].fields.iter().zip(function.operands(it))
+                self.run(function.disturbance(schema, instruction));
+                if instruction.opcode == Opcode::Allocate {
+                    for (&field, &content) in schema[instruction.object_kind()]
+                        .fields
+                        .iter()
+                        .zip(function.operands(instruction))
                     {
                         let access = Access::new(schema, value, field);
                         self.remember(Cell {
@@ -401,20 +426,20 @@ impl KnownMemory {
         block: Block,
         store: Value,
     ) -> Finding {
-        let it = &function[store];
-        let (access, value) = (Access::of(function, schema, it), it.args[1]);
+        let instruction = &function[store];
+        let (access, value) = (Access::of(function, schema, instruction), instruction.args[1]);
         let earlier = self.cells.iter().find(|cell| cell.access == access).copied();
         // Storing a counted value hands over a reference, whatever bits the place has.
         let counts = access.ty == Type::Counted && function.as_constant(value).is_none();
         // Likewise, storing into a tagged slot sets a tag that a load does not show.
         let retags = matches!(schema.encoding(access.class), Encoding::Tagged { .. });
-        if let Some(cell) =
-            earlier.filter(|cell| cell.value == value && it.site().is_none() && !counts && !retags)
-        {
+        if let Some(cell) = earlier.filter(|cell| {
+            cell.value == value && instruction.site().is_none() && !counts && !retags
+        }) {
             return Finding::Redundant(cell.block);
         }
         self.overwrite(function, access);
-        if it.site().is_none() {
+        if instruction.site().is_none() {
             self.remember(Cell { access, value, block, unseen_store: store });
             self.may_hide_stores = true;
         }

@@ -5,13 +5,13 @@
 //! removes a guard, and that frees the next load. The walk keeps using the dominators that it started
 //! with. Removing edges only adds dominators, so those stay true.
 
-mod evaluate;
+mod constants;
 mod expiry;
 mod facts;
-mod fold;
+mod gvn;
 mod memory;
-mod numbering;
-mod parameters;
+mod peephole;
+mod phis;
 mod range;
 mod walk;
 
@@ -19,21 +19,21 @@ use alloc::vec::Vec;
 
 use self::expiry::Expiry;
 use self::facts::Facts;
+use self::gvn::Gvn;
+pub(super) use self::gvn::is_computation;
 pub(crate) use self::memory::Access;
 use self::memory::KnownMemory;
 pub(super) use self::memory::Summary;
-use self::numbering::Numbering;
-pub(super) use self::numbering::is_computation;
-pub(super) use self::parameters::Invariants;
-use self::walk::Walk;
+pub(super) use self::phis::Invariants;
+use self::walk::Simplification;
 use super::{Log, Passes, Replacements};
-use crate::analysis::{Graph, Loops};
+use crate::analysis::{Cfg, Loops};
 use crate::ir::{Block, EdgeId, Function, Opcode, Schema, TypeSet, Value};
 use crate::table::Table;
 
 /// What a walk leaves for others to do.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Aftermath {
+pub(super) struct Changes {
     /// The graph is out of date.
     pub(super) has_cut_edges: bool,
     /// More is known of loops' parameters than the walk could use.
@@ -49,7 +49,7 @@ pub(super) struct Simplifier {
     /// Beside `Function::lists`: the types of calls' arguments. Empty if facts were not gathered.
     pub(super) argument_types: Vec<TypeSet>,
     replacements: Replacements,
-    numbering: Numbering,
+    gvn: Gvn,
     expiry: Expiry,
     facts: Facts,
     memory: KnownMemory,
@@ -62,7 +62,7 @@ pub(super) struct Simplifier {
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
     pub(super) schema: &'a Schema,
-    pub(super) graph: &'a Graph,
+    pub(super) cfg: &'a Cfg,
     pub(super) loops: Option<&'a Loops>,
 }
 
@@ -73,12 +73,12 @@ impl Simplifier {
         around: Surroundings<'_>,
         mut passes: Passes,
         log: &mut Log,
-    ) -> Aftermath {
-        let Surroundings { schema, graph, loops } = around;
+    ) -> Changes {
+        let Surroundings { schema, cfg, loops } = around;
         passes.set(Passes::GUARDS, passes.contains(Passes::GUARDS) && loops.is_some());
         self.replacements.reset(function);
-        self.numbering.reset(function, graph);
-        self.expiry.reset(function, schema, graph);
+        self.gvn.reset(function, cfg);
+        self.expiry.reset(function, schema, cfg);
         self.is_taken.reset(function.edges.len(), false);
         self.argument_types.clear();
         self.decisions.clear();
@@ -90,10 +90,10 @@ impl Simplifier {
             }
         }
         if passes.contains(Passes::MEMORY) {
-            self.memory.reset(function, schema, graph, loops);
+            self.memory.reset(function, schema, cfg, loops);
         }
-        let aftermath = Aftermath::default();
+        let changes = Changes::default();
         let (block, now) = (Block::ENTRY, Value::NONE);
-        Walk { tables: self, function, around, passes, log, block, now, aftermath }.run()
+        Simplification { tables: self, function, around, passes, log, block, now, changes }.run()
     }
 }

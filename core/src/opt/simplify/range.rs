@@ -57,10 +57,11 @@ impl Range {
         let corners = [self.low, self.high]
             .map(|a| [other.low, other.high].map(|b| operation(a.into(), b.into())));
         let corners = corners.as_flattened().iter().copied();
-        let (low, high) =
-            corners.fold((i128::MAX, i128::MIN), |(low, high), it| (low.min(it), high.max(it)));
+        let (low, high) = corners.fold((i128::MAX, i128::MIN), |(low, high), corner| {
+            (low.min(corner), high.max(corner))
+        });
         let Range { low: least, high: most } = Range::of(ty);
-        let clamp = |it: i128| it.clamp(least.into(), most.into());
+        let clamp = |bound: i128| bound.clamp(least.into(), most.into());
         (
             Range { low: clamp(low) as i64, high: clamp(high) as i64 },
             clamp(low) == low && clamp(high) == high,
@@ -121,9 +122,9 @@ impl Orders {
     }
 
     pub(super) fn between(left: Range, right: Range) -> Orders {
-        let halves = |it: Range| {
+        let halves = |range: Range| {
             [Range::NEGATIVE, Range::NATURAL]
-                .map(|half| Some(it.meet(half)).filter(|it| !it.is_empty()))
+                .map(|half| Some(range.meet(half)).filter(|range| !range.is_empty()))
         };
         let ([left_negative, left_natural], [right_negative, right_natural]) =
             (halves(left), halves(right));
@@ -152,7 +153,7 @@ impl Orders {
 mod tests {
     use alloc::vec::Vec;
 
-    use super::super::evaluate::compare;
+    use super::super::constants::compare;
     use super::*;
 
     fn small_ranges() -> impl Iterator<Item = Range> {
@@ -176,7 +177,7 @@ mod tests {
     fn a_restricted_range_keeps_every_number_that_can_meet_the_condition() {
         for_each_case(|left, condition, right, results| {
             let kept = left.restricted(condition, right);
-            for &(number, _) in results.iter().filter(|it| it.1) {
+            for &(number, _) in results.iter().filter(|result| result.1) {
                 assert!(kept.contains(Range::exactly(number)), "{left:?} {condition:?} {right:?}");
             }
         });
@@ -185,7 +186,8 @@ mod tests {
     #[test]
     fn ranges_decide_a_comparison_exactly_if_all_their_numbers_agree() {
         for_each_case(|left, condition, right, results| {
-            let agreed = Some(results[0].1).filter(|&first| results.iter().all(|it| it.1 == first));
+            let agreed =
+                Some(results[0].1).filter(|&first| results.iter().all(|result| result.1 == first));
             let decided = Orders::between(left, right).decide(condition);
             assert_eq!(decided, agreed, "{left:?} {condition:?} {right:?}");
         });

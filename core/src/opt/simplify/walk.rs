@@ -1,9 +1,9 @@
 //! The walk itself: what happens on entering a block, at each instruction, and at a terminator.
 
 use super::facts::View;
-use super::fold::{Folded, Folder, may_fold};
 use super::memory::{Access, Finding};
-use super::{Aftermath, Decision, Simplifier, Surroundings};
+use super::peephole::{Folded, Folder, may_fold};
+use super::{Changes, Decision, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
 use crate::ir::{
     Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, TypeSet, Value,
@@ -11,7 +11,7 @@ use crate::ir::{
 use crate::opt::{Log, Passes, Verdict};
 use crate::table::Span;
 
-pub(super) struct Walk<'a> {
+pub(super) struct Simplification<'a> {
     pub(super) tables: &'a mut Simplifier,
     pub(super) function: &'a mut Function,
     pub(super) around: Surroundings<'a>,
@@ -20,7 +20,7 @@ pub(super) struct Walk<'a> {
     pub(super) block: Block,
     /// The instruction that is being looked at.
     pub(super) now: Value,
-    pub(super) aftermath: Aftermath,
+    pub(super) changes: Changes,
 }
 
 const ARITHMETIC_CHECKS: Opcodes = {
@@ -41,7 +41,7 @@ macro_rules! view {
             facts: &mut $walk.tables.facts,
             function: $walk.function,
             schema: $walk.around.schema,
-            graph: $walk.around.graph,
+            cfg: $walk.around.cfg,
             expiry: &$walk.tables.expiry,
             block: $walk.block,
             now: $walk.now,
@@ -49,11 +49,11 @@ macro_rules! view {
     };
 }
 
-impl Walk<'_> {
-    pub(super) fn run(mut self) -> Aftermath {
-        for &block in self.around.graph.order() {
+impl Simplification<'_> {
+    pub(super) fn run(mut self) -> Changes {
+        for &block in self.around.cfg.order() {
             self.block = block;
-            if self.aftermath.has_cut_edges && !self.may_be_reached() {
+            if self.changes.has_cut_edges && !self.may_be_reached() {
                 self.function.remove_block(block);
                 continue;
             }
@@ -62,13 +62,15 @@ impl Walk<'_> {
             self.simplify_terminator();
             self.leave();
         }
-        let has_loops = !self.around.graph.retreating_edges().is_empty();
+        let has_loops = !self.around.cfg.retreating_edges().is_empty();
         if self.has_facts() && (has_loops || self.function.may_have_references()) {
             let is_taken = &self.tables.is_taken;
-            self.aftermath.has_new_invariants =
-                self.tables.invariants.infer(&mut view!(self), |it| is_taken[it.edge]);
+            self.changes.has_new_invariants = self
+                .tables
+                .invariants
+                .infer(&mut view!(self), |predecessor| is_taken[predecessor.edge]);
         }
-        self.aftermath
+        self.changes
     }
 
     #[inline]
@@ -77,26 +79,37 @@ impl Walk<'_> {
     }
 
     fn may_be_reached(&self) -> bool {
-        let (graph, block) = (self.around.graph, self.block);
+        let (cfg, block) = (self.around.cfg, self.block);
         // Whether a side entry to a cycle is taken is not known yet.
         let is_side_entry =
-            |source| !graph.is_forward(source, block) && !graph.dominates(block, source);
-        let is_open = |it: &Predecessor| self.tables.is_taken[it.edge] || is_side_entry(it.block);
+            |source| !cfg.is_forward(source, block) && !cfg.dominates(block, source);
+        let is_open = |predecessor: &Predecessor| {
+            self.tables.is_taken[predecessor.edge] || is_side_entry(predecessor.block)
+        };
         block == Block::ENTRY
-            || !self.function.body(graph.dominator(block)).is_empty()
-                && graph.predecessors(block).iter().any(is_open)
+            || !self.function.body(cfg.dominator(block)).is_empty()
+                && cfg.predecessors(block).iter().any(is_open)
     }
 
     fn enter(&mut self) {
-        let (graph, block) = (self.around.graph, self.block);
+        let (cfg, block) = (self.around.cfg, self.block);
         self.now = self.function.body(block)[0];
         self.merge_parameters();
-        let (predecessors, is_taken) = (graph.predecessors(block), &self.tables.is_taken);
-        let sources = || predecessors.iter().copied().filter(|it| is_taken[it.edge]);
+        let (predecessors, is_taken) = (cfg.predecessors(block), &self.tables.is_taken);
+        let sources =
+            || predecessors.iter().copied().filter(|predecessor| is_taken[predecessor.edge]);
         if self.passes.contains(Passes::MEMORY) {
-            self.tables.memory.enter(self.function, graph, block, sources().map(|it| it.block));
+            self.tables.memory.enter(
+                self.function,
+                cfg,
+                block,
+                sources().map(|predecessor| predecessor.block),
+            );
             if self.tables.memory.tracks_objects() {
-                self.function.parameters(block).iter().for_each(|&it| self.tables.memory.pass(it));
+                self.function
+                    .parameters(block)
+                    .iter()
+                    .for_each(|&parameter| self.tables.memory.pass(parameter));
             }
         }
         if !self.passes.contains(Passes::GUARDS) {
@@ -104,12 +117,13 @@ impl Walk<'_> {
         }
         let mut view = view!(self);
         let columns = view.function.blocks[block].parameters.len();
-        let is_join =
-            columns > 0 && predecessors.iter().all(|it| graph.is_forward(it.block, block));
+        let is_join = columns > 0
+            && predecessors.iter().all(|predecessor| cfg.is_forward(predecessor.block, block));
         for column in 0..columns {
             self.tables.invariants.introduce(&mut view, column, is_join.then(sources));
         }
-        let mut entries = predecessors.iter().filter(|it| !graph.dominates(block, it.block));
+        let mut entries =
+            predecessors.iter().filter(|predecessor| !cfg.dominates(block, predecessor.block));
         if let (Some(only), None) = (entries.next(), entries.next())
             && let branch @ Instruction { opcode: Opcode::Branch, .. } =
                 view.function[view.function.terminator(only.block)]
@@ -120,15 +134,15 @@ impl Walk<'_> {
 
     /// Replaces each parameter that can have only one value.
     fn merge_parameters(&mut self) {
-        let (function, graph) = (&*self.function, self.around.graph);
+        let (function, cfg) = (&*self.function, self.around.cfg);
         for (column, &parameter) in function.parameters(self.block).iter().enumerate() {
             let mut only = None;
-            let is_uniform = graph.predecessors(self.block).iter().all(|it| {
-                let argument = || function.list(function.edges[it.edge].arguments)[column];
-                if self.tables.is_taken[it.edge] {
+            let is_uniform = cfg.predecessors(self.block).iter().all(|predecessor| {
+                let argument = || function.list(function.edges[predecessor.edge].arguments)[column];
+                if self.tables.is_taken[predecessor.edge] {
                     *only.get_or_insert(argument()) == argument()
                 } else {
-                    graph.is_forward(it.block, self.block) || argument() == parameter
+                    cfg.is_forward(predecessor.block, self.block) || argument() == parameter
                 }
             });
             if let Some(only) = only.filter(|_| is_uniform) {
@@ -157,16 +171,16 @@ impl Walk<'_> {
 
     /// An edge that carries its own branch's condition, or the opposite, carries a constant.
     fn pass_condition(&mut self, arguments: Span, condition: Value, truth: bool) {
-        let it = self.function[condition];
+        let instruction = self.function[condition];
         let is_opposite = |other: &Instruction| {
-            it.opcode == Opcode::Compare
-                && *other == it.with_variant(it.condition().negated() as u8)
+            instruction.opcode == Opcode::Compare
+                && *other == instruction.with_variant(instruction.condition().negated() as u8)
         };
         for index in arguments.range() {
             let argument = self.function.lists[index];
             if argument == condition {
                 self.function.lists[index] = self.function.constant(Type::Bool, truth.into());
-            } else if it.opcode == Opcode::Not && argument == it.args[0]
+            } else if instruction.opcode == Opcode::Not && argument == instruction.args[0]
                 || is_opposite(&self.function[argument])
             {
                 self.function.lists[index] = self.function.constant(Type::Bool, (!truth).into());
@@ -176,14 +190,18 @@ impl Walk<'_> {
 
     fn simplify_body(&mut self) {
         let body = self.function.blocks[self.block].body;
-        let (mut end, here) = (body.start, self.around.graph.region(self.block));
+        let (mut end, here) = (body.start, self.around.cfg.region(self.block));
         for index in body.range() {
             let mut value = self.function.schedule[index];
             let condition = self.function[value].args[0];
             let opcode = self.tables.replacements.apply(self.function, self.around.schema, value);
             self.now = value;
             if self.has_facts()
-                && self.function.instructions.get(condition).is_some_and(|it| it.ty == Type::Bool)
+                && self
+                    .function
+                    .instructions
+                    .get(condition)
+                    .is_some_and(|instruction| instruction.ty == Type::Bool)
             {
                 self.substitute_truths(value, condition);
             }
@@ -212,14 +230,16 @@ impl Walk<'_> {
         if let Some(result) = self.fold(value).or_else(|| self.decide(value)) {
             return self.replace(value, result);
         }
-        let (it, schema) = (&self.function[value], self.around.schema);
+        let (instruction, schema) = (&self.function[value], self.around.schema);
         let context = (&*self.function, schema, &self.tables.expiry);
-        if !(it.opcode == Opcode::Box && schema.has_identity(it.box_rule()))
-            && let Some(twin) = self.tables.numbering.find_or_add(context, value, here)
+        if !(instruction.opcode == Opcode::Box && schema.has_identity(instruction.box_rule()))
+            && let Some(twin) = self.tables.gvn.find_or_add(context, value, here)
         {
             return self.replace_by_twin(value, twin);
         }
-        if (it.site().is_some() || it.opcode == Opcode::Box || self.tables.memory.tracks_objects())
+        if (instruction.site().is_some()
+            || instruction.opcode == Opcode::Box
+            || self.tables.memory.tracks_objects())
             && !self.is_kept_by_memory(value)
         {
             return false;
@@ -236,22 +256,20 @@ impl Walk<'_> {
         if ABOUT_OBJECTS.contains(self.function[value].opcode) && self.concerns_no_object(value) {
             return false;
         }
-        let (it, numbering) = (&self.function[value], &mut self.tables.numbering);
+        let (instruction, gvn) = (&self.function[value], &mut self.tables.gvn);
         let context = (&*self.function, self.around.schema, &self.tables.expiry);
-        let twin = match it.opcode {
-            Opcode::Call => numbering.find_or_add_call(context, value, here),
-            Opcode::Guard if let Some(truth) = self.function.as_constant(it.args[0]) => {
+        let twin = match instruction.opcode {
+            Opcode::Call => gvn.find_or_add_call(context, value, here),
+            Opcode::Guard if let Some(truth) = self.function.as_constant(instruction.args[0]) => {
                 self.settle_guard(value, condition, truth != 0);
                 return truth == 0;
             }
             Opcode::Load | Opcode::Borrow
-                if !Memory::Immutable.classes().contains(it.alias_class().set()) =>
+                if !Memory::Immutable.classes().contains(instruction.alias_class().set()) =>
             {
                 None
             }
-            Opcode::Guard | Opcode::Load | Opcode::Borrow => {
-                numbering.find_or_add(context, value, here)
-            }
+            Opcode::Guard | Opcode::Load | Opcode::Borrow => gvn.find_or_add(context, value, here),
             _ => None,
         };
         if let Some(twin) = twin {
@@ -269,12 +287,12 @@ impl Walk<'_> {
     /// Whether an instruction that is [`ABOUT_OBJECTS`] has nothing to do.
     #[inline(never)]
     fn concerns_no_object(&mut self, value: Value) -> bool {
-        let (it, schema) = (self.function[value], self.around.schema);
-        let reference = it.args[it.opcode.arity() - 1];
+        let (instruction, schema) = (self.function[value], self.around.schema);
+        let reference = instruction.args[instruction.opcode.arity() - 1];
         let Instruction { opcode: source, .. } = self.function[reference];
         let rule = (source == Opcode::Box).then(|| self.function[reference].box_rule());
         let types = if self.has_facts() { view!(self).types(reference) } else { TypeSet::ANY };
-        let cause = match it.opcode {
+        let cause = match instruction.opcode {
             Opcode::HasType => return rule.is_some(),
             Opcode::KeepAlive => {
                 return source == Opcode::Constant
@@ -296,8 +314,8 @@ impl Walk<'_> {
     }
 
     fn replace_by_twin(&mut self, value: Value, twin: Value) -> bool {
-        let it = &self.function[value];
-        if it.site().is_some() && it.opcode != Opcode::Call {
+        let instruction = &self.function[value];
+        if instruction.site().is_some() && instruction.opcode != Opcode::Call {
             let cause = "the same check has passed";
             self.log.note(Passes::SIMPLIFY, Verdict::Removed, self.function, value, cause);
         }
@@ -323,12 +341,12 @@ impl Walk<'_> {
 
     #[inline(never)]
     fn fold_by_rules(&mut self, value: Value) -> Option<Value> {
-        let mut it = self.function[value];
+        let mut instruction = self.function[value];
         loop {
-            let folded =
-                Folder { function: self.function, schema: self.around.schema }.fold(&it)?;
+            let folded = Folder { function: self.function, schema: self.around.schema }
+                .fold(&instruction)?;
             // No rule keeps a site.
-            if it.site().is_some() {
+            if instruction.site().is_some() {
                 let is_gone = matches!(folded, Folded::Value(_));
                 let verdict = if is_gone { Verdict::Removed } else { Verdict::Changed };
                 let cause = "its check cannot fail";
@@ -336,9 +354,9 @@ impl Walk<'_> {
             }
             match folded {
                 Folded::Value(result) => return Some(result),
-                Folded::Instruction(cheaper) => it = cheaper,
+                Folded::Instruction(cheaper) => instruction = cheaper,
             }
-            self.function.redefine(value, it);
+            self.function.redefine(value, instruction);
         }
     }
 
@@ -379,17 +397,21 @@ impl Walk<'_> {
 
     #[inline(never)]
     fn decide_test(&mut self, value: Value) -> Option<Value> {
-        let (it, view) = (self.function[value], view!(self));
-        if it.opcode == Opcode::Checked && view.always_fits(&it) {
+        let (instruction, view) = (self.function[value], view!(self));
+        if instruction.opcode == Opcode::Checked && view.always_fits(&instruction) {
             self.log.note(Passes::GUARDS, Verdict::Removed, self.function, value, "its range fits");
             self.function.redefine(
                 value,
-                Instruction::new(it.arithmetic().wrapping(), it.ty, [it.args[0], it.args[1]]),
+                Instruction::new(
+                    instruction.arithmetic().wrapping(),
+                    instruction.ty,
+                    [instruction.args[0], instruction.args[1]],
+                ),
             );
             return self.fold(value);
         }
-        let (truth, cause) = view.decide(&it)?;
-        let source = view.source(it.args[0]);
+        let (truth, cause) = view.decide(&instruction)?;
+        let source = view.source(instruction.args[0]);
         self.note_decision(value, (cause, source));
         Some(self.function.constant(Type::Bool, truth.into()))
     }
@@ -397,12 +419,12 @@ impl Walk<'_> {
     #[inline]
     fn observe_action(&mut self, value: Value) {
         let mut view = view!(self);
-        let it = &view.function[value];
-        match it.opcode {
-            Opcode::Guard => view.learn(it.args[0], true),
-            Opcode::HasType => view.add_types(it.args[0], it.types()),
+        let instruction = &view.function[value];
+        match instruction.opcode {
+            Opcode::Guard => view.learn(instruction.args[0], true),
+            Opcode::HasType => view.add_types(instruction.args[0], instruction.types()),
             Opcode::Call | Opcode::TailCall => {
-                for index in it.list().range() {
+                for index in instruction.list().range() {
                     self.tables.argument_types[index] = view.types(view.function.lists[index]);
                 }
             }
@@ -416,7 +438,7 @@ impl Walk<'_> {
             .around
             .loops
             .zip(source)
-            .is_some_and(|(loops, it)| loops.depth(it) < loops.depth(self.block));
+            .is_some_and(|(loops, block)| loops.depth(block) < loops.depth(self.block));
         if is_outside { Verdict::Hoisted } else { Verdict::Removed }
     }
 
@@ -435,10 +457,11 @@ impl Walk<'_> {
     /// Two constants that folding has left must overflow, and a division by zero must fail too. The exit is a new
     /// value, as a cycle that is cut off may still be walked, and use the old one.
     fn exit_for_arithmetic(&mut self, value: Value) -> Option<Value> {
-        let it = &self.function[value];
-        let right = it.site().and_then(|_| self.function.as_constant(it.args[1]))?;
-        if right != 0 || it.opcode == Opcode::Checked {
-            self.function.as_constant(it.args[0])?;
+        let instruction = &self.function[value];
+        let right =
+            instruction.site().and_then(|_| self.function.as_constant(instruction.args[1]))?;
+        if right != 0 || instruction.opcode == Opcode::Checked {
+            self.function.as_constant(instruction.args[0])?;
         }
         let exit = self.note_failure(Passes::SIMPLIFY, value);
         Some(self.function.add(exit, self.function.position(value)))
@@ -497,9 +520,9 @@ impl Walk<'_> {
     /// An exchange is a plain store if what it overwrites is known, and has no count.
     #[cold]
     fn weaken_exchange(&mut self, exchange: Value) {
-        let it = self.function[exchange];
+        let instruction = self.function[exchange];
         let Some(old) =
-            self.tables.memory.content(Access::of(self.function, self.around.schema, &it))
+            self.tables.memory.content(Access::of(self.function, self.around.schema, &instruction))
         else {
             return;
         };
@@ -510,8 +533,10 @@ impl Walk<'_> {
             let cause = "what it overwrites has no count";
             self.log.note(Passes::MEMORY, Verdict::Changed, self.function, exchange, cause);
             self.replace(exchange, old);
-            self.function
-                .redefine(exchange, Instruction { opcode: Opcode::Store, ty: Type::Void, ..it });
+            self.function.redefine(
+                exchange,
+                Instruction { opcode: Opcode::Store, ty: Type::Void, ..instruction },
+            );
         }
     }
 
@@ -527,7 +552,7 @@ impl Walk<'_> {
             Opcode::Switch => {
                 let case = usize::try_from(bits)
                     .ok()
-                    .and_then(|it| self.function.cases(&terminator).get(it));
+                    .and_then(|index| self.function.cases(&terminator).get(index));
                 case.copied().unwrap_or(0)
             }
             _ => return,
@@ -547,7 +572,7 @@ impl Walk<'_> {
         let edges = &mut self.function.blocks[self.block].edges;
         if edges.len() != kept.len() {
             *edges = Span { start: edges.start + kept.start, end: edges.start + kept.end };
-            self.aftermath.has_cut_edges = true;
+            self.changes.has_cut_edges = true;
         }
     }
 }

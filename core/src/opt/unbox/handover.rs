@@ -5,7 +5,7 @@
 
 use alloc::vec::Vec;
 
-use crate::analysis::{Graph, StateWalk};
+use crate::analysis::{Cfg, StateWalk};
 use crate::ir::{Block, Charge, EdgeId, Function, May, Opcode, Schema, Value};
 use crate::sort::sort_by_key;
 use crate::table::Table;
@@ -42,13 +42,13 @@ impl Handovers {
         &mut self,
         function: &Function,
         schema: &Schema,
-        graph: &Graph,
+        cfg: &Cfg,
         is_box: impl Fn(Value) -> bool,
     ) {
         self.uses.clear();
         self.homes.reset(function.value_count(), Block::NONE);
         self.states.iter_mut().for_each(|states| states.reset(function));
-        for &block in graph.order() {
+        for &block in cfg.order() {
             self.scan(function, schema, block, &is_box);
             if function.charge(Charge::BoxUses, self.uses.len()).is_err() {
                 self.uses.clear();
@@ -63,7 +63,7 @@ impl Handovers {
         let (uses, mut steps) =
             (core::mem::take(&mut self.uses), STEPS_PER_VALUE * function.value_count());
         for uses in uses.chunk_by(|one, other| one.0 == other.0) {
-            self.is_possible[uses[0].0] = self.judge(function, graph, uses, &mut steps).is_some();
+            self.is_possible[uses[0].0] = self.judge(function, cfg, uses, &mut steps).is_some();
             self.pending.clear();
         }
         self.uses = uses;
@@ -108,7 +108,7 @@ impl Handovers {
     fn judge(
         &mut self,
         function: &Function,
-        graph: &Graph,
+        cfg: &Cfg,
         uses: &[(Value, Use, Block)],
         steps: &mut usize,
     ) -> Option<()> {
@@ -125,7 +125,7 @@ impl Handovers {
             while let Some(block) = pending.pop() {
                 *steps = steps.checked_sub(1).filter(|_| spares(block))?;
                 if block != home && core::mem::replace(&mut marks[block], boxed) != boxed {
-                    pending.extend(graph.predecessors(block).iter().map(|source| source.block));
+                    pending.extend(cfg.predecessors(block).iter().map(|source| source.block));
                 }
             }
             Some(())

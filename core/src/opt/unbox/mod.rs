@@ -11,9 +11,9 @@ mod handover;
 use alloc::vec::Vec;
 
 use self::handover::Handovers;
-use super::boxes::is_copyable;
+use super::box_identity::is_copyable;
 use super::{Passes, UniqueBoxes, Verdict, Workbench};
-use crate::analysis::{CollectionPoints, Graph};
+use crate::analysis::{Cfg, CollectionPoints};
 use crate::ir::{Block, BoxRule, Builder, Effects, Function, Instruction, Opcode, Schema, Value};
 use crate::table::Table;
 
@@ -29,9 +29,8 @@ struct Choice {
 }
 
 impl Choice {
-    fn arguments(self, function: &Function, graph: &Graph) -> impl Iterator<Item = Value> {
-        let edges =
-            graph.predecessors(self.block).iter().map(|source| &function.edges[source.edge]);
+    fn arguments(self, function: &Function, cfg: &Cfg) -> impl Iterator<Item = Value> {
+        let edges = cfg.predecessors(self.block).iter().map(|source| &function.edges[source.edge]);
         edges.map(move |edge| function.list(edge.arguments)[self.column])
     }
 }
@@ -80,7 +79,7 @@ impl Unboxer {
             );
         }
         let mut b = Builder::resume(function, schema);
-        bench.graph.order().iter().for_each(|&block| self.rebuild(&mut b, block));
+        bench.cfg.order().iter().for_each(|&block| self.rebuild(&mut b, block));
         for &Choice { parameter, block, column } in &self.chosen {
             let index = function.blocks[block].parameters.start as usize + column;
             function.lists[index] = function[parameter].args[0];
@@ -91,7 +90,7 @@ impl Unboxer {
     /// It pays only where some edge would otherwise make a box. Says whether to look again.
     fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) -> bool {
         let before = self.chosen.len();
-        for &block in &bench.graph.order()[1..] {
+        for &block in &bench.cfg.order()[1..] {
             for (column, &parameter) in function.parameters(block).iter().enumerate() {
                 if !function[parameter].ty.is_reference() || self.rules[parameter].is_some() {
                     continue;
@@ -100,14 +99,14 @@ impl Unboxer {
                     Choice { parameter, block, column },
                     bench.simplifier.invariants.types(parameter),
                 );
-                let arguments = choice.arguments(function, &bench.graph);
+                let arguments = choice.arguments(function, &bench.cfg);
                 let mut rules = arguments.filter_map(|argument| self.rule_of(function, argument));
                 let rule = rules.find(|&rule| schema[rule].types.contains(types));
                 self.rules[parameter] = rule;
                 self.chosen.extend(rule.map(|_| choice));
             }
         }
-        self.chosen.len() > before && !bench.graph.retreating_edges().is_empty()
+        self.chosen.len() > before && !bench.cfg.retreating_edges().is_empty()
     }
 
     /// The rule by which a value is made, if it is a box or will be.
@@ -174,14 +173,14 @@ impl Unboxer {
             return;
         }
         let mut handovers = core::mem::take(&mut self.handovers);
-        handovers.compute(function, schema, &bench.graph, |value| {
+        handovers.compute(function, schema, &bench.cfg, |value| {
             self.rule_of(function, value).is_some_and(is_unique)
         });
         let is_shared = |this: &Self, bench: &Workbench, choice: Choice, rule| {
             let is_handed_over = |argument| {
                 this.rule_of(function, argument) == Some(rule) && handovers.is_possible(argument)
             };
-            is_unique(rule) && !choice.arguments(function, &bench.graph).all(is_handed_over)
+            is_unique(rule) && !choice.arguments(function, &bench.cfg).all(is_handed_over)
         };
         // A parameter that stays a box may be what another is given.
         if (0..MOST_ROUNDS).all(|_| self.refuse(function, bench, CAUSE, is_shared)) {

@@ -25,13 +25,13 @@ pub(super) fn is_counted(function: &Function, value: Value) -> bool {
 
 impl Entries {
     pub(super) fn of(input: Counted<'_>) -> Result<Self, Fault> {
-        let Counted { function, graph, .. } = input;
+        let Counted { function, cfg, .. } = input;
         let (mut homes, mut states) = (Table::<Value, Block>::default(), StateWalk::default());
         homes.reset(function.value_count(), Block::NONE);
         states.reset(function);
         let mut rows = function.value_count() + function.lists.len();
         let (mut pairs, mut mentions, mut named) = (Vec::new(), Vec::new(), Vec::new());
-        for &block in graph.order() {
+        for &block in cfg.order() {
             function.defined_in(block).for_each(|value| homes[value] = block);
             let parameters = function.parameters(block).iter();
             pairs.extend(parameters.filter(|&&p| is_counted(function, p)).map(|&p| (block, p)));
@@ -68,8 +68,8 @@ impl Entries {
             while let Some(block) = pending.pop() {
                 if block != homes[value] && core::mem::replace(&mut latest[block], value) != value {
                     pairs.push((block, value));
-                    pending.extend(graph.predecessors(block).iter().map(|source| source.block));
-                    rows += graph.predecessors(block).len();
+                    pending.extend(cfg.predecessors(block).iter().map(|source| source.block));
+                    rows += cfg.predecessors(block).len();
                 }
             }
             function.charge(Charge::Balance, rows)?;
@@ -106,7 +106,7 @@ impl Entries {
     }
 }
 
-fn endless_loops(Counted { function, graph, .. }: Counted<'_>) -> Table<Block, bool> {
+fn endless_loops(Counted { function, cfg, .. }: Counted<'_>) -> Table<Block, bool> {
     let (mut ends, mut is_endless) = (Table::<Block, bool>::default(), Table::default());
     ends.reset(function.blocks.len(), false);
     is_endless.reset(function.blocks.len(), false);
@@ -116,12 +116,12 @@ fn endless_loops(Counted { function, graph, .. }: Counted<'_>) -> Table<Block, b
             Opcode::Return | Opcode::TailCall | Opcode::Exit | Opcode::Crash
         )
     };
-    let mut pending: Vec<Block> = graph.order().iter().copied().filter(is_last).collect();
+    let mut pending: Vec<Block> = cfg.order().iter().copied().filter(is_last).collect();
     while let Some(block) = pending.pop() {
         if !core::mem::replace(&mut ends[block], true) {
-            pending.extend(graph.predecessors(block).iter().map(|source| source.block));
+            pending.extend(cfg.predecessors(block).iter().map(|source| source.block));
         }
     }
-    graph.retreating_edges().iter().for_each(|&(_, header)| is_endless[header] = !ends[header]);
+    cfg.retreating_edges().iter().for_each(|&(_, header)| is_endless[header] = !ends[header]);
     is_endless
 }

@@ -61,7 +61,7 @@ type Source = (usize, TypeSet);
 /// The counted types of each entry. The entries and the selects are the nodes of a graph, along which each type flows
 /// at most once.
 pub(super) fn of_entries(input: Counted<'_>, entries: &Entries) -> Vec<TypeSet> {
-    let Counted { function, graph, .. } = input;
+    let Counted { function, cfg, .. } = input;
     let everything = entries.len();
     let mut flows: Vec<Vec<Source>> = vec![Vec::new(); everything + 1];
     let mut sources = Table::<Value, Source>::default();
@@ -69,10 +69,10 @@ pub(super) fn of_entries(input: Counted<'_>, entries: &Entries) -> Vec<TypeSet> 
     for &value in &function.floating {
         sources[value].1 = at_birth(input, value);
     }
-    let parameters = entries.of_block(graph.order()[0]);
+    let parameters = entries.of_block(cfg.order()[0]);
     flows[everything]
         .extend(parameters.map(|entry| (entry, at_birth(input, entries.value(entry)))));
-    for &block in graph.order() {
+    for &block in cfg.order() {
         entries
             .of_block(block)
             .for_each(|entry| sources[entries.value(entry)] = (entry, TypeSet::ANY));

@@ -22,8 +22,8 @@ mod tests;
 mod walk;
 
 use self::entries::Entries;
-use self::walk::Walk;
-use crate::analysis::Graph;
+use self::walk::BalanceCheck;
+use crate::analysis::Cfg;
 use crate::ir::{Error, Function, Schema};
 
 /// A function whose counts have just been written. It still has its `adopt`, `exchange` and `has_type` instructions.
@@ -31,14 +31,14 @@ use crate::ir::{Error, Function, Schema};
 pub(crate) struct Counted<'a> {
     pub(crate) function: &'a Function,
     pub(crate) schema: &'a Schema,
-    pub(crate) graph: &'a Graph,
+    pub(crate) cfg: &'a Cfg,
     /// The values before this number are the embedder's, so any counting among them is its own business.
     pub(crate) first_new: usize,
 }
 
 pub(crate) fn check_balance(input: Counted<'_>) -> Result<(), Error> {
     let entries = Entries::of(input)?;
-    let mut walk = Walk::new(input, &entries);
+    let mut walk = BalanceCheck::new(input, &entries);
     walk.run()?;
     walk.run()
 }

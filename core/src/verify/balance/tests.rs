@@ -10,7 +10,7 @@ use crate::ir::text::Module;
 use crate::ir::{
     Block, Builder, Chunk, Fault, Function, Opcode, Schema, Slot, Slots, State, Value,
 };
-use crate::opt::{Admission, Owner, Workbench};
+use crate::opt::{Admission, RefcountInsertion, Workbench};
 
 /// No value here is known to have no count where it is counted, so every mistake matters.
 const FUNCTIONS: &str = "
@@ -107,9 +107,9 @@ fn refuses(spoil: impl Fn(&Function, &Schema, Block, usize) -> Option<Function>)
         let mut bench = Workbench::default();
         bench.verify(&mut function, &schema, Admission::Function(&[])).unwrap();
         let first_new = function.value_count();
-        Owner::default().run(&mut function, &schema, &mut bench).unwrap();
+        RefcountInsertion::default().run(&mut function, &schema, &mut bench).unwrap();
         let check = |function: &Function| {
-            check_balance(Counted { function, schema: &schema, graph: &bench.graph, first_new })
+            check_balance(Counted { function, schema: &schema, cfg: &bench.cfg, first_new })
         };
         check(&function).unwrap();
         for block in function.blocks() {

@@ -65,7 +65,7 @@ impl Row {
 /// A list of owned values, and how many slots each child of its root covers.
 type List = (ChunkId, usize);
 
-pub(super) struct Walk<'a> {
+pub(super) struct BalanceCheck<'a> {
     input: Counted<'a>,
     entries: &'a Entries,
     /// By entry.
@@ -89,7 +89,7 @@ fn require(holds: bool, cause: &'static str, value: Value) -> Result<(), Fault> 
     if holds { Ok(()) } else { Err(Fault::Balance(cause, value)) }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> BalanceCheck<'a> {
     pub(super) fn new(input: Counted<'a>, entries: &'a Entries) -> Self {
         let mut counts = vec![None; entries.len()];
         counts[entries.of_block(Block::ENTRY)].fill(Some(0));
@@ -114,10 +114,10 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn run(&mut self) -> Result<(), Error> {
-        let Counted { function, graph, .. } = self.input;
+        let Counted { function, cfg, .. } = self.input;
         self.equations.clear();
         self.heirs.reset(function.value_count(), (EdgeId::NONE, Value::NONE));
-        for &block in graph.order() {
+        for &block in cfg.order() {
             self.enter(block);
             let body = function.body(block);
             for (index, &value) in body.iter().enumerate() {
@@ -384,13 +384,13 @@ impl<'a> Walk<'a> {
     }
 
     fn follow(&mut self, block: Block, edge: EdgeId) -> Result<(), Fault> {
-        let (Counted { function, graph, .. }, entries) = (self.input, self.entries);
+        let (Counted { function, cfg, .. }, entries) = (self.input, self.entries);
         let target = function.edges[edge].target;
         function.list(function.edges[edge].arguments).iter().try_for_each(|&v| self.touch(v))?;
         let mut fed: Vec<(Value, usize)> = entries.fed_by(function, edge).collect();
         fed.retain(|&(value, _)| self.row(value).types != TypeSet::EMPTY);
         sort_by_key(&mut fed, |&(value, entry)| (value, entries.value(entry) != value, entry));
-        let is_forward = graph.is_forward(block, target);
+        let is_forward = cfg.is_forward(block, target);
         for group in fed.chunk_by(|one, other| one.0 == other.0) {
             let (value, first) = group[0];
             self.row(value).edges += 1;

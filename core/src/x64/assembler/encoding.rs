@@ -85,7 +85,8 @@ fn extensions(reg: u8, place: Place) -> u8 {
         | match place {
             Place::Register(register) => number(register) >> 3,
             Place::Memory(Address { base, index, .. }) => {
-                base.map_or(0, |it| number(it) >> 3) | index.map_or(0, |it| number(it.0) >> 3 << 1)
+                base.map_or(0, |register| number(register) >> 3)
+                    | index.map_or(0, |scaled| number(scaled.0) >> 3 << 1)
             }
             Place::Pool(_) | Place::Cell(_) => 0,
         }

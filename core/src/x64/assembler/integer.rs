@@ -321,6 +321,6 @@ impl Assembler {
 
     #[cfg(test)]
     pub(in crate::x64) fn no_op(&mut self, len: usize) {
-        super::encoding::no_ops(len).for_each(|it| self.bytes(it));
+        super::encoding::no_ops(len).for_each(|no_op| self.bytes(no_op));
     }
 }

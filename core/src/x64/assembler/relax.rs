@@ -82,7 +82,7 @@ impl Assembler {
             (from, to) = (from + len, start + usize::from(gap.len));
             let GapKind::Jump(flag, label) = gap.kind else {
                 let padding = no_ops(gap.len.into()).flatten();
-                code[start..to].iter_mut().zip(padding).for_each(|(byte, &it)| *byte = it);
+                code[start..to].iter_mut().zip(padding).for_each(|(byte, &filler)| *byte = filler);
                 continue;
             };
             let target = self.labels[label];

@@ -111,7 +111,7 @@ fn address_name(place: Place) -> String {
         return if place == CELL { "[cell]" } else { "[pool]" }.into();
     };
     let index = index.map(|(index, scale)| {
-        let (_, factor) = SCALES.iter().find(|it| it.0 == scale).unwrap();
+        let (_, factor) = SCALES.iter().find(|known| known.0 == scale).unwrap();
         format!("{}*{factor}", register_name(index, 8))
     });
     let terms: Vec<_> = base.map(|base| register_name(base, 8)).into_iter().chain(index).collect();
@@ -193,7 +193,7 @@ impl Bench {
     #[track_caller]
     fn expect(&mut self, meant: impl ToString, write: impl FnOnce(&mut Assembler)) -> usize {
         let decoded = self.assemble(write);
-        let texts: Vec<_> = decoded.iter().map(|it| self.text(it)).collect();
+        let texts: Vec<_> = decoded.iter().map(|instruction| self.text(instruction)).collect();
         assert_eq!(texts, [meant.to_string()], "from {:02x?}", self.code);
         decoded[0].len()
     }
@@ -209,13 +209,15 @@ impl Bench {
     ) {
         for (register, place) in pairs(registers, places) {
             let (first, second) = (name(register, register_bytes), name(place, place_bytes));
-            self.expect(format!("{mnemonic} {first},{second}"), |it| write(it, register, place));
+            self.expect(format!("{mnemonic} {first},{second}"), |assembler| {
+                write(assembler, register, place)
+            });
         }
     }
 }
 
 fn every_address() -> impl Iterator<Item = Address> {
-    let indexes = pairs(general().filter(|&index| index != RSP), SCALES.map(|it| it.0));
+    let indexes = pairs(general().filter(|&index| index != RSP), SCALES.map(|known| known.0));
     let indexes: Vec<_> = indexes.map(Some).chain([None]).collect();
     pairs(pairs(general().map(Some).chain([None]), indexes), NUMBERS).map(
         |((base, index), displacement)| Address { base, index, displacement, may_fault: false },
@@ -239,7 +241,7 @@ fn every_address_has_its_shortest_encoding() {
     for address in every_address() {
         let place = Place::Memory(address);
         let meant = format!("mov rax,{}", name(place, 8));
-        let len = bench.expect(&meant, |it| it.mov(Size::Full, RAX, place));
+        let len = bench.expect(&meant, |assembler| assembler.mov(Size::Full, RAX, place));
         assert_eq!(len, 2 + shortest_len(address), "{meant}");
     }
 }
@@ -248,14 +250,14 @@ fn every_address_has_its_shortest_encoding() {
 fn every_address_works_with_prefixes_and_immediates() {
     let mut bench = Bench::new();
     for place in every_address().map(Place::Memory) {
-        bench.expect(format!("mov {},-2", name(place, 2)), |it| {
-            it.store_immediate(Type::I16, place, -2);
+        bench.expect(format!("mov {},-2", name(place, 2)), |assembler| {
+            assembler.store_immediate(Type::I16, place, -2);
         });
-        bench.expect(format!("movsd {},xmm9", name(place, 8)), |it| {
-            it.float_store(Precision::Double, place, xmm(9));
+        bench.expect(format!("movsd {},xmm9", name(place, 8)), |assembler| {
+            assembler.float_store(Precision::Double, place, xmm(9));
         });
-        bench.expect(format!("shlx eax,{},r9d", name(place, 4)), |it| {
-            it.shift_by(Shift::Left, Size::Half, RAX, place, R9);
+        bench.expect(format!("shlx eax,{},r9d", name(place, 4)), |assembler| {
+            assembler.shift_by(Shift::Left, Size::Half, RAX, place, R9);
         });
     }
 }

@@ -32,12 +32,16 @@ fn scalar_operations() {
             bench.expect_all(mnemonic, (vectors(), VECTOR_BYTES), (places(), bytes), write);
         };
         for (operation, mnemonic) in operations {
-            expect(&mnemonic, &|it, left, right| it.float(operation, precision, left, right));
+            expect(&mnemonic, &|assembler, left, right| {
+                assembler.float(operation, precision, left, right)
+            });
         }
-        expect(&format!("ucomi{suffix}"), &|it, a, b| it.float_compare(precision, a, b));
+        expect(&format!("ucomi{suffix}"), &|assembler, a, b| {
+            assembler.float_compare(precision, a, b)
+        });
         for (from, to) in pairs(vectors(), memory()) {
             let meant = format!("mov{suffix} {},{}", name(to, bytes), name(from, bytes));
-            bench.expect(meant, |it| it.float_store(precision, to, from));
+            bench.expect(meant, |assembler| assembler.float_store(precision, to, from));
         }
     }
 }
@@ -53,7 +57,9 @@ fn operations_on_whole_vectors() {
     let mut bench = Bench::new();
     for (operation, mnemonic) in operations {
         let (left, right) = ((vectors(), VECTOR_BYTES), (places(), VECTOR_BYTES));
-        bench.expect_all(mnemonic, left, right, |it, a, b| it.float_logic(operation, a, b));
+        bench.expect_all(mnemonic, left, right, |assembler, a, b| {
+            assembler.float_logic(operation, a, b)
+        });
     }
 }
 
@@ -69,7 +75,7 @@ fn roundings_raise_no_inexact_exception() {
     for ((precision, suffix, bytes), (rounding, mode)) in pairs(PRECISIONS, modes) {
         for (to, from) in pairs(vectors(), either(vectors(), addresses())) {
             let meant = format!("round{suffix} {},{},{mode}", name(to, bytes), name(from, bytes));
-            bench.expect(meant, |it| it.round(rounding, precision, to, from));
+            bench.expect(meant, |assembler| assembler.round(rounding, precision, to, from));
         }
     }
 }
@@ -79,12 +85,12 @@ fn conversions_to_and_from_integers() {
     let mut bench = Bench::new();
     for ((precision, suffix, float_bytes), (size, bytes)) in pairs(PRECISIONS, SIZES) {
         let (to, from) = ((vectors(), VECTOR_BYTES), (either(general(), memory()), bytes));
-        bench.expect_all(&format!("cvtsi2{suffix}"), to, from, |it, to, from| {
-            it.integer_to_float(precision, to, size, from);
+        bench.expect_all(&format!("cvtsi2{suffix}"), to, from, |assembler, to, from| {
+            assembler.integer_to_float(precision, to, size, from);
         });
         let (to, from) = ((general(), bytes), (places(), float_bytes));
-        bench.expect_all(&format!("cvtt{suffix}2si"), to, from, |it, to, from| {
-            it.float_to_integer(size, to, precision, from);
+        bench.expect_all(&format!("cvtt{suffix}2si"), to, from, |assembler, to, from| {
+            assembler.float_to_integer(size, to, precision, from);
         });
     }
 }
@@ -95,8 +101,12 @@ fn bits_move_between_the_classes() {
     for ((size, bytes), mnemonic) in SIZES.into_iter().zip(["movd", "movq"]) {
         for (vector, word) in pairs(vectors(), general()) {
             let (a, b) = (name(vector, bytes), name(word, bytes));
-            bench.expect(format!("{mnemonic} {a},{b}"), |it| it.bits_to_float(size, vector, word));
-            bench.expect(format!("{mnemonic} {b},{a}"), |it| it.float_to_bits(size, word, vector));
+            bench.expect(format!("{mnemonic} {a},{b}"), |assembler| {
+                assembler.bits_to_float(size, vector, word)
+            });
+            bench.expect(format!("{mnemonic} {b},{a}"), |assembler| {
+                assembler.float_to_bits(size, word, vector)
+            });
         }
     }
 }

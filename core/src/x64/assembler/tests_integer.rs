@@ -55,16 +55,18 @@ fn operations_on_a_register_and_a_place() {
         let mut expect = |mnemonic: &str, write: &dyn Fn(&mut Assembler, Register, Place)| {
             bench.expect_all(mnemonic, (general(), bytes), (places(), bytes), write);
         };
-        expect("mov", &|it, to, from| it.mov(size, to, from));
-        expect("imul", &|it, left, right| it.multiply(size, left, right));
+        expect("mov", &|assembler, to, from| assembler.mov(size, to, from));
+        expect("imul", &|assembler, left, right| assembler.multiply(size, left, right));
         for (operation, mnemonic) in ALU {
-            expect(mnemonic, &|it, left, right| it.alu(operation, size, left, right));
+            expect(mnemonic, &|assembler, left, right| assembler.alu(operation, size, left, right));
         }
         for (operation, mnemonic) in counts {
-            expect(mnemonic, &|it, to, word| it.count(operation, size, to, word));
+            expect(mnemonic, &|assembler, to, word| assembler.count(operation, size, to, word));
         }
         for (flag, suffix) in flags() {
-            expect(&format!("cmov{suffix}"), &|it, to, from| it.move_if(flag, size, to, from));
+            expect(&format!("cmov{suffix}"), &|assembler, to, from| {
+                assembler.move_if(flag, size, to, from)
+            });
         }
     }
 }
@@ -75,11 +77,13 @@ fn extensions() {
     for (ty, from_bytes) in TYPES {
         let mnemonic = if from_bytes < 4 { "movzx" } else { "mov" };
         let (to, from) = ((general(), from_bytes.max(4)), (places(), from_bytes));
-        bench.expect_all(mnemonic, to, from.clone(), |it, to, from| it.zero_extend(to, ty, from));
-        for (size, bytes) in SIZES.into_iter().filter(|it| it.1 > from_bytes) {
+        bench.expect_all(mnemonic, to, from.clone(), |assembler, to, from| {
+            assembler.zero_extend(to, ty, from)
+        });
+        for (size, bytes) in SIZES.into_iter().filter(|wider| wider.1 > from_bytes) {
             let mnemonic = if from_bytes < 4 { "movsx" } else { "movsxd" };
-            bench.expect_all(mnemonic, (general(), bytes), from.clone(), |it, to, from| {
-                it.sign_extend(size, to, ty, from);
+            bench.expect_all(mnemonic, (general(), bytes), from.clone(), |assembler, to, from| {
+                assembler.sign_extend(size, to, ty, from);
             });
         }
     }
@@ -90,10 +94,10 @@ fn registers_written_to_memory() {
     let mut bench = Bench::new();
     for ((ty, bytes), (from, to)) in pairs(TYPES, pairs(general(), memory()).collect::<Vec<_>>()) {
         let operands = format!("{},{}", name(to, bytes), name(from, bytes));
-        bench.expect(format!("mov {operands}"), |it| it.store(ty, to, from));
+        bench.expect(format!("mov {operands}"), |assembler| assembler.store(ty, to, from));
         for (operation, mnemonic) in ALU {
             let meant = format!("{mnemonic} {operands}");
-            bench.expect(meant, |it| it.alu_to_memory(operation, ty, to, from));
+            bench.expect(meant, |assembler| assembler.alu_to_memory(operation, ty, to, from));
         }
     }
 }
@@ -104,12 +108,15 @@ fn immediates_written_to_places() {
     for (ty, bytes) in TYPES {
         for (place, number) in with_immediates(bytes) {
             let operands = format!("{},{number}", name(place, bytes));
-            let full_len =
-                bench.expect(format!("mov {operands}"), |it| it.store_immediate(ty, place, number));
+            let full_len = bench.expect(format!("mov {operands}"), |assembler| {
+                assembler.store_immediate(ty, place, number)
+            });
             let saved = if i8::try_from(number).is_ok() { bytes.min(4) as usize - 1 } else { 0 };
             for (operation, mnemonic) in ALU {
                 let meant = format!("{mnemonic} {operands}");
-                let len = bench.expect(&meant, |it| it.alu_immediate(operation, ty, place, number));
+                let len = bench.expect(&meant, |assembler| {
+                    assembler.alu_immediate(operation, ty, place, number)
+                });
                 assert_eq!(len, full_len - saved, "{meant}");
             }
         }
@@ -124,8 +131,11 @@ fn narrow_immediates_may_be_given_unsigned() {
         [(Type::I8, 0x80, -128), (Type::I8, 0xff, -1), (Type::I16, 0xffff, -1)]
     {
         let operands = format!("{},{seen}", name(place, ty.bytes()));
-        bench.expect(format!("mov {operands}"), |it| it.store_immediate(ty, place, number));
-        let compare = |it: &mut Assembler| it.alu_immediate(Alu::Compare, ty, place, number);
+        bench.expect(format!("mov {operands}"), |assembler| {
+            assembler.store_immediate(ty, place, number)
+        });
+        let compare =
+            |assembler: &mut Assembler| assembler.alu_immediate(Alu::Compare, ty, place, number);
         bench.expect(format!("cmp {operands}"), compare);
     }
 }
@@ -148,7 +158,7 @@ fn constants_take_the_fewest_bytes() {
     for (to, (bits, bytes, len)) in pairs(general(), cases) {
         let shown = if bytes == 4 { i64::from(bits as i32) } else { bits };
         let meant = format!("mov {},{shown}", name(to, bytes));
-        let found = bench.expect(&meant, |it| it.mov_immediate(to, bits as u64));
+        let found = bench.expect(&meant, |assembler| assembler.mov_immediate(to, bits as u64));
         assert_eq!(found, len + usize::from(bytes == 4 && to.0 >= 8), "{meant}");
     }
 }
@@ -159,22 +169,24 @@ fn addresses_tests_and_exchanges() {
     for (size, bytes) in SIZES {
         for (to, place) in pairs(general(), memory()) {
             let meant = format!("lea {},{}", name(to, bytes), address_name(place));
-            bench.expect(meant, |it| it.lea(size, to, place));
+            bench.expect(meant, |assembler| assembler.lea(size, to, place));
         }
         for (left, right) in pairs(general(), places()) {
             let meant = format!("test {},{}", name(right, bytes), name(left, bytes));
-            bench.expect(meant, |it| it.test(size, left, right));
+            bench.expect(meant, |assembler| assembler.test(size, left, right));
         }
         for (left, mask) in with_immediates(bytes) {
             let meant = match mask {
                 0..=255 => format!("test {},{}", name(left, 1), mask as i8),
                 _ => format!("test {},{mask}", name(left, bytes)),
             };
-            bench.expect(meant, |it| it.test_immediate(size, left, mask));
+            bench.expect(meant, |assembler| assembler.test_immediate(size, left, mask));
         }
     }
     for (a, b) in pairs(general(), general()) {
-        bench.expect(format!("xchg {},{}", name(b, 8), name(a, 8)), |it| it.exchange(a, b));
+        bench.expect(format!("xchg {},{}", name(b, 8), name(a, 8)), |assembler| {
+            assembler.exchange(a, b)
+        });
     }
 }
 
@@ -192,18 +204,18 @@ fn products_and_quotients() {
     for (size, bytes) in SIZES {
         for ((operation, mnemonic), place) in pairs(operations, places()) {
             let meant = format!("{mnemonic} {}", name(place, bytes));
-            bench.expect(meant, |it| it.unary(operation, size, place));
+            bench.expect(meant, |assembler| assembler.unary(operation, size, place));
         }
         for ((left, right), to) in pairs(with_immediates(bytes), general()) {
             // Intel syntax names a register once if it is both the source and the destination.
             let mut operands = Vec::from([name(to, bytes), name(left, bytes)]);
             operands.dedup();
             let meant = format!("imul {},{right}", operands.join(","));
-            bench.expect(meant, |it| it.multiply_immediate(size, to, left, right));
+            bench.expect(meant, |assembler| assembler.multiply_immediate(size, to, left, right));
         }
     }
-    bench.expect("cdq", |it| it.spread_sign(Size::Half));
-    bench.expect("cqo", |it| it.spread_sign(Size::Full));
+    bench.expect("cdq", |assembler| assembler.spread_sign(Size::Half));
+    bench.expect("cqo", |assembler| assembler.spread_sign(Size::Full));
 }
 
 #[test]
@@ -213,19 +225,24 @@ fn shifts_and_bit_tests() {
         let (operand, counts) = (name(word, bytes), 0..bytes as u8 * 8);
         for (operation, mnemonic) in SHIFTS {
             let start = format!("{mnemonic} {operand}");
-            bench.expect(format!("{start},cl"), |it| it.shift_by_cl(operation, size, word));
+            bench.expect(format!("{start},cl"), |assembler| {
+                assembler.shift_by_cl(operation, size, word)
+            });
             for count in counts.clone() {
-                let shift = |it: &mut Assembler| it.shift_immediate(operation, size, word, count);
+                let shift = |assembler: &mut Assembler| {
+                    assembler.shift_immediate(operation, size, word, count)
+                };
                 bench.expect(format!("{start},{count}"), shift);
             }
         }
         for bit in counts {
-            bench
-                .expect(format!("bt {operand},{bit}"), |it| it.bit_test_immediate(size, word, bit));
+            bench.expect(format!("bt {operand},{bit}"), |assembler| {
+                assembler.bit_test_immediate(size, word, bit)
+            });
         }
         for bit in general() {
             let meant = format!("bt {operand},{}", name(bit, bytes));
-            bench.expect(meant, |it| it.bit_test(size, word, bit));
+            bench.expect(meant, |assembler| assembler.bit_test(size, word, bit));
         }
     }
 }
@@ -235,9 +252,10 @@ fn shifts_with_three_operands() {
     let mut bench = Bench::new();
     for ((size, bytes), &(operation, mnemonic)) in pairs(SIZES, &SHIFTS[..3]) {
         for ((to, count), word) in pairs(pairs(general(), general()), places()) {
-            let operands = [to.into(), word, count.into()].map(|it| name(it, bytes)).join(",");
+            let operands =
+                [to.into(), word, count.into()].map(|place| name(place, bytes)).join(",");
             let meant = format!("{mnemonic}x {operands}");
-            bench.expect(meant, |it| it.shift_by(operation, size, to, word, count));
+            bench.expect(meant, |assembler| assembler.shift_by(operation, size, to, word, count));
         }
     }
 }
@@ -248,19 +266,20 @@ fn flags_the_stack_and_control() {
     for register in general() {
         for (flag, suffix) in flags() {
             let meant = format!("set{suffix} {}", name(register, 1));
-            bench.expect(meant, |it| it.set_if(flag, register));
+            bench.expect(meant, |assembler| assembler.set_if(flag, register));
         }
         let operand = name(register, 8);
-        bench.expect(format!("push {operand}"), |it| it.push(register));
-        bench.expect(format!("pop {operand}"), |it| it.pop(register));
-        bench.expect(format!("jmp {operand}"), |it| it.jump_to(register));
+        bench.expect(format!("push {operand}"), |assembler| assembler.push(register));
+        bench.expect(format!("pop {operand}"), |assembler| assembler.pop(register));
+        bench.expect(format!("jmp {operand}"), |assembler| assembler.jump_to(register));
     }
     for number in NUMBERS {
-        let len = bench.expect(format!("push {number}"), |it| it.push_immediate(number));
+        let len =
+            bench.expect(format!("push {number}"), |assembler| assembler.push_immediate(number));
         assert_eq!(len, if i8::try_from(number).is_ok() { 2 } else { 5 });
     }
     for target in places() {
-        bench.expect(format!("call {}", name(target, 8)), |it| it.call(target));
+        bench.expect(format!("call {}", name(target, 8)), |assembler| assembler.call(target));
     }
     bench.expect("leave", Assembler::leave);
     bench.expect("ret", Assembler::ret);

@@ -22,7 +22,7 @@ fn jump(assembler: &mut Assembler, flag: Option<Flag>, target: Label) {
 }
 
 fn is_padding(instructions: &[Instruction]) -> bool {
-    instructions.iter().all(|it| it.mnemonic() == Mnemonic::Nop)
+    instructions.iter().all(|instruction| instruction.mnemonic() == Mnemonic::Nop)
 }
 
 #[test]
@@ -30,22 +30,22 @@ fn jumps_are_short_exactly_when_they_reach() {
     let mut bench = Bench::new();
     for (flag, mnemonic, long) in jumps() {
         for distance in (0..4).chain(120..136).chain([300, 70_000]) {
-            let forward = bench.assemble(|it| {
-                let target = it.label();
-                jump(it, flag, target);
-                it.no_op(distance);
-                it.bind(target);
+            let forward = bench.assemble(|assembler| {
+                let target = assembler.label();
+                jump(assembler, flag, target);
+                assembler.no_op(distance);
+                assembler.bind(target);
             })[0];
             let len = if distance <= 127 { SHORT } else { long };
             assert_eq!(bench.text(&forward), format!("{mnemonic} {}", len + distance));
             assert_eq!(forward.len(), len, "{mnemonic} over {distance}");
 
-            let code = bench.assemble(|it| {
-                let target = it.label();
-                it.ret();
-                it.bind(target);
-                it.no_op(distance);
-                jump(it, flag, target);
+            let code = bench.assemble(|assembler| {
+                let target = assembler.label();
+                assembler.ret();
+                assembler.bind(target);
+                assembler.no_op(distance);
+                jump(assembler, flag, target);
             });
             let backward = code.last().unwrap();
             let len = if distance + SHORT <= 128 { SHORT } else { long };
@@ -57,12 +57,12 @@ fn jumps_are_short_exactly_when_they_reach() {
 
 #[test]
 fn a_jump_shrinks_because_one_within_it_did() {
-    let code = Bench::new().assemble(|it| {
-        let target = it.label();
-        it.jump(target);
-        it.jump_if(Flag::EQUAL, target);
-        it.no_op(127 - SHORT);
-        it.bind(target);
+    let code = Bench::new().assemble(|assembler| {
+        let target = assembler.label();
+        assembler.jump(target);
+        assembler.jump_if(Flag::EQUAL, target);
+        assembler.no_op(127 - SHORT);
+        assembler.bind(target);
     });
     for jump in &code[..2] {
         assert_eq!((jump.len(), jump.near_branch_target()), (SHORT, 129));
@@ -81,22 +81,22 @@ fn tangles_of_jumps_and_padding_keep_their_targets() {
             (state >> 32) as usize % limit
         };
         let (mut labels, mut targets) = (Vec::new(), Vec::new());
-        let code = bench.assemble(|it| {
-            labels.extend((0..LABELS).map(|_| it.label()));
+        let code = bench.assemble(|assembler| {
+            labels.extend((0..LABELS).map(|_| assembler.label()));
             for (number, &label) in labels.iter().enumerate() {
-                it.align([1, 1, 16, 32][below(4)]);
-                it.bind(label);
-                it.push_immediate(number as i32);
+                assembler.align([1, 1, 16, 32][below(4)]);
+                assembler.bind(label);
+                assembler.push_immediate(number as i32);
                 for _ in 0..below(4) {
-                    it.no_op(below(24));
+                    assembler.no_op(below(24));
                     let target = below(LABELS);
                     targets.push(target);
-                    jump(it, [None, Some(Flag::BELOW)][below(2)], labels[target]);
+                    jump(assembler, [None, Some(Flag::BELOW)][below(2)], labels[target]);
                 }
             }
         });
         let all = |mnemonics: &'static [Mnemonic]| {
-            code.iter().filter(|it| mnemonics.contains(&it.mnemonic()))
+            code.iter().filter(|instruction| mnemonics.contains(&instruction.mnemonic()))
         };
         let starts: Vec<_> = all(&[Mnemonic::Push]).map(Instruction::ip).collect();
         let landings = all(&[Mnemonic::Jmp, Mnemonic::Jb]).map(Instruction::near_branch_target);
@@ -111,7 +111,7 @@ fn no_ops_of_every_length_are_as_few_as_can_be() {
     const LONGEST: usize = 9;
     let mut bench = Bench::new();
     for len in 0..=64 {
-        let code = bench.assemble(|it| it.no_op(len));
+        let code = bench.assemble(|assembler| assembler.no_op(len));
         assert!(is_padding(&code), "{len}");
         assert_eq!(code.iter().map(Instruction::len).sum::<usize>(), len);
         assert_eq!(code.len(), len.div_ceil(LONGEST));
@@ -122,13 +122,13 @@ fn no_ops_of_every_length_are_as_few_as_can_be() {
 fn alignment_pads_to_the_next_boundary_after_jumps_have_shrunk() {
     let mut bench = Bench::new();
     for (boundary, before) in pairs([1, 2, 4, 8, 16, 32, 64], 0..=64) {
-        let code = bench.assemble(|it| {
-            let next = it.label();
-            it.jump(next);
-            it.bind(next);
-            it.no_op(before);
-            it.align(boundary);
-            it.ret();
+        let code = bench.assemble(|assembler| {
+            let next = assembler.label();
+            assembler.jump(next);
+            assembler.bind(next);
+            assembler.no_op(before);
+            assembler.align(boundary);
+            assembler.ret();
         });
         let [_, padding @ .., last] = &code[..] else { panic!("too few instructions") };
         assert!(is_padding(padding));
@@ -140,23 +140,24 @@ fn alignment_pads_to_the_next_boundary_after_jumps_have_shrunk() {
 fn a_jump_table_holds_distances_from_its_own_start() {
     let mut bench = Bench::new();
     let cases = [2, 0, 1, 2];
-    let code = bench.assemble(|it| {
-        let labels = [it.label(), it.label(), it.label()];
-        let table = it.jump_table(cases.iter().map(|&case| labels[case]));
-        it.lea(Size::Full, RAX, table);
+    let code = bench.assemble(|assembler| {
+        let labels = [assembler.label(), assembler.label(), assembler.label()];
+        let table = assembler.jump_table(cases.iter().map(|&case| labels[case]));
+        assembler.lea(Size::Full, RAX, table);
         for label in labels {
-            it.jump(label);
-            it.align(16);
-            it.bind(label);
-            it.ret();
+            assembler.jump(label);
+            assembler.align(16);
+            assembler.bind(label);
+            assembler.ret();
         }
     });
-    let returns: Vec<_> = code.iter().filter(|it| it.mnemonic() == Mnemonic::Ret).collect();
+    let returns: Vec<_> =
+        code.iter().filter(|instruction| instruction.mnemonic() == Mnemonic::Ret).collect();
     let table = code[0].ip_rel_memory_address();
     assert_eq!(table % 4, 0);
     let (entries, _) = bench.pointee(&code[0]).as_chunks();
     let targets =
-        entries.iter().map(|&it| table.wrapping_add_signed(i32::from_le_bytes(it).into()));
+        entries.iter().map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
     assert!(targets.eq(cases.map(|case| returns[case].ip())));
 }
 
@@ -164,12 +165,12 @@ fn a_jump_table_holds_distances_from_its_own_start() {
 fn constants_are_shared_and_aligned_wherever_the_code_ends() {
     let mut bench = Bench::new();
     for padding in 0..32 {
-        let code = bench.assemble(|it| {
-            let (word, vector) = (it.constant(5), it.vector_constant(5));
-            assert_eq!((it.constant(5), it.vector_constant(5)), (word, vector));
-            it.lea(Size::Full, RAX, word);
-            it.lea(Size::Full, RAX, vector);
-            it.no_op(padding);
+        let code = bench.assemble(|assembler| {
+            let (word, vector) = (assembler.constant(5), assembler.vector_constant(5));
+            assert_eq!((assembler.constant(5), assembler.vector_constant(5)), (word, vector));
+            assembler.lea(Size::Full, RAX, word);
+            assembler.lea(Size::Full, RAX, vector);
+            assembler.no_op(padding);
         });
         for (instruction, bytes) in code.iter().zip([8, 16]) {
             assert_eq!(instruction.ip_rel_memory_address() % bytes as u64, 0);
@@ -181,13 +182,13 @@ fn constants_are_shared_and_aligned_wherever_the_code_ends() {
 #[test]
 fn references_out_of_the_code_follow_the_jumps_before_them() {
     let mut bench = Bench::new();
-    let code = bench.assemble(|it| {
-        let (next, routine) = (it.label(), it.exit_routine());
-        it.jump(next);
-        it.bind(next);
-        it.call(CELL);
-        it.store_immediate(Type::I32, POOLED, 1);
-        it.call(routine);
+    let code = bench.assemble(|assembler| {
+        let (next, routine) = (assembler.label(), assembler.exit_routine());
+        assembler.jump(next);
+        assembler.bind(next);
+        assembler.call(CELL);
+        assembler.store_immediate(Type::I32, POOLED, 1);
+        assembler.call(routine);
     });
     assert_eq!(bench.text(&code[1]), "call qword ptr [cell]");
     assert_eq!(bench.text(&code[2]), "mov dword ptr [pool],1");

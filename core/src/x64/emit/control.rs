@@ -23,7 +23,7 @@ impl Emission<'_> {
             let edge = EdgeId(self.function.blocks[block].edges.start);
             let is_empty = matches!(self.selector.recipe(steps.start), Recipe::Jump)
                 && !self.has_moves(edge)
-                && edits.binary_search_by_key(&steps.start, |it| it.0).is_err();
+                && edits.binary_search_by_key(&steps.start, |placed| placed.0).is_err();
             if !is_empty {
                 continue;
             }
@@ -103,10 +103,10 @@ impl Emission<'_> {
             let follows = self.destinations[target] == self.next;
             let wants_moves_inline =
                 self.has_moves(edge) & (follows | (loops.depth(target) >= depth));
-            let is_forward = self.input.graph.is_forward(self.block, target);
+            let is_forward = self.input.cfg.is_forward(self.block, target);
             [!is_rare, wants_moves_inline, follows, is_forward]
                 .into_iter()
-                .fold(0, |all, it| all << 1 | u8::from(it))
+                .fold(0, |all, bit| all << 1 | u8::from(bit))
         };
         let (yes, no) = (self.edge(0), self.edge(1));
         let (jumping, staying, outcome) = if merit(yes) > merit(no) {

@@ -130,7 +130,8 @@ impl Emission<'_> {
         let mut edits = &self.allocation.edits[..];
         let mut blocks = self.input.layout.order()[1..].iter().copied();
         while let Some(block) = self.next.some() {
-            self.next = blocks.find(|&it| self.destinations[it] == it).unwrap_or(Block::NONE);
+            self.next =
+                blocks.find(|&block| self.destinations[block] == block).unwrap_or(Block::NONE);
             self.start_block(block);
             edits = self.emit_steps(self.input.program.blocks[block], edits);
         }
@@ -149,7 +150,9 @@ impl Emission<'_> {
             let step = &steps[row];
             self.source = step.source;
             self.note_origin(Some(step.source));
-            while let Some(((_, edit), rest)) = edits.split_first().filter(|it| it.0.0 == number) {
+            while let Some(((_, edit), rest)) =
+                edits.split_first().filter(|split| split.0.0 == number)
+            {
                 self.edit(edit);
                 edits = rest;
             }

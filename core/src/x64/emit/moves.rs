@@ -93,18 +93,20 @@ impl Emission<'_> {
     }
 
     fn materialize(&mut self, to: Register, value: Value) {
-        let it = &self.function[value];
-        match it.opcode {
-            Opcode::SlotAddress => {
-                self.asm.lea(Size::Full, to, Place::at(RBP, self.frame.slots[it.stack_slot()]))
-            }
-            Opcode::Constant if !is_vector(to) => self.asm.mov_immediate(to, it.bits()),
-            Opcode::Constant if it.bits() == 0 => {
+        let instruction = &self.function[value];
+        match instruction.opcode {
+            Opcode::SlotAddress => self.asm.lea(
+                Size::Full,
+                to,
+                Place::at(RBP, self.frame.slots[instruction.stack_slot()]),
+            ),
+            Opcode::Constant if !is_vector(to) => self.asm.mov_immediate(to, instruction.bits()),
+            Opcode::Constant if instruction.bits() == 0 => {
                 self.asm.float_logic(FloatLogic::Xor, to, to.into())
             }
             _ => {
                 let from = self.place(Location::Floating(value));
-                self.load_from(it.ty, to, from);
+                self.load_from(instruction.ty, to, from);
             }
         }
     }
@@ -115,15 +117,21 @@ impl Emission<'_> {
             if let Location::Floating(value) = from { Some(&self.function[value]) } else { None };
         match (from, floating) {
             (Location::Register(from), _) => self.store_register(word, to, from),
-            (_, Some(it)) if it.opcode == Opcode::SlotAddress => {
+            (_, Some(instruction)) if instruction.opcode == Opcode::SlotAddress => {
                 self.asm.store(word, to, RBP);
-                self.asm.alu_immediate(Alu::Add, word, to, self.frame.slots[it.stack_slot()]);
+                self.asm.alu_immediate(
+                    Alu::Add,
+                    word,
+                    to,
+                    self.frame.slots[instruction.stack_slot()],
+                );
             }
-            (_, Some(it))
-                if it.opcode == Opcode::Constant
-                    && (word.bytes() < WORD as u32 || i32::try_from(it.bits() as i64).is_ok()) =>
+            (_, Some(instruction))
+                if instruction.opcode == Opcode::Constant
+                    && (word.bytes() < WORD as u32
+                        || i32::try_from(instruction.bits() as i64).is_ok()) =>
             {
-                self.asm.store_immediate(word, to, it.bits() as i32);
+                self.asm.store_immediate(word, to, instruction.bits() as i32);
             }
             _ if self.options.integer_only => {
                 self.asm.push(R11);

@@ -284,13 +284,15 @@ impl Emission<'_> {
             });
         }
         while let Some(value) = self.sites.named.pop() {
-            let it = &self.function[value];
-            self.code.homes[value] = match it.opcode {
-                Opcode::Constant => Home::Constant(it.bits()),
+            let instruction = &self.function[value];
+            self.code.homes[value] = match instruction.opcode {
+                Opcode::Constant => Home::Constant(instruction.bits()),
                 Opcode::Object => Home::Object(self.object_row(value)),
                 Opcode::Removed => Home::Removed,
-                Opcode::Pinned => Home::Pinned(it.pinned_number() as u8),
-                Opcode::SlotAddress => Home::FrameAddress(self.frame.slots[it.stack_slot()]),
+                Opcode::Pinned => Home::Pinned(instruction.pinned_number() as u8),
+                Opcode::SlotAddress => {
+                    Home::FrameAddress(self.frame.slots[instruction.stack_slot()])
+                }
                 _ => {
                     let slot = self.allocation.slot(Location::Home(value));
                     slot.map_or(Home::Nowhere, |slot| Home::Frame(self.frame.spill_offset(slot)))

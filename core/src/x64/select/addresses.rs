@@ -47,17 +47,21 @@ impl Selection<'_> {
         displacement: &mut i32,
         greed: Greed,
     ) -> Value {
-        let moved = self.part(value, greed).filter(|it| it.opcode == Opcode::Add).and_then(|add| {
-            let addend = self.immediate(add.args[1])?.checked_mul(factor as i32)?;
-            *displacement = displacement.checked_add(addend)?;
-            Some(add.args[0])
-        });
+        let moved = self
+            .part(value, greed)
+            .filter(|instruction| instruction.opcode == Opcode::Add)
+            .and_then(|add| {
+                let addend = self.immediate(add.args[1])?.checked_mul(factor as i32)?;
+                *displacement = displacement.checked_add(addend)?;
+                Some(add.args[0])
+            });
         moved.unwrap_or(value)
     }
 
     #[inline]
     fn scaled(&self, value: Value, greed: Greed) -> Option<(Value, Scale)> {
-        let shift = self.part(value, greed).filter(|it| it.opcode == Opcode::Shl)?;
+        let shift =
+            self.part(value, greed).filter(|instruction| instruction.opcode == Opcode::Shl)?;
         let count = usize::try_from(self.function.as_constant(shift.args[1])?).ok()?;
         Some((shift.args[0], *Scale::ALL.get(count)?))
     }
@@ -65,8 +69,12 @@ impl Selection<'_> {
     /// The value whose register already holds the same bits.
     #[inline]
     fn same_bits(&self, value: Value) -> Value {
-        let it = &self.function[value];
-        if it.opcode == Opcode::ZeroExtend { it.args[0] } else { self.unmoved(value) }
+        let instruction = &self.function[value];
+        if instruction.opcode == Opcode::ZeroExtend {
+            instruction.args[0]
+        } else {
+            self.unmoved(value)
+        }
     }
 
     /// The reference whose bits the value is, if no call since can have moved it; otherwise the value.
@@ -74,8 +82,10 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn unmoved(&self, value: Value) -> Value {
         const NEAR: usize = 24;
-        let it = &self.function[value];
-        if it.opcode != Opcode::Bitcast || !self.type_of(it.args[0]).is_reference() {
+        let instruction = &self.function[value];
+        if instruction.opcode != Opcode::Bitcast
+            || !self.type_of(instruction.args[0]).is_reference()
+        {
             return value;
         }
         let before = self.function.schedule
@@ -84,7 +94,7 @@ impl Selection<'_> {
             .rev();
         let mut passed =
             before.take(NEAR).take_while(|&&other| self.function[other].opcode != Opcode::Call);
-        if passed.any(|&other| other == value) { it.args[0] } else { value }
+        if passed.any(|&other| other == value) { instruction.args[0] } else { value }
     }
 
     /// `left + right + displacement`, where both have the width of the whole sum.
@@ -96,7 +106,7 @@ impl Selection<'_> {
         greed: Greed,
     ) -> Sum {
         let [left, right] =
-            [left, right].map(|it| self.without_constant(it, 1, &mut displacement, greed));
+            [left, right].map(|value| self.without_constant(value, 1, &mut displacement, greed));
         let (base, index) = match (self.scaled(right, greed), self.scaled(left, greed)) {
             (Some(index), _) => (left, index),
             (None, Some(index)) => (right, index),
@@ -119,13 +129,13 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn sum(&self, value: Value, mut displacement: i32) -> Sum {
         let value = self.without_constant(value, 1, &mut displacement, Greed::All);
-        let it = &self.function[value];
-        match it.opcode {
-            Opcode::Address if displacement.checked_add(it.offset()).is_some() => {
-                self.address_sum(it, displacement + it.offset())
+        let instruction = &self.function[value];
+        match instruction.opcode {
+            Opcode::Address if displacement.checked_add(instruction.offset()).is_some() => {
+                self.address_sum(instruction, displacement + instruction.offset())
             }
-            Opcode::Add if self.function.as_constant(it.args[1]).is_none() => {
-                self.sum_of(it.args[0], it.args[1], displacement, Greed::All)
+            Opcode::Add if self.function.as_constant(instruction.args[1]).is_none() => {
+                self.sum_of(instruction.args[0], instruction.args[1], displacement, Greed::All)
             }
             _ => self.with_constant_base(Sum { base: Some(value), index: None, displacement }),
         }
@@ -136,11 +146,14 @@ impl Selection<'_> {
         let (base, scale) = (Some(address.args[0]), address.scale());
         let index =
             self.without_constant(address.args[1], scale.factor(), &mut displacement, Greed::All);
-        let constant = self.immediate(index).and_then(|it| it.checked_mul(scale.factor() as i32));
-        self.with_constant_base(match constant.and_then(|it| it.checked_add(displacement)) {
-            Some(displacement) => Sum { base, index: None, displacement },
-            None => Sum { base, index: Some((index, scale)), displacement },
-        })
+        let constant =
+            self.immediate(index).and_then(|number| number.checked_mul(scale.factor() as i32));
+        self.with_constant_base(
+            match constant.and_then(|scaled| scaled.checked_add(displacement)) {
+                Some(displacement) => Sum { base, index: None, displacement },
+                None => Sum { base, index: Some((index, scale)), displacement },
+            },
+        )
     }
 
     pub(super) fn lea(&mut self, sum: Sum) -> Recipe {
@@ -155,12 +168,15 @@ impl Selection<'_> {
         const NEAR: u32 = 1 << 30;
         let base = match sum.base.map(|base| (base, &self.function[base])) {
             None => Base::None,
-            Some((_, it))
-                if it.opcode == Opcode::SlotAddress && sum.displacement.unsigned_abs() < NEAR =>
+            Some((_, instruction))
+                if instruction.opcode == Opcode::SlotAddress
+                    && sum.displacement.unsigned_abs() < NEAR =>
             {
-                Base::Slot(it.stack_slot())
+                Base::Slot(instruction.stack_slot())
             }
-            Some((_, it)) if it.opcode == Opcode::Pinned => Base::Pinned(it.pinned_number() as u8),
+            Some((_, instruction)) if instruction.opcode == Opcode::Pinned => {
+                Base::Pinned(instruction.pinned_number() as u8)
+            }
             Some((base, _)) => {
                 self.operand(self.same_bits(base), constraint);
                 Base::Operand
@@ -187,8 +203,10 @@ impl Selection<'_> {
     #[inline]
     fn set_compressed_address(&mut self, access: &Instruction, constraint: Constraint) {
         let (address, offset) = (access.args[0], access.offset());
-        let fixed =
-            self.immediate(address).filter(|&it| it >= 0).and_then(|it| it.checked_add(offset));
+        let fixed = self
+            .immediate(address)
+            .filter(|&number| number >= 0)
+            .and_then(|number| number.checked_add(offset));
         if fixed.is_none() {
             self.operand(address, constraint);
         }
@@ -215,8 +233,8 @@ impl Selection<'_> {
         if load.site().is_some_and(|site| may_be_forced || self.function[site].names_values()) {
             return false;
         }
-        let can_pass = |&&it: &&Value| {
-            let other = &self.function[it];
+        let can_pass = |&&value: &&Value| {
+            let other = &self.function[value];
             // Which of two exits comes first matters, unless they are the same. And a load without a
             // site may be safe only because this one did not fault.
             let is_rival = load.site().is_some()
@@ -228,7 +246,7 @@ impl Selection<'_> {
         };
         let start = self.function.blocks[self.block].body.start as usize;
         let before = self.function.schedule[start..self.index].iter().rev().take(REACH);
-        before.take_while(can_pass).any(|&it| it == value)
+        before.take_while(can_pass).any(|&operand| operand == value)
     }
 
     /// Makes the current step do a fusable load. `constraint` is for the registers of its address.
@@ -262,15 +280,15 @@ impl Selection<'_> {
 
     /// The operation, the load and the other operand, if the store writes back what was loaded from its address.
     fn update_of(&self, store: &Instruction) -> Option<(Alu, Value, Value)> {
-        let it = self.part(store.args[1], Greed::Unshared)?;
-        let operation = super::arithmetic::alu_of(it.opcode)?;
+        let instruction = self.part(store.args[1], Greed::Unshared)?;
+        let operation = super::arithmetic::alu_of(instruction.opcode)?;
         let is_reload = |value: Value| {
             let load = &self.function[value];
             (load.args[0], load.site) == (store.args[0], store.site)
                 && load.offset() == store.offset()
                 && self.is_fusable_load(value)
         };
-        let [left, right, _] = it.args;
+        let [left, right, _] = instruction.args;
         if is_reload(left) {
             Some((operation, left, right))
         } else {

@@ -32,9 +32,9 @@ pub(super) fn checked_operation(arithmetic: Arithmetic) -> (Binary, Flag) {
 
 impl Selection<'_> {
     #[inline]
-    pub(super) fn select_computation(&mut self, value: Value, it: &Instruction) {
+    pub(super) fn select_computation(&mut self, value: Value, instruction: &Instruction) {
         use Opcode::*;
-        let (operation, result) = match it.opcode {
+        let (operation, result) = match instruction.opcode {
             SignedMulHigh => (Unary::MultiplySigned, RDX),
             UnsignedMulHigh => (Unary::Multiply, RDX),
             SignedDiv => (Unary::DivideSigned, RAX),
@@ -42,54 +42,54 @@ impl Selection<'_> {
             UnsignedDiv => (Unary::Divide, RAX),
             UnsignedRem => (Unary::Divide, RDX),
             _ => {
-                let recipe = self.recipe(it);
+                let recipe = self.recipe(instruction);
                 self.result(value, Constraint::Define);
                 return self.finish(recipe);
             }
         };
         self.writer.demands.clobbers = RegisterSet::of(&[RAX, RDX]);
-        self.may_exit(it.site);
-        self.operand(it.args[0], Constraint::Fixed(RAX));
-        self.operand(it.args[1], Constraint::LateAny);
+        self.may_exit(instruction.site);
+        self.operand(instruction.args[0], Constraint::Fixed(RAX));
+        self.operand(instruction.args[1], Constraint::LateAny);
         self.result(value, Constraint::DefineFixed(result));
         self.finish(Recipe::Wide(operation));
     }
 
     #[inline]
-    fn recipe(&mut self, it: &Instruction) -> Recipe {
+    fn recipe(&mut self, instruction: &Instruction) -> Recipe {
         use Opcode::*;
-        let [first, second, third] = it.args;
-        if it.ty == Type::Bool
-            && let Some(check) = self.fused_check(it, Loads::Fuse)
+        let [first, second, third] = instruction.args;
+        if instruction.ty == Type::Bool
+            && let Some(check) = self.fused_check(instruction, Loads::Fuse)
         {
             self.temporary_for(check);
             return Recipe::Boolean(check);
         }
-        match it.opcode {
+        match instruction.opcode {
             Load | VolatileLoad | PollLoad => {
-                self.access(it, Constraint::Register);
-                Recipe::Copy(it.ty, Source::Memory)
+                self.access(instruction, Constraint::Register);
+                Recipe::Copy(instruction.ty, Source::Memory)
             }
-            Address => self.lea(self.address_sum(it, it.offset())),
+            Address => self.lea(self.address_sum(instruction, instruction.offset())),
             StackPointer => Recipe::StackPointer,
-            Add => self.add(it),
-            Sub => self.binary(Binary::Alu(Alu::Sub), it),
-            And => self.and(it),
-            Or => self.binary(Binary::Alu(Alu::Or), it),
-            Xor => self.binary(Binary::Alu(Alu::Xor), it),
-            Mul => self.binary(Binary::Multiply, it),
-            Checked => self.checked(it),
-            Not if it.ty.bits() < 32 => {
-                let ones = Source::Immediate(it.ty.mask() as i32);
+            Add => self.add(instruction),
+            Sub => self.binary(Binary::Alu(Alu::Sub), instruction),
+            And => self.and(instruction),
+            Or => self.binary(Binary::Alu(Alu::Or), instruction),
+            Xor => self.binary(Binary::Alu(Alu::Xor), instruction),
+            Mul => self.binary(Binary::Multiply, instruction),
+            Checked => self.checked(instruction),
+            Not if instruction.ty.bits() < 32 => {
+                let ones = Source::Immediate(instruction.ty.mask() as i32);
                 self.in_place(first, Recipe::Binary(Binary::Alu(Alu::Xor), Size::Half, ones, None))
             }
             Not => self.in_place(first, Recipe::Unary(Unary::Not)),
             Neg => self.in_place(first, Recipe::Unary(Unary::Negate)),
-            Shl => self.shift(Shift::Left, it),
-            Shr => self.shift(Shift::Right, it),
-            Sar => self.shift(Shift::RightSigned, it),
-            Rotl => self.shift(Shift::RotateLeft, it),
-            Rotr => self.shift(Shift::RotateRight, it),
+            Shl => self.shift(Shift::Left, instruction),
+            Shr => self.shift(Shift::Right, instruction),
+            Sar => self.shift(Shift::RightSigned, instruction),
+            Rotl => self.shift(Shift::RotateLeft, instruction),
+            Rotr => self.shift(Shift::RotateRight, instruction),
             LeadingZeros => {
                 self.count(first, CpuFeatures::LZCNT, BitCount::LeadingZeros, BitCount::HighestOne)
             }
@@ -105,23 +105,23 @@ impl Selection<'_> {
             }
             SignExtend => Recipe::SignExtend(self.type_of(first), self.extended(first)),
             ZeroExtend | Bitcast | Copy => Recipe::Copy(self.type_of(first), self.extended(first)),
-            Truncate => self.in_place(first, Recipe::Copy(it.ty, Source::Operand)),
-            _ => self.float_recipe(it),
+            Truncate => self.in_place(first, Recipe::Copy(instruction.ty, Source::Operand)),
+            _ => self.float_recipe(instruction),
         }
     }
 
-    fn float_recipe(&mut self, it: &Instruction) -> Recipe {
+    fn float_recipe(&mut self, instruction: &Instruction) -> Recipe {
         use Opcode::*;
-        let (first, from) = (it.args[0], self.type_of(it.args[0]));
-        let recipe = match it.opcode {
-            FloatAdd => return self.binary(Binary::Float(FloatOperation::Add), it),
-            FloatSub => return self.binary(Binary::Float(FloatOperation::Subtract), it),
-            FloatMul => return self.binary(Binary::Float(FloatOperation::Multiply), it),
-            FloatDiv => return self.binary(Binary::Float(FloatOperation::Divide), it),
+        let (first, from) = (instruction.args[0], self.type_of(instruction.args[0]));
+        let recipe = match instruction.opcode {
+            FloatAdd => return self.binary(Binary::Float(FloatOperation::Add), instruction),
+            FloatSub => return self.binary(Binary::Float(FloatOperation::Subtract), instruction),
+            FloatMul => return self.binary(Binary::Float(FloatOperation::Multiply), instruction),
+            FloatDiv => return self.binary(Binary::Float(FloatOperation::Divide), instruction),
             FloatMin | FloatMax => {
                 self.reusable(first);
-                self.operand(it.args[1], Constraint::LateRegister);
-                let is_min = it.opcode == FloatMin;
+                self.operand(instruction.args[1], Constraint::LateRegister);
+                let is_min = instruction.opcode == FloatMin;
                 return Recipe::FloatExtreme(if is_min {
                     FloatOperation::Minimum
                 } else {
@@ -173,8 +173,8 @@ impl Selection<'_> {
     }
 
     #[inline]
-    fn add(&mut self, it: &Instruction) -> Recipe {
-        let [left, right, _] = it.args;
+    fn add(&mut self, instruction: &Instruction) -> Recipe {
+        let [left, right, _] = instruction.args;
         let inner = &self.function[left];
         let sum = match self.immediate(right) {
             Some(offset)
@@ -186,24 +186,27 @@ impl Selection<'_> {
             }
             Some(_) => None,
             None => {
-                let is_part =
-                    |it| self.is_unshared(it, const { Opcodes::of(&[Opcode::Add, Opcode::Shl]) });
+                let is_part = |value| {
+                    self.is_unshared(value, const { Opcodes::of(&[Opcode::Add, Opcode::Shl]) })
+                };
                 (is_part(left) | is_part(right))
                     .then(|| self.sum_of(left, right, 0, Greed::Unshared))
             }
         };
         match sum.filter(|sum| sum.is_compound()) {
             Some(sum) => self.lea(sum),
-            None => self.binary(Binary::Alu(Alu::Add), it),
+            None => self.binary(Binary::Alu(Alu::Add), instruction),
         }
     }
 
     #[inline]
-    fn and(&mut self, it: &Instruction) -> Recipe {
-        let Some(mask) =
-            self.function.as_constant(it.args[1]).and_then(|it| u32::try_from(it).ok())
+    fn and(&mut self, instruction: &Instruction) -> Recipe {
+        let Some(mask) = self
+            .function
+            .as_constant(instruction.args[1])
+            .and_then(|bits| u32::try_from(bits).ok())
         else {
-            return self.binary(Binary::Alu(Alu::And), it);
+            return self.binary(Binary::Alu(Alu::And), instruction);
         };
         let recipe = match [Type::I8, Type::I16, Type::I32]
             .into_iter()
@@ -217,30 +220,36 @@ impl Selection<'_> {
                 None,
             ),
         };
-        self.in_place(it.args[0], recipe)
+        self.in_place(instruction.args[0], recipe)
     }
 
     #[inline]
-    fn binary(&mut self, operation: Binary, it: &Instruction) -> Recipe {
-        let right = self.binary_operands(operation, it);
-        Recipe::Binary(operation, Size::of(it.ty), right, None)
+    fn binary(&mut self, operation: Binary, instruction: &Instruction) -> Recipe {
+        let right = self.binary_operands(operation, instruction);
+        Recipe::Binary(operation, Size::of(instruction.ty), right, None)
     }
 
-    fn checked(&mut self, it: &Instruction) -> Recipe {
-        let (operation, flag) = checked_operation(it.arithmetic());
-        self.may_exit(it.site);
-        Recipe::Binary(operation, Size::of(it.ty), self.binary_operands(operation, it), Some(flag))
+    fn checked(&mut self, instruction: &Instruction) -> Recipe {
+        let (operation, flag) = checked_operation(instruction.arithmetic());
+        self.may_exit(instruction.site);
+        Recipe::Binary(
+            operation,
+            Size::of(instruction.ty),
+            self.binary_operands(operation, instruction),
+            Some(flag),
+        )
     }
 
     /// The emitter may first copy the left operand to the result, so the right one is read late, unless
     /// it is a plain operand that can change places with the left.
     #[inline]
-    fn binary_operands(&mut self, operation: Binary, it: &Instruction) -> Source {
-        let [mut left, mut right, _] = it.args;
+    fn binary_operands(&mut self, operation: Binary, instruction: &Instruction) -> Source {
+        let [mut left, mut right, _] = instruction.args;
         let is_commutative = operation.is_commutative();
         let folded = |value| match self.immediate(value) {
             Some(immediate) => Some(Source::Immediate(immediate)),
-            None => (it.ty.bits() >= 32 && self.is_fusable_load(value)).then_some(Source::Memory),
+            None => (instruction.ty.bits() >= 32 && self.is_fusable_load(value))
+                .then_some(Source::Memory),
         };
         let mut source = folded(right);
         if is_commutative && source.is_none() {
@@ -268,8 +277,8 @@ impl Selection<'_> {
         }
     }
 
-    fn shift(&mut self, operation: Shift, it: &Instruction) -> Recipe {
-        let [word, count, _] = it.args;
+    fn shift(&mut self, operation: Shift, instruction: &Instruction) -> Recipe {
+        let [word, count, _] = instruction.args;
         let is_rotation = matches!(operation, Shift::RotateLeft | Shift::RotateRight);
         let is_variable = self.function.as_constant(count).is_none();
         if is_variable && !is_rotation && self.setting.features.contains(CpuFeatures::BMI2) {
@@ -281,6 +290,6 @@ impl Selection<'_> {
             self.writer.demands.clobbers.insert(RCX);
         }
         self.reusable(word);
-        Recipe::Shift(operation, self.count_source(it.ty, count, Constraint::Fixed(RCX)))
+        Recipe::Shift(operation, self.count_source(instruction.ty, count, Constraint::Fixed(RCX)))
     }
 }

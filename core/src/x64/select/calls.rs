@@ -34,8 +34,8 @@ impl Selection<'_> {
         self.finish(Recipe::Nothing);
     }
 
-    pub(super) fn select_return(&mut self, it: &Instruction) -> Recipe {
-        self.pass_results(it.list());
+    pub(super) fn select_return(&mut self, instruction: &Instruction) -> Recipe {
+        self.pass_results(instruction.list());
         Recipe::Return
     }
 

@@ -24,10 +24,11 @@ impl Selection<'_> {
 
     /// A check whose outcome is a single flag, and that needs no temporary.
     pub(super) fn simple_check(&mut self, condition: Value) -> Check {
-        self.check_if(condition, |it| match it.opcode {
-            Opcode::FloatCompare => {
-                !matches!(it.float_condition(), FloatCondition::Equal | FloatCondition::NotEqual)
-            }
+        self.check_if(condition, |instruction| match instruction.opcode {
+            Opcode::FloatCompare => !matches!(
+                instruction.float_condition(),
+                FloatCondition::Equal | FloatCondition::NotEqual
+            ),
             opcode => opcode != Opcode::Overflows,
         })
     }
@@ -40,9 +41,10 @@ impl Selection<'_> {
             condition = self.function[condition].args[0];
             is_unshared &= self.is_used_once(condition);
         }
-        let it = self.function[condition];
+        let instruction = self.function[condition];
         let loads = if is_unshared { Loads::Fuse } else { Loads::Keep };
-        let fused = if may_fuse(&it) { self.fused_check(&it, loads) } else { None };
+        let fused =
+            if may_fuse(&instruction) { self.fused_check(&instruction, loads) } else { None };
         let check = fused.unwrap_or_else(|| {
             let left = self.plain(condition, Constraint::Any);
             let outcome = Outcome::Flag(Flag::EQUAL.negated());
@@ -53,21 +55,23 @@ impl Selection<'_> {
 
     /// The check that a comparison makes. Nothing happens for other instructions.
     #[inline]
-    pub(super) fn fused_check(&mut self, it: &Instruction, loads: Loads) -> Option<Check> {
-        let [left, right, _] = it.args;
-        Some(match it.opcode {
+    pub(super) fn fused_check(&mut self, instruction: &Instruction, loads: Loads) -> Option<Check> {
+        let [left, right, _] = instruction.args;
+        Some(match instruction.opcode {
             Opcode::Compare if self.immediate(left).is_some() => {
-                self.compare(it.condition().swapped(), right, left, loads)
+                self.compare(instruction.condition().swapped(), right, left, loads)
             }
-            Opcode::Compare => self.compare(it.condition(), left, right, loads),
-            Opcode::FloatCompare => self.compare_floats(it.float_condition(), left, right, loads),
+            Opcode::Compare => self.compare(instruction.condition(), left, right, loads),
+            Opcode::FloatCompare => {
+                self.compare_floats(instruction.float_condition(), left, right, loads)
+            }
             Opcode::BitTest => {
                 let (ty, left) = (self.type_of(left), self.plain(left, Constraint::Register));
                 let right = self.count_source(ty, right, Constraint::Register);
                 Check { test: Test::Bit, ty, left, right, outcome: Outcome::Flag(Flag::BELOW) }
             }
             Opcode::Overflows => {
-                let (operation, flag) = checked_operation(it.arithmetic());
+                let (operation, flag) = checked_operation(instruction.arithmetic());
                 let (ty, left) = (self.type_of(left), self.plain(left, Constraint::Any));
                 let right = self
                     .immediate(right)

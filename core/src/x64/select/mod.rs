@@ -13,7 +13,7 @@ use core::hint::select_unpredictable;
 
 use super::CpuFeatures;
 use super::recipe::{Mode, Recipe, Source};
-use crate::analysis::{Graph, Layout};
+use crate::analysis::{Cfg, Layout};
 use crate::ir::{
     Block, Form, Function, Instruction, Opcode, Opcodes, Schema, Site, SiteId, StackSlot, Type,
     Value,
@@ -51,7 +51,7 @@ pub(super) struct Calls {
 #[derive(Clone, Copy)]
 pub(crate) struct Setting<'a> {
     pub(crate) schema: &'a Schema,
-    pub(crate) graph: &'a Graph,
+    pub(crate) cfg: &'a Cfg,
     pub(crate) layout: &'a Layout,
     pub(crate) uses: &'a Table<Value, Uses>,
     pub(crate) machine: &'a Machine,
@@ -109,39 +109,39 @@ impl Selector {
 impl Selection<'_> {
     fn select_block(&mut self, block: Block) {
         self.block = block;
-        self.writer.start_block(self.function, self.setting.graph, self.setting.layout, block);
+        self.writer.start_block(self.function, self.setting.cfg, self.setting.layout, block);
         for index in self.function.blocks[block].body.range().rev() {
             let value = self.function.schedule[index];
-            let it = &self.function[value];
+            let instruction = &self.function[value];
             // The sweep has left only calls that must run or whose result is used.
-            let must_run = it.site().is_some() | it.opcode.acts();
+            let must_run = instruction.site().is_some() | instruction.opcode.acts();
             if self.writer.is_used(value) | must_run & !self.is_fused[value] {
                 (self.index, self.writer.source) = (index, value);
-                self.select(value, &it.clone());
+                self.select(value, &instruction.clone());
             }
         }
         if block == Block::ENTRY {
             self.select_parameters();
         }
-        self.writer.finish_block(self.function, self.setting.graph);
+        self.writer.finish_block(self.function, self.setting.cfg);
     }
 
     #[inline]
-    fn select(&mut self, value: Value, it: &Instruction) {
-        let recipe = match it.opcode.form() {
-            Form::Call => return self.select_call(value, it),
-            Form::TailCall => return self.select_tail_call(it),
+    fn select(&mut self, value: Value, instruction: &Instruction) {
+        let recipe = match instruction.opcode.form() {
+            Form::Call => return self.select_call(value, instruction),
+            Form::TailCall => return self.select_tail_call(instruction),
             Form::SecondResult => return,
-            Form::Store => self.select_store(it),
+            Form::Store => self.select_store(instruction),
             Form::KeepAlive => {
-                self.operand(it.args[0], Constraint::Any);
+                self.operand(instruction.args[0], Constraint::Any);
                 Recipe::Nothing
             }
-            Form::Guard | Form::Assume | Form::Exit => self.select_exit(it),
+            Form::Guard | Form::Assume | Form::Exit => self.select_exit(instruction),
             Form::Jump | Form::Branch | Form::Switch | Form::Return | Form::Crash => {
-                self.select_terminator(it)
+                self.select_terminator(instruction)
             }
-            _ => return self.select_computation(value, it),
+            _ => return self.select_computation(value, instruction),
         };
         self.finish(recipe);
     }
@@ -154,11 +154,11 @@ impl Selection<'_> {
         }
     }
 
-    fn select_exit(&mut self, it: &Instruction) -> Recipe {
-        self.may_exit(it.site);
-        match it.opcode {
+    fn select_exit(&mut self, instruction: &Instruction) -> Recipe {
+        self.may_exit(instruction.site);
+        match instruction.opcode {
             Opcode::Guard => {
-                let check = self.check(it.args[0]);
+                let check = self.check(instruction.args[0]);
                 self.temporary_for(check);
                 Recipe::Guard(check)
             }
@@ -172,14 +172,14 @@ impl Selection<'_> {
         }
     }
 
-    fn select_terminator(&mut self, it: &Instruction) -> Recipe {
-        let recipe = match it.opcode {
-            Opcode::Branch => Recipe::Branch(self.check(it.args[0])),
+    fn select_terminator(&mut self, instruction: &Instruction) -> Recipe {
+        let recipe = match instruction.opcode {
+            Opcode::Branch => Recipe::Branch(self.check(instruction.args[0])),
             Opcode::Switch => {
-                self.operand(it.args[0], Constraint::LateRegister);
+                self.operand(instruction.args[0], Constraint::LateRegister);
                 Recipe::Switch
             }
-            Opcode::Return => return self.select_return(it),
+            Opcode::Return => return self.select_return(instruction),
             Opcode::Crash => Recipe::Crash,
             _ => Recipe::Jump,
         };

@@ -32,7 +32,7 @@ unsafe impl Embedder for Machine<'_> {
             TOO_DEEP => Err(self.die(Ending::TooDeep)),
             Reason::CalleeFailed => Err(Stop),
             Reason::Raise | Reason::Reraise => {
-                Err(self.raise(Value(exit.guilty().map_or(0, |it| it.bits))))
+                Err(self.raise(Value(exit.guilty().map_or(0, |datum| datum.bits))))
             }
             _ => Ok(()),
         };
@@ -98,7 +98,7 @@ impl Machine<'_> {
             .thread
             .compiled_frames()
             .next()
-            .is_some_and(|it| it.depth() == self.thread.depth());
+            .is_some_and(|frame| frame.depth() == self.thread.depth());
         self.features[Feature::Abandonment] += u64::from(has_callers);
         Outcome::Abandon
     }
@@ -130,7 +130,8 @@ impl Machine<'_> {
         let awaits_method = |frame: SourceFrame<'_>| {
             let code = function(&frame).code[frame.position as usize..].iter();
             matches!(
-                code.clone().find(|it| matches!(it, Op::Method(_) | Op::CallMethod(_))),
+                code.clone()
+                    .find(|operation| matches!(operation, Op::Method(_) | Op::CallMethod(_))),
                 Some(Op::CallMethod(_))
             )
         };

@@ -64,8 +64,10 @@ impl Language for Session<'_> {
             LanguageOperation::Retain(value, types) => self.count(b, value, types, Opcode::Add),
             LanguageOperation::Release(value, types) => {
                 *self.releases += 1;
-                let is_omitted =
-                    self.settings.omitted_release.is_some_and(|it| it.get() == *self.releases);
+                let is_omitted = self
+                    .settings
+                    .omitted_release
+                    .is_some_and(|number| number.get() == *self.releases);
                 if is_omitted { value } else { self.count(b, value, types, Opcode::Sub) }
             }
             _ => return None,
@@ -73,7 +75,8 @@ impl Language for Session<'_> {
     }
 
     fn describe(&mut self, callee: Callee) -> Option<CalleeInfo> {
-        self.function_of(callee).map(|it| CalleeInfo::new(self.program.functions[it].parameters))
+        self.function_of(callee)
+            .map(|index| CalleeInfo::new(self.program.functions[index].parameters))
     }
 
     fn build(&mut self, builder: Builder<'_>, request: InlineRequest<'_>) {
@@ -109,7 +112,7 @@ fn skip_immediates(
 
 impl Session<'_> {
     fn function_of(&self, callee: Callee) -> Option<usize> {
-        self.names.callees.iter().position(|&it| it == Some(callee))
+        self.names.callees.iter().position(|&known| known == Some(callee))
     }
 
     fn test_type(&self, b: &mut Builder<'_>, value: Value, wanted: TypeSet) -> Value {

@@ -179,7 +179,7 @@ impl Machine<'_> {
         let hold =
             is_generator.then(|| self.jit.tier.runtime.hold(code).expect("it was installed"));
         let buffer = hold.map(|hold| Buffer(Words::zeroed(bytes / size_of::<u64>()), hold));
-        arguments.extend(buffer.as_ref().map(|it| it.0.address()));
+        arguments.extend(buffer.as_ref().map(|buffer| buffer.0.address()));
         // SAFETY: the code is the translation of the unit, and these are its arguments.
         let results = unsafe { runtime::enter(self, code, &arguments) };
         self.flow_of(results, buffer)

@@ -21,8 +21,9 @@ fn operations(line: &str) -> Vec<Range<usize>> {
     let (mut starts, mut found) = (Vec::new(), Vec::new());
     for (index, character) in line.char_indices() {
         if character == '(' {
-            let before =
-                line[..index].trim_end_matches(|it: char| it.is_alphanumeric() || it == '.');
+            let before = line[..index].trim_end_matches(|character: char| {
+                character.is_alphanumeric() || character == '.'
+            });
             starts.push(before.len());
         } else if character == ')' {
             found.extend(starts.pop().map(|start| start..index + 1));

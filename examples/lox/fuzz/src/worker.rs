@@ -55,8 +55,10 @@ fn run_here(source: &str, mode: Option<Mode>) -> Result<Reply> {
         Some(mode) => ripcord_lox::run(source, &mode.options(), &mut system, LinuxHost::new()?),
         None => ripcord_lox::interpret(source, &Options::default(), &mut system),
     };
-    let (error, status) =
-        report.result.err().map_or((String::new(), 0), |it| (format!("{it}\n"), it.exit_status()));
+    let (error, status) = report
+        .result
+        .err()
+        .map_or((String::new(), 0), |error| (format!("{error}\n"), error.exit_status()));
     let counter = |line: &str| {
         let (name, count) = line.split_once(": ")?;
         Some((name.to_owned(), count.parse().ok()?))

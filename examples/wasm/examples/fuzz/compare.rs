@@ -56,7 +56,9 @@ pub(crate) fn run(mut case: Case, tally: &mut Tally) -> Result<bool> {
         return Ok(false);
     };
     let mut pair = Pair { ours, our_instance, theirs, their_instance };
-    let named = |kind| case.exports.iter().filter(move |it| it.1 == kind).map(|it| it.0.as_str());
+    let named = |kind| {
+        case.exports.iter().filter(move |export| export.1 == kind).map(|export| export.0.as_str())
+    };
     let memory = named(ExternalKind::Memory).next().context("the module exports no memory")?;
     let initial = pair.ours.memory(our_instance, memory)?.to_vec();
     for name in (0..ROUNDS).flat_map(|_| named(ExternalKind::Func)) {
@@ -137,7 +139,9 @@ impl Pair {
             Val::FuncRef(Nullable::Null) => Value::Function(None),
             Val::FuncRef(_) => return Seen::SomeFunction,
             Val::ExternRef(reference) => Value::Extern(
-                reference.val().and_then(|it| it.data(&self.theirs).downcast_ref().copied()),
+                reference
+                    .val()
+                    .and_then(|extern_ref| extern_ref.data(&self.theirs).downcast_ref().copied()),
             ),
             Val::V128(_) => unreachable!("SIMD is not generated"),
         })

@@ -100,8 +100,9 @@ fn a_module_shrinks_to_a_small_one_that_still_has_the_fault() {
     let text = |case: Case| wasmprinter::print_bytes(case.module).unwrap();
     let of = |recipe: &Recipe| text(Case::new(recipe.clone()).unwrap());
     let mut recipes = (0..).map(|seed| Recipe::new(fastrand::Rng::with_seed(seed)));
-    let mut recipe =
-        recipes.find(|it| of(it).contains("i64.mul") && of(it).lines().count() > 2000).unwrap();
+    let mut recipe = recipes
+        .find(|recipe| of(recipe).contains("i64.mul") && of(recipe).lines().count() > 2000)
+        .unwrap();
     recipe.shrink(|case| text(case).contains("i64.mul"));
     assert!(
         of(&recipe).contains("i64.mul") && of(&recipe).lines().count() < 400,

@@ -88,7 +88,7 @@ impl Fuzzer for IrFuzzer {
             quietly(seconds, || {
                 harness
                     .run(&case.program, &case.calls, case.options)
-                    .map_or_else(|it| exit_code(&it), |_| 0)
+                    .map_or_else(|failure| exit_code(&failure), |_| 0)
             })
         };
         let status = status_of(&recipe.case(), PATIENCE_SECONDS);
@@ -101,7 +101,9 @@ impl Fuzzer for IrFuzzer {
         print_death(isolated(|| {
             set_deadline(PATIENCE_SECONDS);
             let outcome = harness.run(&case.program, &case.calls, case.options);
-            outcome.inspect(|it| print!("{}", it.trace)).map_or_else(|it| print_failure(&it), |_| 0)
+            outcome
+                .inspect(|report| print!("{}", report.trace))
+                .map_or_else(|failure| print_failure(&failure), |_| 0)
         }));
         Ok((!status.success()).then(|| (format!("ir-{seed}.rir"), text_of(&case))))
     }

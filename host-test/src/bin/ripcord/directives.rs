@@ -52,7 +52,8 @@ pub(crate) fn read(file: &File) -> Result<Vec<Vec<Directive<'_>>>> {
     for (line, text) in (1..).zip(lines(&file.text)) {
         let Some((before, text)) = text.split_once(MARK) else { continue };
         let location = Location { line, column: before.chars().count() as u32 + 1 };
-        let started = definitions.partition_point(|it| it.source.location(Place::Whole) < location);
+        let started = definitions
+            .partition_point(|definition| definition.source.location(Place::Whole) < location);
         let directives = (all[..started].last_mut()).ok_or_else(|| {
             file.error_at(location, "a directive must follow a function's header")
         })?;
@@ -79,7 +80,8 @@ fn expectation(text: &str) -> Result<Expectation<'_>> {
         ["inlinable"] => Expectation::Inlinable(Offer::parse(body)?),
         ["run"] => {
             let (arguments, events) = body.split_once("=>").context("`run` needs a `=>`")?;
-            let arguments = arguments.split(',').map(str::trim).filter(|it| !it.is_empty());
+            let arguments =
+                arguments.split(',').map(str::trim).filter(|argument| !argument.is_empty());
             Expectation::Run(arguments.collect(), events.trim())
         }
         [name, "is"] if body.is_empty() => Expectation::Is(view(name)?, Vec::new()),

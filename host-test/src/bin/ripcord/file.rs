@@ -98,13 +98,13 @@ impl Compilation {
             match step {
                 // It runs between the other stages too, so its last run before lowering counts.
                 Step::Sweep => forms
-                    .position(|it| matches!(it.0, Stage::Lower | Stage::Select))
+                    .position(|form| matches!(form.0, Stage::Lower | Stage::Select))
                     .map(|at| at - 1),
-                _ => forms.position(|it| it.0 == step.stage()),
+                _ => forms.position(|form| form.0 == step.stage()),
             }
         };
-        let later = Step::value_variants().iter().filter(|&&it| it > step);
-        let skipped = || later.filter_map(|&it| find(it)?.checked_sub(1)).min();
+        let later = Step::value_variants().iter().filter(|&&next| next > step);
+        let skipped = || later.filter_map(|&step| find(step)?.checked_sub(1)).min();
         let found = find(step).or_else(skipped).filter(|_| step != Step::Lower);
         found.map_or(&self.lowered, |at| &self.forms[at].1)
     }
@@ -185,7 +185,11 @@ impl File {
     }
 
     pub(crate) fn function_named(&self, name: &str) -> Result<usize> {
-        let found = self.module.definitions.iter().position(|it| it.function.name() == name);
+        let found = self
+            .module
+            .definitions
+            .iter()
+            .position(|definition| definition.function.name() == name);
         found.ok_or_else(|| self.error(format_args!("unknown function `{}`", Name(name))))
     }
 
@@ -238,7 +242,7 @@ impl File {
     pub(crate) fn log(&self, function: usize, options: Options) -> Result<Vec<String>> {
         let printer = self.module.definitions[function].printer(&self.module.schema);
         let remarks = self.accepted(function, options)?.remarks;
-        Ok(remarks.iter().map(|it| it.display_with(&printer).to_string()).collect())
+        Ok(remarks.iter().map(|remark| remark.display_with(&printer).to_string()).collect())
     }
 
     /// A file with a page for each of the chosen functions, also for one that is refused.

@@ -134,7 +134,8 @@ fn checked(features: CpuFeatures) -> Options {
 
 /// Examines every file, whatever is wrong with the earlier ones.
 fn examine(files: &[PathBuf], faults: fn(&File) -> Vec<anyhow::Error>) -> Vec<anyhow::Error> {
-    let of_file = |path: &PathBuf| File::read(path).map_or_else(|it| vec![it], |it| faults(&it));
+    let of_file =
+        |path: &PathBuf| File::read(path).map_or_else(|error| vec![error], |file| faults(&file));
     files.iter().flat_map(of_file).collect()
 }
 
@@ -176,8 +177,8 @@ impl Command {
 
 fn main() -> ExitCode {
     let mut faults =
-        Command::parse().execute(&mut io::stdout().lock()).unwrap_or_else(|it| vec![it]);
-    faults.retain(|it| it.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe));
+        Command::parse().execute(&mut io::stdout().lock()).unwrap_or_else(|error| vec![error]);
+    faults.retain(|error| error.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe));
     faults.iter().for_each(|fault| eprintln!("{}", abridged(format_args!("{fault:#}"))));
     if faults.iter().any(|fault| fault.is::<Failure>()) {
         ExitCode::from(MISCOMPILED)

@@ -40,7 +40,9 @@ pub(crate) fn events(
     let (program, mut harness) = (link_by_name(file)?, Harness::new()?);
     let trace = match machine {
         Machine::Oracle => harness.interpret(&program, &calls),
-        Machine::Native(options) => harness.run(&program, &calls, options).map(|it| it.trace),
+        Machine::Native(options) => {
+            harness.run(&program, &calls, options).map(|report| report.trace)
+        }
     };
     let trace = trace.map_err(|failure| explain(file, failure))?;
     let mut events: Vec<_> = trace.moments.iter().collect();
@@ -87,7 +89,7 @@ fn describe(file: &File, moment: &Moment) -> String {
         return moment.to_string();
     };
     let definition = file.module.definition(&exit.function);
-    let name = definition.map_or(site.to_string(), |it| it.source.site_name(*site));
+    let name = definition.map_or(site.to_string(), |definition| definition.source.site_name(*site));
     let head =
         |site: &dyn std::fmt::Display| format!("exit {} {site}", exit.function.escape_debug());
     moment.to_string().replacen(&head(site), &head(&name), 1)

@@ -58,7 +58,8 @@ fn reads_back(printer: &Printer<'_>) -> Result<()> {
 
 impl Subject<'_> {
     fn failures(&self, directives: &[Directive<'_>]) -> Vec<anyhow::Error> {
-        let is_refusal = |it: &Directive<'_>| matches!(it.expectation, Expectation::Refusal(..));
+        let is_refusal =
+            |directive: &Directive<'_>| matches!(directive.expectation, Expectation::Refusal(..));
         if !directives.iter().any(is_refusal)
             && let Err(failure) = self.compiles_and_reads_back()
         {
@@ -76,11 +77,12 @@ impl Subject<'_> {
         let header = file.module.definitions[function].source.location(Place::Whole);
         for features in [CpuFeatures::all(), CpuFeatures::empty()] {
             let compilation = file.compile(function, checked(features));
-            for (stage, form) in compilation.map_err(|it| file.refusal(function, it))?.forms {
+            for (stage, form) in compilation.map_err(|error| file.refusal(function, error))?.forms {
                 let by_id = Printer::new(&form, &file.module.schema);
                 let result = reads_back(&by_id).and(reads_back(&file.printer(function, &form)));
-                result
-                    .map_err(|it| file.error_at(header, format_args!("after {stage:?}: {it}")))?;
+                result.map_err(|error| {
+                    file.error_at(header, format_args!("after {stage:?}: {error}"))
+                })?;
             }
         }
         Ok(())
@@ -119,7 +121,10 @@ impl Subject<'_> {
 
     fn runs(&self, arguments: &[&str], expected: &str) -> Result<()> {
         let full = checked(ripcord_host_linux::cpu_features());
-        let remarks = self.file.compile(self.function, full).map_or(Vec::new(), |it| it.remarks);
+        let remarks = self
+            .file
+            .compile(self.function, full)
+            .map_or(Vec::new(), |compilation| compilation.remarks);
         let without = |off: Passes| Machine::Native(Options { passes: !off, ..full });
         let active = Passes::from_iter(remarks.iter().map(|remark| remark.pass));
         let each_off =
@@ -133,7 +138,9 @@ impl Subject<'_> {
         let excerpt = self.excerpts.of(self.function)?;
         let (file, function) =
             excerpt.as_ref().map_or((self.file, self.function), |(file, place)| (file, *place));
-        for (name, machine) in always.map(|it| (it.0.into(), it.1)).into_iter().chain(each_off) {
+        for (name, machine) in
+            always.map(|named| (named.0.into(), named.1)).into_iter().chain(each_off)
+        {
             let events = run::events(file, function, arguments, machine);
             let events = events.map_err(|error| error.context(name.clone()))?;
             ensure!(pattern::covers_all(expected, &events), "{name}, found{}", indented(&events));

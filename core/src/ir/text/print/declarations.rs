@@ -75,7 +75,7 @@ impl<'a> Catalogue<'a> {
     }
 
     pub(super) fn used(schema: &'a Schema, usage: &Usage) -> Self {
-        let batch = schema.counting().release_many.filter(|it| !usage.callees.contains(it));
+        let batch = schema.counting().release_many.filter(|callee| !usage.callees.contains(callee));
         let mut ids: Vec<_> = usage.callees.iter().copied().chain(batch).collect();
         ids.sort_unstable();
         let callees = ids.iter().filter_map(|&id| Some((id, schema.callees.get(id)?)));
@@ -106,7 +106,11 @@ impl<'a> Catalogue<'a> {
     }
 
     pub(super) fn class(&self, class: AliasClass) -> String {
-        let name = self.schema.alias_classes().find(|it| it.0 == class).map(|(_, _, name)| name);
+        let name = self
+            .schema
+            .alias_classes()
+            .find(|declared| declared.0 == class)
+            .map(|(_, _, name)| name);
         spell(name, self.classes.get(&class.0), format_args!("class{}", class.0))
     }
 
@@ -132,22 +136,23 @@ impl<'a> Catalogue<'a> {
 
     fn alias_set(&self, set: AliasSet) -> impl Display {
         let kinds = Memory::ALL.iter().filter(|memory| set.contains(memory.classes()));
-        let classes = self.schema.alias_classes().filter(|it| names_class(set, it.0, it.1));
+        let classes =
+            self.schema.alias_classes().filter(|declared| names_class(set, declared.0, declared.1));
         let parts = kinds.map(|memory| format!("*{}", memory.name()));
         let parts: Vec<_> = parts.chain(classes.map(|(class, ..)| self.class(class))).collect();
         series(if set == AliasSet::ALL { vec!["*".into()] } else { parts })
     }
 
     fn layout(&self, f: &mut Formatter<'_>, kind: ObjectKind) -> fmt::Result {
-        let it = &self.schema[kind];
-        let fields = (it.fields.iter())
+        let layout = &self.schema[kind];
+        let fields = (layout.fields.iter())
             .map(|field| format!("{}: {}{}", field.offset, field.ty, self.in_class(field.class)));
         writeln!(
             f,
             "kind {}: {} types {:#x} [{}]",
             self.kind(kind),
-            it.ty,
-            it.types.0,
+            layout.ty,
+            layout.types.0,
             series(fields)
         )
     }
@@ -191,7 +196,7 @@ impl<'a> Catalogue<'a> {
             return Ok(());
         }
         write!(f, "counting null {:#x} uncounted {:#x}", null.0, uncounted.0)?;
-        release_many.map_or(Ok(()), |it| write!(f, " release_many {}", self.callee(it)))?;
+        release_many.map_or(Ok(()), |callee| write!(f, " release_many {}", self.callee(callee)))?;
         writeln!(f)
     }
 
@@ -238,7 +243,8 @@ impl<'a> Catalogue<'a> {
             }
         }
         if effects.may != May::all() {
-            let names: Vec<_> = effects.may.iter_names().map(|it| it.0.to_lowercase()).collect();
+            let names: Vec<_> =
+                effects.may.iter_names().map(|flag| flag.0.to_lowercase()).collect();
             write!(f, " may({})", series(&names))?;
         }
         Ok(())
@@ -272,12 +278,12 @@ impl Display for Catalogue<'_> {
             }
         }
         for rule in self.rules.keys().copied().map(BoxRule) {
-            let it = &self.schema[rule];
-            let allocates = if it.effects == Effects::PURE { "" } else { " allocates" };
-            write!(f, "boxing {}({}) -> {}", self.rule(rule), it.raw, it.boxed)?;
-            write!(f, " types {:#x}", it.types.0)?;
-            if it.if_false != TypeSet::default() {
-                write!(f, " if_false {:#x}", it.if_false.0)?;
+            let boxing = &self.schema[rule];
+            let allocates = if boxing.effects == Effects::PURE { "" } else { " allocates" };
+            write!(f, "boxing {}({}) -> {}", self.rule(rule), boxing.raw, boxing.boxed)?;
+            write!(f, " types {:#x}", boxing.types.0)?;
+            if boxing.if_false != TypeSet::default() {
+                write!(f, " if_false {:#x}", boxing.if_false.0)?;
             }
             writeln!(f, "{allocates}")?;
         }

@@ -31,31 +31,48 @@ impl Writer<'_> {
     /// An operand. A constant shows its type unless that is the one it would be read with.
     pub(super) fn operand(&self, value: Value, context: Option<Type>) -> impl Display {
         fmt::from_fn(move |f| {
-            let floating =
-                self.function.instructions.get(value).filter(|it| it.opcode.is_floating());
-            let Some(it) = floating else { return f.write_str(&self.source.values.name(value)) };
-            let (name, constant) = (it.opcode.name(), Constant { ty: it.ty, bits: it.bits() });
-            let apparent = match it.opcode {
-                Opcode::Pinned => return write!(f, "{name}({})", it.pinned_number()),
+            let floating = self
+                .function
+                .instructions
+                .get(value)
+                .filter(|instruction| instruction.opcode.is_floating());
+            let Some(instruction) = floating else {
+                return f.write_str(&self.source.values.name(value));
+            };
+            let (name, constant) = (
+                instruction.opcode.name(),
+                Constant { ty: instruction.ty, bits: instruction.bits() },
+            );
+            let apparent = match instruction.opcode {
+                Opcode::Pinned => return write!(f, "{name}({})", instruction.pinned_number()),
                 Opcode::SlotAddress => {
-                    return write!(f, "{name}({})", self.source.slots.name(it.stack_slot()));
+                    return write!(
+                        f,
+                        "{name}({})",
+                        self.source.slots.name(instruction.stack_slot())
+                    );
                 }
                 Opcode::Removed => {
                     return write!(
                         f,
                         "{name}({}, {})",
-                        self.catalogue.kind(it.object_kind()),
-                        it.bits()
+                        self.catalogue.kind(instruction.object_kind()),
+                        instruction.bits()
                     );
                 }
                 Opcode::Object => {
-                    let keyword = if it.is_handle() { "handle " } else { "" };
-                    write!(f, "{name}({keyword}{:#x})", it.bits()).map(|()| Type::Traced)?
+                    let keyword = if instruction.is_handle() { "handle " } else { "" };
+                    write!(f, "{name}({keyword}{:#x})", instruction.bits())
+                        .map(|()| Type::Traced)?
                 }
-                _ if it.ty == Type::Bool => return constant.fmt(f),
+                _ if instruction.ty == Type::Bool => return constant.fmt(f),
                 _ => constant.fmt(f).map(|()| constant.apparent_type())?,
             };
-            if context.unwrap_or(apparent) == it.ty { Ok(()) } else { write!(f, ":{}", it.ty) }
+            if context.unwrap_or(apparent) == instruction.ty {
+                Ok(())
+            } else {
+                write!(f, ":{}", instruction.ty)
+            }
         })
     }
 
@@ -63,11 +80,11 @@ impl Writer<'_> {
         let operands = self.function.operands(user);
         let context = match peer(user.opcode.form(), index) {
             None => declared_operand(self.function, self.schema, user, index),
-            Some(peer) => self.function.instructions.get(operands[peer]).map(|it| {
+            Some(peer) => self.function.instructions.get(operands[peer]).map(|instruction| {
                 let follows =
-                    peer > index && matches!(it.opcode, Opcode::Constant | Opcode::Object);
+                    peer > index && matches!(instruction.opcode, Opcode::Constant | Opcode::Object);
                 // Of two constants, the first must say the type: no constant is void.
-                if follows { Type::Void } else { it.ty }
+                if follows { Type::Void } else { instruction.ty }
             }),
         };
         self.operand(operands[index], context)
@@ -81,28 +98,32 @@ impl Writer<'_> {
         block: Option<Block>,
         defined_sites: &mut HashSet<SiteId>,
     ) -> fmt::Result {
-        let Some(it) = self.function.instructions.get(value).filter(|it| !it.opcode.is_floating())
+        let Some(instruction) = self
+            .function
+            .instructions
+            .get(value)
+            .filter(|instruction| !instruction.opcode.is_floating())
         else {
             return self.operand(value, None).fmt(f);
         };
-        if it.ty != Type::Void || it.opcode == Opcode::State {
+        if instruction.ty != Type::Void || instruction.opcode == Opcode::State {
             write!(f, "{} = ", self.source.values.name(value))?;
         } else if self.source.shows(&self.source.values, value) {
             write!(f, "{}: ", self.source.values.name(value))?;
         }
-        f.write_str(it.opcode.name())?;
-        if result_type(it.opcode.form()) == ResultType::Stated {
-            write!(f, ".{}", it.ty)?;
+        f.write_str(instruction.opcode.name())?;
+        if result_type(instruction.opcode.form()) == ResultType::Stated {
+            write!(f, ".{}", instruction.ty)?;
         }
-        if !is_whole(self.function, it) {
+        if !is_whole(self.function, instruction) {
             return f.write_str(" ?");
         }
-        self.arguments(f, value, it)?;
-        if let Some(block) = block.filter(|_| it.opcode.is_terminator()) {
-            self.edges(f, block, it)?;
+        self.arguments(f, value, instruction)?;
+        if let Some(block) = block.filter(|_| instruction.opcode.is_terminator()) {
+            self.edges(f, block, instruction)?;
         }
-        if let Some(site) = it.site() {
-            self.site(f, site, it.opcode, defined_sites)?;
+        if let Some(site) = instruction.site() {
+            self.site(f, site, instruction.opcode, defined_sites)?;
         }
         match self.function.position(value) {
             0 => Ok(()),
@@ -110,67 +131,89 @@ impl Writer<'_> {
         }
     }
 
-    fn arguments(&self, f: &mut Formatter<'_>, value: Value, it: &Instruction) -> fmt::Result {
-        let count = self.function.operands(it).len();
-        let operands = series((0..count).map(|index| self.operand_of(it, index)));
-        let variable = || self.source.variables.name(it.variable());
-        match it.opcode.form() {
-            Form::Compare => write!(f, " {} {operands}", it.condition().name()),
-            Form::FloatCompare => write!(f, " {} {operands}", it.float_condition().name()),
-            Form::Checked | Form::Overflows => write!(f, " {} {operands}", it.arithmetic().name()),
-            Form::Address | Form::Load | Form::Store | Form::Exchange => self.memory(f, it),
-            Form::Borrow => write!(f, " {operands}{}", self.catalogue.in_class(it.alias_class())),
+    fn arguments(
+        &self,
+        f: &mut Formatter<'_>,
+        value: Value,
+        instruction: &Instruction,
+    ) -> fmt::Result {
+        let count = self.function.operands(instruction).len();
+        let operands = series((0..count).map(|index| self.operand_of(instruction, index)));
+        let variable = || self.source.variables.name(instruction.variable());
+        match instruction.opcode.form() {
+            Form::Compare => write!(f, " {} {operands}", instruction.condition().name()),
+            Form::FloatCompare => write!(f, " {} {operands}", instruction.float_condition().name()),
+            Form::Checked | Form::Overflows => {
+                write!(f, " {} {operands}", instruction.arithmetic().name())
+            }
+            Form::Address | Form::Load | Form::Store | Form::Exchange => {
+                self.memory(f, instruction)
+            }
+            Form::Borrow => {
+                write!(f, " {operands}{}", self.catalogue.in_class(instruction.alias_class()))
+            }
             Form::Get | Form::Unset => write!(f, " {}", variable()),
             Form::Set => write!(f, " {}, {operands}", variable()),
             Form::State => self.state(f, State(value)),
             Form::Call | Form::TailCall => {
-                write!(f, " {}({operands})", self.catalogue.callee(it.callee()))
+                write!(f, " {}({operands})", self.catalogue.callee(instruction.callee()))
             }
-            Form::Boxing => write!(f, " {}({operands})", self.catalogue.rule(it.box_rule())),
-            Form::Assume => write!(f, " {}", it.assumption().0),
-            Form::TypeTest | Form::HasType => write!(f, " {operands}, {:#x}", it.types().0),
-            Form::Drop if it.types() != TypeSet::ANY => {
-                write!(f, " {operands}, {:#x}", it.types().0)
+            Form::Boxing => {
+                write!(f, " {}({operands})", self.catalogue.rule(instruction.box_rule()))
             }
-            Form::Allocate => write!(f, " {}({operands})", self.catalogue.kind(it.object_kind())),
-            Form::Expect => write!(f, " {} {operands}, {:#x}", it.promise().name(), it.immediate),
-            Form::Count => write!(f, " {}", it.count()),
-            Form::Note => match self.schema.symbols.get(it.symbol()) {
+            Form::Assume => write!(f, " {}", instruction.assumption().0),
+            Form::TypeTest | Form::HasType => {
+                write!(f, " {operands}, {:#x}", instruction.types().0)
+            }
+            Form::Drop if instruction.types() != TypeSet::ANY => {
+                write!(f, " {operands}, {:#x}", instruction.types().0)
+            }
+            Form::Allocate => {
+                write!(f, " {}({operands})", self.catalogue.kind(instruction.object_kind()))
+            }
+            Form::Expect => write!(
+                f,
+                " {} {operands}, {:#x}",
+                instruction.promise().name(),
+                instruction.immediate
+            ),
+            Form::Count => write!(f, " {}", instruction.count()),
+            Form::Note => match self.schema.symbols.get(instruction.symbol()) {
                 Some(text) => write!(f, " {text:?}"),
-                None => write!(f, " {}", it.symbol()),
+                None => write!(f, " {}", instruction.symbol()),
             },
             _ if count == 0 => Ok(()),
             _ => write!(f, " {operands}"),
         }
     }
 
-    fn memory(&self, f: &mut Formatter<'_>, it: &Instruction) -> fmt::Result {
-        write!(f, " [{}", self.operand_of(it, 0))?;
-        if it.opcode == Opcode::Address {
-            write!(f, " + {}*{}", self.operand_of(it, 1), it.scale().name())?;
+    fn memory(&self, f: &mut Formatter<'_>, instruction: &Instruction) -> fmt::Result {
+        write!(f, " [{}", self.operand_of(instruction, 0))?;
+        if instruction.opcode == Opcode::Address {
+            write!(f, " + {}*{}", self.operand_of(instruction, 1), instruction.scale().name())?;
         }
-        match it.offset() {
+        match instruction.offset() {
             0 => f.write_str("]")?,
             offset @ 1.. => write!(f, " + {offset}]")?,
             offset => write!(f, " - {}]", offset.unsigned_abs())?,
         }
-        if matches!(it.opcode.form(), Form::Store | Form::Exchange) {
-            write!(f, ", {}", self.operand_of(it, 1))?;
+        if matches!(instruction.opcode.form(), Form::Store | Form::Exchange) {
+            write!(f, ", {}", self.operand_of(instruction, 1))?;
         }
-        if it.opcode != Opcode::Address {
-            f.write_str(&self.catalogue.in_class(it.alias_class()))?;
+        if instruction.opcode != Opcode::Address {
+            f.write_str(&self.catalogue.in_class(instruction.alias_class()))?;
         }
         Ok(())
     }
 
-    fn edges(&self, f: &mut Formatter<'_>, block: Block, it: &Instruction) -> fmt::Result {
+    fn edges(&self, f: &mut Formatter<'_>, block: Block, instruction: &Instruction) -> fmt::Result {
         let count = self.function.blocks[block].edges.len() as u32;
         let edge = |number| self.edge(block, number);
-        match it.opcode.form() {
+        match instruction.opcode.form() {
             Form::Jump => write!(f, " {}", series((0..count).map(edge))),
             Form::Branch => write!(f, ", {}", series((0..count).map(edge))),
             Form::Switch => {
-                let cases = self.function.cases(it).iter().copied().map(edge);
+                let cases = self.function.cases(instruction).iter().copied().map(edge);
                 write!(f, ", {}, [{}]", edge(0), series(cases))
             }
             _ => Ok(()),
@@ -185,7 +228,10 @@ impl Writer<'_> {
             let parameters = self.parameters_of(edge.target);
             let arguments = self.function.list(edge.arguments).iter().enumerate();
             let arguments = series(arguments.map(|(index, &argument)| {
-                self.operand(argument, parameters.get(index).map(|&it| self.function[it].ty))
+                self.operand(
+                    argument,
+                    parameters.get(index).map(|&parameter| self.function[parameter].ty),
+                )
             }));
             if edge.arguments.is_empty() { Ok(()) } else { write!(f, "({arguments})") }
         })
@@ -210,8 +256,8 @@ impl Writer<'_> {
             }
         }
         if !data.handlers.is_empty() {
-            let handlers = self.function.handlers(state).iter().map(|it| {
-                fmt::from_fn(move |f| write!(f, "({}, {})", it.position, it.stack_height))
+            let handlers = self.function.handlers(state).iter().map(|handler| {
+                fmt::from_fn(move |f| write!(f, "({}, {})", handler.position, handler.stack_height))
             });
             write!(f, " handlers [{}]", series(handlers))?;
         }
@@ -260,7 +306,9 @@ impl Writer<'_> {
         if let Reason::Custom(number) = site.reason {
             write!(f, "({number})")?;
         }
-        if let Some(text) = self.schema.symbols.get(site.description).filter(|it| !it.is_empty()) {
+        if let Some(text) =
+            self.schema.symbols.get(site.description).filter(|text| !text.is_empty())
+        {
             write!(f, " {text:?}")?;
         }
         if let Some(name) = site.name {

@@ -108,8 +108,11 @@ impl<'a> Printer<'a> {
     /// One instruction, on one line.
     pub fn instruction(&self, value: Value) -> impl Display {
         let ends = |&block: &Block| self.function.body(block).last() == Some(&value);
-        let terminator =
-            self.function.instructions.get(value).filter(|it| it.opcode.is_terminator());
+        let terminator = self
+            .function
+            .instructions
+            .get(value)
+            .filter(|instruction| instruction.opcode.is_terminator());
         self.instruction_in(terminator.and_then(|_| self.function.blocks().find(ends)), value)
     }
 
@@ -159,7 +162,7 @@ impl<'a> Printer<'a> {
 
     /// The name of what `id` stands for, if it is an id.
     fn rename(&self, id: &str) -> Option<String> {
-        let (prefix, number) = id.split_at(id.find(|it: char| it.is_ascii_digit())?);
+        let (prefix, number) = id.split_at(id.find(|character: char| character.is_ascii_digit())?);
         let number = number.parse().ok()?;
         match prefix {
             "v" => Some(self.value(Value(number)).to_string()),
@@ -187,7 +190,10 @@ pub(super) fn whole(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
 
 pub(super) fn used_part(f: &mut Formatter<'_>, module: &Module) -> fmt::Result {
     let mut usage = Usage::default();
-    module.definitions.iter().for_each(|it| usage.add_declarations(Usage::of(&it.function)));
+    module
+        .definitions
+        .iter()
+        .for_each(|definition| usage.add_declarations(Usage::of(&definition.function)));
     write_module(f, module, &Catalogue::used(&module.schema, &usage))
 }
 
@@ -227,12 +233,17 @@ fn series<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> impl Displa
 }
 
 /// `(parameters, ...rest) -> results`.
-fn signature(f: &mut Formatter<'_>, parameters: impl Display, it: &Signature) -> fmt::Result {
+fn signature(f: &mut Formatter<'_>, parameters: impl Display, declared: &Signature) -> fmt::Result {
     write!(f, "({parameters}")?;
-    if let Some(rest) = it.rest {
-        write!(f, "{}...{rest}", if it.parameters.is_empty() { "" } else { ", " })?;
+    if let Some(rest) = declared.rest {
+        write!(f, "{}...{rest}", if declared.parameters.is_empty() { "" } else { ", " })?;
     }
-    write!(f, "){}{}", if it.results.is_empty() { "" } else { " -> " }, series(&it.results))
+    write!(
+        f,
+        "){}{}",
+        if declared.results.is_empty() { "" } else { " -> " },
+        series(&declared.results)
+    )
 }
 
 impl Writer<'_> {
@@ -259,12 +270,17 @@ impl Writer<'_> {
 
     fn locals(&self, f: &mut Formatter<'_>, usage: &Usage) -> fmt::Result {
         let Source { variables, frames, slots, .. } = self.source;
-        for (variable, ty) in self.function.variables().filter(|it| usage.variables.contains(&it.0))
+        for (variable, ty) in
+            self.function.variables().filter(|variable| usage.variables.contains(&variable.0))
         {
             writeln!(f, "{INDENT}variable {}: {ty}", variables.name(variable))?;
         }
         for frame in self.function.frames().filter(|frame| usage.frames.contains(frame)) {
-            let members = self.function.frame_variables(frame).iter().map(|&it| variables.name(it));
+            let members = self
+                .function
+                .frame_variables(frame)
+                .iter()
+                .map(|&variable| variables.name(variable));
             writeln!(f, "{INDENT}frame {} [{}]", frames.name(frame), series(members))?;
         }
         for (slot, bytes) in self.function.stack_slots() {

@@ -24,13 +24,13 @@ pub(super) struct Usage {
 
 /// Whether the instruction has the list or the state that its opcode needs. One that the builder was
 /// given with the operands of another family may not.
-pub(super) fn is_whole(function: &Function, it: &Instruction) -> bool {
-    match it.opcode.form() {
+pub(super) fn is_whole(function: &Function, instruction: &Instruction) -> bool {
+    match instruction.opcode.form() {
         Form::Call | Form::TailCall | Form::Return | Form::Allocate => {
-            function.lists.get(it.list().range()).is_some()
+            function.lists.get(instruction.list().range()).is_some()
         }
-        Form::Switch => function.cases.get(it.list().range()).is_some(),
-        Form::State => function.states.data.has(it.state_id()),
+        Form::Switch => function.cases.get(instruction.list().range()).is_some(),
+        Form::State => function.states.data.has(instruction.state_id()),
         _ => true,
     }
 }
@@ -42,22 +42,26 @@ impl Usage {
         for block in function.blocks() {
             usage.targets.extend(function.successors(block).map(|(target, _)| target));
             for &value in function.body(block) {
-                let it = &function[value];
-                match it.opcode.form() {
+                let instruction = &function[value];
+                match instruction.opcode.form() {
                     Form::Load | Form::Store | Form::Exchange | Form::Borrow => {
-                        usage.classes.extend([it.alias_class()])
+                        usage.classes.extend([instruction.alias_class()])
                     }
-                    Form::Get | Form::Set | Form::Unset => usage.variables.extend([it.variable()]),
-                    Form::Call | Form::TailCall => usage.callees.extend([it.callee()]),
-                    Form::Boxing => usage.rules.extend([it.box_rule()]),
-                    Form::Allocate => usage.kinds.extend([it.object_kind()]),
-                    Form::Assume => _ = usage.merged_assumptions.remove(&it.assumption()),
-                    Form::State if is_whole(function, it) => {
+                    Form::Get | Form::Set | Form::Unset => {
+                        usage.variables.extend([instruction.variable()])
+                    }
+                    Form::Call | Form::TailCall => usage.callees.extend([instruction.callee()]),
+                    Form::Boxing => usage.rules.extend([instruction.box_rule()]),
+                    Form::Allocate => usage.kinds.extend([instruction.object_kind()]),
+                    Form::Assume => _ = usage.merged_assumptions.remove(&instruction.assumption()),
+                    Form::State if is_whole(function, instruction) => {
                         usage.note_state(function, State(value))
                     }
                     _ => {}
                 }
-                if let Some(guilty) = it.site().and_then(|site| function.sites.get(site)?.guilty) {
+                if let Some(guilty) =
+                    instruction.site().and_then(|site| function.sites.get(site)?.guilty)
+                {
                     usage.note_slot(function, guilty.into());
                 }
             }
@@ -89,7 +93,11 @@ impl Usage {
         if let Slot::Boxed(_, rule) = slot {
             self.rules.insert(rule);
         }
-        let it = slot.value().and_then(|value| function.instructions.get(value));
-        self.kinds.extend(it.filter(|it| it.opcode == Opcode::Removed).map(|it| it.object_kind()));
+        let definition = slot.value().and_then(|value| function.instructions.get(value));
+        self.kinds.extend(
+            definition
+                .filter(|instruction| instruction.opcode == Opcode::Removed)
+                .map(|instruction| instruction.object_kind()),
+        );
     }
 }

@@ -266,7 +266,8 @@ impl<'a> Cursor<'a> {
             }
             Ok(())
         })?;
-        signature.results = self.clause("->", |it| it.series(Self::ty))?.unwrap_or_default();
+        signature.results =
+            self.clause("->", |cursor| cursor.series(Self::ty))?.unwrap_or_default();
         Ok(signature)
     }
 }

@@ -71,9 +71,11 @@ impl Declarations {
     pub(super) fn new(schema: Schema) -> Self {
         Self {
             classes: Globals::new(schema.alias_classes().map(|(class, _, name)| (class, name))),
-            rules: Globals::new(schema.box_rules().map(|(rule, it)| (rule, &*it.name))),
-            kinds: Globals::new(schema.object_kinds().map(|(kind, it)| (kind, &*it.name))),
-            callees: Globals::new(schema.callees().map(|(callee, it)| (callee, &*it.name))),
+            rules: Globals::new(schema.box_rules().map(|(rule, boxing)| (rule, &*boxing.name))),
+            kinds: Globals::new(schema.object_kinds().map(|(kind, layout)| (kind, &*layout.name))),
+            callees: Globals::new(
+                schema.callees().map(|(callee, declaration)| (callee, &*declaration.name)),
+            ),
             functions: Globals(HashMap::new()),
             schema,
         }
@@ -101,11 +103,15 @@ impl Declarations {
     }
 
     /// The function hides a callee of its name that the schema came with.
-    pub(super) fn note_function(&mut self, name: &Global, it: &Signature) -> Result<(), Error> {
+    pub(super) fn note_function(
+        &mut self,
+        name: &Global,
+        signature: &Signature,
+    ) -> Result<(), Error> {
         if self.callees.0.get(&name.key).is_some_and(|(_, location)| location.is_none()) {
             self.callees.0.remove(&name.key);
         }
-        self.functions.define(name, it.clone()).map(drop)
+        self.functions.define(name, signature.clone()).map(drop)
     }
 
     pub(super) fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<(), Error> {
@@ -137,8 +143,9 @@ impl Declarations {
         let counting = Counting {
             null: TypeSet(cursor.clause("null", Cursor::number)?.unwrap_or(0)),
             uncounted: TypeSet(cursor.clause("uncounted", Cursor::number)?.unwrap_or(0)),
-            release_many: cursor
-                .clause("release_many", |it| self.callees.find(&it.global()?, "function"))?,
+            release_many: cursor.clause("release_many", |cursor| {
+                self.callees.find(&cursor.global()?, "function")
+            })?,
         };
         self.schema.set_counting(counting).map_err(|error| refusal(error.fault, location))
     }
@@ -218,7 +225,7 @@ impl Declarations {
         let offset = cursor.integer(OFFSET)?;
         cursor.expect("`:`")?;
         let ty = cursor.ty()?;
-        let class = cursor.clause("in", |it| self.class(&it.global()?))?;
+        let class = cursor.clause("in", |cursor| self.class(&cursor.global()?))?;
         Ok(Field { class: class.unwrap_or(AliasClass::ANY), offset, ty })
     }
 
@@ -230,11 +237,14 @@ impl Declarations {
         callee.prototype = prototype(cursor)?;
         callee.effects = self.effects(cursor)?;
         let status = callee.signature.results.first().copied().unwrap_or(Type::I64);
-        let fails = cursor.clause("fails", |it| it.enclosed(|it| failure(it, status)))?;
+        let fails =
+            cursor.clause("fails", |cursor| cursor.enclosed(|cursor| failure(cursor, status)))?;
         callee.failure = fails.unwrap_or_default();
-        let steals = cursor.clause("steals", |it| it.list(|it| it.integer("an argument's number")));
+        let steals = cursor.clause("steals", |cursor| {
+            cursor.list(|cursor| cursor.integer("an argument's number"))
+        });
         callee.steals = steals?.unwrap_or_default();
-        let support = cursor.clause("borrowed", |it| self.alias_set(it))?;
+        let support = cursor.clause("borrowed", |cursor| self.alias_set(cursor))?;
         callee.result = support.map_or(ResultOwnership::Owned, ResultOwnership::Borrowed);
         callee.publishes_frames = cursor.accept("publishes_frames")?;
         self.declare(&name, callee).map(drop)
@@ -259,9 +269,11 @@ impl Declarations {
         if cursor.accept("pure")? {
             return Ok(Effects::PURE);
         }
-        let reads = cursor.clause("reads", |it| self.alias_set(it))?.unwrap_or(AliasSet::ALL);
-        let writes = cursor.clause("writes", |it| self.alias_set(it))?.unwrap_or(AliasSet::ALL);
-        let may = cursor.clause("may", |it| it.list(permission))?;
+        let reads =
+            cursor.clause("reads", |cursor| self.alias_set(cursor))?.unwrap_or(AliasSet::ALL);
+        let writes =
+            cursor.clause("writes", |cursor| self.alias_set(cursor))?.unwrap_or(AliasSet::ALL);
+        let may = cursor.clause("may", |cursor| cursor.list(permission))?;
         Ok(Effects { reads, writes, may: may.map_or(May::all(), May::from_iter) })
     }
 

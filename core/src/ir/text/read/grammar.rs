@@ -138,7 +138,7 @@ impl<'a> Cursor<'a> {
             "variable" => function.variables.extend(self.series(Self::parameter)?),
             "frame" => {
                 let name = self.word("a frame's name")?;
-                function.frames.push((name, self.table(|it| it.word("a variable"))?));
+                function.frames.push((name, self.table(|cursor| cursor.word("a variable"))?));
             }
             "stack" => {
                 let name = self.word("a stack slot's name")?;
@@ -146,7 +146,7 @@ impl<'a> Cursor<'a> {
                 function.slots.push((name, self.number()?));
             }
             "assumes" => {
-                function.assumptions.extend(self.series(|it| it.number().map(Assumption))?)
+                function.assumptions.extend(self.series(|cursor| cursor.number().map(Assumption))?)
             }
             _ => return Ok(false),
         }
@@ -268,8 +268,9 @@ impl<'a> Cursor<'a> {
         if instruction.opcode == Opcode::Address {
             self.expect("`+`")?;
             operands.push(self.operand()?);
-            let scale =
-                |it: &mut Self| it.choice("a scale of 1, 2, 4 or 8", Scale::ALL, Scale::name);
+            let scale = |cursor: &mut Self| {
+                cursor.choice("a scale of 1, 2, 4 or 8", Scale::ALL, Scale::name)
+            };
             instruction.variant = self.clause("*", scale)?.unwrap_or(Scale::One) as u8;
         }
         instruction.immediate = self.offset()? as u32;
@@ -318,13 +319,17 @@ impl<'a> Cursor<'a> {
 
     fn operand_from(&mut self, word: Word<'a>) -> Result<Operand<'a>, Error> {
         let term = match self.sees("(").then(|| opcode_named(word.text)).flatten() {
-            Some(Opcode::Constant) => Term::Constant(self.enclosed(|it| it.literal("a constant"))?),
+            Some(Opcode::Constant) => {
+                Term::Constant(self.enclosed(|cursor| cursor.literal("a constant"))?)
+            }
             Some(Opcode::Object) => self.enclosed(|cursor| {
                 let is_handle = cursor.accept("handle")?;
                 Ok(Term::Object { bits: cursor.bits()?, is_handle })
             })?,
             Some(Opcode::Pinned) => Term::Pinned(self.enclosed(Self::number)?),
-            Some(Opcode::SlotAddress) => Term::Slot(self.enclosed(|it| it.word("a stack slot"))?),
+            Some(Opcode::SlotAddress) => {
+                Term::Slot(self.enclosed(|cursor| cursor.word("a stack slot"))?)
+            }
             Some(Opcode::Removed) => self.enclosed(|cursor| {
                 let kind = cursor.global()?;
                 cursor.expect("`,`")?;
@@ -345,8 +350,8 @@ impl<'a> Cursor<'a> {
         } else {
             Slots::Listed(self.table(Self::slot)?)
         };
-        let handler = |it: &mut Self| {
-            it.pair().map(|(position, stack_height)| Handler { position, stack_height })
+        let handler = |cursor: &mut Self| {
+            cursor.pair().map(|(position, stack_height)| Handler { position, stack_height })
         };
         Ok(State {
             function,
@@ -354,8 +359,8 @@ impl<'a> Cursor<'a> {
             slots,
             locals: self.clause("locals", Self::number)?.unwrap_or(0),
             cells: self.clause("cells", Self::number)?.unwrap_or(0),
-            handlers: self.clause("handlers", |it| it.table(handler))?.unwrap_or_default(),
-            parent: self.clause("parent", |it| it.word("a state"))?,
+            handlers: self.clause("handlers", |cursor| cursor.table(handler))?.unwrap_or_default(),
+            parent: self.clause("parent", |cursor| cursor.word("a state"))?,
             removed: iter::from_fn(|| self.clause("where", Self::removed_object).transpose())
                 .collect::<Result<_, _>>()?,
         })
@@ -409,20 +414,22 @@ impl<'a> Cursor<'a> {
             return if is_required { Err(missing()) } else { Ok(None) };
         }
         Ok(Some(Site::Own(OwnSite {
-            state: self.clause("at", |it| it.word("a state"))?,
+            state: self.clause("at", |cursor| cursor.word("a state"))?,
             reason: self.clause("because", Self::reason)?,
             description: self.quoted()?,
             name: self.clause("name", Self::number)?,
             guilty: self.clause("blame", Self::operand)?,
             check: if self.accept("implicit")? { Check::Implicit } else { Check::Explicit },
-            reports: self.clause("reports", |it| it.word("a site"))?,
-            label: self.clause("as", |it| it.word("a name for the site"))?,
+            reports: self.clause("reports", |cursor| cursor.word("a site"))?,
+            label: self.clause("as", |cursor| cursor.word("a name for the site"))?,
         })))
     }
 
     fn reason(&mut self) -> Result<Reason, Error> {
         if self.accept(Reason::Custom(0).name())? {
-            return self.enclosed(|it| it.integer("a number below 256")).map(Reason::Custom);
+            return self
+                .enclosed(|cursor| cursor.integer("a number below 256"))
+                .map(Reason::Custom);
         }
         self.choice("a reason", Reason::BUILT_IN, Reason::name)
     }

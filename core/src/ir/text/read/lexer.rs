@@ -54,10 +54,10 @@ impl<'a> Lexer<'a> {
 
     pub(super) fn next(&mut self) -> Result<(Token<'a>, Location), Error> {
         loop {
-            self.take_while(|it| it.is_whitespace() && !is_line_end(it));
+            self.take_while(|character| character.is_whitespace() && !is_line_end(character));
             let location = self.location;
             if self.rest.starts_with(';') {
-                self.take_while(|it| !is_line_end(it));
+                self.take_while(|character| !is_line_end(character));
             }
             let token = match self.rest.chars().next() {
                 None => Token::End,
@@ -90,7 +90,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn take_while(&mut self, mut belongs: impl FnMut(char) -> bool) -> &'a str {
-        self.take(self.rest.find(|it| !belongs(it)).unwrap_or(self.rest.len()))
+        self.take(self.rest.find(|character| !belongs(character)).unwrap_or(self.rest.len()))
     }
 
     fn mark(&mut self) -> Option<&'static str> {
@@ -108,9 +108,11 @@ impl<'a> Lexer<'a> {
     fn number(&mut self) -> &'a str {
         let is_decimal = !self.rest.starts_with("0x");
         let mut after_exponent = false;
-        self.take_while(|it| {
-            let belongs = continues_word(it) || it == '.' || after_exponent && "+-".contains(it);
-            after_exponent = is_decimal && matches!(it, 'e' | 'E');
+        self.take_while(|character| {
+            let belongs = continues_word(character)
+                || character == '.'
+                || after_exponent && "+-".contains(character);
+            after_exponent = is_decimal && matches!(character, 'e' | 'E');
             belongs
         })
     }
@@ -120,7 +122,9 @@ impl<'a> Lexer<'a> {
         let mut text = String::new();
         self.take(1);
         loop {
-            text.push_str(self.take_while(|it| !matches!(it, '"' | '\\') && !is_line_end(it)));
+            text.push_str(self.take_while(|character| {
+                !matches!(character, '"' | '\\') && !is_line_end(character)
+            }));
             let location = self.location;
             if self.rest.starts_with('"') {
                 self.take(1);

@@ -34,7 +34,8 @@ pub(super) fn module(text: &str, schema: Schema) -> Result<Module, Error> {
         }
         cursor.end_line()?;
     }
-    let definitions = functions.into_iter().map(|it| resolve::function(&it, &mut declarations));
+    let definitions =
+        functions.into_iter().map(|function| resolve::function(&function, &mut declarations));
     let definitions = definitions.collect::<Result<_, _>>()?;
     Ok(Module { schema: declarations.schema, definitions })
 }

@@ -46,15 +46,15 @@ impl Resolver<'_> {
     /// The operand's value. A constant without a type of its own takes that of its `context`.
     pub(super) fn operand(
         &mut self,
-        it: &Operand<'_>,
+        operand: &Operand<'_>,
         context: Option<Type>,
     ) -> Result<Value, Error> {
-        let ty = self.type_of(it, context)?;
+        let ty = self.type_of(operand, context)?;
         let floating = |opcode| Instruction::new(opcode, ty, []);
-        let instruction = match it.term {
+        let instruction = match operand.term {
             Term::Value(word) => return self.value(word),
             Term::Constant(literal) => {
-                let bits = literal.bits(ty).map_err(|cause| cause.at(it.location))?;
+                let bits = literal.bits(ty).map_err(|cause| cause.at(operand.location))?;
                 floating(Opcode::Constant).with_bits(bits)
             }
             Term::Object { bits, is_handle: true } => Instruction::handle(ty, bits),
@@ -70,7 +70,7 @@ impl Resolver<'_> {
             }
         };
         let value = self.function.intern(instruction);
-        self.source.values.place(value, it.location);
+        self.source.values.place(value, operand.location);
         Ok(value)
     }
 
@@ -78,19 +78,19 @@ impl Resolver<'_> {
         &mut self,
         block: Block,
         value: Value,
-        it: &Statement<'_>,
+        statement: &Statement<'_>,
     ) -> Result<(), Error> {
         let mut instruction = self.function[value];
-        let operands = self.operands(&instruction, &it.operands)?;
+        let operands = self.operands(&instruction, &statement.operands)?;
         if instruction.has_operand_list() {
             instruction = instruction.with_list(Span::append(&mut self.function.lists, operands));
         } else {
             instruction.args[..operands.len()].copy_from_slice(&operands);
         }
-        if let Subject::State(state) = &it.subject {
+        if let Subject::State(state) = &statement.subject {
             instruction.immediate = self.state(state)?.0;
         }
-        match it.site.as_deref() {
+        match statement.site.as_deref() {
             Some(syntax::Site::Own(site)) => {
                 self.function.sites[instruction.site] = self.site(site, instruction.opcode)?;
                 if let Some(name) = site.reports {
@@ -108,7 +108,7 @@ impl Resolver<'_> {
             self.function.assumptions.push(instruction.assumption());
         }
         if instruction.opcode.is_terminator() {
-            instruction = self.connect(block, instruction, &it.edges)?;
+            instruction = self.connect(block, instruction, &statement.edges)?;
         }
         self.function.instructions[value] = instruction;
         Ok(())
@@ -223,12 +223,15 @@ impl Resolver<'_> {
         fields: &[syntax::Slot<'_>],
     ) -> Result<(Value, Span), Error> {
         let value = self.operand(object, None)?;
-        let it = self.function[value];
-        if it.opcode != Opcode::Removed {
+        let instruction = self.function[value];
+        if instruction.opcode != Opcode::Removed {
             return Err(refusal(Fault::Unknown("removed object"), object.location));
         }
         let fields = fields.iter().enumerate().map(|(index, field)| {
-            self.slot(field, field_type(&self.declarations.schema, it.object_kind(), index))
+            self.slot(
+                field,
+                field_type(&self.declarations.schema, instruction.object_kind(), index),
+            )
         });
         let fields = fields.collect::<Result<Vec<_>, _>>()?;
         Ok((value, Span::append(&mut self.function.states.fields, fields)))

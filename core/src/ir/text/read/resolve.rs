@@ -42,7 +42,8 @@ pub(super) fn function(
     for block in &syntax.blocks {
         let id = resolver.add_block(block)?;
         let values = resolver.function.body(id).iter().copied();
-        statements.extend(values.zip(&block.statements).map(|(value, it)| (id, value, it)));
+        statements
+            .extend(values.zip(&block.statements).map(|(value, statement)| (id, value, statement)));
     }
     for (name, operand) in &syntax.aliases {
         if let Term::Value(word) = operand.term {
@@ -94,7 +95,8 @@ impl Resolver<'_> {
     fn add_block(&mut self, syntax: &syntax::Block<'_>) -> Result<Block, Error> {
         let types: Vec<_> = syntax.parameters.iter().map(|&(_, ty)| ty).collect();
         let block = self.function.add_block(&types);
-        let location = syntax.label.map_or(self.source.location(Place::Whole), |it| it.location);
+        let location =
+            syntax.label.map_or(self.source.location(Place::Whole), |word| word.location);
         self.source.blocks.place(block, location);
         if let Some(label) = syntax.label {
             self.source.blocks.define(block, label.text, location)?;
@@ -140,25 +142,30 @@ impl Resolver<'_> {
     /// Adds the attribute that the text gives by name, and the type that its declaration implies.
     fn with_subject(
         &mut self,
-        it: Instruction,
+        instruction: Instruction,
         subject: &Subject<'_>,
     ) -> Result<Instruction, Error> {
         let (ty, immediate) = match subject {
-            Subject::None | Subject::State(_) => return Ok(it),
-            Subject::Class(name) => return Ok(it.with_variant(self.declarations.class(name)?.0)),
+            Subject::None | Subject::State(_) => return Ok(instruction),
+            Subject::Class(name) => {
+                return Ok(instruction.with_variant(self.declarations.class(name)?.0));
+            }
             Subject::Variable(name) => {
                 let variable = self.source.variables.find(name.text);
                 let variable = variable.ok_or_else(|| name.undefined("variable"))?;
-                let is_get = it.opcode == Opcode::Get;
-                (if is_get { self.function.variables[variable].ty } else { it.ty }, variable.0)
+                let is_get = instruction.opcode == Opcode::Get;
+                (
+                    if is_get { self.function.variables[variable].ty } else { instruction.ty },
+                    variable.0,
+                )
             }
             Subject::Callee(name) => {
                 let callee = self.declarations.callee(name)?;
                 let results = &self.declarations.schema[callee].signature.results;
-                let result = results.first().filter(|_| it.opcode == Opcode::Call);
+                let result = results.first().filter(|_| instruction.opcode == Opcode::Call);
                 (result.copied().unwrap_or_default(), callee.0)
             }
-            Subject::Text(text) => (it.ty, self.declarations.schema.intern(text).0),
+            Subject::Text(text) => (instruction.ty, self.declarations.schema.intern(text).0),
             Subject::Kind(name) => {
                 let kind = self.declarations.kind(name)?;
                 (self.declarations.schema[kind].ty, kind.0)
@@ -166,10 +173,13 @@ impl Resolver<'_> {
             Subject::Rule(name) => {
                 let rule = self.declarations.rule(name)?;
                 let boxing = &self.declarations.schema[rule];
-                (if it.opcode == Opcode::Box { boxing.boxed } else { boxing.raw }, rule.0.into())
+                (
+                    if instruction.opcode == Opcode::Box { boxing.boxed } else { boxing.raw },
+                    rule.0.into(),
+                )
             }
         };
-        Ok(Instruction { ty, immediate, ..it })
+        Ok(Instruction { ty, immediate, ..instruction })
     }
 
     /// Each value takes its type from at most one other, so following every chain once settles all.
@@ -201,19 +211,21 @@ impl Resolver<'_> {
     fn start_inference<'a>(
         &mut self,
         value: Value,
-        it: &Statement<'a>,
+        statement: &Statement<'a>,
     ) -> Result<Inference, Error> {
-        let form = it.instruction.opcode.form();
+        let form = statement.instruction.opcode.form();
         let ty = match result_type(form) {
             ResultType::Operand(index) => {
                 let candidates = [Some(index), peer(form, index)]
                     .into_iter()
                     .flatten()
-                    .map(|index| &it.operands[index]);
-                let first =
-                    candidates.clone().find(|it| it.is_typed()).unwrap_or(&it.operands[index]);
-                let word = |it: &Operand<'a>| {
-                    if let Term::Value(word) = it.term { Some(word) } else { None }
+                    .map(|index| &statement.operands[index]);
+                let first = candidates
+                    .clone()
+                    .find(|operand| operand.is_typed())
+                    .unwrap_or(&statement.operands[index]);
+                let word = |operand: &Operand<'a>| {
+                    if let Term::Value(word) = operand.term { Some(word) } else { None }
                 };
                 let stated =
                     word(first).is_none().then(|| self.type_of(first, None)).transpose()?;
@@ -222,9 +234,9 @@ impl Resolver<'_> {
                     None => stated.unwrap_or_default(),
                 }
             }
-            _ if it.instruction.opcode == Opcode::SecondResult => {
-                let ty = self.second_type(&it.operands[0])?;
-                ty.ok_or_else(|| refusal(Fault::SecondResult, it.location))?
+            _ if statement.instruction.opcode == Opcode::SecondResult => {
+                let ty = self.second_type(&statement.operands[0])?;
+                ty.ok_or_else(|| refusal(Fault::SecondResult, statement.location))?
             }
             _ => return Ok(Inference::Done),
         };
@@ -234,7 +246,8 @@ impl Resolver<'_> {
 
     fn second_type(&self, call: &Operand<'_>) -> Result<Option<Type>, Error> {
         let Term::Value(word) = call.term else { return Ok(None) };
-        let call = Some(&self.function[self.value(word)?]).filter(|it| it.opcode == Opcode::Call);
+        let call = Some(&self.function[self.value(word)?])
+            .filter(|instruction| instruction.opcode == Opcode::Call);
         let callee = call.map(|call| &self.declarations.schema[call.callee()]);
         Ok(callee.and_then(|callee| callee.signature.results.get(1).copied()))
     }

@@ -22,7 +22,7 @@ impl Generator {
         let general = match self.random.u32(..20) {
             0..5 => self.call(|result| result.fits(kind), size),
             5 if kind != Kind::Any => Some(self.choice(kind, size)),
-            6 => self.assignment(|target| target.fits(kind), size).map(|it| format!("({it})")),
+            6 => self.assignment(|target| target.fits(kind), size).map(|text| format!("({text})")),
             _ => None,
         };
         general.unwrap_or_else(|| match kind {
@@ -167,7 +167,8 @@ impl Generator {
 
     /// An assignment to a variable of a suitable kind.
     pub(super) fn assignment(&mut self, suits: impl Fn(Kind) -> bool, size: u32) -> Option<String> {
-        let (name, kind) = self.variable(|it| it.access == Access::Write && suits(it.kind))?;
+        let (name, kind) =
+            self.variable(|variable| variable.access == Access::Write && suits(variable.kind))?;
         // Assigning a variable to itself would change nothing.
         let value = (0..ATTEMPTS).map(|_| self.stored(kind, size)).find(|value| *value != name)?;
         Some(format!("{name} = {value}"))

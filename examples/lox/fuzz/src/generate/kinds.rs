@@ -117,7 +117,7 @@ impl Generator {
     pub(super) fn variable(&mut self, suits: impl Fn(&Variable) -> bool) -> Option<(String, Kind)> {
         let reach = self.pick(&[1, 3, 3, usize::MAX]);
         let found: Vec<_> =
-            self.variables.iter().rev().filter(|it| suits(it)).take(reach).collect();
-        self.random.choice(found).map(|it| (it.name.clone(), it.kind))
+            self.variables.iter().rev().filter(|variable| suits(variable)).take(reach).collect();
+        self.random.choice(found).map(|variable| (variable.name.clone(), variable.kind))
     }
 }

@@ -55,7 +55,8 @@ impl Generator {
 
     /// Makes a number depend on its own last value.
     fn accumulate(&mut self) {
-        let target = match self.variable(|it| it.kind == Kind::Number && it.access == Access::Write)
+        let target = match self
+            .variable(|variable| variable.kind == Kind::Number && variable.access == Access::Write)
         {
             Some((name, _)) if self.chance(70) => name,
             _ => format!("{}.{}", self.sized(Kind::Instance, 0), self.pick(&["x", "y"])),
@@ -65,9 +66,12 @@ impl Generator {
     }
 
     fn swap(&mut self) {
-        let Some((first, kind)) = self.variable(|it| it.access == Access::Write) else { return };
-        let other =
-            |it: &Variable| it.kind == kind && it.access == Access::Write && it.name != first;
+        let Some((first, kind)) = self.variable(|variable| variable.access == Access::Write) else {
+            return;
+        };
+        let other = |variable: &Variable| {
+            variable.kind == kind && variable.access == Access::Write && variable.name != first
+        };
         if let Some((second, _)) = self.variable(other) {
             self.line(&format!("{{ var old = {first}; {first} = {second}; {second} = old; }}"));
         }

@@ -20,7 +20,8 @@ impl Translator<'_, '_> {
         let (callee, arguments) = (operands[0], &operands[1..]);
         // A constant needs no check, as nothing callable changes its shape. A class must be in the
         // feedback all the same, since that is what keeps its layouts alive for as long as this code.
-        if let Some(shape) = self.known(callee).and_then(Word::as_object).map(|it| it.shape())
+        if let Some(shape) =
+            self.known(callee).and_then(Word::as_object).map(|object| object.shape())
             && match shape.kind() {
                 Kind::Closure => self.has_arity(shape.id(), count),
                 Kind::Class => self.vm.sites[site].callees.has(shape),

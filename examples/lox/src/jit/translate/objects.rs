@@ -29,8 +29,10 @@ impl Translator<'_, '_> {
         if seen.known.is_empty() {
             return self.never_run();
         }
-        let plans =
-            seen.known.iter().filter_map(|it| Some((it, plan(self, it.shape, it.meaning)?)));
+        let plans = seen
+            .known
+            .iter()
+            .filter_map(|case| Some((case, plan(self, case.shape, case.meaning)?)));
         let mut plans: Vec<_> = plans.collect();
         if plans.is_empty() {
             return Some(self.generic());

@@ -1,0 +1,137 @@
+//! Sorts the boxes that must be made at most once, and removes those that only states name.
+//!
+//! ```text
+//! boxed = box number(x)             boxed = copy.f64 x
+//! s = state(0, 4) [boxed]      =>   s = state(0, 4) [box number(boxed)]
+//! ```
+//!
+//! An exit makes one box for each raw value, so the copy keeps two boxes of one number apart. A box that other blocks
+//! use is left to escape analysis, which makes it on the paths that need it.
+
+use super::{Passes, Verdict, Workbench};
+use crate::ir::{
+    Block, BoxRule, Chunk, ChunkId, Effects, Function, Instruction, May, Opcode, Schema, Slot,
+    Value,
+};
+use crate::table::Table;
+
+/// Whether a box may be made again wherever that suits. A barrier that is written by hand must be given the very box
+/// that was stored, even where the language cannot tell two apart.
+pub(super) fn is_copyable(schema: &Schema, rule: BoxRule) -> bool {
+    schema[rule].effects == Effects::PURE
+        || schema.heap().late_allocation && !schema.has_identity(rule)
+}
+
+/// What stands for a box in states while it does not exist.
+pub(super) fn stand_in(schema: &Schema, boxed: &Instruction) -> Instruction {
+    Instruction::new(Opcode::Copy, schema[boxed.box_rule()].raw, [boxed.args[0]])
+}
+
+/// Where a box must exist.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Nowhere,
+    Elsewhere,
+    InItsBlock,
+}
+
+#[derive(Clone, Copy)]
+struct Unique {
+    block: Block,
+    rule: BoxRule,
+    need: Need,
+}
+
+#[derive(Default)]
+pub(crate) struct UniqueBoxes {
+    boxes: Table<Value, Option<Unique>>,
+    /// Not zero for the chunks that name such a box.
+    chunks: Table<ChunkId, u64>,
+}
+
+impl UniqueBoxes {
+    pub(crate) fn are_present(function: &Function, schema: &Schema) -> bool {
+        let is_unique = |boxed: &Instruction| {
+            boxed.opcode == Opcode::Box
+                && boxed.box_rule().index() < schema.boxings.len()
+                && !is_copyable(schema, boxed.box_rule())
+        };
+        function.may_have(&[Opcode::Box]) && function.instructions.iter().any(is_unique)
+    }
+
+    /// The function must have been swept.
+    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+        self.boxes.reset(function.value_count(), None);
+        for &block in bench.cfg.order() {
+            for &value in
+                function.body(block).iter().filter(|&&value| function[value].opcode == Opcode::Box)
+            {
+                let rule = function[value].box_rule();
+                self.boxes[value] = (!is_copyable(schema, rule)).then_some(Unique {
+                    block,
+                    rule,
+                    need: Need::Nowhere,
+                });
+            }
+        }
+        let boxes = &self.boxes;
+        function.states.summarize(&mut self.chunks, |value| {
+            boxes.get(value).is_some_and(Option::is_some).into()
+        });
+        bench.cfg.order().iter().for_each(|&block| self.find_needs(function, schema, block));
+
+        let unneeded =
+            |value| self.boxes.get(value).copied()?.filter(|boxed| boxed.need == Need::Nowhere);
+        for value in self.boxes.ids().filter(|&value| unneeded(value).is_some()) {
+            bench.log.note(Passes::UNBOX, Verdict::Removed, function, value, "only exits need it");
+            function.redefine(value, stand_in(schema, &function[value]));
+        }
+        let leaves = function.states.chunks.iter_mut().filter_map(|chunk| match chunk {
+            Chunk::Leaf(slots) => Some(slots),
+            Chunk::Branch(_) => None,
+        });
+        for slot in leaves.flatten().chain(&mut function.states.fields) {
+            if let Slot::Value(value) = *slot
+                && let Some(boxed) = unneeded(value)
+            {
+                *slot = Slot::Boxed(value, boxed.rule);
+            }
+        }
+    }
+
+    /// Whether the value is such a box, and its own block has no need of it.
+    pub(crate) fn may_wait(&self, value: Value) -> bool {
+        self.boxes.get(value).copied().flatten().is_some_and(|boxed| boxed.need == Need::Elsewhere)
+    }
+
+    pub(crate) fn any_may_wait(&self) -> bool {
+        self.boxes.ids().any(|value| self.may_wait(value))
+    }
+
+    fn find_needs(&mut self, function: &Function, schema: &Schema, block: Block) {
+        let mut note = |value: Value, is_hint: bool| {
+            if let Some(boxed) = &mut self.boxes[value] {
+                let is_local = boxed.block == block && !is_hint;
+                boxed.need =
+                    boxed.need.max(if is_local { Need::InItsBlock } else { Need::Elsewhere });
+            }
+        };
+        for user in function.body(block).iter().map(|&value| &function[value]) {
+            function
+                .operands(user)
+                .iter()
+                .for_each(|&operand| note(operand, user.opcode == Opcode::KeepAlive));
+            let Some(site) = user.site().map(|site| &function[site]) else { continue };
+            site.guilty.into_iter().for_each(|guilty| note(guilty, false));
+            if let Some(state) = site.state
+                && function.effects(schema, user).may.contains(May::INSPECT)
+            {
+                function.search_frames(state, &self.chunks, &mut |value| note(value, false));
+            }
+        }
+        function
+            .successors(block)
+            .flat_map(|(_, arguments)| arguments)
+            .for_each(|&argument| note(argument, false));
+    }
+}

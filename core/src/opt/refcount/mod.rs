@@ -1,0 +1,201 @@
+//! Inserts the retains and releases that the effects table calls for, as Cinder does for Python.
+//!
+//! At each point a counted value is free of any count, borrowed, or owned. A borrow is retained only when its
+//! support is about to go, and an owned value is released after its last use unless that steals it. A block
+//! starts with the least hold that all its edges can provide. One walk does both jobs: it runs dry until those
+//! holds have settled, and then once more to rewrite.
+//!
+//! Each site that can lose the frame gets the list of what is owned there, as one more frame on top of its state.
+
+mod edges;
+mod hold;
+mod ledger;
+mod liveness;
+mod owned;
+mod walk;
+
+use alloc::vec::Vec;
+
+use self::hold::Hold;
+use self::ledger::Ledger;
+use self::liveness::{Lives, Moment};
+use self::walk::{BlockCounter, COLLECTED};
+use super::{Replacements, Workbench};
+use crate::ir::{
+    AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Schema, Type, Value,
+};
+use crate::table::{Span, Table};
+
+/// If the holds have not settled by then, every block starts out owning all that is live.
+const MOST_DRY_RUNS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct RefcountInsertion {
+    lives: Lives,
+    /// The classes that an address which is not counted may have come through.
+    pointer_classes: AliasSet,
+    /// The classes that `borrow` instructions name.
+    lending_classes: AliasSet,
+    /// Beside `lives.on_entry`.
+    on_entry: Vec<Hold>,
+    /// Of each parameter, as its block starts.
+    on_arrival: Table<Value, Hold>,
+    ledger: Ledger,
+    ends: Table<Value, Moment>,
+    /// On an edge, the value that takes over each one's reference.
+    heirs: Table<Value, Value>,
+    /// The references that the current instruction is about to take.
+    handed: Vec<Value>,
+    released: Vec<Value>,
+    borrows: Vec<Value>,
+    /// Where the rewritten blocks start in the schedule.
+    first_rewritten: usize,
+    constants: Replacements,
+}
+
+impl RefcountInsertion {
+    /// A call's counted result needs releasing even if nothing names it.
+    pub(crate) fn is_needed(function: &Function, schema: &Schema) -> bool {
+        let gives_counted = |instruction: &Instruction| {
+            let callee = (instruction.opcode == Opcode::Call)
+                .then(|| schema.callees.get(instruction.callee()))
+                .flatten();
+            callee.is_some_and(|callee| callee.signature.results.contains(&Type::Counted))
+        };
+        function.may_have_type(Type::Counted)
+            || schema.has_counted_results() && function.instructions.iter().any(gives_counted)
+    }
+
+    /// Leaves the function to be [finished](Self::finish) and swept.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Result<(), Fault> {
+        self.pointer_classes = pointer_classes(function, schema);
+        self.lending_classes = function.classes_of(|opcode| opcode == Opcode::Borrow);
+        drop_needless_promises(function, bench);
+        bench.sweep(function, schema);
+        add_preheaders(function, schema, bench);
+        bench.find_loops(function);
+        self.lives.compute(function, schema, &bench.cfg, bench.loops())?;
+        self.start_from(function, Hold::default());
+        let mut dry_runs = 1..MOST_DRY_RUNS;
+        while !BlockCounter::dry(self, Builder::resume(function, schema), &bench.cfg).run()? {
+            if dry_runs.next().is_none() {
+                self.start_from(function, Hold::GREATEST);
+            }
+        }
+        self.first_rewritten = function.schedule.len();
+        BlockCounter::rewriting(self, Builder::resume(function, schema), &bench.cfg).run()?;
+        function.has_explicit_counts = true;
+        bench.analyze(function);
+        Ok(())
+    }
+
+    /// Takes out what only tells who owns what, which the checker of counts needs until now.
+    pub(crate) fn finish(&mut self, function: &mut Function, bench: &Workbench) {
+        super::remove_hints(function, bench, &[Opcode::Adopt, Opcode::HasType]);
+        if !function.may_have(&[Opcode::Exchange, Opcode::Borrow]) {
+            return;
+        }
+        self.constants.reset(function);
+        for value in function.instructions.ids() {
+            let original @ Instruction { opcode, args: [address, ..], .. } = function[value];
+            if opcode == Opcode::Exchange {
+                let args = [address, Value::NONE, Value::NONE];
+                function.redefine(value, Instruction { opcode: Opcode::Load, args, ..original });
+            } else if opcode == Opcode::Borrow {
+                function.redefine(value, Instruction::new(Opcode::Bitcast, original.ty, [address]));
+                if let Some(bits) = function.as_constant(address) {
+                    self.constants.replace(value, function.constant(original.ty, bits));
+                }
+            }
+        }
+        if function.may_have(&[Opcode::Borrow]) {
+            self.constants.apply_everywhere(function, self.first_rewritten);
+        }
+    }
+
+    fn start_from(&mut self, function: &Function, hold: Hold) {
+        self.on_entry.clear();
+        self.on_entry.resize(self.lives.on_entry.all().len(), hold);
+        self.on_arrival.reset(function.value_count(), hold);
+        self.ledger.reset(function, &self.lives);
+        self.ends.reset(function.value_count(), 0);
+        self.heirs.reset(function.value_count(), Value::NONE);
+    }
+}
+
+/// It looks at instructions that have been optimized away too: a load that was forwarded is still a path.
+fn pointer_classes(function: &Function, schema: &Schema) -> AliasSet {
+    let through = |instruction: &Instruction| {
+        let stored = function
+            .instructions
+            .get(instruction.args[1])
+            .filter(|_| instruction.opcode == Opcode::Store);
+        let classes = match instruction.opcode {
+            Opcode::Call => schema
+                .callees
+                .get(instruction.callee())
+                .map_or(AliasSet::NONE, |callee| callee.effects.reads),
+            opcode if opcode.flow() == Flow::Follows => instruction.alias_class().set(),
+            _ => AliasSet::NONE,
+        };
+        match stored.unwrap_or(instruction).ty {
+            Type::Void | Type::Bool | Type::Counted => AliasSet::NONE,
+            Type::Traced => classes,
+            _ => AliasSet(classes.0 & !schema.heap().plain.0),
+        }
+    };
+    let collected = if function.may_have_type(Type::Traced) { COLLECTED } else { AliasSet::NONE };
+    function.instructions.iter().map(through).fold(collected, AliasSet::union)
+}
+
+/// A promise about a new object says nothing, and would keep it from being swept away.
+fn drop_needless_promises(function: &mut Function, bench: &Workbench) {
+    for &block in bench.cfg.order() {
+        function.retain(block, |instructions, instruction| {
+            instruction.opcode != Opcode::HasType
+                || !matches!(
+                    instructions[instruction.args[0]].opcode,
+                    Opcode::Box | Opcode::Allocate
+                )
+        });
+    }
+}
+
+/// Leads all the ways into a loop through one block, so that each of its parameters has one first value.
+fn add_preheaders(function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+    let (cfg, before) = (&bench.cfg, function.blocks.len());
+    for &header in cfg.order() {
+        let (predecessors, parameters) =
+            (cfg.predecessors(header), function.blocks[header].parameters);
+        let entries =
+            || predecessors.iter().filter(|predecessor| !cfg.dominates(header, predecessor.block));
+        if !(2..predecessors.len()).contains(&entries().count())
+            || function
+                .list(parameters)
+                .iter()
+                .all(|&parameter| function[parameter].ty != Type::Counted)
+        {
+            continue;
+        }
+        let (preheader, start) = (function.add_block(&[]), function.lists.len());
+        for index in parameters.range() {
+            let parameter = function.add_parameter(function[function.lists[index]].ty);
+            function.lists.push(parameter);
+        }
+        function.blocks[preheader].parameters = Span::new(start, function.lists.len());
+        function.lists.extend_from_within(start..);
+        let arguments = Span::new(start + parameters.len(), function.lists.len());
+        entries().for_each(|entry| function.edges[entry.edge].target = preheader);
+        let mut b = Builder::resume(function, schema);
+        b.switch_to(preheader);
+        b.end_with(Edge { target: header, arguments });
+    }
+    if function.blocks.len() > before {
+        bench.analyze(function);
+    }
+}

@@ -1,0 +1,428 @@
+//! Follows the holds through a block's instructions.
+//!
+//! A value that has died is not released at once, but before the next call, allocation, exchange or edge. So a
+//! guard can still say that it is null or an immediate, releases come in runs, and what borrows from it can
+//! usually die first.
+
+use core::mem;
+
+use super::RefcountInsertion;
+use super::hold::{Claim, Hold, Support};
+use super::liveness::{END, Moment, is_tracked, moment};
+use crate::analysis::Cfg;
+use crate::ir::{
+    AliasSet, Block, Builder, Charge, Counting, Effects, Fault, Instruction, May, Memory, Opcode,
+    Reason, ResultOwnership, Site, Slots, State, StateData, Type, TypeSet, Value,
+};
+use crate::opt::remap::state_instruction;
+use crate::table::Span;
+
+/// So many releases in a row take less room as one call.
+const LEAST_BATCH: usize = 5;
+/// How many dead values may wait for their borrowers at an exchange.
+const MOST_WAITING: usize = 4;
+
+/// If more borrows than this hang on the class of an exchange, they are retained, so that none is visited often.
+const MOST_REROUTED: usize = 64;
+/// What a collection counts as writing, and what hangs on a traced object counts as reached through.
+pub(super) const COLLECTED: AliasSet = Memory::Scratch.classes();
+
+pub(super) struct BlockCounter<'a> {
+    pub(super) tables: &'a mut RefcountInsertion,
+    pub(super) b: Builder<'a>,
+    pub(super) cfg: &'a Cfg,
+    pub(super) counting: &'a Counting,
+    pub(super) is_rewriting: bool,
+    pub(super) has_settled: bool,
+    now: Moment,
+    /// The part of `Lives::ends` that is still to come in the block.
+    deaths: Span,
+}
+
+impl<'a> BlockCounter<'a> {
+    pub(super) fn dry(tables: &'a mut RefcountInsertion, b: Builder<'a>, cfg: &'a Cfg) -> Self {
+        let counting = b.schema().counting();
+        Self {
+            tables,
+            b,
+            cfg,
+            counting,
+            is_rewriting: false,
+            has_settled: true,
+            now: 0,
+            deaths: Span::default(),
+        }
+    }
+
+    pub(super) fn rewriting(
+        tables: &'a mut RefcountInsertion,
+        b: Builder<'a>,
+        cfg: &'a Cfg,
+    ) -> Self {
+        Self { is_rewriting: true, ..Self::dry(tables, b, cfg) }
+    }
+
+    /// Says whether every retreating edge could provide what its target starts with.
+    pub(super) fn run(mut self) -> Result<bool, Fault> {
+        self.tables.ledger.start();
+        for &block in self.cfg.order() {
+            self.enter(block);
+            let data = self.b.function.blocks[block];
+            let is_jump = self.b.function[self.b.function.terminator(block)].opcode == Opcode::Jump;
+            if self.is_rewriting {
+                self.b.reopen(block);
+            }
+            for (number, index) in data.body.range().enumerate() {
+                let value = self.b.function.schedule[index];
+                self.now = moment(number);
+                self.b.stand_at(value);
+                if is_jump && number + 1 == data.body.len() {
+                    data.edge_ids().for_each(|edge| self.follow(block, edge));
+                }
+                self.visit(value, index);
+                self.b.function.charge(Charge::Borrows, self.tables.ledger.entries())?;
+            }
+            if self.is_rewriting {
+                self.b.close(data.edges);
+            }
+            if !is_jump {
+                self.branch(block);
+            }
+        }
+        Ok(self.has_settled)
+    }
+
+    fn enter(&mut self, block: Block) {
+        let (function, RefcountInsertion { lives, on_entry, on_arrival, ledger, ends, .. }) =
+            (&*self.b.function, &mut *self.tables);
+        lives.on_entry[block].iter().for_each(|&value| ends[value] = 0);
+        lives.ends[block].iter().for_each(|&(value, end)| ends[value] = end);
+        for (target, _) in function.successors(block) {
+            lives.on_entry[target].iter().for_each(|&value| ends[value] = END);
+        }
+        self.deaths = lives.ends.span(block);
+        ledger.clear();
+        for &parameter in
+            function.parameters(block).iter().filter(|&&parameter| is_tracked(function, parameter))
+        {
+            let hold = match block {
+                Block::ENTRY => Hold::borrowed(Support::default()),
+                _ => on_arrival[parameter],
+            };
+            ledger.add(parameter, hold, ends[parameter] > 0);
+        }
+        for index in lives.on_entry.span(block).range() {
+            let value = lives.on_entry.all()[index];
+            ledger.add(value, on_entry[index], ends[value] > 0);
+        }
+    }
+
+    /// Tells the ledger of the values that have had their last use.
+    fn bury(&mut self) {
+        let RefcountInsertion { lives, ledger, ends, .. } = &mut *self.tables;
+        while let Some(&(value, _)) =
+            self.deaths.of(lives.ends.all()).last().filter(|&&(_, end)| end <= self.now)
+        {
+            self.deaths.end -= 1;
+            if ends[value] <= self.now {
+                ledger.kill(value);
+            }
+        }
+    }
+
+    pub(super) fn hold(&self, value: Value) -> Hold {
+        let instruction = &self.b.function[value];
+        match instruction.opcode {
+            Opcode::Constant => Hold::of_constant(self.counting, instruction.bits()),
+            Opcode::Object => Hold::borrowed(Support::default()),
+            _ => self.tables.ledger.hold(value),
+        }
+    }
+
+    /// `index` is its place in the schedule as that was.
+    fn visit(&mut self, value: Value, index: usize) {
+        let (instruction, ownership) =
+            (self.b.function[value], self.b.function.result_ownership(self.b.schema(), value));
+        // A second result may borrow from the operands of its call.
+        if instruction.opcode != Opcode::SecondResult {
+            self.bury();
+        }
+        if instruction.opcode.drops() && !self.may_be_last(instruction.args[0]) {
+            return;
+        }
+        self.prepare(value, &instruction);
+        if self.is_rewriting {
+            self.list_owned(value, &instruction);
+            self.keep(value, &instruction, index);
+        }
+        self.tables.handed.clear();
+        match instruction.opcode {
+            Opcode::Adopt => self.tables.ledger.set_claim(instruction.args[0], Claim::Owned),
+            Opcode::HasType => _ = self.narrow(instruction.args[0], instruction.types()),
+            Opcode::Guard => _ = self.learn(instruction.args[0], true),
+            _ if let Some(ownership) = ownership => self.define(value, &instruction, ownership),
+            _ => {}
+        }
+    }
+
+    /// Whether dropping a value can run a finalizer. It cannot if its support, or its next use, still holds it.
+    fn may_be_last(&self, dropped: Value) -> bool {
+        let ledger = &self.tables.ledger;
+        is_tracked(self.b.function, dropped)
+            && !ledger.is_live(dropped)
+            && self.b.schema().may_finalize(ledger.hold(dropped).types)
+            && match ledger.hold(dropped).claim {
+                Claim::Free => false,
+                Claim::Borrowed(support) => support.owners & ledger.dead().0 != 0,
+                Claim::Owned => true,
+            }
+    }
+
+    /// Counts what must be counted before an instruction runs. Every retain comes before any release.
+    fn prepare(&mut self, value: Value, instruction: &Instruction) {
+        let effects = self.b.function.effects(self.b.schema(), instruction);
+        let must_let_go = match instruction.opcode {
+            Opcode::Exchange => self.tables.ledger.dead().1 > MOST_WAITING,
+            Opcode::Store => {
+                // A counted store overwrites no reference, but a number may overwrite the bits of one.
+                if self.b.type_of(instruction.args[1]) != Type::Counted {
+                    let classes = AliasSet(effects.writes.0 & self.tables.lending_classes.0);
+                    self.promote(Support { classes, owners: 0 });
+                }
+                return self.hand_over(value);
+            }
+            Opcode::Return | Opcode::TailCall => false,
+            Opcode::Box if effects == Effects::PURE => return,
+            Opcode::Call if instruction.suspends(self.b.schema()) => {
+                self.tables.ledger.all_borrows(&mut self.tables.borrows);
+                self.own_borrows();
+                true
+            }
+            Opcode::Call | Opcode::Allocate | Opcode::Box | Opcode::Drop | Opcode::TryDrop => {
+                let collected =
+                    if effects.may.contains(May::COLLECT) { COLLECTED } else { AliasSet::NONE };
+                self.promote(Support { classes: effects.writes | collected, owners: 0 });
+                effects.is_visible()
+            }
+            _ => return,
+        };
+        if must_let_go {
+            self.promote(Support { classes: AliasSet::NONE, owners: self.tables.ledger.dead().0 });
+        }
+        self.hand_over(value);
+        self.tables.ledger.take_unneeded(&mut self.tables.released);
+        self.release_all();
+    }
+
+    /// Comes to own each live value whose support is threatened.
+    fn promote(&mut self, threat: Support) {
+        self.tables.ledger.take_borrows(threat, &mut self.tables.borrows);
+        self.own_borrows();
+    }
+
+    fn own_borrows(&mut self) {
+        for index in 0..self.tables.borrows.len() {
+            let value = self.tables.borrows[index];
+            self.retain(value);
+            self.tables.ledger.set_claim(value, Claim::Owned);
+        }
+        self.tables.borrows.clear();
+    }
+
+    /// Finds a reference for each operand that an instruction steals: our own, if nothing else needs that.
+    fn hand_over(&mut self, user: Value) {
+        let instruction = self.b.function[user];
+        for index in 0..self.b.function.operands(&instruction).len() {
+            let operand = self.b.function.operands(&instruction)[index];
+            let claim = || self.hold(operand).claim;
+            if !self.b.function.steals(self.b.schema(), user, index) || claim() == Claim::Free {
+                continue;
+            }
+            let ledger = &self.tables.ledger;
+            if claim() == Claim::Owned
+                && !ledger.is_live(operand)
+                && ledger.lenders() & ledger.bit(operand) == 0
+            {
+                self.tables.ledger.set_claim(operand, Claim::Borrowed(Support::default()));
+            } else {
+                self.retain(operand);
+            }
+            self.tables.handed.push(operand);
+        }
+    }
+
+    fn count(&mut self, opcode: Opcode, value: Value) {
+        if self.is_rewriting {
+            let types = self.hold(value).types;
+            self.b.push(Instruction::new(opcode, Type::Void, [value]).with_immediate(types.0));
+        }
+    }
+
+    pub(super) fn retain(&mut self, value: Value) {
+        self.count(Opcode::Retain, value);
+    }
+
+    /// Releases what is in `released`.
+    pub(super) fn release_all(&mut self) {
+        let mut values = mem::take(&mut self.tables.released);
+        match self.counting.release_many {
+            Some(callee) if values.len() >= LEAST_BATCH && self.is_rewriting => {
+                values.insert(0, self.b.context());
+                self.b.call(callee, &values);
+            }
+            _ => values.iter().for_each(|&value| self.count(Opcode::Release, value)),
+        }
+        values.clear();
+        self.tables.released = values;
+    }
+
+    /// Tells an instruction's site what is owned there, if the frame can be lost meanwhile: by an exit of its
+    /// own or of its expansion, by a compiled callee's, by a jump, or by never being resumed.
+    fn list_owned(&mut self, value: Value, instruction: &Instruction) {
+        let may_be_lost = match instruction.opcode {
+            Opcode::Call => self.b.schema()[instruction.callee()].may_drop_caller(),
+            Opcode::Allocate => true,
+            Opcode::Box => self.b.schema()[instruction.box_rule()].effects != Effects::PURE,
+            _ => instruction.site().is_some(),
+        };
+        if !may_be_lost {
+            return;
+        }
+        let (function, RefcountInsertion { ledger, handed, .. }) =
+            (&mut *self.b.function, &mut *self.tables);
+        // A callee has its arguments even if it fails.
+        let untaken = if matches!(instruction.opcode, Opcode::Call | Opcode::Drop) {
+            &[]
+        } else {
+            &handed[..]
+        };
+        let (root, len) = ledger.owned.tree(function, untaken);
+        if len == 0 {
+            return;
+        }
+        let site =
+            instruction.site().map_or(Site::stateless(Reason::CalleeFailed), |id| function[id]);
+        let list = StateData {
+            function: StateData::OWNED_LIST,
+            position: 0,
+            locals: 0,
+            cells: 0,
+            len: len as u32,
+            parent: site.state,
+            handlers: Span::default(),
+            slots: Slots::Tree(root),
+            removed: site.state.map_or(Span::default(), |state| function.state(state).removed),
+        };
+        let list = state_instruction(function, list);
+        let site = Site { state: Some(State(self.b.push(list))), ..site };
+        let function = &mut *self.b.function;
+        function.instructions[value].site = match instruction.site() {
+            Some(original) => function.add_site_for(original, site),
+            None => function.sites.add(site),
+        };
+    }
+
+    fn keep(&mut self, value: Value, instruction: &Instruction, index: usize) {
+        match instruction.opcode {
+            Opcode::Drop | Opcode::TryDrop => {
+                self.b.function.instructions[value].immediate =
+                    self.hold(instruction.args[0]).types.0;
+                self.b.keep(value);
+            }
+            Opcode::Exchange => {
+                // It only takes the old value now, and `finish` makes it a load.
+                self.b.function.instructions[value].args[1] = self.b.constant(Type::Counted, 0);
+                self.b.keep(value);
+                self.b.store(
+                    instruction.alias_class(),
+                    instruction.args[0],
+                    instruction.offset(),
+                    instruction.args[1],
+                );
+            }
+            _ => self.b.keep(value),
+        }
+        if instruction.opcode == Opcode::Call {
+            let (callee, function) = (&self.b.schema()[instruction.callee()], &*self.b.function);
+            if callee.signature.results.get(1) == Some(&Type::Counted)
+                && callee.result == ResultOwnership::Owned
+                && function[function.schedule[index + 1]].opcode != Opcode::SecondResult
+            {
+                let unused =
+                    self.b.push(Instruction::new(Opcode::SecondResult, Type::Counted, [value]));
+                self.b.push(
+                    Instruction::new(Opcode::Release, Type::Void, [unused])
+                        .with_immediate(TypeSet::ANY.0),
+                );
+            }
+        }
+    }
+
+    fn define(&mut self, value: Value, instruction: &Instruction, ownership: ResultOwnership) {
+        let schema = self.b.schema();
+        let hold = match (instruction.opcode, ownership) {
+            (Opcode::Box, _) if schema[instruction.box_rule()].effects == Effects::PURE => {
+                Hold { claim: Claim::Free, types: schema[instruction.box_rule()].types }
+            }
+            (Opcode::Box, _) => {
+                Hold { claim: Claim::Owned, types: schema[instruction.box_rule()].types }
+            }
+            (Opcode::Allocate, _) => Hold {
+                claim: Claim::Owned,
+                types: schema.types_after_change(schema[instruction.object_kind()].types),
+            },
+            (Opcode::Select, _) => {
+                self.loan(instruction.args[1]).join(self.loan(instruction.args[2]))
+            }
+            (_, ResultOwnership::Borrowed(classes)) => {
+                let Support { classes: path, owners } = self.source_of(instruction);
+                let classes = AliasSet((path | classes).0 & !Memory::Immutable.classes().0);
+                Hold::borrowed(Support { classes, owners })
+            }
+            (_, ResultOwnership::Owned) => Hold::GREATEST,
+        };
+        if instruction.opcode == Opcode::Exchange {
+            self.reroute(instruction.alias_class().set(), value);
+        }
+        let is_live = self.tables.ends[value] > self.now;
+        self.tables.ledger.add(value, hold.narrowed(self.counting, TypeSet::ANY), is_live);
+    }
+
+    /// The hold of a second name for a value.
+    fn loan(&self, value: Value) -> Hold {
+        let hold = self.hold(value);
+        let claim = Claim::Borrowed(hold.lends(self.tables.ledger.bit(value)));
+        if hold.claim == Claim::Free { hold } else { Hold { claim, ..hold } }
+    }
+
+    /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
+    /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
+    fn source_of(&self, instruction: &Instruction) -> Support {
+        if instruction.opcode == Opcode::Borrow {
+            return Support::default();
+        } else if instruction.opcode == Opcode::Load {
+            let (base, origin) = (instruction.args[0], &self.b.function[instruction.args[0]]);
+            if origin.ty == Type::Counted {
+                return self.hold(base).lends(self.tables.ledger.bit(base));
+            } else if origin.opcode.is_floating() {
+                return Support::default();
+            }
+        }
+        Support { classes: self.tables.pointer_classes, owners: 0 }
+            | self.tables.ledger.support_of_all()
+    }
+
+    /// What was reached through a class may now hang on the value that has been taken out of it.
+    fn reroute(&mut self, classes: AliasSet, taken: Value) {
+        let RefcountInsertion { ledger, borrows, .. } = &mut *self.tables;
+        ledger.take_borrows(Support { classes, owners: 0 }, borrows);
+        if borrows.len() > MOST_REROUTED {
+            return self.own_borrows();
+        }
+        for value in borrows.drain(..) {
+            let support = ledger.hold(value).lends(ledger.bit(value))
+                | Support { classes: AliasSet::NONE, owners: ledger.bit(taken) };
+            ledger.set_claim(value, Claim::Borrowed(support));
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Carries what a loop stores and loads again in a variable, from one iteration to the next.
+//!
+//! Simplifying forwards a store only where every path stored the same value. Here any value will do, as
+//! long as every path has made some access to the place since it could last be overwritten. A peeled
+//! iteration provides that. The stores stay, so exits and callees see memory as it should be.
+
+use alloc::vec::Vec;
+
+use super::simplify::Access;
+use super::{Passes, Verdict, Workbench};
+use crate::ir::{Block, Builder, Function, Instruction, Opcode, Schema, Value, Variable};
+use crate::table::Table;
+
+/// A set of places, by their numbers.
+type Places = u32;
+
+/// Nothing is carried if what is known has not settled after this many rounds.
+const MOST_ROUNDS: usize = 8;
+
+/// What an instruction or a block does to the places whose content is known.
+#[derive(Clone, Copy, Default)]
+struct Transfer {
+    lost: Places,
+    gained: Places,
+}
+
+impl Transfer {
+    fn apply(self, known: Places) -> Places {
+        known & !self.lost | self.gained
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ScalarPromotion {
+    places: Vec<Access>,
+    transfers: Table<Block, Transfer>,
+    known_on_entry: Table<Block, Places>,
+    /// Each load that need not read memory.
+    loads: Vec<Value>,
+}
+
+impl ScalarPromotion {
+    /// Says whether it changed anything. The function then has variables.
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> bool {
+        if bench.cfg.retreating_edges().is_empty() {
+            return false;
+        }
+        bench.find_loops(function);
+        self.choose(function, schema, bench);
+        if self.places.is_empty() || !self.settle(function, schema, bench) {
+            return false;
+        }
+        let carried = self.find_loads(function, schema, bench);
+        if carried == 0 {
+            return false;
+        }
+        let mut b = Builder::resume(function, schema);
+        let first = b.function.variables.next_id();
+        self.places.iter().for_each(|place| _ = b.variable(place.ty));
+        self.loads.reverse();
+        for &block in bench.cfg.order() {
+            self.rewrite(&mut b, block, carried, first);
+        }
+        true
+    }
+
+    /// The places that loops both load and store, other than in objects that they have just made.
+    fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) {
+        self.places.clear();
+        let in_loops = || {
+            let blocks =
+                bench.cfg.order().iter().rev().filter(|&&block| bench.loops().depth(block) > 0);
+            blocks.flat_map(|&block| function.body(block)).map(|&value| &function[value])
+        };
+        in_loops().for_each(|instruction| {
+            if instruction.opcode == Opcode::Store
+                && function[instruction.args[0]].opcode != Opcode::Allocate
+                && self.places.len() < Places::BITS as usize
+                && self.place_of(function, schema, instruction).is_none()
+            {
+                self.places.push(Access::of(function, schema, instruction));
+            }
+        });
+        let loads = in_loops().filter(|instruction| instruction.opcode == Opcode::Load);
+        let mut loaded = loads
+            .filter_map(|instruction| self.place_of(function, schema, instruction))
+            .fold(0, |all: Places, place| all | 1 << place);
+        self.places.retain(|_| {
+            let is_loaded = loaded & 1 != 0;
+            loaded >>= 1;
+            is_loaded
+        });
+    }
+
+    /// An access that may fault is left alone.
+    #[inline]
+    fn place_of(
+        &self,
+        function: &Function,
+        schema: &Schema,
+        instruction: &Instruction,
+    ) -> Option<usize> {
+        let is_plain = matches!(instruction.opcode, Opcode::Load | Opcode::Store)
+            && instruction.site().is_none();
+        let access = is_plain.then(|| Access::of(function, schema, instruction))?;
+        self.places.iter().position(|&place| place == access)
+    }
+
+    #[inline]
+    fn transfer(
+        &self,
+        function: &Function,
+        schema: &Schema,
+        instruction: &Instruction,
+    ) -> Transfer {
+        if instruction.opcode.has_effects() {
+            self.transfer_of_access(function, schema, instruction)
+        } else {
+            Transfer::default()
+        }
+    }
+
+    fn transfer_of_access(
+        &self,
+        function: &Function,
+        schema: &Schema,
+        instruction: &Instruction,
+    ) -> Transfer {
+        let those = |test: &dyn Fn(&Access) -> bool| {
+            self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
+        };
+        let lost = match instruction.opcode {
+            Opcode::Store | Opcode::Exchange => those(&|place| {
+                place.may_overlap(function, &Access::of(function, schema, instruction))
+            }),
+            Opcode::Load => 0,
+            _ => {
+                let effects = function.disturbance(schema, instruction);
+                those(&|place| !place.survives(effects.writes, effects.may))
+            }
+        };
+        Transfer {
+            lost,
+            gained: self.place_of(function, schema, instruction).map_or(0, |place| 1 << place),
+        }
+    }
+
+    /// Starts from everything being known, and takes away. An address that is computed again needs no
+    /// care: nothing is known of it on the path that first reaches its definition.
+    fn settle(&mut self, function: &Function, schema: &Schema, bench: &Workbench) -> bool {
+        self.transfers.reset(function.blocks.len(), Transfer::default());
+        for &block in bench.cfg.order() {
+            let steps = function
+                .body(block)
+                .iter()
+                .map(|&value| self.transfer(function, schema, &function[value]));
+            self.transfers[block] = steps.fold(Transfer::default(), |all, step| Transfer {
+                lost: all.lost | step.lost,
+                gained: step.apply(all.gained),
+            });
+        }
+        self.known_on_entry.reset(function.blocks.len(), Places::MAX);
+        self.known_on_entry[Block::ENTRY] = 0;
+        (0..MOST_ROUNDS).any(|_| {
+            let mut has_settled = true;
+            for &block in bench.cfg.order() {
+                let known = self.transfers[block].apply(self.known_on_entry[block]);
+                for (target, _) in function.successors(block) {
+                    has_settled &= self.known_on_entry[target] & !known == 0;
+                    self.known_on_entry[target] &= known;
+                }
+            }
+            has_settled
+        })
+    }
+
+    /// Returns the places that they read.
+    fn find_loads(
+        &mut self,
+        function: &Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Places {
+        self.loads.clear();
+        let mut carried = 0;
+        for &block in bench.cfg.order() {
+            let mut known = self.known_on_entry[block];
+            for &value in function.body(block) {
+                let step = self.transfer(function, schema, &function[value]);
+                if function[value].opcode == Opcode::Load && known & step.gained != 0 {
+                    let cause = "every path brings the value along";
+                    bench.log.note(Passes::MEMORY, Verdict::Removed, function, value, cause);
+                    self.loads.push(value);
+                    carried |= step.gained;
+                }
+                known = step.apply(known);
+            }
+        }
+        carried
+    }
+
+    fn rewrite(&mut self, b: &mut Builder<'_>, block: Block, carried: Places, first: Variable) {
+        let (body, edges) = b.reopen(block);
+        for index in body.range() {
+            let value = b.function.schedule[index];
+            let instruction = b.function[value];
+            b.keep(value);
+            let place = self
+                .place_of(b.function, b.schema(), &instruction)
+                .filter(|place| carried >> place & 1 != 0);
+            let Some(variable) = place.map(|place| Variable(first.0 + place as u32)) else {
+                continue;
+            };
+            if self.loads.pop_if(|load| *load == value).is_some() {
+                let get =
+                    Instruction::new(Opcode::Get, instruction.ty, []).with_immediate(variable.0);
+                b.function.redefine(value, get);
+            } else {
+                b.set(
+                    variable,
+                    if instruction.opcode == Opcode::Store { instruction.args[1] } else { value },
+                );
+            }
+        }
+        b.close(edges);
+    }
+}

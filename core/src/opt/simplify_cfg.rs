@@ -1,0 +1,174 @@
+//! Cleans up control flow: merges a block into its only predecessor, and sends edges past a block that
+//! does nothing but branch on a parameter.
+
+use super::{Passes, Uses, Verdict, Workbench};
+use crate::ir::{Block, Edge, EdgeId, Function, Instruction, Opcode, Schema, Type, Value};
+use crate::table::{Span, Table};
+
+#[derive(Default)]
+pub(crate) struct CfgSimplification {
+    /// How many edges lead to each block.
+    entries: Table<Block, u32>,
+}
+
+/// What cleaning did.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cleaning {
+    Nothing,
+    /// This and the next leave the function swept.
+    Swept,
+    Merged,
+    /// There is more to simplify.
+    Threaded,
+}
+
+impl CfgSimplification {
+    pub(crate) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        bench: &mut Workbench,
+    ) -> Cleaning {
+        if !bench.cfg.order().iter().any(|&block| is_untidy(function, bench, block)) {
+            return Cleaning::Nothing;
+        }
+        bench.sweep(function, schema);
+        let mut done = Cleaning::Swept;
+        // Later blocks first, so that an edge which is sent on is sent all the way.
+        for index in (1..bench.cfg.order().len()).rev() {
+            let block = bench.cfg.order()[index];
+            if is_mere_branch(function, bench, block) {
+                done = done.max(thread(function, bench, block));
+            }
+        }
+        if done == Cleaning::Threaded {
+            bench.analyze(function);
+        }
+        if self.merge(function, bench) {
+            bench.analyze(function);
+            done = done.max(Cleaning::Merged);
+        }
+        done
+    }
+
+    /// Also puts the blocks' bodies in reverse postorder, which inlining and peeling have upset.
+    fn merge(&mut self, function: &mut Function, bench: &Workbench) -> bool {
+        self.entries.clear();
+        self.entries
+            .extend(function.blocks.ids().map(|block| bench.cfg.predecessors(block).len() as u32));
+        let mut has_merged = false;
+        for &block in bench.cfg.order() {
+            if function.body(block).is_empty() {
+                continue;
+            }
+            let start = function.schedule.len();
+            function.schedule.extend_from_within(function.blocks[block].body.range());
+            while let Some(next) = self.sole_successor(function, block) {
+                function.schedule.pop();
+                function.schedule.extend_from_within(function.blocks[next].body.range());
+                function.blocks[block].edges = function.blocks[next].edges;
+                function.remove_block(next);
+                has_merged = true;
+            }
+            function.blocks[block].body = Span::new(start, function.schedule.len());
+        }
+        has_merged
+    }
+
+    fn sole_successor(&self, function: &Function, block: Block) -> Option<Block> {
+        let is_jump = function[*function.schedule.last()?].opcode == Opcode::Jump;
+        let (next, arguments) = function.successors(block).next().filter(|_| is_jump)?;
+        let stays_apart = function.is_cold(next) && !function.is_cold(block);
+        (self.entries[next] == 1 && arguments.is_empty() && !stays_apart).then_some(next)
+    }
+}
+
+/// A quick test for a block that might be merged or bypassed.
+fn is_untidy(function: &Function, bench: &Workbench, block: Block) -> bool {
+    match bench.cfg.predecessors(block) {
+        [only] => function.blocks[only.block].edges.len() == 1,
+        _ => function.parameters(block).contains(&function[function.terminator(block)].args[0]),
+    }
+}
+
+/// Whether a join only branches on a parameter, and nothing beyond its terminator sees its parameters.
+fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool {
+    const MOST_PARAMETERS: usize = 16;
+    // Each predecessor gets a copy of them.
+    const MOST_ARGUMENTS: usize = 64;
+    let (parameters, cfg) = (function.parameters(block), &bench.cfg);
+    let (&[branch], true) = (function.body(block), parameters.len() <= MOST_PARAMETERS) else {
+        return false;
+    };
+    let condition = function[branch].args[0];
+    let own_uses = |parameter| {
+        function
+            .successors(block)
+            .flat_map(|edge| edge.1)
+            .chain([&condition])
+            .filter(|&&value| value == parameter)
+            .count()
+    };
+    let is_private = |&value: &Value| {
+        let Uses { count, by_site, .. } = bench.uses()[value];
+        !by_site && count < u8::MAX && usize::from(count) == own_uses(value)
+    };
+    function[branch].opcode == Opcode::Branch
+        && parameters.contains(&condition)
+        && !function.is_cold(block)
+        && function.successors(block).all(|edge| edge.1.len() <= MOST_ARGUMENTS)
+        && parameters.iter().all(is_private)
+        // Threading outdates the counts of the predecessors' parameters. Those of a join dominate nothing.
+        && cfg.predecessors(block).len() > 1
+        && cfg.predecessors(block).iter().all(|predecessor| cfg.is_forward(predecessor.block, block))
+}
+
+/// Gives each predecessor that jumps its own copy of the branch, and sends a constant its own way.
+fn thread(function: &mut Function, bench: &mut Workbench, block: Block) -> Cleaning {
+    let (branch, first) = (function.terminator(block), function.blocks[block].edges.start);
+    let mut done = Cleaning::Nothing;
+    for source in bench.cfg.predecessors(block) {
+        if function.check_room(0).is_err() {
+            break;
+        }
+        let incoming = function.edges[source.edge].arguments;
+        let condition = substitute(function, block, incoming, function[branch].args[0]);
+        let last = function.terminator(source.block);
+        if let Some(truth) = function.as_constant(condition) {
+            function.edges[source.edge] =
+                copy_edge(function, block, incoming, EdgeId(first + u32::from(truth == 0)));
+        } else if function[last].opcode == Opcode::Jump {
+            let edges =
+                [first, first + 1].map(|edge| copy_edge(function, block, incoming, EdgeId(edge)));
+            function.blocks[source.block].edges = Span::append(&mut function.edges, edges);
+            function.redefine(last, Instruction::new(Opcode::Branch, Type::Void, [condition]));
+        } else {
+            continue;
+        }
+        done = Cleaning::Threaded;
+    }
+    if done == Cleaning::Threaded {
+        bench.log.note(
+            Passes::CLEAN,
+            Verdict::Changed,
+            function,
+            branch,
+            "its predecessors branch for themselves",
+        );
+    }
+    done
+}
+
+fn substitute(function: &Function, block: Block, incoming: Span, value: Value) -> Value {
+    let column = function.parameters(block).iter().position(|&parameter| parameter == value);
+    column.map_or(value, |column| function.list(incoming)[column])
+}
+
+fn copy_edge(function: &mut Function, block: Block, incoming: Span, edge: EdgeId) -> Edge {
+    let (Edge { target, arguments }, start) = (function.edges[edge], function.lists.len());
+    for index in arguments.range() {
+        let argument = substitute(function, block, incoming, function.lists[index]);
+        function.lists.push(argument);
+    }
+    Edge { target, arguments: Span::new(start, function.lists.len()) }
+}
