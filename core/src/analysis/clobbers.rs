@@ -136,11 +136,11 @@ impl Clobbers {
     }
 
     /// Whether `barrier` is the last on every path to `later`.
-    pub(crate) fn is_latest(&self, barrier: Value, later: Value) -> bool {
-        self.values[later] == Clobber(barrier)
+    pub(crate) fn is_latest(&self, clobber: Value, later: Value) -> bool {
+        self.values[later] == Clobber(clobber)
     }
 
-    /// Whether no barrier lies between `earlier` and `later`, which it dominates. A constant is in no block, and may be
+    /// Whether no clobber lies between `earlier` and `later`, which it dominates. A constant is in no block, and may be
     /// newer than the analysis.
     #[inline]
     pub(crate) fn are_same(&self, earlier: Value, later: Value) -> bool {

@@ -142,7 +142,7 @@ fn a_join_whose_parameter_lives_on_is_not_bypassed_after_its_successor_was() {
 
 /// So many instructions that no pass removes, from `x0` to the `x` with that number.
 fn squarings(count: usize) -> String {
-    (0..count).map(|index| format!("x{} = mul x{index}, x{it}\n", index + 1)).collect()
+    (0..count).map(|index| format!("x{} = mul x{index}, x{index}\n", index + 1)).collect()
 }
 
 #[test]
