@@ -27,6 +27,11 @@ enum Suite {
         /// Only the shapes whose names contain one of these
         shapes: Vec<OsString>,
     },
+    /// The run time of naively written loops, with and without the optimizer
+    Loops {
+        /// Files of IR text [default: those in benches/loops]
+        files: Vec<OsString>,
+    },
     /// The time to install, invalidate and free a small function
     Installs,
     /// The counted machine's count operations and time, interpreted and compiled
@@ -60,6 +65,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
         Suite::Exits,
         Suite::Calls,
         Suite::Growth { shapes: Vec::new() },
+        Suite::Loops { files: Vec::new() },
         Suite::Installs,
         Suite::Counted,
         Suite::Wasm { options: Vec::new() },
@@ -76,6 +82,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
             Suite::Exits => run_binary(shell, "exit-costs", &[])?,
             Suite::Calls => run_binary(shell, "call-costs", &[])?,
             Suite::Growth { shapes } => run_binary(shell, "growth-ratios", shapes)?,
+            Suite::Loops { files } => run_binary(shell, "loop-times", files)?,
             Suite::Installs => run_binary(shell, "install-costs", &[])?,
             Suite::Counted => run_binary(shell, "counted-ratios", &[])?,
             Suite::Wasm { options } => run_package(shell, "wasm-bench", options)?,
