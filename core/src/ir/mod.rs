@@ -42,7 +42,7 @@ pub use language::{
 pub(crate) use locals::{LocalRows, Locals};
 pub(crate) use opcode::{Flow, Nature, Opcodes};
 pub use opcode::{Form, Opcode};
-pub(crate) use promise::Deed;
+pub(crate) use promise::RuntimeEvent;
 pub use promise::{BrokenPromise, Promise};
 pub use prototype::{Pair, Prototype, Sign};
 pub use schema::{
@@ -53,5 +53,5 @@ pub use site::{Check, Reason, Site, SiteId};
 pub(crate) use state::{CHUNK_WIDTH, Chunk, ChunkId, Slots, StateId};
 pub use state::{Frame, Handler, Point, Slot, State, StateData};
 pub use types::{Type, TypeSet};
-pub(crate) use visible::Records;
+pub(crate) use visible::Published;
 pub use visible::{VisibleFrame, VisibleFrames};

@@ -105,7 +105,7 @@ impl core::error::Error for BrokenPromise {}
 /// Something that a call may not be allowed to do. A thread counts each in 16 bits, and checked code compares the
 /// counts before and after a call.
 #[derive(Clone, Copy)]
-pub(crate) enum Deed {
+pub(crate) enum RuntimeEvent {
     VisitRoots,
     /// Changing a root in a compiled frame.
     MoveRoot,
@@ -116,8 +116,8 @@ pub(crate) enum Deed {
     Enter,
 }
 
-impl Deed {
-    pub(crate) const COUNT: usize = Deed::Enter as usize + 1;
+impl RuntimeEvent {
+    pub(crate) const COUNT: usize = RuntimeEvent::Enter as usize + 1;
 }
 
 impl Instruction {

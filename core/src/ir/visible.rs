@@ -18,23 +18,23 @@ fn slot_bit(index: usize) -> u64 {
 
 /// What the language's records are known to hold: some parts of one state's frames.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct Records {
+pub(crate) struct Published {
     innermost: Option<State>,
     /// By depth.
     parts: [u64; MOST_STANDING],
 }
 
-impl Records {
-    pub(crate) const UNKNOWN: Records = Records { innermost: None, parts: [0; _] };
+impl Published {
+    pub(crate) const UNKNOWN: Published = Published { innermost: None, parts: [0; _] };
 
     /// What a publication leaves.
-    pub(crate) fn of(innermost: State, has_slots: bool) -> Records {
+    pub(crate) fn of(innermost: State, has_slots: bool) -> Published {
         let parts = if has_slots { u64::MAX } else { FUNCTION | POSITION };
-        Records { innermost: Some(innermost), parts: [parts; _] }
+        Published { innermost: Some(innermost), parts: [parts; _] }
     }
 
     /// The parts of this on which the other agrees.
-    pub(crate) fn meet(self, function: &Function, other: &Records) -> Records {
+    pub(crate) fn meet(self, function: &Function, other: &Published) -> Published {
         let [ours, theirs] =
             [self.innermost, other.innermost].map(|innermost| outermost_first(function, innermost));
         let mut parts = [0; MOST_STANDING];
@@ -55,7 +55,7 @@ impl Records {
             }
             parts[depth] = known & same;
         }
-        Records { parts, ..self }
+        Published { parts, ..self }
     }
 }
 
@@ -73,7 +73,7 @@ pub struct VisibleFrames {
     pub(crate) has_slots: bool,
     pub(crate) area: StackSlot,
     /// The parts of these frames that have been published already.
-    pub(crate) standing: Records,
+    pub(crate) standing: Published,
 }
 
 /// One of some [`VisibleFrames`].

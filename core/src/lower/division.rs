@@ -3,7 +3,7 @@
 //! The multipliers are those of Granlund and Montgomery's "Division by Invariant Integers using
 //! Multiplication".
 
-use super::machine::{Expander, extension};
+use super::legalize::{Expander, extension};
 use crate::ir::{Check, Condition, Instruction, Opcode, SiteId, Type, Value};
 
 fn is_signed(opcode: Opcode) -> bool {

@@ -1,6 +1,6 @@
 //! Expansions of float rounding, sign copying and the unsigned and saturating conversions.
 
-use super::machine::Expander;
+use super::legalize::Expander;
 use crate::ir::{Condition, FloatCondition, Opcode, Type, Value};
 
 fn power_of_two(exponent: u32) -> f64 {

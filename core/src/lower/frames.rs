@@ -10,12 +10,12 @@
 //! inlined takes them with it. They show only what the call's site has, which the optimizer keeps alive and makes real
 //! just as for a stack walk. This follows the language's other operations, whose calls of finalizers have sites too.
 
-use super::embedder::expand_around_call;
-use super::standing::{records_after, records_on_entry};
+use super::language::expand_around_call;
+use super::published::{published_after, published_on_entry};
 use crate::analysis::Cfg;
 use crate::ir::{
     AliasSet, Block, Builder, Error, Flow, Function, Instruction, Language, LanguageOperation, May,
-    Memory, Opcode, Records, Schema, StackSlot, State, Value, VisibleFrames,
+    Memory, Opcode, Published, Schema, StackSlot, State, Value, VisibleFrames,
 };
 
 /// For a call that publishes frames: the innermost, and whether they have slots.
@@ -45,16 +45,16 @@ pub(crate) fn publish_frames(
     // No pass has relied on what a class holds if nothing has accessed it.
     let accessed = function.classes_of(|opcode| opcode.flow() == Flow::Follows);
     let unaccessed = AliasSet(Memory::Private.classes().0 & !accessed.0);
-    let (mut area, on_entry) = (None, records_on_entry(function, schema, cfg));
+    let (mut area, on_entry) = (None, published_on_entry(function, schema, cfg));
     for &block in cfg.order() {
         let publishes = |&value: &Value| publication(function, schema, &function[value]).is_some();
         if function.body(block).iter().any(publishes) {
             let area = *area.get_or_insert_with(|| function.stack_slots.add(0));
-            let records = on_entry[block].unwrap_or(Records::UNKNOWN);
+            let published_now = on_entry[block].unwrap_or(Published::UNKNOWN);
             rebuild(
                 &mut Builder::resume(function, schema),
                 block,
-                records,
+                published_now,
                 area,
                 unaccessed,
                 language,
@@ -67,7 +67,7 @@ pub(crate) fn publish_frames(
 fn rebuild(
     b: &mut Builder<'_>,
     block: Block,
-    mut records: Records,
+    mut published_now: Published,
     area: StackSlot,
     unaccessed: AliasSet,
     language: &mut dyn Language,
@@ -76,14 +76,14 @@ fn rebuild(
     let mut indices = body.range().peekable();
     while let Some(index) = indices.next() {
         let value = b.function.schedule[index];
-        let (call, before) = (b.function[value], records);
-        records = records_after(b.function, b.schema(), &call).unwrap_or(before);
+        let (call, before) = (b.function[value], published_now);
+        published_now = published_after(b.function, b.schema(), &call).unwrap_or(before);
         let Some((innermost, has_slots)) = publication(b.function, b.schema(), &call) else {
             b.keep(value);
             continue;
         };
         let effects = b.function.effects(b.schema(), &call);
-        let standing = records.meet(b.function, &before);
+        let standing = published_now.meet(b.function, &before);
         let frames = VisibleFrames { innermost, has_slots, area, standing };
         let mut expand = |b: &mut Builder<'_>, operation| {
             b.stand_at(value);

@@ -1,6 +1,6 @@
 //! Expansions of narrow arithmetic, high products, overflow checks and bit counts.
 
-use super::machine::{Expander, extension};
+use super::legalize::{Expander, extension};
 use crate::ir::{Arithmetic, Condition, Form, Instruction, Opcode, Type, Value};
 
 impl Expander<'_, '_> {

@@ -3,21 +3,21 @@
 
 mod copies;
 mod division;
-mod embedder;
 mod float;
 mod frames;
 mod integer;
+mod language;
 
-mod machine;
+mod legalize;
 mod promises;
+mod published;
 mod references;
-mod standing;
 
 use alloc::vec::Vec;
 
 pub(crate) use copies::Copies;
 pub(crate) use frames::publish_frames;
-pub(crate) use machine::Capabilities;
+pub(crate) use legalize::Capabilities;
 pub(crate) use promises::{Witnesses, test_promises};
 pub(crate) use references::References;
 

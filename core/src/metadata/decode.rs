@@ -2,7 +2,7 @@
 
 use alloc::borrow::Cow;
 
-use super::contents::Contents;
+use super::delta::DeltaState;
 use super::format::{RECORD_GROUP, SAFEPOINT_GROUP, index_rows};
 use super::reader::Reader;
 use super::{Damage, DecodeError, Record, Safepoint};
@@ -26,12 +26,12 @@ pub struct Decoder<'a> {
 /// Memory to decode into, which remembers its exit: one that is taken again is not decoded again.
 pub(crate) struct ExitCache<Code> {
     key: Option<(Code, usize)>,
-    contents: Contents,
+    contents: DeltaState,
 }
 
 impl<Code> Default for ExitCache<Code> {
     fn default() -> Self {
-        Self { key: None, contents: Contents::default() }
+        Self { key: None, contents: DeltaState::default() }
     }
 }
 
@@ -160,12 +160,12 @@ impl<'a> Decoder<'a> {
 
     /// The records are those of the exits, and then those of the safepoints.
     pub(super) fn record(&self, number: usize) -> Result<Record<'a>, DecodeError> {
-        let mut contents = Contents::default();
+        let mut contents = DeltaState::default();
         self.replay(number, &mut contents)?;
         Ok(Record { contents: Cow::Owned(contents), pool: self.pool })
     }
 
-    fn replay(&self, number: usize, contents: &mut Contents) -> Result<(), DecodeError> {
+    fn replay(&self, number: usize, contents: &mut DeltaState) -> Result<(), DecodeError> {
         let first_row = 2 * index_rows(self.safepoints, SAFEPOINT_GROUP);
         let start = (number / RECORD_GROUP)
             .checked_sub(1)

@@ -78,12 +78,12 @@ pub(super) enum Mode {
     Stateless,
     /// Its frames have no slots. Those of earlier records are kept for later ones.
     Outline,
-    Blameless,
-    BlamesAgain,
-    BlamesLastSlot,
-    BlamesSlotBeforeLast,
+    NoGuilty,
+    SameGuilty,
+    GuiltyLastSlot,
+    GuiltySlotBeforeLast,
     /// The guilty value follows.
-    Blames,
+    NewGuilty,
 }
 
 impl Mode {
@@ -93,11 +93,11 @@ impl Mode {
             Siteless,
             Stateless,
             Outline,
-            Blameless,
-            BlamesAgain,
-            BlamesLastSlot,
-            BlamesSlotBeforeLast,
-            Blames,
+            NoGuilty,
+            SameGuilty,
+            GuiltyLastSlot,
+            GuiltySlotBeforeLast,
+            NewGuilty,
         ]
     };
 }
@@ -122,12 +122,12 @@ pub(super) fn numbered_reason(number: u32) -> Option<Reason> {
 
 /// Interleaves the signs, so that small negative numbers are short too.
 #[inline]
-pub(super) fn fold_sign(number: i32) -> u32 {
+pub(super) fn zigzag(number: i32) -> u32 {
     (number << 1 ^ number >> (i32::BITS - 1)) as u32
 }
 
 #[inline]
-pub(super) fn unfold_sign(number: u32) -> i32 {
+pub(super) fn unzigzag(number: u32) -> i32 {
     (number >> 1) as i32 ^ -((number & 1) as i32)
 }
 

@@ -4,8 +4,8 @@
 //! demand. Neighbouring sites are much alike, so a record holds only its differences from those before it,
 //! in groups that bound the work of decoding one. `docs/deoptimization.md` gives the format.
 
-mod contents;
 mod decode;
+mod delta;
 mod display;
 mod encode;
 mod error;
@@ -26,7 +26,7 @@ pub(crate) use decode::ExitCache;
 pub(crate) use encode::Encoder;
 pub use error::{Damage, DecodeError};
 pub use operand::{Kind, Location, Operand, Ownership};
-pub(crate) use packed::Packed;
+pub(crate) use packed::PackedSlot;
 pub use record::{FrameRecord, ObjectRecord, Record};
 pub use safepoint::Safepoint;
 

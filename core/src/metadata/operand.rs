@@ -1,6 +1,6 @@
 //! One value at one site: where it is, how to read it and who owns it.
 
-use super::Packed;
+use super::PackedSlot;
 use crate::ir::{BoxRule, Type};
 
 /// Where a value is.
@@ -79,7 +79,7 @@ pub struct Operand {
     /// The rule by which an exit boxes it, and the type of the box.
     pub boxing: Option<(BoxRule, Type)>,
     /// Equal for two slots that hold one value in one way.
-    pub(crate) identity: Packed,
+    pub(crate) identity: PackedSlot,
 }
 
 impl Operand {

@@ -2,7 +2,7 @@
 //!
 //! At one site a place holds one value, so two slots with equal words hold the same value in the same way.
 
-use super::format::{Link, WORD_BYTES, unfold_sign};
+use super::format::{Link, WORD_BYTES, unzigzag};
 use super::reader::Reader;
 use super::section::Section;
 use super::{Damage, DecodeError, Kind, Location, Operand, Ownership};
@@ -78,22 +78,22 @@ impl Form {
 
 /// From the lowest bit up: a place's number, its tag and a form.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Default)]
-pub(crate) struct Packed(u64);
+pub(crate) struct PackedSlot(u64);
 
-impl Packed {
-    pub(super) const DEAD: Packed = Packed(0);
+impl PackedSlot {
+    pub(super) const DEAD: PackedSlot = PackedSlot(0);
     const TAG_SHIFT: u32 = u32::BITS;
     const FORM_SHIFT: u32 = Self::TAG_SHIFT + TAGS.len().ilog2();
 
     /// A place, still without a form.
     #[inline]
-    pub(super) fn place(tag: Tag, number: u32) -> Packed {
-        Packed((tag as u64) << Self::TAG_SHIFT | u64::from(number))
+    pub(super) fn place(tag: Tag, number: u32) -> PackedSlot {
+        PackedSlot((tag as u64) << Self::TAG_SHIFT | u64::from(number))
     }
 
     #[inline]
-    pub(super) fn with(self, form: Form) -> Packed {
-        Packed(self.0 | u64::from(form.0) << Self::FORM_SHIFT)
+    pub(super) fn with(self, form: Form) -> PackedSlot {
+        PackedSlot(self.0 | u64::from(form.0) << Self::FORM_SHIFT)
     }
 
     #[inline]
@@ -121,15 +121,15 @@ impl Packed {
 
     /// Gives the place and the choice.
     #[inline(always)]
-    pub(super) fn read_place(reader: &mut Reader<'_>) -> Result<(Packed, u8), DecodeError> {
+    pub(super) fn read_place(reader: &mut Reader<'_>) -> Result<(PackedSlot, u8), DecodeError> {
         let byte = reader.byte()?;
         let place = match byte % (1 << CHOICE_SHIFT) {
-            code @ ..CLASS_REGISTERS => Packed::place(Tag::Register, code.into()),
+            code @ ..CLASS_REGISTERS => PackedSlot::place(Tag::Register, code.into()),
             code @ ..FIRST_TAG => {
-                Packed::place(Tag::Frame, u32::from(code - CLASS_REGISTERS) * 2 + 1)
+                PackedSlot::place(Tag::Frame, u32::from(code - CLASS_REGISTERS) * 2 + 1)
             }
-            FIRST_TAG => Packed::DEAD,
-            code => Packed::place(TAGS[usize::from(code - FIRST_TAG)], reader.number()?),
+            FIRST_TAG => PackedSlot::DEAD,
+            code => PackedSlot::place(TAGS[usize::from(code - FIRST_TAG)], reader.number()?),
         };
         Ok((place, byte >> CHOICE_SHIFT))
     }
@@ -141,7 +141,7 @@ impl Packed {
         let invalid = |field| Damage::Invalid(field).at(source);
         let ty = form.ty().ok_or_else(|| invalid("type"))?;
         let frame_offset =
-            || unfold_sign(number).checked_mul(WORD_BYTES).ok_or_else(|| invalid("frame offset"));
+            || unzigzag(number).checked_mul(WORD_BYTES).ok_or_else(|| invalid("frame offset"));
         let location = match tag {
             Tag::Register if number < CLASS_REGISTERS.into() => {
                 Location::Register(number as u8 + CLASS_REGISTERS * u8::from(ty.is_float()))
@@ -198,7 +198,7 @@ impl RecentForms {
     }
 
     #[inline]
-    pub(super) fn write(&mut self, slot: Packed, section: &mut Section) {
+    pub(super) fn write(&mut self, slot: PackedSlot, section: &mut Section) {
         let (tag, _, form) = slot.parts();
         let choice = if tag == Tag::Dead {
             Some(0)
@@ -213,9 +213,9 @@ impl RecentForms {
     }
 
     #[inline(always)]
-    pub(super) fn read(&mut self, reader: &mut Reader<'_>) -> Result<Packed, DecodeError> {
-        Ok(match Packed::read_place(reader)? {
-            (Packed::DEAD, _) => Packed::DEAD,
+    pub(super) fn read(&mut self, reader: &mut Reader<'_>) -> Result<PackedSlot, DecodeError> {
+        Ok(match PackedSlot::read_place(reader)? {
+            (PackedSlot::DEAD, _) => PackedSlot::DEAD,
             (place, NEW_FORM) => {
                 self.add(Form::read(reader)?);
                 place.with(self.0[0])

@@ -4,7 +4,7 @@
 
 use core::ops::RangeBounds;
 
-use super::format::{DIGIT_BITS, Link, MORE, set_bits, unfold_sign};
+use super::format::{DIGIT_BITS, Link, MORE, set_bits, unzigzag};
 use super::{Damage, DecodeError};
 
 /// Its bytes start where the metadata does and end with the section, so offsets need no adjusting.
@@ -59,7 +59,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub(super) fn signed(&mut self) -> Result<i32, DecodeError> {
-        self.number().map(unfold_sign)
+        self.number().map(unzigzag)
     }
 
     /// See [`Section::constant`](super::section::Section::constant).

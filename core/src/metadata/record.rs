@@ -5,9 +5,9 @@
 
 use alloc::borrow::Cow;
 
-use super::contents::{Contents, Role, Row, Shape};
+use super::delta::{DeltaState, Role, Row, Shape};
 use super::format::{Link, Mode, set_bits};
-use super::packed::{Form, Packed, Tag};
+use super::packed::{Form, PackedSlot, Tag};
 use super::reader::Reader;
 use super::{Damage, DecodeError, Operand, Ownership};
 use crate::ir::{
@@ -17,7 +17,7 @@ use crate::ir::{
 /// What is known at one exit or call.
 #[derive(Clone, Debug)]
 pub struct Record<'a> {
-    pub(super) contents: Cow<'a, Contents>,
+    pub(super) contents: Cow<'a, DeltaState>,
     pub(super) pool: Reader<'a>,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn guilty(&self) -> Result<Option<Operand>, DecodeError> {
         match self.contents.mode {
-            Mode::Siteless | Mode::Stateless | Mode::Outline | Mode::Blameless => Ok(None),
+            Mode::Siteless | Mode::Stateless | Mode::Outline | Mode::NoGuilty => Ok(None),
             _ => self.unpack(self.contents.guilty).map(Some),
         }
     }
@@ -132,7 +132,8 @@ impl<'a> Record<'a> {
         rows.iter().enumerate().map(|(number, row)| {
             let mut layout = self.follow(Link(row.shape.subject))?;
             let (kind, form) = (ObjectKind(layout.number()?), Form::read(&mut layout)?);
-            let reference = self.unpack(Packed::place(Tag::Removed, number as u32).with(form))?;
+            let reference =
+                self.unpack(PackedSlot::place(Tag::Removed, number as u32).with(form))?;
             Ok(ObjectRecord { reference, kind, record: self, row, offsets: layout })
         })
     }
@@ -143,7 +144,7 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
-    fn unpack(&self, slot: Packed) -> Result<Operand, DecodeError> {
+    fn unpack(&self, slot: PackedSlot) -> Result<Operand, DecodeError> {
         slot.unpack(&self.pool, self.contents.source)
     }
 
@@ -176,7 +177,7 @@ impl FrameRecord<'_> {
             });
         }
         for (number, &slot) in self.row.slots.iter().take(len).enumerate() {
-            if slot != Packed::DEAD {
+            if slot != PackedSlot::DEAD {
                 visit(number, self.record.unpack(slot)?);
             }
         }
@@ -202,7 +203,7 @@ impl FrameRecord<'_> {
             }
             let place = match self.record.contents.moved.iter().find(|moved| moved.0 == child) {
                 Some(&(_, place)) => place,
-                None => Packed::read_place(&mut self.record.follow(child)?)?.0,
+                None => PackedSlot::read_place(&mut self.record.follow(child)?)?.0,
             };
             visit(slot, self.record.unpack(place.with(Form::read(&mut chunk)?))?);
         }

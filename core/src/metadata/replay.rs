@@ -1,15 +1,15 @@
 //! Applies one record's differences to what the records before it have said.
 
-use super::contents::{Contents, Role, Row, Rows, Shape};
+use super::delta::{DeltaState, Role, Row, Rows, Shape};
 use super::format::{
     LONG_REASON, MASK_SLOTS, Mode, REASON_BITS, extras, head, numbered_reason, row, set_bits,
 };
-use super::packed::{Packed, RecentForms};
+use super::packed::{PackedSlot, RecentForms};
 use super::reader::Reader;
 use super::{Damage, DecodeError};
 use crate::ir::{Symbol, limits};
 
-impl Contents {
+impl DeltaState {
     #[inline(always)]
     pub(super) fn replay(&mut self, reader: &mut Reader<'_>) -> Result<(), DecodeError> {
         self.source = reader.offset;
@@ -39,9 +39,9 @@ impl Contents {
         if extras % (1 << extras::DEPTH_SHIFT) != 0 {
             self.read_extras(extras, reader)?;
         }
-        if self.mode == Mode::Blames {
+        if self.mode == Mode::NewGuilty {
             self.guilty = self.forms.read(reader)?;
-        } else if let Some(guilty) = self.blamed_by(self.mode) {
+        } else if let Some(guilty) = self.implied_guilty(self.mode) {
             self.guilty = guilty;
         }
         Ok(())
@@ -72,7 +72,7 @@ impl Contents {
         }
         if extras & extras::MOVED != 0 {
             for _ in 0..reader.number()? {
-                self.moved.push((reader.link()?, Packed::read_place(reader)?.0));
+                self.moved.push((reader.link()?, PackedSlot::read_place(reader)?.0));
             }
         }
         if extras & extras::NAME != 0 {

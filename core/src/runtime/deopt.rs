@@ -10,12 +10,12 @@ use alloc::sync::Arc;
 use core::cell::Cell;
 use core::mem::{self, ManuallyDrop};
 
+use super::deopt_callers::Callers;
 use super::frames::{INTACT, NativeFrame};
-use super::handover::Callers;
 use super::promises::report_broken;
 use super::space::Installed;
+use super::stack_walk::caller_stack_pointer;
 use super::stubs::{DroppedExit, ExitFrame, ResultRegisters, Status};
-use super::walk::caller_stack_pointer;
 use super::{
     CodeId, Datum, Embedder, EnterError, Frames, Outcome, SourceFrame, SourceSlot, Thread,
 };
@@ -186,13 +186,13 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let native = NativeFrame { space, pinned, installed, frame_pointer, registers };
     let decoder = installed.code.metadata.decoder();
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
-    let own = unsafe { &mut *thread };
-    let mut cache = own.latest_exit.take().unwrap_or_default();
+    let own_thread = unsafe { &mut *thread };
+    let mut cache = own_thread.latest_exit.take().unwrap_or_default();
     let record = decoder.cached_exit(installed.id, number, &mut cache).expect(INTACT);
-    let mut exit = ManuallyDrop::new(Exit::new(own, installed.id, &record));
+    let mut exit = ManuallyDrop::new(Exit::new(own_thread, installed.id, &record));
     exit.caller_stack_pointer = caller_stack_pointer(frame_pointer);
     exit.copy_values(&native, &record);
-    own.latest_exit = Some(cache);
+    own_thread.latest_exit = Some(cache);
 
     // SAFETY: as above, and the context is an `E`.
     let embedder = unsafe { &mut *thread.cast::<E>() };
@@ -227,12 +227,12 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     }
     activation.exit.set(None);
     // SAFETY: the embedder's borrow has ended.
-    let (own, has_callers) = (unsafe { &mut *thread }, exit.has_callers);
-    ManuallyDrop::into_inner(exit).retire(own);
+    let (own_thread, has_callers) = (unsafe { &mut *thread }, exit.has_callers);
+    ManuallyDrop::into_inner(exit).retire(own_thread);
 
     let Outcome::Return(results) = outcome else { return Status::Abandoned };
     if has_callers {
-        own.aside.verdict = Some(Ok(results));
+        own_thread.cold.outcome = Some(Ok(results));
         return Status::Decided;
     }
     saved.results.write(ResultRegisters::new(&installed.code.results, results));
@@ -262,9 +262,9 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
         return EnterError::Abandoned;
     }
     // SAFETY: as for the space.
-    let own = unsafe { &mut *thread };
+    let own_thread = unsafe { &mut *thread };
     // A walk must find no frames in this activation.
-    own.last_stack_pointer = 0;
+    own_thread.last_stack_pointer = 0;
     let decoder = installed.code.metadata.decoder();
     let number = if number == DroppedExit::NONE {
         installed.code.overflow_exit
@@ -275,15 +275,15 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
     let Some(record) =
         record.filter(|record| record.guilty() == Ok(None) && record.frames().len() == 0)
     else {
-        own.has_faulted = false;
-        own.take_forced_exit();
+        own_thread.has_faulted = false;
+        own_thread.take_forced_exit();
         return EnterError::StackOverflow;
     };
     let mut exit =
-        ManuallyDrop::new(Exit { dropped: true, ..Exit::new(own, installed.id, &record) });
+        ManuallyDrop::new(Exit { dropped: true, ..Exit::new(own_thread, installed.id, &record) });
     exit.frames.clear();
     // SAFETY: the activation is outside the context, and outlives this call.
-    let activation = unsafe { &*own.activation };
+    let activation = unsafe { &*own_thread.activation };
     // SAFETY: the context is an `E`, and the reference to its thread is not used again.
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);

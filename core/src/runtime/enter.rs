@@ -8,7 +8,7 @@ use core::ptr::{self, NonNull};
 use super::embedder::without_unwinding;
 use super::space::Space;
 use super::stubs::{self, Call, ResultRegisters, Status};
-use super::thread::Gate;
+use super::thread::Invoker;
 use super::{CodeId, Embedder, EnterError, Thread, deopt};
 use crate::Code;
 use crate::ir::Type;
@@ -50,7 +50,7 @@ pub unsafe fn enter<E: Embedder>(
         }
     };
     // SAFETY: the caller's promise.
-    unsafe { while_present(context, work) }
+    unsafe { in_critical_section(context, work) }
 }
 
 /// No code that `work` can get at is freed meanwhile.
@@ -59,7 +59,7 @@ pub unsafe fn enter<E: Embedder>(
 ///
 /// It must not move or replace the context's thread.
 #[inline(always)]
-unsafe fn while_present<E: Embedder, T>(
+unsafe fn in_critical_section<E: Embedder, T>(
     context: &mut E,
     work: impl FnOnce(&mut E, &Space) -> T,
 ) -> T {
@@ -97,7 +97,7 @@ pub unsafe fn resume<E: Embedder>(
             (parameters[1 + number], arguments[1 + number]) = (ty, bits);
         }
         let (mut call, results) = (Call::to(address), &installed.code.results);
-        let masks = Masks::new(&parameters, results);
+        let masks = SignatureMasks::new(&parameters, results);
         if masks.arity == arguments.len() {
             let result_masks = masks.place(&mut call, &arguments);
             // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
@@ -109,17 +109,17 @@ pub unsafe fn resume<E: Embedder>(
         }
     };
     // SAFETY: the caller's promise.
-    unsafe { while_present(context, work) }
+    unsafe { in_critical_section(context, work) }
 }
 
 /// All that a plain call needs to know of a signature. A call is plain if its arguments and results are in general registers.
-pub(super) struct Masks {
+pub(super) struct SignatureMasks {
     arity: usize,
     parameters: [u64; INTEGER_ARGUMENTS.len()],
     results: [u64; RESULTS],
 }
 
-impl Masks {
+impl SignatureMasks {
     /// An arity that no list of arguments has.
     const NOT_PLAIN: usize = usize::MAX;
 
@@ -199,7 +199,7 @@ unsafe fn make_call<E: Embedder>(
     // SAFETY: a context starts with its thread. This reference is not used once compiled code runs.
     let before = unsafe { &mut *thread };
     before.prepare_to_run(ptr::from_ref(call).addr())?;
-    let activation = before.next_activation(Gate::of::<E>());
+    let activation = before.next_activation(Invoker::of::<E>());
     (before.activation, before.last_stack_pointer) = (&activation, 0);
     // SAFETY: the caller's promise.
     let outcome = match unsafe { stubs::call_compiled(thread, &activation, call) } {
@@ -228,7 +228,7 @@ pub(super) unsafe fn conclude<E: Embedder>(
         // SAFETY: the caller's promise.
         Status::Dropped => Err(without_unwinding(|| unsafe { deopt::report_dropped::<E>(thread) })),
         // SAFETY: nothing borrows the context.
-        Status::Decided => unsafe { (*thread).aside.verdict.take() }.expect("the status says so"),
+        Status::Decided => unsafe { (*thread).cold.outcome.take() }.expect("the status says so"),
         Status::Returned => unreachable!("the results are in their registers"),
     }
 }
@@ -247,7 +247,7 @@ fn place(
         return Err(EnterError::Arguments { expected, given });
     }
     call.has_floats = has_floats(types, results);
-    let stack = &mut thread.aside.stack_arguments;
+    let stack = &mut thread.cold.stack_arguments;
     stack.clear();
     let (mut free_integers, mut free_floats) = (call.integers.iter_mut(), call.floats.iter_mut());
     for (ty, bits) in types.iter().zip(arguments) {

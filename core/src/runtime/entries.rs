@@ -109,7 +109,7 @@ impl Runtime {
 
     fn enqueue_entry_if_unused(&mut self, number: usize) {
         if let EntryData { is_given_up: true, calls: 0, .. } = self.entries[number] {
-            self.retired.enqueue_entry(number, &self.space.board);
+            self.retired.enqueue_entry(number, &self.space.shared);
         }
     }
 
@@ -182,11 +182,11 @@ impl Runtime {
     }
 
     fn entry(&self, entry: Entry) -> Result<&EntryData, RuntimeError> {
-        let is_it = |data: &&EntryData| {
+        let is_current = |data: &&EntryData| {
             let is_own = |runtime| (runtime, entry.generation) == (self.identity, data.generation);
             !data.is_given_up && entry.runtime.is_none_or(is_own)
         };
-        self.entries.get(entry.index()).filter(is_it).ok_or(RuntimeError::UnknownEntry(entry))
+        self.entries.get(entry.index()).filter(is_current).ok_or(RuntimeError::UnknownEntry(entry))
     }
 
     /// Checks the calls that code makes through entries. For entries that have no signature yet, `claimed` gathers

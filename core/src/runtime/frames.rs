@@ -11,7 +11,7 @@ use core::{fmt, ptr};
 use super::space::{Installed, Space};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::ir::{BoxRule, Encoding, HEAP_BASE, Handler, ObjectKind, Type};
-use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, Packed, Record};
+use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, PackedSlot, Record};
 use crate::sort::sort_by_key;
 
 /// Why decoding installed code's metadata cannot fail.
@@ -118,7 +118,7 @@ pub(super) struct ObjectSlots {
 /// A slot that waits for a box or an object.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pending {
-    identity: Packed,
+    identity: PackedSlot,
     /// The first slot with this identity, once the list is sorted.
     first: usize,
     pub(super) slot: usize,
@@ -171,7 +171,7 @@ pub struct Frames {
     /// The slots that wait for a box, sorted.
     pub(super) unboxed: Vec<Pending>,
     /// The slots that wait for an object, sorted.
-    pub(super) unmade: Vec<Pending>,
+    pub(super) unallocated: Vec<Pending>,
     /// The counted references that the native frame owns.
     pub(super) owned: Vec<u64>,
 }
@@ -225,7 +225,7 @@ impl Frames {
         self.slots.clear();
         self.handlers.clear();
         self.unboxed.clear();
-        self.unmade.clear();
+        self.unallocated.clear();
         self.objects.clear();
         self.field_offsets.clear();
         self.owned.clear();
@@ -272,7 +272,7 @@ impl Frames {
         if let Some((_, ty)) = operand.boxing {
             self.unboxed.push(Pending { identity, first: slot, slot, ty });
         } else if operand.kind == Kind::Removed {
-            self.unmade.push(Pending { identity, first: slot, slot, ty });
+            self.unallocated.push(Pending { identity, first: slot, slot, ty });
         }
     }
 
@@ -306,7 +306,7 @@ impl Frames {
         for object in record.removed_objects() {
             self.copy_next(&object?.reference, native);
         }
-        Pending::sort(&mut self.unmade);
+        Pending::sort(&mut self.unallocated);
         Ok(())
     }
 }

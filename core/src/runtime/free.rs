@@ -1,7 +1,7 @@
 //! Freeing code and entries once nothing can be using them.
 //!
 //! Code that has been given up cannot be entered any more. It waits until nothing holds it, and then until every thread
-//! that was in compiled code at that time has [left](super::presence). A thread that stays inside for long has its stack
+//! that was in compiled code at that time has [left](super::epoch). A thread that stays inside for long has its stack
 //! searched instead, and the runtime holds what is found there. Holds say when they end, so nothing is ever polled.
 
 use alloc::collections::VecDeque;
@@ -11,8 +11,8 @@ use alloc::vec::Vec;
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use super::mailbox::{Letter, Mailbox};
-use super::presence::{Board, Parked, Presence, Release, Watchlist};
+use super::atomic_stack::{AtomicStack, Node};
+use super::epoch::{Parked, Participant, Release, SharedState, Watchlist};
 use super::{CodeId, Runtime, RuntimeError, Thread};
 use crate::ir::Type;
 
@@ -23,12 +23,12 @@ pub struct Hold(#[expect(dead_code, reason = "only its drop matters")] Arc<Holde
 #[derive(Debug)]
 struct Holder {
     code: CodeId,
-    releases: Arc<Mailbox<Release>>,
+    releases: Arc<AtomicStack<Release>>,
 }
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        self.releases.post(Letter::new(Release::Hold(self.code)));
+        self.releases.push(Node::new(Release::Hold(self.code)));
     }
 }
 
@@ -55,7 +55,7 @@ enum Garbage {
 pub(super) struct Retired {
     pub(super) watchlist: Watchlist,
     /// The code on each searched stack, by its thread's key, which the presence keeps from being reused.
-    stacks: HashMap<usize, (Presence, Vec<Hold>)>,
+    stacks: HashMap<usize, (Participant, Vec<Hold>)>,
     /// Each with its epoch, oldest first.
     waiting: VecDeque<(u64, Garbage)>,
     /// How many functions have been given up and are still in memory.
@@ -65,8 +65,8 @@ pub(super) struct Retired {
 }
 
 impl Retired {
-    pub(super) fn enqueue_entry(&mut self, number: usize, board: &Board) {
-        self.waiting.push_back((board.end_epoch(), Garbage::Entry(number)));
+    pub(super) fn enqueue_entry(&mut self, number: usize, shared: &SharedState) {
+        self.waiting.push_back((shared.end_epoch(), Garbage::Entry(number)));
     }
 }
 
@@ -107,7 +107,7 @@ impl Runtime {
             return Parked::NEEDLESSLY;
         }
         self.search(&[thread]);
-        thread.presence.park(&thread.space.board)
+        thread.participant.park(&thread.space.shared)
     }
 
     /// Stops waiting for all other threads, as the child of a `fork` should.
@@ -116,7 +116,7 @@ impl Runtime {
     ///
     /// None of the others may ever run code again.
     pub unsafe fn forget_threads_except(&mut self, survivors: &[&Thread]) {
-        let keys: HashSet<_> = survivors.iter().map(|thread| thread.presence.key()).collect();
+        let keys: HashSet<_> = survivors.iter().map(|thread| thread.participant.key()).collect();
         self.forget_threads(|key| keys.contains(&key));
     }
 
@@ -129,13 +129,13 @@ impl Runtime {
     pub unsafe fn detain(&mut self, threads: &[&Thread]) -> Vec<Hold> {
         let all: Vec<_> = self.functions.keys().copied().collect();
         let holds = all.into_iter().filter_map(|code| self.hold(code).ok()).collect();
-        let keys: HashSet<_> = threads.iter().map(|thread| thread.presence.key()).collect();
+        let keys: HashSet<_> = threads.iter().map(|thread| thread.participant.key()).collect();
         self.forget_threads(|key| !keys.contains(&key));
         holds
     }
 
     fn forget_threads(&mut self, survives: impl Fn(usize) -> bool) {
-        self.retired.watchlist.retain(&self.space.board, &survives);
+        self.retired.watchlist.retain(&self.space.shared, &survives);
         self.retired.stacks.retain(|&key, _| survives(key));
     }
 
@@ -152,11 +152,13 @@ impl Runtime {
             let mut running: Vec<_> = thread.running_code().collect();
             running.dedup();
             let holds = running.into_iter().filter_map(|code| self.hold(code).ok()).collect();
-            self.retired.stacks.insert(thread.presence.key(), (thread.presence.clone(), holds));
+            self.retired
+                .stacks
+                .insert(thread.participant.key(), (thread.participant.clone(), holds));
         }
         // What they have stopped running begins to wait first, so that it need not wait for them.
         self.read_releases();
-        threads.iter().for_each(|thread| thread.presence.note_search(&self.space.board));
+        threads.iter().for_each(|thread| thread.participant.note_search(&self.space.shared));
     }
 
     /// Keeps code from being freed for as long as the result lives.
@@ -166,7 +168,7 @@ impl Runtime {
         let retention = &mut function.retention;
         retention.was_held = true;
         Ok(Hold(retention.latest.upgrade().unwrap_or_else(|| {
-            let holder = Arc::new(Holder { code, releases: self.space.board.releases.clone() });
+            let holder = Arc::new(Holder { code, releases: self.space.shared.releases.clone() });
             retention.latest = Arc::downgrade(&holder);
             retention.holders += 1;
             holder
@@ -181,7 +183,7 @@ impl Runtime {
     fn read_releases(&mut self) {
         let mut may_have_more = true;
         while core::mem::take(&mut may_have_more) {
-            for release in self.space.board.releases.collect() {
+            for release in self.space.shared.releases.take_all() {
                 match **release {
                     Release::Stack(key) => {
                         may_have_more |= self.retired.stacks.remove(&key).is_some()
@@ -201,7 +203,7 @@ impl Runtime {
         let retention = &mut function.retention;
         if function.is_given_up && retention.holders == 0 && !retention.is_waiting {
             (retention.is_waiting, retention.was_held) = (true, false);
-            self.retired.waiting.push_back((self.space.board.end_epoch(), Garbage::Code(code)));
+            self.retired.waiting.push_back((self.space.shared.end_epoch(), Garbage::Code(code)));
         }
     }
 

@@ -12,8 +12,8 @@ use core::sync::atomic::Ordering;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::enter::Masks;
-use super::pointers::PointerRecord;
+use super::enter::SignatureMasks;
+use super::entry_pointers::PointerRecord;
 use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
@@ -98,7 +98,7 @@ impl Runtime {
         let id =
             CodeId { number, start: (extent.start + HEADER_BYTES) as u32, runtime: self.identity };
         let (masks, (counters, pointer)) =
-            (Masks::new(&code.parameters, &code.results), Default::default());
+            (SignatureMasks::new(&code.parameters, &code.results), Default::default());
         Ok(Box::leak(Box::new(Installed { id, code, objects, counters, masks, pointer })).into())
     }
 

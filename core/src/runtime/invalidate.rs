@@ -82,7 +82,7 @@ impl Runtime {
     pub fn is_valid(&self, code: CodeId) -> bool {
         self.functions
             .get(&code)
-            .is_some_and(|function_data| !function_data.is_patched && !function_data.is_given_up)
+            .is_some_and(|function| !function.is_patched && !function.is_given_up)
     }
 
     /// Breaks an assumption, and returns the code that was valid until then. Code with a later ticket may
@@ -91,7 +91,7 @@ impl Runtime {
     /// If the host refuses, some of that code may run on: keep the assumption true, or try again.
     pub fn invalidate(&mut self, assumption: Assumption) -> Result<Vec<CodeId>, RuntimeError> {
         self.history.add(assumption);
-        self.space.board.latest_break.note(self.history.count);
+        self.space.shared.latest_break.note(self.history.count);
         let mut codes: Vec<_> =
             self.dependents.get(&assumption).into_iter().flatten().copied().collect();
         sort_by_key(&mut codes, |&code| code);

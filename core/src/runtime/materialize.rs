@@ -16,18 +16,18 @@ impl Frames {
     /// the native frame. If rebuilding fails, nothing is left to release.
     #[inline]
     pub(super) fn take_over(&self, embedder: &mut impl Embedder) -> Option<()> {
-        self.own_slots(embedder);
-        let rebuilt = self.rebuild(embedder);
-        if rebuilt.is_none() {
+        self.retain_slots(embedder);
+        let materialized = self.materialize(embedder);
+        if materialized.is_none() {
             self.release_slots(embedder);
         }
         self.release_native(embedder);
-        rebuilt
+        materialized
     }
 
     /// This comes first, as boxing and allocating may run code that takes away what a borrow hangs on.
     #[inline]
-    pub(super) fn own_slots(&self, embedder: &mut impl Embedder) {
+    pub(super) fn retain_slots(&self, embedder: &mut impl Embedder) {
         self.slots.iter().for_each(|slot| slot.own(embedder));
     }
 
@@ -43,8 +43,8 @@ impl Frames {
 
     /// On failure, the slots own all that has been made.
     #[inline]
-    pub(super) fn rebuild(&self, embedder: &mut impl Embedder) -> Option<()> {
-        if self.unboxed.is_empty() && self.unmade.is_empty() {
+    pub(super) fn materialize(&self, embedder: &mut impl Embedder) -> Option<()> {
+        if self.unboxed.is_empty() && self.unallocated.is_empty() {
             return Some(());
         }
         self.make_boxes(embedder)?;
@@ -59,22 +59,22 @@ impl Frames {
     fn make_boxes(&self, embedder: &mut impl Embedder) -> Option<()> {
         for holders in Pending::groups(&self.unboxed) {
             let raw = self.slots[holders[0].slot].get()?;
-            self.hand_out(embedder.box_value(raw.unboxed?, raw)?, holders);
+            self.fill_holders(embedder.box_value(raw.unboxed?, raw)?, holders);
         }
         Some(())
     }
 
     fn allocate_objects(&self, embedder: &mut impl Embedder) -> Option<()> {
-        for holders in Pending::groups(&self.unmade) {
+        for holders in Pending::groups(&self.unallocated) {
             let number = self.slots[holders[0].slot].bits()?;
             let object = self.removed_object(self.objects.get(number as usize)?);
-            self.hand_out(embedder.allocate(object)?, holders);
+            self.fill_holders(embedder.allocate(object)?, holders);
         }
         Some(())
     }
 
     /// The first holder of a counted reference owns it. That is a frame's slot, if any has it.
-    fn hand_out(&self, bits: u64, holders: &[Pending]) {
+    fn fill_holders(&self, bits: u64, holders: &[Pending]) {
         for (rank, &Pending { slot, ty, .. }) in holders.iter().enumerate() {
             let ownership = match ty {
                 Type::Counted if rank == 0 => Ownership::Owned,
@@ -92,7 +92,7 @@ impl Frames {
             self.objects
                 .iter()
                 .zip(references)
-                .filter_map(|(object_slots, at)| Some((object_slots, at.get()?)))
+                .filter_map(|(object, reference)| Some((object, reference.get()?)))
         };
         for (object, reference) in made() {
             let offsets = &self.field_offsets[object.first_offset..];

@@ -14,34 +14,34 @@
 )]
 
 mod area;
-mod counts;
+mod atomic_stack;
 mod deopt;
+mod deopt_callers;
 mod embedder;
 mod enter;
 mod entries;
+mod entry_pointers;
+mod epoch;
 mod error;
+mod exit_counts;
 mod frames;
 mod free;
-mod handover;
+mod generators;
 mod helpers;
 mod host;
 mod install;
 mod interrupt;
 mod invalidate;
-mod jumps;
-mod mailbox;
+mod longjmp;
 mod materialize;
 mod pointer_stubs;
-mod pointers;
-mod presence;
 mod promises;
-mod sleep;
 mod space;
 mod stack;
+mod stack_walk;
 mod stubs;
 mod thread;
 mod trap;
-mod walk;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -49,26 +49,26 @@ use core::num::NonZero;
 
 use hashbrown::{HashMap, HashSet};
 
-pub use counts::SiteCount;
 pub use deopt::{Action, Exit};
 pub use embedder::{Embedder, Outcome};
 pub use enter::{enter, resume};
+pub use entry_pointers::{ContextSource, EntryPointer};
+pub use epoch::Parked;
 pub use error::{EnterError, RuntimeError};
+pub use exit_counts::SiteCount;
 pub use frames::{Datum, Frames, RemovedObject, SourceFrame, SourceSlot};
 pub use free::Hold;
+pub use generators::{Sleeper, thaw};
 pub use helpers::{Helper, Rest, Scalar, Two};
 pub use host::{Access, Host, Refusal};
 pub use interrupt::Interrupter;
 pub use invalidate::Ticket;
-pub use jumps::{Mark, unwind};
-pub use pointers::{ContextSource, EntryPointer};
-pub use presence::Parked;
-pub use sleep::{Sleeper, thaw};
+pub use longjmp::{Mark, unwind};
 pub use space::CodeId;
 pub use stack::Stack;
+pub use stack_walk::CompiledFrame;
 pub use thread::Thread;
 pub use trap::{Trap, TrapKind};
-pub use walk::CompiledFrame;
 
 use crate::ir::Assumption;
 use crate::{Code, CpuFeatures, Options};

@@ -1,4 +1,4 @@
-//! The assembly behind every [entry pointer](super::pointers).
+//! The assembly behind every [entry pointer](super::entry_pointers).
 //!
 //! It does what `enter` does without leaving assembly, as the arguments are already in their registers. Its frame starts as
 //! that of `call_compiled` does, so that dropping compiled frames and unwinding find the same saved registers.
@@ -12,8 +12,8 @@
 use core::arch::naked_asm;
 use core::mem::offset_of;
 
-use super::pointers::{PointerRecord, admit};
-use super::presence::{ABSENT, FENCING, WATCHED, Whereabouts};
+use super::entry_pointers::{PointerRecord, admit};
+use super::epoch::{FENCING, QUIESCENT, ThreadEpoch, WATCHED};
 use super::space::Space;
 use super::stubs::{ResultRegisters, SAVED_BYTES, cfi_saved_registers};
 use super::thread::{Activation, Thread};
@@ -103,9 +103,9 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "mov r14, [r15 + {thread_pinned}]",
         "cmp qword ptr [r15 + {activation}], 0",
         "jne 5f",
-        // The outermost call. This is `Presence::arrive`, which must come before the cell is read.
+        // The outermost call. This is `Participant::arrive`, which must come before the cell is read.
         "mov rax, [r15 + {space}]",
-        "mov r11, [r15 + {whereabouts}]",
+        "mov r11, [r15 + {thread_epoch}]",
         "mov r13, [rax + {epoch}]",
         "mov [r11 + {since}], r13",
         "mov r13, [r15 + {thread_pinned} + 8]",
@@ -117,16 +117,16 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "test rax, rax",
         "jz 5f",
         "mov [rax + {stub_frame}], rbp",
-        "mov [rax + {gate}], r10",
+        "mov [rax + {invoker}], r10",
         "mov [r15 + {activation}], rax",
         "mov rax, [r10 + {cell}]",
         "call qword ptr [rax]",
-        "mov rcx, [r15 + {whereabouts}]",
+        "mov rcx, [r15 + {thread_epoch}]",
         "cmp byte ptr [rcx + {is_searched}], 0",
         "jne 9f",
         "mov qword ptr [r15 + {activation}], 0",
         "mov qword ptr [r15 + {last_stack_pointer}], 0",
-        "mov qword ptr [rcx + {since}], {absent}",
+        "mov qword ptr [rcx + {since}], {quiescent}",
         epilogue!(),
         // The thread must fence for itself, or is not watched.
         "4:",
@@ -138,7 +138,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "mov r13, [r15 + {thread_pinned} + 8]",
         "lea r11, [rbp - {activation_depth}]",
         "mov [r11 + {stub_frame}], rbp",
-        "mov [r11 + {gate}], r10",
+        "mov [r11 + {invoker}], r10",
         "mov [r11 + {pinned}], r14",
         "mov [r11 + {pinned} + 8], r13",
         "mov qword ptr [r11 + {exit}], 0",
@@ -200,7 +200,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "mov [rbp - {results_depth} + 8], rdx",
         "xor eax, eax",
         "mov rcx, [r15 + {activation}]",
-        "mov rcx, [rcx + {gate}]",
+        "mov rcx, [rcx + {invoker}]",
         "cmp byte ptr [rcx + {has_floats}], 0",
         "je {finish}",
         "movq qword ptr [rbp - {results_depth} + 16], xmm0",
@@ -210,7 +210,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         activation_depth = const ACTIVATION_DEPTH,
         results_depth = const RESULTS_DEPTH,
         stub_frame = const offset_of!(Activation, stub_frame),
-        gate = const offset_of!(Activation, gate),
+        invoker = const offset_of!(Activation, invoker),
         pinned = const offset_of!(Activation, pinned),
         outer = const offset_of!(Activation, outer),
         outer_stack_pointer = const offset_of!(Activation, outer_stack_pointer),
@@ -223,15 +223,15 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         floor = const offset_of!(Thread, stack.floor),
         catches_faults = const offset_of!(Thread, catches_faults),
         space = const offset_of!(Thread, space_address),
-        whereabouts = const offset_of!(Thread, whereabouts),
-        epoch = const offset_of!(Space, board.epoch),
+        thread_epoch = const offset_of!(Thread, thread_epoch),
+        epoch = const offset_of!(Space, shared.epoch),
         may_fault = const offset_of!(Space, may_fault),
-        since = const offset_of!(Whereabouts, since),
-        watch = const offset_of!(Whereabouts, watch),
-        is_searched = const offset_of!(Whereabouts, is_searched),
+        since = const offset_of!(ThreadEpoch, since),
+        watch = const offset_of!(ThreadEpoch, watch),
+        is_searched = const offset_of!(ThreadEpoch, is_searched),
         watched = const WATCHED,
         fencing = const FENCING,
-        absent = const ABSENT as i64,
+        quiescent = const QUIESCENT as i64,
         cell = const offset_of!(PointerRecord, cell),
         has_floats = const offset_of!(PointerRecord, has_floats),
         admit = sym admit,
@@ -248,7 +248,7 @@ pub(super) unsafe extern "sysv64" fn finish_call() {
         cfi_saved_registers!(),
         "lea rsp, [rbp - {frame_bytes}]",
         "mov rcx, [r15 + {activation}]",
-        "mov rcx, [rcx + {gate}]",
+        "mov rcx, [rcx + {invoker}]",
         "movzx ebx, byte ptr [rcx + {has_floats}]",
         "mov rdi, r15",
         "mov esi, eax",
@@ -268,7 +268,7 @@ pub(super) unsafe extern "sysv64" fn finish_call() {
         frame_bytes = const FRAME_BYTES,
         activation = const offset_of!(Thread, activation),
         results_depth = const RESULTS_DEPTH,
-        gate = const offset_of!(Activation, gate),
+        invoker = const offset_of!(Activation, invoker),
         has_floats = const offset_of!(PointerRecord, has_floats),
         finish = const offset_of!(PointerRecord, finish),
     )

@@ -10,16 +10,16 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::space::Installed;
 use super::{Embedder, Thread};
-use crate::ir::Deed;
+use crate::ir::RuntimeEvent;
 
-/// How often each [`Deed`] has been done on a thread.
+/// How often each [`RuntimeEvent`] has been done on a thread.
 #[derive(Default)]
 #[repr(transparent)]
-pub(super) struct Deeds([Cell<u16>; Deed::COUNT]);
+pub(super) struct EventCounts([Cell<u16>; RuntimeEvent::COUNT]);
 
-impl Deeds {
-    pub(super) fn count(&self, deed: Deed) {
-        self.0[deed as usize].update(|count| count.wrapping_add(1));
+impl EventCounts {
+    pub(super) fn count(&self, event: RuntimeEvent) {
+        self.0[event as usize].update(|count| count.wrapping_add(1));
     }
 }
 

@@ -14,10 +14,10 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::area::Area;
-use super::counts::Counters;
-use super::enter::Masks;
-use super::pointers::PointerRecord;
-use super::presence::Board;
+use super::enter::SignatureMasks;
+use super::entry_pointers::PointerRecord;
+use super::epoch::SharedState;
+use super::exit_counts::Counters;
 use super::{Access, Host, RuntimeError};
 use crate::x64::abi::CODE_ALIGNMENT;
 use crate::{Code, CpuFeatures};
@@ -67,7 +67,7 @@ pub(super) struct Installed {
     /// Where its object table is in the reservation.
     pub(super) objects: usize,
     pub(super) counters: Counters,
-    pub(super) masks: Masks,
+    pub(super) masks: SignatureMasks,
     /// If the code is an entry pointer's thunk, what that refers to.
     pub(super) pointer: Option<Arc<PointerRecord>>,
 }
@@ -91,7 +91,7 @@ pub(super) struct Space {
     base: NonNull<u8>,
     pub(super) page_bytes: usize,
     pub(super) features: CpuFeatures,
-    pub(super) board: Board,
+    pub(super) shared: SharedState,
     bitmap: usize,
     /// All code ends before this, and the bitmap is committed that far.
     code_end: AtomicUsize,
@@ -125,9 +125,9 @@ impl Space {
             Area::new(data..bitmap, Access::Data, 0),
             Area::new(bitmap..len, Access::Data, 0),
         ];
-        let (features, board) = (host.features(), Board::new(&*host));
+        let (features, shared) = (host.features(), SharedState::new(&*host));
         let (code_end, may_fault) = Default::default();
-        Ok((Self { host, base, page_bytes, features, board, bitmap, code_end, may_fault }, areas))
+        Ok((Self { host, base, page_bytes, features, shared, bitmap, code_end, may_fault }, areas))
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use core::arch::naked_asm;
 use core::mem::{MaybeUninit, offset_of};
 
 use super::pointer_stubs;
-use super::thread::{Activation, Gate, Thread};
+use super::thread::{Activation, Invoker, Thread};
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
 use crate::x64::abi::{self, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
@@ -24,7 +24,7 @@ pub(super) enum Status {
     EmptyEntry,
     /// The stack ran out, and the thread has a [`DroppedExit`].
     Dropped,
-    /// The thread has the call's [verdict](super::thread::Aside::verdict).
+    /// The thread has the call's [verdict](super::thread::ColdState::outcome).
     Decided,
 }
 
@@ -267,15 +267,15 @@ unsafe extern "sysv64" fn leave_activation() {
         cfi_innermost_activation!(),
         "mov rcx, [r15 + {activation}]",
         "mov rbp, [rcx + {stub_frame}]",
-        "mov rcx, [rcx + {gate}]",
+        "mov rcx, [rcx + {invoker}]",
         "cmp byte ptr [rcx + {is_pointer}], 0",
         "jne {finish_pointer_call}",
         return_to_enter!(),
         ".cfi_endproc",
         activation = const offset_of!(Thread, activation),
         stub_frame = const offset_of!(Activation, stub_frame),
-        gate = const offset_of!(Activation, gate),
-        is_pointer = const offset_of!(Gate, is_pointer),
+        invoker = const offset_of!(Activation, invoker),
+        is_pointer = const offset_of!(Invoker, is_pointer),
         finish_pointer_call = sym pointer_stubs::finish_call,
         saved_bytes = const SAVED_BYTES,
     )
@@ -355,7 +355,7 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         "mov rdi, r15",
         "mov rsi, rsp",
         "mov rax, [r15 + {activation}]",
-        "mov rax, [rax + {gate}]",
+        "mov rax, [rax + {invoker}]",
         "call qword ptr [rax + {dispatch}]",
         "test eax, eax",
         "jnz {leave}",
@@ -379,8 +379,8 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         registers = const offset_of!(ExitFrame, registers),
         return_address = const offset_of!(ExitFrame, return_address),
         activation = const offset_of!(Thread, activation),
-        gate = const offset_of!(Activation, gate),
-        dispatch = const offset_of!(Gate, dispatch),
+        invoker = const offset_of!(Activation, invoker),
+        dispatch = const offset_of!(Invoker, dispatch),
         leave = sym leave_activation,
     )
 }

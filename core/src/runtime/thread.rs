@@ -9,8 +9,8 @@ use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
 use core::sync::atomic::AtomicBool;
 
-use super::presence::{Presence, Whereabouts};
-use super::promises::{Deeds, LatestBreak};
+use super::epoch::{Participant, ThreadEpoch};
+use super::promises::{EventCounts, LatestBreak};
 use super::space::Space;
 use super::stubs::{Dispatch, DroppedExit};
 use super::{CodeId, Embedder, EnterError, Exit, Frames, Interrupter, Runtime, Stack, deopt};
@@ -32,7 +32,7 @@ pub struct Thread {
     interrupt_flag: *const AtomicBool,
     /// On the board of `space`.
     latest_break: *const LatestBreak,
-    pub(super) deeds: Deeds,
+    pub(super) events: EventCounts,
     /// Always `SEAL`.
     seal: u64,
     interrupter: Interrupter,
@@ -41,13 +41,13 @@ pub struct Thread {
     stress_period: u64,
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) space: Arc<Space>,
-    pub(super) presence: Presence,
+    pub(super) participant: Participant,
     /// What those two lead to, for assembly, which does not know an `Arc`'s layout.
     pub(super) space_address: *const Space,
-    pub(super) whereabouts: *const Whereabouts,
+    pub(super) thread_epoch: *const ThreadEpoch,
     /// The activation for an entry pointer's stub to use if it has no outer one, or null if that must be prepared again.
     pub(super) ready_activation: *mut Activation,
-    pub(super) aside: Box<Aside>,
+    pub(super) cold: Box<ColdState>,
     /// The memory of the latest exit, for the next.
     pub(super) spare_frames: Option<Box<Frames>>,
     pub(super) latest_exit: Option<Box<ExitCache<CodeId>>>,
@@ -60,13 +60,13 @@ pub struct Thread {
 
 /// What a thread seldom needs. Keeping it apart leaves the embedder's own fields near the start of the context.
 #[derive(Default)]
-pub(super) struct Aside {
+pub(super) struct ColdState {
     /// The frames that are being rebuilt outside an exit: those of thawed generators, and of callers that are handed over.
-    pub(super) thawing: Vec<Rc<Frames>>,
+    pub(super) materializing: Vec<Rc<Frames>>,
     /// The arguments that the latest `enter` has had copied onto the stack.
     pub(super) stack_arguments: Vec<u64>,
     /// The outcome of a call that is ending with [`Status::Decided`](super::stubs::Status::Decided).
-    pub(super) verdict: Option<Result<[u64; RESULTS], EnterError>>,
+    pub(super) outcome: Option<Result<[u64; RESULTS], EnterError>>,
     /// The memory of `ready_activation`.
     outermost: Option<Rc<UnsafeCell<MaybeUninit<Activation>>>>,
 }
@@ -77,7 +77,7 @@ const _: () = {
     assert!(offset_of!(Thread, stack.limit) == abi::STACK_LIMIT as usize);
     assert!(offset_of!(Thread, interrupt_flag) == abi::INTERRUPT_FLAG as usize);
     assert!(offset_of!(Thread, latest_break) == abi::LATEST_BREAK as usize);
-    assert!(offset_of!(Thread, deeds) == abi::DEEDS as usize);
+    assert!(offset_of!(Thread, events) == abi::DEEDS as usize);
 };
 
 /// One call into compiled code that has not returned. It lives in the frame of `enter` or of an entry pointer's stub,
@@ -86,7 +86,7 @@ const _: () = {
 pub(super) struct Activation {
     /// The frame pointer of the entering stub, which writes it.
     pub(super) stub_frame: Cell<usize>,
-    pub(super) gate: *const Gate,
+    pub(super) invoker: *const Invoker,
     /// Compiled code never writes these, so they hold for all its frames. The context is not among them.
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) outer: *const Activation,
@@ -108,13 +108,13 @@ impl Activation {
 /// How an activation was entered.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Gate {
+pub(super) struct Invoker {
     pub(super) dispatch: Dispatch,
-    /// Whether this is the start of a [`PointerRecord`](super::pointers::PointerRecord).
+    /// Whether this is the start of a [`PointerRecord`](super::entry_pointers::PointerRecord).
     pub(super) is_pointer: bool,
 }
 
-impl Gate {
+impl Invoker {
     /// That of `enter`, for one type of context.
     pub(super) fn of<E: Embedder>() -> &'static Self {
         const { &Self { dispatch: deopt::dispatch::<E>, is_pointer: false } }
@@ -124,12 +124,12 @@ impl Gate {
 impl Thread {
     /// A thread that can run the code of `runtime`, on the stack of the caller.
     pub fn new(runtime: &mut Runtime) -> Self {
-        let (flag, presence) = (Arc::default(), runtime.retired.watchlist.admit(&runtime.space));
+        let (flag, participant) = (Arc::default(), runtime.retired.watchlist.admit(&runtime.space));
         Self {
             interrupt_flag: Arc::as_ptr(&flag),
             interrupter: Interrupter(flag),
-            latest_break: &raw const runtime.space.board.latest_break,
-            deeds: Deeds::default(),
+            latest_break: &raw const runtime.space.shared.latest_break,
+            events: EventCounts::default(),
             seal: SEAL,
             last_stack_pointer: 0,
             stress_countdown: u64::MAX,
@@ -139,10 +139,10 @@ impl Thread {
             pinned: [0; PINNED_REGISTERS - 1],
             space: Arc::clone(&runtime.space),
             space_address: Arc::as_ptr(&runtime.space),
-            whereabouts: presence.whereabouts(),
-            presence,
+            thread_epoch: participant.thread_epoch(),
+            participant,
             ready_activation: ptr::null_mut(),
-            aside: Box::default(),
+            cold: Box::default(),
             spare_frames: None,
             latest_exit: None,
             dropped: DroppedExit::default(),
@@ -227,7 +227,7 @@ impl Thread {
     #[inline]
     pub(super) fn arrive(&self) {
         if self.activation.is_null() {
-            self.presence.arrive(&self.space.board);
+            self.participant.arrive(&self.space.shared);
         }
     }
 
@@ -235,7 +235,7 @@ impl Thread {
     #[inline]
     pub(super) fn leave(&self) {
         if self.activation.is_null() {
-            self.presence.leave(&self.space.board);
+            self.participant.leave(&self.space.shared);
         }
     }
 
@@ -250,10 +250,10 @@ impl Thread {
 
     /// What a call from here would have, before the stub has noted its frame.
     #[inline]
-    pub(super) fn next_activation(&self, gate: *const Gate) -> Activation {
+    pub(super) fn next_activation(&self, invoker: *const Invoker) -> Activation {
         Activation {
             stub_frame: Cell::new(0),
-            gate,
+            invoker,
             pinned: self.pinned,
             outer: self.activation,
             outer_stack_pointer: self.last_stack_pointer,
@@ -270,7 +270,7 @@ impl Thread {
     pub(super) unsafe fn prepare_outermost(&mut self) {
         let (outer, next) = (ptr::null(), self.next_activation(ptr::null()));
         let memory =
-            self.aside.outermost.get_or_insert_with(|| Rc::new(MaybeUninit::uninit().into()));
+            self.cold.outermost.get_or_insert_with(|| Rc::new(MaybeUninit::uninit().into()));
         self.ready_activation = memory.get().cast();
         // SAFETY: the thread owns the memory, and nothing refers to it.
         unsafe {

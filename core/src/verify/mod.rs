@@ -14,7 +14,7 @@ use core::cell::Cell;
 
 pub(crate) use self::balance::{Counted, check_balance};
 pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
-use self::shapes::{Accepted, Marks};
+use self::shapes::{OpcodeFlags, ShapeCache};
 pub(crate) use self::tail_calls::{check_tail_calls, tail_calls};
 use crate::analysis::{Cfg, Clobbers, Region};
 use crate::ir::{
@@ -26,7 +26,7 @@ use crate::table::Table;
 #[derive(Default)]
 pub(crate) struct Verifier {
     definitions: Table<Value, Definition>,
-    accepted: Accepted,
+    accepted: ShapeCache,
     /// The latest site that names no value, and so is right anywhere.
     plain_site: SiteId,
     /// Whether every eager exit so far uses the latest state of its own block, with nothing visible since.
@@ -179,8 +179,8 @@ impl Verifier {
         };
         let (mut rest, mut fresh) = (body, None);
         loop {
-            let mut watched = Marks::ENDS_BLOCK | Marks::IS_STATE;
-            watched.set(Marks::MAY_BE_VISIBLE, fresh.is_some());
+            let mut watched = OpcodeFlags::ENDS_BLOCK | OpcodeFlags::IS_STATE;
+            watched.set(OpcodeFlags::MAY_BE_VISIBLE, fresh.is_some());
             let (skimmed, new_shape) = self.accepted.skim(context, rest, watched, self.plain_site);
             rest = &rest[skimmed..];
             let (value, instruction) = (rest[0], &function[rest[0]]);
@@ -190,7 +190,7 @@ impl Verifier {
                 self.accepted.insert(instruction, shape);
             }
             if instruction.site().is_some() & (instruction.site != self.plain_site)
-                || Marks::of(instruction.opcode).intersects(watched - Marks::ENDS_BLOCK)
+                || OpcodeFlags::of(instruction.opcode).intersects(watched - OpcodeFlags::ENDS_BLOCK)
             {
                 self.check_speculation(context, value, &mut fresh)
                     .map_err(|fault| fault.at(value))?;

@@ -16,25 +16,25 @@ const ROWS: usize = 1 << 10;
 bitflags::bitflags! {
     /// What the walk must know of an opcode, in one look-up.
     #[derive(Clone, Copy)]
-    pub(super) struct Marks: u8 {
+    pub(super) struct OpcodeFlags: u8 {
         const ENDS_BLOCK = 1;
         const IS_STATE = 2;
         const MAY_BE_VISIBLE = 4;
     }
 }
 
-impl Marks {
+impl OpcodeFlags {
     #[inline(always)]
-    pub(super) fn of(opcode: Opcode) -> Marks {
-        const ALL: [Marks; Opcode::ALL.len()] = {
-            let (mut all, mut number) = ([Marks::empty(); Opcode::ALL.len()], 0);
+    pub(super) fn of(opcode: Opcode) -> OpcodeFlags {
+        const ALL: [OpcodeFlags; Opcode::ALL.len()] = {
+            let (mut all, mut number) = ([OpcodeFlags::empty(); Opcode::ALL.len()], 0);
             while number < all.len() {
                 all[number] = match Opcode::ALL[number] {
-                    Opcode::State => Marks::IS_STATE,
-                    Opcode::Load => Marks::empty(),
-                    opcode if opcode.has_effects() => Marks::MAY_BE_VISIBLE,
-                    opcode if opcode.is_terminator() => Marks::ENDS_BLOCK,
-                    _ => Marks::empty(),
+                    Opcode::State => OpcodeFlags::IS_STATE,
+                    Opcode::Load => OpcodeFlags::empty(),
+                    opcode if opcode.has_effects() => OpcodeFlags::MAY_BE_VISIBLE,
+                    opcode if opcode.is_terminator() => OpcodeFlags::ENDS_BLOCK,
+                    _ => OpcodeFlags::empty(),
                 };
                 number += 1;
             }
@@ -77,19 +77,19 @@ impl Shape {
     }
 }
 
-pub(super) struct Accepted {
+pub(super) struct ShapeCache {
     rows: Box<[Shape; ROWS]>,
     /// What the rules of accesses read of the schema: its classes, and how many registers it pins.
     schema: (AliasSet, usize),
 }
 
-impl Default for Accepted {
+impl Default for ShapeCache {
     fn default() -> Self {
         Self { rows: Box::new([Shape::NONE; ROWS]), schema: Default::default() }
     }
 }
 
-impl Accepted {
+impl ShapeCache {
     pub(super) fn prepare(&mut self, schema: &Schema) {
         let read = (schema.declared_classes(), schema.pinned_registers());
         if core::mem::replace(&mut self.schema, read) != read {
@@ -104,7 +104,7 @@ impl Accepted {
         &self,
         context: &Context<'_>,
         body: &[Value],
-        watched: Marks,
+        watched: OpcodeFlags,
         plain: SiteId,
     ) -> (usize, Option<Shape>) {
         let (instructions, here) = (context.function.instructions.as_slice(), context.here);
@@ -118,7 +118,7 @@ impl Accepted {
             let has_new_site =
                 select_unpredictable(instruction.site().is_some(), instruction.site, plain)
                     != plain;
-            if Marks::of(instruction.opcode).intersects(watched) || has_new_site {
+            if OpcodeFlags::of(instruction.opcode).intersects(watched) || has_new_site {
                 return (index, None);
             }
             definitions[value.index()].set(Definition { region: here, ty: instruction.ty });

@@ -22,7 +22,7 @@ pub(crate) fn check_tail_calls(
     if !function.may_have(&[Opcode::TailCall]) {
         return Ok(());
     }
-    let (suspends, mut loans) = (function.may_suspend(schema), Loans::new(function, cfg));
+    let (suspends, mut lifetimes) = (function.may_suspend(schema), Lifetimes::new(function, cfg));
     for (_, call) in tail_calls(function, cfg) {
         let callee = &schema[function[call].callee()];
         let operands = function.operands(&function[call]).iter().enumerate();
@@ -40,7 +40,7 @@ pub(crate) fn check_tail_calls(
             "a tail call cannot pass a vector, which would lie in the frame that it gives up"
         } else if suspends {
             "a function that suspends cannot make a tail call"
-        } else if !lent.all(|(_, &argument)| loans.outlives_frame(function, cfg, argument)) {
+        } else if !lent.all(|(_, &argument)| lifetimes.outlives_frame(function, cfg, argument)) {
             "a tail call's callee must steal each counted argument but a constant or a borrowed parameter"
         } else {
             continue;
@@ -51,52 +51,52 @@ pub(crate) fn check_tail_calls(
 }
 
 #[derive(Clone, Copy)]
-enum Life {
+enum Lifetime {
     /// It may end with the frame. So does an `object`'s, as the code can be freed once it has been left.
     Short,
     /// The caller keeps it alive, or it has been looked at already.
     Long,
     /// It is this block's parameter with this number, and lives as long as all its arguments do.
-    Joined(Block, u32),
+    Phi(Block, u32),
 }
 
 /// Which counted values a tail call can lend.
-struct Loans {
+struct Lifetimes {
     /// By value. It is empty if none is counted.
-    lives: Vec<Life>,
+    by_value: Vec<Lifetime>,
     pending: Vec<Value>,
 }
 
-impl Loans {
+impl Lifetimes {
     fn new(function: &Function, cfg: &Cfg) -> Self {
-        let mut lives = Vec::new();
+        let mut by_value = Vec::new();
         if function.may_have_type(Type::Counted) {
-            lives.resize(function.value_count(), Life::Short);
+            by_value.resize(function.value_count(), Lifetime::Short);
             for &block in cfg.order() {
                 for (column, parameter) in (0..).zip(function.parameters(block)) {
-                    lives[parameter.index()] = if block == Block::ENTRY {
-                        Life::Long
+                    by_value[parameter.index()] = if block == Block::ENTRY {
+                        Lifetime::Long
                     } else {
-                        Life::Joined(block, column)
+                        Lifetime::Phi(block, column)
                     };
                 }
             }
             let instructions = function.body(Block::ENTRY).iter().map(|&value| &function[value]);
             for adoption in instructions.take_while(|first| first.opcode == Opcode::Adopt) {
-                lives[adoption.args[0].index()] = Life::Short;
+                by_value[adoption.args[0].index()] = Lifetime::Short;
             }
         }
-        Self { lives, pending: Vec::new() }
+        Self { by_value, pending: Vec::new() }
     }
 
     /// It must not be asked again once it has said no.
     fn outlives_frame(&mut self, function: &Function, cfg: &Cfg, argument: Value) -> bool {
         self.pending.push(argument);
         while let Some(value) = self.pending.pop() {
-            match core::mem::replace(&mut self.lives[value.index()], Life::Long) {
-                Life::Short if function[value].opcode != Opcode::Constant => return false,
-                Life::Short | Life::Long => {}
-                Life::Joined(block, column) => {
+            match core::mem::replace(&mut self.by_value[value.index()], Lifetime::Long) {
+                Lifetime::Short if function[value].opcode != Opcode::Constant => return false,
+                Lifetime::Short | Lifetime::Long => {}
+                Lifetime::Phi(block, column) => {
                     let edges =
                         cfg.predecessors(block).iter().map(|source| &function.edges[source.edge]);
                     self.pending

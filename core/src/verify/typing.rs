@@ -5,7 +5,7 @@ use crate::ir::{Condition, Fault, Form, HEAP_BASE, Instruction, Opcode, Type, Va
 
 /// A family of types, a bit for each, and its name in errors.
 #[derive(Clone, Copy)]
-struct Family(u16, &'static str);
+struct TypeClass(u16, &'static str);
 
 const fn bits(mut types: &[Type]) -> u16 {
     let mut bits = 0;
@@ -15,15 +15,16 @@ const fn bits(mut types: &[Type]) -> u16 {
     bits
 }
 
-const INTEGER: Family = Family(bits(&[Type::I8, Type::I16, Type::I32, Type::I64]), "an integer");
-const FLOAT: Family = Family(bits(&[Type::F32, Type::F64]), "a float");
-const REFERENCE: Family = Family(bits(&[Type::Traced, Type::Counted]), "a reference");
-const NUMBER: Family = Family(LOGICAL.0 | FLOAT.0, "a number");
-const LOGICAL: Family = Family(INTEGER.0 | bits(&[Type::Bool]), "an integer or a boolean");
-const WORD: Family = Family(LOGICAL.0 | REFERENCE.0, "an integer, a boolean or a reference");
-const POINTER: Family = Family(REFERENCE.0 | bits(&[Type::I64]), "i64 or a reference");
+const INTEGER: TypeClass =
+    TypeClass(bits(&[Type::I8, Type::I16, Type::I32, Type::I64]), "an integer");
+const FLOAT: TypeClass = TypeClass(bits(&[Type::F32, Type::F64]), "a float");
+const REFERENCE: TypeClass = TypeClass(bits(&[Type::Traced, Type::Counted]), "a reference");
+const NUMBER: TypeClass = TypeClass(LOGICAL.0 | FLOAT.0, "a number");
+const LOGICAL: TypeClass = TypeClass(INTEGER.0 | bits(&[Type::Bool]), "an integer or a boolean");
+const WORD: TypeClass = TypeClass(LOGICAL.0 | REFERENCE.0, "an integer, a boolean or a reference");
+const POINTER: TypeClass = TypeClass(REFERENCE.0 | bits(&[Type::I64]), "i64 or a reference");
 
-impl Family {
+impl TypeClass {
     #[inline]
     fn has(self, ty: Type) -> bool {
         self.0 >> ty as u16 & 1 != 0
@@ -64,19 +65,19 @@ impl Context<'_> {
     }
 
     #[inline(never)]
-    fn expect_in(&self, value: Value, family: Family) -> Result<Type, Fault> {
+    fn expect_in(&self, value: Value, class: TypeClass) -> Result<Type, Fault> {
         let found = self.operand(value)?;
-        if family.has(found) {
+        if class.has(found) {
             Ok(found)
         } else {
-            Err(Fault::Type { value, found, expected: family.1 })
+            Err(Fault::Type { value, found, expected: class.1 })
         }
     }
 
     /// Both operands have one type, of this family.
     #[inline(never)]
-    fn expect_pair(&self, instruction: &Instruction, family: Family) -> Result<Type, Fault> {
-        self.expect(instruction.args[1], self.expect_in(instruction.args[0], family)?)
+    fn expect_pair(&self, instruction: &Instruction, class: TypeClass) -> Result<Type, Fault> {
+        self.expect(instruction.args[1], self.expect_in(instruction.args[0], class)?)
     }
 
     fn match_types(&self, values: &[Value], types: &[Type]) -> Result<(), Fault> {

@@ -15,7 +15,7 @@ use hashbrown::HashSet;
 pub(crate) use self::calls::Witnesses;
 use self::overlap::Window;
 use super::Expansions;
-use super::embedder::NO_EXPANSION;
+use super::language::NO_EXPANSION;
 use crate::analysis::Cfg;
 use crate::ir::{
     AliasClass, Block, BoxRule, BrokenPromise, Builder, Callee, Condition, Error, Fault, Function,
@@ -30,27 +30,27 @@ pub(crate) fn test_promises(
     schema: &Schema,
     cfg: &Cfg,
     language: &mut dyn Language,
-    witnesses: Witnesses,
+    offsets: Witnesses,
 ) -> Result<Vec<(SiteId, BrokenPromise)>, Error> {
     let b = Builder::resume(function, schema);
-    let mut tester = Tester {
+    let mut instrumenter = Instrumenter {
         b,
         language,
-        witnesses,
+        offsets,
         reports: Vec::new(),
         names: HashSet::new(),
         source: Value::NONE,
     };
     for &block in cfg.order() {
-        tester.rewrite(block)?;
+        instrumenter.rewrite(block)?;
     }
-    Ok(tester.reports)
+    Ok(instrumenter.reports)
 }
 
-struct Tester<'a> {
+struct Instrumenter<'a> {
     b: Builder<'a>,
     language: &'a mut dyn Language,
-    witnesses: Witnesses,
+    offsets: Witnesses,
     reports: Vec<(SiteId, BrokenPromise)>,
     /// Reports share their names, which may be long.
     names: HashSet<Arc<str>>,
@@ -58,7 +58,7 @@ struct Tester<'a> {
     source: Value,
 }
 
-impl Tester<'_> {
+impl Instrumenter<'_> {
     fn rewrite(&mut self, block: Block) -> Result<(), Error> {
         let (body, edges) = self.b.reopen(block);
         if block == Block::ENTRY {

@@ -11,7 +11,7 @@
 
 use alloc::vec::Vec;
 
-use super::Tester;
+use super::Instrumenter;
 use crate::ir::{Condition, Effects, Opcode, Promise, Scale, Type, Value};
 use crate::opt::Access;
 
@@ -21,7 +21,7 @@ const MOST_ACCESSES: usize = 32;
 /// The latest loads and stores of a block, back to the last instruction that sees all memory.
 pub(super) type Window = Vec<(Value, Access)>;
 
-impl Tester<'_> {
+impl Instrumenter<'_> {
     /// Call it for each instruction of a block but the `expect`s, once it has been kept.
     pub(super) fn watch_access(&mut self, window: &mut Window) {
         let (function, schema, latest) = (&*self.b.function, self.b.schema(), self.source);

@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 
 use super::{Input, words_of};
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, ObjectKind, Slot, State, StateId, Value};
-use crate::metadata::format::{Link, fold_sign};
-use crate::metadata::packed::{Form, Packed, Tag};
+use crate::metadata::format::{Link, zigzag};
+use crate::metadata::packed::{Form, PackedSlot, Tag};
 use crate::metadata::section::Section;
 use crate::sort::sort_by_key;
 use crate::table::{Id, Table};
@@ -18,12 +18,12 @@ use crate::x64::Home;
 pub(super) struct Pool {
     pub(super) section: Section,
     /// At the record being written. Dead stands for a home that nobody has asked for yet.
-    places: Table<Value, Packed>,
+    places: Table<Value, PackedSlot>,
     /// The values that are away from home at that record, and what `places` had before.
-    away: Vec<(Value, Packed)>,
+    away: Vec<(Value, PackedSlot)>,
     /// Each value that a tree names, with the place that its item gives. This and the next three tables
     /// grow only when they are used.
-    items: Table<Value, (Link, Packed)>,
+    items: Table<Value, (Link, PackedSlot)>,
     chunks: Table<ChunkId, Link>,
     handlers: Table<StateId, Link>,
     layouts: Table<ObjectKind, Link>,
@@ -40,7 +40,7 @@ fn entry<Key: Id, Item: Clone + Default>(table: &mut Table<Key, Item>, key: Key)
 impl Pool {
     pub(super) fn reset(&mut self, input: Input<'_>) {
         self.section.clear();
-        self.places.reset(input.machine.homes.len(), Packed::DEAD);
+        self.places.reset(input.machine.homes.len(), PackedSlot::DEAD);
         self.items.clear();
         self.chunks.clear();
         self.handlers.clear();
@@ -55,7 +55,7 @@ impl Pool {
 
     /// Says where a value is until [`go_home`](Self::go_home).
     #[inline]
-    pub(super) fn displace(&mut self, value: Value, place: Packed) {
+    pub(super) fn displace(&mut self, value: Value, place: PackedSlot) {
         if self.places.has(value) {
             self.away.push((value, core::mem::replace(&mut self.places[value], place)));
         }
@@ -69,7 +69,7 @@ impl Pool {
     }
 
     /// The values of trees that are not where their items say.
-    pub(super) fn moved(&self) -> impl Iterator<Item = (Link, Packed)> + Clone {
+    pub(super) fn moved(&self) -> impl Iterator<Item = (Link, PackedSlot)> + Clone {
         self.away.iter().filter_map(|&(value, _)| {
             let (link, usual) = *self.items.get(value)?;
             Some((link.some()?, self.places[value])).filter(|&(_, place)| place != usual)
@@ -77,29 +77,29 @@ impl Pool {
     }
 
     #[inline]
-    pub(super) fn slot(&mut self, input: Input<'_>, slot: Slot) -> Packed {
-        let Some((value, form)) = form_of(input, slot) else { return Packed::DEAD };
-        if self.places[value] == Packed::DEAD {
+    pub(super) fn slot(&mut self, input: Input<'_>, slot: Slot) -> PackedSlot {
+        let Some((value, form)) = form_of(input, slot) else { return PackedSlot::DEAD };
+        if self.places[value] == PackedSlot::DEAD {
             self.places[value] =
                 self.home(input, value).expect("the site places a value without a home");
         }
         self.places[value].with(form)
     }
 
-    fn home(&mut self, input: Input<'_>, value: Value) -> Option<Packed> {
+    fn home(&mut self, input: Input<'_>, value: Value) -> Option<PackedSlot> {
         let (tag, number) = match input.machine.homes[value] {
             Home::Nowhere | Home::Removed => return None,
-            Home::Frame(offset) => (Tag::Frame, fold_sign(words_of(offset))),
+            Home::Frame(offset) => (Tag::Frame, zigzag(words_of(offset))),
             Home::Object(row) => (Tag::Object, row),
             Home::Pinned(number) => (Tag::Pinned, number.into()),
-            Home::FrameAddress(offset) => (Tag::FrameAddress, fold_sign(words_of(offset))),
+            Home::FrameAddress(offset) => (Tag::FrameAddress, zigzag(words_of(offset))),
             Home::Constant(bits) => {
                 let link = self.section.next_link();
                 self.section.constant(bits);
                 (Tag::Constant, self.section.share(link).0)
             }
         };
-        Some(Packed::place(tag, number))
+        Some(PackedSlot::place(tag, number))
     }
 
     /// Recurses once for each level of the tree.
@@ -161,7 +161,7 @@ impl Pool {
         let write = |section: &mut Section| {
             let (start, layout) = (section.next_link(), &input.schema[kind]);
             section.numbers([kind.0, Form::plain(layout.ty).0]);
-            section.numbers(layout.fields.iter().map(|field| fold_sign(field.offset)));
+            section.numbers(layout.fields.iter().map(|field| zigzag(field.offset)));
             start
         };
         // Keys are too sparse for the table.

@@ -6,12 +6,12 @@ use core::mem::replace;
 use super::Input;
 use super::pool::Pool;
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Site, Slot, State, Value};
-use crate::metadata::contents::{Contents, Role, Row, Shape};
+use crate::metadata::delta::{DeltaState, Role, Row, Shape};
 use crate::metadata::format::{
-    LONG_REASON, Link, MASK_SLOTS, Mode, REASON_BITS, extras, fold_sign, head, reason_number, row,
-    set_bits,
+    LONG_REASON, Link, MASK_SLOTS, Mode, REASON_BITS, extras, head, reason_number, row, set_bits,
+    zigzag,
 };
-use crate::metadata::packed::{CLASS_REGISTERS, Packed, RecentForms, Tag};
+use crate::metadata::packed::{CLASS_REGISTERS, PackedSlot, RecentForms, Tag};
 use crate::metadata::section::Section;
 use crate::x64::SiteRecord;
 
@@ -19,11 +19,11 @@ use crate::x64::SiteRecord;
 pub(super) struct Records {
     pub(super) section: Section,
     pub(super) pool: Pool,
-    contents: Contents,
+    contents: DeltaState,
     /// The site's frames, innermost first.
     states: Vec<State>,
     /// The new slots of the row being written.
-    slots: Vec<Packed>,
+    slots: Vec<PackedSlot>,
 }
 
 impl Records {
@@ -49,7 +49,7 @@ impl Records {
             for &(register, value) in &input.machine.registers[record.registers.range()] {
                 self.pool.displace(
                     value,
-                    Packed::place(Tag::Register, (register.0 % CLASS_REGISTERS).into()),
+                    PackedSlot::place(Tag::Register, (register.0 % CLASS_REGISTERS).into()),
                 );
             }
             mode = self.write_values(input, site, &mut head);
@@ -64,7 +64,7 @@ impl Records {
         if (1..=head::SITE.into()).contains(&rise) {
             return rise as u8;
         }
-        self.section.number(fold_sign(rise as i32));
+        self.section.number(zigzag(rise as i32));
         0
     }
 
@@ -89,13 +89,13 @@ impl Records {
         let objects = site.state.iter().flat_map(|&state| function.removed_objects(state));
         let mut object_count = 0;
         for (object, _) in objects {
-            self.pool.displace(object, Packed::place(Tag::Removed, object_count));
+            self.pool.displace(object, PackedSlot::place(Tag::Removed, object_count));
             object_count += 1;
         }
         let widest =
             self.states.iter().map(|&state| function.state(state).len as usize).max().unwrap_or(0);
         let is_outline = widest == 0 && object_count == 0 && site.guilty.is_none();
-        let mode = if is_outline { Mode::Outline } else { Mode::Blameless };
+        let mode = if is_outline { Mode::Outline } else { Mode::NoGuilty };
 
         let is_depth_new = self.contents.frames.set_len(self.states.len());
         *head |= if self.write_frames(input, mode) { head::FRAMES } else { 0 };
@@ -139,7 +139,7 @@ impl Records {
                         .tree(row, data.root().map_or(Link::NONE, |root| pool.chunk(input, root)));
                 } else {
                     slots.clear();
-                    slots.resize(data.len as usize, Packed::DEAD);
+                    slots.resize(data.len as usize, PackedSlot::DEAD);
                     data.root().into_iter().for_each(|root| flatten(input, pool, root, slots));
                     writer.slots(row, slots);
                 }
@@ -189,18 +189,19 @@ impl Records {
 
     fn write_guilty(&mut self, input: Input<'_>, value: Value) -> Mode {
         let guilty = self.pool.slot(input, Slot::Value(value));
-        let known = [Mode::BlamesAgain, Mode::BlamesLastSlot, Mode::BlamesSlotBeforeLast];
-        let mode = known.into_iter().find(|&mode| self.contents.blamed_by(mode) == Some(guilty));
+        let known = [Mode::SameGuilty, Mode::GuiltyLastSlot, Mode::GuiltySlotBeforeLast];
+        let mode =
+            known.into_iter().find(|&mode| self.contents.implied_guilty(mode) == Some(guilty));
         self.contents.guilty = guilty;
         mode.unwrap_or_else(|| {
             self.contents.forms.write(guilty, &mut self.section);
-            Mode::Blames
+            Mode::NewGuilty
         })
     }
 }
 
 /// Recurses once for each level of the tree, of which a narrow frame has at most two.
-fn flatten(input: Input<'_>, pool: &mut Pool, chunk: ChunkId, packed: &mut [Packed]) {
+fn flatten(input: Input<'_>, pool: &mut Pool, chunk: ChunkId, packed: &mut [PackedSlot]) {
     const { assert!(MASK_SLOTS <= CHUNK_WIDTH * CHUNK_WIDTH) };
     match &input.function.states.chunks[chunk] {
         Chunk::Leaf(slots) => {
@@ -246,7 +247,7 @@ impl<'a> RowWriter<'a> {
         let rise = position.wrapping_sub(replace(&mut row.position, position));
         self.head = rise.min(row::POSITION.into()) as u8;
         if self.head == row::POSITION {
-            self.section.number(fold_sign(rise as i32));
+            self.section.number(zigzag(rise as i32));
         }
         match len.wrapping_sub(replace(&mut row.len, len)) as i32 {
             0 => {}
@@ -275,7 +276,7 @@ impl<'a> RowWriter<'a> {
 
     /// A mask counts from the last slot, as the top of a stack changes most.
     #[inline]
-    fn slots(&mut self, row: &mut Row, slots: &[Packed]) {
+    fn slots(&mut self, row: &mut Row, slots: &[PackedSlot]) {
         let start = self.section.bytes.len();
         for (old, new) in row.slots_mut().rchunks_mut(MASK_SLOTS).zip(slots.rchunks(MASK_SLOTS)) {
             let differences = old.iter_mut().zip(new).map(|(old, &new)| replace(old, new) != new);

@@ -12,14 +12,14 @@ use super::{Embedder, Thread};
 #[repr(C)]
 pub struct Mark {
     depth: usize,
-    thawing: usize,
+    materializing: usize,
 }
 
 impl Thread {
     /// The present moment, to [`unwind`] to later.
     #[inline]
     pub fn mark(&self) -> Mark {
-        Mark { depth: self.depth(), thawing: self.aside.thawing.len() }
+        Mark { depth: self.depth(), materializing: self.cold.materializing.len() }
     }
 
     /// The counted references that the compiled frames of the activations beyond a depth own.
@@ -41,7 +41,7 @@ impl Thread {
 pub unsafe fn unwind<E: Embedder>(context: &mut E, mark: Mark) {
     let thread = Thread::of(context);
     assert!(mark.depth <= thread.depth(), "the mark is from a call that has ended");
-    thread.aside.thawing.truncate(mark.thawing);
+    thread.cold.materializing.truncate(mark.materializing);
     if mark.depth == thread.depth() {
         return;
     }

@@ -23,16 +23,16 @@ impl Callers {
     #[cold]
     pub(super) fn take_over(self, own: &Frames, embedder: &mut impl Embedder) -> Option<Frames> {
         // This makes roots of the copies.
-        let others = Thread::of(embedder).aside.thawing.len();
-        Thread::of(embedder).aside.thawing.extend_from_slice(&self.0);
+        let others = Thread::of(embedder).cold.materializing.len();
+        Thread::of(embedder).cold.materializing.extend_from_slice(&self.0);
         let all = || self.0.iter().rev().map(|frames| &**frames).chain([own]);
-        all().for_each(|frames| frames.own_slots(embedder));
-        let is_whole = all().all(|frames| frames.rebuild(embedder).is_some());
+        all().for_each(|frames| frames.retain_slots(embedder));
+        let is_whole = all().all(|frames| frames.materialize(embedder).is_some());
         if !is_whole {
             all().for_each(|frames| frames.release_slots(embedder));
         }
         all().for_each(|frames| frames.release_native(embedder));
-        Thread::of(embedder).aside.thawing.truncate(others);
+        Thread::of(embedder).cold.materializing.truncate(others);
         is_whole.then(|| Frames::join(all()))
     }
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::enter::{conclude, has_floats};
 use super::pointer_stubs::{FRAME_BYTES, call_entry, copy_stack_arguments};
 use super::stubs::{ResultRegisters, Status};
-use super::thread::{Activation, Gate};
+use super::thread::{Activation, Invoker};
 use super::{CodeId, Embedder, EnterError, Runtime, RuntimeError, Thread};
 use crate::ir::limits::RESULTS;
 use crate::ir::{Entry, Function, Schema, Signature, Type};
@@ -69,7 +69,7 @@ impl EntryPointer {
 /// What the stub needs to know of a pointer. It lasts as long as the thunk.
 #[repr(C)]
 pub(super) struct PointerRecord {
-    gate: Gate,
+    invoker: Invoker,
     /// The address of the entry's cell.
     pub(super) cell: u64,
     pub(super) stack_words: StackWords,
@@ -87,7 +87,7 @@ impl Activation {
     /// The record of the entry pointer that was called, if one was.
     fn pointer(&self) -> Option<&PointerRecord> {
         // SAFETY: such a gate starts a record, which is not freed while a thread that has called it is present or searched.
-        unsafe { (*self.gate).is_pointer.then(|| &*self.gate.cast()) }
+        unsafe { (*self.invoker).is_pointer.then(|| &*self.invoker.cast()) }
     }
 
     /// The address of that pointer.
@@ -117,7 +117,7 @@ impl Runtime {
         };
         let thunk = Thunk::new(signature.machine_parameters().copied(), context);
         let record = Arc::new(PointerRecord {
-            gate: Gate { is_pointer: true, ..*Gate::of::<E>() },
+            invoker: Invoker { is_pointer: true, ..*Invoker::of::<E>() },
             cell,
             stack_words: thunk.stack_words,
             has_floats: has_floats(&signature.parameters, &signature.results),
@@ -155,12 +155,12 @@ impl Runtime {
 /// The stub must have made the thread's innermost activation in its frame, and have called nothing since.
 pub(super) unsafe extern "sysv64" fn admit(thread: &mut Thread, stack_pointer: usize) -> Status {
     if thread.depth() == 1 {
-        thread.presence.arrive(&thread.space.board);
+        thread.participant.arrive(&thread.space.shared);
         // SAFETY: the only activation is in the stub's frame.
         unsafe { thread.prepare_outermost() };
     }
     let Err(error) = thread.prepare_to_run(stack_pointer) else { return Status::Returned };
-    thread.aside.verdict = Some(Err(error));
+    thread.cold.outcome = Some(Err(error));
     Status::Decided
 }
 
@@ -176,21 +176,21 @@ unsafe extern "sysv64" fn finish<E: Embedder>(
     results: *mut ResultRegisters,
 ) {
     // SAFETY: the caller's promise.
-    let verdict = (status != Status::Returned).then(|| unsafe { conclude::<E>(thread, status) });
+    let outcome = (status != Status::Returned).then(|| unsafe { conclude::<E>(thread, status) });
     // SAFETY: the activation is outside the context, and every handler has returned.
-    let (activation, own) = unsafe { (&*(*thread).activation, &mut *thread) };
+    let (activation, own_thread) = unsafe { (&*(*thread).activation, &mut *thread) };
     // Another thread can free the record once this one has left. The copies own no memory, as `on_failure` may jump.
     let record = activation.pointer().expect("a pointer was called");
     let (on_failure, count, mut types) =
         (record.on_failure, record.results.len(), [Type::Void; RESULTS]);
     types[..count].copy_from_slice(&record.results);
-    own.unlink(activation);
-    own.leave();
-    let Some(verdict) = verdict else { return };
+    own_thread.unlink(activation);
+    own_thread.leave();
+    let Some(outcome) = outcome else { return };
     // SAFETY: the function was an `OnFailure<E>`, the context is an `E`, and the stub has room for the results.
     unsafe {
         let on_failure = mem::transmute::<fn(), OnFailure<E>>(on_failure);
-        let bits = verdict.unwrap_or_else(|error| on_failure(&mut *thread.cast(), error));
+        let bits = outcome.unwrap_or_else(|error| on_failure(&mut *thread.cast(), error));
         results.write(ResultRegisters::new(&types[..count], bits));
     }
 }

@@ -6,7 +6,7 @@
 use alloc::vec::Vec;
 
 use super::format::{Link, MASK_SLOTS, Mode};
-use super::packed::{Packed, RecentForms};
+use super::packed::{PackedSlot, RecentForms};
 use crate::ir::{Reason, Symbol};
 
 /// What seldom changes about a frame or an object.
@@ -33,7 +33,7 @@ pub(super) struct Row {
     pub(super) position: u32,
     pub(super) len: u32,
     /// Those beyond its end are dead.
-    pub(super) slots: Vec<Packed>,
+    pub(super) slots: Vec<PackedSlot>,
     /// The slots of a wide frame.
     pub(super) tree: Link,
 }
@@ -46,10 +46,10 @@ impl Row {
 
     /// The slots in use, with room made for them.
     #[inline]
-    pub(super) fn slots_mut(&mut self) -> &mut [Packed] {
+    pub(super) fn slots_mut(&mut self) -> &mut [PackedSlot] {
         let len = self.len as usize;
         if self.slots.len() < len {
-            self.slots.resize(len, Packed::DEAD);
+            self.slots.resize(len, PackedSlot::DEAD);
         }
         &mut self.slots[..len]
     }
@@ -96,25 +96,25 @@ impl Rows {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Contents {
+pub(super) struct DeltaState {
     pub(super) mode: Mode,
     /// One more than the site's id.
     pub(super) site: u32,
     pub(super) reason: Reason,
     pub(super) description: Symbol,
     pub(super) name: Option<u32>,
-    pub(super) guilty: Packed,
+    pub(super) guilty: PackedSlot,
     /// Outermost first.
     pub(super) frames: Rows,
     pub(super) objects: Rows,
     /// The values of wide frames that are not where the pool says, with where they are.
-    pub(super) moved: Vec<(Link, Packed)>,
+    pub(super) moved: Vec<(Link, PackedSlot)>,
     pub(super) forms: RecentForms,
     /// Where the latest record starts.
     pub(super) source: usize,
 }
 
-impl Contents {
+impl DeltaState {
     /// Starts a group.
     #[inline]
     pub(super) fn clear(&mut self) {
@@ -125,11 +125,11 @@ impl Contents {
 
     /// The guilty value that a mode stands for, if it is one that is known already.
     #[inline]
-    pub(super) fn blamed_by(&self, mode: Mode) -> Option<Packed> {
+    pub(super) fn implied_guilty(&self, mode: Mode) -> Option<PackedSlot> {
         let from_end = match mode {
-            Mode::BlamesAgain => return Some(self.guilty),
-            Mode::BlamesLastSlot => 1,
-            Mode::BlamesSlotBeforeLast => 2,
+            Mode::SameGuilty => return Some(self.guilty),
+            Mode::GuiltyLastSlot => 1,
+            Mode::GuiltySlotBeforeLast => 2,
             _ => return None,
         };
         let frame = self.frames.get().last()?;

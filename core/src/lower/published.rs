@@ -6,44 +6,44 @@
 
 use super::frames::publication;
 use crate::analysis::Cfg;
-use crate::ir::{Block, Function, Instruction, Records, Schema};
+use crate::ir::{Block, Function, Instruction, Published, Schema};
 use crate::table::Table;
 
 /// If the facts have not settled by then, nothing is known at the top of a loop.
 const MOST_PASSES: usize = 6;
 
 /// What the records hold after an instruction, if it changes that.
-pub(super) fn records_after(
+pub(super) fn published_after(
     function: &Function,
     schema: &Schema,
     instruction: &Instruction,
-) -> Option<Records> {
+) -> Option<Published> {
     // It may be resumed on another stack or thread.
-    let lost = instruction.suspends(schema).then_some(Records::UNKNOWN);
+    let lost = instruction.suspends(schema).then_some(Published::UNKNOWN);
     let published = publication(function, schema, instruction);
-    published.map(|(innermost, has_slots)| Records::of(innermost, has_slots)).or(lost)
+    published.map(|(innermost, has_slots)| Published::of(innermost, has_slots)).or(lost)
 }
 
 /// Every reachable block has an entry.
-pub(super) fn records_on_entry(
+pub(super) fn published_on_entry(
     function: &Function,
     schema: &Schema,
     cfg: &Cfg,
-) -> Table<Block, Option<Records>> {
+) -> Table<Block, Option<Published>> {
     let mut on_entry = Table::default();
     on_entry.reset(function.blocks.len(), None);
-    on_entry[Block::ENTRY] = Some(Records::UNKNOWN);
+    on_entry[Block::ENTRY] = Some(Published::UNKNOWN);
     for pass in 0.. {
         if pass == MOST_PASSES {
             for &(_, header) in cfg.retreating_edges() {
-                on_entry[header] = Some(Records::UNKNOWN);
+                on_entry[header] = Some(Published::UNKNOWN);
             }
         }
         let mut has_settled = true;
         for &block in cfg.order() {
             let mut backward = function.body(block).iter().rev();
             let last =
-                backward.find_map(|&value| records_after(function, schema, &function[value]));
+                backward.find_map(|&value| published_after(function, schema, &function[value]));
             let Some(brought) = last.or(on_entry[block]) else { continue };
             for (target, _) in function.successors(block) {
                 let common =

@@ -8,22 +8,22 @@ use core::sync::atomic::Ordering;
 use core::{iter, ptr};
 
 use super::frames::{INTACT, NativeFrame};
-use super::promises::Deeds;
+use super::promises::EventCounts;
 use super::space::WORD_BYTES;
 use super::thread::Activation;
 use super::{CodeId, Exit, Frames, Runtime, Thread};
-use crate::ir::{Deed, SiteId, Type};
+use crate::ir::{RuntimeEvent, SiteId, Type};
 use crate::metadata::{DecodeError, Safepoint};
 
 /// A frame that is stopped at a call, on the stack or in a suspension's buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Stop<'a> {
+pub(super) struct StoppedFrame<'a> {
     pub(super) native: NativeFrame<'a>,
     /// Where it goes on.
     pub(super) offset: u32,
 }
 
-impl Stop<'_> {
+impl StoppedFrame<'_> {
     pub(super) fn site(&self) -> Option<SiteId> {
         self.inspect(|call| call.record().map(|record| record.site()))?
     }
@@ -63,20 +63,20 @@ impl Stop<'_> {
 /// An activation of compiled code that is waiting for a call to return.
 #[derive(Clone, Copy)]
 pub struct CompiledFrame<'a> {
-    stop: Stop<'a>,
+    stopped: StoppedFrame<'a>,
     depth: usize,
-    deeds: &'a Deeds,
+    events: &'a EventCounts,
 }
 
 impl<'a> CompiledFrame<'a> {
     /// The code.
     pub fn code(&self) -> CodeId {
-        self.stop.native.installed.id
+        self.stopped.native.installed.id
     }
 
     /// The call's return address, as an offset into the code.
     pub fn offset(&self) -> u32 {
-        self.stop.offset
+        self.stopped.offset
     }
 
     /// The thread's [`depth`](Thread::depth) when the frame ran, to place it among interpreter frames.
@@ -86,21 +86,21 @@ impl<'a> CompiledFrame<'a> {
 
     /// The call's site, if it has one.
     pub fn site(&self) -> Option<SiteId> {
-        self.stop.site()
+        self.stopped.site()
     }
 
     /// A copy of the frames in the call's state, if it has one. The copies are neither roots nor owned.
     pub fn source_frames(&self) -> Frames {
-        let checks = self.stop.native.installed.code.checks.as_ref();
-        if checks.is_some_and(|checks| checks.is_untraced(self.stop.offset)) {
-            self.deeds.count(Deed::ReadFrames);
+        let checks = self.stopped.native.installed.code.checks.as_ref();
+        if checks.is_some_and(|checks| checks.is_untraced(self.stopped.offset)) {
+            self.events.count(RuntimeEvent::ReadFrames);
         }
-        self.stop.source_frames()
+        self.stopped.source_frames()
     }
 
     /// Gives the counted references that it owns, if its callee is compiled code or may jump.
     pub(super) fn visit_owned(&self, visit: impl FnMut(u64)) {
-        self.stop.visit_owned(visit);
+        self.stopped.visit_owned(visit);
     }
 
     /// The frame whose call left the stack pointer here, unless that is the entering stub's.
@@ -113,14 +113,14 @@ impl<'a> CompiledFrame<'a> {
         activation: &'a Activation,
         stack_pointer: usize,
     ) -> Option<Self> {
-        let (space, deeds) = (&*thread.space, &thread.deeds);
+        let (space, events) = (&*thread.space, &thread.events);
         // SAFETY: the call pushed its return address there.
         let return_address = unsafe { *ptr::with_exposed_provenance(stack_pointer - WORD_BYTES) };
         let (installed, offset) = space.find(return_address)?;
         let frame_pointer = stack_pointer + installed.code.frame_bytes as usize;
         let (pinned, depth) = (activation.pinned_words(thread), activation.depth);
         let native = NativeFrame { space, pinned, installed, frame_pointer, registers: &[] };
-        Some(Self { stop: Stop { native, offset }, depth, deeds })
+        Some(Self { stopped: StoppedFrame { native, offset }, depth, events })
     }
 }
 
@@ -135,7 +135,7 @@ impl Thread {
     ///
     /// While code runs, call this only under an exit, or under a call that is declared as a safepoint.
     pub fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
-        self.deeds.count(Deed::WalkStack);
+        self.events.count(RuntimeEvent::WalkStack);
         self.frames_beyond(0)
     }
 
@@ -161,13 +161,13 @@ impl Thread {
         let innermost =
             activation.exit().map_or(last_stack_pointer, |exit| exit.caller_stack_pointer);
         iter::successors((innermost != 0).then(|| calling(innermost)).flatten(), move |frame| {
-            calling(caller_stack_pointer(frame.stop.native.frame_pointer))
+            calling(caller_stack_pointer(frame.stopped.native.frame_pointer))
         })
     }
 
     /// All the code that the thread's stack refers to, with repeats.
     pub(super) fn running_code(&self) -> impl Iterator<Item = CodeId> {
-        self.deeds.count(Deed::WalkStack);
+        self.events.count(RuntimeEvent::WalkStack);
         self.activations().flat_map(|(activation, last_stack_pointer)| {
             let frames = self.frames_of(activation, last_stack_pointer).map(|frame| frame.code());
             let thunk = activation.thunk().and_then(|address| self.space.find(address));
@@ -210,7 +210,7 @@ impl Runtime {
         mut visit: impl FnMut(&mut u64),
     ) {
         for thread in threads {
-            thread.deeds.count(Deed::VisitRoots);
+            thread.events.count(RuntimeEvent::VisitRoots);
             for frame in thread.frames_beyond(0) {
                 let mut has_moved = false;
                 let watch = |root: &mut u64| {
@@ -219,13 +219,13 @@ impl Runtime {
                     has_moved |= *root != before;
                 };
                 // SAFETY: the frame is stopped, and the thread is borrowed mutably.
-                unsafe { frame.stop.visit_roots(watch) };
+                unsafe { frame.stopped.visit_roots(watch) };
                 if has_moved {
-                    thread.deeds.count(Deed::MoveRoot);
+                    thread.events.count(RuntimeEvent::MoveRoot);
                 }
             }
-            let thawing = thread.aside.thawing.iter().flat_map(|frames| &frames.slots);
-            thawing.for_each(|slot| slot.visit_root(&mut visit));
+            let materializing = thread.cold.materializing.iter().flat_map(|frames| &frames.slots);
+            materializing.for_each(|slot| slot.visit_root(&mut visit));
             thread.exits().for_each(|exit| exit.visit_roots(&mut visit));
         }
         for installed in self.with_roots.iter().filter_map(|&code| self.space.get(code)) {

@@ -20,13 +20,13 @@ use core::{cmp, fmt};
 
 use smallvec::SmallVec;
 
-use super::mailbox::{Letter, Mailbox};
+use super::atomic_stack::{AtomicStack, Node};
 use super::promises::LatestBreak;
 use super::space::Space;
 use super::{CodeId, Host};
 
 /// In place of an epoch: the thread is outside compiled code, or parked.
-pub(super) const ABSENT: u64 = u64::MAX;
+pub(super) const QUIESCENT: u64 = u64::MAX;
 
 /// The runtime watches the thread, and the host fences for it.
 pub(super) const WATCHED: u8 = 0;
@@ -37,17 +37,17 @@ const UNWATCHED: u8 = 2;
 
 /// What a runtime and its threads tell each other without a lock.
 #[derive(Default)]
-pub(super) struct Board {
+pub(super) struct SharedState {
     pub(super) epoch: AtomicU64,
     host_fences: bool,
     pub(super) latest_break: LatestBreak,
     /// The threads that have entered while they were not watched.
-    arrivals: Mailbox<Whereabouts>,
+    arrivals: AtomicStack<ThreadEpoch>,
     /// It is shared with each hold, which may outlive the runtime.
-    pub(super) releases: Arc<Mailbox<Release>>,
+    pub(super) releases: Arc<AtomicStack<Release>>,
 }
 
-impl Board {
+impl SharedState {
     pub(super) fn new(host: &dyn Host) -> Self {
         Self { host_fences: host.can_fence_threads(), ..Self::default() }
     }
@@ -63,12 +63,12 @@ impl Board {
 pub(super) enum Release {
     /// The last clone of a [`Hold`](super::Hold) has been dropped.
     Hold(CodeId),
-    /// The thread with this [key](Presence::key) has left compiled code, after its stack was searched.
+    /// The thread with this [key](Participant::key) has left compiled code, after its stack was searched.
     Stack(usize),
 }
 
 /// An entry pointer's stub arrives and leaves by these too.
-pub(super) struct Whereabouts {
+pub(super) struct ThreadEpoch {
     /// Of the code that was given up before this epoch, it runs only what the runtime holds for it.
     pub(super) since: AtomicU64,
     /// [`WATCHED`], [`FENCING`] or [`UNWATCHED`].
@@ -81,16 +81,16 @@ pub(super) struct Whereabouts {
 
 /// One thread's part.
 #[derive(Clone)]
-pub(super) struct Presence(Arc<Letter<Whereabouts>>);
+pub(super) struct Participant(Arc<Node<ThreadEpoch>>);
 
-impl Presence {
+impl Participant {
     pub(super) fn new() -> Self {
         let (is_searched, parks) = Default::default();
-        let (since, watch) = (ABSENT.into(), UNWATCHED.into());
-        Self(Letter::new(Whereabouts { since, watch, is_searched, parks }))
+        let (since, watch) = (QUIESCENT.into(), UNWATCHED.into());
+        Self(Node::new(ThreadEpoch { since, watch, is_searched, parks }))
     }
 
-    pub(super) fn whereabouts(&self) -> *const Whereabouts {
+    pub(super) fn thread_epoch(&self) -> *const ThreadEpoch {
         &raw const **self.0
     }
 
@@ -101,58 +101,58 @@ impl Presence {
 
     /// Either whoever gives up code then sees this, or the thread sees that the code is closed.
     #[inline]
-    pub(super) fn arrive(&self, board: &Board) {
-        self.0.since.store(board.epoch.load(Acquire), Ordering::Release);
+    pub(super) fn arrive(&self, shared: &SharedState) {
+        self.0.since.store(shared.epoch.load(Acquire), Ordering::Release);
         compiler_fence(SeqCst);
         if self.0.watch.load(Relaxed) != WATCHED {
-            self.arrive_fencing(board);
+            self.arrive_fencing(shared);
         }
     }
 
     #[cold]
-    fn arrive_fencing(&self, board: &Board) {
+    fn arrive_fencing(&self, shared: &SharedState) {
         fence(SeqCst);
-        if self.0.watch.load(Relaxed) == UNWATCHED && self.claim_watch(board) {
-            board.arrivals.post(Arc::clone(&self.0));
+        if self.0.watch.load(Relaxed) == UNWATCHED && self.claim_watch(shared) {
+            shared.arrivals.push(Arc::clone(&self.0));
         }
     }
 
     /// Marks the thread as watched, and says whether it is for the caller to list it.
-    fn claim_watch(&self, board: &Board) -> bool {
-        self.0.watch.swap(if board.host_fences { WATCHED } else { FENCING }, SeqCst) == UNWATCHED
+    fn claim_watch(&self, shared: &SharedState) -> bool {
+        self.0.watch.swap(if shared.host_fences { WATCHED } else { FENCING }, SeqCst) == UNWATCHED
     }
 
     #[inline]
-    pub(super) fn leave(&self, board: &Board) {
+    pub(super) fn leave(&self, shared: &SharedState) {
         if self.0.is_searched.load(Relaxed) {
-            self.leave_searched(board);
+            self.leave_searched(shared);
         } else {
-            self.0.since.store(ABSENT, Ordering::Release);
+            self.0.since.store(QUIESCENT, Ordering::Release);
         }
     }
 
     /// If a [`Parked`] was leaked, the thread is still parked and may be unwatched.
     #[cold]
-    fn leave_searched(&self, board: &Board) {
+    fn leave_searched(&self, shared: &SharedState) {
         self.0.is_searched.store(false, Relaxed);
         self.0.parks.store(0, Relaxed);
-        self.0.since.store(ABSENT, SeqCst);
-        board.releases.post(Letter::new(Release::Stack(self.key())));
+        self.0.since.store(QUIESCENT, SeqCst);
+        shared.releases.push(Node::new(Release::Stack(self.key())));
     }
 
     /// The runtime now holds all the code on the thread's stack, so it is as if the thread had just entered.
-    pub(super) fn note_search(&self, board: &Board) {
+    pub(super) fn note_search(&self, shared: &SharedState) {
         self.0.is_searched.store(true, Relaxed);
         if self.0.parks.load(SeqCst) == 0 {
-            self.arrive(board);
+            self.arrive(shared);
         }
     }
 
     /// The thread's stack must just have been searched.
-    pub(super) fn park<'a>(&'a self, board: &'a Board) -> Parked<'a> {
+    pub(super) fn park<'a>(&'a self, shared: &'a SharedState) -> Parked<'a> {
         self.0.parks.fetch_add(1, SeqCst);
-        self.0.since.store(ABSENT, SeqCst);
-        Parked(Some((self, board)))
+        self.0.since.store(QUIESCENT, SeqCst);
+        Parked(Some((self, shared)))
     }
 
     /// Its epoch. Without a fence, that may be from before it last arrived.
@@ -163,7 +163,7 @@ impl Presence {
 
 /// Says that a thread runs no compiled code for as long as this, or any other for that thread, lives.
 #[must_use]
-pub struct Parked<'a>(Option<(&'a Presence, &'a Board)>);
+pub struct Parked<'a>(Option<(&'a Participant, &'a SharedState)>);
 
 impl Parked<'_> {
     /// For a thread that holds up nothing anyway.
@@ -172,10 +172,10 @@ impl Parked<'_> {
 
 impl Drop for Parked<'_> {
     fn drop(&mut self) {
-        if let Some((presence, board)) = self.0
-            && presence.0.parks.fetch_sub(1, SeqCst) == 1
+        if let Some((participant, shared)) = self.0
+            && participant.0.parks.fetch_sub(1, SeqCst) == 1
         {
-            presence.arrive(board);
+            participant.arrive(shared);
         }
     }
 }
@@ -189,7 +189,7 @@ impl fmt::Debug for Parked<'_> {
 /// A thread, and its epoch when it was last looked at. That can only have risen since. The earliest is the greatest.
 struct Watched {
     since: u64,
-    presence: Presence,
+    participant: Participant,
 }
 
 impl Ord for Watched {
@@ -212,48 +212,48 @@ impl PartialEq for Watched {
 
 impl Eq for Watched {}
 
-type Presences = SmallVec<[Presence; 4]>;
+type Participants = SmallVec<[Participant; 4]>;
 
 /// The threads that may be in compiled code.
 #[derive(Default)]
 pub(super) struct Watchlist {
     threads: BinaryHeap<Watched>,
     /// How many threads have been made since the absent ones were last cleared out.
-    newcomers: usize,
+    new_threads: usize,
 }
 
 impl Watchlist {
-    fn add_arrivals(&mut self, board: &Board) {
-        for letter in board.arrivals.collect() {
-            self.threads.push(Watched { since: 0, presence: Presence(letter) });
+    fn add_arrivals(&mut self, shared: &SharedState) {
+        for node in shared.arrivals.take_all() {
+            self.threads.push(Watched { since: 0, participant: Participant(node) });
         }
     }
 
     /// Makes a thread's presence. Now and then it lets go of those that are absent, or else a runtime that never
     /// frees code would keep one for every thread that has ever entered.
-    pub(super) fn admit(&mut self, space: &Space) -> Presence {
-        self.add_arrivals(&space.board);
-        self.newcomers += 1;
-        if 2 * self.newcomers >= self.threads.len() {
-            self.newcomers = 0;
-            let mut absent = Presences::new();
-            self.threads.retain(|Watched { presence, .. }| {
-                let is_absent = presence.since() == ABSENT;
-                absent.extend(is_absent.then(|| presence.clone()));
-                !is_absent
+    pub(super) fn admit(&mut self, space: &Space) -> Participant {
+        self.add_arrivals(&space.shared);
+        self.new_threads += 1;
+        if 2 * self.new_threads >= self.threads.len() {
+            self.new_threads = 0;
+            let mut quiescent = Participants::new();
+            self.threads.retain(|Watched { participant, .. }| {
+                let is_quiescent = participant.since() == QUIESCENT;
+                quiescent.extend(is_quiescent.then(|| participant.clone()));
+                !is_quiescent
             });
-            self.unwatch(absent, space);
+            self.unwatch(quiescent, space);
         }
-        Presence::new()
+        Participant::new()
     }
 
     /// Whether some thread may have been in compiled code since this epoch, which must have ended.
     pub(super) fn has_thread_since(&mut self, epoch: u64, space: &Space) -> bool {
-        self.add_arrivals(&space.board);
-        let (mut absent, mut found) = (Presences::new(), ABSENT);
+        self.add_arrivals(&space.shared);
+        let (mut quiescent, mut found) = (Participants::new(), QUIESCENT);
         while let Some(mut earliest) = self.threads.peek_mut().filter(|top| top.since <= epoch) {
-            match earliest.presence.since() {
-                ABSENT => absent.push(PeekMut::pop(earliest).presence),
+            match earliest.participant.since() {
+                QUIESCENT => quiescent.push(PeekMut::pop(earliest).participant),
                 since if since > epoch => earliest.since = since,
                 since => {
                     found = since;
@@ -261,28 +261,28 @@ impl Watchlist {
                 }
             }
         }
-        self.unwatch(absent, space).min(found) <= epoch
+        self.unwatch(quiescent, space).min(found) <= epoch
     }
 
     /// Forgets threads that seemed absent and have been taken off the list. It puts back those that are not, and returns the
     /// earliest of their epochs. One that puts itself back is only now arriving, and so sees all that has been given up.
-    fn unwatch(&mut self, absent: Presences, Space { host, board, .. }: &Space) -> u64 {
-        absent.iter().for_each(|presence| presence.0.watch.store(UNWATCHED, SeqCst));
-        let is_fenced = absent.is_empty() || !board.host_fences || host.fence_threads().is_ok();
-        let mut earliest = ABSENT;
-        for presence in absent {
-            let since = if is_fenced { presence.since() } else { 0 };
-            if since != ABSENT && presence.claim_watch(board) {
+    fn unwatch(&mut self, quiescent: Participants, Space { host, shared, .. }: &Space) -> u64 {
+        quiescent.iter().for_each(|participant| participant.0.watch.store(UNWATCHED, SeqCst));
+        let is_fenced = quiescent.is_empty() || !shared.host_fences || host.fence_threads().is_ok();
+        let mut earliest = QUIESCENT;
+        for participant in quiescent {
+            let since = if is_fenced { participant.since() } else { 0 };
+            if since != QUIESCENT && participant.claim_watch(shared) {
                 earliest = earliest.min(since);
-                self.threads.push(Watched { since, presence });
+                self.threads.push(Watched { since, participant });
             }
         }
         earliest
     }
 
     /// Forgets for good each thread whose key is not wanted.
-    pub(super) fn retain(&mut self, board: &Board, is_wanted: impl Fn(usize) -> bool) {
-        self.add_arrivals(board);
-        self.threads.retain(|watched| is_wanted(watched.presence.key()));
+    pub(super) fn retain(&mut self, shared: &SharedState, is_wanted: impl Fn(usize) -> bool) {
+        self.add_arrivals(shared);
+        self.threads.retain(|watched| is_wanted(watched.participant.key()));
     }
 }

@@ -5,12 +5,12 @@ use core::ptr::NonNull;
 
 use super::embedder::without_unwinding;
 use super::frames::{INTACT, NativeFrame};
-use super::walk::Stop;
+use super::stack_walk::StoppedFrame;
 use super::{CodeId, Embedder, Frames, Thread};
 use crate::ir::SiteId;
 
 /// Compiled code that has suspended, and has not been resumed since.
-pub struct Sleeper<'a>(Stop<'a>);
+pub struct Sleeper<'a>(StoppedFrame<'a>);
 
 impl Thread {
     /// The generator that sleeps in a buffer, unless its first word is zero.
@@ -31,7 +31,7 @@ impl Thread {
             frame_pointer: buffer.expose_provenance().get() + resumption.frame_pointer as usize,
             registers: &[],
         };
-        Some(Sleeper(Stop { native, offset }))
+        Some(Sleeper(StoppedFrame { native, offset }))
     }
 }
 
@@ -78,24 +78,24 @@ pub unsafe fn thaw<E: Embedder, T>(
 ) -> T {
     let mut frames = Frames::default();
     // SAFETY: the caller's promise.
-    let Some(Sleeper(stop)) = (unsafe { Thread::of(context).sleeper(buffer) }) else {
+    let Some(Sleeper(stopped)) = (unsafe { Thread::of(context).sleeper(buffer) }) else {
         return receive(context, None);
     };
-    let decoder = stop.native.installed.code.metadata.decoder();
-    let call = decoder.safepoint_at(stop.offset).ok().flatten().expect(INTACT);
-    call.record().and_then(|record| frames.fill(&record, &stop.native)).expect(INTACT);
+    let decoder = stopped.native.installed.code.metadata.decoder();
+    let call = decoder.safepoint_at(stopped.offset).ok().flatten().expect(INTACT);
+    call.record().and_then(|record| frames.fill(&record, &stopped.native)).expect(INTACT);
     // SAFETY: the sleeper is no longer in use.
     unsafe { buffer.write(0) };
 
     // The thread alone owns them, as the receiver may jump over this frame.
     let owner = Rc::new(frames);
     // SAFETY: they stay in the thread's list until they are popped below, or nothing returns here.
-    let thawing = unsafe { &*Rc::as_ptr(&owner) };
-    Thread::of(context).aside.thawing.push(owner);
+    let materializing = unsafe { &*Rc::as_ptr(&owner) };
+    Thread::of(context).cold.materializing.push(owner);
     let result = without_unwinding(|| {
-        let is_whole = thawing.take_over(context).is_some();
-        receive(context, is_whole.then_some(thawing))
+        let is_whole = materializing.take_over(context).is_some();
+        receive(context, is_whole.then_some(materializing))
     });
-    Thread::of(context).aside.thawing.pop();
+    Thread::of(context).cold.materializing.pop();
     result
 }
