@@ -51,6 +51,7 @@ impl Memory {
 /// Within a class, accesses straight through references overlap only where their offsets do: such a
 /// reference must point to the start of its object, or always the same distance from it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[doc(alias("tbaa", "alias_analysis"))]
 pub struct AliasClass(pub(crate) u8);
 
 impl AliasClass {

@@ -6,6 +6,7 @@ use core::num::NonZero;
 /// A cell that holds the address of a function's current code. Calls through it follow
 /// replacement and invalidation. A runtime hands them out, and refuses those of any other and those that it has freed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Default)]
+#[doc(alias("call_cell", "indirection_cell"))]
 pub struct Entry {
     pub(crate) number: u32,
     /// The identity of the runtime that made it, unless it was named by its number alone.

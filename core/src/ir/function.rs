@@ -118,7 +118,7 @@ pub struct Function {
     pub(super) authors: Vec<(Value, Option<Callee>)>,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
-    /// Every floating value, in order and by content.
+    /// Every floating value, in order and by content. Constants and the like *float*: they are in no block.
     pub(crate) floating: Vec<Value>,
     interned: HashTable<(FloatingKey, Value)>,
 }

@@ -21,6 +21,7 @@ use super::{AliasClass, AliasSet, Effects, TypeSet};
 /// # Ok::<(), ripcord_core::ir::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[doc(alias("gc", "write_barrier"))]
 pub struct HeapContract {
     /// A collection never moves an object, so an address stays valid while its object lives.
     pub non_moving: bool,

@@ -1,7 +1,18 @@
-//! The intermediate representation: scheduled SSA with block parameters and frame states.
+//! The intermediate representation: scheduled SSA with frame states, and with block parameters in place of phi nodes.
 //!
-//! An embedder declares its world once in a [`Schema`], then describes each [`Function`] through a
-//! [`Builder`]. Building checks nothing and cannot fail: the verifier judges the finished function.
+//! An embedder declares its world once in a [`Schema`], then describes each [`Function`] through a [`Builder`].
+//! Building checks nothing and cannot fail: the verifier judges the finished function.
+//!
+//! | if you know it as | look for |
+//! | --- | --- |
+//! | phi node | [`Builder::block_with`], or [`Builder::variable`] to have SSA built for you |
+//! | deoptimization point, side exit | [`Site`], [`Builder::guard`] |
+//! | frame state, snapshot | [`State`] |
+//! | watchpoint, dependency | [`Assumption`] |
+//! | inline cache | [`Builder::dispatch`] |
+//! | safepoint poll | [`Builder::poll`] |
+//! | type-based alias analysis | [`AliasClass`] |
+//! | reference counting | [`Type::Counted`], [`Counting`] |
 
 mod budget;
 mod builder;

@@ -158,7 +158,8 @@ impl Function {
 }
 
 impl Builder<'_> {
-    /// Gives the instructions that follow the same place in the source as this one.
+    /// Gives the instructions that are built next the source position of `value`, and the inlined callee that it came
+    /// from.
     #[inline]
     pub(crate) fn stand_at(&mut self, value: Value) {
         self.set_position(self.function.position(value));

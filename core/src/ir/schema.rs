@@ -34,6 +34,7 @@ pub const HEAP_BASE: usize = 1;
 
 /// The embedder's key for a fact about the world, such as "this global is constant".
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+#[doc(alias("watchpoint", "dependency"))]
 pub struct Assumption(pub u32);
 
 /// A declared way of turning a raw value into a reference, and back.
@@ -95,6 +96,7 @@ pub struct ObjectLayout {
 
 /// What the compiler may know of counted references. The default, nothing, is always right.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+#[doc(alias("refcount", "reference_counting"))]
 pub struct Counting {
     /// The type of null, which no other value has.
     pub null: TypeSet,

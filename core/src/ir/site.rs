@@ -1,4 +1,4 @@
-//! Sites: the places where the runtime may look at compiled code's frame, or leave it.
+//! Sites: the deoptimization points and safepoints, where the runtime may leave compiled code or look at its frame.
 
 use super::{State, Symbol, Value};
 use crate::table::id;
@@ -104,6 +104,7 @@ pub enum Check {
 
 /// What an exit reports, or what a stack walk finds at a call.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+#[doc(alias("deopt_point", "safepoint"))]
 pub struct Site {
     /// The frames to rebuild. A site that only unwinds needs none.
     pub state: Option<State>,
@@ -114,6 +115,7 @@ pub struct Site {
     /// The embedder's number for the variable or field concerned.
     pub name: Option<u32>,
     /// The value that was not as expected.
+    #[doc(alias = "culprit")]
     pub guilty: Option<Value>,
     /// Whether a check that exits here may be left to the processor.
     pub check: Check,

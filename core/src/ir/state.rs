@@ -1,6 +1,6 @@
-//! Frame states: what the interpreter's frame would hold at a point in compiled code.
+//! Frame states: what the interpreter's frame would hold at a point in compiled code, for deoptimization to rebuild.
 //!
-//! A state's slots are the leaves of a tree of interned chunks. Two states that differ in one slot
+//! A state's slots are the leaves of a persistent tree of hash-consed chunks. Two states that differ in one slot
 //! share all but one path of it, so many guards over many locals cost their sum, not their product,
 //! and every pass that visits states visits each chunk once. A chunk's children have lower ids than it.
 
@@ -30,6 +30,7 @@ id! {
 
 /// A `state` instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[doc(alias("frame_state", "deopt_state", "snapshot"))]
 pub struct State(pub(crate) Value);
 
 impl State {

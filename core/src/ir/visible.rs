@@ -1,10 +1,10 @@
-//! What the language is told when it must show the frames at a call to its runtime.
+//! Shadow frames: what the language is told when it must publish the interpreter's frames for a call into its runtime.
 
 use alloc::vec::Vec;
 
 use super::{Builder, Function, Slot, StackSlot, State, Type, Value};
 
-/// Only so many of the outermost frames can be known to stand.
+/// Only so many of the outermost frames can be known to be published already.
 const MOST_STANDING: usize = 8;
 /// The bits for the parts of a frame. Its first slots have the others.
 const FUNCTION: u64 = 1;
@@ -16,11 +16,11 @@ fn slot_bit(index: usize) -> u64 {
     (1u64 << FIRST_SLOT).unbounded_shl(index as u32)
 }
 
-/// What the language's records are known to hold: some parts of one state's frames.
+/// What the language's frame records are known to hold from an earlier publication: some parts of one state's frames.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) struct Published {
     innermost: Option<State>,
-    /// By depth.
+    /// For each depth, a bit for each part of that frame that is known: its function, its position and its first slots.
     parts: [u64; MOST_STANDING],
 }
 
@@ -68,6 +68,7 @@ fn outermost_first(function: &Function, innermost: Option<State>) -> Vec<State> 
 
 /// The frames that one native frame stands for at a call: its function's, and those that were inlined into that.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[doc(alias("shadow_frames", "shadow_stack"))]
 pub struct VisibleFrames {
     pub(crate) innermost: State,
     pub(crate) has_slots: bool,

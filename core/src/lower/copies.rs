@@ -1,5 +1,14 @@
-//! Removes the copies that tell nothing apart. Once no pass can merge values any more, the first box of each number
-//! can be described by that number itself, which saves a move and a register.
+//! Copy propagation for the `copy` instructions that keep two removed boxes of one number apart.
+//!
+//! ```text
+//! a = copy x
+//! b = copy x                             b = copy x
+//! state [box(a), box(b)]            =>   state [box(x), box(b)]
+//! ```
+//!
+//! A deoptimization makes one box for each distinct value, so boxes with an identity each needed a value of their own.
+//! Once no pass can merge values any more, the first box of each number can be described by that number itself, which
+//! saves a move and a register.
 
 use super::Expansions;
 use crate::ir::{Builder, Chunk, Fault, Function, Instruction, Opcode, Slot, Value};

@@ -1,7 +1,11 @@
-//! Expansions of division: its edge cases, and multiplication in its place when the divisor is known.
+//! Legalizes division: guards or defines its edge cases, and multiplies instead when the divisor is a constant.
 //!
-//! The multipliers are those of Granlund and Montgomery's "Division by Invariant Integers using
-//! Multiplication".
+//! ```text
+//! q = udiv x, 10   =>   high = umulhi x, 0xcccccccd
+//!                       q = shr high, 3
+//! ```
+//!
+//! The multipliers are those of Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
 use super::legalize::{Expander, extension};
 use crate::ir::{Check, Condition, Instruction, Opcode, SiteId, Type, Value};
@@ -73,6 +77,7 @@ impl Expander<'_, '_> {
         self.divide_plainly(opcode, dividend, divisor)
     }
 
+    /// A division without a site has a result for all operands: `x / 0` is 0, `x % 0` is `x`, and `MIN / -1` wraps.
     fn divide_totally(&mut self, opcode: Opcode, dividend: Value, divisor: Value) -> Value {
         let is_not_zero = self.b.compare_immediate(Condition::NotEqual, divisor, 0);
         let mut safe = self.one_unless(is_not_zero, divisor);
@@ -138,12 +143,15 @@ impl Expander<'_, '_> {
         let (width, shift) = (ty.bits(), magnitude.ilog2());
         let sign = self.immediate(Opcode::Sar, dividend, (width - 1).into());
         let quotient = if magnitude.is_power_of_two() {
+            // A shift rounds down. Adding `magnitude - 1` to a negative dividend first makes it round toward zero.
             let bias = self.immediate(Opcode::Shr, sign, (width - shift).into());
             let biased = self.binary(Opcode::Add, dividend, bias);
             self.immediate(Opcode::Sar, biased, shift.into())
         } else {
             let multiplier = (1u128 << (width + shift)) / u128::from(magnitude) + 1;
             let high = self.immediate(Opcode::SignedMulHigh, dividend, multiplier as u64);
+            // The multiplier's top bit is set, so the signed product took it as negative. Adding the dividend makes up
+            // for that.
             let high = self.binary(Opcode::Add, high, dividend);
             let floor = self.immediate(Opcode::Sar, high, shift.into());
             self.binary(Opcode::Sub, floor, sign)

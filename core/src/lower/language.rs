@@ -1,4 +1,13 @@
-//! Expands the language's operations through the embedder, and holds each expansion to its rules.
+//! Lowers the language's operations by asking the embedder for their code, and checks each expansion against its rules.
+//!
+//! ```text
+//!                                bits = bitcast.i64 v
+//! is_int = type_test v, 0x1 =>   tag = and bits, 1
+//!                                is_int = cmp ne tag, 0
+//! ```
+//!
+//! Until now the optimizer has treated each as one instruction with declared effects. So an expansion may not do more
+//! than those, nor use a state or another such operation.
 
 use super::Expansions;
 use crate::ir::{
@@ -118,7 +127,7 @@ pub(super) fn expand_around_call(
     let first_new = builder.function.schedule.len();
     let result = ask(language, builder, wanted)?;
     let (function, schema) = (builder.function(), &builder.function.schema(builder.schema()));
-    // A jump stands for an operation that may do nothing and has no site.
+    // A `jump` has no effects and no site, so as the original it allows the expansion neither.
     check_expansion(builder, &Instruction::new(Opcode::Jump, Type::Void, []), first_new)?;
     for added in function.schedule[first_new..].iter().map(|&added| &function[added]) {
         // The verifier will report a callee that does not exist.

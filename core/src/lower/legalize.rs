@@ -1,7 +1,15 @@
-//! Says which arithmetic is expanded before selection, and dispatches it.
+//! Legalization: expands the arithmetic that the target has no instruction for, as LLVM's SelectionDAG does before
+//! selection.
 //!
-//! What is left for the selector: arithmetic on 32 and 64 bits only, divisions that exit only by faulting, and
-//! signed conversions. No expansion branches, so the graph's analyses stay valid.
+//! ```text
+//!                            x32 = zext.i32 x
+//! sum = add x, y    ; i8 =>  y32 = zext.i32 y
+//!                            wide = add x32, y32
+//!                            sum = trunc.i8 wide
+//! ```
+//!
+//! What is left for the selector: arithmetic on 32 and 64 bits only, divisions that exit only by faulting, and signed
+//! conversions. No expansion branches, so the graph's analyses stay valid.
 
 use super::Expansions;
 use crate::ir::{

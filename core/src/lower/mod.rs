@@ -1,5 +1,8 @@
-//! Expands instructions into others within the same IR: first the language's operations, through the
-//! embedder, then the accesses to encoded references, and then the arithmetic that the selector does not take.
+//! Lowering: rewrites instructions as simpler ones of the same IR.
+//!
+//! Each kind of lowering is an [`Expansions`], and one driver, [`Lowerer`], runs any of them: first the [language's
+//! operations](language), through the embedder, then the accesses to [encoded references](references), and then the
+//! arithmetic that the target lacks ([legalization](legalize)).
 
 mod copies;
 mod division;
@@ -31,6 +34,7 @@ pub(crate) trait Expansions {
     /// A quick test that is false for most functions with nothing to expand.
     fn may_cover(&self, function: &Function) -> bool;
 
+    /// Whether this family expands the instruction.
     fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
 
     /// Builds what the instruction means, and returns its result.
@@ -66,6 +70,8 @@ impl Lowerer {
         {
             return Ok(false);
         }
+        // Expanding in the order in which the blocks were built keeps that order in the schedule, which the layout
+        // follows.
         self.blocks.clear();
         let built = |&block: &Block| Keyed::new(function.blocks[block].body.start, block);
         self.blocks.extend(cfg.order().iter().map(built));

@@ -1,5 +1,5 @@
-//! Finds what the language's frame records already hold as each block starts, on every path: a forward dataflow over
-//! the calls that publish frames.
+//! A forward dataflow analysis, like available expressions: finds what the language's frame records already hold on
+//! every path to each block, so that publishing can skip those stores.
 //!
 //! A value that a loop defines anew needs no care. It has not been published on the path that first reaches its
 //! definition, so it is not known until it is published again.

@@ -1,7 +1,8 @@
-//! What the records of a group have said so far. The encoder and the decoder each keep one, in step.
+//! The state that delta-encoded records are relative to: what the records of a group have said so far. The encoder and
+//! the decoder each keep one, in step.
 //!
-//! Nothing is forgotten within a group: a frame that returns or a slot that is popped stays here unseen, so
-//! that it costs nothing if it comes back as it was.
+//! Nothing is forgotten within a group: a frame that returns or a slot that is popped stays here unseen, so that it
+//! costs nothing if it comes back as it was.
 
 use alloc::vec::Vec;
 
@@ -32,7 +33,7 @@ pub(super) struct Row {
     pub(super) shape: Shape,
     pub(super) position: u32,
     pub(super) len: u32,
-    /// Those beyond its end are dead.
+    /// Slots beyond the end of this vector are dead.
     pub(super) slots: Vec<PackedSlot>,
     /// The slots of a wide frame.
     pub(super) tree: Link,
@@ -75,7 +76,7 @@ impl Rows {
         &mut self.rows[..self.len]
     }
 
-    /// Says whether that is a change.
+    /// Returns whether the length has changed.
     #[inline]
     pub(super) fn set_len(&mut self, len: usize) -> bool {
         if self.rows.len() < len {

@@ -6,11 +6,11 @@ pub(super) const VERSION: u8 = 2;
 /// Frame offsets are written in units of this many bytes.
 pub(super) const WORD_BYTES: i32 = 8;
 
-/// A number is written seven bits to a byte, lowest first. This bit says that more follow.
+/// A number is written in LEB128: seven bits to a byte, lowest first. This bit says that more follow.
 pub(super) const MORE: u8 = 0x80;
 pub(super) const DIGIT_BITS: u32 = 7;
 
-/// How many records are differences from the same blank. More save bytes, and slow an exit down.
+/// How many records follow each blank state. More would save bytes, and slow an exit down.
 pub(super) const RECORD_GROUP: usize = 16;
 /// How many safepoints share a row of their index.
 pub(super) const SAFEPOINT_GROUP: usize = 8;
@@ -102,7 +102,7 @@ impl Mode {
     };
 }
 
-/// A cause is a description above a reason's number. The highest number means that the real one follows.
+/// A cause has a reason's number in these low bits, and a description above. The highest number means that the real one follows.
 pub(super) const REASON_BITS: u32 = 4;
 pub(super) const LONG_REASON: u32 = (1 << REASON_BITS) - 1;
 
@@ -120,7 +120,7 @@ pub(super) fn numbered_reason(number: u32) -> Option<Reason> {
     Reason::BUILT_IN.get(number as usize).copied().or_else(custom)
 }
 
-/// Interleaves the signs, so that small negative numbers are short too.
+/// Zigzag encoding: interleaves the signs, so that small negative numbers are short too.
 #[inline]
 pub(super) fn zigzag(number: i32) -> u32 {
     (number << 1 ^ number >> (i32::BITS - 1)) as u32

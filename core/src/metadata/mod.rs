@@ -1,8 +1,8 @@
-//! Deoptimization metadata: where every value is at each exit and safepoint of one function.
+//! Deoptimization metadata and stack maps: where every value is at each exit and safepoint of one function.
 //!
-//! Nearly every site is never looked at, so the description is a string of bytes that is decoded on
-//! demand. Neighbouring sites are much alike, so a record holds only its differences from those before it,
-//! in groups that bound the work of decoding one. `docs/deoptimization.md` gives the format.
+//! Nearly every site is never looked at, so the description is a string of bytes that is decoded on demand.
+//! Neighbouring sites are much alike, so records are delta-encoded: each holds only its differences from those before
+//! it, in groups that bound the work of decoding one. `docs/deoptimization.md` gives the format.
 
 mod decode;
 mod delta;
@@ -32,6 +32,7 @@ pub use safepoint::Safepoint;
 
 /// The encoded exits and safepoints of one function. Without any, it has no bytes.
 #[derive(Clone, PartialEq, Eq, Debug, Default)]
+#[doc(alias("deopt_info", "debug_info"))]
 pub struct Metadata(Box<[u8]>);
 
 impl Metadata {

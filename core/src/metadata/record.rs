@@ -16,6 +16,7 @@ use crate::ir::{
 
 /// What is known at one exit or call.
 #[derive(Clone, Debug)]
+#[doc(alias("deopt_record", "translation"))]
 pub struct Record<'a> {
     pub(super) contents: Cow<'a, DeltaState>,
     pub(super) pool: Reader<'a>,

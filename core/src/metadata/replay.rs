@@ -1,4 +1,4 @@
-//! Applies one record's differences to what the records before it have said.
+//! Delta decoding: applies one record's differences to what the records before it have said.
 
 use super::delta::{DeltaState, Role, Row, Rows, Shape};
 use super::format::{

@@ -1,4 +1,4 @@
-//! The table of safepoints: return addresses and roots.
+//! Stack maps: the return address of each safepoint, and the words of its frame that hold roots.
 //!
 //! It is apart from the records, so that a collection decodes no frames and allocates nothing.
 
@@ -9,17 +9,19 @@ use crate::ir::limits;
 
 /// A call that may collect or look at its callers.
 #[derive(Clone, Copy, Debug)]
+#[doc(alias("stack_map", "oop_map"))]
 pub struct Safepoint<'a> {
     /// The return address, as an offset into the code.
     pub offset: u32,
     pub(super) number: usize,
-    /// A mask of words above a one, or a link to runs of words above a zero.
+    /// If the lowest bit is set, the others are a mask of the frame's words. Otherwise they are a link to runs of
+    /// words.
     pub(super) roots: u64,
     pub(super) decoder: &'a Decoder<'a>,
 }
 
 impl<'a> Safepoint<'a> {
-    /// Becomes the next of its group.
+    /// Reads the next safepoint of the group over this one. It has the same roots unless it says otherwise.
     #[inline(always)]
     pub(super) fn advance(&mut self, table: &mut Reader<'_>) -> Result<(), DecodeError> {
         self.offset = self.offset.wrapping_add(table.number()?);

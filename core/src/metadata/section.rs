@@ -1,4 +1,4 @@
-//! A growing run of items, which can share those that are equal.
+//! One section of the metadata as it is written: a byte buffer that can deduplicate its items.
 
 use alloc::vec::Vec;
 

@@ -1,6 +1,6 @@
-//! Hands out the bytes of one part of the reservation, and takes them back.
+//! A best-fit allocator for one part of the host's reservation.
 //!
-//! A request gets the smallest hole that fits, and neighbouring holes join. So the committed part grows only
+//! A request gets the smallest hole that fits, and neighbouring holes are coalesced. So the committed part grows only
 //! when what is in use does, and not with the number of functions that have come and gone.
 
 use alloc::collections::{BTreeMap, BTreeSet};

@@ -1,7 +1,7 @@
-//! A way to tell the runtime of something without holding its lock.
+//! A lock-free stack, through which threads tell the runtime of something without holding its lock.
 //!
-//! A mailbox is a stack that anyone pushes onto and that is only ever emptied whole, so one word is all that is
-//! shared. Each letter holds its own link, and posting one therefore allocates nothing.
+//! This is Treiber's stack ("Systems Programming: Coping with Parallelism"). It is only ever emptied whole, so it has
+//! no ABA problem. Each node holds its own link, so pushing allocates nothing.
 
 use alloc::sync::Arc;
 use core::marker::PhantomData;
@@ -30,18 +30,18 @@ impl<T> Deref for Node<T> {
     }
 }
 
-/// It owns one reference to each letter in it.
+/// It owns one reference to each node in it.
 pub(super) struct AtomicStack<T>(AtomicPtr<Node<T>>, PhantomData<Arc<Node<T>>>);
 
 impl<T> AtomicStack<T> {
-    /// Adds a letter, unless that is still waiting to be collected.
+    /// Adds a node, unless it is on the stack already.
     pub(super) fn push(&self, node: Arc<Node<T>>) {
         if node.is_linked.swap(true, SeqCst) {
             return;
         }
         let (pushed, mut top) = (Arc::into_raw(node), self.0.load(Relaxed));
         loop {
-            // SAFETY: the reference that was given up keeps the letter alive, and nobody can collect it yet.
+            // SAFETY: the reference that was given up keeps the node alive, and nobody can take it yet.
             unsafe { &*pushed }.next.store(top, Relaxed);
             match self.0.compare_exchange_weak(top, pushed.cast_mut(), SeqCst, Relaxed) {
                 Ok(_) => return,
@@ -50,7 +50,7 @@ impl<T> AtomicStack<T> {
         }
     }
 
-    /// Takes all the letters, the latest first.
+    /// Takes all the nodes, the latest first.
     pub(super) fn take_all(&self) -> Drain<T> {
         let is_empty = self.0.load(SeqCst).is_null();
         Drain(if is_empty { ptr::null_mut() } else { self.0.swap(ptr::null_mut(), SeqCst) })
@@ -75,14 +75,14 @@ impl<T> fmt::Debug for AtomicStack<T> {
     }
 }
 
-/// Those that are not read are leaked.
+/// The nodes that have been taken off a stack. Those that are not iterated over are leaked.
 pub(super) struct Drain<T>(*mut Node<T>);
 
 impl<T> Iterator for Drain<T> {
     type Item = Arc<Node<T>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        // SAFETY: `push` gave up this reference, and `is_linked` keeps a letter from being in two places.
+        // SAFETY: `push` gave up this reference, and `is_linked` keeps a node from being in two places.
         let node = (!self.0.is_null()).then(|| unsafe { Arc::from_raw(self.0) })?;
         self.0 = node.next.load(Relaxed);
         node.is_linked.store(false, SeqCst);

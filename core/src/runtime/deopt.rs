@@ -1,9 +1,18 @@
-//! Leaving compiled code: from saved registers to the embedder's handler, and back.
+//! Deoptimization (deopt, or OSR exit): from a failed guard to the embedder's handler, and back.
 //!
-//! Every value is copied out before the embedder runs at all. From then on the copies are the roots and
-//! the exiting frame is dead, so boxing and the handler are free to collect.
+//! The technique is that of Hölzle, Chambers and Ungar, "Debugging Optimized Code with Dynamic Deoptimization". The
+//! exit routine saves the registers and calls [`dispatch`], which
 //!
-//! The handler may jump over these frames, so an [`Exit`] is never dropped: either they or `unwind` retire it.
+//! 1. decodes the exit's record from the [metadata](crate::metadata),
+//! 2. copies each value out of the registers and the native frame into [`Frames`],
+//! 3. [materializes](super::materialize) the boxes and objects that the optimizer removed, and
+//! 4. calls [`Embedder::exit`], whose result the compiled function returns as its own.
+//!
+//! Every value is copied out before the embedder runs at all. From then on the copies are the roots and the exiting
+//! frame is dead, so boxing and the handler are free to collect.
+//!
+//! The handler may `longjmp` over these frames, so an [`Exit`] is never dropped: either `dispatch` or `unwind` retires
+//! it.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -34,6 +43,7 @@ pub enum Action {
 
 /// An exit that compiled code is taking.
 #[derive(Debug)]
+#[doc(alias("deopt", "deoptimization", "bailout", "side_exit", "osr_exit"))]
 pub struct Exit {
     /// The code that it leaves.
     pub code: CodeId,
@@ -63,7 +73,7 @@ pub struct Exit {
     held: Cell<Option<u64>>,
     /// Where the walk of its callers starts, or zero if they are gone.
     pub(super) caller_stack_pointer: usize,
-    /// Whether the handler has been given their frames too.
+    /// Whether the handler has been given its callers' frames too.
     pub(super) has_callers: bool,
 }
 
@@ -108,7 +118,8 @@ impl Exit {
         }
     }
 
-    /// Keeps its memory for the next exit. Returns a reference that is still to be released.
+    /// Gives its memory to the thread for the next exit. Returns the guilty reference, if the caller must still release
+    /// that.
     #[inline]
     pub(super) fn retire(self, thread: &mut Thread) -> Option<u64> {
         thread.spare_frames = Some(self.frames);
@@ -126,7 +137,7 @@ impl Exit {
             SourceSlot(record.guilty().expect(INTACT).map(|guilty| native.read(&guilty)).into());
     }
 
-    /// Puts frames that include its own in their place.
+    /// Replaces its frames with a longer list, which has those of its callers too.
     fn replace_frames(&mut self, frames: Frames) {
         if !frames.handlers.is_empty() {
             self.action = Action::Resume;
@@ -134,8 +145,8 @@ impl Exit {
         *self.frames = frames;
     }
 
-    /// Gives an exception a reference of its own. Another guilty value gets one only if no slot has it, and
-    /// that is returned, to be released after the handler.
+    /// Keeps a borrowed guilty value alive for the handler. An exception gets a reference that the handler owns. Any
+    /// other value is retained only if no slot holds it, and is then returned, to be released after the handler.
     fn hold_guilty(&self, embedder: &mut impl Embedder) -> Option<u64> {
         let guilty = self.guilty().filter(|datum| datum.ownership == Ownership::Borrowed)?;
         if self.reason.throws() {
@@ -160,7 +171,7 @@ impl Exit {
     }
 }
 
-/// What the exit routine calls.
+/// Deoptimizes the innermost compiled frame. The exit routine calls this.
 ///
 /// # Safety
 ///
@@ -198,6 +209,8 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let embedder = unsafe { &mut *thread.cast::<E>() };
     exit.add_to_counts(installed, decoder.site_limit(), embedder);
 
+    // The collector finds the exit's roots through this pointer. Writing to the exit voids it, so it is set again after
+    // each write.
     let link = |exit: &Exit| activation.exit.set(Some(exit.into()));
     link(&exit);
     exit.held.set(exit.hold_guilty(embedder));
@@ -215,6 +228,7 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     let outcome = if is_whole {
         embedder.exit(&exit)
     } else {
+        // Materializing ran out of memory, and has released the slots. Only the exception is left to release.
         exit.frames.clear();
         link(&exit);
         let exception = exit.guilty.0.take().filter(|datum| datum.ownership == Ownership::Owned);
@@ -272,6 +286,7 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
         Some(number as u32)
     };
     let record = number.map(|number| decoder.exit(number as usize).expect(INTACT));
+    // The values went with the frames, so only an exit that names none can be reported.
     let Some(record) =
         record.filter(|record| record.guilty() == Ok(None) && record.frames().len() == 0)
     else {

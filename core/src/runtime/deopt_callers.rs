@@ -1,8 +1,8 @@
-//! An exit that takes its compiled callers with it, for an interpreter that must not recurse.
+//! Deoptimizes an exit's compiled callers along with it, for an interpreter that must not recurse.
 //!
-//! Each caller is rebuilt from the state of the call that it waits in, just as the exit's own frames are. A box or an object
-//! that two native frames share exists already, so each can be rebuilt alone. A borrow in one may hang on a reference in another,
-//! though, so all are retained before any is released.
+//! Each caller is rebuilt from the state of the call that it waits in, just as the exit's own frames are. A box or an
+//! object that two native frames share exists already, so each frame can be materialized alone. But a value that one
+//! frame borrows may be kept alive by another, so all slots are retained before any native frame is released.
 
 use alloc::rc::Rc;
 use alloc::vec::Vec;

@@ -33,6 +33,7 @@ impl Outcome {
 pub unsafe trait Embedder {
     /// Finishes the call that compiled code has left, typically by interpreting its frames. The exit's
     /// traced references stay roots until this returns. Each of its counted slots is the handler's to keep or release.
+    #[doc(alias = "deoptimize")]
     fn exit(&mut self, exit: &Exit) -> Outcome;
 
     /// Whether an exit is to take all its compiled callers with it, up to the innermost [`enter`](super::enter) or entry
@@ -53,6 +54,7 @@ pub unsafe trait Embedder {
     /// Allocates an object that the optimizer removed, or fails. Core stores the fields once all the exit's
     /// objects exist, so until then the object must be safe to collect or release without them. The fields
     /// can be read, boxes included, but those of [`Kind::Removed`](crate::metadata::Kind::Removed) have no object yet.
+    #[doc(alias("materialize", "rematerialize"))]
     fn allocate(&mut self, _object: RemovedObject<'_>) -> Option<u64> {
         None
     }

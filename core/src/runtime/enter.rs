@@ -53,11 +53,11 @@ pub unsafe fn enter<E: Embedder>(
     unsafe { in_critical_section(context, work) }
 }
 
-/// No code that `work` can get at is freed meanwhile.
+/// Runs `work` in the thread's [critical section](super::epoch), so that no code that it can reach is freed meanwhile.
 ///
 /// # Safety
 ///
-/// It must not move or replace the context's thread.
+/// `work` must not move or replace the context's thread.
 #[inline(always)]
 unsafe fn in_critical_section<E: Embedder, T>(
     context: &mut E,
@@ -187,7 +187,7 @@ unsafe fn run<E: Embedder>(
 ///
 /// # Safety
 ///
-/// As for [`enter`]. The thread must be present, and the call must fit the code's signature.
+/// As for [`enter`]. The thread must be in its critical section, and the call must fit the code's signature.
 #[inline(always)]
 unsafe fn make_call<E: Embedder>(
     context: &mut E,

@@ -1,4 +1,4 @@
-//! Entries: the cells through which compiled code calls whatever code a function has at the time.
+//! Entries: the indirection cells through which compiled code calls whatever code a function has at the time.
 //!
 //! A cell is data, so redirecting every caller is one store and needs no help from the host.
 //!

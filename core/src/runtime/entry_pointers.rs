@@ -38,6 +38,7 @@ type OnFailure<E> = fn(&mut E, EnterError) -> [u64; RESULTS];
 
 /// A System V function that calls whatever code an entry holds. See [`Runtime::create_entry_pointer`].
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[doc(alias("trampoline", "thunk"))]
 pub struct EntryPointer {
     thunk: CodeId,
     address: u64,
@@ -86,7 +87,7 @@ pub(super) struct PointerRecord {
 impl Activation {
     /// The record of the entry pointer that was called, if one was.
     fn pointer(&self) -> Option<&PointerRecord> {
-        // SAFETY: such a gate starts a record, which is not freed while a thread that has called it is present or searched.
+        // SAFETY: such an invoker starts a record, which is not freed while a thread that has called it is in compiled code or searched.
         unsafe { (*self.invoker).is_pointer.then(|| &*self.invoker.cast()) }
     }
 

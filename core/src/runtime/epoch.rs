@@ -1,15 +1,18 @@
-//! Which threads may be running code that has been given up.
+//! Epoch-based reclamation (Fraser, "Practical Lock-Freedom"): finds which threads may still run code that has been
+//! given up.
 //!
-//! The epoch rises each time that code is given up, and a thread says in which epoch it went into compiled code. One
-//! that is outside, or went in later, has no frame of that code.
+//! The global epoch rises each time that code is given up, and a thread records the epoch in which it went into
+//! compiled code. A thread that is *quiescent* (outside compiled code), or that went in later, has no frame of that
+//! code.
 //!
 //! There may be a thread for each of many thousand fibers, so the runtime never goes through them all. It watches only
-//! those that have entered since it last found them outside, and looks first at the one that may have entered earliest.
-//! Each look either ends the search or is paid for by an `enter`. No thread ever waits for another.
+//! those that have entered since it last found them quiescent, and looks first at the one that may have entered
+//! earliest. Each look either ends the search or is paid for by an `enter`. No thread ever waits for another.
 //!
-//! A thread writes its epoch and then reads where the code is, and the runtime takes code away and then reads the epoch. One must
-//! see the other's write, which takes a fence on both sides. Entering is common and freeing is not, so where the host can, the
-//! runtime has it fence all threads at once, and only when it is about to believe that one is outside.
+//! A thread writes its epoch and then reads where the code is, and the runtime takes code away and then reads the
+//! epoch. One must see the other's write, which takes a fence on both sides. Entering is common and freeing is not, so
+//! the fence is asymmetric where the host allows: the runtime has the host fence all threads at once, and only when it
+//! is about to believe that one is quiescent.
 
 use alloc::collections::BinaryHeap;
 use alloc::collections::binary_heap::PeekMut;
@@ -67,9 +70,10 @@ pub(super) enum Release {
     Stack(usize),
 }
 
-/// An entry pointer's stub arrives and leaves by these too.
+/// One thread's epoch and flags. An entry pointer's stub writes these too, from assembly.
 pub(super) struct ThreadEpoch {
-    /// Of the code that was given up before this epoch, it runs only what the runtime holds for it.
+    /// The epoch in which the thread entered. Of the code that was given up before then, it runs only what the runtime
+    /// holds for it.
     pub(super) since: AtomicU64,
     /// [`WATCHED`], [`FENCING`] or [`UNWATCHED`].
     pub(super) watch: AtomicU8,
@@ -79,7 +83,7 @@ pub(super) struct ThreadEpoch {
     parks: AtomicUsize,
 }
 
-/// One thread's part.
+/// A thread's handle on its [`ThreadEpoch`], which the runtime's watchlist shares.
 #[derive(Clone)]
 pub(super) struct Participant(Arc<Node<ThreadEpoch>>);
 
@@ -94,12 +98,13 @@ impl Participant {
         &raw const **self.0
     }
 
-    /// No other thread has the same, for as long as this one's presence is kept.
+    /// A number that no other thread has, for as long as this participant lives.
     pub(super) fn key(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
 
-    /// Either whoever gives up code then sees this, or the thread sees that the code is closed.
+    /// Records that the thread is entering compiled code. Either whoever gives up code next sees this, or the thread
+    /// sees that the code is closed.
     #[inline]
     pub(super) fn arrive(&self, shared: &SharedState) {
         self.0.since.store(shared.epoch.load(Acquire), Ordering::Release);
@@ -117,7 +122,7 @@ impl Participant {
         }
     }
 
-    /// Marks the thread as watched, and says whether it is for the caller to list it.
+    /// Marks the thread as watched. Returns whether it was not, so that the caller must put it on the watchlist.
     fn claim_watch(&self, shared: &SharedState) -> bool {
         self.0.watch.swap(if shared.host_fences { WATCHED } else { FENCING }, SeqCst) == UNWATCHED
     }
@@ -186,7 +191,8 @@ impl fmt::Debug for Parked<'_> {
     }
 }
 
-/// A thread, and its epoch when it was last looked at. That can only have risen since. The earliest is the greatest.
+/// A thread, and its epoch when it was last looked at, which can only have risen since. The order is reversed, so that
+/// the heap gives the earliest first.
 struct Watched {
     since: u64,
     participant: Participant,
@@ -218,7 +224,7 @@ type Participants = SmallVec<[Participant; 4]>;
 #[derive(Default)]
 pub(super) struct Watchlist {
     threads: BinaryHeap<Watched>,
-    /// How many threads have been made since the absent ones were last cleared out.
+    /// How many threads have been made since the quiescent ones were last cleared out.
     new_threads: usize,
 }
 
@@ -229,7 +235,7 @@ impl Watchlist {
         }
     }
 
-    /// Makes a thread's presence. Now and then it lets go of those that are absent, or else a runtime that never
+    /// Makes a new thread's participant. Now and then it lets go of those that are quiescent, or else a runtime that never
     /// frees code would keep one for every thread that has ever entered.
     pub(super) fn admit(&mut self, space: &Space) -> Participant {
         self.add_arrivals(&space.shared);
@@ -264,7 +270,7 @@ impl Watchlist {
         self.unwatch(quiescent, space).min(found) <= epoch
     }
 
-    /// Forgets threads that seemed absent and have been taken off the list. It puts back those that are not, and returns the
+    /// Forgets threads that seemed quiescent and have been taken off the list. It puts back those that are not, and returns the
     /// earliest of their epochs. One that puts itself back is only now arriving, and so sees all that has been given up.
     fn unwatch(&mut self, quiescent: Participants, Space { host, shared, .. }: &Space) -> u64 {
         quiescent.iter().for_each(|participant| participant.0.watch.store(UNWATCHED, SeqCst));

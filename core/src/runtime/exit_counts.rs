@@ -1,6 +1,6 @@
-//! How often each site has exited, and on what.
+//! Deoptimization counters: how often each site has exited, and on values of which types.
 //!
-//! Most code never exits, so its counters are made by its first exit.
+//! Most code never exits, so its counters are allocated by its first exit.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -82,6 +82,7 @@ impl Drop for Counters {
 /// The exits that one site has taken.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
+#[doc(alias = "deopt_counter")]
 pub struct SiteCount {
     /// The code that the site is in.
     pub code: CodeId,

@@ -1,4 +1,4 @@
-//! Source-level frames, copied out of one native frame by its record.
+//! The interpreter's frames that one native frame stands for, copied out of it as its deoptimization record directs.
 //!
 //! What handles one slot is inlined by force: an operand that passes through memory stalls the processor.
 
@@ -79,6 +79,7 @@ impl SourceSlot {
 /// One frame of the interpreter.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
+#[doc(alias = "interpreter_frame")]
 pub struct SourceFrame<'a> {
     /// The embedder's number for the function.
     pub function: u32,
@@ -100,6 +101,7 @@ pub struct SourceFrame<'a> {
 /// An object that the optimizer removed, and that does not exist yet.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]
+#[doc(alias = "virtual_object")]
 pub struct RemovedObject<'a> {
     /// What it is.
     pub kind: ObjectKind,
@@ -159,7 +161,7 @@ struct Layout {
 pub struct Frames {
     /// Outermost first.
     layouts: Vec<Layout>,
-    /// Those of the frames, then the fields of the objects, then one for each object itself.
+    /// The frames' slots, then the removed objects' fields, then one slot for each object itself.
     pub(super) slots: Vec<SourceSlot>,
     pub(super) handlers: Vec<Handler>,
     pub(super) objects: Vec<ObjectSlots>,

@@ -1,8 +1,9 @@
-//! Freeing code and entries once nothing can be using them.
+//! Frees code and entries once nothing can be using them.
 //!
-//! Code that has been given up cannot be entered any more. It waits until nothing holds it, and then until every thread
-//! that was in compiled code at that time has [left](super::epoch). A thread that stays inside for long has its stack
-//! searched instead, and the runtime holds what is found there. Holds say when they end, so nothing is ever polled.
+//! Code that has been given up cannot be entered any more. It waits until no [`Hold`] is left on it, and then for a
+//! grace period: until every thread that was in compiled code at that time has [left](super::epoch). A thread that
+//! stays inside for long has its stack searched instead, and the runtime holds the code that it finds there. A hold
+//! reports its own end, so nothing is ever polled.
 
 use alloc::collections::VecDeque;
 use alloc::sync::{Arc, Weak};
@@ -18,6 +19,7 @@ use crate::ir::Type;
 
 /// Keeps code from being freed. A sleeping generator needs one, as the runtime does not know its buffer.
 #[derive(Clone, Debug)]
+#[doc(alias = "pin")]
 pub struct Hold(#[expect(dead_code, reason = "only its drop matters")] Arc<Holder>);
 
 #[derive(Debug)]
@@ -54,7 +56,7 @@ enum Garbage {
 #[derive(Default)]
 pub(super) struct Retired {
     pub(super) watchlist: Watchlist,
-    /// The code on each searched stack, by its thread's key, which the presence keeps from being reused.
+    /// The code on each searched stack, by its thread's key, which the participant keeps from being reused.
     stacks: HashMap<usize, (Participant, Vec<Hold>)>,
     /// Each with its epoch, oldest first.
     waiting: VecDeque<(u64, Garbage)>,
@@ -76,6 +78,7 @@ impl Runtime {
     /// An entry's fallback goes on serving as that, and so stays in memory, until it is invalidated.
     ///
     /// Take its [`address`](Self::address) out of any table of your own first.
+    #[doc(alias("uninstall", "retire"))]
     pub fn free(&mut self, code: CodeId) -> Result<(), RuntimeError> {
         if core::mem::replace(&mut self.function(code)?.is_given_up, true) {
             return Ok(());
@@ -180,6 +183,8 @@ impl Runtime {
         core::mem::take(&mut self.retired.objects)
     }
 
+    /// Handles the holds that have ended and the searched threads that have left. Forgetting a thread's stack ends more
+    /// holds, hence the loop.
     fn read_releases(&mut self) {
         let mut may_have_more = true;
         while core::mem::take(&mut may_have_more) {
@@ -207,6 +212,7 @@ impl Runtime {
         }
     }
 
+    /// Frees all the garbage whose grace period is over.
     pub(super) fn free_unused(&mut self) {
         self.read_releases();
         while let Some(&(epoch, garbage)) = self.retired.waiting.front()

@@ -1,4 +1,6 @@
-//! Generators between two runs: looking into a suspension's buffer, and taking it apart.
+//! Suspended generators: looks into the buffer that holds a suspended frame, and deoptimizes it.
+//!
+//! The buffer is a copy of the native frame, so it is read just as a frame that waits in a call is.
 
 use alloc::rc::Rc;
 use core::ptr::NonNull;
@@ -10,6 +12,7 @@ use super::{CodeId, Embedder, Frames, Thread};
 use crate::ir::SiteId;
 
 /// Compiled code that has suspended, and has not been resumed since.
+#[doc(alias("generator", "coroutine", "suspended_frame"))]
 pub struct Sleeper<'a>(StoppedFrame<'a>);
 
 impl Thread {
@@ -71,6 +74,7 @@ impl Sleeper<'_> {
 /// # Safety
 ///
 /// As for [`Thread::sleeper`]. The context's thread must not be moved or replaced until this returns.
+#[doc(alias = "deoptimize_generator")]
 pub unsafe fn thaw<E: Embedder, T>(
     context: &mut E,
     buffer: NonNull<u64>,

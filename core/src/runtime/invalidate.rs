@@ -1,10 +1,11 @@
-//! Assumptions, and the invalidation of code that relies on them.
+//! Invalidation: lazily deoptimizes the code that relies on an assumption, once that is broken.
 //!
-//! Invalidating turns each patch point into a jump to its exit. The compiler leaves one between any call
-//! that may invalidate and the next use of an assumption, so frames on the stack need not be found.
+//! Invalidating turns each patch point into a jump to its exit, as JavaScriptCore does when a watchpoint fires. The
+//! compiler leaves a patch point between any call that may invalidate and the next use of an assumption, so the frames
+//! on the stack need not be found.
 //!
-//! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore
-//! sees one whole instruction or the other, and the host then makes every processor see the new one.
+//! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore sees one
+//! whole instruction or the other, and the host then makes every processor see the new one.
 
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
@@ -20,6 +21,7 @@ const REMEMBERED_BREAKS: usize = 1 << 14;
 
 /// A moment in the life of a [`Runtime`]. Code that assumes what was broken since is not installed.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[doc(alias = "generation")]
 pub struct Ticket {
     runtime: NonZero<u32>,
     /// How many breaks there had been.
@@ -89,6 +91,7 @@ impl Runtime {
     /// assume the same key again.
     ///
     /// If the host refuses, some of that code may run on: keep the assumption true, or try again.
+    #[doc(alias("fire_watchpoint", "lazy_deopt"))]
     pub fn invalidate(&mut self, assumption: Assumption) -> Result<Vec<CodeId>, RuntimeError> {
         self.history.add(assumption);
         self.space.shared.latest_break.note(self.history.count);

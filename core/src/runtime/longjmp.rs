@@ -1,4 +1,4 @@
-//! Giving up compiled frames that will never go on, as before a `longjmp` over them.
+//! Unwinds the compiled frames that a `longjmp` is about to skip.
 //!
 //! It must happen while the frames are still there: after the jump, the next call or signal overwrites them. The runtime's own
 //! Rust frames between them have nothing to drop, so that they may be jumped over too. What they would free is freed here.
@@ -16,7 +16,7 @@ pub struct Mark {
 }
 
 impl Thread {
-    /// The present moment, to [`unwind`] to later.
+    /// How deep the thread is now, to [`unwind`] to later.
     #[inline]
     pub fn mark(&self) -> Mark {
         Mark { depth: self.depth(), materializing: self.cold.materializing.len() }
@@ -38,6 +38,7 @@ impl Thread {
 /// - The mark must be of this thread, and the function that took it must not have returned.
 /// - Every call that the dropped frames wait in must be declared with [`May::JUMP`](crate::ir::May::JUMP).
 /// - Nothing may return into those frames, or use their [`Exit`](super::Exit)s or what `thaw` gave, from now on.
+#[doc(alias = "longjmp")]
 pub unsafe fn unwind<E: Embedder>(context: &mut E, mark: Mark) {
     let thread = Thread::of(context);
     assert!(mark.depth <= thread.depth(), "the mark is from a call that has ended");

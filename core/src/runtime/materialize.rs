@@ -1,8 +1,8 @@
-//! Making the boxes, objects and counts that compiled code did without.
+//! Materialization: at a deoptimization, makes the boxes, objects and reference counts that compiled code did without.
 //!
-//! Every value is in a slot by now, and the slots are roots. Boxes come first, then every object, and only
-//! then their fields, with nothing that may collect in between. So cycles need no special case, and a
-//! failure leaves no object that refers to another.
+//! Every value is in a slot by now, and the slots are roots. Boxes are made first, then every object, and only then are
+//! the fields stored, with nothing that may collect in between. So cycles need no special case, and a failure leaves no
+//! object that refers to another.
 
 use core::ptr;
 
@@ -12,8 +12,9 @@ use crate::ir::Type;
 use crate::metadata::{Kind, Ownership};
 
 impl Frames {
-    /// Rebuilds what is missing, gives every counted slot a reference of its own, and only then releases those of
-    /// the native frame. If rebuilding fails, nothing is left to release.
+    /// Makes the slots independent of the native frame: materializes what is missing, gives every counted slot a
+    /// reference of its own, and only then releases the native frame's. If materializing fails, nothing is left to
+    /// release.
     #[inline]
     pub(super) fn take_over(&self, embedder: &mut impl Embedder) -> Option<()> {
         self.retain_slots(embedder);
@@ -25,7 +26,8 @@ impl Frames {
         materialized
     }
 
-    /// This comes first, as boxing and allocating may run code that takes away what a borrow hangs on.
+    /// Retains each borrowed slot. This comes first, as boxing and allocating may run code that frees the object that a
+    /// value is borrowed from.
     #[inline]
     pub(super) fn retain_slots(&self, embedder: &mut impl Embedder) {
         self.slots.iter().for_each(|slot| slot.own(embedder));
@@ -41,7 +43,7 @@ impl Frames {
         self.owned.iter().for_each(|&bits| embedder.release(bits));
     }
 
-    /// On failure, the slots own all that has been made.
+    /// Makes the boxes and the removed objects. On failure, the slots own all that has been made so far.
     #[inline]
     pub(super) fn materialize(&self, embedder: &mut impl Embedder) -> Option<()> {
         if self.unboxed.is_empty() && self.unallocated.is_empty() {
@@ -73,7 +75,8 @@ impl Frames {
         Some(())
     }
 
-    /// The first holder of a counted reference owns it. That is a frame's slot, if any has it.
+    /// Puts a new box or object in each slot that waits for it. The first of those owns a counted reference, and it is
+    /// a frame's slot if any frame has one.
     fn fill_holders(&self, bits: u64, holders: &[Pending]) {
         for (rank, &Pending { slot, ty, .. }) in holders.iter().enumerate() {
             let ownership = match ty {
@@ -86,6 +89,7 @@ impl Frames {
         }
     }
 
+    /// Stores the fields of the new objects, moving each slot's reference into its field.
     fn fill_objects(&self, embedder: &mut impl Embedder) {
         let references = &self.slots[self.slots.len() - self.objects.len()..];
         let made = || {
@@ -119,7 +123,7 @@ impl Frames {
 }
 
 impl SourceSlot {
-    /// Retains what it only borrows.
+    /// Retains the slot's value if that is only borrowed.
     pub(super) fn own(&self, embedder: &mut impl Embedder) {
         if let Some(datum) = self.get().filter(|datum| datum.ownership == Ownership::Borrowed) {
             embedder.retain(datum.bits);

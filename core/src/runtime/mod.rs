@@ -1,12 +1,12 @@
-//! Running compiled code: installing, entering, leaving, invalidating, freeing and walking the stack.
+//! Running compiled code: installing, entering, deoptimizing, invalidating, freeing and walking the stack.
 //!
-//! A [`Runtime`] owns installed code, in memory from a [`Host`]. The embedder's context starts with a
-//! [`Thread`] and implements [`Embedder`]; [`enter`] runs code with it.
+//! A [`Runtime`] owns installed code, in memory from a [`Host`]. The embedder's context starts with a [`Thread`] and
+//! implements [`Embedder`]; [`enter`] runs code with it. When a guard fails, the code *exits*: the runtime deoptimizes
+//! its frame, and gives the interpreter's frames to [`Embedder::exit`].
 //!
-//! Helpers and exit handlers get the whole context as `&mut`, and may install, invalidate, collect and
-//! enter again while compiled frames are live. So nothing here holds a reference into the context
-//! across a call to them, and all that running code needs is outside the `Runtime`: in a space that
-//! threads share, and read without locks.
+//! Helpers and exit handlers get the whole context as `&mut`, and may install, invalidate, collect and enter again
+//! while compiled frames are live. So nothing here holds a reference into the context across a call to them. All that
+//! running code needs is outside the `Runtime`, in a space that threads share and read without locks.
 
 #![allow(
     unsafe_code,
@@ -79,6 +79,7 @@ use space::{Installed, Space};
 ///
 /// Threads share one behind a lock of the embedder's, which running code does not need. Its memory goes back to
 /// the host when it and all its [`Thread`]s have been dropped.
+#[doc(alias = "code_cache")]
 pub struct Runtime {
     space: Arc<Space>,
     /// It is part of each id and ticket that the runtime gives out.

@@ -195,7 +195,7 @@ impl Space {
         }
     }
 
-    /// Code that may be entered. Its record lasts for as long as the calling thread is present.
+    /// Code that may be entered. Its record lasts for as long as the calling thread is in its critical section.
     #[inline]
     pub(super) fn open(&self, code: CodeId) -> Option<&Installed> {
         self.bits(code).filter(|([_, open], bit)| open.load(Ordering::SeqCst) & bit != 0)?;

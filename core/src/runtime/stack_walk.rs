@@ -1,4 +1,5 @@
-//! Walking a thread's compiled frames, for stack traces and for the collector.
+//! Walks a thread's compiled frames, for stack traces and for the collector's roots. The stack map of each safepoint is in
+//! the [metadata](crate::metadata).
 //!
 //! An activation's innermost frame is either calling a native safepoint, which stored its stack pointer,
 //! or taking an exit. From there the frame pointers lead to the entering stub. Native frames between
@@ -19,7 +20,7 @@ use crate::metadata::{DecodeError, Safepoint};
 #[derive(Clone, Copy)]
 pub(super) struct StoppedFrame<'a> {
     pub(super) native: NativeFrame<'a>,
-    /// Where it goes on.
+    /// The call's return address, as an offset into the code.
     pub(super) offset: u32,
 }
 
@@ -134,12 +135,14 @@ impl Thread {
     /// them: its handler has it. Nor are the callers that the handler has [taken](super::Embedder::takes_callers).
     ///
     /// While code runs, call this only under an exit, or under a call that is declared as a safepoint.
+    #[doc(alias("backtrace", "stack_walk"))]
     pub fn compiled_frames(&self) -> impl Iterator<Item = CompiledFrame<'_>> {
         self.events.count(RuntimeEvent::WalkStack);
         self.frames_beyond(0)
     }
 
-    /// Those of the activations that are deeper than this. No other's frames are read, and it is no deed of the embedder's.
+    /// The frames of the activations that are deeper than `depth`. It reads no other frames, and the checking mode does
+    /// not count it as a walk by the embedder.
     pub(super) fn frames_beyond(&self, depth: usize) -> impl Iterator<Item = CompiledFrame<'_>> {
         self.activations()
             .take_while(move |(activation, _)| activation.depth > depth)
@@ -204,6 +207,7 @@ impl Runtime {
     /// of the threads, and in the object tables. It may change them. A word may be null or an immediate.
     ///
     /// While code runs, call this only under an exit, or under a call that is declared to collect.
+    #[doc(alias("stack_map", "scan_stack"))]
     pub fn visit_roots<'a>(
         &mut self,
         threads: impl IntoIterator<Item = &'a mut Thread>,

@@ -1,4 +1,4 @@
-//! The assembly between Rust and compiled code.
+//! The trampolines between Rust and compiled code: one to enter, and the exit routine that saves registers for a deoptimization.
 //!
 //! Rust and the stubs exchange only pointers and integers, so they also work on a target without
 //! hardware floats. For integer-only code they touch no vector register. They skip no Rust frame: a handler
@@ -24,7 +24,7 @@ pub(super) enum Status {
     EmptyEntry,
     /// The stack ran out, and the thread has a [`DroppedExit`].
     Dropped,
-    /// The thread has the call's [verdict](super::thread::ColdState::outcome).
+    /// The thread has the call's [outcome](super::thread::ColdState::outcome).
     Decided,
 }
 

@@ -24,13 +24,13 @@ const SEAL: u64 = u64::from_le_bytes(*b"ripcord!");
 /// The state of one thread that runs compiled code. It is the first field of the embedder's context.
 #[repr(C)]
 pub struct Thread {
-    /// At the innermost activation's latest native safepoint, or zero before its first.
+    /// The stack pointer at the innermost activation's latest native safepoint, or zero before its first.
     pub(super) last_stack_pointer: usize,
     stress_countdown: u64,
     pub(super) stack: Stack,
     /// The flag of `interrupter`.
     interrupt_flag: *const AtomicBool,
-    /// On the board of `space`.
+    /// In the shared state of `space`.
     latest_break: *const LatestBreak,
     pub(super) events: EventCounts,
     /// Always `SEAL`.
@@ -42,7 +42,7 @@ pub struct Thread {
     pub(super) pinned: [u64; PINNED_REGISTERS - 1],
     pub(super) space: Arc<Space>,
     pub(super) participant: Participant,
-    /// What those two lead to, for assembly, which does not know an `Arc`'s layout.
+    /// The addresses inside `space` and `participant`, for assembly, which does not know an `Arc`'s layout.
     pub(super) space_address: *const Space,
     pub(super) thread_epoch: *const ThreadEpoch,
     /// The activation for an entry pointer's stub to use if it has no outer one, or null if that must be prepared again.
@@ -61,7 +61,7 @@ pub struct Thread {
 /// What a thread seldom needs. Keeping it apart leaves the embedder's own fields near the start of the context.
 #[derive(Default)]
 pub(super) struct ColdState {
-    /// The frames that are being rebuilt outside an exit: those of thawed generators, and of callers that are handed over.
+    /// The frames that are being rebuilt outside an exit: those of thawed generators, and of deoptimized callers.
     pub(super) materializing: Vec<Rc<Frames>>,
     /// The arguments that the latest `enter` has had copied onto the stack.
     pub(super) stack_arguments: Vec<u64>,
@@ -105,7 +105,7 @@ impl Activation {
     }
 }
 
-/// How an activation was entered.
+/// What made an activation: `enter` or an entry pointer. It tells the exit routine which type the context has.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Invoker {
@@ -115,7 +115,7 @@ pub(super) struct Invoker {
 }
 
 impl Invoker {
-    /// That of `enter`, for one type of context.
+    /// The invoker of `enter`, for one type of context.
     pub(super) fn of<E: Embedder>() -> &'static Self {
         const { &Self { dispatch: deopt::dispatch::<E>, is_pointer: false } }
     }
@@ -231,7 +231,7 @@ impl Thread {
         }
     }
 
-    /// Ends that, unless an activation is left.
+    /// Undoes [`arrive`](Self::arrive), unless an activation is left.
     #[inline]
     pub(super) fn leave(&self) {
         if self.activation.is_null() {

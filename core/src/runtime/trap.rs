@@ -1,4 +1,4 @@
-//! From a processor's fault in compiled code to the place where that code goes on.
+//! Implicit checks: finds the exit stub for a processor's fault in compiled code, such as a null access or a stack overflow.
 //!
 //! This runs in a signal or interrupt handler, so it takes no lock, allocates nothing and calls neither
 //! the host nor the embedder. The exit itself is taken after the handler has returned.
@@ -15,6 +15,7 @@ const LARGE_FRAME_BYTES: u32 = 4096;
 
 /// A fault of the processor: a refused access, or a division's error.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[doc(alias("signal", "segfault"))]
 pub struct Trap {
     /// The address of the instruction.
     pub program_counter: usize,

@@ -55,7 +55,7 @@ struct Definition {
 struct Context<'a> {
     function: &'a Function,
     schema: &'a Schema,
-    /// The last is of no value, and stands for all that do not exist.
+    /// By value. One extra row at the end stands for every id that is out of range.
     definitions: &'a [Cell<Definition>],
     /// The region of the instruction's block.
     here: Region,
@@ -179,6 +179,7 @@ impl Verifier {
         };
         let (mut rest, mut fresh) = (body, None);
         loop {
+            // Effects matter only while there is a fresh state for them to spoil.
             let mut watched = OpcodeFlags::ENDS_BLOCK | OpcodeFlags::IS_STATE;
             watched.set(OpcodeFlags::MAY_BE_VISIBLE, fresh.is_some());
             let (skimmed, new_shape) = self.accepted.skim(context, rest, watched, self.plain_site);

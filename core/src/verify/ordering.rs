@@ -1,4 +1,5 @@
-//! The rules about what may run between a definition and its use.
+//! The rules about what may run between a definition and its use: no visible effect between a state and a
+//! deoptimization that resumes there, and no collection between a derived pointer and its use.
 
 use super::Verifier;
 use crate::analysis::{Cfg, Provenance};

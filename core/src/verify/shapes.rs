@@ -1,7 +1,8 @@
-//! Remembers the shapes of instruction that the typing rules have accepted.
+//! A direct-mapped cache of the shapes of instruction that the typing rules have accepted.
 //!
-//! Which rule comes next is hard to predict, and a wrong guess costs the processor more than the rule does. Most
-//! rules look only at an instruction's shape, of which programs use few, so one look-up stands in for them.
+//! Which rule comes next is hard to predict, and a wrong guess costs the processor more than the rule does. Most rules
+//! look only at an instruction's opcode and types, and programs use few combinations of those, so one look-up stands in
+//! for the rule.
 
 use alloc::boxed::Box;
 use core::cell::Cell;
@@ -97,8 +98,10 @@ impl ShapeCache {
         }
     }
 
-    /// Defines values until one needs a closer look, and gives its place in `body`: it has one of the `watched` marks,
-    /// a site that is not the `plain` one, or a new shape, which comes with it.
+    /// The verifier's fast path: accepts instructions of known shapes, and marks their results as defined.
+    ///
+    /// It stops at the first that needs a closer look, and returns its index in `body`. That one has a `watched` flag,
+    /// a site other than `plain`, or a new shape, which is returned too.
     #[inline(always)]
     pub(super) fn skim(
         &self,

@@ -89,7 +89,8 @@ impl Lifetimes {
         Self { by_value, pending: Vec::new() }
     }
 
-    /// It must not be asked again once it has said no.
+    /// Whether a value stays alive without this frame. It marks each value as long-lived before it knows, which ends
+    /// cycles of phis, so it must not be asked again once it has said no.
     fn outlives_frame(&mut self, function: &Function, cfg: &Cfg, argument: Value) -> bool {
         self.pending.push(argument);
         while let Some(value) = self.pending.pop() {

@@ -155,6 +155,7 @@ impl Builder<'_> {
 
     /// Ends the block with a jump to `table[index]`, or to `default` past the table's end. Every
     /// target gets the same arguments.
+    #[doc(alias("jump_table", "br_table"))]
     pub fn switch(&mut self, index: Value, table: &[Block], default: Block, arguments: &[Value]) {
         let first_edge = self.function.edges.len();
         let first_case = self.function.cases.len();
@@ -219,6 +220,7 @@ impl Builder<'_> {
     }
 
     /// Ends the block with an exit: a guard that always fails.
+    #[doc(alias("deopt", "deoptimize"))]
     pub fn exit(&mut self, site: impl IntoSite) {
         let site = site.into_site(self);
         self.terminate(Instruction::new(Opcode::Exit, Type::Void, []).with_site(site), &[]);
@@ -230,6 +232,7 @@ impl Builder<'_> {
     }
 
     /// Ends a block whose end cannot be reached.
+    #[doc(alias("unreachable", "trap"))]
     pub fn crash(&mut self) {
         self.terminate(Instruction::new(Opcode::Crash, Type::Void, []), &[]);
     }

@@ -1,4 +1,5 @@
-//! A branch on a key with a few likely values, such as a receiver's class before a call.
+//! A polymorphic inline cache, written as IR: a branch on a key with a few likely values, such as a receiver's class
+//! before a call.
 
 use super::Builder;
 use crate::ir::{Block, Condition, Site, Value};
@@ -19,6 +20,7 @@ impl Builder<'_> {
     /// Call it once for each value, most likely first, and build that case after each: a direct call
     /// there can be inlined. A case that known types or earlier tests rule out is removed, and a lone
     /// case that exits otherwise is a plain guard.
+    #[doc(alias("inline_cache", "pic"))]
     pub fn dispatch(
         &mut self,
         key: Value,

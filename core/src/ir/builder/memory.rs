@@ -38,6 +38,7 @@ impl Builder<'_> {
 
     /// Reserves uninitialized bytes in the native frame. Slots of 16 bytes or more are aligned to
     /// 16, and smaller ones to 8.
+    #[doc(alias = "alloca")]
     pub fn stack_slot(&mut self, bytes: u32) -> StackSlot {
         self.function.stack_slots.add(bytes)
     }
@@ -57,6 +58,7 @@ impl Builder<'_> {
 
     /// Says that an address is part of `object`, or of a buffer that it owns, and returns it. Barriers are told of
     /// that object, and it stays alive while the address is used.
+    #[doc(alias = "derived_pointer")]
     pub fn interior(&mut self, object: Value, address: Value) -> Value {
         self.push(Instruction::new(Opcode::Interior, Type::I64, [object, address]))
     }
@@ -160,6 +162,7 @@ impl Builder<'_> {
     }
 
     /// A load that exits at `site` if the address is null, by the site's way of checking.
+    #[doc(alias = "implicit_null_check")]
     pub fn load_unless_null(
         &mut self,
         ty: Type,

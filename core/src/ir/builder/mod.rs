@@ -100,6 +100,7 @@ impl<'a> Builder<'a> {
 
     /// Makes a block with parameters of these types.
     #[inline]
+    #[doc(alias = "phi")]
     pub fn block_with(&mut self, parameters: &[Type]) -> Block {
         self.function.add_block(parameters)
     }

@@ -65,6 +65,7 @@ impl Builder<'_> {
 
     /// Exits unless `condition` is true. Returns the id that the exit will report.
     #[inline]
+    #[doc(alias("deopt_unless", "side_exit"))]
     pub fn guard(&mut self, condition: Value, site: impl IntoSite) -> SiteId {
         let site = site.into_site(self);
         self.push(Instruction::new(Opcode::Guard, Type::Void, [condition]).with_site(site));
@@ -103,6 +104,7 @@ impl Builder<'_> {
     /// Relies on an assumption from here on. Breaking it invalidates the code, and an activation that
     /// then gets here exits to `state`. Repeat this wherever the assumption is used: only the first
     /// after each call that may invalidate is kept.
+    #[doc(alias("watchpoint", "patchpoint"))]
     pub fn assume(&mut self, assumption: Assumption, state: State) -> SiteId {
         let site = self.site(Site::at(state).because(Reason::Invalidated));
         self.function.assumptions.push(assumption);
@@ -112,6 +114,7 @@ impl Builder<'_> {
     }
 
     /// Exits to `state` if the thread has been interrupted. Put one in every loop.
+    #[doc(alias("safepoint_poll", "yieldpoint"))]
     pub fn poll(&mut self, state: State) -> SiteId {
         let site = self.site(Site::at(state).because(Reason::Interrupted));
         self.push(Instruction::new(Opcode::Poll, Type::Void, []).with_site(site));
@@ -127,6 +130,7 @@ impl Builder<'_> {
     /// Gives up a counted reference exactly here, as the interpreter would. If it was the last, the object's finalizer
     /// runs here, and a stack walk from that finds `state`. A value that is used again, if only by a state, is
     /// still held afterwards.
+    #[doc(alias = "decref")]
     pub fn drop(&mut self, reference: Value, state: State) -> SiteId {
         let site = self.site(Site::at(state).because(Reason::CalleeFailed));
         self.push_drop(Opcode::Drop, reference, site)
@@ -152,6 +156,7 @@ impl Builder<'_> {
 
     /// Says how often the profile saw this point reached. That holds for what the point dominates, up
     /// to the next count. Given a state to resume at, inlining may leave all that out if it is rare.
+    #[doc(alias("profile", "frequency"))]
     pub fn count(&mut self, times: u32, state: Option<State>) {
         let site =
             state.map_or(SiteId::NONE, |state| self.site(Site::at(state).because(Reason::LeftOut)));

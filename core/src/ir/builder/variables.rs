@@ -14,6 +14,7 @@ fn access(instruction: Instruction, variable: Variable, ty: Type) -> Instruction
 impl Builder<'_> {
     /// Declares a variable. It has no value until it is set.
     #[inline]
+    #[doc(alias("ssa", "local"))]
     pub fn variable(&mut self, ty: Type) -> Variable {
         let known = (Block::NONE, Value::NONE);
         self.function.variables.add(VariableData { ty, home: None, known })
