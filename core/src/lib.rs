@@ -20,6 +20,8 @@ extern crate self as ripcord_core;
 mod sort;
 mod table;
 
+mod pipeline;
+
 pub mod ir;
 
 pub mod frontend;
@@ -54,10 +56,11 @@ mod page;
 #[cfg(target_arch = "x86_64")]
 pub mod tier;
 
-pub use compiler::{Code, Compiler, Options, Stage};
+pub use compiler::{Code, Compiler, Options};
 pub use ir::{Language, LanguageOperation};
-pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Passes, Remark, Verdict};
+pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Remark, Verdict};
 #[cfg(feature = "disassembler")]
 pub use page::Page;
+pub use pipeline::{Passes, Stage};
 pub use regalloc::AllocationCheck;
 pub use x64::{CpuFeatures, Origin, call_frame_instructions};

@@ -266,6 +266,22 @@ impl Cfg {
         self.tree.ancestor(block)
     }
 
+    /// Whether the function's edges are still those that it was computed from.
+    pub(crate) fn describes(&self, function: &Function) -> bool {
+        let is_there = |block: Block, source: &Predecessor| {
+            function.blocks[source.block].edges.range().contains(&source.edge.index())
+                && function.edges[source.edge].target == block
+        };
+        let count = |length: &dyn Fn(Block) -> usize| {
+            self.order.iter().map(|&block| length(block)).sum::<usize>()
+        };
+        self.order
+            .iter()
+            .all(|&block| self.predecessors(block).iter().all(|source| is_there(block, source)))
+            && count(&|block| self.predecessors(block).len())
+                == count(&|block| function.blocks[block].edges.len())
+    }
+
     /// Whether every cycle has one entry.
     pub(crate) fn is_reducible(&self) -> bool {
         self.retreating.iter().all(|&(source, target)| self.dominates(target, source))

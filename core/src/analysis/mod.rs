@@ -1,5 +1,5 @@
-//! Facts about a function's graph. None of these changes the function, and none notices when it does
-//! change: the pipeline computes each again after a pass that outdates it.
+//! Facts about a function's graph. None of these changes the function. `opt::PassContext` keeps those that
+//! passes share, and knows when they are stale.
 
 mod ancestry;
 mod cfg;

@@ -1,20 +1,23 @@
 //! The compiler as an embedder sees it.
 
+mod back_end;
 mod checks;
 mod code;
+mod driver;
 mod options;
-mod pipeline;
+mod steps;
 
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 
 pub use self::code::Code;
-pub use self::options::{Options, Stage};
-use self::pipeline::{Run, Stages};
+use self::driver::{Compilation, Memory};
+pub use self::options::Options;
 use crate::ir::text::{Name, Printer};
 use crate::ir::{Budget, Error, Footprint, Function, Language, Schema};
-use crate::opt::{Admission, Inlining, Log};
+use crate::opt::{Inlining, Log, PassContext};
+use crate::pipeline::{Passes, Stage};
 
 /// Compiles functions, one at a time. It keeps its working memory, so reuse it.
 ///
@@ -36,7 +39,8 @@ pub struct Compiler {
     pub options: Options,
     /// What to inline.
     pub inlining: Inlining,
-    stages: Box<Stages>,
+    memory: Box<Memory>,
+    context: Box<PassContext>,
     /// Whether a compile has begun and not ended, as when a callback has panicked.
     is_interrupted: bool,
     /// What the stages' tables may hold, for functions and for their callees. Only a compile with a budget counts that.
@@ -53,7 +57,8 @@ impl Compiler {
         Self {
             options,
             inlining: Inlining::default(),
-            stages: Box::default(),
+            memory: Box::default(),
+            context: Box::default(),
             is_interrupted: false,
             kept: Some(Default::default()),
         }
@@ -62,24 +67,22 @@ impl Compiler {
     /// Checks a function without compiling it or changing it.
     pub fn verify(&mut self, function: &Function, schema: &Schema) -> Result<(), Error> {
         self.budget().check(function)?;
-        let (mut copy, schema) = (function.clone(), function.schema(schema));
-        let outcome =
-            self.start(&mut copy, &schema, &mut |_, _| {}).admit(Admission::Function(&[]));
-        self.finish(&copy);
-        outcome
+        let mut copy = function.clone();
+        self.start(&mut copy, Passes::empty());
+        self.run(&mut copy, schema, &mut (), &mut |_, _| {}, Some(Stage::Assert))
     }
 
     /// Describes the error that the latest compile of `function` gave: the function or inlined callee, the
     /// instruction with its source position, and the cause.
     pub fn explain(&self, error: Error, function: &Function, schema: &Schema) -> String {
-        let culprit =
-            if error.inlined.is_some() { self.stages.inliner.latest_body() } else { function };
+        let inliner = self.memory.inliner.as_ref().filter(|_| error.inlined.is_some());
+        let culprit = inliner.map_or(function, |inliner| inliner.latest_body());
         format!("in {}: {}", Name(culprit.name()), Printer::new(culprit, schema).error(error))
     }
 
     /// What the passes did to the function compiled last, and why.
     pub fn log(&self) -> &Log {
-        &self.stages.bench.log
+        &self.context.log
     }
 
     /// Compiles a function, which is left in its optimized and lowered form. After an error the
@@ -101,10 +104,16 @@ impl Compiler {
         language: &mut dyn Language,
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
-        let outcome = self.start(function, schema, observer).all(language);
-        self.finish(function);
-        // The last stage may have stopped for lack of room.
-        outcome.and_then(|code| Ok(function.check_room(0).map(|()| code)?))
+        function.checks_promises |= self.options.check_promises;
+        let mut passes = self.options.passes;
+        if function.checks_promises {
+            // It makes copies of boxes that have no identity, and the tests compare references by their bits.
+            passes -= Passes::UNBOX;
+        }
+        self.start(function, passes);
+        let outcome = self.run(function, schema, language, observer, None);
+        let code = self.memory.back_end.code.take();
+        outcome.map(|()| code.expect("the last row makes the code"))
     }
 
     fn budget(&self) -> Budget {
@@ -121,33 +130,47 @@ impl Compiler {
 
     fn finish(&mut self, function: &Function) {
         self.is_interrupted = false;
-        self.stages.bench.log.locals.clone_from(&function.locals);
+        self.context.log.locals.clone_from(&function.locals);
         if function.budget.bytes.is_none() {
             self.kept = None;
         } else if let Some([own, callees]) = &mut self.kept {
             own.include(&Footprint::of(function));
-            callees.include(self.stages.inliner.footprint());
+            self.memory.inliner.iter().for_each(|inliner| callees.include(inliner.footprint()));
         }
     }
 
-    fn start<'a>(
-        &'a mut self,
-        function: &'a mut Function,
-        schema: &'a Schema,
-        observer: &'a mut dyn FnMut(Stage, &Function),
-    ) -> Run<'a> {
+    fn start(&mut self, function: &mut Function, passes: Passes) {
         if core::mem::replace(&mut self.is_interrupted, true) || self.keeps_too_much() {
-            (*self.stages, self.kept) = (Stages::default(), Some(Default::default()));
+            (self.memory, self.context) = Default::default();
+            self.kept = Some(Default::default());
         }
-        self.stages.bench.log.clear();
+        self.context.start(passes, &[]);
         function.budget = self.budget();
-        Run {
-            stages: &mut self.stages,
-            options: self.options,
-            inlining: &self.inlining,
-            function,
-            schema,
-            observer,
-        }
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        language: &mut dyn Language,
+        observer: &mut dyn FnMut(Stage, &Function),
+        end: Option<Stage>,
+    ) -> Result<(), Error> {
+        let outcome = function.check_room(0).map_err(Error::from).and_then(|()| {
+            let mut compilation = Compilation {
+                schema: function.schema(schema),
+                function,
+                embedders_schema: schema,
+                context: &mut self.context,
+                language,
+                options: &self.options,
+                inlining: &self.inlining,
+                memory: &mut self.memory,
+                observer,
+            };
+            compilation.run_rows(end)
+        });
+        self.finish(function);
+        outcome
     }
 }

@@ -1,6 +1,6 @@
-//! What an embedder can choose about a compile, and the stages that it can watch.
+//! What an embedder can choose about a compile.
 
-use crate::opt::Passes;
+use crate::pipeline::Passes;
 use crate::regalloc::AllocationCheck;
 use crate::x64::CpuFeatures;
 
@@ -48,74 +48,6 @@ impl Default for Options {
             landing_pads: false,
             guard_page_checks: false,
             memory_budget: usize::MAX,
-        }
-    }
-}
-
-/// A step of the pipeline. One with nothing to do is skipped, and some run more than once.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Stage {
-    /// Checks the IR.
-    Verify,
-    /// Turns variables into SSA values.
-    Promote,
-    /// Folds, numbers values, and removes needless checks and accesses.
-    Simplify,
-    /// Removes dead code.
-    Sweep,
-    /// Puts callees' bodies in place of calls.
-    Inline,
-    /// Drops the slots, polls and hints that nothing can observe.
-    Trim,
-    /// Merges blocks and threads jumps.
-    Clean,
-    /// Peels the first iteration off loops.
-    Peel,
-    /// Keeps what a loop stores and loads again in a variable.
-    Carry,
-    /// Passes raw values in place of boxes.
-    Unbox,
-    /// Removes allocations, or puts them off.
-    Escape,
-    /// Inserts write barriers.
-    Barrier,
-    /// Inserts retains and releases.
-    Own,
-    /// Expands the language's operations and those that the processor lacks. What it adds then goes
-    /// through the stages above.
-    Lower,
-    /// Picks machine instructions.
-    Select,
-    /// Assigns registers and frame slots.
-    Allocate,
-    /// Writes the machine code.
-    Encode,
-    /// Writes the metadata.
-    Describe,
-}
-
-impl Stage {
-    /// Its name, in lower case.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Stage::Verify => "verify",
-            Stage::Promote => "promote",
-            Stage::Simplify => "simplify",
-            Stage::Sweep => "sweep",
-            Stage::Inline => "inline",
-            Stage::Trim => "trim",
-            Stage::Clean => "clean",
-            Stage::Peel => "peel",
-            Stage::Carry => "carry",
-            Stage::Unbox => "unbox",
-            Stage::Escape => "escape",
-            Stage::Barrier => "barrier",
-            Stage::Own => "own",
-            Stage::Lower => "lower",
-            Stage::Select => "select",
-            Stage::Allocate => "allocate",
-            Stage::Encode => "encode",
-            Stage::Describe => "describe",
         }
     }
 }

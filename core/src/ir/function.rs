@@ -171,6 +171,10 @@ impl Function {
         self.interned.clear();
     }
 
+    pub(crate) fn has_variables(&self) -> bool {
+        !self.variables.is_empty() || !self.states.frames.is_empty()
+    }
+
     /// Drops the variables and their frames, once no instruction names them.
     pub(crate) fn forget_variables(&mut self) {
         self.variables.clear();

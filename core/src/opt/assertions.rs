@@ -9,10 +9,11 @@
 //! in place of `x`, for whatever reason, the `expect` comes to test that reason. No pass needs to know of the mode.
 
 use super::simplify::is_computation;
+use super::{Outcome, Pass, PassContext};
 use crate::analysis::Cfg;
 use crate::ir::{
-    AliasClass, Builder, Encoding, Function, Instruction, Memory, Opcode, Promise, Schema, Type,
-    TypeSet, Value,
+    AliasClass, Builder, Encoding, Error, Function, Instruction, Memory, Opcode, Promise, Schema,
+    Type, TypeSet, Value,
 };
 use crate::table::Span;
 
@@ -27,14 +28,43 @@ pub(crate) enum Subject {
 
 /// Does nothing unless the function checks promises.
 #[inline]
-pub(crate) fn state_promises(
+pub(super) fn state_promises(
     function: &mut Function,
     schema: &Schema,
     cfg: &Cfg,
     subject: Subject,
-) {
+) -> Outcome {
     if function.checks_promises {
         Stater { b: Builder::resume(function, schema), subject }.run(cfg);
+    }
+    Outcome::changed_if(function.checks_promises)
+}
+
+#[derive(Default)]
+pub(crate) struct AssertWritten;
+
+impl Pass for AssertWritten {
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        Ok(state_promises(function, schema, &context.cfg, Subject::Written))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct AssertExpanded;
+
+impl Pass for AssertExpanded {
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        Ok(state_promises(function, schema, &context.cfg, Subject::Expanded))
     }
 }
 

@@ -10,7 +10,7 @@
 //! Until now a store has been one operation, which the other passes could forward, remove or add. No allocation moves
 //! after this, so none comes between a store and its barriers. An object that no collection has passed needs none.
 
-use super::{Passes, Verdict, Workbench};
+use super::{Outcome, Pass, PassContext, Passes, Verdict};
 use crate::analysis::{Cfg, Clobbers};
 use crate::ir::{
     AliasClass, Builder, Effects, Error, Fault, Function, Instruction, May, Opcode, Schema, SiteId,
@@ -87,17 +87,21 @@ pub(crate) struct BarrierPlacer {
     collections: Clobbers,
 }
 
-impl BarrierPlacer {
-    /// Says whether the function has any store to consider.
-    pub(crate) fn is_needed(function: &Function, schema: &Schema, bench: &Workbench) -> bool {
-        has_barriers(function, schema, &bench.cfg)
+impl Pass for BarrierPlacer {
+    fn applies(function: &Function, schema: &Schema, context: &PassContext) -> bool {
+        has_barriers(function, schema, &context.cfg)
     }
 
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
         self.collections
-            .compute(function, schema, &bench.cfg, |effects| effects.may.contains(May::COLLECT));
+            .compute(function, schema, &context.cfg, |effects| effects.may.contains(May::COLLECT));
         let mut b = Builder::resume(function, schema);
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             let (body, edges) = b.reopen(block);
             for index in body.range() {
                 let value = b.function.schedule[index];
@@ -106,7 +110,7 @@ impl BarrierPlacer {
                     b.keep(value);
                 } else if self.is_fresh(b.function, holder(b.function, store.args[0]), value) {
                     let cause = "its object is fresh, so it needs no barrier";
-                    bench.log.note(Passes::MEMORY, Verdict::Changed, b.function, value, cause);
+                    context.log.note(Passes::MEMORY, Verdict::Changed, b.function, value, cause);
                     b.keep(value);
                 } else {
                     surround(&mut b, value);
@@ -114,8 +118,11 @@ impl BarrierPlacer {
             }
             b.close(edges);
         }
+        Ok(Outcome::Changed)
     }
+}
 
+impl BarrierPlacer {
     fn is_fresh(&self, function: &Function, object: Value, store: Value) -> bool {
         function[object].opcode == Opcode::Allocate && self.collections.is_latest(object, store)
     }

@@ -8,10 +8,12 @@
 //! An exit makes one box for each raw value, so the copy keeps two boxes of one number apart. A box that other blocks
 //! use is left to escape analysis, which makes it on the paths that need it.
 
-use super::{Passes, Verdict, Workbench};
+use super::escape::{Candidates, Escape};
+use super::{Log, Outcome, Pass, PassContext, Passes, Verdict};
+use crate::analysis::Cfg;
 use crate::ir::{
-    Block, BoxRule, Chunk, ChunkId, Effects, Function, Instruction, May, Opcode, Schema, Slot,
-    Value,
+    Block, BoxRule, Chunk, ChunkId, Effects, Error, Function, Instruction, May, Opcode, Schema,
+    Slot, Value,
 };
 use crate::table::Table;
 
@@ -49,6 +51,58 @@ pub(crate) struct UniqueBoxes {
     chunks: Table<ChunkId, u64>,
 }
 
+#[derive(Default)]
+pub(crate) struct UniqueBoxRemoval(UniqueBoxes);
+
+impl Pass for UniqueBoxRemoval {
+    fn applies(function: &Function, schema: &Schema, _: &PassContext) -> bool {
+        UniqueBoxes::are_present(function, schema)
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        self.0.compute(function, schema, &context.cfg);
+        Ok(Outcome::changed_if(self.0.remove_unneeded(function, schema, &mut context.log)))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct UniqueBoxPlacement {
+    boxes: UniqueBoxes,
+    escape: Escape,
+    is_started: bool,
+}
+
+impl Pass for UniqueBoxPlacement {
+    fn applies(function: &Function, schema: &Schema, _: &PassContext) -> bool {
+        UniqueBoxes::are_present(function, schema)
+    }
+
+    fn start(&mut self, function: &Function) {
+        self.escape.start(function);
+        self.is_started = false;
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        if !core::mem::replace(&mut self.is_started, true) {
+            self.boxes.compute(function, schema, &context.cfg);
+        }
+        if !self.boxes.any_may_wait() {
+            return Ok(Outcome::Unchanged);
+        }
+        self.escape.run(function, schema, context, Candidates::Boxes(&self.boxes))
+    }
+}
+
 impl UniqueBoxes {
     pub(crate) fn are_present(function: &Function, schema: &Schema) -> bool {
         let is_unique = |boxed: &Instruction| {
@@ -59,10 +113,9 @@ impl UniqueBoxes {
         function.may_have(&[Opcode::Box]) && function.instructions.iter().any(is_unique)
     }
 
-    /// The function must have been swept.
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
+    fn compute(&mut self, function: &Function, schema: &Schema, cfg: &Cfg) {
         self.boxes.reset(function.value_count(), None);
-        for &block in bench.cfg.order() {
+        for &block in cfg.order() {
             for &value in
                 function.body(block).iter().filter(|&&value| function[value].opcode == Opcode::Box)
             {
@@ -78,12 +131,18 @@ impl UniqueBoxes {
         function.states.summarize(&mut self.chunks, |value| {
             boxes.get(value).is_some_and(Option::is_some).into()
         });
-        bench.cfg.order().iter().for_each(|&block| self.find_needs(function, schema, block));
+        cfg.order().iter().for_each(|&block| self.find_needs(function, schema, block));
+    }
 
+    /// Says whether there were any.
+    fn remove_unneeded(&self, function: &mut Function, schema: &Schema, log: &mut Log) -> bool {
         let unneeded =
             |value| self.boxes.get(value).copied()?.filter(|boxed| boxed.need == Need::Nowhere);
+        if self.boxes.ids().all(|value| unneeded(value).is_none()) {
+            return false;
+        }
         for value in self.boxes.ids().filter(|&value| unneeded(value).is_some()) {
-            bench.log.note(Passes::UNBOX, Verdict::Removed, function, value, "only exits need it");
+            log.note(Passes::UNBOX, Verdict::Removed, function, value, "only exits need it");
             function.redefine(value, stand_in(schema, &function[value]));
         }
         let leaves = function.states.chunks.iter_mut().filter_map(|chunk| match chunk {
@@ -97,6 +156,8 @@ impl UniqueBoxes {
                 *slot = Slot::Boxed(value, boxed.rule);
             }
         }
+
+        true
     }
 
     /// Whether the value is such a box, and its own block has no need of it.

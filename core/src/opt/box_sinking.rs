@@ -3,9 +3,9 @@
 
 use super::box_identity::is_copyable;
 use super::remap::Mapping;
-use super::{Log, Passes, Verdict, Workbench};
+use super::{Log, Outcome, Pass, PassContext, Passes, Verdict};
 use crate::analysis::CollectionPoints;
-use crate::ir::{Block, Builder, Effects, Function, Opcode, Schema, Value};
+use crate::ir::{Block, Builder, Effects, Error, Function, Opcode, Schema, Value};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -26,35 +26,40 @@ struct Sinking<'a, 'b> {
     may_allocate: bool,
 }
 
-impl BoxSinking {
-    /// The originals stay, for a sweep to remove if nothing uses them.
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
-        if !function.may_have(&[Opcode::Box]) || bench.cfg.order().len() == 1 {
-            return;
-        }
-        bench.find_loops(function);
+impl Pass for BoxSinking {
+    fn applies(function: &Function, _: &Schema, context: &PassContext) -> bool {
+        function.may_have(&[Opcode::Box]) && context.cfg.order().len() > 1
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
         self.boxes.reset(function.value_count(), None);
         let allocates = schema
             .box_rules()
             .any(|(rule, boxing)| boxing.effects != Effects::PURE && is_copyable(schema, rule));
         if allocates {
-            bench.find_collection_points(function, schema);
+            context.require_collection_points(function, schema);
         }
-        let mut log = core::mem::take(&mut bench.log);
+        let mut log = core::mem::take(&mut context.log);
         let mut sinking = Sinking {
             log: &mut log,
-            points: allocates.then_some(&bench.collection_points),
+            points: allocates.then_some(&context.collection_points),
             may_allocate: true,
             b: Builder::resume(function, schema),
             boxes: &mut self.boxes,
             block: Block::NONE,
             depth: 0,
         };
-        for &block in bench.cfg.order() {
-            (sinking.block, sinking.depth) = (block, bench.loops().depth(block));
+        for &block in context.cfg.order() {
+            (sinking.block, sinking.depth) = (block, context.loops().depth(block));
             sinking.rebuild();
         }
-        bench.log = log;
+        context.log = log;
+        Ok(Outcome::Changed)
     }
 }
 

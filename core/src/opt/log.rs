@@ -1,42 +1,11 @@
-//! The passes, their switches, and the log of what they did and declined to do.
+//! The log of what the passes did and declined to do.
 
 use alloc::vec::Vec;
 use core::fmt;
 
+use super::Passes;
 use crate::ir::text::{Printer, Source};
 use crate::ir::{Callee, Function, Locals, Opcode, Schema, Symbol, Value};
-
-bitflags::bitflags! {
-    /// The optional passes. All are on by default: switch one off only to find a fault, or its worth.
-    #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-    pub struct Passes: u16 {
-        /// Folding and value numbering. The next two are part of the same walk, and need it.
-        const SIMPLIFY = 1;
-        /// Removing the checks that types, branches, ranges and earlier checks decide.
-        const GUARDS = 1 << 1;
-        /// Removing repeated loads, dead stores and repeated patch points.
-        const MEMORY = 1 << 2;
-        /// Inlining.
-        const INLINE = 1 << 3;
-        /// Peeling a loop's first iteration, which takes invariant checks and loads out of the rest.
-        const PEEL = 1 << 4;
-        /// Passing values from block to block unboxed.
-        const UNBOX = 1 << 5;
-        /// Removing allocations, or putting them off until they escape.
-        const ESCAPE = 1 << 6;
-        /// Merging blocks and threading jumps.
-        const CLEAN = 1 << 7;
-        /// Dropping the slots and polls that nothing can observe.
-        const TRIM = 1 << 8;
-    }
-}
-
-impl Passes {
-    /// The name of one pass.
-    pub fn name(self) -> &'static str {
-        self.iter_names().next().map_or("", |(name, _)| name)
-    }
-}
 
 /// What a pass did with an instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

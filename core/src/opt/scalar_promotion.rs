@@ -7,8 +7,8 @@
 use alloc::vec::Vec;
 
 use super::simplify::Access;
-use super::{Passes, Verdict, Workbench};
-use crate::ir::{Block, Builder, Function, Instruction, Opcode, Schema, Value, Variable};
+use super::{Outcome, Pass, PassContext, Passes, Verdict};
+use crate::ir::{Block, Builder, Error, Function, Instruction, Opcode, Schema, Value, Variable};
 use crate::table::Table;
 
 /// A set of places, by their numbers.
@@ -39,42 +39,43 @@ pub(crate) struct ScalarPromotion {
     loads: Vec<Value>,
 }
 
-impl ScalarPromotion {
-    /// Says whether it changed anything. The function then has variables.
-    pub(crate) fn run(
+impl Pass for ScalarPromotion {
+    fn applies(_: &Function, _: &Schema, context: &PassContext) -> bool {
+        !context.cfg.retreating_edges().is_empty()
+    }
+
+    fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
-    ) -> bool {
-        if bench.cfg.retreating_edges().is_empty() {
-            return false;
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        self.choose(function, schema, context);
+        if self.places.is_empty() || !self.settle(function, schema, context) {
+            return Ok(Outcome::Unchanged);
         }
-        bench.find_loops(function);
-        self.choose(function, schema, bench);
-        if self.places.is_empty() || !self.settle(function, schema, bench) {
-            return false;
-        }
-        let carried = self.find_loads(function, schema, bench);
+        let carried = self.find_loads(function, schema, context);
         if carried == 0 {
-            return false;
+            return Ok(Outcome::Unchanged);
         }
         let mut b = Builder::resume(function, schema);
         let first = b.function.variables.next_id();
         self.places.iter().for_each(|place| _ = b.variable(place.ty));
         self.loads.reverse();
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             self.rewrite(&mut b, block, carried, first);
         }
-        true
+        Ok(Outcome::Changed)
     }
+}
 
+impl ScalarPromotion {
     /// The places that loops both load and store, other than in objects that they have just made.
-    fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) {
+    fn choose(&mut self, function: &Function, schema: &Schema, context: &PassContext) {
         self.places.clear();
         let in_loops = || {
             let blocks =
-                bench.cfg.order().iter().rev().filter(|&&block| bench.loops().depth(block) > 0);
+                context.cfg.order().iter().rev().filter(|&&block| context.loops().depth(block) > 0);
             blocks.flat_map(|&block| function.body(block)).map(|&value| &function[value])
         };
         in_loops().for_each(|instruction| {
@@ -152,9 +153,9 @@ impl ScalarPromotion {
 
     /// Starts from everything being known, and takes away. An address that is computed again needs no
     /// care: nothing is known of it on the path that first reaches its definition.
-    fn settle(&mut self, function: &Function, schema: &Schema, bench: &Workbench) -> bool {
+    fn settle(&mut self, function: &Function, schema: &Schema, context: &PassContext) -> bool {
         self.transfers.reset(function.blocks.len(), Transfer::default());
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             let steps = function
                 .body(block)
                 .iter()
@@ -168,7 +169,7 @@ impl ScalarPromotion {
         self.known_on_entry[Block::ENTRY] = 0;
         (0..MOST_ROUNDS).any(|_| {
             let mut has_settled = true;
-            for &block in bench.cfg.order() {
+            for &block in context.cfg.order() {
                 let known = self.transfers[block].apply(self.known_on_entry[block]);
                 for (target, _) in function.successors(block) {
                     has_settled &= self.known_on_entry[target] & !known == 0;
@@ -184,17 +185,17 @@ impl ScalarPromotion {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
     ) -> Places {
         self.loads.clear();
         let mut carried = 0;
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             let mut known = self.known_on_entry[block];
             for &value in function.body(block) {
                 let step = self.transfer(function, schema, &function[value]);
                 if function[value].opcode == Opcode::Load && known & step.gained != 0 {
                     let cause = "every path brings the value along";
-                    bench.log.note(Passes::MEMORY, Verdict::Removed, function, value, cause);
+                    context.log.note(Passes::MEMORY, Verdict::Removed, function, value, cause);
                     self.loads.push(value);
                     carried |= step.gained;
                 }

@@ -1,63 +1,78 @@
 //! Cleans up control flow: merges a block into its only predecessor, and sends edges past a block that
 //! does nothing but branch on a parameter.
 
-use super::{Passes, Uses, Verdict, Workbench};
-use crate::ir::{Block, Edge, EdgeId, Function, Instruction, Opcode, Schema, Type, Value};
+use super::{Outcome, Pass, PassContext, Passes, Uses, Verdict, speculates};
+use crate::ir::{Block, Edge, EdgeId, Error, Function, Instruction, Opcode, Schema, Type, Value};
 use crate::table::{Span, Table};
 
 #[derive(Default)]
-pub(crate) struct CfgSimplification {
+pub(crate) struct JumpThreading;
+
+impl Pass for JumpThreading {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        speculates(function)
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        let branches_on_parameter = |&block: &Block| {
+            function.parameters(block).contains(&function[function.terminator(block)].args[0])
+        };
+        if !context.cfg.order()[1..].iter().any(branches_on_parameter) {
+            return Ok(Outcome::Unchanged);
+        }
+        context.require_uses(function, schema);
+        let mut has_threaded = false;
+        // Later blocks first, so that an edge which is sent on is sent all the way.
+        for index in (1..context.cfg.order().len()).rev() {
+            let block = context.cfg.order()[index];
+            has_threaded |=
+                is_mere_branch(function, context, block) && thread(function, context, block);
+        }
+        Ok(Outcome::changed_if(has_threaded))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct BlockMerging {
     /// How many edges lead to each block.
     entries: Table<Block, u32>,
 }
 
-/// What cleaning did.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Cleaning {
-    Nothing,
-    /// This and the next leave the function swept.
-    Swept,
-    Merged,
-    /// There is more to simplify.
-    Threaded,
-}
+impl Pass for BlockMerging {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        speculates(function)
+    }
 
-impl CfgSimplification {
-    pub(crate) fn run(
+    fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
-    ) -> Cleaning {
-        if !bench.cfg.order().iter().any(|&block| is_untidy(function, bench, block)) {
-            return Cleaning::Nothing;
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        let follows_jump = |&block: &Block| matches!(context.cfg.predecessors(block), [only] if function.blocks[only.block].edges.len() == 1);
+        if !context.cfg.order().iter().any(follows_jump) {
+            return Ok(Outcome::Unchanged);
         }
-        bench.sweep(function, schema);
-        let mut done = Cleaning::Swept;
-        // Later blocks first, so that an edge which is sent on is sent all the way.
-        for index in (1..bench.cfg.order().len()).rev() {
-            let block = bench.cfg.order()[index];
-            if is_mere_branch(function, bench, block) {
-                done = done.max(thread(function, bench, block));
-            }
-        }
-        if done == Cleaning::Threaded {
-            bench.analyze(function);
-        }
-        if self.merge(function, bench) {
-            bench.analyze(function);
-            done = done.max(Cleaning::Merged);
-        }
-        done
+        // A block keeps the parameters that simplifying has replaced until they are found dead.
+        context.require_uses(function, schema);
+        Ok(Outcome::changed_if(self.merge(function, context)))
     }
+}
 
+impl BlockMerging {
     /// Also puts the blocks' bodies in reverse postorder, which inlining and peeling have upset.
-    fn merge(&mut self, function: &mut Function, bench: &Workbench) -> bool {
+    fn merge(&mut self, function: &mut Function, context: &PassContext) -> bool {
         self.entries.clear();
-        self.entries
-            .extend(function.blocks.ids().map(|block| bench.cfg.predecessors(block).len() as u32));
+        self.entries.extend(
+            function.blocks.ids().map(|block| context.cfg.predecessors(block).len() as u32),
+        );
         let mut has_merged = false;
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             if function.body(block).is_empty() {
                 continue;
             }
@@ -83,20 +98,12 @@ impl CfgSimplification {
     }
 }
 
-/// A quick test for a block that might be merged or bypassed.
-fn is_untidy(function: &Function, bench: &Workbench, block: Block) -> bool {
-    match bench.cfg.predecessors(block) {
-        [only] => function.blocks[only.block].edges.len() == 1,
-        _ => function.parameters(block).contains(&function[function.terminator(block)].args[0]),
-    }
-}
-
 /// Whether a join only branches on a parameter, and nothing beyond its terminator sees its parameters.
-fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool {
+fn is_mere_branch(function: &Function, context: &PassContext, block: Block) -> bool {
     const MOST_PARAMETERS: usize = 16;
     // Each predecessor gets a copy of them.
     const MOST_ARGUMENTS: usize = 64;
-    let (parameters, cfg) = (function.parameters(block), &bench.cfg);
+    let (parameters, cfg) = (function.parameters(block), &context.cfg);
     let (&[branch], true) = (function.body(block), parameters.len() <= MOST_PARAMETERS) else {
         return false;
     };
@@ -110,7 +117,7 @@ fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool 
             .count()
     };
     let is_private = |&value: &Value| {
-        let Uses { count, by_site, .. } = bench.uses()[value];
+        let Uses { count, by_site, .. } = context.uses()[value];
         !by_site && count < u8::MAX && usize::from(count) == own_uses(value)
     };
     function[branch].opcode == Opcode::Branch
@@ -124,10 +131,10 @@ fn is_mere_branch(function: &Function, bench: &Workbench, block: Block) -> bool 
 }
 
 /// Gives each predecessor that jumps its own copy of the branch, and sends a constant its own way.
-fn thread(function: &mut Function, bench: &mut Workbench, block: Block) -> Cleaning {
+fn thread(function: &mut Function, context: &mut PassContext, block: Block) -> bool {
     let (branch, first) = (function.terminator(block), function.blocks[block].edges.start);
-    let mut done = Cleaning::Nothing;
-    for source in bench.cfg.predecessors(block) {
+    let mut has_threaded = false;
+    for source in context.cfg.predecessors(block) {
         if function.check_room(0).is_err() {
             break;
         }
@@ -145,10 +152,10 @@ fn thread(function: &mut Function, bench: &mut Workbench, block: Block) -> Clean
         } else {
             continue;
         }
-        done = Cleaning::Threaded;
+        has_threaded = true;
     }
-    if done == Cleaning::Threaded {
-        bench.log.note(
+    if has_threaded {
+        context.log.note(
             Passes::CLEAN,
             Verdict::Changed,
             function,
@@ -156,7 +163,7 @@ fn thread(function: &mut Function, bench: &mut Workbench, block: Block) -> Clean
             "its predecessors branch for themselves",
         );
     }
-    done
+    has_threaded
 }
 
 fn substitute(function: &Function, block: Block, incoming: Span, value: Value) -> Value {

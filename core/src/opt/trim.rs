@@ -1,25 +1,15 @@
-//! Drops what nothing can observe: the slots at calls that never read them, the entry poll of a small
-//! function, and the hints that have served their purpose.
+//! Drops what nothing can observe: the slots at calls that never read them, and the entry poll of a small function.
 
 use super::remap::state_instruction;
-use super::{Passes, Verdict, Workbench};
+use super::{Outcome, Pass, PassContext, Passes, Verdict, speculates};
 use crate::ir::{
-    Block, Builder, ChunkId, Function, May, Opcode, Schema, Site, SiteId, Slots, State, StateData,
-    Value,
+    Block, Builder, ChunkId, Error, Function, May, Opcode, Schema, Site, SiteId, Slots, State,
+    StateData, Value,
 };
 use crate::table::{Span, Table};
 
 /// A function with no more instructions than this, and no call, returns or meets a loop's poll before long.
 const SMALL_FUNCTION: usize = 200;
-
-/// Takes all instructions with these opcodes out of the schedule.
-pub(crate) fn remove_hints(function: &mut Function, bench: &Workbench, opcodes: &[Opcode]) {
-    if function.may_have(opcodes) {
-        bench.cfg.order().iter().for_each(|&block| {
-            function.retain(block, |_, instruction| !opcodes.contains(&instruction.opcode))
-        });
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Trimmer {
@@ -29,56 +19,79 @@ pub(crate) struct Trimmer {
     sites: Table<SiteId, SiteId>,
 }
 
+impl Pass for Trimmer {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        speculates(function) && function.may_have(&[Opcode::Poll, Opcode::Call])
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        let has_removed =
+            function.may_have(&[Opcode::Poll]) && remove_entry_poll(function, context);
+        let has_trimmed =
+            function.may_have(&[Opcode::Call]) && self.trim_calls(function, schema, context);
+        Ok(Outcome::changed_if(has_removed || has_trimmed))
+    }
+}
 impl Trimmer {
-    pub(crate) fn run(&mut self, function: &mut Function, schema: &Schema, bench: &mut Workbench) {
-        if function.may_have(&[Opcode::Poll]) {
-            remove_entry_poll(function, bench);
-        }
-        if !function.may_have(&[Opcode::Call]) {
-            return;
-        }
+    /// Says whether there were any to trim.
+    fn trim_calls(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> bool {
         self.outlines.reset(function.value_count(), None);
-        let mut is_needed = false;
-        for position in 0..bench.cfg.order().len() {
-            for index in function.blocks[bench.cfg.order()[position]].body.range() {
-                is_needed |= self.trim_call(function, schema, bench, function.schedule[index]);
+        let (mut has_trimmed, mut is_needed) = (false, false);
+        for position in 0..context.cfg.order().len() {
+            for index in function.blocks[context.cfg.order()[position]].body.range() {
+                if let Some(needs_outline) =
+                    self.trim_call(function, schema, context, function.schedule[index])
+                {
+                    (has_trimmed, is_needed) = (true, is_needed || needs_outline);
+                }
             }
         }
         if is_needed {
             self.sites.reset(function.sites.len(), SiteId::NONE);
             let mut b = Builder::resume(function, schema);
-            bench.cfg.order().iter().for_each(|&block| self.add_outlines(&mut b, block));
+            context.cfg.order().iter().for_each(|&block| self.add_outlines(&mut b, block));
         }
+        has_trimmed
     }
 
-    /// Takes the site from a call that never looks at its callers. Says whether it needs an outline.
+    /// Takes the site from a call that never looks at its callers. If it is such a call, says whether it needs an outline.
     fn trim_call(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
         call: Value,
-    ) -> bool {
-        let Some((site, may)) = call_site(function, schema, call) else { return false };
+    ) -> Option<bool> {
+        let (site, may) = call_site(function, schema, call)?;
         let frames = || function.state_chain(function[site].state);
         if may.contains(May::INSPECT)
             || may.contains(May::TRACE) && frames().all(|state| function.state(state).len == 0)
         {
-            return false;
+            return None;
         }
         if may.contains(May::TRACE) {
             frames().for_each(|state| self.outlines[state.value()] = Some(state));
         } else {
             function.instructions[call].site = SiteId::NONE;
         }
-        bench.log.note(
+        context.log.note(
             Passes::TRIM,
             Verdict::Changed,
             function,
             call,
             "its callee reads no slots, so it keeps none alive",
         );
-        may.contains(May::TRACE)
+        Some(may.contains(May::TRACE))
     }
 
     fn add_outlines(&mut self, b: &mut Builder<'_>, block: Block) {
@@ -128,19 +141,20 @@ fn call_site(function: &Function, schema: &Schema, value: Value) -> Option<(Site
     Some((call.site()?, schema[call.callee()].effects.may))
 }
 
-fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
-    let scheduled = || bench.cfg.order().iter().flat_map(|&block| function.body(block));
+/// Says whether the function is one that needs none.
+fn remove_entry_poll(function: &mut Function, context: &mut PassContext) -> bool {
+    let scheduled = || context.cfg.order().iter().flat_map(|&block| function.body(block));
     if scheduled().count() > SMALL_FUNCTION
         || scheduled().any(|&value| {
             matches!(function[value].opcode, Opcode::Call | Opcode::TailCall | Opcode::Drop)
         })
     {
-        return;
+        return false;
     }
     for &poll in
         function.body(Block::ENTRY).iter().filter(|&&value| function[value].opcode == Opcode::Poll)
     {
-        bench.log.note(
+        context.log.note(
             Passes::TRIM,
             Verdict::Removed,
             function,
@@ -149,4 +163,5 @@ fn remove_entry_poll(function: &mut Function, bench: &mut Workbench) {
         );
     }
     function.retain(Block::ENTRY, |_, instruction| instruction.opcode != Opcode::Poll);
+    true
 }

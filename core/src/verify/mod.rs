@@ -14,6 +14,7 @@ use core::cell::Cell;
 
 pub(crate) use self::balance::{Counted, check_balance};
 pub(crate) use self::conventions::{check_conventions, check_native_calls, refuse_floats};
+pub(crate) use self::ordering::check_derived_pointers;
 use self::shapes::{OpcodeFlags, ShapeCache};
 pub(crate) use self::tail_calls::{check_tail_calls, tail_calls};
 use crate::analysis::{Cfg, Clobbers, Region};

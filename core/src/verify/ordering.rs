@@ -2,7 +2,7 @@
 //! deoptimization that resumes there, and no collection between a derived pointer and its use.
 
 use super::Verifier;
-use crate::analysis::{Cfg, Provenance};
+use crate::analysis::{Cfg, Clobbers, Provenance};
 use crate::ir::{Effects, Error, Fault, Function, May, Opcode, Schema, Value};
 
 impl Verifier {
@@ -30,40 +30,40 @@ impl Verifier {
         }
         Ok(())
     }
+}
 
-    /// The collector updates references, but not addresses computed from them. Variables must be gone.
-    /// Only values from number `first` on are judged: folding may have stretched the lives of older ones,
-    /// though never for use as an address.
-    pub(crate) fn check_derived_pointers(
-        &mut self,
-        function: &Function,
-        schema: &Schema,
-        cfg: &Cfg,
-        provenance: &Provenance,
-        first: usize,
-    ) -> Result<(), Error> {
-        self.clobbers.compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
-        let check = |operands: &[Value], user: Value| {
-            let is_stale = |&&operand: &&Value| {
-                provenance[operand].is_interior
-                    && operand.index() >= first
-                    && !self.clobbers.are_same(operand, user)
-            };
-            operands
-                .iter()
-                .find(is_stale)
-                .map_or(Ok(()), |&value| Err(Fault::DerivedPointer(value).at(user)))
+/// The collector updates references, but not addresses computed from them. Variables must be gone.
+/// Only values from number `first` on are judged: folding may have stretched the lives of older ones,
+/// though never for use as an address.
+pub(crate) fn check_derived_pointers(
+    function: &Function,
+    schema: &Schema,
+    cfg: &Cfg,
+    provenance: &Provenance,
+    clobbers: &mut Clobbers,
+    first: usize,
+) -> Result<(), Error> {
+    clobbers.compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
+    let check = |operands: &[Value], user: Value| {
+        let is_stale = |&&operand: &&Value| {
+            provenance[operand].is_interior
+                && operand.index() >= first
+                && !clobbers.are_same(operand, user)
         };
-        for &block in cfg.order() {
-            for &value in function.body(block) {
-                check(function.operands(&function[value]), value)?;
-                if function[value].opcode.is_terminator() {
-                    function
-                        .successors(block)
-                        .try_for_each(|(_, arguments)| check(arguments, value))?;
-                }
+        operands
+            .iter()
+            .find(is_stale)
+            .map_or(Ok(()), |&value| Err(Fault::DerivedPointer(value).at(user)))
+    };
+    for &block in cfg.order() {
+        for &value in function.body(block) {
+            check(function.operands(&function[value]), value)?;
+            if function[value].opcode.is_terminator() {
+                function
+                    .successors(block)
+                    .try_for_each(|(_, arguments)| check(arguments, value))?;
             }
         }
-        Ok(())
     }
+    Ok(())
 }

@@ -18,10 +18,11 @@ use self::walk::Virtualizer;
 use super::box_identity::stand_in;
 use super::log::NEVER_ESCAPES;
 use super::remap::Remapper;
-use super::{Passes, UniqueBoxes, Verdict, Workbench};
+use super::{Outcome, Pass, PassContext, Passes, Properties, UniqueBoxes, Verdict};
 use crate::analysis::CollectionPoints;
 use crate::ir::{
-    Block, Builder, ChunkId, Field, Function, Instruction, Opcode, Schema, SiteId, Value, Variable,
+    Block, Builder, ChunkId, Error, Field, Function, Instruction, Opcode, Schema, SiteId, Value,
+    Variable,
 };
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
@@ -32,10 +33,12 @@ type Objects = u64;
 const MOST_OBJECTS: usize = Objects::BITS as usize;
 const MOST_FIELDS: usize = 64;
 const MOST_DRY_RUNS: usize = 12;
+/// Each run takes time for the whole function, so it must not be repeated for every few objects.
+const MOST_RUNS: usize = 8;
 
 /// Which instructions a run is about.
 #[derive(Clone, Copy)]
-pub(crate) enum Candidates<'a> {
+pub(super) enum Candidates<'a> {
     Allocations,
     Boxes(&'a UniqueBoxes),
 }
@@ -52,7 +55,7 @@ fn fields_of<'a>(schema: &'a Schema, allocation: &Instruction) -> &'a [Field] {
 
 /// What a walk did with the objects.
 #[derive(Clone, Copy, Default)]
-struct Outcome {
+struct Settlement {
     /// Those that are made on some path.
     made: Objects,
     /// Those of them that are made where they must not be.
@@ -97,7 +100,10 @@ struct BlockInfo {
 }
 
 #[derive(Default)]
-pub(crate) struct Escape {
+pub(super) struct Escape {
+    /// The values that may be allocations and have not been worked on.
+    unseen: core::ops::Range<usize>,
+    runs: usize,
     objects: Vec<Object>,
     /// The object that a value is: its allocation, or a load of a link.
     numbers: Table<Value, Option<u8>>,
@@ -118,40 +124,86 @@ pub(crate) struct Escape {
     unvisited: Vec<(usize, usize)>,
 }
 
-impl Escape {
-    /// Each run takes time for the whole function, so it must not be repeated for every few objects.
-    pub(crate) const MOST_RUNS: usize = 8;
+#[derive(Default)]
+pub(crate) struct EscapeAnalysis(Escape);
 
-    /// Works on the allocations whose numbers are in the range, as many as it can at once, and moves the range past
-    /// them. Says whether it changed anything: the function then has variables, and a new graph.
-    pub(crate) fn run(
+impl Pass for EscapeAnalysis {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.may_have(&[Opcode::Allocate])
+    }
+
+    fn start(&mut self, function: &Function) {
+        self.0.start(function);
+    }
+
+    fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        self.0.run(function, schema, context, Candidates::Allocations)
+    }
+}
+
+impl Escape {
+    pub(super) fn start(&mut self, function: &Function) {
+        (self.unseen, self.runs) = (0..function.value_count(), 0);
+    }
+
+    /// Works on the next few of the candidates, as many as it can at once, until it has changed something.
+    pub(super) fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
         candidates: Candidates<'_>,
-        range: &mut core::ops::Range<usize>,
+    ) -> Result<Outcome, Error> {
+        while self.runs < MOST_RUNS && !self.unseen.is_empty() {
+            self.runs += 1;
+            if self.run_once(function, schema, context, candidates) {
+                function.check_room(0)?;
+                // Objects that were made at joins in vain must go before their fields become parameters.
+                context.preserve_only(Properties::empty());
+                context.update_cfg(function);
+                context.require_uses(function, schema);
+                return Ok(if self.unseen.is_empty() { Outcome::Changed } else { Outcome::Repeat });
+            }
+        }
+        Ok(Outcome::Unchanged)
+    }
+
+    fn run_once(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+        candidates: Candidates<'_>,
     ) -> bool {
-        self.choose(function, schema, bench, candidates, range);
+        let mut unseen = self.unseen.clone();
+        self.choose(function, schema, context, candidates, &mut unseen);
+        self.unseen = unseen;
         if !self.objects.is_empty() {
-            bench.find_collection_points(function, schema);
+            context.require_collection_points(function, schema);
         }
         while !self.objects.is_empty() {
-            let (refused, cause) = match self.settle(function, schema, bench) {
-                Some(Outcome { hiding: hiding @ 1.., .. }) => {
+            let (refused, cause) = match self.settle(function, schema, context) {
+                Some(Settlement { hiding: hiding @ 1.., .. }) => {
                     (hiding, "a field that is not plain may be given an address")
                 }
-                Some(Outcome { made, misplaced: 0, .. }) => {
-                    self.rewrite(function, schema, bench, candidates.pass(), made);
+                Some(Settlement { made, misplaced: 0, .. }) => {
+                    self.rewrite(function, schema, context, candidates.pass(), made);
                     return true;
                 }
-                Some(Outcome { misplaced, .. }) => (misplaced, CollectionPoints::obstacle(schema)),
+                Some(Settlement { misplaced, .. }) => {
+                    (misplaced, CollectionPoints::obstacle(schema))
+                }
                 None => (Objects::MAX, "the paths on which it escapes are too entangled"),
             };
             for number in (0..self.objects.len()).rev().filter(|number| refused >> number & 1 != 0)
             {
                 let allocation = self.objects.remove(number).allocation;
-                bench.log.note(candidates.pass(), Verdict::Refused, function, allocation, cause);
+                context.log.note(candidates.pass(), Verdict::Refused, function, allocation, cause);
             }
         }
         false
@@ -161,12 +213,12 @@ impl Escape {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &Workbench,
+        context: &PassContext,
         candidates: Candidates<'_>,
         range: &mut core::ops::Range<usize>,
     ) {
         self.objects.clear();
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             let is_candidate = |&&value: &&Value| {
                 let instruction = &function[value];
                 range.contains(&value.index())
@@ -200,14 +252,14 @@ impl Escape {
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
-    ) -> Option<Outcome> {
+        context: &mut PassContext,
+    ) -> Option<Settlement> {
         self.numbers.reset(function.value_count(), None);
         (0..)
             .zip(&self.objects)
             .for_each(|(number, object)| self.numbers[object.allocation] = Some(number));
         self.suspects.reset(function.value_count(), false);
-        for &value in bench.cfg.order().iter().flat_map(|&block| function.body(block)) {
+        for &value in context.cfg.order().iter().flat_map(|&block| function.body(block)) {
             let instruction = &function[value];
             self.suspects[value] = self.numbers[value].is_some()
                 || matches!(instruction.opcode, Opcode::Load | Opcode::Exchange)
@@ -218,14 +270,14 @@ impl Escape {
             .summarize(&mut self.chunks, |value| (self.suspects.get(value) == Some(&true)).into());
         self.blocks.reset(function.blocks.len(), BlockInfo::default());
         (0..MOST_DRY_RUNS)
-            .find_map(|_| Virtualizer::dry(self, Builder::resume(function, schema), bench).run())
+            .find_map(|_| Virtualizer::dry(self, Builder::resume(function, schema), context).run())
     }
 
     fn rewrite(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
         pass: Passes,
         made: Objects,
     ) {
@@ -244,8 +296,8 @@ impl Escape {
             } else {
                 (Verdict::Delayed, "it is made where it escapes")
             };
-            object.remark = bench.log.remarks().len();
-            bench.log.note(pass, verdict, b.function, object.allocation, cause);
+            object.remark = context.log.remarks().len();
+            context.log.note(pass, verdict, b.function, object.allocation, cause);
             object.variable = b.variable(instruction.ty);
             fields_of(schema, &instruction).iter().for_each(|field| _ = b.variable(field.ty));
             object.token = if instruction.opcode == Opcode::Box {
@@ -257,10 +309,6 @@ impl Escape {
                 b.function.intern(token.with_immediate(instruction.immediate))
             };
         }
-        Virtualizer::rewriting(self, b, bench).run();
-        // Without room the function is left half done, and the pipeline's check ends the compile.
-        if function.check_room(0).is_ok() {
-            bench.analyze(function);
-        }
+        Virtualizer::rewriting(self, b, context).run();
     }
 }

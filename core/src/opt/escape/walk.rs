@@ -1,21 +1,21 @@
 //! The walk that follows which objects exist. When it rewrites, it also turns their fields into variables.
 
-use super::{Boundary, Escape, Link, Objects, Outcome, fields_of};
+use super::{Boundary, Escape, Link, Objects, Settlement, fields_of};
 use crate::ir::{
     Block, Builder, ChunkId, Condition, EdgeId, Field, Function, Instruction, May, Opcode, Slot,
     Type, Value, Variable,
 };
-use crate::opt::Workbench;
+use crate::opt::PassContext;
 use crate::opt::remap::Mapping;
 use crate::table::{Span, ones};
 
 pub(super) struct Virtualizer<'a> {
     pub(super) tables: &'a mut Escape,
     pub(super) b: Builder<'a>,
-    bench: &'a mut Workbench,
+    context: &'a mut PassContext,
     pub(super) is_rewriting: bool,
     pub(super) absent: Objects,
-    outcome: Outcome,
+    outcome: Settlement,
     /// Whether a collection may be put at the walk's point.
     may_collect: bool,
     /// It changes whenever a description of the objects made before would no longer do.
@@ -26,15 +26,19 @@ pub(super) struct Virtualizer<'a> {
 }
 
 impl<'a> Virtualizer<'a> {
-    pub(super) fn dry(tables: &'a mut Escape, b: Builder<'a>, bench: &'a mut Workbench) -> Self {
+    pub(super) fn dry(
+        tables: &'a mut Escape,
+        b: Builder<'a>,
+        context: &'a mut PassContext,
+    ) -> Self {
         tables.link_pool.clear();
         Self {
             tables,
             b,
-            bench,
+            context,
             is_rewriting: false,
             absent: 0,
-            outcome: Outcome::default(),
+            outcome: Settlement::default(),
             may_collect: true,
             version: 0,
             existence: 0,
@@ -45,15 +49,15 @@ impl<'a> Virtualizer<'a> {
     pub(super) fn rewriting(
         tables: &'a mut Escape,
         b: Builder<'a>,
-        bench: &'a mut Workbench,
+        context: &'a mut PassContext,
     ) -> Self {
-        Self { is_rewriting: true, ..Self::dry(tables, b, bench) }
+        Self { is_rewriting: true, ..Self::dry(tables, b, context) }
     }
 
     /// Fails if some join turned out to need more, or if rewriting has run out of room.
-    pub(super) fn run(mut self) -> Option<Outcome> {
-        for position in 0..self.bench.cfg.order().len() {
-            let block = self.bench.cfg.order()[position];
+    pub(super) fn run(mut self) -> Option<Settlement> {
+        for position in 0..self.context.cfg.order().len() {
+            let block = self.context.cfg.order()[position];
             self.enter(block);
             let data = self.b.function.blocks[block];
             if self.is_rewriting {
@@ -62,7 +66,7 @@ impl<'a> Virtualizer<'a> {
             for index in data.body.range() {
                 let value = self.b.function.schedule[index];
                 self.b.stand_at(value);
-                self.may_collect = self.bench.collection_points.is_safe(value);
+                self.may_collect = self.context.collection_points.is_safe(value);
                 if self.may_collect {
                     self.make_ahead(index + 1..data.body.end as usize, data.edges);
                 }
@@ -119,7 +123,7 @@ impl<'a> Virtualizer<'a> {
             } else {
                 self.make(needed);
             }
-            let cfg = &self.bench.cfg;
+            let cfg = &self.context.cfg;
             let is_gone = |&number: &usize| {
                 let origin = self.tables.objects[number].block;
                 origin == target || !cfg.dominates(origin, target)
@@ -207,7 +211,7 @@ impl<'a> Virtualizer<'a> {
         for index in rest {
             let value = self.b.function.schedule[index];
             let Instruction { opcode, args: [first, ..], .. } = self.b.function[value];
-            if self.absent == 0 || self.bench.collection_points.is_safe(value) {
+            if self.absent == 0 || self.context.collection_points.is_safe(value) {
                 return;
             }
             if matches!(opcode, Opcode::Load | Opcode::Exchange) {
@@ -305,7 +309,7 @@ impl<'a> Virtualizer<'a> {
     fn note_address(&mut self, object: usize, field: usize, value: Value) {
         let heap = self.b.schema().heap();
         let is_traced = self.b.type_of(self.tables.objects[object].allocation) == Type::Traced;
-        let hides = self.bench.provenance[value].is_raw
+        let hides = self.context.provenance[value].is_raw
             && heap.may_hold_addresses(self.fields(object)[field].class)
             && (is_traced || !heap.non_moving);
         self.outcome.hiding |= Objects::from(hides) << object;
@@ -441,7 +445,7 @@ impl<'a> Virtualizer<'a> {
         let reference = self.b.allocate(self.b.function[info.allocation].object_kind(), &values);
         self.tables.scratch = values;
         self.b.set(info.variable, reference);
-        self.bench.log.stand_ins.push((reference, info.remark));
+        self.context.log.stand_ins.push((reference, info.remark));
         for index in 0..self.tables.links.len() {
             let Link { owner, field, target } = self.tables.links[index];
             let (owner, field) = (usize::from(owner), usize::from(field));

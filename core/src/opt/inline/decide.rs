@@ -70,7 +70,7 @@ impl Inliner {
         )
     }
 
-    /// Judges the selected region, which the workbench has analyzed.
+    /// Judges the selected region, which its context has analyzed.
     pub(super) fn check_region(
         &self,
         function: &Function,
@@ -78,7 +78,7 @@ impl Inliner {
         policy: &Inlining,
         candidate: &Candidate,
     ) -> Result<(), Cause> {
-        let Self { body, bench, .. } = self;
+        let Self { body, context, .. } = self;
         require(!body.may_suspend(schema), "it is resumable")?;
         let parent = function[candidate.call].site().and_then(|site| function[site].state);
         let callers = || function.state_chain(parent);
@@ -89,7 +89,7 @@ impl Inliner {
         require(!has_removed(function) && !has_removed(body), "objects have been removed already")?;
         let replaces_caller = function[candidate.call].opcode == Opcode::TailCall;
         let mut returns = false;
-        let blocks = bench.cfg.order().iter();
+        let blocks = context.cfg.order().iter();
         for (block, &value) in
             blocks.flat_map(|&block| body.body(block).iter().map(move |value| (block, value)))
         {

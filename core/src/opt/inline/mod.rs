@@ -19,12 +19,14 @@ use hashbrown::HashSet;
 
 use self::policy::CostKey;
 pub use self::policy::{CostCache, InlineLimits, Inlining};
+use super::assertions::{Subject, state_promises};
 use super::clone::{Cloner, Graft};
-use super::{Admission, CallSite, Cause, Log, Passes, Remark, Subject, Verdict, Workbench};
+use super::hints::remove_hints;
+use super::{CallSite, Cause, Log, Outcome, PassContext, Passes, Properties, Remark, Verdict};
 use crate::ir::{
     Assumption, Binding, Block, Builder, Callee, CalleeInfo, Charge, Edge, Error, Footprint,
-    Function, InlineRequest, Instruction, Language, Opcode, Profile, Schema, Signature, Type,
-    TypeSet, Value,
+    Function, InlineRequest, Instruction, Language, Opcode, Opcodes, Profile, Schema, Signature,
+    Type, TypeSet, Value,
 };
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
@@ -73,21 +75,26 @@ pub(crate) struct Inliner {
     /// Whether the body keeps a tail call. That may close a loop, whose only poll is the one at the body's entry.
     may_loop: bool,
     signature: Signature,
-    /// Callees get a workbench of their own, so that the caller's keeps what it knows.
-    bench: Workbench,
+    /// Callees get analyses of their own, so that the caller's keeps what it knows.
+    context: PassContext,
     /// Each block's weight at its end.
     weights: Table<Block, u64>,
     cloner: Cloner,
 }
 
 /// What every step needs of the compile.
-struct Context<'a> {
+struct Environment<'a> {
     /// With all that the function and the bodies built for it have declared.
     schema: Cow<'a, Schema>,
     language: &'a mut dyn Language,
     policy: &'a Inlining,
     passes: Passes,
+    require: &'a mut Require<'a>,
 }
+
+/// Runs the pipeline's rows on a callee, as far as it takes to give it some properties.
+pub(crate) type Require<'a> =
+    dyn FnMut(&mut Function, &Schema, &mut PassContext, Properties) -> Result<(), Error> + 'a;
 
 /// Makes each poll of the runtime's word at a body's entry find no request, so that simplifying removes the response.
 fn silence_entry_polls(body: &mut Function, log: &mut Log) {
@@ -107,32 +114,32 @@ impl Inliner {
         check.opcode == Opcode::CheckStack || check.opcode == Opcode::Poll && !self.may_loop
     }
 
-    /// The function must have just been simplified. Says whether anything was inlined.
-    pub(crate) fn run(
+    pub(crate) fn run<'a>(
         &mut self,
         function: &mut Function,
-        schema: &Schema,
-        bench: &mut Workbench,
-        (language, policy, passes): (&mut dyn Language, &Inlining, Passes),
-    ) -> Result<bool, Error> {
-        if !function.may_have(&[Opcode::Call, Opcode::TailCall]) || !language.inlines() {
-            return Ok(false);
-        }
+        schema: &'a Schema,
+        context: &mut PassContext,
+        (language, policy): (&'a mut dyn Language, &'a Inlining),
+        require: &'a mut Require<'a>,
+    ) -> Result<Outcome, Error> {
         self.queue.clear();
         self.types.clear();
         self.inlined.clear();
         self.assumptions.clear();
         (self.spent, self.attempts, self.known_assumptions, self.footprint) = Default::default();
-        self.collect(function, schema, bench, ENTRY_WEIGHT, None);
+        self.collect(function, schema, context, ENTRY_WEIGHT, None);
         sort_by_key(&mut self.queue, |candidate| (candidate.weight, Reverse(candidate.call)));
-        let mut context = Context { schema: Cow::Borrowed(schema), language, policy, passes };
+        let mut environment = Environment {
+            schema: Cow::Borrowed(schema),
+            language,
+            policy,
+            passes: context.passes,
+            require,
+        };
         while let Some(candidate) = self.queue.pop() {
-            self.consider(function, bench, &mut context, candidate)?;
+            self.consider(function, context, &mut environment, candidate)?;
         }
-        if !self.inlined.is_empty() {
-            bench.analyze(function);
-        }
-        Ok(!self.inlined.is_empty())
+        Ok(Outcome::changed_if(!self.inlined.is_empty()))
     }
 
     /// The callee that was built last.
@@ -150,15 +157,15 @@ impl Inliner {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
         entry: u64,
         within: Option<usize>,
     ) {
-        bench.find_loops(function);
+        context.require_loops(function);
         let entries = region::entry_count(function).map(|count| u128::from(count.max(1)));
         self.weights.reset(function.blocks.len(), entry);
-        for &block in bench.cfg.order() {
-            let (loops, dominator) = (bench.loops(), bench.cfg.dominator(block));
+        for &block in context.cfg.order() {
+            let (loops, dominator) = (context.loops(), context.cfg.dominator(block));
             let mut weight = self.weights[dominator];
             if function.is_cold(block) {
                 weight = weight.min(1);
@@ -183,7 +190,7 @@ impl Inliner {
                         .list()
                         .range()
                         .skip(schema[instruction.callee()].target.address_operands());
-                    let known = &bench.simplifier.argument_types;
+                    let known = &context.types.argument_types;
                     let types = Span::append(
                         &mut self.types,
                         arguments.map(|index| known.get(index).copied().unwrap_or(TypeSet::ANY)),
@@ -199,8 +206,8 @@ impl Inliner {
     fn consider(
         &mut self,
         function: &mut Function,
-        bench: &mut Workbench,
-        context: &mut Context<'_>,
+        context: &mut PassContext,
+        environment: &mut Environment<'_>,
         candidate: Candidate,
     ) -> Result<(), Error> {
         let callee = function[candidate.call].callee();
@@ -209,8 +216,8 @@ impl Inliner {
             callee,
             cost: None,
         };
-        let decision = match context.language.describe(callee) {
-            Some(info) => self.judge(function, context, &candidate, &info, &mut call.cost)?,
+        let decision = match environment.language.describe(callee) {
+            Some(info) => self.judge(function, environment, &candidate, &info, &mut call.cost)?,
             None => Err(Cause::Core("its body is unknown")),
         };
         let (verdict, cause) = decision.map_or_else(
@@ -218,7 +225,7 @@ impl Inliner {
             |()| (Verdict::Inlined, Cause::Core("it fits")),
         );
         let (value, position) = (Some(candidate.call), function.position(candidate.call));
-        bench.log.remarks.push(Remark {
+        context.log.remarks.push(Remark {
             pass: Passes::INLINE,
             verdict,
             value,
@@ -230,17 +237,17 @@ impl Inliner {
         if let (Ok(()), Some(cost)) = (decision, call.cost) {
             for &value in self.body.body(Block::ENTRY) {
                 if self.is_entry_check(&self.body[value]) {
-                    let (log, cause) = (&mut self.bench.log, "its function is inlined");
+                    let (log, cause) = (&mut self.context.log, "its function is inlined");
                     log.note(Passes::INLINE, Verdict::Removed, &self.body, value, cause);
                 }
             }
-            bench.log.remarks.extend(
-                self.bench.log.remarks.iter().map(|&remark| Remark { value: None, ..remark }),
+            context.log.remarks.extend(
+                self.context.log.remarks.iter().map(|&remark| Remark { value: None, ..remark }),
             );
             self.inlined.push(Inlined { callee, cost, within: candidate.within });
             self.spent = self.spent.saturating_add(cost);
-            self.splice(function, &context.schema, candidate);
-            function.charge(Charge::Remarks, bench.log.remarks.len())?;
+            self.splice(function, &environment.schema, candidate);
+            function.charge(Charge::Remarks, context.log.remarks.len())?;
         }
         Ok(())
     }
@@ -249,15 +256,15 @@ impl Inliner {
     fn judge(
         &mut self,
         function: &mut Function,
-        context: &mut Context<'_>,
+        environment: &mut Environment<'_>,
         candidate: &Candidate,
         info: &CalleeInfo,
         cost: &mut Option<u32>,
     ) -> Result<Result<(), Cause>, Error> {
-        let (policy, callee) = (context.policy, function[candidate.call].callee());
+        let (policy, callee) = (environment.policy, function[candidate.call].callee());
         let key = CostKey::new(
             callee,
-            context.schema[callee].target,
+            environment.schema[callee].target,
             info.version,
             candidate.types.of(&self.types),
             policy.limits.callee_bytes,
@@ -278,11 +285,11 @@ impl Inliner {
             return Ok(Err(Cause::Core("too many callees have been tried")));
         }
         self.attempts += 1;
-        self.specialize(function, context, candidate)?;
+        self.specialize(function, environment, candidate)?;
         let measured = region::select(
             &mut self.body,
-            &context.schema,
-            &mut self.bench,
+            &environment.schema,
+            &mut self.context,
             info.profile,
             policy.limits.callee_bytes,
         );
@@ -291,17 +298,17 @@ impl Inliner {
             policy.costs.insert(key, measured);
         }
         Ok(self
-            .check_region(function, &context.schema, policy, candidate)
+            .check_region(function, &environment.schema, policy, candidate)
             .and(self.check_cost(policy, candidate, measured)))
     }
 
     fn specialize(
         &mut self,
         function: &mut Function,
-        context: &mut Context<'_>,
+        environment: &mut Environment<'_>,
         candidate: &Candidate,
     ) -> Result<(), Error> {
-        let (schema, call) = (&*context.schema, function[candidate.call]);
+        let (schema, call) = (&*environment.schema, function[candidate.call]);
         let (declaration, arguments) = (&schema[call.callee()], candidate.types.of(&self.types));
         let operands = &function.operands(&call)[declaration.target.address_operands()..];
         self.signature.parameters.clear();
@@ -309,33 +316,31 @@ impl Inliner {
         self.signature.results.clone_from(&declaration.signature.results);
         let builder = self.body.build(schema, &declaration.name, &self.signature);
         builder.function.locals.clone_from(&function.locals);
-        context.language.build(builder, InlineRequest { callee: call.callee(), arguments });
+        environment.language.build(builder, InlineRequest { callee: call.callee(), arguments });
         // The function takes over even what a refused body has declared, as the log may name that.
-        if !context.schema.has_locals(&self.body.locals) {
+        if !environment.schema.has_locals(&self.body.locals) {
             function.locals.clone_from(&self.body.locals);
-            context.schema = Cow::Owned(context.schema.overlay(&function.locals));
+            environment.schema = Cow::Owned(environment.schema.overlay(&function.locals));
         }
-        let schema = &*context.schema;
+        let schema = &*environment.schema;
 
-        let (body, bench, admission) =
-            (&mut self.body, &mut self.bench, Admission::Function(arguments));
-        bench.log.clear();
+        let (body, context) = (&mut self.body, &mut self.context);
+        context.start(environment.passes, arguments);
         body.budget = function.callee_budget();
-        let admitted = bench.verify(body, schema, admission).and_then(|()| bench.promote(body));
-        let outcome = admitted.and_then(|_| bench.secure_pointers(body, schema, admission));
+        let mut outcome = (environment.require)(body, schema, context, Properties::ADMITTED);
         if outcome.is_ok() {
-            let ending: Vec<_> = tail_calls(body, &bench.cfg).map(|(block, _)| block).collect();
+            let ending: Vec<_> = tail_calls(body, &context.cfg).map(|(block, _)| block).collect();
             self.may_loop = call.opcode == Opcode::TailCall && !ending.is_empty();
             if call.opcode == Opcode::Call {
                 let mut b = Builder::resume(body, schema);
                 ending.into_iter().for_each(|block| b.demote_tail_call(block));
             }
             if !self.may_loop {
-                silence_entry_polls(body, &mut bench.log);
+                silence_entry_polls(body, &mut context.log);
             }
             body.checks_promises = function.checks_promises;
-            super::state_promises(body, schema, &bench.cfg, Subject::Written);
-            bench.simplify(body, schema, context.passes);
+            state_promises(body, schema, &context.cfg, Subject::Written);
+            outcome = (environment.require)(body, schema, context, Properties::SIMPLIFIED);
         }
         if function.budget.bytes.is_some() {
             self.footprint.include(&Footprint::of(body));
@@ -415,15 +420,15 @@ impl Inliner {
         continuation: Option<Block>,
         weight: u64,
     ) -> Block {
-        let (mut body, mut bench) =
-            (core::mem::take(&mut self.body), core::mem::take(&mut self.bench));
+        let (mut body, mut context) =
+            (core::mem::take(&mut self.body), core::mem::take(&mut self.context));
         // No call hands anything over now.
         body.retain(Block::ENTRY, |_, instruction| {
             !self.is_entry_check(instruction) && instruction.opcode != Opcode::Adopt
         });
         let first = self.queue.len();
-        self.collect(&body, schema, &mut bench, weight, Some(self.inlined.len() - 1));
-        super::remove_hints(&mut body, &bench, &[Opcode::Count]);
+        self.collect(&body, schema, &mut context, weight, Some(self.inlined.len() - 1));
+        remove_hints(&mut body, &context.cfg, Opcodes::of(&[Opcode::Count]));
 
         let parent = call.site().and_then(|site| function[site].state);
         let graft = Graft {
@@ -438,13 +443,13 @@ impl Inliner {
             function.set_author(Some(call.callee()));
         }
         self.cloner.reset(&body);
-        let entry = self.cloner.copy(function, Some(graft), bench.cfg.order());
+        let entry = self.cloner.copy(function, Some(graft), context.cfg.order());
         for candidate in &mut self.queue[first..] {
             candidate.call = self.cloner.copy_of(candidate.call).unwrap_or(candidate.call);
-            candidate.block = Block(entry.0 + bench.cfg.rank(candidate.block));
+            candidate.block = Block(entry.0 + context.cfg.rank(candidate.block));
         }
         sort_by_key(&mut self.queue, |candidate| (candidate.weight, Reverse(candidate.call)));
-        (self.body, self.bench) = (body, bench);
+        (self.body, self.context) = (body, context);
         entry
     }
 }

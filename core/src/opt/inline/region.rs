@@ -5,7 +5,7 @@
 
 use super::policy::cost_of;
 use crate::ir::{Block, Function, Instruction, Opcode, Profile, Schema, Type, Value};
-use crate::opt::{Passes, Verdict, Workbench};
+use crate::opt::{PassContext, Passes, Properties, Verdict};
 use crate::table::Span;
 
 /// A part is left out for its size only if the function is entered this many times as often.
@@ -21,19 +21,20 @@ pub(super) fn entry_count(function: &Function) -> Option<u32> {
 pub(super) fn select(
     function: &mut Function,
     schema: &Schema,
-    bench: &mut Workbench,
+    context: &mut PassContext,
     profile: Profile,
     limit: u32,
 ) -> u32 {
     let entries = u64::from(entry_count(function).unwrap_or(0));
     let mut most = (profile == Profile::Complete).then_some(0);
     loop {
-        if most.is_some_and(|most| cut(function, bench, most)) {
-            bench.analyze(function);
+        if most.is_some_and(|most| cut(function, context, most)) {
+            context.preserve_only(Properties::empty());
+            context.update_cfg(function);
         }
-        bench.sweep(function, schema);
+        context.require_uses(function, schema);
         let scheduled = || {
-            bench
+            context
                 .cfg
                 .order()
                 .iter()
@@ -61,14 +62,14 @@ fn can_exit(instruction: &Instruction) -> bool {
 }
 
 /// Turns each count of no more than `most` into an exit. Says whether there was any.
-fn cut(function: &mut Function, bench: &mut Workbench, most: u32) -> bool {
+fn cut(function: &mut Function, context: &mut PassContext, most: u32) -> bool {
     let mut has_cut = false;
-    for &block in bench.cfg.order() {
+    for &block in context.cfg.order() {
         let is_rare =
             |&value: &Value| can_exit(&function[value]) && function[value].count() <= most;
         let Some(offset) = function.body(block).iter().position(is_rare) else { continue };
         let count = function.body(block)[offset];
-        bench.log.note(
+        context.log.note(
             Passes::INLINE,
             Verdict::Changed,
             function,

@@ -19,12 +19,14 @@ use alloc::vec::Vec;
 
 pub(super) use self::uses::keep_throughout;
 use self::uses::{Lead, Leads};
+use super::{Admission, Outcome, Pass, PassContext, barrier};
 use crate::analysis::{Cfg, Clobbers, MOST_OWNERS, Provenance, dereferenced, sources};
 use crate::ir::{
-    Block, Builder, Condition, EdgeId, Fault, Function, Instruction, Opcode, Schema, Type, Value,
-    Variable,
+    Block, Builder, Condition, EdgeId, Error, Fault, Function, Instruction, Opcode, Schema, Type,
+    Value, Variable,
 };
 use crate::table::{Chains, Span, Table};
+use crate::verify;
 
 /// A drop is compared with only the latest few owners that it may be another name for.
 const MOST_ALIASES: usize = 32;
@@ -49,7 +51,7 @@ impl Owners {
 }
 
 #[derive(Default)]
-pub(super) struct KeepAliveInsertion {
+pub(crate) struct KeepAliveInsertion {
     /// For a parameter, its shadows. Empty if none has any.
     owners: Table<Value, Owners>,
     homes: Table<Value, Block>,
@@ -85,9 +87,50 @@ struct Inserter<'a> {
     ty: Type,
 }
 
+impl Pass for KeepAliveInsertion {
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        let PassContext { cfg, provenance, admission, .. } = context;
+        if let Admission::Expansions(first_new) = *admission {
+            if function.exposes_addresses() {
+                provenance.compute(function, schema, cfg);
+                verify::check_derived_pointers(
+                    function,
+                    schema,
+                    cfg,
+                    provenance,
+                    &mut self.collections,
+                    first_new,
+                )?;
+            }
+            return Ok(Outcome::Unchanged);
+        }
+        let values = function.value_count();
+        verify::check_tail_calls(function, schema, cfg)?;
+        barrier::name_holders(function, schema, cfg)?;
+        provenance.compute(function, schema, cfg);
+        if provenance.any().is_interior && !schema.heap().non_moving {
+            verify::check_derived_pointers(
+                function,
+                schema,
+                cfg,
+                provenance,
+                &mut self.collections,
+                0,
+            )?;
+        }
+        self.insert(function, schema, cfg, provenance)?;
+        Ok(Outcome::changed_if(function.value_count() > values))
+    }
+}
+
 impl KeepAliveInsertion {
     /// It may leave variables.
-    pub(super) fn run(
+    fn insert(
         &mut self,
         function: &mut Function,
         schema: &Schema,

@@ -12,7 +12,7 @@ use crate::ir::{
     Block, Effects, Function, Instruction, May, Nature, Opcode, Opcodes, Schema, Value,
 };
 use crate::opt::simplify::{Access, Summary};
-use crate::opt::{Passes, Verdict, Workbench};
+use crate::opt::{PassContext, Passes, Verdict};
 use crate::sort::sort_by_key;
 use crate::table::{Groups, Table};
 
@@ -93,18 +93,18 @@ impl Choice {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
         height: usize,
         first_copy: Block,
     ) {
         self.reset(function);
-        self.find_candidates(function, bench, height);
+        self.find_candidates(function, context, height);
         // A loop in an earlier round's copy runs the least, so it gets what is left of the budget.
-        sort_by_key(&mut self.headers, |&block| (block >= first_copy, bench.cfg.rank(block)));
+        sort_by_key(&mut self.headers, |&block| (block >= first_copy, context.cfg.rank(block)));
         let (mut headers, members) = (take(&mut self.headers), take(&mut self.members));
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
-            let (blocks, cfg) = (&members[header], &bench.cfg);
+            let (blocks, cfg) = (&members[header], &context.cfg);
             let has_invariants = self.find_invariants(function, schema, blocks, None);
             let guards =
                 || self.repeated_guards(function, cfg, blocks, last_on_every_round(cfg, header));
@@ -121,7 +121,7 @@ impl Choice {
                 budget -= size;
             } else {
                 let (place, cause) = (function.terminator(header), "its loop is too large");
-                bench.log.note(Passes::PEEL, Verdict::Refused, function, place, cause);
+                context.log.note(Passes::PEEL, Verdict::Refused, function, place, cause);
             }
             fits
         });
@@ -136,8 +136,8 @@ impl Choice {
         self.pairs.clear();
     }
 
-    fn find_candidates(&mut self, function: &Function, bench: &Workbench, height: usize) {
-        let (order, loops) = (bench.cfg.order(), bench.loops());
+    fn find_candidates(&mut self, function: &Function, context: &PassContext, height: usize) {
+        let (order, loops) = (context.cfg.order(), context.loops());
         self.heights.reset(function.blocks.len(), 0);
         for &block in order.iter().rev() {
             if let Some(outer) = loops.outer(block) {

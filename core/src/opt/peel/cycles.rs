@@ -17,7 +17,7 @@ use alloc::vec::Vec;
 use super::choice::{Choice, NEST_BUDGET, bulk};
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Schema};
-use crate::opt::Workbench;
+use crate::opt::PassContext;
 use crate::sort::sort_by_key;
 
 /// Each costs a walk of the loop. A header with more is the dispatch of an interpreter or the like.
@@ -39,18 +39,18 @@ impl Choice {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &Workbench,
+        context: &PassContext,
     ) {
-        let (cfg, mut budget) = (&bench.cfg, NEST_BUDGET);
+        let (cfg, mut budget) = (&context.cfg, NEST_BUDGET);
         let mut cycle = core::mem::take(&mut self.cycle);
         self.reset(function);
-        for &header in cfg.order().iter().filter(|&&block| bench.loops().is_header(block)) {
+        for &header in cfg.order().iter().filter(|&&block| context.loops().is_header(block)) {
             if !(2..=MOST_LATCHES).contains(&latches(cfg, header).count()) {
                 continue;
             }
             let (mut most_guards, first_pair, mut cost) = (0, self.pairs.len(), 0);
             for latch in latches(cfg, header) {
-                if !self.trace_cycle(bench, header, latch, &mut cycle) {
+                if !self.trace_cycle(context, header, latch, &mut cycle) {
                     continue;
                 }
                 self.find_invariants(function, schema, &cycle, Some(latch));
@@ -73,19 +73,19 @@ impl Choice {
     /// whole of the header's loop, which an earlier round has judged.
     fn trace_cycle(
         &mut self,
-        bench: &Workbench,
+        context: &PassContext,
         header: Block,
         latch: Block,
         cycle: &mut Vec<Block>,
     ) -> bool {
-        let (cfg, mark) = (&bench.cfg, Some(latch));
+        let (cfg, mark) = (&context.cfg, Some(latch));
         cycle.clear();
         cycle.push(latch);
         self.candidates[latch] = mark;
         let mut next = 0;
         while let Some(&block) = cycle.get(next) {
             next += 1;
-            if bench.loops().header(block) != Some(header) {
+            if context.loops().header(block) != Some(header) {
                 break;
             }
             for source in cfg.predecessors(block).iter().filter(|_| block != header) {
@@ -97,6 +97,6 @@ impl Choice {
         let is_part = latches(cfg, header).any(|other| self.candidates[other] != mark);
         cycle.iter().for_each(|&block| self.candidates[block] = None);
         sort_by_key(cycle, |&block| cfg.rank(block));
-        is_part && cycle.iter().all(|&block| bench.loops().header(block) == Some(header))
+        is_part && cycle.iter().all(|&block| context.loops().header(block) == Some(header))
     }
 }

@@ -12,37 +12,25 @@ use alloc::vec::Vec;
 use self::choice::Choice;
 use super::clone::Cloner;
 use super::remap::{Mapping, Remapper, state_instruction};
-use super::{Passes, Verdict, Workbench};
+use super::{Outcome, Pass, PassContext, Passes, Verdict, speculates};
 use crate::analysis::StateWalk;
-use crate::ir::{Block, Builder, ChunkId, Fault, Function, Opcode, Schema, Site, Value, Variable};
+use crate::ir::{
+    Block, Builder, ChunkId, Error, Fault, Function, Opcode, Schema, Site, Value, Variable,
+};
 use crate::table::{Span, Table};
 
 /// The most levels of loops within one that is peeled.
 const MOST_HEIGHT: usize = 2;
 
-/// One turn of the pass.
-#[derive(Clone, Copy)]
-pub(crate) enum Round {
-    /// At the loops that have `height` levels of others within them, and so lie apart. The blocks from `first_copy` on were made by
-    /// earlier rounds.
-    Loops { height: usize, first_copy: Block },
-    /// At the inner loops that share their headers with outer ones.
-    Cycles,
-}
-
-impl Round {
-    /// Outer loops go first: a check that all their iterations pass is then gone from the loops within.
-    pub(crate) fn all(function: &Function) -> impl Iterator<Item = Self> + use<> {
-        let first_copy = function.blocks.next_id();
-        (0..=MOST_HEIGHT)
-            .rev()
-            .map(move |height| Self::Loops { height, first_copy })
-            .chain([Self::Cycles])
-    }
-}
+/// The pass takes a turn for the loops of each height, outer ones first: a check that all their iterations pass is then gone
+/// from the loops within. Its last turn is for the inner loops that share their headers with outer ones.
+const TURNS: usize = MOST_HEIGHT + 2;
 
 #[derive(Default)]
 pub(crate) struct Peeler {
+    turns_left: usize,
+    /// The blocks from this one on were made by earlier turns.
+    first_copy: Block,
     choice: Choice,
     /// For each block of a chosen loop or of its copy, the loop's header.
     owners: Table<Block, Block>,
@@ -63,46 +51,69 @@ pub(crate) struct Peeler {
     cloner: Cloner,
 }
 
-impl Peeler {
-    /// Says whether it peeled any. The function then has variables, and the graph is out of date. If it has
-    /// run out of room, it is left half done, so the caller must check that first.
-    pub(crate) fn run(
+impl Pass for Peeler {
+    fn applies(function: &Function, _: &Schema, context: &PassContext) -> bool {
+        speculates(function) && !context.cfg.retreating_edges().is_empty()
+    }
+
+    fn start(&mut self, function: &Function) {
+        (self.turns_left, self.first_copy) = (TURNS, function.blocks.next_id());
+    }
+
+    fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
-        round: Round,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        while self.turns_left > 0 {
+            self.turns_left -= 1;
+            match self.turns_left.checked_sub(1) {
+                Some(height) if context.cfg.retreating_edges().len() > height => {
+                    self.choice.choose_loops(function, schema, context, height, self.first_copy);
+                }
+                None if cycles::may_exist(&context.cfg) => {
+                    self.choice.choose_cycles(function, schema, context)
+                }
+                _ => continue,
+            }
+            if self.peel(function, schema, context) {
+                return Ok(Outcome::Repeat);
+            }
+        }
+        Ok(Outcome::Unchanged)
+    }
+}
+
+impl Peeler {
+    /// Peels the chosen loops, and says whether there were any.
+    fn peel(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
     ) -> bool {
-        match round {
-            Round::Loops { height, first_copy } if bench.cfg.retreating_edges().len() > height => {
-                bench.find_loops(function);
-                self.choice.choose_loops(function, schema, bench, height, first_copy);
-            }
-            Round::Cycles if cycles::may_exist(&bench.cfg) => {
-                bench.find_loops(function);
-                self.choice.choose_cycles(function, schema, bench);
-            }
-            _ => return false,
-        }
         if self.choice.headers.is_empty() {
             return false;
         }
-        bench.sweep(function, schema);
+        context.require_uses(function, schema);
         self.find_owners(function);
-        self.find_downstream(bench);
-        self.drop_loops_whose_states_leak(function, bench);
+        self.find_downstream(context);
+        self.drop_loops_whose_states_leak(function, context);
         if self.choice.headers.is_empty() {
             return false;
         }
-        if self.find_outside_uses(&mut Builder::resume(function, schema), bench)
-            && self.route_through_variables(&mut Builder::resume(function, schema), bench).is_err()
+        if self.find_outside_uses(&mut Builder::resume(function, schema), context)
+            && self
+                .route_through_variables(&mut Builder::resume(function, schema), context)
+                .is_err()
         {
             return true;
         }
         self.cloner.reset(function);
         self.copies.reset(function.blocks.len(), Block::NONE);
         for &header in &self.choice.headers {
-            bench.log.note(
+            context.log.note(
                 Passes::PEEL,
                 Verdict::Changed,
                 function,
@@ -141,18 +152,18 @@ impl Peeler {
         }
     }
 
-    fn find_downstream(&mut self, bench: &Workbench) {
+    fn find_downstream(&mut self, context: &PassContext) {
         self.is_downstream.reset(self.owners.len(), false);
         self.choice.headers.iter().for_each(|&header| self.is_downstream[header] = true);
-        for &block in bench.cfg.order() {
-            self.is_downstream[block] |= self.is_downstream[bench.cfg.dominator(block)];
+        for &block in context.cfg.order() {
+            self.is_downstream[block] |= self.is_downstream[context.cfg.dominator(block)];
         }
     }
 
     /// A state cannot go through a variable.
-    fn drop_loops_whose_states_leak(&mut self, function: &Function, bench: &Workbench) {
+    fn drop_loops_whose_states_leak(&mut self, function: &Function, context: &PassContext) {
         let chosen = self.choice.headers.len();
-        for &block in bench.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
+        for &block in context.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
             for &value in function.body(block) {
                 let own = function[value].site().and_then(|site| function[site].state);
                 let state = own.or_else(|| function.state(function.as_state(value)?).parent);
@@ -168,12 +179,12 @@ impl Peeler {
         }
     }
 
-    fn find_outside_uses(&mut self, b: &mut Builder<'_>, bench: &Workbench) -> bool {
+    fn find_outside_uses(&mut self, b: &mut Builder<'_>, context: &PassContext) -> bool {
         self.variables.reset(b.function.value_count(), None);
         self.is_outside_user.reset(b.function.value_count(), false);
         self.walk.reset(b.function);
         let (mut last_loop, first_variable) = (Block::NONE, b.function.variables.len());
-        for &block in bench.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
+        for &block in context.cfg.order().iter().filter(|&&block| self.is_downstream[block]) {
             let own_loop = self.owners[block];
             if core::mem::replace(&mut last_loop, own_loop) != own_loop {
                 self.walk.forget();
@@ -206,13 +217,13 @@ impl Peeler {
     fn route_through_variables(
         &mut self,
         b: &mut Builder<'_>,
-        bench: &Workbench,
+        context: &PassContext,
     ) -> Result<(), Fault> {
         b.function.states.summarize(&mut self.holds_any, |value| {
             matches!(self.variables.get(value), Some(Some(_))).into()
         });
         self.remapper.reset(b.function);
-        for &block in bench.cfg.order() {
+        for &block in context.cfg.order() {
             if !self.is_downstream[block] {
                 // It moves with the others, as the order of the schedule guides the layout.
                 let body = &mut b.function.blocks[block].body;

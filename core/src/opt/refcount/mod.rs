@@ -20,9 +20,10 @@ use self::hold::Hold;
 use self::ledger::Ledger;
 use self::liveness::{Lives, Moment};
 use self::walk::{BlockCounter, COLLECTED};
-use super::{Replacements, Workbench};
+use super::{PassContext, Properties, Replacements, hints::remove_hints};
 use crate::ir::{
-    AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Schema, Type, Value,
+    AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Opcodes, Schema, Type,
+    Value,
 };
 use crate::table::{Span, Table};
 
@@ -71,32 +72,33 @@ impl RefcountInsertion {
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
     ) -> Result<(), Fault> {
         self.pointer_classes = pointer_classes(function, schema);
         self.lending_classes = function.classes_of(|opcode| opcode == Opcode::Borrow);
-        drop_needless_promises(function, bench);
-        bench.sweep(function, schema);
-        add_preheaders(function, schema, bench);
-        bench.find_loops(function);
-        self.lives.compute(function, schema, &bench.cfg, bench.loops())?;
+        drop_needless_promises(function, context);
+        context.preserve_only(Properties::CFG | Properties::SIMPLIFIED);
+        context.require_uses(function, schema);
+        add_preheaders(function, schema, context);
+        context.require_loops(function);
+        self.lives.compute(function, schema, &context.cfg, context.loops())?;
         self.start_from(function, Hold::default());
         let mut dry_runs = 1..MOST_DRY_RUNS;
-        while !BlockCounter::dry(self, Builder::resume(function, schema), &bench.cfg).run()? {
+        while !BlockCounter::dry(self, Builder::resume(function, schema), &context.cfg).run()? {
             if dry_runs.next().is_none() {
                 self.start_from(function, Hold::GREATEST);
             }
         }
         self.first_rewritten = function.schedule.len();
-        BlockCounter::rewriting(self, Builder::resume(function, schema), &bench.cfg).run()?;
+        BlockCounter::rewriting(self, Builder::resume(function, schema), &context.cfg).run()?;
         function.has_explicit_counts = true;
-        bench.analyze(function);
+        context.update_cfg(function);
         Ok(())
     }
 
     /// Takes out what only tells who owns what, which the checker of counts needs until now.
-    pub(crate) fn finish(&mut self, function: &mut Function, bench: &Workbench) {
-        super::remove_hints(function, bench, &[Opcode::Adopt, Opcode::HasType]);
+    pub(crate) fn finish(&mut self, function: &mut Function, context: &PassContext) {
+        remove_hints(function, &context.cfg, Opcodes::of(&[Opcode::Adopt, Opcode::HasType]));
         if !function.may_have(&[Opcode::Exchange, Opcode::Borrow]) {
             return;
         }
@@ -154,8 +156,8 @@ fn pointer_classes(function: &Function, schema: &Schema) -> AliasSet {
 }
 
 /// A promise about a new object says nothing, and would keep it from being swept away.
-fn drop_needless_promises(function: &mut Function, bench: &Workbench) {
-    for &block in bench.cfg.order() {
+fn drop_needless_promises(function: &mut Function, context: &PassContext) {
+    for &block in context.cfg.order() {
         function.retain(block, |instructions, instruction| {
             instruction.opcode != Opcode::HasType
                 || !matches!(
@@ -167,8 +169,8 @@ fn drop_needless_promises(function: &mut Function, bench: &Workbench) {
 }
 
 /// Leads all the ways into a loop through one block, so that each of its parameters has one first value.
-fn add_preheaders(function: &mut Function, schema: &Schema, bench: &mut Workbench) {
-    let (cfg, before) = (&bench.cfg, function.blocks.len());
+fn add_preheaders(function: &mut Function, schema: &Schema, context: &mut PassContext) {
+    let (cfg, before) = (&context.cfg, function.blocks.len());
     for &header in cfg.order() {
         let (predecessors, parameters) =
             (cfg.predecessors(header), function.blocks[header].parameters);
@@ -196,6 +198,6 @@ fn add_preheaders(function: &mut Function, schema: &Schema, bench: &mut Workbenc
         b.end_with(Edge { target: header, arguments });
     }
     if function.blocks.len() > before {
-        bench.analyze(function);
+        context.update_cfg(function);
     }
 }

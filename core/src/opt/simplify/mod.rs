@@ -24,16 +24,19 @@ pub(super) use self::gvn::is_computation;
 pub(crate) use self::memory::Access;
 use self::memory::KnownMemory;
 pub(super) use self::memory::Summary;
-pub(super) use self::phis::Invariants;
+use self::phis::Invariants;
 use self::walk::Simplification;
-use super::{Log, Passes, Replacements};
+use super::{Log, Outcome, Pass, PassContext, Passes, Replacements, speculates};
 use crate::analysis::{Cfg, Loops};
-use crate::ir::{Block, EdgeId, Function, Opcode, Schema, TypeSet, Value};
+use crate::ir::{Block, EdgeId, Error, Function, Opcode, Schema, TypeSet, Value};
 use crate::table::Table;
+
+/// A second walk uses what the first found out about loops. A third would seldom gain.
+const MOST_WALKS: usize = 2;
 
 /// What a walk leaves for others to do.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Changes {
+struct Changes {
     /// The graph is out of date.
     pub(super) has_cut_edges: bool,
     /// More is known of loops' parameters than the walk could use.
@@ -43,11 +46,26 @@ pub(super) struct Changes {
 /// Why a boolean became a constant, and the block in which that was learnt.
 type Decision = (&'static str, Option<Block>);
 
+/// What the latest walk knew of types and ranges, for the next walk and for other passes.
 #[derive(Default)]
-pub(super) struct Simplifier {
+pub(super) struct InferredTypes {
     pub(super) invariants: Invariants,
     /// Beside `Function::lists`: the types of calls' arguments. Empty if facts were not gathered.
     pub(super) argument_types: Vec<TypeSet>,
+}
+
+impl InferredTypes {
+    /// Starts on a function whose parameters have these types.
+    pub(super) fn start(&mut self, arguments: &[TypeSet]) {
+        self.invariants.reset(arguments);
+        self.argument_types.clear();
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Simplifier {
+    /// How many times it has walked the function since another pass changed that.
+    walks: usize,
     replacements: Replacements,
     gvn: Gvn,
     expiry: Expiry,
@@ -60,18 +78,49 @@ pub(super) struct Simplifier {
 
 /// The function's analyses. Loops are there only if the function speculates.
 #[derive(Clone, Copy)]
-pub(super) struct Surroundings<'a> {
+struct Surroundings<'a> {
     pub(super) schema: &'a Schema,
     pub(super) cfg: &'a Cfg,
     pub(super) loops: Option<&'a Loops>,
 }
 
+impl Pass for Simplifier {
+    fn start(&mut self, _: &Function) {
+        self.walks = 0;
+    }
+
+    fn run(
+        &mut self,
+        function: &mut Function,
+        schema: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        let speculates = speculates(function);
+        if speculates {
+            context.require_loops(function);
+        }
+        let passes = context.passes;
+        let (cfg, loops, types, log) = context.split();
+        let around = Surroundings { schema, cfg, loops: loops.filter(|_| speculates) };
+        let changes = self.walk(function, around, passes, types, log);
+        if changes.has_cut_edges {
+            context.update_cfg(function);
+        }
+        self.walks += 1;
+        // With fewer edges, more blocks dominate, and their facts reach further.
+        let would_know_more = changes.has_new_invariants || speculates && changes.has_cut_edges;
+        let repeats = would_know_more && self.walks < MOST_WALKS && passes.contains(Passes::GUARDS);
+        Ok(if repeats { Outcome::Repeat } else { Outcome::Changed })
+    }
+}
+
 impl Simplifier {
-    pub(super) fn run(
+    fn walk(
         &mut self,
         function: &mut Function,
         around: Surroundings<'_>,
         mut passes: Passes,
+        types: &mut InferredTypes,
         log: &mut Log,
     ) -> Changes {
         let Surroundings { schema, cfg, loops } = around;
@@ -80,13 +129,13 @@ impl Simplifier {
         self.gvn.reset(function, cfg);
         self.expiry.reset(function, schema, cfg);
         self.is_taken.reset(function.edges.len(), false);
-        self.argument_types.clear();
+        types.argument_types.clear();
         self.decisions.clear();
         if passes.contains(Passes::GUARDS) {
             self.facts.reset(function);
             self.decisions.resize(function.value_count(), None);
             if function.may_have(&[Opcode::Call, Opcode::TailCall]) {
-                self.argument_types.resize(function.lists.len(), TypeSet::ANY);
+                types.argument_types.resize(function.lists.len(), TypeSet::ANY);
             }
         }
         if passes.contains(Passes::MEMORY) {
@@ -94,6 +143,7 @@ impl Simplifier {
         }
         let changes = Changes::default();
         let (block, now) = (Block::ENTRY, Value::NONE);
-        Simplification { tables: self, function, around, passes, log, block, now, changes }.run()
+        Simplification { tables: self, types, function, around, passes, log, block, now, changes }
+            .run()
     }
 }

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use super::facts::{Fact, View};
 use super::range::Range;
 use crate::analysis::Predecessor;
-use crate::ir::{Block, Function, Opcode, TypeSet, Value};
+use crate::ir::{Opcode, TypeSet, Value};
 use crate::table::Table;
 
 /// Types are given up on if they have not settled after this many rounds.
@@ -36,13 +36,11 @@ pub(in crate::opt) struct Invariants {
 
 impl Invariants {
     /// Starts on a function whose parameters have these types.
-    pub(in crate::opt) fn reset(&mut self, function: &Function, arguments: &[TypeSet]) {
+    pub(super) fn reset(&mut self, arguments: &[TypeSet]) {
         self.ranges.clear();
-        self.types
-            .reset(if arguments.is_empty() { 0 } else { function.value_count() }, TypeSet::ANY);
-        for (&parameter, &types) in function.parameters(Block::ENTRY).iter().zip(arguments) {
-            self.types[parameter] = types;
-        }
+        self.types.clear();
+        // A function's parameters are its first values.
+        self.types.extend_from_slice(arguments);
     }
 
     pub(in crate::opt) fn types(&self, parameter: Value) -> TypeSet {

@@ -3,7 +3,7 @@
 use super::facts::View;
 use super::memory::{Access, Finding};
 use super::peephole::{Folded, Folder, may_fold};
-use super::{Changes, Decision, Simplifier, Surroundings};
+use super::{Changes, Decision, InferredTypes, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
 use crate::ir::{
     Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, TypeSet, Value,
@@ -13,6 +13,7 @@ use crate::table::Span;
 
 pub(super) struct Simplification<'a> {
     pub(super) tables: &'a mut Simplifier,
+    pub(super) types: &'a mut InferredTypes,
     pub(super) function: &'a mut Function,
     pub(super) around: Surroundings<'a>,
     pub(super) passes: Passes,
@@ -66,7 +67,7 @@ impl Simplification<'_> {
         if self.has_facts() && (has_loops || self.function.may_have_references()) {
             let is_taken = &self.tables.is_taken;
             self.changes.has_new_invariants = self
-                .tables
+                .types
                 .invariants
                 .infer(&mut view!(self), |predecessor| is_taken[predecessor.edge]);
         }
@@ -120,7 +121,7 @@ impl Simplification<'_> {
         let is_join = columns > 0
             && predecessors.iter().all(|predecessor| cfg.is_forward(predecessor.block, block));
         for column in 0..columns {
-            self.tables.invariants.introduce(&mut view, column, is_join.then(sources));
+            self.types.invariants.introduce(&mut view, column, is_join.then(sources));
         }
         let mut entries =
             predecessors.iter().filter(|predecessor| !cfg.dominates(block, predecessor.block));
@@ -425,7 +426,7 @@ impl Simplification<'_> {
             Opcode::HasType => view.add_types(instruction.args[0], instruction.types()),
             Opcode::Call | Opcode::TailCall => {
                 for index in instruction.list().range() {
-                    self.tables.argument_types[index] = view.types(view.function.lists[index]);
+                    self.types.argument_types[index] = view.types(view.function.lists[index]);
                 }
             }
             _ => {}

@@ -19,8 +19,9 @@ use self::definitions::{Definition, Definitions, MergeId};
 use self::renamer::Renamer;
 use self::rows::RowWalk;
 use self::tree::TreeWalk;
-use crate::analysis::{Cfg, Loops, Predecessor};
-use crate::ir::{Block, Charge, Chunk, Error, Fault, Function, Slot, Value};
+use super::{Outcome, Pass, PassContext};
+use crate::analysis::{Cfg, Predecessor};
+use crate::ir::{Block, Charge, Chunk, Error, Fault, Function, Schema, Slot, Value};
 use crate::table::{Chains, Span, Table};
 
 #[derive(Default)]
@@ -61,13 +62,19 @@ pub(crate) struct SsaConstruction {
     columns: Vec<usize>,
 }
 
-impl SsaConstruction {
-    pub(crate) fn run(
+impl Pass for SsaConstruction {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.has_variables()
+    }
+
+    fn run(
         &mut self,
         function: &mut Function,
-        cfg: &Cfg,
-        loops: &Loops,
-    ) -> Result<(), Error> {
+        _: &Schema,
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
+        context.require_loops(function);
+        let (cfg, loops) = (&context.cfg, context.loops());
         let Self { renamer, walks, .. } = self;
         function
             .charge(Charge::Variables, function.variables.len() + function.states.frames.len())?;
@@ -89,9 +96,12 @@ impl SsaConstruction {
             }
         }
         function.forget_variables();
-        Ok(function.check_room(0)?)
+        function.check_room(0)?;
+        Ok(Outcome::Changed)
     }
+}
 
+impl SsaConstruction {
     /// Gives a parameter to every merge that a needed one depends on.
     fn follow_inputs(&mut self, function: &mut Function, cfg: &Cfg) -> Result<(), Fault> {
         let definitions = &mut self.renamer.definitions;

@@ -12,9 +12,11 @@ use alloc::vec::Vec;
 
 use self::handover::Handovers;
 use super::box_identity::is_copyable;
-use super::{Passes, UniqueBoxes, Verdict, Workbench};
+use super::{Outcome, Pass, PassContext, Passes, UniqueBoxes, Verdict};
 use crate::analysis::{Cfg, CollectionPoints};
-use crate::ir::{Block, BoxRule, Builder, Effects, Function, Instruction, Opcode, Schema, Value};
+use crate::ir::{
+    Block, BoxRule, Builder, Effects, Error, Function, Instruction, Opcode, Schema, Value,
+};
 use crate::table::Table;
 
 /// Each round follows boxes along one more retreating edge, and looks at every parameter.
@@ -43,34 +45,34 @@ pub(crate) struct Unboxer {
     handovers: Handovers,
 }
 
-impl Unboxer {
-    /// Says whether it changed anything.
-    pub(crate) fn run(
+impl Pass for Unboxer {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.may_have(&[Opcode::Box])
+    }
+
+    fn run(
         &mut self,
         function: &mut Function,
         schema: &Schema,
-        bench: &mut Workbench,
-    ) -> bool {
-        if !function.may_have(&[Opcode::Box]) {
-            return false;
-        }
+        context: &mut PassContext,
+    ) -> Result<Outcome, Error> {
         if UniqueBoxes::are_present(function, schema) {
-            bench.sweep(function, schema);
+            context.require_uses(function, schema);
         }
         self.rules.reset(function.value_count(), None);
         self.chosen.clear();
         for _ in 0..MOST_ROUNDS {
-            if !self.choose(function, schema, bench) {
+            if !self.choose(function, schema, context) {
                 break;
             }
         }
-        self.keep_collections_safe(function, schema, bench);
-        self.keep_identities(function, schema, bench);
+        self.keep_collections_safe(function, schema, context);
+        self.keep_identities(function, schema, context);
         if self.chosen.is_empty() {
-            return false;
+            return Ok(Outcome::Unchanged);
         }
         for &Choice { parameter, .. } in &self.chosen {
-            bench.log.note(
+            context.log.note(
                 Passes::UNBOX,
                 Verdict::Changed,
                 function,
@@ -79,34 +81,36 @@ impl Unboxer {
             );
         }
         let mut b = Builder::resume(function, schema);
-        bench.cfg.order().iter().for_each(|&block| self.rebuild(&mut b, block));
+        context.cfg.order().iter().for_each(|&block| self.rebuild(&mut b, block));
         for &Choice { parameter, block, column } in &self.chosen {
             let index = function.blocks[block].parameters.start as usize + column;
             function.lists[index] = function[parameter].args[0];
         }
-        true
+        Ok(Outcome::Changed)
     }
+}
 
+impl Unboxer {
     /// It pays only where some edge would otherwise make a box. Says whether to look again.
-    fn choose(&mut self, function: &Function, schema: &Schema, bench: &Workbench) -> bool {
+    fn choose(&mut self, function: &Function, schema: &Schema, context: &PassContext) -> bool {
         let before = self.chosen.len();
-        for &block in &bench.cfg.order()[1..] {
+        for &block in &context.cfg.order()[1..] {
             for (column, &parameter) in function.parameters(block).iter().enumerate() {
                 if !function[parameter].ty.is_reference() || self.rules[parameter].is_some() {
                     continue;
                 }
                 let (choice, types) = (
                     Choice { parameter, block, column },
-                    bench.simplifier.invariants.types(parameter),
+                    context.types.invariants.types(parameter),
                 );
-                let arguments = choice.arguments(function, &bench.cfg);
+                let arguments = choice.arguments(function, &context.cfg);
                 let mut rules = arguments.filter_map(|argument| self.rule_of(function, argument));
                 let rule = rules.find(|&rule| schema[rule].types.contains(types));
                 self.rules[parameter] = rule;
                 self.chosen.extend(rule.map(|_| choice));
             }
         }
-        self.chosen.len() > before && !bench.cfg.retreating_edges().is_empty()
+        self.chosen.len() > before && !context.cfg.retreating_edges().is_empty()
     }
 
     /// The rule by which a value is made, if it is a box or will be.
@@ -122,18 +126,24 @@ impl Unboxer {
     fn refuse(
         &mut self,
         function: &Function,
-        bench: &mut Workbench,
+        context: &mut PassContext,
         cause: &'static str,
-        fails: impl Fn(&Self, &Workbench, Choice, BoxRule) -> bool,
+        fails: impl Fn(&Self, &PassContext, Choice, BoxRule) -> bool,
     ) -> bool {
         let before = self.chosen.len();
         let mut chosen = core::mem::take(&mut self.chosen);
         chosen.retain(|&choice| {
             let is_refused =
-                self.rules[choice.parameter].is_some_and(|rule| fails(self, bench, choice, rule));
+                self.rules[choice.parameter].is_some_and(|rule| fails(self, context, choice, rule));
             if is_refused {
                 self.rules[choice.parameter] = None;
-                bench.log.note(Passes::UNBOX, Verdict::Refused, function, choice.parameter, cause);
+                context.log.note(
+                    Passes::UNBOX,
+                    Verdict::Refused,
+                    function,
+                    choice.parameter,
+                    cause,
+                );
             }
             !is_refused
         });
@@ -149,42 +159,42 @@ impl Unboxer {
         &mut self,
         function: &Function,
         schema: &Schema,
-        bench: &mut Workbench,
+        context: &mut PassContext,
     ) {
         let allocates = |rule: BoxRule| schema[rule].effects != Effects::PURE;
         if self.any_rule(allocates) {
-            bench.find_collection_points(function, schema);
+            context.require_collection_points(function, schema);
             self.refuse(
                 function,
-                bench,
+                context,
                 CollectionPoints::obstacle(schema),
-                |_, bench, choice, rule| {
+                |_, context, choice, rule| {
                     allocates(rule)
-                        && !bench.collection_points.is_safe(function.body(choice.block)[0])
+                        && !context.collection_points.is_safe(function.body(choice.block)[0])
                 },
             );
         }
     }
 
-    fn keep_identities(&mut self, function: &Function, schema: &Schema, bench: &mut Workbench) {
+    fn keep_identities(&mut self, function: &Function, schema: &Schema, context: &mut PassContext) {
         const CAUSE: &str = "a box that it may be has an identity, and another name";
         let is_unique = |rule| !is_copyable(schema, rule);
         if !self.any_rule(is_unique) {
             return;
         }
         let mut handovers = core::mem::take(&mut self.handovers);
-        handovers.compute(function, schema, &bench.cfg, |value| {
+        handovers.compute(function, schema, &context.cfg, |value| {
             self.rule_of(function, value).is_some_and(is_unique)
         });
-        let is_shared = |this: &Self, bench: &Workbench, choice: Choice, rule| {
+        let is_shared = |this: &Self, context: &PassContext, choice: Choice, rule| {
             let is_handed_over = |argument| {
                 this.rule_of(function, argument) == Some(rule) && handovers.is_possible(argument)
             };
-            is_unique(rule) && !choice.arguments(function, &bench.cfg).all(is_handed_over)
+            is_unique(rule) && !choice.arguments(function, &context.cfg).all(is_handed_over)
         };
         // A parameter that stays a box may be what another is given.
-        if (0..MOST_ROUNDS).all(|_| self.refuse(function, bench, CAUSE, is_shared)) {
-            self.refuse(function, bench, CAUSE, |_, _, _, rule| is_unique(rule));
+        if (0..MOST_ROUNDS).all(|_| self.refuse(function, context, CAUSE, is_shared)) {
+            self.refuse(function, context, CAUSE, |_, _, _, rule| is_unique(rule));
         }
         self.handovers = handovers;
     }

@@ -10,7 +10,7 @@ use crate::ir::text::Module;
 use crate::ir::{
     Block, Builder, Chunk, Fault, Function, Opcode, Schema, Slot, Slots, State, Value,
 };
-use crate::opt::{Admission, RefcountInsertion, Workbench};
+use crate::opt::{Pass, PassContext, RefcountInsertion, Verification};
 
 /// No value here is known to have no count where it is counted, so every mistake matters.
 const FUNCTIONS: &str = "
@@ -104,12 +104,12 @@ fn refuses(spoil: impl Fn(&Function, &Schema, Block, usize) -> Option<Function>)
         Module::parse(&format!("{FUNCTIONS}{}", crowded())).unwrap();
     let (mut tried, mut missed) = (0, Vec::new());
     for mut function in definitions.into_iter().map(|definition| definition.function) {
-        let mut bench = Workbench::default();
-        bench.verify(&mut function, &schema, Admission::Function(&[])).unwrap();
+        let mut context = PassContext::default();
+        Verification::default().run(&mut function, &schema, &mut context).unwrap();
         let first_new = function.value_count();
-        RefcountInsertion::default().run(&mut function, &schema, &mut bench).unwrap();
+        RefcountInsertion::default().run(&mut function, &schema, &mut context).unwrap();
         let check = |function: &Function| {
-            check_balance(Counted { function, schema: &schema, cfg: &bench.cfg, first_new })
+            check_balance(Counted { function, schema: &schema, cfg: &context.cfg, first_new })
         };
         check(&function).unwrap();
         for block in function.blocks() {

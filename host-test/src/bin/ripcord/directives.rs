@@ -1,13 +1,13 @@
 //! Reads the `;>` comments that say what is expected of the function that starts before them.
 
 use anyhow::{Context, Result, anyhow};
-use clap::ValueEnum;
 use ripcord_core::ir::Place;
 use ripcord_core::ir::text::Location;
 use ripcord_host_test::lines;
 
-use crate::file::{File, Step};
+use crate::file::{File, stages_with_ir};
 use crate::offer::Offer;
+use ripcord_core::Stage;
 
 pub(crate) const MARK: &str = ";>";
 /// What starts a further line of an `is` directive.
@@ -16,7 +16,7 @@ const CONTINUATION: &str = "  ";
 /// Lines that the compiler gives for a function.
 #[derive(Clone, Copy)]
 pub(crate) enum View {
-    After(Step),
+    After(Stage),
     /// The machine instructions, with every extension.
     Assembly,
     /// The same with none.
@@ -100,7 +100,9 @@ fn view(name: &str) -> Result<View> {
         "listing" => View::Listing,
         "log" => View::Log,
         _ => View::After(
-            Step::from_str(name, false).map_err(|_| anyhow!("unknown directive {name:?}"))?,
+            stages_with_ir()
+                .find(|stage| stage.name() == name)
+                .ok_or_else(|| anyhow!("unknown directive {name:?}"))?,
         ),
     })
 }

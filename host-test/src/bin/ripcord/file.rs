@@ -9,7 +9,7 @@ use std::time::Instant;
 use std::{fs, iter};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::ValueEnum;
+
 use ripcord_core::ir::text::{self, Definition, Location, Module, Name, Printer};
 use ripcord_core::ir::{self, Callee, Function};
 use ripcord_core::{Code, Compiler, Options, Page, Remark, Stage};
@@ -17,58 +17,9 @@ use ripcord_host_test::{Program, parse};
 
 use crate::directives::{self, Expectation};
 
-/// A stage that leaves IR to look at.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, ValueEnum)]
-pub(crate) enum Step {
-    /// The input, checked
-    Verify,
-    /// Variables are SSA values
-    Promote,
-    /// Folded and numbered, without needless checks and accesses
-    Simplify,
-    /// With callees in place of calls
-    Inline,
-    /// Without the slots and polls that nothing can observe
-    Trim,
-    /// With allocations removed or put off
-    Escape,
-    /// With raw values in place of boxes
-    Unbox,
-    /// With blocks merged and jumps threaded
-    Clean,
-    /// With loops' first iterations peeled
-    Peel,
-    /// With what a loop stores carried to its next iteration's loads
-    Carry,
-    /// With write barriers
-    Barrier,
-    /// With retains and releases
-    Own,
-    /// Fully optimized, and without dead code
-    Sweep,
-    /// Expanded, and optimized again: what the back end gets
-    Lower,
-}
-
-impl Step {
-    fn stage(self) -> Stage {
-        match self {
-            Step::Verify => Stage::Verify,
-            Step::Promote => Stage::Promote,
-            Step::Simplify => Stage::Simplify,
-            Step::Inline => Stage::Inline,
-            Step::Trim => Stage::Trim,
-            Step::Escape => Stage::Escape,
-            Step::Unbox => Stage::Unbox,
-            Step::Clean => Stage::Clean,
-            Step::Peel => Stage::Peel,
-            Step::Carry => Stage::Carry,
-            Step::Barrier => Stage::Barrier,
-            Step::Own => Stage::Own,
-            Step::Sweep => Stage::Sweep,
-            Step::Lower => Stage::Lower,
-        }
-    }
+/// The stages that leave IR to look at.
+pub(crate) fn stages_with_ir() -> impl Iterator<Item = Stage> {
+    Stage::ALL.iter().copied().filter(|&stage| stage <= Stage::Lower)
 }
 
 pub(crate) struct File {
@@ -91,21 +42,21 @@ pub(crate) struct Compilation {
 }
 
 impl Compilation {
-    /// The form that the step's first run leaves or, if it is skipped, that a later one starts from.
-    pub(crate) fn after(&self, step: Step) -> &Function {
-        let find = |step: Step| {
-            let mut forms = self.forms.iter();
-            match step {
-                // It runs between the other stages too, so its last run before lowering counts.
-                Step::Sweep => forms
-                    .position(|form| matches!(form.0, Stage::Lower | Stage::Select))
-                    .map(|at| at - 1),
-                _ => forms.position(|form| form.0 == step.stage()),
-            }
+    /// The form that the stage's first run leaves or, if it is skipped, that a later one starts from. After `lower`, it is what the
+    /// back end gets.
+    pub(crate) fn after(&self, stage: Stage) -> &Function {
+        let first = |stage| self.forms.iter().position(|form| form.0 == stage);
+        let before = |stage| first(stage)?.checked_sub(1);
+        let find = |stage| match stage {
+            // It runs between the other stages too, so its last run before lowering counts.
+            Stage::Sweep => before(Stage::Lower).or(before(Stage::Select)),
+            _ => first(stage).map(|at| {
+                at + self.forms[at + 1..].iter().take_while(|form| form.0 == stage).count()
+            }),
         };
-        let later = Step::value_variants().iter().filter(|&&next| next > step);
-        let skipped = || later.filter_map(|&step| find(step)?.checked_sub(1)).min();
-        let found = find(step).or_else(skipped).filter(|_| step != Step::Lower);
+        let later = Stage::ALL.iter().filter(|&&next| next > stage && next != Stage::Sweep);
+        let skipped = || later.filter_map(|&next| before(next)).min();
+        let found = find(stage).or_else(skipped).filter(|_| stage != Stage::Lower);
         found.map_or(&self.lowered, |at| &self.forms[at].1)
     }
 }
@@ -225,7 +176,7 @@ impl File {
     pub(crate) fn optimized(
         &self,
         chosen: &[usize],
-        step: Step,
+        step: Stage,
         options: Options,
     ) -> Result<String> {
         let mut definitions = Vec::new();

@@ -17,15 +17,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
 use ripcord_core::ir::text::{Name, abridged};
 use ripcord_core::{CpuFeatures, Options, Passes};
 use ripcord_host_test::Failure;
 use same_file::is_same_file;
 
-use crate::file::{File, Step};
+use crate::file::{File, stages_with_ir};
 use crate::run::Machine;
+use ripcord_core::Stage;
 
 #[global_allocator]
 static ALLOCATOR: memory::Allocator = memory::Allocator;
@@ -49,8 +50,8 @@ enum Command {
         #[command(flatten)]
         input: Input,
         /// The last stage to apply
-        #[arg(long, value_enum, default_value_t = Step::Sweep)]
-        after: Step,
+        #[arg(long, value_parser = stage_parser(), default_value = Stage::Sweep.name())]
+        after: Stage,
         /// Add what each pass did and declined to do, as comments
         #[arg(long)]
         explain: bool,
@@ -95,6 +96,13 @@ struct Input {
     /// Also write a web page of each compile to this file
     #[arg(long, value_name = "FILE")]
     dump_html: Option<PathBuf>,
+}
+
+fn stage_parser() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(
+        stages_with_ir().map(|stage| PossibleValue::new(stage.name()).help(stage.summary())),
+    )
+    .try_map(|name| stages_with_ir().find(|stage| stage.name() == name).ok_or("unknown stage"))
 }
 
 fn pass_names() -> impl TypedValueParser<Value = Passes> {

@@ -1,0 +1,208 @@
+//! The rows of the pipeline that need the language, the options or the target.
+
+use alloc::borrow::Cow;
+
+use super::driver::{Compilation, Step};
+use crate::ir::{Error, Opcode};
+use crate::lower::{self, Capabilities, Copies, Expansions, References, Witnesses};
+use crate::opt::{Outcome, RefcountInsertion};
+use crate::pipeline::Passes;
+use crate::verify::{self, Counted};
+use crate::x64::{CpuFeatures, abi};
+
+impl Compilation<'_> {
+    fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {
+        self.memory.lowerer.run(self.function, &self.schema, &self.context.cfg, family)
+    }
+
+    /// Has the language write more IR, which `write` says whether it did.
+    fn consult_language(
+        &mut self,
+        write: fn(&mut Self) -> Result<bool, Error>,
+    ) -> Result<Outcome, Error> {
+        let first_new = self.function.value_count();
+        let has_written = write(self)?;
+        self.refresh_schema();
+        if has_written {
+            self.context.admit_later(first_new);
+        }
+        Ok(Outcome::changed_if(has_written))
+    }
+
+    fn decode_references(&mut self) -> Result<Outcome, Error> {
+        let Self { function, schema, context, memory, .. } = self;
+        let found = memory.lowerer.run(function, schema, &context.cfg, &mut References(schema))?;
+        Ok(Outcome::changed_if(found))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TargetCheck;
+
+impl Step for TargetCheck {
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        let Compilation { function, schema, context, options, .. } = compilation;
+        abi::check_room_for_tail_calls(function, schema, &context.cfg)?;
+        if options.integer_only {
+            verify::refuse_floats(function, schema, &context.cfg)?;
+        }
+        Ok(Outcome::Unchanged)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Inline;
+
+impl Step for Inline {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.function.may_have(&[Opcode::Call, Opcode::TailCall])
+            && compilation.language.inlines()
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        let Compilation { function, schema, context, language, options, inlining, memory, .. } =
+            compilation;
+        let mut inliner = memory.inliner.take().unwrap_or_default();
+        let outcome = inliner.run(
+            function,
+            schema,
+            context,
+            (*language, inlining),
+            &mut |function, schema, context, needs| {
+                let mut callee = Compilation {
+                    function,
+                    schema: Cow::Borrowed(schema),
+                    embedders_schema: schema,
+                    context,
+                    language: &mut (),
+                    options,
+                    inlining,
+                    memory,
+                    observer: &mut |_, _| {},
+                };
+                callee.require(needs)
+            },
+        );
+        memory.inliner = Some(inliner);
+        compilation.refresh_schema();
+        outcome
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Refcounts(RefcountInsertion);
+
+impl Step for Refcounts {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        RefcountInsertion::is_needed(compilation.function, &compilation.schema)
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        let Compilation { function, schema, context, options, .. } = compilation;
+        let first_new = function.value_count();
+        self.0.run(function, schema, context)?;
+        let counted = Counted { function, schema, cfg: &context.cfg, first_new };
+        options.check_allocation.run_on_counts(counted)?;
+        self.0.finish(function, context);
+        Ok(Outcome::Changed)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct DeadCode;
+
+impl Step for DeadCode {
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        compilation.context.require_uses(compilation.function, &compilation.schema);
+        Ok(Outcome::Changed)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct LanguageOperations;
+
+impl Step for LanguageOperations {
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        // The checks have been decided while their meaning was still known.
+        compilation.context.passes -= Passes::GUARDS;
+        compilation.consult_language(
+            |Compilation { function, schema, context, language, memory, .. }| {
+                memory.lowerer.run(function, schema, &context.cfg, language)
+            },
+        )
+    }
+}
+
+#[derive(Default)]
+pub(super) struct VisibleFrames;
+
+impl Step for VisibleFrames {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.schema.publishes_frames()
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        compilation.consult_language(
+            |Compilation { function, schema, context, language, .. }| {
+                lower::publish_frames(function, schema, &context.cfg, *language)
+            },
+        )
+    }
+}
+
+#[derive(Default)]
+pub(super) struct EncodedReferences;
+
+impl Step for EncodedReferences {
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        compilation.decode_references()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct PromiseTests;
+
+impl Step for PromiseTests {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.function.checks_promises
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        const WITNESSES: Witnesses =
+            Witnesses { deeds: abi::DEEDS, breaks: abi::LATEST_BREAK, stack_end: abi::STACK_END };
+        compilation.consult_language(
+            |Compilation { function, schema, context, language, memory, .. }| {
+                memory.back_end.reports =
+                    lower::test_promises(function, schema, &context.cfg, *language, WITNESSES)?;
+                Ok(true)
+            },
+        )
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TestsReferences;
+
+impl Step for TestsReferences {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.function.checks_promises
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        compilation.decode_references()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Legalization(Copies);
+
+impl Step for Legalization {
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        let features = compilation.options.features;
+        let (counts_ones, rounds) =
+            (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));
+        let has_arithmetic = compilation.expand(&mut Capabilities { counts_ones, rounds })?;
+        let has_copies = compilation.expand(self.0.start())?;
+        Ok(Outcome::changed_if(has_arithmetic || has_copies))
+    }
+}
