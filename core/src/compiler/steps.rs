@@ -4,7 +4,7 @@ use alloc::borrow::Cow;
 
 use super::driver::{Compilation, Step};
 use crate::ir::{Error, Opcode};
-use crate::lower::{self, Capabilities, Copies, Expansions, References, Witnesses};
+use crate::lower::{self, Capabilities, ContextOffsets, Copies, Expansions, References};
 use crate::opt::{Outcome, RefcountInsertion};
 use crate::pipeline::Passes;
 use crate::verify::{self, Counted};
@@ -168,12 +168,15 @@ impl Step for PromiseTests {
     }
 
     fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
-        const WITNESSES: Witnesses =
-            Witnesses { deeds: abi::DEEDS, breaks: abi::LATEST_BREAK, stack_end: abi::STACK_END };
+        const OFFSETS: ContextOffsets = ContextOffsets {
+            events: abi::EVENT_COUNTS,
+            breaks: abi::LATEST_BREAK,
+            stack_end: abi::STACK_END,
+        };
         compilation.consult_language(
             |Compilation { function, schema, context, language, memory, .. }| {
                 memory.back_end.reports =
-                    lower::test_promises(function, schema, &context.cfg, *language, WITNESSES)?;
+                    lower::test_promises(function, schema, &context.cfg, *language, OFFSETS)?;
                 Ok(true)
             },
         )

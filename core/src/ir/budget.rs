@@ -32,9 +32,9 @@ pub(crate) enum Charge {
     /// The blocks of dominance frontiers.
     Frontiers,
     /// The blocks where each variable may need a parameter.
-    Merges,
+    Phis,
     /// What each edge brings to those.
-    MergeInputs,
+    PhiInputs,
     /// The bytes that working on callees takes.
     CalleeBytes,
     /// What the passes did to inlined callees.
@@ -44,7 +44,7 @@ pub(crate) enum Charge {
     /// The live borrows, under each class and lender that they depend on.
     Borrows,
     /// The places that keep each owner of an address alive. Each becomes an instruction.
-    Anchors,
+    KeepAlives,
     /// The blocks that name each box with an identity.
     BoxUses,
     /// The blocks that use each value.
@@ -76,13 +76,13 @@ impl Charge {
         match self {
             Charge::Variables => (128, false),
             Charge::Frontiers => (24, true),
-            Charge::Merges => (96, true),
-            Charge::MergeInputs => (32, true),
+            Charge::Phis => (96, true),
+            Charge::PhiInputs => (32, true),
             Charge::CalleeBytes => (1, false),
             Charge::Remarks => (192, false),
             Charge::Counts => (96, true),
             Charge::Borrows => (12, false),
-            Charge::Anchors => (256, true),
+            Charge::KeepAlives => (256, true),
             Charge::BoxUses => (48, true),
             Charge::Uses => (36, true),
             Charge::Ranges => (56, true),

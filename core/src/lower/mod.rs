@@ -21,7 +21,7 @@ use alloc::vec::Vec;
 pub(crate) use copies::Copies;
 pub(crate) use frames::publish_frames;
 pub(crate) use legalize::Capabilities;
-pub(crate) use promises::{Witnesses, test_promises};
+pub(crate) use promises::{ContextOffsets, test_promises};
 pub(crate) use references::References;
 
 use crate::analysis::Cfg;

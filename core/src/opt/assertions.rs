@@ -35,7 +35,7 @@ pub(super) fn state_promises(
     subject: Subject,
 ) -> Outcome {
     if function.checks_promises {
-        Stater { b: Builder::resume(function, schema), subject }.run(cfg);
+        ExpectInsertion { b: Builder::resume(function, schema), subject }.run(cfg);
     }
     Outcome::changed_if(function.checks_promises)
 }
@@ -68,12 +68,12 @@ impl Pass for AssertExpanded {
     }
 }
 
-struct Stater<'a> {
+struct ExpectInsertion<'a> {
     b: Builder<'a>,
     subject: Subject,
 }
 
-impl Stater<'_> {
+impl ExpectInsertion<'_> {
     #[cold]
     fn run(mut self, cfg: &Cfg) {
         for &block in cfg.order() {

@@ -20,13 +20,13 @@ const MOST_ROUNDS: usize = 8;
 /// What an instruction or a block does to the places whose content is known.
 #[derive(Clone, Copy, Default)]
 struct Transfer {
-    lost: Places,
-    gained: Places,
+    killed: Places,
+    generated: Places,
 }
 
 impl Transfer {
     fn apply(self, known: Places) -> Places {
-        known & !self.lost | self.gained
+        known & !self.killed | self.generated
     }
 }
 
@@ -54,8 +54,8 @@ impl Pass for ScalarPromotion {
         if self.places.is_empty() || !self.settle(function, schema, context) {
             return Ok(Outcome::Unchanged);
         }
-        let carried = self.find_loads(function, schema, context);
-        if carried == 0 {
+        let promoted = self.find_loads(function, schema, context);
+        if promoted == 0 {
             return Ok(Outcome::Unchanged);
         }
         let mut b = Builder::resume(function, schema);
@@ -63,7 +63,7 @@ impl Pass for ScalarPromotion {
         self.places.iter().for_each(|place| _ = b.variable(place.ty));
         self.loads.reverse();
         for &block in context.cfg.order() {
-            self.rewrite(&mut b, block, carried, first);
+            self.rewrite(&mut b, block, promoted, first);
         }
         Ok(Outcome::Changed)
     }
@@ -135,7 +135,7 @@ impl ScalarPromotion {
         let those = |test: &dyn Fn(&Access) -> bool| {
             self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
         };
-        let lost = match instruction.opcode {
+        let killed = match instruction.opcode {
             Opcode::Store | Opcode::Exchange => those(&|place| {
                 place.may_overlap(function, &Access::of(function, schema, instruction))
             }),
@@ -146,8 +146,8 @@ impl ScalarPromotion {
             }
         };
         Transfer {
-            lost,
-            gained: self.place_of(function, schema, instruction).map_or(0, |place| 1 << place),
+            killed,
+            generated: self.place_of(function, schema, instruction).map_or(0, |place| 1 << place),
         }
     }
 
@@ -161,8 +161,8 @@ impl ScalarPromotion {
                 .iter()
                 .map(|&value| self.transfer(function, schema, &function[value]));
             self.transfers[block] = steps.fold(Transfer::default(), |all, step| Transfer {
-                lost: all.lost | step.lost,
-                gained: step.apply(all.gained),
+                killed: all.killed | step.killed,
+                generated: step.apply(all.generated),
             });
         }
         self.known_on_entry.reset(function.blocks.len(), Places::MAX);
@@ -188,24 +188,24 @@ impl ScalarPromotion {
         context: &mut PassContext,
     ) -> Places {
         self.loads.clear();
-        let mut carried = 0;
+        let mut promoted = 0;
         for &block in context.cfg.order() {
             let mut known = self.known_on_entry[block];
             for &value in function.body(block) {
                 let step = self.transfer(function, schema, &function[value]);
-                if function[value].opcode == Opcode::Load && known & step.gained != 0 {
+                if function[value].opcode == Opcode::Load && known & step.generated != 0 {
                     let cause = "every path brings the value along";
                     context.log.note(Passes::MEMORY, Verdict::Removed, function, value, cause);
                     self.loads.push(value);
-                    carried |= step.gained;
+                    promoted |= step.generated;
                 }
                 known = step.apply(known);
             }
         }
-        carried
+        promoted
     }
 
-    fn rewrite(&mut self, b: &mut Builder<'_>, block: Block, carried: Places, first: Variable) {
+    fn rewrite(&mut self, b: &mut Builder<'_>, block: Block, promoted: Places, first: Variable) {
         let (body, edges) = b.reopen(block);
         for index in body.range() {
             let value = b.function.schedule[index];
@@ -213,7 +213,7 @@ impl ScalarPromotion {
             b.keep(value);
             let place = self
                 .place_of(b.function, b.schema(), &instruction)
-                .filter(|place| carried >> place & 1 != 0);
+                .filter(|place| promoted >> place & 1 != 0);
             let Some(variable) = place.map(|place| Variable(first.0 + place as u32)) else {
                 continue;
             };

@@ -77,7 +77,7 @@ const _: () = {
     assert!(offset_of!(Thread, stack.limit) == abi::STACK_LIMIT as usize);
     assert!(offset_of!(Thread, interrupt_flag) == abi::INTERRUPT_FLAG as usize);
     assert!(offset_of!(Thread, latest_break) == abi::LATEST_BREAK as usize);
-    assert!(offset_of!(Thread, events) == abi::DEEDS as usize);
+    assert!(offset_of!(Thread, events) == abi::EVENT_COUNTS as usize);
 };
 
 /// One call into compiled code that has not returned. It lives in the frame of `enter` or of an entry pointer's stub,

@@ -44,7 +44,7 @@ pub(crate) const INTERRUPT_FLAG: i32 = 40;
 /// The offset in the context of a pointer to the record of the latest broken assumption, for the checking mode.
 pub(crate) const LATEST_BREAK: i32 = 48;
 /// The offset in the context of the counts of what helpers have done, for the checking mode.
-pub(crate) const DEEDS: i32 = 56;
+pub(crate) const EVENT_COUNTS: i32 = 56;
 /// The alignment that code needs for its loops and constants.
 pub(crate) const CODE_ALIGNMENT: usize = 32;
 /// A patch point is `test eax, imm32` with the distance to its stub. This first byte makes it `jmp rel32`.

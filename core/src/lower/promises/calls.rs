@@ -10,9 +10,9 @@ use crate::ir::{
 
 /// Where the context says what calls have done, as offsets.
 #[derive(Clone, Copy)]
-pub(crate) struct Witnesses {
+pub(crate) struct ContextOffsets {
     /// The first of the counts, one for each [`RuntimeEvent`].
-    pub(crate) deeds: i32,
+    pub(crate) events: i32,
     /// A pointer to two words: how many assumptions have been broken, and the stack pointer of whoever broke the latest.
     pub(crate) breaks: i32,
     /// The stack's lowest address, or zero if that is unknown.
@@ -78,7 +78,7 @@ impl Instrumenter<'_> {
         holds
     }
 
-    /// The two words of [`Witnesses::breaks`].
+    /// The two words of [`ContextOffsets::breaks`].
     fn latest_break(&mut self) -> [Value; 2] {
         let words = self.read_context(Type::I64, self.offsets.breaks);
         [0, Type::I64.bytes() as i32]
@@ -86,7 +86,7 @@ impl Instrumenter<'_> {
     }
 
     fn offset_of(&self, event: RuntimeEvent) -> i32 {
-        self.offsets.deeds + event as i32 * Type::I16.bytes() as i32
+        self.offsets.events + event as i32 * Type::I16.bytes() as i32
     }
 
     fn count_of(&mut self, event: RuntimeEvent) -> Value {

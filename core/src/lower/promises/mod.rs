@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 
 use hashbrown::HashSet;
 
-pub(crate) use self::calls::Witnesses;
+pub(crate) use self::calls::ContextOffsets;
 use self::overlap::Window;
 use super::Expansions;
 use super::language::NO_EXPANSION;
@@ -30,7 +30,7 @@ pub(crate) fn test_promises(
     schema: &Schema,
     cfg: &Cfg,
     language: &mut dyn Language,
-    offsets: Witnesses,
+    offsets: ContextOffsets,
 ) -> Result<Vec<(SiteId, BrokenPromise)>, Error> {
     let b = Builder::resume(function, schema);
     let mut instrumenter = Instrumenter {
@@ -50,7 +50,7 @@ pub(crate) fn test_promises(
 struct Instrumenter<'a> {
     b: Builder<'a>,
     language: &'a mut dyn Language,
-    offsets: Witnesses,
+    offsets: ContextOffsets,
     reports: Vec<(SiteId, BrokenPromise)>,
     /// Reports share their names, which may be long.
     names: HashSet<Arc<str>>,

@@ -13,8 +13,8 @@ impl Virtualizer<'_> {
     /// Says whether the drop is gone from the schedule.
     pub(super) fn drop_contents(&mut self, drop: Value) -> bool {
         let original = self.b.function[drop];
-        self.make(self.shown_by_site(&original) & self.absent);
-        let Some(object) = self.absent_number(original.args[0]) else { return false };
+        self.materialize(self.shown_by_site(&original) & self.virtuals);
+        let Some(object) = self.virtual_object(original.args[0]) else { return false };
         let order = self.b.schema().heap().release_order;
         // An exit from the second of two would need the first again.
         let takes_many = order != ReleaseOrder::Unknown && original.opcode == Opcode::Drop;
@@ -37,7 +37,7 @@ impl Virtualizer<'_> {
     pub(super) fn closes_counted_cycle(&self, object: usize, stored: Value) -> bool {
         self.b.type_of(stored) == Type::Counted
             && self.b.function.may_have(&[Opcode::Drop, Opcode::TryDrop])
-            && self.closure(self.set_of(stored) & self.absent) >> object & 1 != 0
+            && self.reachable_from(self.set_of(stored) & self.virtuals) >> object & 1 != 0
     }
 
     /// Lists the counted fields that hold objects which exist, depth first. Says whether there were few enough.

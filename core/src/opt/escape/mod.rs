@@ -57,11 +57,11 @@ fn fields_of<'a>(schema: &'a Schema, allocation: &Instruction) -> &'a [Field] {
 #[derive(Clone, Copy, Default)]
 struct Settlement {
     /// Those that are made on some path.
-    made: Objects,
+    materialized: Objects,
     /// Those of them that are made where they must not be.
     misplaced: Objects,
     /// Those that would hide an address from the collector.
-    hiding: Objects,
+    hiding_address: Objects,
 }
 
 #[derive(Clone, Copy)]
@@ -85,18 +85,18 @@ struct Link {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Boundary {
+struct EscapeState {
     /// The objects that have been allocated in the program's eyes, but do not exist yet.
-    absent: Objects,
+    virtuals: Objects,
     /// In `Escape::link_pool`.
     links: Span,
 }
 
 #[derive(Clone, Copy, Default)]
 struct BlockInfo {
-    entry: Boundary,
+    entry: EscapeState,
     /// The objects that the edges into it must make.
-    must_exist: Objects,
+    must_materialize: Objects,
 }
 
 #[derive(Default)]
@@ -111,7 +111,7 @@ pub(super) struct Escape {
     link_pool: Vec<Link>,
     links: Vec<Link>,
     /// The values that can turn out to be objects: their allocations, and what is loaded from such values.
-    suspects: Table<Value, bool>,
+    may_be_object: Table<Value, bool>,
     /// The objects that each chunk names. During dry runs, only whether it names a suspect.
     chunks: Table<ChunkId, Objects>,
     remapper: Remapper,
@@ -188,11 +188,11 @@ impl Escape {
         }
         while !self.objects.is_empty() {
             let (refused, cause) = match self.settle(function, schema, context) {
-                Some(Settlement { hiding: hiding @ 1.., .. }) => {
-                    (hiding, "a field that is not plain may be given an address")
+                Some(Settlement { hiding_address: hiding_address @ 1.., .. }) => {
+                    (hiding_address, "a field that is not plain may be given an address")
                 }
-                Some(Settlement { made, misplaced: 0, .. }) => {
-                    self.rewrite(function, schema, context, candidates.pass(), made);
+                Some(Settlement { materialized, misplaced: 0, .. }) => {
+                    self.rewrite(function, schema, context, candidates.pass(), materialized);
                     return true;
                 }
                 Some(Settlement { misplaced, .. }) => {
@@ -258,16 +258,16 @@ impl Escape {
         (0..)
             .zip(&self.objects)
             .for_each(|(number, object)| self.numbers[object.allocation] = Some(number));
-        self.suspects.reset(function.value_count(), false);
+        self.may_be_object.reset(function.value_count(), false);
         for &value in context.cfg.order().iter().flat_map(|&block| function.body(block)) {
             let instruction = &function[value];
-            self.suspects[value] = self.numbers[value].is_some()
+            self.may_be_object[value] = self.numbers[value].is_some()
                 || matches!(instruction.opcode, Opcode::Load | Opcode::Exchange)
-                    && self.suspects[instruction.args[0]];
+                    && self.may_be_object[instruction.args[0]];
         }
-        function
-            .states
-            .summarize(&mut self.chunks, |value| (self.suspects.get(value) == Some(&true)).into());
+        function.states.summarize(&mut self.chunks, |value| {
+            (self.may_be_object.get(value) == Some(&true)).into()
+        });
         self.blocks.reset(function.blocks.len(), BlockInfo::default());
         (0..MOST_DRY_RUNS)
             .find_map(|_| Virtualizer::dry(self, Builder::resume(function, schema), context).run())
@@ -279,7 +279,7 @@ impl Escape {
         schema: &Schema,
         context: &mut PassContext,
         pass: Passes,
-        made: Objects,
+        materialized: Objects,
     ) {
         let numbers = &self.numbers;
         function.states.summarize(&mut self.chunks, |value| {
@@ -291,7 +291,7 @@ impl Escape {
         let mut b = Builder::resume(function, schema);
         for (number, object) in self.objects.iter_mut().enumerate() {
             let instruction = b.function[object.allocation];
-            let (verdict, cause) = if made >> number & 1 == 0 {
+            let (verdict, cause) = if materialized >> number & 1 == 0 {
                 (Verdict::Removed, NEVER_ESCAPES)
             } else {
                 (Verdict::Delayed, "it is made where it escapes")

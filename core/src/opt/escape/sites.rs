@@ -26,7 +26,7 @@ impl Virtualizer<'_> {
                 .state
                 .map(|state| if named == 0 { state } else { self.copy_innermost(state, named) });
             // Being blamed is no reason to exist.
-            let guilty = site.guilty.filter(|&guilty| self.absent_number(guilty).is_none());
+            let guilty = site.guilty.filter(|&guilty| self.virtual_object(guilty).is_none());
             let copy = Site { state, guilty: guilty.map(|guilty| self.value(guilty)), ..site };
             self.tables.site_copies[id] = (self.version, self.b.function.add_site_for(id, copy));
         }
@@ -52,10 +52,10 @@ impl Virtualizer<'_> {
         while let Some(state) = chain.pop().map(State) {
             let is_same =
                 parent == self.b.function.state(state).parent && self.named_by(state) == 0;
-            if !is_same && self.tables.state_copies[state.0].0 != self.existence {
+            if !is_same && self.tables.state_copies[state.0].0 != self.virtuals_version {
                 let copy = self.copy_frame(state, parent);
                 let copy = state_instruction(self.b.function, copy);
-                self.tables.state_copies[state.0] = (self.existence, self.b.push(copy));
+                self.tables.state_copies[state.0] = (self.virtuals_version, self.b.push(copy));
             }
             parent = Some(if is_same { state } else { State(self.tables.state_copies[state.0].1) });
         }
@@ -73,7 +73,7 @@ impl Virtualizer<'_> {
     fn copy_innermost(&mut self, state: State, named: Objects) -> State {
         let parent = self.copy_callers(state);
         let mut copy = self.copy_frame(state, parent);
-        for object in ones(self.closure(named & self.absent)) {
+        for object in ones(self.reachable_from(named & self.virtuals)) {
             if self.is_box(object) {
                 continue;
             }

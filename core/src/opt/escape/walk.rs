@@ -1,6 +1,6 @@
 //! The walk that follows which objects exist. When it rewrites, it also turns their fields into variables.
 
-use super::{Boundary, Escape, Link, Objects, Settlement, fields_of};
+use super::{Escape, EscapeState, Link, Objects, Settlement, fields_of};
 use crate::ir::{
     Block, Builder, ChunkId, Condition, EdgeId, Field, Function, Instruction, May, Opcode, Slot,
     Type, Value, Variable,
@@ -14,14 +14,14 @@ pub(super) struct Virtualizer<'a> {
     pub(super) b: Builder<'a>,
     context: &'a mut PassContext,
     pub(super) is_rewriting: bool,
-    pub(super) absent: Objects,
+    pub(super) virtuals: Objects,
     outcome: Settlement,
     /// Whether a collection may be put at the walk's point.
     may_collect: bool,
     /// It changes whenever a description of the objects made before would no longer do.
     pub(super) version: u32,
     /// Likewise, but not for a change in their fields.
-    pub(super) existence: u32,
+    pub(super) virtuals_version: u32,
     has_settled: bool,
 }
 
@@ -37,11 +37,11 @@ impl<'a> Virtualizer<'a> {
             b,
             context,
             is_rewriting: false,
-            absent: 0,
+            virtuals: 0,
             outcome: Settlement::default(),
             may_collect: true,
             version: 0,
-            existence: 0,
+            virtuals_version: 0,
             has_settled: true,
         }
     }
@@ -68,7 +68,7 @@ impl<'a> Virtualizer<'a> {
                 self.b.stand_at(value);
                 self.may_collect = self.context.collection_points.is_safe(value);
                 if self.may_collect {
-                    self.make_ahead(index + 1..data.body.end as usize, data.edges);
+                    self.materialize_ahead(index + 1..data.body.end as usize, data.edges);
                 }
                 self.visit(value, data.edges);
                 if self.is_rewriting {
@@ -83,29 +83,29 @@ impl<'a> Virtualizer<'a> {
         self.has_settled.then_some(self.outcome)
     }
 
-    fn boundary(&mut self) -> Boundary {
-        Boundary {
-            absent: self.absent,
+    fn escape_state(&mut self) -> EscapeState {
+        EscapeState {
+            virtuals: self.virtuals,
             links: Span::append(&mut self.tables.link_pool, self.tables.links.iter().copied()),
         }
     }
 
-    fn restore(&mut self, boundary: Boundary) {
-        self.absent = boundary.absent;
+    fn restore(&mut self, escape_state: EscapeState) {
+        self.virtuals = escape_state.virtuals;
         self.tables.links.clear();
-        self.tables.links.extend_from_slice(boundary.links.of(&self.tables.link_pool));
-        self.note_existence();
+        self.tables.links.extend_from_slice(escape_state.links.of(&self.tables.link_pool));
+        self.note_virtuals_changed();
     }
 
-    fn note_existence(&mut self) {
+    fn note_virtuals_changed(&mut self) {
         self.version += 1;
-        self.existence = self.version;
+        self.virtuals_version = self.version;
         self.tables.remapper.forget();
     }
 
     fn enter(&mut self, block: Block) {
         self.restore(if block == Block::ENTRY {
-            Boundary::default()
+            EscapeState::default()
         } else {
             self.tables.blocks[block].entry
         });
@@ -113,15 +113,15 @@ impl<'a> Virtualizer<'a> {
 
     /// Follows each edge. The first into a block decides how that starts, and the others must agree.
     fn leave(&mut self, block: Block) {
-        let exit = self.boundary();
+        let exit = self.escape_state();
         for edge in self.b.function.blocks[block].edge_ids() {
             let target = self.b.function.edges[edge].target;
             self.restore(exit);
-            let needed = self.tables.blocks[target].must_exist & self.absent;
+            let needed = self.tables.blocks[target].must_materialize & self.virtuals;
             if needed != 0 && self.is_rewriting {
-                self.make_on_edge(edge, needed);
+                self.materialize_on_edge(edge, needed);
             } else {
-                self.make(needed);
+                self.materialize(needed);
             }
             let cfg = &self.context.cfg;
             let is_gone = |&number: &usize| {
@@ -129,36 +129,37 @@ impl<'a> Virtualizer<'a> {
                 origin == target || !cfg.dominates(origin, target)
             };
             let is_first = cfg.predecessors(target)[0].edge == edge;
-            self.absent =
-                ones(self.absent).filter(is_gone).fold(self.absent, |all, bit| all & !(1 << bit));
-            let absent = self.absent;
-            self.tables.links.retain(|link| absent >> link.owner & 1 != 0);
+            self.virtuals = ones(self.virtuals)
+                .filter(is_gone)
+                .fold(self.virtuals, |all, bit| all & !(1 << bit));
+            let virtuals = self.virtuals;
+            self.tables.links.retain(|link| virtuals >> link.owner & 1 != 0);
             if is_first {
-                self.tables.blocks[target].entry = self.boundary();
+                self.tables.blocks[target].entry = self.escape_state();
             }
-            self.compare(target);
+            self.merge_into(target);
         }
     }
 
-    fn compare(&mut self, target: Block) {
+    fn merge_into(&mut self, target: Block) {
         let info = &mut self.tables.blocks[target];
         let (ours, theirs) = (&self.tables.links[..], info.entry.links.of(&self.tables.link_pool));
         let unshared = ours
             .iter()
-            .filter(|link| !theirs.contains(link) || self.absent >> link.target & 1 == 0);
+            .filter(|link| !theirs.contains(link) || self.virtuals >> link.target & 1 == 0);
         let unshared = unshared.chain(theirs.iter().filter(|link| !ours.contains(link)));
-        let both = info.entry.absent & self.absent;
+        let both = info.entry.virtuals & self.virtuals;
         let unshared = unshared.filter(|link| both >> link.owner & 1 != 0);
         let disputed =
-            unshared.fold(info.entry.absent ^ self.absent, |all, link| all | 1 << link.target);
-        info.must_exist |= disputed;
+            unshared.fold(info.entry.virtuals ^ self.virtuals, |all, link| all | 1 << link.target);
+        info.must_materialize |= disputed;
         self.has_settled &= disputed == 0;
     }
 
     /// Splits the edge, so that only it pays.
-    fn make_on_edge(&mut self, edge: EdgeId, objects: Objects) {
+    fn materialize_on_edge(&mut self, edge: EdgeId, objects: Objects) {
         let onward = self.b.split_edge(edge);
-        self.make(objects);
+        self.materialize(objects);
         self.b.end_with(onward);
     }
 
@@ -166,8 +167,8 @@ impl<'a> Virtualizer<'a> {
         self.tables.numbers.get(value).copied().flatten().map(usize::from)
     }
 
-    pub(super) fn absent_number(&self, value: Value) -> Option<usize> {
-        self.number(value).filter(|number| self.absent >> number & 1 != 0)
+    pub(super) fn virtual_object(&self, value: Value) -> Option<usize> {
+        self.number(value).filter(|number| self.virtuals >> number & 1 != 0)
     }
 
     pub(super) fn set_of(&self, value: Value) -> Objects {
@@ -196,7 +197,7 @@ impl<'a> Virtualizer<'a> {
     }
 
     /// These objects, and all the absent ones that they lead to.
-    pub(super) fn closure(&self, mut objects: Objects) -> Objects {
+    pub(super) fn reachable_from(&self, mut objects: Objects) -> Objects {
         let is_new = |objects: Objects, link: &Link| {
             objects >> link.owner & 1 != 0 && objects >> link.target & 1 == 0
         };
@@ -207,11 +208,11 @@ impl<'a> Virtualizer<'a> {
     }
 
     /// Makes the objects that escape in the next instructions, as far as none can be made before those themselves.
-    fn make_ahead(&mut self, rest: core::ops::Range<usize>, edges: Span) {
+    fn materialize_ahead(&mut self, rest: core::ops::Range<usize>, edges: Span) {
         for index in rest {
             let value = self.b.function.schedule[index];
             let Instruction { opcode, args: [first, ..], .. } = self.b.function[value];
-            if self.absent == 0 || self.context.collection_points.is_safe(value) {
+            if self.virtuals == 0 || self.context.collection_points.is_safe(value) {
                 return;
             }
             if matches!(opcode, Opcode::Load | Opcode::Exchange) {
@@ -219,9 +220,9 @@ impl<'a> Virtualizer<'a> {
                 self.tables.numbers[value] = None;
             }
             let may_go = opcode == Opcode::Compare
-                || opcode.arity() > 0 && self.tables.suspects.get(first) == Some(&true);
+                || opcode.arity() > 0 && self.tables.may_be_object.get(first) == Some(&true);
             if !may_go {
-                self.make(self.escaping(value, edges) & self.absent);
+                self.materialize(self.escaping(value, edges) & self.virtuals);
             }
         }
     }
@@ -232,7 +233,7 @@ impl<'a> Virtualizer<'a> {
             Opcode::Allocate | Opcode::Box => self.allocate(value),
             Opcode::Drop | Opcode::TryDrop => self.drop_contents(value),
             Opcode::Load | Opcode::Store | Opcode::Exchange => self.access(value),
-            Opcode::HasType => self.absent_number(instruction.args[0]).is_some(),
+            Opcode::HasType => self.virtual_object(instruction.args[0]).is_some(),
             Opcode::KeepAlive => self.keep_contents_alive(instruction.args[0]),
             Opcode::Compare => self.compare_identity(value),
             _ => false,
@@ -240,7 +241,7 @@ impl<'a> Virtualizer<'a> {
         if is_gone {
             return;
         }
-        self.make(self.escaping(value, edges) & self.absent);
+        self.materialize(self.escaping(value, edges) & self.virtuals);
         if self.is_rewriting {
             self.describe_site(value);
             self.rewrite_operands(value);
@@ -267,7 +268,7 @@ impl<'a> Virtualizer<'a> {
     /// The objects that must exist for an instruction's site.
     pub(super) fn shown_by_site(&self, user: &Instruction) -> Objects {
         let function = &*self.b.function;
-        let Some(site) = user.site().filter(|_| self.absent != 0).map(|site| &function[site])
+        let Some(site) = user.site().filter(|_| self.virtuals != 0).map(|site| &function[site])
         else {
             return 0;
         };
@@ -287,8 +288,8 @@ impl<'a> Virtualizer<'a> {
 
     fn allocate(&mut self, allocation: Value) -> bool {
         let Some(object) = self.number(allocation) else { return false };
-        self.absent |= 1 << object;
-        self.note_existence();
+        self.virtuals |= 1 << object;
+        self.note_virtuals_changed();
         if self.is_box(object) {
             self.is_rewriting.then(|| self.b.keep(self.tables.objects[object].token));
             return true;
@@ -312,14 +313,14 @@ impl<'a> Virtualizer<'a> {
         let hides = self.context.provenance[value].is_raw
             && heap.may_hold_addresses(self.fields(object)[field].class)
             && (is_traced || !heap.non_moving);
-        self.outcome.hiding |= Objects::from(hides) << object;
+        self.outcome.hiding_address |= Objects::from(hides) << object;
     }
 
     fn assign(&mut self, object: usize, field: usize, value: Value) {
         let (owner, number) = (object as u8, field as u8);
         self.version += 1;
         self.tables.links.retain(|link| (link.owner, link.field) != (owner, number));
-        if let Some(target) = self.absent_number(value) {
+        if let Some(target) = self.virtual_object(value) {
             self.tables.links.push(Link { owner, field: number, target: target as u8 });
         } else if self.is_rewriting {
             let value = self.value(value);
@@ -331,7 +332,7 @@ impl<'a> Virtualizer<'a> {
     fn access(&mut self, access: Value) -> bool {
         let instruction = self.b.function[access];
         self.tables.numbers[access] = None;
-        let Some(object) = self.absent_number(instruction.args[0]) else { return false };
+        let Some(object) = self.virtual_object(instruction.args[0]) else { return false };
         let ty = if instruction.opcode == Opcode::Store {
             self.b.type_of(instruction.args[1])
         } else {
@@ -367,8 +368,8 @@ impl<'a> Virtualizer<'a> {
 
     /// An object that does not exist cannot keep alive what it refers to. Says whether it is such a one.
     fn keep_contents_alive(&mut self, reference: Value) -> bool {
-        let Some(holder) = self.absent_number(reference) else { return false };
-        for object in ones(if self.is_rewriting { self.closure(1 << holder) } else { 0 }) {
+        let Some(holder) = self.virtual_object(reference) else { return false };
+        for object in ones(if self.is_rewriting { self.reachable_from(1 << holder) } else { 0 }) {
             for (number, field) in self.fields(object).iter().enumerate() {
                 if field.ty.is_reference() && self.link(object, number).is_none() {
                     let content = self.b.get(self.field_variable(object, number));
@@ -383,7 +384,7 @@ impl<'a> Virtualizer<'a> {
     fn compare_identity(&mut self, compare: Value) -> bool {
         let instruction = self.b.function[compare];
         let [left, right] =
-            [instruction.args[0], instruction.args[1]].map(|value| self.absent_number(value));
+            [instruction.args[0], instruction.args[1]].map(|value| self.virtual_object(value));
         // Boxing may give an object that exists, as from a cache of small numbers.
         if left.or(right).is_some_and(|object| self.is_box(object)) {
             return false;
@@ -402,9 +403,9 @@ impl<'a> Virtualizer<'a> {
     }
 
     /// Makes these absent objects and all that they lead to, the innermost first.
-    pub(super) fn make(&mut self, objects: Objects) {
-        let mut left = self.closure(objects);
-        self.outcome.made |= left;
+    pub(super) fn materialize(&mut self, objects: Objects) {
+        let mut left = self.reachable_from(objects);
+        self.outcome.materialized |= left;
         while let Some(any) = ones(left).next() {
             let is_ready = |&object: &usize| {
                 self.tables.links.iter().all(|link| usize::from(link.owner) != object)
@@ -415,17 +416,17 @@ impl<'a> Virtualizer<'a> {
             let may_wait =
                 self.may_collect && (self.is_box(object) || self.b.schema().heap().late_allocation);
             self.outcome.misplaced |= Objects::from(!may_wait) << object;
-            self.absent &= !(1 << object);
-            self.note_existence();
+            self.virtuals &= !(1 << object);
+            self.note_virtuals_changed();
             if self.is_rewriting {
-                self.build(object);
+                self.emit_allocation(object);
             }
             self.tables.links.retain(|link| usize::from(link.target) != object);
         }
     }
 
     /// In a cycle, a field is null until its target has been made.
-    fn build(&mut self, object: usize) {
+    fn emit_allocation(&mut self, object: usize) {
         if self.is_box(object) {
             let info = self.tables.objects[object];
             let boxed = self.b.push(self.b.function[info.allocation]);
@@ -451,7 +452,7 @@ impl<'a> Virtualizer<'a> {
             let (owner, field) = (usize::from(owner), usize::from(field));
             if usize::from(target) != object {
                 continue;
-            } else if self.absent >> owner & 1 != 0 {
+            } else if self.virtuals >> owner & 1 != 0 {
                 self.b.set(self.field_variable(owner, field), reference);
             } else {
                 let (holder, field) =
@@ -471,12 +472,12 @@ impl Mapping for Virtualizer<'_> {
     fn value(&mut self, value: Value) -> Value {
         let Some(number) = self.number(value) else { return value };
         let object = self.tables.objects[number];
-        if self.absent >> number & 1 != 0 { object.token } else { self.b.get(object.variable) }
+        if self.virtuals >> number & 1 != 0 { object.token } else { self.b.get(object.variable) }
     }
 
     fn slot(&mut self, mut slot: Slot) -> Slot {
         if let Slot::Value(value) = slot
-            && self.absent_number(value).is_some_and(|object| self.is_box(object))
+            && self.virtual_object(value).is_some_and(|object| self.is_box(object))
         {
             slot = Slot::Boxed(value, self.b.function[value].box_rule());
         }

@@ -18,7 +18,7 @@ mod uses;
 use alloc::vec::Vec;
 
 pub(super) use self::uses::keep_throughout;
-use self::uses::{Lead, Leads};
+use self::uses::{OwnerSource, OwnerSources};
 use super::{Admission, Outcome, Pass, PassContext, barrier};
 use crate::analysis::{Cfg, Clobbers, MOST_OWNERS, Provenance, dereferenced, sources};
 use crate::ir::{
@@ -54,17 +54,17 @@ impl Owners {
 pub(crate) struct KeepAliveInsertion {
     /// For a parameter, its shadows. Empty if none has any.
     owners: Table<Value, Owners>,
-    homes: Table<Value, Block>,
+    defining_blocks: Table<Value, Block>,
     collections: Clobbers,
-    leads: Table<Value, Leads>,
+    owner_sources: Table<Value, OwnerSources>,
     /// The latest stretch of code in which each value's owners were found to be kept, and the current one.
     visits: Table<Value, u32>,
     stretch: u32,
-    pending: Vec<Lead>,
+    pending: Vec<OwnerSource>,
     /// How many leads have been followed beyond those that the uses themselves have.
     steps: usize,
     /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
-    keeps: Vec<(Value, Value)>,
+    keep_alives: Vec<(Value, Value)>,
     /// The owners that edges hand to shadows, and that selects choose between.
     forwarded: Vec<Value>,
     /// The number of the first shadow or select that anchoring has added.
@@ -163,16 +163,16 @@ impl Inserter<'_> {
         self.tables.owners.clear();
         self.tables.forwarded.clear();
         self.tables.first_added = self.b.function.value_count();
-        self.add_shadows();
-        self.find_keeps()?;
+        self.add_base_parameters();
+        self.find_keep_alives()?;
         self.tables.variables.clear();
-        if self.tables.keeps.is_empty() {
+        if self.tables.keep_alives.is_empty() {
             return Ok(());
         }
         if self.ty == Type::Counted && self.b.function.may_have(&[Opcode::Drop, Opcode::TryDrop]) {
             self.find_droppable();
         }
-        self.cfg.order().iter().for_each(|&block| self.insert_keeps(block));
+        self.cfg.order().iter().for_each(|&block| self.insert_keep_alives(block));
         self.b.function.check_room(0)
     }
 
@@ -185,7 +185,7 @@ impl Inserter<'_> {
         ty == self.ty && !opcode.is_floating()
     }
 
-    fn add_shadows(&mut self) {
+    fn add_base_parameters(&mut self) {
         for &block in &self.cfg.order()[1..] {
             let parameters = self.b.function.blocks[block].parameters;
             if self.b.function.list(parameters).iter().all(|&parameter| self.width(parameter) == 0)
@@ -198,9 +198,9 @@ impl Inserter<'_> {
             for index in parameters.range() {
                 let parameter = self.b.function.lists[index];
                 for column in 0..self.width(parameter) {
-                    let shadow = self.b.function.add_parameter(self.ty);
-                    self.b.function.lists.push(shadow);
-                    self.tables.owners[parameter].0[column] = shadow;
+                    let base = self.b.function.add_parameter(self.ty);
+                    self.b.function.lists.push(base);
+                    self.tables.owners[parameter].0[column] = base;
                 }
             }
             self.b.function.blocks[block].parameters =
@@ -303,7 +303,7 @@ impl Inserter<'_> {
         }
         tables.droppable.reset(function.value_count());
         tables.variables.resize(function.value_count(), Variable::NONE);
-        for &owner in tables.keeps.iter().map(|(_, owner)| owner).chain(&tables.forwarded) {
+        for &owner in tables.keep_alives.iter().map(|(_, owner)| owner).chain(&tables.forwarded) {
             if tables.variables[owner] == Variable::NONE
                 && tables.is_dropped[web_of(&mut tables.webs, owner)]
             {
@@ -312,7 +312,7 @@ impl Inserter<'_> {
         }
     }
 
-    fn insert_keeps(&mut self, block: Block) {
+    fn insert_keep_alives(&mut self, block: Block) {
         let (body, edges) = self.b.reopen(block);
         for index in self.b.function.blocks[block].parameters.range() {
             self.define(self.b.function.lists[index]);
@@ -364,7 +364,7 @@ impl Inserter<'_> {
     /// Adds what must follow an instruction.
     fn finish(&mut self, value: Value) {
         self.b.stand_at(value);
-        while let Some((_, owner)) = self.tables.keeps.pop_if(|(user, _)| *user == value) {
+        while let Some((_, owner)) = self.tables.keep_alives.pop_if(|(user, _)| *user == value) {
             let owner = self.held(owner);
             self.b.keep_alive(owner);
         }
@@ -384,10 +384,11 @@ impl Inserter<'_> {
 
     fn forget(&mut self, block: Block, dropped: Value) {
         let null = self.b.constant(Type::Counted, 0);
-        let KeepAliveInsertion { webs, droppable, homes, variables, .. } = &mut *self.tables;
+        let KeepAliveInsertion { webs, droppable, defining_blocks, variables, .. } =
+            &mut *self.tables;
         let aliases = droppable.iter(web_of(webs, dropped)).take(MOST_ALIASES);
-        for owner in
-            aliases.filter(|&owner| owner != dropped && self.cfg.dominates(homes[owner], block))
+        for owner in aliases
+            .filter(|&owner| owner != dropped && self.cfg.dominates(defining_blocks[owner], block))
         {
             let held = self.b.get(variables[owner]);
             let is_dropped = self.b.compare(Condition::Equal, held, dropped);

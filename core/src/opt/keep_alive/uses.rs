@@ -19,36 +19,39 @@ const STEPS_PER_VALUE: usize = 4;
 
 /// An owner of an address, or another address whose owners it shares.
 #[derive(Clone, Copy)]
-pub(super) struct Lead {
+pub(super) struct OwnerSource {
     value: Value,
     /// For an owner: the first instruction that took an address from it, after its number in reverse postorder.
     since: (u32, Value),
 }
 
-impl Lead {
-    fn to(address: Value) -> Lead {
-        Lead { value: address, since: (0, address) }
+impl OwnerSource {
+    fn to(address: Value) -> OwnerSource {
+        OwnerSource { value: address, since: (0, address) }
     }
 }
 
 /// Where to look for an address's owners, so that a long chain of arithmetic is not followed again from each use.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Leads([Option<Lead>; MOST_OWNERS]);
+pub(super) struct OwnerSources([Option<OwnerSource>; MOST_OWNERS]);
 
-impl Leads {
-    fn one(lead: Lead) -> Leads {
-        Leads(core::array::from_fn(|place| (place == 0).then_some(lead)))
+impl OwnerSources {
+    fn one(source: OwnerSource) -> OwnerSources {
+        OwnerSources(core::array::from_fn(|place| (place == 0).then_some(source)))
     }
 
-    fn iter(self) -> impl Iterator<Item = Lead> {
+    fn iter(self) -> impl Iterator<Item = OwnerSource> {
         self.0.into_iter().flatten()
     }
 
     /// Fails if it is full.
-    fn with(mut self, lead: Lead) -> Option<Leads> {
-        let place = self.0.iter_mut().find(|known| known.is_none_or(|k| k.value == lead.value))?;
-        let known = place.get_or_insert(lead);
-        known.since = known.since.min(lead.since);
+    fn with(mut self, source: OwnerSource) -> Option<OwnerSources> {
+        let place = self
+            .0
+            .iter_mut()
+            .find(|known| known.is_none_or(|known| known.value == source.value))?;
+        let known = place.get_or_insert(source);
+        known.since = known.since.min(source.since);
         Some(self)
     }
 }
@@ -59,14 +62,14 @@ fn collects(effects: &Effects) -> bool {
 
 impl Inserter<'_> {
     /// Backward, so that the last use in a stretch comes first.
-    pub(super) fn find_keeps(&mut self) -> Result<(), Fault> {
-        self.find_leads();
+    pub(super) fn find_keep_alives(&mut self) -> Result<(), Fault> {
+        self.find_owner_sources();
         let (function, schema) = (&*self.b.function, self.b.schema());
         if self.waits_for_collection() {
             self.tables.collections.compute(function, schema, self.cfg, collects);
         }
         self.tables.visits.reset(function.value_count(), 0);
-        self.tables.keeps.clear();
+        self.tables.keep_alives.clear();
         self.tables.pending.clear();
         (self.tables.stretch, self.tables.steps) = (0, 0);
         for &block in self.cfg.order().iter().rev() {
@@ -84,7 +87,7 @@ impl Inserter<'_> {
                 self.tables.stretch += u32::from(is_call);
                 if !is_harmless {
                     for address in dereferenced(function, instruction) {
-                        self.tables.pending.extend(self.tables.leads[address].iter());
+                        self.tables.pending.extend(self.tables.owner_sources[address].iter());
                     }
                     self.keep_pending(user, last_stretch)?;
                 }
@@ -94,32 +97,34 @@ impl Inserter<'_> {
         Ok(())
     }
 
-    fn find_leads(&mut self) {
+    fn find_owner_sources(&mut self) {
         let function = &*self.b.function;
-        self.tables.homes.reset(function.value_count(), Block::NONE);
-        self.tables.leads.reset(function.value_count(), Leads::default());
+        self.tables.defining_blocks.reset(function.value_count(), Block::NONE);
+        self.tables.owner_sources.reset(function.value_count(), OwnerSources::default());
         let mut number = 0;
         for &block in self.cfg.order() {
             for value in function.defined_in(block) {
-                (self.tables.homes[value], number) = (block, number + 1);
+                (self.tables.defining_blocks[value], number) = (block, number + 1);
                 if self.width(value) == 0 {
                     continue;
                 }
                 let mut operands = sources(function, &function[value]).iter();
-                let merged = operands.try_fold(Leads::default(), |all, &operand| {
-                    self.leads_of(operand, (number, value)).iter().try_fold(all, Leads::with)
+                let merged = operands.try_fold(OwnerSources::default(), |all, &operand| {
+                    self.owner_sources_of(operand, (number, value))
+                        .iter()
+                        .try_fold(all, OwnerSources::with)
                 });
-                self.tables.leads[value] = merged
+                self.tables.owner_sources[value] = merged
                     .filter(|_| function[value].opcode != Opcode::Parameter)
-                    .unwrap_or(Leads::one(Lead::to(value)));
+                    .unwrap_or(OwnerSources::one(OwnerSource::to(value)));
             }
         }
     }
 
-    fn leads_of(&self, operand: Value, since: (u32, Value)) -> Leads {
+    fn owner_sources_of(&self, operand: Value, since: (u32, Value)) -> OwnerSources {
         match self.is_owner(operand) {
-            true => Leads::one(Lead { value: operand, since }),
-            false => self.tables.leads[operand],
+            true => OwnerSources::one(OwnerSource { value: operand, since }),
+            false => self.tables.owner_sources[operand],
         }
     }
 
@@ -132,7 +137,7 @@ impl Inserter<'_> {
     /// `last_stretch` is the one that ends the user's block.
     fn keep_pending(&mut self, user: Value, last_stretch: u32) -> Result<(), Fault> {
         let is_spent = self.tables.steps > STEPS_PER_VALUE * self.b.function.value_count();
-        while let Some(Lead { value, since: (_, first) }) = self.tables.pending.pop() {
+        while let Some(OwnerSource { value, since: (_, first) }) = self.tables.pending.pop() {
             if self.is_owner(value) {
                 if !self.waits_for_collection() || self.passes_collection(first, user) {
                     self.keep(user, value);
@@ -141,14 +146,14 @@ impl Inserter<'_> {
             {
                 let before = self.tables.pending.len();
                 if self.b.function[value].opcode == Opcode::Parameter {
-                    self.keep_shadows(user, value);
+                    self.keep_bases(user, value);
                 }
                 for &operand in sources(self.b.function, &self.b.function[value]) {
-                    let leads = self.leads_of(operand, (0, value));
-                    self.tables.pending.extend(leads.iter());
+                    let owner_sources = self.owner_sources_of(operand, (0, value));
+                    self.tables.pending.extend(owner_sources.iter());
                 }
                 self.tables.steps += self.tables.pending.len() - before;
-                self.b.function.charge(Charge::Anchors, self.tables.steps)?;
+                self.b.function.charge(Charge::KeepAlives, self.tables.steps)?;
             }
         }
         Ok(())
@@ -160,21 +165,21 @@ impl Inserter<'_> {
             || collects(&function.effects(self.b.schema(), &function[user]))
     }
 
-    fn keep_shadows(&mut self, user: Value, parameter: Value) {
-        self.tables.owners[parameter].iter().for_each(|shadow| self.keep(user, shadow));
+    fn keep_bases(&mut self, user: Value, parameter: Value) {
+        self.tables.owners[parameter].iter().for_each(|base| self.keep(user, base));
         if self.width(parameter) < MOST_OWNERS {
             return;
         }
         // It may have more owners than shadows. Those that are still in scope need none.
         let (function, tables) = (&*self.b.function, &mut *self.tables);
-        let home = tables.homes[parameter];
+        let home = tables.defining_blocks[parameter];
         let column =
             function.parameters(home).iter().take_while(|&&other| other != parameter).count();
         for source in self.cfg.predecessors(home) {
             let argument = function.list(function.edges[source.edge].arguments)[column];
-            let outer = tables.homes[argument].some();
+            let outer = tables.defining_blocks[argument].some();
             if outer.is_some_and(|outer| outer != home && self.cfg.dominates(outer, home)) {
-                tables.pending.extend(tables.leads[argument].iter());
+                tables.pending.extend(tables.owner_sources[argument].iter());
             }
         }
     }
@@ -186,7 +191,7 @@ impl Inserter<'_> {
 
     fn keep(&mut self, user: Value, owner: Value) {
         if self.is_new(owner) {
-            self.tables.keeps.push((user, owner));
+            self.tables.keep_alives.push((user, owner));
         }
     }
 }

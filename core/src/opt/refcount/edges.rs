@@ -3,14 +3,14 @@
 use core::mem::replace;
 
 use super::RefcountInsertion;
-use super::hold::{Claim, Hold, Owners, Support};
 use super::liveness::is_tracked;
-use super::walk::BlockCounter;
+use super::ref_state::{BorrowSupport, Owners, RefKind, RefState};
+use super::walk::RefcountWalk;
 use crate::ir::{Block, Condition, EdgeId, Opcode, Type, TypeSet, Value};
 use crate::table::ones;
 
 /// What becomes of the owned values on an edge.
-struct Succession {
+struct EdgeTransfer {
     /// Those that nothing takes over.
     dying: Owners,
     /// For each bit, the bits of the heirs.
@@ -25,18 +25,18 @@ enum Receiver {
     Live(usize),
 }
 
-impl BlockCounter<'_> {
+impl RefcountWalk<'_> {
     /// Returns the value and the hold that it had.
-    pub(super) fn narrow(&mut self, value: Value, types: TypeSet) -> Option<(Value, Hold)> {
-        let hold = is_tracked(self.b.function, value).then(|| self.hold(value))?;
+    pub(super) fn narrow(&mut self, value: Value, types: TypeSet) -> Option<(Value, RefState)> {
+        let state = is_tracked(self.b.function, value).then(|| self.state(value))?;
         // A hold's types go with it to its release, however far that is.
         let lasting = self.b.schema().types_after_change(types);
-        self.tables.ledger.set(value, hold.narrowed(self.counting, lasting));
-        Some((value, hold))
+        self.tables.refs.set(value, state.narrowed(self.counting, lasting));
+        Some((value, state))
     }
 
     /// Narrows the value that a condition tests, if any.
-    pub(super) fn learn(&mut self, condition: Value, truth: bool) -> Option<(Value, Hold)> {
+    pub(super) fn learn(&mut self, condition: Value, truth: bool) -> Option<(Value, RefState)> {
         let function = &*self.b.function;
         let (instruction, truth) = match function[condition] {
             instruction if instruction.opcode == Opcode::Not => {
@@ -54,9 +54,9 @@ impl BlockCounter<'_> {
                     Some((instruction.args[one], function.as_constant(instruction.args[other])?))
                 })?;
                 if truth == (instruction.condition() == Condition::Equal) {
-                    let constant = Hold::of_constant(self.counting, bits);
+                    let constant = RefState::of_constant(self.counting, bits);
                     let before = self.narrow(value, constant.types)?;
-                    self.tables.ledger.set_claim(value, Claim::Free);
+                    self.tables.refs.set_kind(value, RefKind::Uncounted);
                     Some(before)
                 } else {
                     self.narrow(value, if bits == 0 { !self.counting.null } else { TypeSet::ANY })
@@ -73,8 +73,8 @@ impl BlockCounter<'_> {
             let is_tested = terminator.opcode == Opcode::Branch;
             let before = is_tested.then(|| self.learn(terminator.args[0], number == 0)).flatten();
             self.follow(block, edge);
-            if let Some((value, hold)) = before {
-                self.tables.ledger.set(value, hold);
+            if let Some((value, state)) = before {
+                self.tables.refs.set(value, state);
             }
         }
     }
@@ -83,7 +83,7 @@ impl BlockCounter<'_> {
     /// being built if there is one.
     pub(super) fn follow(&mut self, block: Block, edge: EdgeId) {
         let target = self.b.function.edges[edge].target;
-        let succession = self.bequeath(edge, target);
+        let transfer = self.transfer_ownership(edge, target);
         let (arguments, parameters) =
             (self.b.function.edges[edge].arguments, self.b.function.blocks[target].parameters);
         let is_retreating = !self.cfg.is_forward(block, target);
@@ -91,78 +91,81 @@ impl BlockCounter<'_> {
             let [argument, parameter] =
                 [argument, parameter].map(|index| self.b.function.lists[index]);
             if self.b.function[parameter].ty == Type::Counted {
-                let is_new = self.pass(&succession, argument, Receiver::Parameter(parameter));
+                let is_new = self.pass(&transfer, argument, Receiver::Parameter(parameter));
                 self.has_settled &= !(is_new && is_retreating);
             }
         }
-        for index in self.tables.lives.on_entry.span(target).range() {
-            let value = self.tables.lives.on_entry.all()[index];
-            let is_new = self.pass(&succession, value, Receiver::Live(index));
+        for index in self.tables.liveness.on_entry.span(target).range() {
+            let value = self.tables.liveness.on_entry.all()[index];
+            let is_new = self.pass(&transfer, value, Receiver::Live(index));
             self.has_settled &= !(is_new && is_retreating);
         }
         if self.is_rewriting {
-            self.count_on(edge);
+            self.emit_on_edge(edge);
         }
     }
 
     /// An owned value keeps its reference if it stays live, and else leaves it to the first parameter that gets it.
-    fn bequeath(&mut self, edge: EdgeId, target: Block) -> Succession {
-        let (function, RefcountInsertion { lives, ledger, heirs, .. }) =
+    fn transfer_ownership(&mut self, edge: EdgeId, target: Block) -> EdgeTransfer {
+        let (function, RefcountInsertion { liveness, refs, new_owners, .. }) =
             (&*self.b.function, &mut *self.tables);
-        ledger.owned.values().iter().for_each(|&value| heirs[value] = Value::NONE);
+        refs.owned.values().iter().for_each(|&value| new_owners[value] = Value::NONE);
         let arguments = function.list(function.edges[edge].arguments);
         for (&argument, &parameter) in arguments.iter().zip(function.parameters(target)).rev() {
-            heirs[argument] = parameter;
+            new_owners[argument] = parameter;
         }
-        lives.on_entry[target].iter().for_each(|&value| heirs[value] = value);
-        let mut succession = Succession { dying: 0, renamed: [0; _] };
-        for &value in ledger.owned.values() {
-            match heirs[value].some() {
-                Some(heir) => {
-                    succession.renamed[ledger.bit(value).ilog2() as usize] |= ledger.bit(heir)
+        liveness.on_entry[target].iter().for_each(|&value| new_owners[value] = value);
+        let mut transfer = EdgeTransfer { dying: 0, renamed: [0; _] };
+        for &value in refs.owned.values() {
+            match new_owners[value].some() {
+                Some(new_owner) => {
+                    transfer.renamed[refs.bit(value).ilog2() as usize] |= refs.bit(new_owner)
                 }
-                None => succession.dying |= ledger.bit(value),
+                None => transfer.dying |= refs.bit(value),
             }
         }
-        succession
+        transfer
     }
 
-    /// Says whether the receiver's hold has risen. Notes in `handed` a value that must be retained for it.
-    fn pass(&mut self, succession: &Succession, source: Value, receiver: Receiver) -> bool {
-        let (hold, tables) = (self.hold(source), &mut *self.tables);
+    /// Says whether the receiver's hold has risen. Notes in `stolen` a value that must be retained for it.
+    fn pass(&mut self, transfer: &EdgeTransfer, source: Value, receiver: Receiver) -> bool {
+        let (state, tables) = (self.state(source), &mut *self.tables);
         let (name, wanted) = match receiver {
             Receiver::Parameter(parameter) => (parameter, &mut tables.on_arrival[parameter]),
             Receiver::Live(index) => (source, &mut tables.on_entry[index]),
         };
-        let (support, heir) = (hold.lends(tables.ledger.bit(source)), tables.heirs[source]);
-        let is_owned = hold.claim == Claim::Owned;
+        let (support, new_owner) =
+            (state.support_for_borrowers(tables.refs.bit(source)), tables.new_owners[source]);
+        let is_owned = state.kind == RefKind::Owned;
         // A borrow that is about to lose its support is owned from here on, and so has an heir too.
-        let claim = if is_owned || support.owners & succession.dying != 0 {
-            let from_heir = Support { owners: tables.ledger.bit(heir), ..Support::default() };
-            if heir == name { Claim::Owned } else { Claim::Borrowed(from_heir) }
-        } else if hold.claim == Claim::Free {
-            Claim::Free
+        let kind = if is_owned || support.owners & transfer.dying != 0 {
+            let from_new_owner =
+                BorrowSupport { owners: tables.refs.bit(new_owner), ..BorrowSupport::default() };
+            if new_owner == name { RefKind::Owned } else { RefKind::Borrowed(from_new_owner) }
+        } else if state.kind == RefKind::Uncounted {
+            RefKind::Uncounted
         } else {
-            let owners = ones(support.owners).fold(0, |all, owner| all | succession.renamed[owner]);
-            Claim::Borrowed(Support { owners, ..support })
+            let owners = ones(support.owners).fold(0, |all, owner| all | transfer.renamed[owner]);
+            RefKind::Borrowed(BorrowSupport { owners, ..support })
         };
-        let has_reference = hold.claim == Claim::Free || is_owned && heir == name;
-        if self.is_rewriting && wanted.claim == Claim::Owned && !has_reference {
-            tables.handed.push(source);
+        let has_reference = state.kind == RefKind::Uncounted || is_owned && new_owner == name;
+        if self.is_rewriting && wanted.kind == RefKind::Owned && !has_reference {
+            tables.stolen.push(source);
         }
-        let joined = wanted.join(Hold { claim, ..hold });
+        let joined = wanted.join(RefState { kind, ..state });
         replace(wanted, joined) != joined
     }
 
-    fn count_on(&mut self, edge: EdgeId) {
-        let RefcountInsertion { ledger, heirs, released, handed, .. } = &mut *self.tables;
-        released.extend(ledger.owned.values().iter().filter(|&&owned| heirs[owned] == Value::NONE));
-        ledger.sort(released);
-        if released.is_empty() && handed.is_empty() {
+    fn emit_on_edge(&mut self, edge: EdgeId) {
+        let RefcountInsertion { refs, new_owners, released, stolen, .. } = &mut *self.tables;
+        released
+            .extend(refs.owned.values().iter().filter(|&&owned| new_owners[owned] == Value::NONE));
+        refs.sort(released);
+        if released.is_empty() && stolen.is_empty() {
             return;
         }
         let onward = self.b.current_block().is_none().then(|| self.b.split_edge(edge));
-        while let Some(value) = self.tables.handed.pop() {
+        while let Some(value) = self.tables.stolen.pop() {
             self.retain(value);
         }
         self.release_all();

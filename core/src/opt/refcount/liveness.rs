@@ -9,13 +9,13 @@ use crate::table::{Groups, Table};
 
 /// A point within a block. An instruction takes its stolen operands at an even one, and needs the others
 /// and its site's values up to the next.
-pub(super) type Moment = u32;
+pub(super) type ProgramPoint = u32;
 
 /// When the block's edges are taken.
-pub(super) const END: Moment = Moment::MAX;
+pub(super) const END: ProgramPoint = ProgramPoint::MAX;
 
-pub(super) fn moment(number: usize) -> Moment {
-    2 * (number as Moment + 1)
+pub(super) fn program_point(number: usize) -> ProgramPoint {
+    2 * (number as ProgramPoint + 1)
 }
 
 /// Whether a value is counted, and stands in a block.
@@ -24,26 +24,26 @@ pub(super) fn is_tracked(function: &Function, value: Value) -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Lives {
+pub(super) struct Liveness {
     /// Without the block's own parameters.
     pub(super) on_entry: Groups<Block, Value>,
     /// Each value that a block defines or uses, and the last moment at which it does. The latest come first.
-    pub(super) ends: Groups<Block, (Value, Moment)>,
+    pub(super) ends: Groups<Block, (Value, ProgramPoint)>,
     entry_pairs: Vec<(Block, Value)>,
-    end_pairs: Vec<(Block, (Value, Moment))>,
+    end_pairs: Vec<(Block, (Value, ProgramPoint))>,
     /// The uses of values outside their own blocks.
-    distant: Vec<(Value, Block)>,
-    homes: Table<Value, Block>,
+    nonlocal_uses: Vec<(Value, Block)>,
+    defining_blocks: Table<Value, Block>,
     /// The latest block in which each value was met, and the latest value found live in each block.
     met_in: Table<Value, Block>,
     marks: Table<Block, Value>,
     /// By header: whether the loop may give up a reference or run the program's code.
-    is_busy: Table<Block, bool>,
+    may_release: Table<Block, bool>,
     pending: Vec<Block>,
     states: StateWalk,
 }
 
-impl Lives {
+impl Liveness {
     pub(super) fn compute(
         &mut self,
         function: &Function,
@@ -52,8 +52,8 @@ impl Lives {
         loops: &Loops,
     ) -> Result<(), Fault> {
         self.end_pairs.clear();
-        self.distant.clear();
-        self.homes.reset(function.value_count(), Block::NONE);
+        self.nonlocal_uses.clear();
+        self.defining_blocks.reset(function.value_count(), Block::NONE);
         self.met_in.reset(function.value_count(), Block::NONE);
         self.states.reset(function);
         for &block in cfg.order() {
@@ -61,26 +61,26 @@ impl Lives {
             function.check_room(self.end_pairs.len())?;
         }
         self.ends.fill(function.blocks.len(), &self.end_pairs);
-        self.outlast_quiet_loops(function, schema, cfg, loops);
-        self.spread(function, cfg)
+        self.extend_through_read_only_loops(function, schema, cfg, loops);
+        self.propagate_live_in(function, cfg)
     }
 
     /// Backward, so that the first mention of a value is its last.
     fn scan(&mut self, function: &Function, schema: &Schema, block: Block) {
-        let Self { homes, met_in, end_pairs, distant, states, .. } = self;
+        let Self { defining_blocks, met_in, end_pairs, nonlocal_uses, states, .. } = self;
         let (parameters, body) = (function.parameters(block), function.body(block));
-        parameters.iter().chain(body).for_each(|&value| homes[value] = block);
-        let mut meet = |value: Value, moment: Moment| {
+        parameters.iter().chain(body).for_each(|&value| defining_blocks[value] = block);
+        let mut meet = |value: Value, program_point: ProgramPoint| {
             if is_tracked(function, value) && core::mem::replace(&mut met_in[value], block) != block
             {
-                end_pairs.push((block, (value, moment)));
-                distant.extend((homes[value] != block).then_some((value, block)));
+                end_pairs.push((block, (value, program_point)));
+                nonlocal_uses.extend((defining_blocks[value] != block).then_some((value, block)));
             }
         };
         function.successors(block).flat_map(|edge| edge.1).for_each(|&value| meet(value, END));
         states.forget();
         for (number, &value) in body.iter().enumerate().rev() {
-            let (instruction, now) = (&function[value], moment(number));
+            let (instruction, now) = (&function[value], program_point(number));
             // The state of a `try_drop` is from before it, when the frame still holds what is dropped.
             let dropped = (instruction.opcode == Opcode::TryDrop).then_some(instruction.args[0]);
             if let Some(site) = instruction.site() {
@@ -104,17 +104,17 @@ impl Lives {
 
     /// A parameter that starts out owned would have to be owned on every iteration. In a loop that only
     /// reads, its first value is therefore kept to the end, and the parameter borrows.
-    fn outlast_quiet_loops(
+    fn extend_through_read_only_loops(
         &mut self,
         function: &Function,
         schema: &Schema,
         cfg: &Cfg,
         loops: &Loops,
     ) {
-        self.is_busy.reset(function.blocks.len(), false);
+        self.may_release.reset(function.blocks.len(), false);
         for &block in cfg.order().iter().rev() {
             let Some(header) = loops.header(block) else { continue };
-            self.is_busy[header] |= function.body(block).iter().any(|&value| {
+            self.may_release[header] |= function.body(block).iter().any(|&value| {
                 let instruction = &function[value];
                 matches!(instruction.opcode, Opcode::Exchange | Opcode::Allocate)
                     || instruction.opcode.drops()
@@ -128,25 +128,25 @@ impl Lives {
                 .predecessors(header)
                 .iter()
                 .filter(|predecessor| !cfg.dominates(header, predecessor.block));
-            if self.is_busy[header] {
-                loops.outer(header).into_iter().for_each(|outer| self.is_busy[outer] = true);
+            if self.may_release[header] {
+                loops.outer(header).into_iter().for_each(|outer| self.may_release[outer] = true);
             } else if let (Some(only), None) = (entries.next(), entries.next()) {
                 let arguments = function.list(function.edges[only.edge].arguments).iter();
                 let firsts = arguments.filter(|&&argument| is_tracked(function, argument));
-                self.distant.extend(firsts.map(|&first| (first, header)));
+                self.nonlocal_uses.extend(firsts.map(|&first| (first, header)));
             }
         }
     }
 
     /// Follows each value backward from its uses to its definition.
-    fn spread(&mut self, function: &Function, cfg: &Cfg) -> Result<(), Fault> {
+    fn propagate_live_in(&mut self, function: &Function, cfg: &Cfg) -> Result<(), Fault> {
         self.entry_pairs.clear();
         self.marks.reset(function.blocks.len(), Value::NONE);
-        sort_by_key(&mut self.distant, |&pair| pair);
-        for &(value, user) in &self.distant {
+        sort_by_key(&mut self.nonlocal_uses, |&pair| pair);
+        for &(value, user) in &self.nonlocal_uses {
             self.pending.push(user);
             while let Some(block) = self.pending.pop() {
-                if block != self.homes[value] && self.marks[block] != value {
+                if block != self.defining_blocks[value] && self.marks[block] != value {
                     self.marks[block] = value;
                     self.entry_pairs.push((block, value));
                     self.pending.extend(

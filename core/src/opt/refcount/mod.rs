@@ -8,18 +8,18 @@
 //! Each site that can lose the frame gets the list of what is owned there, as one more frame on top of its state.
 
 mod edges;
-mod hold;
-mod ledger;
+mod live_refs;
 mod liveness;
 mod owned;
+mod ref_state;
 mod walk;
 
 use alloc::vec::Vec;
 
-use self::hold::Hold;
-use self::ledger::Ledger;
-use self::liveness::{Lives, Moment};
-use self::walk::{BlockCounter, COLLECTED};
+use self::live_refs::LiveRefs;
+use self::liveness::{Liveness, ProgramPoint};
+use self::ref_state::RefState;
+use self::walk::{COLLECTED, RefcountWalk};
 use super::{PassContext, Properties, Replacements, hints::remove_hints};
 use crate::ir::{
     AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Opcodes, Schema, Type,
@@ -32,21 +32,21 @@ const MOST_DRY_RUNS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct RefcountInsertion {
-    lives: Lives,
+    liveness: Liveness,
     /// The classes that an address which is not counted may have come through.
     pointer_classes: AliasSet,
     /// The classes that `borrow` instructions name.
     lending_classes: AliasSet,
-    /// Beside `lives.on_entry`.
-    on_entry: Vec<Hold>,
+    /// Beside `liveness.on_entry`.
+    on_entry: Vec<RefState>,
     /// Of each parameter, as its block starts.
-    on_arrival: Table<Value, Hold>,
-    ledger: Ledger,
-    ends: Table<Value, Moment>,
+    on_arrival: Table<Value, RefState>,
+    refs: LiveRefs,
+    ends: Table<Value, ProgramPoint>,
     /// On an edge, the value that takes over each one's reference.
-    heirs: Table<Value, Value>,
+    new_owners: Table<Value, Value>,
     /// The references that the current instruction is about to take.
-    handed: Vec<Value>,
+    stolen: Vec<Value>,
     released: Vec<Value>,
     borrows: Vec<Value>,
     /// Where the rewritten blocks start in the schedule.
@@ -81,16 +81,16 @@ impl RefcountInsertion {
         context.require_uses(function, schema);
         add_preheaders(function, schema, context);
         context.require_loops(function);
-        self.lives.compute(function, schema, &context.cfg, context.loops())?;
-        self.start_from(function, Hold::default());
+        self.liveness.compute(function, schema, &context.cfg, context.loops())?;
+        self.start_from(function, RefState::default());
         let mut dry_runs = 1..MOST_DRY_RUNS;
-        while !BlockCounter::dry(self, Builder::resume(function, schema), &context.cfg).run()? {
+        while !RefcountWalk::dry(self, Builder::resume(function, schema), &context.cfg).run()? {
             if dry_runs.next().is_none() {
-                self.start_from(function, Hold::GREATEST);
+                self.start_from(function, RefState::GREATEST);
             }
         }
         self.first_rewritten = function.schedule.len();
-        BlockCounter::rewriting(self, Builder::resume(function, schema), &context.cfg).run()?;
+        RefcountWalk::rewriting(self, Builder::resume(function, schema), &context.cfg).run()?;
         function.has_explicit_counts = true;
         context.update_cfg(function);
         Ok(())
@@ -120,13 +120,13 @@ impl RefcountInsertion {
         }
     }
 
-    fn start_from(&mut self, function: &Function, hold: Hold) {
+    fn start_from(&mut self, function: &Function, state: RefState) {
         self.on_entry.clear();
-        self.on_entry.resize(self.lives.on_entry.all().len(), hold);
-        self.on_arrival.reset(function.value_count(), hold);
-        self.ledger.reset(function, &self.lives);
+        self.on_entry.resize(self.liveness.on_entry.all().len(), state);
+        self.on_arrival.reset(function.value_count(), state);
+        self.refs.reset(function, &self.liveness);
         self.ends.reset(function.value_count(), 0);
-        self.heirs.reset(function.value_count(), Value::NONE);
+        self.new_owners.reset(function.value_count(), Value::NONE);
     }
 }
 

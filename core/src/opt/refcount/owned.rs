@@ -7,7 +7,7 @@ use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Function, Slot, Value};
 use crate::sort::sort_by_key;
 use crate::table::Table;
 
-const ABSENT: u32 = u32::MAX;
+const NOT_LISTED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct OwnedList {
@@ -22,11 +22,11 @@ pub(super) struct OwnedList {
 impl OwnedList {
     pub(super) fn reset(&mut self, function: &Function) {
         self.values.clear();
-        self.places.reset(function.value_count(), ABSENT);
+        self.places.reset(function.value_count(), NOT_LISTED);
     }
 
     pub(super) fn clear(&mut self) {
-        self.values.drain(..).for_each(|value| self.places[value] = ABSENT);
+        self.values.drain(..).for_each(|value| self.places[value] = NOT_LISTED);
         self.stale.clear();
     }
 
@@ -37,15 +37,15 @@ impl OwnedList {
     /// Adds a value, or takes it out and gives its place to the last.
     pub(super) fn set(&mut self, value: Value, is_owned: bool) {
         match self.places[value] {
-            ABSENT if is_owned => {
+            NOT_LISTED if is_owned => {
                 self.places[value] = self.values.len() as u32;
                 self.stale.push(self.places[value]);
                 self.values.push(value);
             }
-            place if place != ABSENT && !is_owned => {
+            place if place != NOT_LISTED && !is_owned => {
                 let last = self.values.len() - 1;
                 self.places[self.values[last]] = place;
-                self.places[value] = ABSENT;
+                self.places[value] = NOT_LISTED;
                 self.values.swap_remove(place as usize);
                 self.stale.extend([place, last as u32]);
             }

@@ -7,8 +7,8 @@
 use core::mem;
 
 use super::RefcountInsertion;
-use super::hold::{Claim, Hold, Support};
-use super::liveness::{END, Moment, is_tracked, moment};
+use super::liveness::{END, ProgramPoint, is_tracked, program_point};
+use super::ref_state::{BorrowSupport, RefKind, RefState};
 use crate::analysis::Cfg;
 use crate::ir::{
     AliasSet, Block, Builder, Charge, Counting, Effects, Fault, Instruction, May, Memory, Opcode,
@@ -27,19 +27,19 @@ const MOST_REROUTED: usize = 64;
 /// What a collection counts as writing, and what hangs on a traced object counts as reached through.
 pub(super) const COLLECTED: AliasSet = Memory::Scratch.classes();
 
-pub(super) struct BlockCounter<'a> {
+pub(super) struct RefcountWalk<'a> {
     pub(super) tables: &'a mut RefcountInsertion,
     pub(super) b: Builder<'a>,
     pub(super) cfg: &'a Cfg,
     pub(super) counting: &'a Counting,
     pub(super) is_rewriting: bool,
     pub(super) has_settled: bool,
-    now: Moment,
-    /// The part of `Lives::ends` that is still to come in the block.
+    now: ProgramPoint,
+    /// The part of `Liveness::ends` that is still to come in the block.
     deaths: Span,
 }
 
-impl<'a> BlockCounter<'a> {
+impl<'a> RefcountWalk<'a> {
     pub(super) fn dry(tables: &'a mut RefcountInsertion, b: Builder<'a>, cfg: &'a Cfg) -> Self {
         let counting = b.schema().counting();
         Self {
@@ -64,7 +64,7 @@ impl<'a> BlockCounter<'a> {
 
     /// Says whether every retreating edge could provide what its target starts with.
     pub(super) fn run(mut self) -> Result<bool, Fault> {
-        self.tables.ledger.start();
+        self.tables.refs.start();
         for &block in self.cfg.order() {
             self.enter(block);
             let data = self.b.function.blocks[block];
@@ -74,13 +74,13 @@ impl<'a> BlockCounter<'a> {
             }
             for (number, index) in data.body.range().enumerate() {
                 let value = self.b.function.schedule[index];
-                self.now = moment(number);
+                self.now = program_point(number);
                 self.b.stand_at(value);
                 if is_jump && number + 1 == data.body.len() {
                     data.edge_ids().for_each(|edge| self.follow(block, edge));
                 }
                 self.visit(value, index);
-                self.b.function.charge(Charge::Borrows, self.tables.ledger.entries())?;
+                self.b.function.charge(Charge::Borrows, self.tables.refs.entries())?;
             }
             if self.is_rewriting {
                 self.b.close(data.edges);
@@ -93,49 +93,49 @@ impl<'a> BlockCounter<'a> {
     }
 
     fn enter(&mut self, block: Block) {
-        let (function, RefcountInsertion { lives, on_entry, on_arrival, ledger, ends, .. }) =
+        let (function, RefcountInsertion { liveness, on_entry, on_arrival, refs, ends, .. }) =
             (&*self.b.function, &mut *self.tables);
-        lives.on_entry[block].iter().for_each(|&value| ends[value] = 0);
-        lives.ends[block].iter().for_each(|&(value, end)| ends[value] = end);
+        liveness.on_entry[block].iter().for_each(|&value| ends[value] = 0);
+        liveness.ends[block].iter().for_each(|&(value, end)| ends[value] = end);
         for (target, _) in function.successors(block) {
-            lives.on_entry[target].iter().for_each(|&value| ends[value] = END);
+            liveness.on_entry[target].iter().for_each(|&value| ends[value] = END);
         }
-        self.deaths = lives.ends.span(block);
-        ledger.clear();
+        self.deaths = liveness.ends.span(block);
+        refs.clear();
         for &parameter in
             function.parameters(block).iter().filter(|&&parameter| is_tracked(function, parameter))
         {
-            let hold = match block {
-                Block::ENTRY => Hold::borrowed(Support::default()),
+            let state = match block {
+                Block::ENTRY => RefState::borrowed(BorrowSupport::default()),
                 _ => on_arrival[parameter],
             };
-            ledger.add(parameter, hold, ends[parameter] > 0);
+            refs.add(parameter, state, ends[parameter] > 0);
         }
-        for index in lives.on_entry.span(block).range() {
-            let value = lives.on_entry.all()[index];
-            ledger.add(value, on_entry[index], ends[value] > 0);
+        for index in liveness.on_entry.span(block).range() {
+            let value = liveness.on_entry.all()[index];
+            refs.add(value, on_entry[index], ends[value] > 0);
         }
     }
 
     /// Tells the ledger of the values that have had their last use.
-    fn bury(&mut self) {
-        let RefcountInsertion { lives, ledger, ends, .. } = &mut *self.tables;
+    fn kill_dead(&mut self) {
+        let RefcountInsertion { liveness, refs, ends, .. } = &mut *self.tables;
         while let Some(&(value, _)) =
-            self.deaths.of(lives.ends.all()).last().filter(|&&(_, end)| end <= self.now)
+            self.deaths.of(liveness.ends.all()).last().filter(|&&(_, end)| end <= self.now)
         {
             self.deaths.end -= 1;
             if ends[value] <= self.now {
-                ledger.kill(value);
+                refs.kill(value);
             }
         }
     }
 
-    pub(super) fn hold(&self, value: Value) -> Hold {
+    pub(super) fn state(&self, value: Value) -> RefState {
         let instruction = &self.b.function[value];
         match instruction.opcode {
-            Opcode::Constant => Hold::of_constant(self.counting, instruction.bits()),
-            Opcode::Object => Hold::borrowed(Support::default()),
-            _ => self.tables.ledger.hold(value),
+            Opcode::Constant => RefState::of_constant(self.counting, instruction.bits()),
+            Opcode::Object => RefState::borrowed(BorrowSupport::default()),
+            _ => self.tables.refs.state(value),
         }
     }
 
@@ -145,7 +145,7 @@ impl<'a> BlockCounter<'a> {
             (self.b.function[value], self.b.function.result_ownership(self.b.schema(), value));
         // A second result may borrow from the operands of its call.
         if instruction.opcode != Opcode::SecondResult {
-            self.bury();
+            self.kill_dead();
         }
         if instruction.opcode.drops() && !self.may_be_last(instruction.args[0]) {
             return;
@@ -155,9 +155,9 @@ impl<'a> BlockCounter<'a> {
             self.list_owned(value, &instruction);
             self.keep(value, &instruction, index);
         }
-        self.tables.handed.clear();
+        self.tables.stolen.clear();
         match instruction.opcode {
-            Opcode::Adopt => self.tables.ledger.set_claim(instruction.args[0], Claim::Owned),
+            Opcode::Adopt => self.tables.refs.set_kind(instruction.args[0], RefKind::Owned),
             Opcode::HasType => _ = self.narrow(instruction.args[0], instruction.types()),
             Opcode::Guard => _ = self.learn(instruction.args[0], true),
             _ if let Some(ownership) = ownership => self.define(value, &instruction, ownership),
@@ -167,56 +167,62 @@ impl<'a> BlockCounter<'a> {
 
     /// Whether dropping a value can run a finalizer. It cannot if its support, or its next use, still holds it.
     fn may_be_last(&self, dropped: Value) -> bool {
-        let ledger = &self.tables.ledger;
+        let refs = &self.tables.refs;
         is_tracked(self.b.function, dropped)
-            && !ledger.is_live(dropped)
-            && self.b.schema().may_finalize(ledger.hold(dropped).types)
-            && match ledger.hold(dropped).claim {
-                Claim::Free => false,
-                Claim::Borrowed(support) => support.owners & ledger.dead().0 != 0,
-                Claim::Owned => true,
+            && !refs.is_live(dropped)
+            && self.b.schema().may_finalize(refs.state(dropped).types)
+            && match refs.state(dropped).kind {
+                RefKind::Uncounted => false,
+                RefKind::Borrowed(support) => support.owners & refs.dead().0 != 0,
+                RefKind::Owned => true,
             }
     }
 
     /// Counts what must be counted before an instruction runs. Every retain comes before any release.
     fn prepare(&mut self, value: Value, instruction: &Instruction) {
         let effects = self.b.function.effects(self.b.schema(), instruction);
-        let must_let_go = match instruction.opcode {
-            Opcode::Exchange => self.tables.ledger.dead().1 > MOST_WAITING,
+        let must_release = match instruction.opcode {
+            Opcode::Exchange => self.tables.refs.dead().1 > MOST_WAITING,
             Opcode::Store => {
                 // A counted store overwrites no reference, but a number may overwrite the bits of one.
                 if self.b.type_of(instruction.args[1]) != Type::Counted {
                     let classes = AliasSet(effects.writes.0 & self.tables.lending_classes.0);
-                    self.promote(Support { classes, owners: 0 });
+                    self.own_threatened(BorrowSupport { classes, owners: 0 });
                 }
-                return self.hand_over(value);
+                return self.provide_stolen(value);
             }
             Opcode::Return | Opcode::TailCall => false,
             Opcode::Box if effects == Effects::PURE => return,
             Opcode::Call if instruction.suspends(self.b.schema()) => {
-                self.tables.ledger.all_borrows(&mut self.tables.borrows);
+                self.tables.refs.all_borrows(&mut self.tables.borrows);
                 self.own_borrows();
                 true
             }
             Opcode::Call | Opcode::Allocate | Opcode::Box | Opcode::Drop | Opcode::TryDrop => {
                 let collected =
                     if effects.may.contains(May::COLLECT) { COLLECTED } else { AliasSet::NONE };
-                self.promote(Support { classes: effects.writes | collected, owners: 0 });
+                self.own_threatened(BorrowSupport {
+                    classes: effects.writes | collected,
+                    owners: 0,
+                });
                 effects.is_visible()
             }
             _ => return,
         };
-        if must_let_go {
-            self.promote(Support { classes: AliasSet::NONE, owners: self.tables.ledger.dead().0 });
+        if must_release {
+            self.own_threatened(BorrowSupport {
+                classes: AliasSet::NONE,
+                owners: self.tables.refs.dead().0,
+            });
         }
-        self.hand_over(value);
-        self.tables.ledger.take_unneeded(&mut self.tables.released);
+        self.provide_stolen(value);
+        self.tables.refs.take_unneeded(&mut self.tables.released);
         self.release_all();
     }
 
     /// Comes to own each live value whose support is threatened.
-    fn promote(&mut self, threat: Support) {
-        self.tables.ledger.take_borrows(threat, &mut self.tables.borrows);
+    fn own_threatened(&mut self, threat: BorrowSupport) {
+        self.tables.refs.take_borrows(threat, &mut self.tables.borrows);
         self.own_borrows();
     }
 
@@ -224,42 +230,43 @@ impl<'a> BlockCounter<'a> {
         for index in 0..self.tables.borrows.len() {
             let value = self.tables.borrows[index];
             self.retain(value);
-            self.tables.ledger.set_claim(value, Claim::Owned);
+            self.tables.refs.set_kind(value, RefKind::Owned);
         }
         self.tables.borrows.clear();
     }
 
     /// Finds a reference for each operand that an instruction steals: our own, if nothing else needs that.
-    fn hand_over(&mut self, user: Value) {
+    fn provide_stolen(&mut self, user: Value) {
         let instruction = self.b.function[user];
         for index in 0..self.b.function.operands(&instruction).len() {
             let operand = self.b.function.operands(&instruction)[index];
-            let claim = || self.hold(operand).claim;
-            if !self.b.function.steals(self.b.schema(), user, index) || claim() == Claim::Free {
+            let kind = || self.state(operand).kind;
+            if !self.b.function.steals(self.b.schema(), user, index) || kind() == RefKind::Uncounted
+            {
                 continue;
             }
-            let ledger = &self.tables.ledger;
-            if claim() == Claim::Owned
-                && !ledger.is_live(operand)
-                && ledger.lenders() & ledger.bit(operand) == 0
+            let refs = &self.tables.refs;
+            if kind() == RefKind::Owned
+                && !refs.is_live(operand)
+                && refs.lenders() & refs.bit(operand) == 0
             {
-                self.tables.ledger.set_claim(operand, Claim::Borrowed(Support::default()));
+                self.tables.refs.set_kind(operand, RefKind::Borrowed(BorrowSupport::default()));
             } else {
                 self.retain(operand);
             }
-            self.tables.handed.push(operand);
+            self.tables.stolen.push(operand);
         }
     }
 
-    fn count(&mut self, opcode: Opcode, value: Value) {
+    fn emit_count(&mut self, opcode: Opcode, value: Value) {
         if self.is_rewriting {
-            let types = self.hold(value).types;
+            let types = self.state(value).types;
             self.b.push(Instruction::new(opcode, Type::Void, [value]).with_immediate(types.0));
         }
     }
 
     pub(super) fn retain(&mut self, value: Value) {
-        self.count(Opcode::Retain, value);
+        self.emit_count(Opcode::Retain, value);
     }
 
     /// Releases what is in `released`.
@@ -270,7 +277,7 @@ impl<'a> BlockCounter<'a> {
                 values.insert(0, self.b.context());
                 self.b.call(callee, &values);
             }
-            _ => values.iter().for_each(|&value| self.count(Opcode::Release, value)),
+            _ => values.iter().for_each(|&value| self.emit_count(Opcode::Release, value)),
         }
         values.clear();
         self.tables.released = values;
@@ -288,15 +295,15 @@ impl<'a> BlockCounter<'a> {
         if !may_be_lost {
             return;
         }
-        let (function, RefcountInsertion { ledger, handed, .. }) =
+        let (function, RefcountInsertion { refs, stolen, .. }) =
             (&mut *self.b.function, &mut *self.tables);
         // A callee has its arguments even if it fails.
         let untaken = if matches!(instruction.opcode, Opcode::Call | Opcode::Drop) {
             &[]
         } else {
-            &handed[..]
+            &stolen[..]
         };
-        let (root, len) = ledger.owned.tree(function, untaken);
+        let (root, len) = refs.owned.tree(function, untaken);
         if len == 0 {
             return;
         }
@@ -326,7 +333,7 @@ impl<'a> BlockCounter<'a> {
         match instruction.opcode {
             Opcode::Drop | Opcode::TryDrop => {
                 self.b.function.instructions[value].immediate =
-                    self.hold(instruction.args[0]).types.0;
+                    self.state(instruction.args[0]).types.0;
                 self.b.keep(value);
             }
             Opcode::Exchange => {
@@ -360,69 +367,69 @@ impl<'a> BlockCounter<'a> {
 
     fn define(&mut self, value: Value, instruction: &Instruction, ownership: ResultOwnership) {
         let schema = self.b.schema();
-        let hold = match (instruction.opcode, ownership) {
+        let state = match (instruction.opcode, ownership) {
             (Opcode::Box, _) if schema[instruction.box_rule()].effects == Effects::PURE => {
-                Hold { claim: Claim::Free, types: schema[instruction.box_rule()].types }
+                RefState { kind: RefKind::Uncounted, types: schema[instruction.box_rule()].types }
             }
             (Opcode::Box, _) => {
-                Hold { claim: Claim::Owned, types: schema[instruction.box_rule()].types }
+                RefState { kind: RefKind::Owned, types: schema[instruction.box_rule()].types }
             }
-            (Opcode::Allocate, _) => Hold {
-                claim: Claim::Owned,
+            (Opcode::Allocate, _) => RefState {
+                kind: RefKind::Owned,
                 types: schema.types_after_change(schema[instruction.object_kind()].types),
             },
             (Opcode::Select, _) => {
-                self.loan(instruction.args[1]).join(self.loan(instruction.args[2]))
+                self.alias_state(instruction.args[1]).join(self.alias_state(instruction.args[2]))
             }
             (_, ResultOwnership::Borrowed(classes)) => {
-                let Support { classes: path, owners } = self.source_of(instruction);
+                let BorrowSupport { classes: path, owners } = self.source_of(instruction);
                 let classes = AliasSet((path | classes).0 & !Memory::Immutable.classes().0);
-                Hold::borrowed(Support { classes, owners })
+                RefState::borrowed(BorrowSupport { classes, owners })
             }
-            (_, ResultOwnership::Owned) => Hold::GREATEST,
+            (_, ResultOwnership::Owned) => RefState::GREATEST,
         };
         if instruction.opcode == Opcode::Exchange {
             self.reroute(instruction.alias_class().set(), value);
         }
         let is_live = self.tables.ends[value] > self.now;
-        self.tables.ledger.add(value, hold.narrowed(self.counting, TypeSet::ANY), is_live);
+        self.tables.refs.add(value, state.narrowed(self.counting, TypeSet::ANY), is_live);
     }
 
     /// The hold of a second name for a value.
-    fn loan(&self, value: Value) -> Hold {
-        let hold = self.hold(value);
-        let claim = Claim::Borrowed(hold.lends(self.tables.ledger.bit(value)));
-        if hold.claim == Claim::Free { hold } else { Hold { claim, ..hold } }
+    fn alias_state(&self, value: Value) -> RefState {
+        let state = self.state(value);
+        let kind = RefKind::Borrowed(state.support_for_borrowers(self.tables.refs.bit(value)));
+        if state.kind == RefKind::Uncounted { state } else { RefState { kind, ..state } }
     }
 
     /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
     /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
-    fn source_of(&self, instruction: &Instruction) -> Support {
+    fn source_of(&self, instruction: &Instruction) -> BorrowSupport {
         if instruction.opcode == Opcode::Borrow {
-            return Support::default();
+            return BorrowSupport::default();
         } else if instruction.opcode == Opcode::Load {
             let (base, origin) = (instruction.args[0], &self.b.function[instruction.args[0]]);
             if origin.ty == Type::Counted {
-                return self.hold(base).lends(self.tables.ledger.bit(base));
+                return self.state(base).support_for_borrowers(self.tables.refs.bit(base));
             } else if origin.opcode.is_floating() {
-                return Support::default();
+                return BorrowSupport::default();
             }
         }
-        Support { classes: self.tables.pointer_classes, owners: 0 }
-            | self.tables.ledger.support_of_all()
+        BorrowSupport { classes: self.tables.pointer_classes, owners: 0 }
+            | self.tables.refs.support_of_all()
     }
 
     /// What was reached through a class may now hang on the value that has been taken out of it.
     fn reroute(&mut self, classes: AliasSet, taken: Value) {
-        let RefcountInsertion { ledger, borrows, .. } = &mut *self.tables;
-        ledger.take_borrows(Support { classes, owners: 0 }, borrows);
+        let RefcountInsertion { refs, borrows, .. } = &mut *self.tables;
+        refs.take_borrows(BorrowSupport { classes, owners: 0 }, borrows);
         if borrows.len() > MOST_REROUTED {
             return self.own_borrows();
         }
         for value in borrows.drain(..) {
-            let support = ledger.hold(value).lends(ledger.bit(value))
-                | Support { classes: AliasSet::NONE, owners: ledger.bit(taken) };
-            ledger.set_claim(value, Claim::Borrowed(support));
+            let support = refs.state(value).support_for_borrowers(refs.bit(value))
+                | BorrowSupport { classes: AliasSet::NONE, owners: refs.bit(taken) };
+            refs.set_kind(value, RefKind::Borrowed(support));
         }
     }
 }

@@ -1,24 +1,24 @@
 //! Turns variables into SSA values.
 //!
-//! A merge is a block where a variable may need a parameter. Merges are cheap: one becomes a parameter
+//! A phi is a block where a variable may need a parameter. Phis are cheap: one becomes a parameter
 //! only if a `get` or a snapshot turns out to depend on it. One walk keeps each variable's current
-//! definition, makes the merges, and resolves `get`s and snapshots. There are two to choose from: the
+//! definition, makes the phis, and resolves `get`s and snapshots. There are two to choose from: the
 //! quick one takes time in proportion to blocks times variables.
 
 mod accesses;
 mod definitions;
+mod dense;
 mod placement;
 mod renamer;
-mod rows;
 mod snapshots;
-mod tree;
+mod sparse;
 
 use alloc::vec::Vec;
 
-use self::definitions::{Definition, Definitions, MergeId};
+use self::definitions::{Definition, Definitions, PhiId};
+use self::dense::DenseWalk;
 use self::renamer::Renamer;
-use self::rows::RowWalk;
-use self::tree::TreeWalk;
+use self::sparse::SparseWalk;
 use super::{Outcome, Pass, PassContext};
 use crate::analysis::{Cfg, Predecessor};
 use crate::ir::{Block, Charge, Chunk, Error, Fault, Function, Schema, Slot, Value};
@@ -26,27 +26,27 @@ use crate::table::{Chains, Span, Table};
 
 #[derive(Default)]
 struct Walks {
-    rows: RowWalk,
-    tree: TreeWalk,
-    is_by_rows: bool,
+    dense: DenseWalk,
+    sparse: SparseWalk,
+    is_dense: bool,
 }
 
 impl Walks {
-    /// What an edge brings to its target's merges, each at its [`column`](Self::column).
+    /// What an edge brings to its target's phis, each at its [`column`](Self::column).
     #[inline]
     fn inputs(&self, cfg: &Cfg, from: &Predecessor) -> &[Definition] {
-        match self.is_by_rows {
-            true => self.rows.row(cfg.rank(from.block)),
-            false => self.tree.inputs(from.edge),
+        match self.is_dense {
+            true => self.dense.row(cfg.rank(from.block)),
+            false => self.sparse.inputs(from.edge),
         }
     }
 
     #[inline]
-    fn column(&self, definitions: &Definitions, id: MergeId) -> usize {
-        let merge = &definitions.merges[id];
-        match self.is_by_rows {
-            true => merge.variable.index(),
-            false => (id.0 - definitions.runs[merge.block].start) as usize,
+    fn column(&self, definitions: &Definitions, id: PhiId) -> usize {
+        let phi = &definitions.phis[id];
+        match self.is_dense {
+            true => phi.variable.index(),
+            false => (id.0 - definitions.runs[phi.block].start) as usize,
         }
     }
 }
@@ -55,9 +55,9 @@ impl Walks {
 pub(crate) struct SsaConstruction {
     renamer: Renamer,
     walks: Walks,
-    /// For each merge, those that it is an input of.
-    users: Chains<MergeId, MergeId>,
-    partial: Vec<MergeId>,
+    /// For each phi, those that it is an input of.
+    users: Chains<PhiId, PhiId>,
+    partly_unset: Vec<PhiId>,
     is_dead: Table<Value, bool>,
     columns: Vec<usize>,
 }
@@ -79,17 +79,17 @@ impl Pass for SsaConstruction {
         function
             .charge(Charge::Variables, function.variables.len() + function.states.frames.len())?;
         renamer.reset(function, cfg);
-        walks.is_by_rows = rows::suits(function, cfg);
-        match walks.is_by_rows {
-            true => walks.rows.run(function, (cfg, loops), renamer)?,
-            false => walks.tree.run(function, cfg, renamer)?,
+        walks.is_dense = dense::suits(function, cfg);
+        match walks.is_dense {
+            true => walks.dense.run(function, (cfg, loops), renamer)?,
+            false => walks.sparse.run(function, cfg, renamer)?,
         }
         renamer.replacements.apply_to_all_operands(function);
         self.follow_inputs(function, cfg)?;
-        self.remove_partial(function)?;
+        self.remove_partly_unset(function)?;
         for index in 0..self.renamer.definitions.needed.len() {
             let definitions = &mut self.renamer.definitions;
-            let block = definitions.merges[definitions.needed[index]].block;
+            let block = definitions.phis[definitions.needed[index]].block;
             if !definitions.runs[block].is_empty() {
                 self.add_parameters(function, cfg, block);
                 function.check_room(0)?;
@@ -102,26 +102,26 @@ impl Pass for SsaConstruction {
 }
 
 impl SsaConstruction {
-    /// Gives a parameter to every merge that a needed one depends on.
+    /// Gives a parameter to every phi that a needed one depends on.
     fn follow_inputs(&mut self, function: &mut Function, cfg: &Cfg) -> Result<(), Fault> {
         let definitions = &mut self.renamer.definitions;
-        self.users.reset(definitions.merges.len());
-        self.partial.clear();
+        self.users.reset(definitions.phis.len());
+        self.partly_unset.clear();
         let (mut next, mut arguments) = (0, 0);
-        while let Some(&merge) = definitions.needed.get(next) {
+        while let Some(&phi) = definitions.needed.get(next) {
             next += 1;
-            let column = self.walks.column(definitions, merge);
-            let predecessors = cfg.predecessors(definitions.merges[merge].block);
+            let column = self.walks.column(definitions, phi);
+            let predecessors = cfg.predecessors(definitions.phis[phi].block);
             arguments += predecessors.len();
-            function.charge(Charge::MergeInputs, arguments)?;
+            function.charge(Charge::PhiInputs, arguments)?;
             for predecessor in predecessors {
                 let input = self.walks.inputs(cfg, predecessor)[column];
                 if input == Definition::UNSET {
-                    self.partial.push(merge);
-                } else if let Some(source) = input.merge()
-                    && self.users.newest(source) != Some(merge)
+                    self.partly_unset.push(phi);
+                } else if let Some(source) = input.phi()
+                    && self.users.newest(source) != Some(phi)
                 {
-                    self.users.push(source, merge);
+                    self.users.push(source, phi);
                     definitions.value(function, input);
                 }
             }
@@ -129,20 +129,20 @@ impl SsaConstruction {
         Ok(())
     }
 
-    /// A variable that is unset on some path is dead to a snapshot, and an error to read. Its merge loses its parameter.
-    fn remove_partial(&mut self, function: &mut Function) -> Result<(), Error> {
-        if self.partial.is_empty() {
+    /// A variable that is unset on some path is dead to a snapshot, and an error to read. Its phi loses its parameter.
+    fn remove_partly_unset(&mut self, function: &mut Function) -> Result<(), Error> {
+        if self.partly_unset.is_empty() {
             return Ok(());
         }
         self.is_dead.reset(function.value_count(), false);
-        while let Some(id) = self.partial.pop() {
-            let merge = &mut self.renamer.definitions.merges[id];
-            if let Some(get) = merge.reader.some() {
-                return Err(Fault::Unset(merge.variable).at(get));
+        while let Some(id) = self.partly_unset.pop() {
+            let phi = &mut self.renamer.definitions.phis[id];
+            if let Some(get) = phi.reader.some() {
+                return Err(Fault::Unset(phi.variable).at(get));
             }
-            if let Some(parameter) = core::mem::replace(&mut merge.parameter, Value::NONE).some() {
+            if let Some(parameter) = core::mem::replace(&mut phi.parameter, Value::NONE).some() {
                 self.is_dead[parameter] = true;
-                self.partial.extend(self.users.iter(id));
+                self.partly_unset.extend(self.users.iter(id));
             }
         }
         let is_dead = |value| self.is_dead.get(value) == Some(&true);
@@ -155,12 +155,12 @@ impl SsaConstruction {
         Ok(())
     }
 
-    /// Adds all of a block's, and takes its merges off the list.
+    /// Adds all of a block's, and takes its phis off the list.
     fn add_parameters(&mut self, function: &mut Function, cfg: &Cfg, block: Block) {
         let Self { renamer: Renamer { definitions, .. }, walks, columns, .. } = self;
         let Span { start, end } = definitions.runs[block];
-        let kept = (start..end).map(MergeId).filter_map(|id| {
-            let parameter = definitions.merges[id].parameter.some()?;
+        let kept = (start..end).map(PhiId).filter_map(|id| {
+            let parameter = definitions.phis[id].parameter.some()?;
             columns.push(walks.column(definitions, id));
             Some(parameter)
         });

@@ -1,4 +1,4 @@
-//! Finds the merges of each variable, after Cytron and others' "Efficiently Computing Static Single Assignment Form
+//! Finds the phis of each variable, after Cytron and others' "Efficiently Computing Static Single Assignment Form
 //! and the Control Dependence Graph": the iterated dominance frontier of the blocks that write it, less the blocks
 //! from which plainly no read can be reached.
 
@@ -11,8 +11,8 @@ use crate::ir::{Block, Charge, Fault, Function, Opcode, Variable};
 use crate::table::{Chains, Groups, Table};
 
 #[derive(Default)]
-pub(super) struct Placement {
-    pub(super) merges: Groups<Block, Variable>,
+pub(super) struct PhiPlacement {
+    pub(super) phis: Groups<Block, Variable>,
     frontiers: Chains<Block, Block>,
     writes: Vec<(Variable, Block)>,
     writers: Chains<Variable, Block>,
@@ -22,16 +22,16 @@ pub(super) struct Placement {
     scopes: Table<Variable, Option<Block>>,
     /// For each rank, a rank below which nothing can be reached from there.
     floors: Vec<u32>,
-    /// The last variable that got a merge in each block.
+    /// The last variable that got a phi in each block.
     merged: Table<Block, Variable>,
     pending: Vec<Block>,
     pairs: Vec<(Block, Variable)>,
 }
 
-/// With fewer retreating edges than this, finding scopes costs more than the merges that it saves.
+/// With fewer retreating edges than this, finding scopes costs more than the phis that it saves.
 const MANY_LOOPS: usize = 16;
 
-impl Placement {
+impl PhiPlacement {
     pub(super) fn compute(
         &mut self,
         function: &Function,
@@ -41,13 +41,13 @@ impl Placement {
         self.pairs.clear();
         self.find_frontiers(function, cfg)?;
         if !self.frontiers.is_empty() {
-            self.find_merges(function, cfg, accesses)?;
+            self.find_phis(function, cfg, accesses)?;
         }
-        self.merges.fill(function.blocks.len(), &self.pairs);
+        self.phis.fill(function.blocks.len(), &self.pairs);
         Ok(())
     }
 
-    fn find_merges(
+    fn find_phis(
         &mut self,
         function: &Function,
         cfg: &Cfg,
@@ -66,7 +66,7 @@ impl Placement {
             if read_until > 0 {
                 let scope = self.scopes.get(variable).copied().filter(|_| !is_slot);
                 self.place(cfg, variable, read_until, scope.flatten());
-                function.charge(Charge::Merges, self.pairs.len())?;
+                function.charge(Charge::Phis, self.pairs.len())?;
             }
         }
         Ok(())

@@ -33,8 +33,8 @@ impl Renamer {
             match instruction.opcode {
                 Opcode::Get => {
                     let definition = definitions.current[variable];
-                    if let Some(merge) = definition.merge() {
-                        definitions.merges[merge].reader = value;
+                    if let Some(phi) = definition.phi() {
+                        definitions.phis[phi].reader = value;
                     }
                     let found = definitions.value(function, definition);
                     replacements

@@ -6,11 +6,11 @@
 //! A box that allocates needs a place where a collection may run, and one that may not be copied must be [handed
 //! over](handover) by every edge.
 
-mod handover;
+mod moves;
 
 use alloc::vec::Vec;
 
-use self::handover::Handovers;
+use self::moves::MovableBoxes;
 use super::box_identity::is_copyable;
 use super::{Outcome, Pass, PassContext, Passes, UniqueBoxes, Verdict};
 use crate::analysis::{Cfg, CollectionPoints};
@@ -24,13 +24,13 @@ const MOST_ROUNDS: usize = 8;
 
 /// A parameter that is to be unboxed.
 #[derive(Clone, Copy)]
-struct Choice {
+struct UnboxedPhi {
     parameter: Value,
     block: Block,
     column: usize,
 }
 
-impl Choice {
+impl UnboxedPhi {
     fn arguments(self, function: &Function, cfg: &Cfg) -> impl Iterator<Item = Value> {
         let edges = cfg.predecessors(self.block).iter().map(|source| &function.edges[source.edge]);
         edges.map(move |edge| function.list(edge.arguments)[self.column])
@@ -41,8 +41,8 @@ impl Choice {
 pub(crate) struct Unboxer {
     rules: Table<Value, Option<BoxRule>>,
 
-    chosen: Vec<Choice>,
-    handovers: Handovers,
+    chosen: Vec<UnboxedPhi>,
+    movable: MovableBoxes,
 }
 
 impl Pass for Unboxer {
@@ -71,7 +71,7 @@ impl Pass for Unboxer {
         if self.chosen.is_empty() {
             return Ok(Outcome::Unchanged);
         }
-        for &Choice { parameter, .. } in &self.chosen {
+        for &UnboxedPhi { parameter, .. } in &self.chosen {
             context.log.note(
                 Passes::UNBOX,
                 Verdict::Changed,
@@ -82,7 +82,7 @@ impl Pass for Unboxer {
         }
         let mut b = Builder::resume(function, schema);
         context.cfg.order().iter().for_each(|&block| self.rebuild(&mut b, block));
-        for &Choice { parameter, block, column } in &self.chosen {
+        for &UnboxedPhi { parameter, block, column } in &self.chosen {
             let index = function.blocks[block].parameters.start as usize + column;
             function.lists[index] = function[parameter].args[0];
         }
@@ -99,15 +99,15 @@ impl Unboxer {
                 if !function[parameter].ty.is_reference() || self.rules[parameter].is_some() {
                     continue;
                 }
-                let (choice, types) = (
-                    Choice { parameter, block, column },
+                let (phi, types) = (
+                    UnboxedPhi { parameter, block, column },
                     context.types.invariants.types(parameter),
                 );
-                let arguments = choice.arguments(function, &context.cfg);
+                let arguments = phi.arguments(function, &context.cfg);
                 let mut rules = arguments.filter_map(|argument| self.rule_of(function, argument));
                 let rule = rules.find(|&rule| schema[rule].types.contains(types));
                 self.rules[parameter] = rule;
-                self.chosen.extend(rule.map(|_| choice));
+                self.chosen.extend(rule.map(|_| phi));
             }
         }
         self.chosen.len() > before && !context.cfg.retreating_edges().is_empty()
@@ -128,22 +128,16 @@ impl Unboxer {
         function: &Function,
         context: &mut PassContext,
         cause: &'static str,
-        fails: impl Fn(&Self, &PassContext, Choice, BoxRule) -> bool,
+        fails: impl Fn(&Self, &PassContext, UnboxedPhi, BoxRule) -> bool,
     ) -> bool {
         let before = self.chosen.len();
         let mut chosen = core::mem::take(&mut self.chosen);
-        chosen.retain(|&choice| {
+        chosen.retain(|&phi| {
             let is_refused =
-                self.rules[choice.parameter].is_some_and(|rule| fails(self, context, choice, rule));
+                self.rules[phi.parameter].is_some_and(|rule| fails(self, context, phi, rule));
             if is_refused {
-                self.rules[choice.parameter] = None;
-                context.log.note(
-                    Passes::UNBOX,
-                    Verdict::Refused,
-                    function,
-                    choice.parameter,
-                    cause,
-                );
+                self.rules[phi.parameter] = None;
+                context.log.note(Passes::UNBOX, Verdict::Refused, function, phi.parameter, cause);
             }
             !is_refused
         });
@@ -152,7 +146,7 @@ impl Unboxer {
     }
 
     fn any_rule(&self, test: impl Fn(BoxRule) -> bool) -> bool {
-        self.chosen.iter().any(|choice| self.rules[choice.parameter].is_some_and(&test))
+        self.chosen.iter().any(|phi| self.rules[phi.parameter].is_some_and(&test))
     }
 
     fn keep_collections_safe(
@@ -168,9 +162,9 @@ impl Unboxer {
                 function,
                 context,
                 CollectionPoints::obstacle(schema),
-                |_, context, choice, rule| {
+                |_, context, phi, rule| {
                     allocates(rule)
-                        && !context.collection_points.is_safe(function.body(choice.block)[0])
+                        && !context.collection_points.is_safe(function.body(phi.block)[0])
                 },
             );
         }
@@ -182,21 +176,21 @@ impl Unboxer {
         if !self.any_rule(is_unique) {
             return;
         }
-        let mut handovers = core::mem::take(&mut self.handovers);
-        handovers.compute(function, schema, &context.cfg, |value| {
+        let mut movable = core::mem::take(&mut self.movable);
+        movable.compute(function, schema, &context.cfg, |value| {
             self.rule_of(function, value).is_some_and(is_unique)
         });
-        let is_shared = |this: &Self, context: &PassContext, choice: Choice, rule| {
-            let is_handed_over = |argument| {
-                this.rule_of(function, argument) == Some(rule) && handovers.is_possible(argument)
+        let is_shared = |this: &Self, context: &PassContext, phi: UnboxedPhi, rule| {
+            let is_moved = |argument| {
+                this.rule_of(function, argument) == Some(rule) && movable.is_movable(argument)
             };
-            is_unique(rule) && !choice.arguments(function, &context.cfg).all(is_handed_over)
+            is_unique(rule) && !phi.arguments(function, &context.cfg).all(is_moved)
         };
         // A parameter that stays a box may be what another is given.
         if (0..MOST_ROUNDS).all(|_| self.refuse(function, context, CAUSE, is_shared)) {
             self.refuse(function, context, CAUSE, |_, _, _, rule| is_unique(rule));
         }
-        self.handovers = handovers;
+        self.movable = movable;
     }
 
     fn rebuild(&self, b: &mut Builder<'_>, block: Block) {

@@ -18,15 +18,15 @@ enum Use {
     /// By a state, or by an instruction that needs only the raw value.
     Names,
     /// By something that could keep it or compare it.
-    Sees,
+    Observes,
     Passes(EdgeId),
 }
 
 #[derive(Default)]
-pub(super) struct Handovers {
-    is_possible: Table<Value, bool>,
+pub(super) struct MovableBoxes {
+    is_movable: Table<Value, bool>,
     uses: Vec<(Value, Use, Block)>,
-    homes: Table<Value, Block>,
+    defining_blocks: Table<Value, Block>,
     /// The latest box that was found live on entry to each block, seen in it, and passed on after it.
     live: Table<Block, Value>,
     seen: Table<Block, Value>,
@@ -36,7 +36,7 @@ pub(super) struct Handovers {
     states: [StateWalk; 2],
 }
 
-impl Handovers {
+impl MovableBoxes {
     /// The function must have been swept. Without room for the search, no box can be handed over.
     pub(super) fn compute(
         &mut self,
@@ -46,7 +46,7 @@ impl Handovers {
         is_box: impl Fn(Value) -> bool,
     ) {
         self.uses.clear();
-        self.homes.reset(function.value_count(), Block::NONE);
+        self.defining_blocks.reset(function.value_count(), Block::NONE);
         self.states.iter_mut().for_each(|states| states.reset(function));
         for &block in cfg.order() {
             self.scan(function, schema, block, &is_box);
@@ -56,22 +56,22 @@ impl Handovers {
             }
         }
         sort_by_key(&mut self.uses, |&(value, how, _)| (value, how));
-        self.is_possible.reset(function.value_count(), false);
+        self.is_movable.reset(function.value_count(), false);
         for marks in [&mut self.live, &mut self.seen, &mut self.leading] {
             marks.reset(function.blocks.len(), Value::NONE);
         }
         let (uses, mut steps) =
             (core::mem::take(&mut self.uses), STEPS_PER_VALUE * function.value_count());
         for uses in uses.chunk_by(|one, other| one.0 == other.0) {
-            self.is_possible[uses[0].0] = self.judge(function, cfg, uses, &mut steps).is_some();
+            self.is_movable[uses[0].0] = self.check_move(function, cfg, uses, &mut steps).is_some();
             self.pending.clear();
         }
         self.uses = uses;
     }
 
     /// Whether every edge that passes the box may pass its raw value.
-    pub(super) fn is_possible(&self, boxed: Value) -> bool {
-        self.is_possible[boxed]
+    pub(super) fn is_movable(&self, boxed: Value) -> bool {
+        self.is_movable[boxed]
     }
 
     fn scan(
@@ -81,18 +81,18 @@ impl Handovers {
         block: Block,
         is_box: impl Fn(Value) -> bool,
     ) {
-        function.defined_in(block).for_each(|value| self.homes[value] = block);
+        function.defined_in(block).for_each(|value| self.defining_blocks[value] = block);
         self.states.iter_mut().for_each(StateWalk::forget);
         let mut note = |value, how| self.uses.extend(is_box(value).then_some((value, how, block)));
         for user in function.body(block).iter().map(|&value| &function[value]) {
             use Opcode::{HasType, TypeTest, Unbox};
             let needs_box =
                 !matches!(user.opcode, Unbox | TypeTest | HasType) && !user.opcode.drops();
-            let how = if needs_box { Use::Sees } else { Use::Names };
+            let how = if needs_box { Use::Observes } else { Use::Names };
             function.operands(user).iter().for_each(|&operand| note(operand, how));
             if let Some(site) = user.site() {
                 let inspects = function.effects(schema, user).may.contains(May::INSPECT);
-                let how = if inspects { Use::Sees } else { Use::Names };
+                let how = if inspects { Use::Observes } else { Use::Names };
                 self.states[usize::from(inspects)].visit(function, site, |value| note(value, how));
             }
         }
@@ -105,7 +105,7 @@ impl Handovers {
     }
 
     /// Fails if the box cannot be handed over, or the steps have run out.
-    fn judge(
+    fn check_move(
         &mut self,
         function: &Function,
         cfg: &Cfg,
@@ -113,11 +113,11 @@ impl Handovers {
         steps: &mut usize,
     ) -> Option<()> {
         let boxed = uses[0].0;
-        let passes = &uses[uses.partition_point(|&(_, how, _)| how <= Use::Sees)..];
+        let passes = &uses[uses.partition_point(|&(_, how, _)| how <= Use::Observes)..];
         if passes.is_empty() || passes.windows(2).any(|pair| pair[0] == pair[1]) {
             return None;
         }
-        let (home, pending) = (self.homes[boxed], &mut self.pending);
+        let (home, pending) = (self.defining_blocks[boxed], &mut self.pending);
         let mut mark = |marks: &mut Table<Block, Value>,
                         from: &[(Value, Use, Block)],
                         spares: &dyn Fn(Block) -> bool| {
@@ -131,7 +131,7 @@ impl Handovers {
             Some(())
         };
         uses.iter()
-            .filter(|&&(_, how, _)| how == Use::Sees)
+            .filter(|&&(_, how, _)| how == Use::Observes)
             .for_each(|&(.., block)| self.seen[block] = boxed);
         mark(&mut self.leading, passes, &|block| self.seen[block] != boxed)?;
         mark(&mut self.live, uses, &|_| true)?;

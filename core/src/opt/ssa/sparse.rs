@@ -1,28 +1,28 @@
-//! The walk that suits any function: down the dominator tree, with merges where [`Placement`] puts them. It notes
+//! The walk that suits any function: down the dominator tree, with phis where [`PhiPlacement`] puts them. It notes
 //! each definition that it overwrites, and brings that back on leaving the subtree.
 
 use alloc::vec::Vec;
 
 use super::definitions::Definition;
-use super::placement::Placement;
+use super::placement::PhiPlacement;
 use super::renamer::Renamer;
 use crate::analysis::Cfg;
 use crate::ir::{Block, Charge, EdgeId, Error, Fault, Function, Variable};
 use crate::table::Table;
 
 #[derive(Default)]
-pub(super) struct TreeWalk {
-    placement: Placement,
+pub(super) struct SparseWalk {
+    placement: PhiPlacement,
     preorder: Vec<Block>,
     undo: Vec<(Variable, Definition)>,
     /// The dominators of the current block, and how long `undo` was on entering each.
     scopes: Vec<(Block, usize)>,
-    /// For each edge, what it brings to each of its target's merges.
+    /// For each edge, what it brings to each of its target's phis.
     inputs: Vec<Definition>,
     first_input: Table<EdgeId, u32>,
 }
 
-impl TreeWalk {
+impl SparseWalk {
     pub(super) fn run(
         &mut self,
         function: &mut Function,
@@ -45,7 +45,7 @@ impl TreeWalk {
         Ok(())
     }
 
-    /// What an edge brings to its target's merges, in their order.
+    /// What an edge brings to its target's phis, in their order.
     pub(super) fn inputs(&self, edge: EdgeId) -> &[Definition] {
         &self.inputs[self.first_input[edge] as usize..]
     }
@@ -61,10 +61,11 @@ impl TreeWalk {
             snapshots.touch(function, variable);
         }
         self.scopes.push((block, kept));
-        let merged = self.placement.merges[block].iter().copied();
+        let merged = self.placement.phis[block].iter().copied();
         let changed = merged.clone().chain(accesses.written(function, block));
         self.undo.extend(changed.map(|variable| (variable, definitions.current[variable])));
-        definitions.merge(block, merged.inspect(|&variable| snapshots.touch(function, variable)));
+        definitions
+            .add_phis(block, merged.inspect(|&variable| snapshots.touch(function, variable)));
     }
 
     fn record_inputs(
@@ -75,8 +76,8 @@ impl TreeWalk {
     ) -> Result<(), Fault> {
         for edge in function.blocks[block].edge_ids() {
             self.first_input[edge] = self.inputs.len() as u32;
-            let merged = &self.placement.merges[function.edges[edge].target];
-            function.charge(Charge::MergeInputs, self.inputs.len() + merged.len())?;
+            let merged = &self.placement.phis[function.edges[edge].target];
+            function.charge(Charge::PhiInputs, self.inputs.len() + merged.len())?;
             self.inputs.extend(merged.iter().map(|&variable| current[variable]));
         }
         Ok(())

@@ -5,9 +5,9 @@
 
 use alloc::vec::Vec;
 
-use super::hold::{Claim, Hold, Owners, Support};
-use super::liveness::Lives;
+use super::liveness::Liveness;
 use super::owned::OwnedList;
+use super::ref_state::{BorrowSupport, Owners, RefKind, RefState};
 use crate::ir::{AliasSet, Function, Value};
 use crate::sort::sort_by_key;
 use crate::table::{Table, ones};
@@ -89,7 +89,7 @@ impl Buckets {
 
 #[derive(Clone, Copy, Default)]
 struct Row {
-    hold: Hold,
+    state: RefState,
     /// Rises in the order in which the block met its values. Zero for one that it has not.
     rank: u32,
     is_live: bool,
@@ -98,7 +98,7 @@ struct Row {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct LiveRefs {
     /// The values that are live, and some that no longer are.
     held: Vec<Value>,
     rows: Table<Value, Row>,
@@ -115,9 +115,9 @@ pub(super) struct Ledger {
     pub(super) owned: OwnedList,
 }
 
-impl Ledger {
-    pub(super) fn reset(&mut self, function: &Function, lives: &Lives) {
-        self.deal_bits(function, lives);
+impl LiveRefs {
+    pub(super) fn reset(&mut self, function: &Function, liveness: &Liveness) {
+        self.assign_bits(function, liveness);
         self.held.clear();
         self.rows.reset(function.value_count(), Row::default());
         self.owned.reset(function);
@@ -125,19 +125,19 @@ impl Ledger {
 
     /// The values that live through blocks get bits of their own, so that a short-lived one's death does not seem to
     /// threaten what borrows from them.
-    fn deal_bits(&mut self, function: &Function, lives: &Lives) {
-        const UNDEALT: u8 = u8::MAX;
-        self.bits.reset(function.value_count(), UNDEALT);
-        let mut deal = |value: Value, numbers: core::ops::Range<usize>, dealt: &mut usize| {
-            if self.bits[value] == UNDEALT {
-                self.bits[value] = (numbers.start + *dealt % numbers.len()) as u8;
-                *dealt += 1;
+    fn assign_bits(&mut self, function: &Function, liveness: &Liveness) {
+        const UNASSIGNED: u8 = u8::MAX;
+        self.bits.reset(function.value_count(), UNASSIGNED);
+        let mut assign = |value: Value, numbers: core::ops::Range<usize>, assigned: &mut usize| {
+            if self.bits[value] == UNASSIGNED {
+                self.bits[value] = (numbers.start + *assigned % numbers.len()) as u8;
+                *assigned += 1;
             }
         };
         let (mut lasting, mut brief) = (0, 0);
-        lives.on_entry.all().iter().for_each(|&value| deal(value, 0..BITS / 2, &mut lasting));
+        liveness.on_entry.all().iter().for_each(|&value| assign(value, 0..BITS / 2, &mut lasting));
         let rest = lasting.min(BITS / 2)..BITS;
-        lives.ends.all().iter().for_each(|&(value, _)| deal(value, rest.clone(), &mut brief));
+        liveness.ends.all().iter().for_each(|&(value, _)| assign(value, rest.clone(), &mut brief));
     }
 
     #[inline]
@@ -166,17 +166,17 @@ impl Ledger {
         (self.last_rank, self.dead_count) = (0, 0);
     }
 
-    pub(super) fn add(&mut self, value: Value, hold: Hold, is_live: bool) {
+    pub(super) fn add(&mut self, value: Value, state: RefState, is_live: bool) {
         self.held.push(value);
         self.last_rank += 1;
-        self.rows[value] = Row { hold, rank: self.last_rank, is_live, listed: [0; 3] };
+        self.rows[value] = Row { state, rank: self.last_rank, is_live, listed: [0; 3] };
         self.index(value);
-        self.owned.set(value, hold.claim == Claim::Owned);
+        self.owned.set(value, state.kind == RefKind::Owned);
     }
 
     #[inline]
-    pub(super) fn hold(&self, value: Value) -> Hold {
-        self.rows[value].hold
+    pub(super) fn state(&self, value: Value) -> RefState {
+        self.rows[value].state
     }
 
     #[inline]
@@ -185,17 +185,17 @@ impl Ledger {
     }
 
     /// It does nothing to a value that is not held.
-    pub(super) fn set(&mut self, value: Value, hold: Hold) {
+    pub(super) fn set(&mut self, value: Value, state: RefState) {
         if self.rows[value].rank != 0 {
             self.unindex(value);
-            self.rows[value].hold = hold;
+            self.rows[value].state = state;
             self.index(value);
-            self.owned.set(value, hold.claim == Claim::Owned);
+            self.owned.set(value, state.kind == RefKind::Owned);
         }
     }
 
-    pub(super) fn set_claim(&mut self, value: Value, claim: Claim) {
-        self.set(value, Hold { claim, ..self.hold(value) });
+    pub(super) fn set_kind(&mut self, value: Value, kind: RefKind) {
+        self.set(value, RefState { kind, ..self.state(value) });
     }
 
     /// Notes that a value has had its last use.
@@ -209,14 +209,14 @@ impl Ledger {
 
     fn index(&mut self, value: Value) {
         let bit = self.bit(value);
-        let Row { hold, is_live, listed: [classes, lenders, dead], .. } = &mut self.rows[value];
-        match (hold.claim, is_live) {
-            (Claim::Borrowed(support), true) => {
+        let Row { state, is_live, listed: [classes, lenders, dead], .. } = &mut self.rows[value];
+        match (state.kind, is_live) {
+            (RefKind::Borrowed(support), true) => {
                 self.by_class.add(value, support.classes.0, classes);
                 self.by_lender.add(value, support.owners, lenders);
             }
-            (Claim::Owned, true) => self.live.add(bit),
-            (Claim::Owned, false) => {
+            (RefKind::Owned, true) => self.live.add(bit),
+            (RefKind::Owned, false) => {
                 self.dead.add(value, bit, dead);
                 self.dead_count += 1;
             }
@@ -226,13 +226,13 @@ impl Ledger {
 
     fn unindex(&mut self, value: Value) {
         let bit = self.bit(value);
-        match (self.rows[value].hold.claim, self.rows[value].is_live) {
-            (Claim::Borrowed(support), true) => {
+        match (self.rows[value].state.kind, self.rows[value].is_live) {
+            (RefKind::Borrowed(support), true) => {
                 self.by_class.union.remove(support.classes.0);
                 self.by_lender.union.remove(support.owners);
             }
-            (Claim::Owned, true) => self.live.remove(bit),
-            (Claim::Owned, false) => {
+            (RefKind::Owned, true) => self.live.remove(bit),
+            (RefKind::Owned, false) => {
                 self.dead.union.remove(bit);
                 self.dead_count -= 1;
             }
@@ -245,9 +245,9 @@ impl Ledger {
         let rows = &mut self.rows;
         // Forgetting the dead keeps a run of suspensions linear.
         self.held.retain(|&value| {
-            let Row { hold, is_live, .. } = rows[value];
-            found.extend((is_live && matches!(hold.claim, Claim::Borrowed(_))).then_some(value));
-            let stays = is_live || hold.claim == Claim::Owned;
+            let Row { state, is_live, .. } = rows[value];
+            found.extend((is_live && matches!(state.kind, RefKind::Borrowed(_))).then_some(value));
+            let stays = is_live || state.kind == RefKind::Owned;
             rows[value].rank *= u32::from(stays);
             stays
         });
@@ -269,15 +269,15 @@ impl Ledger {
     }
 
     /// What supports any live value, or anything that is reached from one.
-    pub(super) fn support_of_all(&self) -> Support {
-        Support {
+    pub(super) fn support_of_all(&self) -> BorrowSupport {
+        BorrowSupport {
             classes: AliasSet(self.by_class.union.bits),
             owners: self.lenders() | self.live.bits,
         }
     }
 
     /// Finds the live borrows that depend on any of this, in order. The caller must [`set`](Self::set) each.
-    pub(super) fn take_borrows(&mut self, threat: Support, found: &mut Vec<Value>) {
+    pub(super) fn take_borrows(&mut self, threat: BorrowSupport, found: &mut Vec<Value>) {
         let rows = &mut self.rows;
         let lists = [(&mut self.by_class, threat.classes.0), (&mut self.by_lender, threat.owners)];
         for (index, (buckets, bits)) in lists.into_iter().enumerate() {
@@ -285,7 +285,7 @@ impl Ledger {
                 let row = &mut rows[value];
                 row.listed[index] &= !bit;
                 let is_threatened =
-                    matches!(row.hold.claim, Claim::Borrowed(support) if support.meets(threat));
+                    matches!(row.state.kind, RefKind::Borrowed(support) if support.meets(threat));
                 found.extend((row.is_live && is_threatened).then_some(value));
             });
         }
@@ -298,9 +298,11 @@ impl Ledger {
         let (unneeded, rows) = (!self.lenders(), &mut self.rows);
         self.dead.take(unneeded, |value, _| {
             rows[value].listed[2] = 0;
-            found.extend((rows[value].hold.claim == Claim::Owned).then_some(value));
+            found.extend((rows[value].state.kind == RefKind::Owned).then_some(value));
         });
         self.sort(found);
-        found.iter().for_each(|&value| self.set_claim(value, Claim::Borrowed(Support::default())));
+        found
+            .iter()
+            .for_each(|&value| self.set_kind(value, RefKind::Borrowed(BorrowSupport::default())));
     }
 }

@@ -1,5 +1,5 @@
 //! The walk that suits most functions: those with few variables, and no cycle with two entries. It keeps a row of all
-//! the definitions at the end of each block, and so needs no frontiers. A join merges the variables on which its
+//! the definitions at the end of each block, and so needs no frontiers. A join phis the variables on which its
 //! predecessors' rows differ, and a loop's header also those that the loop writes.
 
 use alloc::vec::Vec;
@@ -13,13 +13,13 @@ use crate::table::{Table, ones};
 
 /// A set of variables is a word.
 const MOST_VARIABLES: usize = u64::BITS as usize;
-/// Some merges are of dead variables. This keeps them well below the limit on live pairs.
+/// Some phis are of dead variables. This keeps them well below the limit on live pairs.
 const MOST_EDGES: usize = 1 << 15;
 /// Rows are padded to be compared this many at a time.
 const STRIDE: usize = 8;
 
 #[derive(Default)]
-pub(super) struct RowWalk {
+pub(super) struct DenseWalk {
     /// By rank.
     rows: Vec<Definition>,
     width: usize,
@@ -47,7 +47,7 @@ fn differences(one: &[Definition], other: &[Definition]) -> u64 {
     })
 }
 
-impl RowWalk {
+impl DenseWalk {
     pub(super) fn run(
         &mut self,
         function: &mut Function,
@@ -64,7 +64,7 @@ impl RowWalk {
             }
             renamer.rename(function, block)?;
             self.rows.extend_from_slice(&renamer.definitions.current);
-            function.charge(Charge::Merges, renamer.definitions.merges.len())?;
+            function.charge(Charge::Phis, renamer.definitions.phis.len())?;
         }
         Ok(())
     }
@@ -117,7 +117,7 @@ impl RowWalk {
                 all | differences(first, self.row(column))
             });
             let merged = variables(merged).inspect(|&variable| snapshots.touch(function, variable));
-            definitions.merge(block, merged);
+            definitions.add_phis(block, merged);
         }
     }
 }
