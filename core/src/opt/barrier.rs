@@ -1,4 +1,5 @@
-//! Places the write barriers that the heap's contract asks for.
+//! Write barrier insertion: places the deletion (Yuasa) and insertion (Dijkstra, or generational) barriers that the
+//! heap's contract asks for.
 //!
 //! ```text
 //!                                   old = load.traced [o + 8] in fields
@@ -8,7 +9,8 @@
 //! ```
 //!
 //! Until now a store has been one operation, which the other passes could forward, remove or add. No allocation moves
-//! after this, so none comes between a store and its barriers. An object that no collection has passed needs none.
+//! after this, so none comes between a store and its barriers. A store to an object needs none if no
+//! collection can have run since the object was allocated.
 
 use super::{Outcome, Pass, PassContext, Passes, Verdict};
 use crate::analysis::{Cfg, Clobbers};

@@ -1,4 +1,5 @@
-//! Sorts the boxes that must be made at most once, and removes those that only states name.
+//! Allocation sinking into deoptimization, as in LuaJIT, for boxes whose identity the program can see. Such a box must be
+//! made at most once. If only states name it, it is left for the exit to materialize.
 //!
 //! ```text
 //! boxed = box number(x)             boxed = copy.f64 x

@@ -1,5 +1,17 @@
-//! Makes each box that may be copied in the blocks that use it. Unboxing leaves boxes at the top of loops that only a
-//! rare call or the loop's end needs. A box that allocates is made again only where that happens less often.
+//! Box sinking: rematerializes each box that has no identity in the blocks that use it. This is partial dead code
+//! elimination (Knoop, Rüthing and Steffen) for one opcode.
+//!
+//! ```text
+//! loop(raw: f64):                     loop(raw: f64):
+//!     b = box number(raw)
+//!     branch more, body, done    =>       branch more, body, done
+//! done:                               done:
+//!                                         b = box number(raw)
+//!     return b                            return b
+//! ```
+//!
+//! Unboxing leaves boxes at the top of loops, which only a rare call or the loop's end needs. A box that allocates is
+//! copied only to where that happens less often.
 
 use super::box_identity::is_copyable;
 use super::remap::Mapping;
@@ -10,7 +22,7 @@ use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct BoxSinking {
-    /// For each box that may move: the loop depth of its definition, the block of its latest copy, and that.
+    /// For each box that may move: the loop depth of its definition, the block of its latest copy, and that copy.
     boxes: Table<Value, Option<(u32, Block, Value)>>,
 }
 

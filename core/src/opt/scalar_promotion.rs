@@ -1,8 +1,19 @@
-//! Carries what a loop stores and loads again in a variable, from one iteration to the next.
+//! Scalar promotion (Lu and Cooper, "Register Promotion in C Programs"): keeps what a loop stores and loads again in a
+//! variable, from one iteration to the next.
 //!
-//! Simplifying forwards a store only where every path stored the same value. Here any value will do, as
-//! long as every path has made some access to the place since it could last be overwritten. A peeled
-//! iteration provides that. The stores stay, so exits and callees see memory as it should be.
+//! ```text
+//!     store [o + 8], 0                    store [o + 8], 0
+//!     jump loop                           jump loop(0)
+//! loop:                               loop(n: i64):
+//!     n = load.i64 [o + 8]       =>
+//!     next = add n, 1                     next = add n, 1
+//!     store [o + 8], next                 store [o + 8], next
+//!     jump loop                           jump loop(next)
+//! ```
+//!
+//! Simplification forwards a store only where every path stored the same value. Here any value will do, as long as the
+//! place is *available*: every path has loaded or stored it since it could last be overwritten. A peeled iteration
+//! provides that. The stores stay, so exits and callees see memory as it should be.
 
 use alloc::vec::Vec;
 
@@ -151,8 +162,9 @@ impl ScalarPromotion {
         }
     }
 
-    /// Starts from everything being known, and takes away. An address that is computed again needs no
-    /// care: nothing is known of it on the path that first reaches its definition.
+    /// Solves the dataflow problem, starting from every place being available. Returns false if it reaches no fixed
+    /// point in time. An address that is computed again needs no care: it is not available on the path that first
+    /// reaches its definition.
     fn settle(&mut self, function: &Function, schema: &Schema, context: &PassContext) -> bool {
         self.transfers.reset(function.blocks.len(), Transfer::default());
         for &block in context.cfg.order() {
@@ -180,7 +192,7 @@ impl ScalarPromotion {
         })
     }
 
-    /// Returns the places that they read.
+    /// Lists the loads of available places, and returns the set of those places.
     fn find_loads(
         &mut self,
         function: &Function,

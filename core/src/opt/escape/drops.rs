@@ -1,12 +1,17 @@
-//! Dropping an object that does not exist drops what it holds, as freeing it would have.
+//! Dropping a virtual object drops what it holds, as freeing it would have.
 //!
-//! Whether that was its last reference need not be known. If something names the object later, that keeps its
+//! ```text
+//! p = allocate pair(a, b)        drop a
+//! drop p                    =>   drop b
+//! ```
+//!
+//! Whether that was the object's last reference need not be known. If something names the object later, that keeps its
 //! contents in use, and their drops then release nothing.
 
 use super::walk::Virtualizer;
 use crate::ir::{Instruction, Opcode, ReleaseOrder, Type, Value};
 
-/// An object that leads to more fields than this is made.
+/// An object that leads to more fields than this is materialized.
 const MOST_FIELDS: usize = 64;
 
 impl Virtualizer<'_> {
@@ -32,7 +37,7 @@ impl Virtualizer<'_> {
         true
     }
 
-    /// Whether storing the value in an absent object makes a cycle, where drops could tell. A cycle outlives its last
+    /// Whether storing the value in a virtual object makes a cycle, where drops could tell. A cycle outlives its last
     /// drop and keeps its contents, whereas a removed object gives them up once nothing names it.
     pub(super) fn closes_counted_cycle(&self, object: usize, stored: Value) -> bool {
         self.b.type_of(stored) == Type::Counted

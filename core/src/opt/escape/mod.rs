@@ -1,11 +1,26 @@
-//! Partial escape analysis: an object exists only from where it escapes, on the paths where it does.
+//! Partial escape analysis and scalar replacement (Stadler, Würthinger and Mössenböck, "Partial Escape Analysis and
+//! Scalar Replacement for Java"): an object is allocated only on the paths where it escapes.
 //!
-//! Until then its fields are variables, and a site describes it for the exit to rebuild. Where paths
-//! meet and the object exists on one, it is made on the others too; if nothing then uses it, a sweep
-//! removes those. One walk does both jobs. It is first run dry, until it is settled which objects must
-//! exist at each join, and then once more to rewrite. SSA construction does the rest.
+//! ```text
+//!     p = allocate pair(a, b)
+//!     branch rare, slow, fast               branch rare, slow, fast
+//! slow:                                 slow:
+//!                                  =>       p = allocate pair(a, b)
+//!     call keep(p)                          call keep(p)
+//!     return 0                              return 0
+//! fast:                                 fast:
+//!     x = load.i64 [p + 8]
+//!     return x                              return a
+//! ```
 //!
-//! A box with an identity is treated as an object without fields. An object that would have to be made where no
+//! Until it escapes, an object is *virtual*: its fields are variables, and each site describes it for a deoptimization
+//! to rebuild. Where it escapes, it is *materialized*. Where paths meet and it is materialized on one, it is on the
+//! others too; if nothing then uses it, DCE removes those allocations.
+//!
+//! One walk does both jobs. It runs dry until it is settled which objects each join needs materialized, and then once
+//! more to rewrite. SSA construction turns the variables into values.
+//!
+//! A box with an identity is treated as an object without fields. An object that would have to be materialized where no
 //! collection may run stays where it was written.
 
 mod drops;
@@ -56,9 +71,9 @@ fn fields_of<'a>(schema: &'a Schema, allocation: &Instruction) -> &'a [Field] {
 /// What a walk did with the objects.
 #[derive(Clone, Copy, Default)]
 struct Settlement {
-    /// Those that are made on some path.
+    /// Those that are materialized on some path.
     materialized: Objects,
-    /// Those of them that are made where they must not be.
+    /// Those of them that are materialized where they must not be.
     misplaced: Objects,
     /// Those that would hide an address from the collector.
     hiding_address: Objects,
@@ -76,7 +91,7 @@ struct Object {
     remark: usize,
 }
 
-/// A field of an absent object that refers to an absent object.
+/// A field of a virtual object that refers to a virtual object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Link {
     owner: u8,
@@ -95,7 +110,7 @@ struct EscapeState {
 #[derive(Clone, Copy, Default)]
 struct BlockInfo {
     entry: EscapeState,
-    /// The objects that the edges into it must make.
+    /// The objects that the edges into it must materialize.
     must_materialize: Objects,
 }
 
@@ -119,7 +134,7 @@ pub(super) struct Escape {
     site_copies: Table<SiteId, (u32, SiteId)>,
     state_copies: Table<Value, (u32, Value)>,
     scratch: Vec<Value>,
-    /// The fields that dropping an absent object releases, in order, and those still to be looked at.
+    /// The fields that dropping a virtual object releases, in order, and those still to be looked at.
     released: Vec<(usize, usize)>,
     unvisited: Vec<(usize, usize)>,
 }
@@ -186,6 +201,7 @@ impl Escape {
         if !self.objects.is_empty() {
             context.require_collection_points(function, schema);
         }
+        // Leaving one object alone changes what escapes with it, so the rest are analyzed again.
         while !self.objects.is_empty() {
             let (refused, cause) = match self.settle(function, schema, context) {
                 Some(Settlement { hiding_address: hiding_address @ 1.., .. }) => {

@@ -1,4 +1,4 @@
-//! Gives a site a state of its own that says what the objects are at that very point.
+//! Describes virtual objects for deoptimization: gives a site a state of its own, with their fields at that very point.
 //!
 //! The site's original state may be older than a store, and its callers' states older still, so the
 //! description belongs to the innermost state of the copy.

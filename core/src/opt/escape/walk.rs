@@ -1,4 +1,4 @@
-//! The walk that follows which objects exist. When it rewrites, it also turns their fields into variables.
+//! The walk that follows which objects are virtual. When it rewrites, it also replaces their fields by variables.
 
 use super::{Escape, EscapeState, Link, Objects, Settlement, fields_of};
 use crate::ir::{
@@ -18,9 +18,9 @@ pub(super) struct Virtualizer<'a> {
     outcome: Settlement,
     /// Whether a collection may be put at the walk's point.
     may_collect: bool,
-    /// It changes whenever a description of the objects made before would no longer do.
+    /// Changes whenever the descriptions of virtual objects in earlier sites go stale.
     pub(super) version: u32,
-    /// Likewise, but not for a change in their fields.
+    /// Like `version`, but it changes only when an object becomes or stops being virtual.
     pub(super) virtuals_version: u32,
     has_settled: bool,
 }
@@ -124,6 +124,8 @@ impl<'a> Virtualizer<'a> {
                 self.materialize(needed);
             }
             let cfg = &self.context.cfg;
+            // An object is out of scope where its allocation does not dominate, and at the start of the block that
+            // allocates it anew.
             let is_gone = |&number: &usize| {
                 let origin = self.tables.objects[number].block;
                 origin == target || !cfg.dominates(origin, target)
@@ -141,6 +143,8 @@ impl<'a> Virtualizer<'a> {
         }
     }
 
+    /// Compares the current state with the one that `target` starts with. An object that is virtual in only one of
+    /// them, or that a field refers to in only one, must be materialized on all edges, and that takes another dry run.
     fn merge_into(&mut self, target: Block) {
         let info = &mut self.tables.blocks[target];
         let (ours, theirs) = (&self.tables.links[..], info.entry.links.of(&self.tables.link_pool));
@@ -196,7 +200,7 @@ impl<'a> Virtualizer<'a> {
         link.map(|link| link.target.into())
     }
 
-    /// These objects, and all the absent ones that they lead to.
+    /// These objects, and all the virtual ones that they lead to.
     pub(super) fn reachable_from(&self, mut objects: Objects) -> Objects {
         let is_new = |objects: Objects, link: &Link| {
             objects >> link.owner & 1 != 0 && objects >> link.target & 1 == 0
@@ -207,7 +211,8 @@ impl<'a> Virtualizer<'a> {
         objects
     }
 
-    /// Makes the objects that escape in the next instructions, as far as none can be made before those themselves.
+    /// No allocation may stand before an instruction that is not a collection point. So this materializes, while it
+    /// still can, the objects that escape in the run of such instructions that comes next.
     fn materialize_ahead(&mut self, rest: core::ops::Range<usize>, edges: Span) {
         for index in rest {
             let value = self.b.function.schedule[index];
@@ -252,6 +257,7 @@ impl<'a> Virtualizer<'a> {
         }
     }
 
+    /// The objects that escape through an instruction's operands, its edges or its site.
     fn escaping(&self, value: Value, edges: Span) -> Objects {
         let (function, instruction) = (&*self.b.function, &self.b.function[value]);
         let union =
@@ -366,7 +372,7 @@ impl<'a> Virtualizer<'a> {
         }
     }
 
-    /// An object that does not exist cannot keep alive what it refers to. Says whether it is such a one.
+    /// A virtual object cannot keep alive what it refers to. Says whether it is such a one.
     fn keep_contents_alive(&mut self, reference: Value) -> bool {
         let Some(holder) = self.virtual_object(reference) else { return false };
         for object in ones(if self.is_rewriting { self.reachable_from(1 << holder) } else { 0 }) {
@@ -380,7 +386,7 @@ impl<'a> Virtualizer<'a> {
         true
     }
 
-    /// An object that does not exist yet is the same as nothing but itself.
+    /// A virtual object is the same as nothing but itself.
     fn compare_identity(&mut self, compare: Value) -> bool {
         let instruction = self.b.function[compare];
         let [left, right] =
@@ -402,7 +408,7 @@ impl<'a> Virtualizer<'a> {
         left.or(right).is_some()
     }
 
-    /// Makes these absent objects and all that they lead to, the innermost first.
+    /// Materializes these virtual objects and all that they lead to, the innermost first.
     pub(super) fn materialize(&mut self, objects: Objects) {
         let mut left = self.reachable_from(objects);
         self.outcome.materialized |= left;
@@ -425,7 +431,7 @@ impl<'a> Virtualizer<'a> {
         }
     }
 
-    /// In a cycle, a field is null until its target has been made.
+    /// In a cycle, a field is null until its target has been materialized.
     fn emit_allocation(&mut self, object: usize) {
         if self.is_box(object) {
             let info = self.tables.objects[object];
@@ -463,7 +469,7 @@ impl<'a> Virtualizer<'a> {
     }
 }
 
-/// An object becomes its token while it is absent, and its reference once it exists.
+/// An object becomes its token while it is virtual, and its reference once it exists.
 impl Mapping for Virtualizer<'_> {
     fn target(&mut self) -> &mut Function {
         self.b.function

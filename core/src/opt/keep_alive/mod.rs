@@ -1,4 +1,4 @@
-//! Keeps an object alive for as long as addresses that came from it are used.
+//! Keep-alive insertion: keeps an object, the *owner*, alive for as long as pointers derived from it are used.
 //!
 //! ```text
 //! buffer = load.i64 [list + 8]        buffer = load.i64 [list + 8]
@@ -9,9 +9,9 @@
 //!
 //! Once a list's buffer has been loaded, nothing uses the list, and it would be freed with its buffer before the
 //! items are read. Optimization blurs where an address came from, so this runs first.
-//!
-//! A block parameter that may be an address gets *shadows*: more parameters, which bring its owners along, as base
-//! pointers accompany derived ones in a compiler for a precise collector. Those that nothing needs are swept away.
+//! A block parameter that may be an address gets *base parameters*, which bring its owners along, just as base pointers
+//! accompany derived ones under a precise collector (Diwan, Moss and Hudson, "Compiler Support for Garbage Collection in a
+//! Statically Typed Language"). DCE removes those that nothing needs.
 
 mod uses;
 
@@ -52,7 +52,7 @@ impl Owners {
 
 #[derive(Default)]
 pub(crate) struct KeepAliveInsertion {
-    /// For a parameter, its shadows. Empty if none has any.
+    /// For a parameter, its base parameters. Empty if none has any.
     owners: Table<Value, Owners>,
     defining_blocks: Table<Value, Block>,
     collections: Clobbers,
@@ -61,13 +61,13 @@ pub(crate) struct KeepAliveInsertion {
     visits: Table<Value, u32>,
     stretch: u32,
     pending: Vec<OwnerSource>,
-    /// How many leads have been followed beyond those that the uses themselves have.
+    /// How many sources have been followed beyond those that the uses themselves have.
     steps: usize,
     /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
     keep_alives: Vec<(Value, Value)>,
-    /// The owners that edges hand to shadows, and that selects choose between.
+    /// The owners that edges hand to base parameters, and that selects choose between.
     forwarded: Vec<Value>,
-    /// The number of the first shadow or select that anchoring has added.
+    /// The number of the first base parameter or select that this pass has added.
     first_added: usize,
     /// A union-find of the counted values that parameters and selects make other names for each other.
     webs: Table<Value, Value>,
@@ -78,7 +78,7 @@ pub(crate) struct KeepAliveInsertion {
     variables: Table<Value, Variable>,
 }
 
-/// The anchoring of one type of reference in one function.
+/// The pass at work on one type of reference in one function.
 struct Inserter<'a> {
     tables: &'a mut KeepAliveInsertion,
     b: Builder<'a>,
@@ -334,7 +334,7 @@ impl Inserter<'_> {
         self.b.close(edges);
     }
 
-    /// A drop ends the keeping of its object, and no shadow or select gets an owner that has been dropped.
+    /// A drop ends the keeping of its object, and no base parameter or select gets an owner that has been dropped.
     fn respect_drops(&mut self, block: Block, value: Value, edges: Span) {
         let Instruction { opcode, args, .. } = self.b.function[value];
         if opcode.drops() {

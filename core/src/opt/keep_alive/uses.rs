@@ -134,7 +134,8 @@ impl Inserter<'_> {
         self.ty == Type::Traced && !self.b.schema().heap().non_moving
     }
 
-    /// `last_stretch` is the one that ends the user's block.
+    /// Follows the pending sources to their owners, and keeps each alive past `user`. `last_stretch` is the stretch
+    /// that ends the user's block.
     fn keep_pending(&mut self, user: Value, last_stretch: u32) -> Result<(), Fault> {
         let is_spent = self.tables.steps > STEPS_PER_VALUE * self.b.function.value_count();
         while let Some(OwnerSource { value, since: (_, first) }) = self.tables.pending.pop() {
@@ -170,7 +171,7 @@ impl Inserter<'_> {
         if self.width(parameter) < MOST_OWNERS {
             return;
         }
-        // It may have more owners than shadows. Those that are still in scope need none.
+        // It may have more owners than base parameters. Those that are still in scope need none.
         let (function, tables) = (&*self.b.function, &mut *self.tables);
         let home = tables.defining_blocks[parameter];
         let column =

@@ -1,4 +1,5 @@
-//! What a condition says of a value, and how an edge turns its block's holds into its target's.
+//! Reference counting on edges: what a branch's condition says of a value, and the retains and releases that turn the
+//! states at a block's end into those that its successor starts with.
 
 use core::mem::replace;
 
@@ -13,7 +14,7 @@ use crate::table::ones;
 struct EdgeTransfer {
     /// Those that nothing takes over.
     dying: Owners,
-    /// For each bit, the bits of the heirs.
+    /// For each owner's bit, the bits of the values that own its reference after the edge.
     renamed: [Owners; Owners::BITS as usize],
 }
 
@@ -26,10 +27,11 @@ enum Receiver {
 }
 
 impl RefcountWalk<'_> {
-    /// Returns the value and the hold that it had.
+    /// Records that a value has one of these types. Returns the value and its earlier state, so that a branch can undo
+    /// this.
     pub(super) fn narrow(&mut self, value: Value, types: TypeSet) -> Option<(Value, RefState)> {
         let state = is_tracked(self.b.function, value).then(|| self.state(value))?;
-        // A hold's types go with it to its release, however far that is.
+        // A state's types go with it to its release, however far that is.
         let lasting = self.b.schema().types_after_change(types);
         self.tables.refs.set(value, state.narrowed(self.counting, lasting));
         Some((value, state))
@@ -79,8 +81,8 @@ impl RefcountWalk<'_> {
         }
     }
 
-    /// In a dry run, raises the target's holds to what the edge offers. Otherwise provides them, in the block
-    /// being built if there is one.
+    /// In a dry run, joins what the edge brings into its target's states. When rewriting, emits the counts that make
+    /// the two agree: in the block being built if there is one, and else by splitting the edge.
     pub(super) fn follow(&mut self, block: Block, edge: EdgeId) {
         let target = self.b.function.edges[edge].target;
         let transfer = self.transfer_ownership(edge, target);
@@ -127,7 +129,8 @@ impl RefcountWalk<'_> {
         transfer
     }
 
-    /// Says whether the receiver's hold has risen. Notes in `stolen` a value that must be retained for it.
+    /// Joins one value's state into its receiver's, and returns whether that has changed. If the receiver is owned and
+    /// gets no reference from the source, notes in `stolen` that the source must be retained.
     fn pass(&mut self, transfer: &EdgeTransfer, source: Value, receiver: Receiver) -> bool {
         let (state, tables) = (self.state(source), &mut *self.tables);
         let (name, wanted) = match receiver {
@@ -137,7 +140,7 @@ impl RefcountWalk<'_> {
         let (support, new_owner) =
             (state.support_for_borrowers(tables.refs.bit(source)), tables.new_owners[source]);
         let is_owned = state.kind == RefKind::Owned;
-        // A borrow that is about to lose its support is owned from here on, and so has an heir too.
+        // A borrow that is about to lose its support is owned from here on, and so has a new owner too.
         let kind = if is_owned || support.owners & transfer.dying != 0 {
             let from_new_owner =
                 BorrowSupport { owners: tables.refs.bit(new_owner), ..BorrowSupport::default() };

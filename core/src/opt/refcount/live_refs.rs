@@ -1,7 +1,7 @@
-//! The holds at the walk's point, indexed so that an instruction costs only as much as it changes.
+//! The state of each value at the walk's point, indexed so that an instruction costs only as much as it changes.
 //!
-//! A call must find the borrows that it threatens, and the owned values that have died. Searching all that is held
-//! would cost the product of values and calls, so each is also listed under the bits of its support.
+//! A call must find the borrows that it threatens, and the owned values that have died. Searching all that is live
+//! would cost the product of values and calls, so each value is also listed under the bits of its support.
 
 use alloc::vec::Vec;
 

@@ -1,4 +1,4 @@
-//! Where counted values are live: on entering each block, and up to which point within it.
+//! Liveness of counted values: on entering each block, and up to which point within it.
 
 use alloc::vec::Vec;
 
@@ -25,7 +25,7 @@ pub(super) fn is_tracked(function: &Function, value: Value) -> bool {
 
 #[derive(Default)]
 pub(super) struct Liveness {
-    /// Without the block's own parameters.
+    /// The live-in values of each block, without its own parameters.
     pub(super) on_entry: Groups<Block, Value>,
     /// Each value that a block defines or uses, and the last moment at which it does. The latest come first.
     pub(super) ends: Groups<Block, (Value, ProgramPoint)>,

@@ -1,11 +1,24 @@
-//! Inserts the retains and releases that the effects table calls for, as Cinder does for Python.
+//! Reference count insertion: adds the retains and releases, after Cinder's pass of that name for Python.
 //!
-//! At each point a counted value is free of any count, borrowed, or owned. A borrow is retained only when its
-//! support is about to go, and an owned value is released after its last use unless that steals it. A block
-//! starts with the least hold that all its edges can provide. One walk does both jobs: it runs dry until those
-//! holds have settled, and then once more to rewrite.
+//! ```text
+//! x = load.counted [o + 8] in fields        x = load.counted [o + 8] in fields
+//!                                           retain x
+//! call may_write_fields()              =>   call may_write_fields()
+//! call print(x)                             call print(x)
+//!                                           release x
+//! ```
 //!
-//! Each site that can lose the frame gets the list of what is owned there, as one more frame on top of its state.
+//! At each point a counted value is *uncounted*, *borrowed* or *owned*. Loading a field only borrows, because the
+//! object that holds the field keeps the value alive. The pass retains a borrowed value just before something may take
+//! that support away, as the first call does here. It releases an owned value after its last use, unless that use
+//! steals the reference.
+//!
+//! This is a forward dataflow analysis over [`RefState`], in which a block starts with the join of what its edges
+//! bring. One walk does both jobs: it runs dry until those states have reached a fixed point, and then once more to
+//! rewrite.
+//!
+//! A deoptimization must release what the frame owns. So each site that can lose the frame gets the list of what is
+//! owned there, as one more frame on top of its state.
 
 mod edges;
 mod live_refs;
@@ -27,7 +40,7 @@ use crate::ir::{
 };
 use crate::table::{Span, Table};
 
-/// If the holds have not settled by then, every block starts out owning all that is live.
+/// If the states have not settled by then, every block starts out owning all that is live.
 const MOST_DRY_RUNS: usize = 16;
 
 #[derive(Default)]
@@ -37,9 +50,9 @@ pub(crate) struct RefcountInsertion {
     pointer_classes: AliasSet,
     /// The classes that `borrow` instructions name.
     lending_classes: AliasSet,
-    /// Beside `liveness.on_entry`.
+    /// The state of each value that is live into a block, in the order of `liveness.on_entry`.
     on_entry: Vec<RefState>,
-    /// Of each parameter, as its block starts.
+    /// The state of each parameter as its block starts.
     on_arrival: Table<Value, RefState>,
     refs: LiveRefs,
     ends: Table<Value, ProgramPoint>,

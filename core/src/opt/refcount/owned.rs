@@ -60,6 +60,7 @@ impl OwnedList {
         self.stale.extend(extra.clone());
         sort_by_key(&mut self.stale, |&place| place);
         let (mut count, mut root) = (len, ChunkId::NONE);
+        // Level by level, from the leaves up, the stale places become the numbers of their stale parents.
         for height in 0..=Chunk::root_stride(len).ilog(CHUNK_WIDTH) as usize {
             self.levels.resize_with(self.levels.len().max(height + 1), Vec::new);
             count = count.div_ceil(CHUNK_WIDTH);

@@ -1,10 +1,11 @@
-//! How compiled code holds one counted value at one point.
+//! The lattice of the analysis: how compiled code holds one counted value at one point.
 
 use core::ops::BitOr;
 
 use crate::ir::{AliasSet, Counting, TypeSet};
 
-/// A set of owned values, each of which has a bit. Sharing one only makes a borrow seem to depend on more.
+/// A set of owned values, each of which has a bit. Two values may share a bit, which is safe: it only makes a borrow
+/// seem to depend on more.
 pub(super) type Owners = u64;
 
 /// What keeps a borrowed value alive. The default, nothing, lasts as long as the activation.
@@ -49,7 +50,7 @@ pub(super) struct RefState {
 }
 
 impl RefState {
-    /// What every other hold can be turned into.
+    /// The top of the lattice: any other state can be turned into this by a retain.
     pub(super) const GREATEST: RefState = RefState { kind: RefKind::Owned, types: TypeSet::ANY };
 
     pub(super) fn borrowed(support: BorrowSupport) -> RefState {
@@ -62,7 +63,7 @@ impl RefState {
         RefState { kind: RefKind::Uncounted, types }
     }
 
-    /// The hold once the value is known to have one of these types.
+    /// The state once the value is known to have one of these types.
     pub(super) fn narrowed(self, counting: &Counting, types: TypeSet) -> RefState {
         let types = self.types & types;
         RefState {
@@ -71,7 +72,7 @@ impl RefState {
         }
     }
 
-    /// What a value that is reached from this one, which has this bit, inherits.
+    /// The support of a value that is borrowed from this one. `bit` is this one's bit among the [`Owners`].
     pub(super) fn support_for_borrowers(self, bit: Owners) -> BorrowSupport {
         match self.kind {
             RefKind::Uncounted => BorrowSupport::default(),

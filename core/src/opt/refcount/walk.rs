@@ -1,4 +1,4 @@
-//! Follows the holds through a block's instructions.
+//! The transfer function: follows each value's state through a block, and emits the counts when it rewrites.
 //!
 //! A value that has died is not released at once, but before the next call, allocation, exchange or edge. So a
 //! guard can still say that it is null or an immediate, releases come in runs, and what borrows from it can
@@ -117,7 +117,7 @@ impl<'a> RefcountWalk<'a> {
         }
     }
 
-    /// Tells the ledger of the values that have had their last use.
+    /// Marks as dead the values that have had their last use.
     fn kill_dead(&mut self) {
         let RefcountInsertion { liveness, refs, ends, .. } = &mut *self.tables;
         while let Some(&(value, _)) =
@@ -209,6 +209,7 @@ impl<'a> RefcountWalk<'a> {
             }
             _ => return,
         };
+        // The program could tell if dead values outlived this, so what still borrows from them must own instead.
         if must_release {
             self.own_threatened(BorrowSupport {
                 classes: AliasSet::NONE,
@@ -220,7 +221,7 @@ impl<'a> RefcountWalk<'a> {
         self.release_all();
     }
 
-    /// Comes to own each live value whose support is threatened.
+    /// Retains each live borrow that depends on `threat`.
     fn own_threatened(&mut self, threat: BorrowSupport) {
         self.tables.refs.take_borrows(threat, &mut self.tables.borrows);
         self.own_borrows();
@@ -395,7 +396,7 @@ impl<'a> RefcountWalk<'a> {
         self.tables.refs.add(value, state.narrowed(self.counting, TypeSet::ANY), is_live);
     }
 
-    /// The hold of a second name for a value.
+    /// The state of a second name for a value.
     fn alias_state(&self, value: Value) -> RefState {
         let state = self.state(value);
         let kind = RefKind::Borrowed(state.support_for_borrowers(self.tables.refs.bit(value)));
@@ -403,7 +404,7 @@ impl<'a> RefcountWalk<'a> {
     }
 
     /// What supports the object that a borrowed result comes from. A raw address, or a callee, may lead into
-    /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what anchoring has seen to.
+    /// any object that is alive, by any pointer that the function has got from memory. That it is alive is what `keep_alive` insertion has seen to.
     fn source_of(&self, instruction: &Instruction) -> BorrowSupport {
         if instruction.opcode == Opcode::Borrow {
             return BorrowSupport::default();
@@ -419,7 +420,8 @@ impl<'a> RefcountWalk<'a> {
             | self.tables.refs.support_of_all()
     }
 
-    /// What was reached through a class may now hang on the value that has been taken out of it.
+    /// After an exchange, what was borrowed through its class may be kept alive only by the value that was taken out.
+    /// So that value joins the support of each such borrow.
     fn reroute(&mut self, classes: AliasSet, taken: Value) {
         let RefcountInsertion { refs, borrows, .. } = &mut *self.tables;
         refs.take_borrows(BorrowSupport { classes, owners: 0 }, borrows);

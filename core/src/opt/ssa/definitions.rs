@@ -72,7 +72,8 @@ impl Definitions {
         self.runs[block] = Span::new(first, self.phis.len());
     }
 
-    /// A phi gets its parameter here, if it has none yet.
+    /// The value that a definition stands for, or `None` if the variable is unset. This is where a phi gets its
+    /// parameter.
     #[inline(always)]
     pub(super) fn value(
         &mut self,

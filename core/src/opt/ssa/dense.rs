@@ -1,6 +1,6 @@
 //! The walk that suits most functions: those with few variables, and no cycle with two entries. It keeps a row of all
-//! the definitions at the end of each block, and so needs no frontiers. A join phis the variables on which its
-//! predecessors' rows differ, and a loop's header also those that the loop writes.
+//! the definitions at the end of each block, and so needs no frontiers. A join has phis for the variables on which its
+//! predecessors' rows differ, and a loop's header also for those that the loop writes.
 
 use alloc::vec::Vec;
 

@@ -1,9 +1,21 @@
-//! Turns variables into SSA values.
+//! SSA construction: turns variables into values, with block parameters as the phi nodes.
 //!
-//! A phi is a block where a variable may need a parameter. Phis are cheap: one becomes a parameter
-//! only if a `get` or a snapshot turns out to depend on it. One walk keeps each variable's current
-//! definition, makes the phis, and resolves `get`s and snapshots. There are two to choose from: the
-//! quick one takes time in proportion to blocks times variables.
+//! ```text
+//!     set i, 0
+//!     jump loop                       jump loop(0)
+//! loop:                           loop(n: i64):
+//!     n = get i              =>
+//!     next = add n, 1                 next = add n, 1
+//!     set i, next
+//!     jump loop                       jump loop(next)
+//! ```
+//!
+//! One walk keeps each variable's current definition, places phis, and resolves each `get` and snapshot. A phi is only
+//! a note at first. It becomes a parameter if a `get` or a snapshot turns out to depend on it, so the result is pruned
+//! SSA without a liveness analysis.
+//!
+//! There are two walks. The [`dense`] one is the quicker on most functions, but takes time in proportion to blocks
+//! times variables. The [`sparse`] one is that of Cytron and others, and takes any function.
 
 mod accesses;
 mod definitions;

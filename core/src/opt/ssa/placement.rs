@@ -1,4 +1,4 @@
-//! Finds the phis of each variable, after Cytron and others' "Efficiently Computing Static Single Assignment Form
+//! Phi placement, after Cytron and others' "Efficiently Computing Static Single Assignment Form
 //! and the Control Dependence Graph": the iterated dominance frontier of the blocks that write it, less the blocks
 //! from which plainly no read can be reached.
 
@@ -20,7 +20,8 @@ pub(super) struct PhiPlacement {
     read_until: Table<Variable, u32>,
     /// For each variable, a block that sets it before anything reads it, and dominates all that do. It may be empty.
     scopes: Table<Variable, Option<Block>>,
-    /// For each rank, a rank below which nothing can be reached from there.
+    /// For each rank, a rank below which no block can be reached from there. A phi whose floor is past a variable's
+    /// last read is dead.
     floors: Vec<u32>,
     /// The last variable that got a phi in each block.
     merged: Table<Block, Variable>,

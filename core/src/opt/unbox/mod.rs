@@ -1,10 +1,18 @@
-//! Passes raw values in place of boxes from block to block, and so around loops.
+//! Phi unboxing, as in V8's Maglev: passes raw values in place of boxes from block to block, and so around loops.
 //!
-//! A parameter whose types all belong to one box rule becomes a raw one, boxed again at the top of its
-//! block. Its edges unbox. Folding then cancels the pairs.
+//! ```text
+//!     b = box number(x)                   b = box number(x)
+//!     jump loop(b)                        jump loop(unbox number(b))
+//! loop(p: traced):                 =>  loop(raw: f64):
+//!                                         p = box number(raw)
+//!     y = unbox number(p)                 y = unbox number(p)
+//! ```
 //!
-//! A box that allocates needs a place where a collection may run, and one that may not be copied must be [handed
-//! over](handover) by every edge.
+//! A parameter whose types all belong to one box rule becomes a raw one, which is boxed again at the top of its block.
+//! Its edges unbox. Simplification then cancels each `unbox` of a `box`, and DCE removes the boxes.
+//!
+//! A box that allocates needs a place where a collection may run. One whose identity the program can see must be
+//! [movable](moves) on every edge.
 
 mod moves;
 

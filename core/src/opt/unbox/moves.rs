@@ -1,4 +1,4 @@
-//! Finds the boxes that an edge can pass as raw values without changing their identity.
+//! Finds the boxes that an edge can *move*: pass as raw values, without the program seeing their identity change.
 //!
 //! The target makes a new box in place of the old one. Nobody can tell, if nothing has been given the old one on the
 //! way to the edge, and nothing names it after the edge but the one parameter.
@@ -27,7 +27,8 @@ pub(super) struct MovableBoxes {
     is_movable: Table<Value, bool>,
     uses: Vec<(Value, Use, Block)>,
     defining_blocks: Table<Value, Block>,
-    /// The latest box that was found live on entry to each block, seen in it, and passed on after it.
+    /// Marks for the box being checked, which saves clearing them: the blocks that it is live into, those that observe
+    /// it, and those that lead to an edge which passes it.
     live: Table<Block, Value>,
     seen: Table<Block, Value>,
     leading: Table<Block, Value>,
@@ -37,7 +38,7 @@ pub(super) struct MovableBoxes {
 }
 
 impl MovableBoxes {
-    /// The function must have been swept. Without room for the search, no box can be handed over.
+    /// The function must have been swept. Without room for the search, no box can be moved.
     pub(super) fn compute(
         &mut self,
         function: &Function,
@@ -104,7 +105,7 @@ impl MovableBoxes {
         }
     }
 
-    /// Fails if the box cannot be handed over, or the steps have run out.
+    /// Fails if the box cannot be moved, or the steps have run out.
     fn check_move(
         &mut self,
         function: &Function,
@@ -114,10 +115,12 @@ impl MovableBoxes {
     ) -> Option<()> {
         let boxed = uses[0].0;
         let passes = &uses[uses.partition_point(|&(_, how, _)| how <= Use::Observes)..];
+        // An edge that passes it twice would make two boxes of one.
         if passes.is_empty() || passes.windows(2).any(|pair| pair[0] == pair[1]) {
             return None;
         }
         let (home, pending) = (self.defining_blocks[boxed], &mut self.pending);
+        // Marks the blocks backward from some uses to the definition. It fails at a block that `spares` refuses.
         let mut mark = |marks: &mut Table<Block, Value>,
                         from: &[(Value, Use, Block)],
                         spares: &dyn Fn(Block) -> bool| {
