@@ -38,12 +38,14 @@ const SETTINGS: [(&str, &str); 4] = [
 ];
 
 /// Cranelift's names for each extension, with those that it wants before it will use that one.
-const EXTENSIONS: [(CpuFeatures, &[&str]); 5] = [
+const EXTENSIONS: [(CpuFeatures, &[&str]); 7] = [
     (CpuFeatures::POPCNT, &["has_sse42", "has_popcnt"]),
     (CpuFeatures::LZCNT, &["has_lzcnt"]),
     (CpuFeatures::BMI1, &["has_bmi1"]),
     (CpuFeatures::BMI2, &["has_bmi2"]),
     (CpuFeatures::SSE41, &["has_sse3", "has_ssse3", "has_sse41"]),
+    (CpuFeatures::AVX, &["has_avx"]),
+    (CpuFeatures::FMA, &["has_fma"]),
 ];
 
 /// The number of the callee that guards leave through.

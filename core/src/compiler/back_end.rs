@@ -66,9 +66,17 @@ impl Step for Emission {
         let (cfg, loops, machine) =
             (&context.cfg, context.loops(), &abi::machine(schema.pinned_registers()));
         let input = Input { function, cfg, loops, layout, program: &selector.program, machine };
-        let Options { stress, origins, integer_only, landing_pads, guard_page_checks, .. } =
-            **options;
-        let extras = Extras { stress, origins, integer_only, landing_pads, guard_page_checks };
+        let Options {
+            features,
+            stress,
+            origins,
+            integer_only,
+            landing_pads,
+            guard_page_checks,
+            ..
+        } = **options;
+        let extras =
+            Extras { features, stress, origins, integer_only, landing_pads, guard_page_checks };
         emitter.run(input, schema, selector, &allocator.allocation, extras)?;
         Ok(Outcome::Changed)
     }

@@ -8,7 +8,7 @@ use crate::lower::{self, Capabilities, ContextOffsets, Copies, Expansions, Refer
 use crate::opt::{Outcome, RefcountInsertion};
 use crate::pipeline::Passes;
 use crate::verify::{self, Counted};
-use crate::x64::{CpuFeatures, abi};
+use crate::x64::abi;
 
 impl Compilation<'_> {
     fn expand(&mut self, family: &mut impl Expansions) -> Result<bool, Error> {
@@ -201,10 +201,8 @@ pub(super) struct Legalization(Copies);
 
 impl Step for Legalization {
     fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
-        let features = compilation.options.features;
-        let (counts_ones, rounds) =
-            (features.contains(CpuFeatures::POPCNT), features.contains(CpuFeatures::SSE41));
-        let has_arithmetic = compilation.expand(&mut Capabilities { counts_ones, rounds })?;
+        let lacking = compilation.options.features.lacking_opcodes();
+        let has_arithmetic = compilation.expand(&mut Capabilities { lacking })?;
         let has_copies = compilation.expand(self.0.start())?;
         Ok(Outcome::changed_if(has_arithmetic || has_copies))
     }

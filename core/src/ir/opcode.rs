@@ -36,6 +36,8 @@ pub enum Form {
     FloatUnary,
     /// Two floats of one type; the result has it too.
     FloatBinary,
+    /// Three floats of one type; the result has it too.
+    FloatTernary,
     /// A [`FloatCondition`](super::FloatCondition) and two floats of one type; the result is a boolean.
     FloatCompare,
     /// A boolean and two values of one type; the result has that type.
@@ -50,6 +52,8 @@ pub enum Form {
     Store,
     /// An address, a counted reference, an offset and an alias class; the result is a counted reference.
     Exchange,
+    /// An address and an offset.
+    Prefetch,
     /// A variable; the result has its type.
     Get,
     /// A variable and a value of its type.
@@ -112,12 +116,11 @@ impl Form {
             Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
             | Return | TailCall | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
-            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop | Borrow => {
-                1
-            }
+            | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop | Borrow
+            | Prefetch => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
             | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior => 2,
-            Select | Expect => 3,
+            FloatTernary | Select | Expect => 3,
         }
     }
 }
@@ -234,8 +237,22 @@ opcodes! {
     SignedRem "srem" Division Pure Mixes;
     /// The unsigned remainder. `x % 0` exits at the site, or without one gives `x`.
     UnsignedRem "urem" Division Pure Mixes;
+    /// The signed quotient, rounded down. `x / 0` and `MIN / -1` exit at the site, or without one give 0 and `MIN`.
+    FloorDiv "floor_div" Division Pure Mixes;
+    /// The remainder, with the divisor's sign. `MIN % -1` is 0. `x % 0` exits at the site, or without one gives `x`.
+    FloorMod "floor_mod" Division Pure Mixes;
     /// The negation. That of `MIN` is `MIN`.
     Neg "neg" IntegerUnary Pure Mixes;
+    /// The absolute value. That of `MIN` is `MIN`.
+    Abs "abs" IntegerUnary Pure Mixes;
+    /// The lesser, as signed numbers.
+    SignedMin "smin" IntegerBinary Commutative Keeps;
+    /// The greater, as signed numbers.
+    SignedMax "smax" IntegerBinary Commutative Keeps;
+    /// The lesser, as unsigned numbers.
+    UnsignedMin "umin" IntegerBinary Commutative Keeps;
+    /// The greater, as unsigned numbers.
+    UnsignedMax "umax" IntegerBinary Commutative Keeps;
     /// The sum, difference or product. It exits at the site if that does not fit.
     Checked "checked" Checked Pure Mixes;
     /// Whether the sum, difference or product does not fit.
@@ -265,6 +282,8 @@ opcodes! {
     TrailingZeros "ctz" IntegerUnary Pure Stops;
     /// The number of ones.
     CountOnes "popcnt" IntegerUnary Pure Stops;
+    /// The bytes in the opposite order.
+    ByteSwap "bswap" IntegerUnary Pure Mixes;
     /// Whether a bit is set. Its number is taken modulo the width.
     BitTest "bit_test" BitTest Pure Stops;
     /// Whether the condition holds. Booleans and references take only `eq` and `ne`.
@@ -280,6 +299,8 @@ opcodes! {
     FloatMul "fmul" FloatBinary Commutative Mixes;
     /// The quotient.
     FloatDiv "fdiv" FloatBinary Pure Mixes;
+    /// The product of the first two plus the third, rounded once. Without the processor's FMA it is exact too, but slow.
+    MulAdd "fma" FloatTernary Pure Mixes;
     /// The lesser, with -0 below +0. NaN if either is.
     FloatMin "fmin" FloatBinary Commutative Mixes;
     /// The greater, with +0 above -0. NaN if either is.
@@ -338,6 +359,8 @@ opcodes! {
     VolatileLoad "volatile_load" Load Acts Follows;
     /// A store of a number that is never removed, repeated or moved.
     VolatileStore "volatile_store" Store Acts Follows;
+    /// A hint that `address + offset` will be read soon. It never faults, whatever the address.
+    Prefetch "prefetch" Prefetch Acts Stops;
     /// Tells the collector that this slot has been given this reference. The compiler inserts it.
     InsertionBarrier "insertion_barrier" Store Acts Stops;
     /// Tells the collector that this slot is about to lose this reference. The compiler inserts it.

@@ -31,8 +31,7 @@ impl Expander<'_, '_> {
             if !is_remainder(instruction.opcode) {
                 return quotient;
             }
-            let multiple = self.binary(Opcode::Mul, quotient, divisor);
-            return self.binary(Opcode::Sub, dividend, multiple);
+            return self.remainder(dividend, divisor, quotient);
         }
         match instruction.site() {
             Some(site)
@@ -46,12 +45,58 @@ impl Expander<'_, '_> {
         }
     }
 
+    pub(super) fn divide_floored(&mut self, instruction: &Instruction) -> Value {
+        use Opcode::*;
+        let (ty, [dividend, divisor, _]) = (instruction.ty, instruction.args);
+        let (is_modulo, top) = (instruction.opcode == FloorMod, u64::from(ty.bits() - 1));
+        let constant = self.b.function.as_constant(divisor);
+        if let Some(bits) = constant.filter(|&bits| (1..ty.sign_bit()).contains(&bits)) {
+            let quotient = self.floored_quotient(dividend, bits);
+            return if is_modulo { self.remainder(dividend, divisor, quotient) } else { quotient };
+        }
+        let opcode = if is_modulo { SignedRem } else { SignedDiv };
+        let truncated = self.divide(&Instruction { opcode, ..*instruction });
+        let remainder =
+            if is_modulo { truncated } else { self.remainder(dividend, divisor, truncated) };
+        // Truncation has rounded up if it leaves a remainder whose sign is not the divisor's.
+        let signs = self.binary(Xor, remainder, divisor);
+        let mut fix = self.immediate(Sar, signs, top);
+        if is_modulo {
+            fix = self.binary(And, fix, divisor);
+        } else if instruction.site().is_none() && constant.is_none_or(|bits| bits == 0) {
+            let is_defined = self.compare_immediate(Condition::NotEqual, divisor, 0);
+            fix = self.zero_unless(is_defined, fix);
+        }
+        let is_inexact = self.compare_immediate(Condition::NotEqual, remainder, 0);
+        let fix = self.zero_unless(is_inexact, fix);
+        self.binary(Add, truncated, fix)
+    }
+
+    /// For a negative `x`, that is `!(!x / divisor)`. Neither dividend has the top bit, so the multiplier fits a word.
+    fn floored_quotient(&mut self, dividend: Value, divisor: u64) -> Value {
+        let (width, shift) = (self.b.type_of(dividend).bits(), divisor.ilog2());
+        if divisor.is_power_of_two() {
+            return self.immediate(Opcode::Sar, dividend, shift.into());
+        }
+        let sign = self.immediate(Opcode::Sar, dividend, (width - 1).into());
+        let natural = self.binary(Opcode::Xor, dividend, sign);
+        let multiplier = (1u128 << (width + shift)) / u128::from(divisor) + 1;
+        let high = self.immediate(Opcode::UnsignedMulHigh, natural, multiplier as u64);
+        let quotient = self.immediate(Opcode::Shr, high, shift.into());
+        self.binary(Opcode::Xor, quotient, sign)
+    }
+
+    fn remainder(&mut self, dividend: Value, divisor: Value, quotient: Value) -> Value {
+        let multiple = self.binary(Opcode::Mul, quotient, divisor);
+        self.binary(Opcode::Sub, dividend, multiple)
+    }
+
     /// The processor faults exactly when the division must exit, but for the remainder of `MIN / -1`.
     fn divide_or_fault(&mut self, instruction: &Instruction) -> Value {
         let mut division = *instruction;
         if instruction.opcode == Opcode::SignedRem {
             let is_safe =
-                self.b.compare_immediate(Condition::NotEqual, instruction.args[1], u64::MAX);
+                self.compare_immediate(Condition::NotEqual, instruction.args[1], u64::MAX);
             division.args[1] = self.one_unless(is_safe, instruction.args[1]);
         }
         self.b.push(division)
@@ -64,7 +109,7 @@ impl Expander<'_, '_> {
         mut divisor: Value,
         site: SiteId,
     ) -> Value {
-        let is_not_zero = self.b.compare_immediate(Condition::NotEqual, divisor, 0);
+        let is_not_zero = self.compare_immediate(Condition::NotEqual, divisor, 0);
         self.b.guard(is_not_zero, site);
         if is_signed(opcode) {
             let fits = self.quotient_fits(dividend, divisor);
@@ -79,7 +124,7 @@ impl Expander<'_, '_> {
 
     /// A division without a site has a result for all operands: `x / 0` is 0, `x % 0` is `x`, and `MIN / -1` wraps.
     fn divide_totally(&mut self, opcode: Opcode, dividend: Value, divisor: Value) -> Value {
-        let is_not_zero = self.b.compare_immediate(Condition::NotEqual, divisor, 0);
+        let is_not_zero = self.compare_immediate(Condition::NotEqual, divisor, 0);
         let mut safe = self.one_unless(is_not_zero, divisor);
         if is_signed(opcode) {
             let fits = self.quotient_fits(dividend, divisor);
@@ -88,7 +133,7 @@ impl Expander<'_, '_> {
         let result = self.divide_plainly(opcode, dividend, safe);
         let by_zero =
             if is_remainder(opcode) { dividend } else { self.b.constant_like(dividend, 0) };
-        self.b.select(is_not_zero, result, by_zero)
+        self.select(is_not_zero, result, by_zero)
     }
 
     /// False only for `MIN / -1`.
@@ -96,12 +141,12 @@ impl Expander<'_, '_> {
         let from_least = self.immediate(Opcode::Xor, dividend, self.b.type_of(dividend).sign_bit());
         let from_minus_one = self.b.not(divisor);
         let either = self.b.or(from_least, from_minus_one);
-        self.b.compare_immediate(Condition::NotEqual, either, 0)
+        self.compare_immediate(Condition::NotEqual, either, 0)
     }
 
     fn one_unless(&mut self, condition: Value, value: Value) -> Value {
         let one = self.b.constant_like(value, 1);
-        self.b.select(condition, value, one)
+        self.select(condition, value, one)
     }
 
     /// The processor's own division, of operands that are known not to make it fault.

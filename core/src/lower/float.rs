@@ -21,7 +21,7 @@ impl Expander<'_, '_> {
     /// `bits` if the condition holds, and otherwise `value`.
     fn override_if(&mut self, condition: Value, bits: u64, value: Value) -> Value {
         let constant = self.b.constant_like(value, bits);
-        self.b.select(condition, constant, value)
+        self.select(condition, constant, value)
     }
 
     #[inline(never)]
@@ -65,7 +65,7 @@ impl Expander<'_, '_> {
         let zero = self.float_like(float, 0.0);
         let quieted = self.b.fadd(float, zero);
         let has_fraction = self.b.float_compare(FloatCondition::Less, magnitude, large);
-        self.b.select(has_fraction, rounded, quieted)
+        self.select(has_fraction, rounded, quieted)
     }
 
     fn step_if(
@@ -78,7 +78,7 @@ impl Expander<'_, '_> {
         let step = self.float_like(whole, step);
         let stepped = self.b.fadd(whole, step);
         let overshot = self.b.float_compare(condition, whole, exact);
-        self.b.select(overshot, stepped, whole)
+        self.select(overshot, stepped, whole)
     }
 
     pub(super) fn unsigned_to_float(&mut self, to: Type, word: Value) -> Value {
@@ -93,8 +93,8 @@ impl Expander<'_, '_> {
         let [half, whole] =
             [half, word].map(|value| self.b.convert(Opcode::SignedToFloat, to, value));
         let doubled = self.b.fadd(half, half);
-        let is_large = self.b.compare_immediate(Condition::Less, word, 0);
-        self.b.select(is_large, doubled, whole)
+        let is_large = self.compare_immediate(Condition::Less, word, 0);
+        self.select(is_large, doubled, whole)
     }
 
     pub(super) fn float_to_signed(&mut self, to: Type, float: Value) -> Value {
@@ -115,7 +115,7 @@ impl Expander<'_, '_> {
             let excess = self.b.convert(Opcode::FloatToInteger, to, excess);
             let high = self.immediate(Opcode::Xor, excess, to.sign_bit());
             let is_high = self.b.float_compare(FloatCondition::GreaterOrEqual, float, half_range);
-            self.b.select(is_high, high, low)
+            self.select(is_high, high, low)
         };
         let is_large = self.is(float, FloatCondition::GreaterOrEqual, power_of_two(to.bits()));
         let word = self.override_if(is_large, to.mask(), word);

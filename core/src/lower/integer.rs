@@ -36,10 +36,10 @@ impl Expander<'_, '_> {
             word = self.immediate(Opcode::Or, word, 1 << width);
         }
         let result = self.emit(Instruction::new(opcode, Type::I32, [word]));
-        if opcode == Opcode::LeadingZeros {
-            self.immediate(Opcode::Sub, result, 32 - width)
-        } else {
-            result
+        match opcode {
+            Opcode::LeadingZeros => self.immediate(Opcode::Sub, result, 32 - width),
+            Opcode::ByteSwap => self.immediate(Opcode::Shr, result, 32 - width),
+            _ => result,
         }
     }
 
@@ -53,6 +53,12 @@ impl Expander<'_, '_> {
             }
             _ => self.binary(opcode, word, count),
         }
+    }
+
+    /// `left` if it stands to `right` as the condition says, and otherwise `right`.
+    pub(super) fn extremum(&mut self, condition: Condition, left: Value, right: Value) -> Value {
+        let holds = self.compare(condition, left, right);
+        self.select(holds, left, right)
     }
 
     pub(super) fn high_product(&mut self, instruction: &Instruction) -> Value {
@@ -75,14 +81,14 @@ impl Expander<'_, '_> {
     pub(super) fn overflows(&mut self, arithmetic: Arithmetic, left: Value, right: Value) -> Value {
         if arithmetic == Arithmetic::UnsignedMul {
             let high = self.binary(Opcode::UnsignedMulHigh, left, right);
-            return self.b.compare_immediate(Condition::NotEqual, high, 0);
+            return self.compare_immediate(Condition::NotEqual, high, 0);
         }
         let (ty, extension) = (self.b.type_of(left), extension(arithmetic.is_signed()));
         let [left, right] = [left, right].map(|value| self.extend(extension, Type::I32, value));
         let exact = self.binary(arithmetic.wrapping(), left, right);
         let wrapped = self.b.truncate(ty, exact);
         let wrapped = self.extend(extension, Type::I32, wrapped);
-        self.b.compare(Condition::NotEqual, exact, wrapped)
+        self.compare(Condition::NotEqual, exact, wrapped)
     }
 
     /// Sums neighbouring fields of one, two and four bits, and then all the bytes by a multiplication.

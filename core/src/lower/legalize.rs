@@ -17,11 +17,11 @@ use crate::ir::{
     Value,
 };
 
-/// The optional operations that the target has an instruction for.
+/// What the target cannot do by itself.
 #[derive(Clone, Copy)]
 pub(crate) struct Capabilities {
-    pub(crate) counts_ones: bool,
-    pub(crate) rounds: bool,
+    /// The opcodes that are expanded, whatever their types.
+    pub(crate) lacking: Opcodes,
 }
 
 /// Builds expansions. What they need in turn is expanded at once, to a small fixed depth.
@@ -77,27 +77,6 @@ fn has_narrow_arithmetic(instructions: &[Instruction]) -> bool {
         != 0
 }
 
-impl Capabilities {
-    /// The opcodes that are expanded, whatever their types.
-    fn lacking(self) -> Opcodes {
-        use Opcode::*;
-        const ALWAYS: Opcodes = Opcodes::of(&[
-            SignedDiv,
-            UnsignedDiv,
-            SignedRem,
-            UnsignedRem,
-            CopySign,
-            UnsignedToFloat,
-            FloatToSigned,
-            FloatToUnsigned,
-        ]);
-        let unless = |is_there: bool, opcodes| if is_there { Opcodes::default() } else { opcodes };
-        ALWAYS
-            | unless(self.rounds, const { Opcodes::of(&[Floor, Ceil, RoundToZero, RoundToEven]) })
-            | unless(self.counts_ones, const { Opcodes::of(&[CountOnes]) })
-    }
-}
-
 /// The opcodes that are expanded for some attributes.
 const DOUBTFUL: Opcodes = Opcodes::of(&[
     Opcode::SignedMulHigh,
@@ -108,7 +87,7 @@ const DOUBTFUL: Opcodes = Opcodes::of(&[
 
 impl Expansions for Capabilities {
     fn may_cover(&self, function: &Function) -> bool {
-        function.may_have_any(self.lacking() | DOUBTFUL)
+        function.may_have_any(self.lacking | DOUBTFUL)
             || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
                 && has_narrow_arithmetic(&function.instructions)
     }
@@ -119,7 +98,7 @@ impl Expansions for Capabilities {
         match instruction.opcode {
             SignedMulHigh | UnsignedMulHigh => instruction.ty != Type::I64,
             Checked | Overflows if instruction.arithmetic() == Arithmetic::UnsignedMul => true,
-            opcode => is_narrow(function, instruction) || self.lacking().contains(opcode),
+            opcode => is_narrow(function, instruction) || self.lacking.contains(opcode),
         }
     }
 
@@ -139,7 +118,18 @@ impl Expander<'_, '_> {
             Checked => self.checked(&instruction),
             Overflows => self.overflows(instruction.arithmetic(), left, right),
             SignedMulHigh | UnsignedMulHigh => self.high_product(&instruction),
+            FloorDiv | FloorMod => self.divide_floored(&instruction),
             SignedDiv | UnsignedDiv | SignedRem | UnsignedRem => self.divide(&instruction),
+            SignedMin => self.extremum(Condition::Less, left, right),
+            SignedMax => self.extremum(Condition::Greater, left, right),
+            UnsignedMin => self.extremum(Condition::Below, left, right),
+            // "Above" reads two flags, which costs some processors an extra step.
+            UnsignedMax => self.extremum(Condition::AboveOrEqual, left, right),
+            Abs => {
+                let negated = self.emit(Instruction::new(Neg, instruction.ty, [left]));
+                self.extremum(Condition::Greater, negated, left)
+            }
+            MulAdd => self.fused_multiply_add(instruction.args),
             _ if is_narrow(self.b.function, &instruction) => self.widen(&instruction),
             CountOnes => self.count_ones(left),
             CopySign => self.copy_sign(left, right),
@@ -159,6 +149,35 @@ impl Expander<'_, '_> {
     pub(super) fn immediate(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
         let right = self.b.constant_like(left, bits);
         self.binary(opcode, left, right)
+    }
+
+    #[inline(never)]
+    pub(super) fn compare(&mut self, condition: Condition, left: Value, right: Value) -> Value {
+        let compare = Instruction::new(Opcode::Compare, Type::Bool, [left, right]);
+        self.emit(compare.with_variant(condition as u8))
+    }
+
+    #[inline(never)]
+    pub(super) fn compare_immediate(
+        &mut self,
+        condition: Condition,
+        left: Value,
+        bits: u64,
+    ) -> Value {
+        let right = self.b.constant_like(left, bits);
+        self.compare(condition, left, right)
+    }
+
+    #[inline(never)]
+    pub(super) fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.b.select(condition, if_true, if_false)
+    }
+
+    /// `value` if the condition holds, and otherwise zero.
+    #[inline(never)]
+    pub(super) fn zero_unless(&mut self, condition: Value, value: Value) -> Value {
+        let zero = self.b.constant_like(value, 0);
+        self.select(condition, value, zero)
     }
 
     /// Extends by `opcode`. A constant stays one.

@@ -7,6 +7,7 @@
 mod copies;
 mod division;
 mod float;
+mod fma;
 mod frames;
 mod integer;
 mod language;

@@ -24,8 +24,8 @@ fn is_filling(function: &Function, instruction: &Instruction) -> bool {
 /// Whether it takes more than the first two places to name the operands, or more than the opcode to tell if it must run.
 #[inline]
 fn is_unusual(opcode: Opcode) -> bool {
-    use Opcode::{Allocate, Call, Return, Select, TailCall};
-    const { Opcodes::of(&[Allocate, Call, Return, Select, TailCall]) }.contains(opcode)
+    use Opcode::{Allocate, Call, MulAdd, Return, Select, TailCall};
+    const { Opcodes::of(&[Allocate, Call, MulAdd, Return, Select, TailCall]) }.contains(opcode)
 }
 
 /// How a value is used.

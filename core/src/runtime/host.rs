@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 
 use super::Stack;
 use crate::table::mix;
-use crate::x64::time_stamp;
+use crate::x64::{identify, saved_state, time_stamp};
 use crate::{Code, CpuFeatures};
 
 /// What committed pages are for.
@@ -124,5 +124,13 @@ pub unsafe trait Host: Send + Sync {
     /// [null page](crate::ir::limits::NULL_PAGE_BYTES).
     fn catch_faults(&self) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
+    }
+}
+
+impl CpuFeatures {
+    /// Asks the processor. That is slow under a hypervisor, so keep the answer.
+    pub fn detect() -> Self {
+        // SAFETY: `decode` calls this only if the processor says that the system has enabled the instruction.
+        Self::decode(identify, || unsafe { saved_state(0) })
     }
 }

@@ -127,6 +127,7 @@ impl Context<'_> {
             }
             Form::FloatUnary => self.expect_in(first, FLOAT),
             Form::FloatBinary => self.expect_pair(instruction, FLOAT),
+            Form::FloatTernary => self.expect(third, self.expect_pair(instruction, FLOAT)?),
             Form::FloatCompare => self.expect_pair(instruction, FLOAT).map(gives(Type::Bool)),
             Form::Select => {
                 self.expect(first, Type::Bool).and(self.expect(third, self.operand(second)?))
@@ -153,6 +154,7 @@ impl Context<'_> {
             Form::Store => {
                 self.check_access(instruction).and_then(|_| self.check_stored(instruction))
             }
+            Form::Prefetch => self.check_address(first).map(gives(Type::Void)),
             Form::Interior => self.expect_in(first, REFERENCE).and(self.expect(second, Type::I64)),
             Form::Borrow => {
                 known(self.schema.has_class(instruction.alias_class()), "alias class")?;
@@ -205,11 +207,14 @@ impl Context<'_> {
 
     fn check_access(&self, access: &Instruction) -> Result<Type, Fault> {
         known(self.schema.has_class(access.alias_class()), "alias class")?;
-        if self.operand(access.args[0])? == Type::I32 && self.schema.pinned_registers() > HEAP_BASE
-        {
+        self.check_address(access.args[0])
+    }
+
+    fn check_address(&self, address: Value) -> Result<Type, Fault> {
+        if self.operand(address)? == Type::I32 && self.schema.pinned_registers() > HEAP_BASE {
             return Ok(Type::I32);
         }
-        self.expect_in(access.args[0], POINTER)
+        self.expect_in(address, POINTER)
     }
 
     #[inline]

@@ -17,7 +17,7 @@ mod unwind;
 pub(crate) use emit::{Emitter, Extras};
 pub use features::CpuFeatures;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use features::time_stamp;
+pub(crate) use features::{identify, saved_state, time_stamp};
 pub use output::Origin;
 pub(crate) use output::{
     Home, MachineCode, Relocation, RelocationKind, Resumption, SiteRecord, Trapdoor,

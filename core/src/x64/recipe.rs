@@ -115,6 +115,7 @@ pub(super) enum Recipe {
     Store(Type, Source),
     /// A store of an operation on what the address holds.
     Update(Alu, Type, Source),
+    Prefetch,
     Lea,
     StackPointer,
     /// The left operand is a plain one. With a flag, the step exits if the operation sets that.
@@ -124,9 +125,18 @@ pub(super) enum Recipe {
     Shift(Shift, Source),
     /// BMI2's shift of one operand by another.
     ShiftAnyRegister(Shift),
+    /// BMI1's and of an inverted operand with another.
+    AndNot,
+    /// BMI2's high half of the product of an operand in `rdx` and another.
+    MultiplyHigh,
+    ByteSwap,
     Count(BitCount),
     /// An operation on `rax` and an operand, into `rdx:rax`.
     Wide(Unary),
+    /// AVX's operation on an operand in a register, which it leaves as it is.
+    FloatBinary(FloatOperation, Source),
+    /// Two factors and an addend.
+    MultiplyAdd,
     /// An operation on one operand of this precision.
     FloatUnary(FloatOperation, Precision),
     Round(Rounding),

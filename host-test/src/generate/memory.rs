@@ -221,6 +221,12 @@ impl Writer<'_> {
         self.pointers.push(pointer);
     }
 
+    pub(super) fn prefetch(&mut self) {
+        let Pointer { base, offset, .. } = self.any_pointer(Access::Read);
+        let base = if self.random.percent(50) { base } else { self.operand(Type::I64) };
+        self.b.prefetch(base, offset);
+    }
+
     pub(super) fn load(&mut self) {
         let ty = self.type_where(is_plain);
         self.load_of(ty);

@@ -93,6 +93,22 @@ impl Writer<'_> {
         self.offer_knowing(result, if keeps_bits { self.known(left) } else { Known::Nothing });
     }
 
+    pub(super) fn multiply_add(&mut self) {
+        let ty = self.type_where(Type::is_float);
+        let (left, right) = self.pair(ty);
+        let addend = match self.random.below(4) {
+            0 => left,
+            // Only the product's rounding error is left.
+            1 => {
+                let product = self.b.fmul(left, right);
+                self.b.fneg(product)
+            }
+            _ => self.operand(ty),
+        };
+        let result = self.b.fma(left, right, addend);
+        self.offer(result);
+    }
+
     /// Any conversion of a value that is no traced reference.
     pub(super) fn convert_any(&mut self, mut value: Value) -> Value {
         let from = self.b.type_of(value);

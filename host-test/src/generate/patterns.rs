@@ -1,6 +1,6 @@
 //! Statements that tempt the simplifier: identities, near misses of them, and repeats.
 
-use ripcord_core::ir::{Form, Opcode, Type, Value};
+use ripcord_core::ir::{Condition, Form, Opcode, Type, Value};
 
 use super::writer::Writer;
 
@@ -34,6 +34,66 @@ impl Writer<'_> {
         }
         let result = self.finish_pattern(value, start);
         self.offer(result);
+    }
+
+    /// Several instructions that spell one operation, or nearly do.
+    pub(super) fn idiom(&mut self) {
+        let ty = self.integer_type();
+        let (word, other) = self.pair(ty);
+        let result = match self.random.below(5) {
+            0 | 1 => self.shifts_both_ways(word, other),
+            2 => {
+                let inverted = self.b.not(other);
+                self.b.and(word, inverted)
+            }
+            _ => self.division_and_fix(word, other),
+        };
+        self.offer(result);
+    }
+
+    /// Mostly `usual`.
+    fn seldom<T: Copy>(&mut self, usual: T, rare: T) -> T {
+        if self.random.percent(90) { usual } else { rare }
+    }
+
+    fn shifts_both_ways(&mut self, word: Value, other: Value) -> Value {
+        let width = u64::from(self.b.type_of(word).bits());
+        let constant = self.b.constant_like(word, self.random.below(70) as u64);
+        let count = self.random.pick(&[constant, other]);
+        let turn = self.random.pick(&[0, width, width, 2 * width, width - 1]);
+        let turn = self.b.constant_like(word, turn);
+        let mut counts = [count, self.b.sub(turn, count)];
+        counts.rotate_left(self.random.below(2));
+        let (opcode, source) = (self.seldom(Opcode::Shr, Opcode::Sar), self.seldom(word, other));
+        let mut halves = [self.b.shl(word, counts[0]), self.b.binary(opcode, source, counts[1])];
+        halves.rotate_left(self.random.below(2));
+        let join = self.seldom(Opcode::Or, Opcode::Xor);
+        self.b.binary(join, halves[0], halves[1])
+    }
+
+    /// A truncating division by a constant, and what makes it a floored one.
+    fn division_and_fix(&mut self, dividend: Value, other: Value) -> Value {
+        let ty = self.b.type_of(dividend);
+        let (divisor, stranger) = (self.identity_element(ty), self.identity_element(ty));
+        let remainder = self.b.binary(Opcode::SignedRem, dividend, divisor);
+        let is_inexact = self.b.compare_immediate(Condition::NotEqual, remainder, 0);
+        let signed = self.random.pick(&[remainder, remainder, dividend, dividend, other]);
+        let signs = self.b.xor(signed, divisor);
+        let condition = self.seldom(Condition::Less, Condition::LessOrEqual);
+        let differ = self.b.compare_immediate(condition, signs, 0);
+        let needs_fix = self.b.and(is_inexact, differ);
+        let divisor = self.seldom(divisor, stranger);
+        let quotient = self.b.binary(Opcode::SignedDiv, dividend, divisor);
+        let (truncated, fix) = match self.random.below(3) {
+            0 => (remainder, divisor),
+            1 => (quotient, self.b.constant(ty, !0)),
+            _ => {
+                let fix = self.b.zero_extend(ty, needs_fix);
+                return self.b.sub(quotient, fix);
+            }
+        };
+        let fixed = self.b.add(truncated, fix);
+        self.b.select(needs_fix, fixed, truncated)
     }
 
     fn pattern_opcode(&mut self, ty: Type) -> Opcode {

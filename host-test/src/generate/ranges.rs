@@ -48,6 +48,13 @@ impl Writer<'_> {
             Sar,
             UnsignedRem,
             SignedRem,
+            FloorDiv,
+            FloorMod,
+            SignedMin,
+            SignedMax,
+            UnsignedMin,
+            UnsignedMax,
+            Abs,
             CountOnes,
             ZeroExtend,
             SignExtend,
@@ -55,7 +62,7 @@ impl Writer<'_> {
         let landmark = self.landmark(ty);
         let bits = self.random.pick(&[1, 2, 3, 7, !0, !1, landmark]);
         pair.map(|value| match opcode {
-            CountOnes => self.b.unary(opcode, value),
+            Abs | CountOnes => self.b.unary(opcode, value),
             ZeroExtend | SignExtend if other.bits() > ty.bits() => {
                 self.b.convert(opcode, other, value)
             }

@@ -78,6 +78,7 @@ pub(crate) fn evaluate(instruction: &Instruction, [x, y, z]: [Number; 3]) -> Opt
         Form::Overflows => checked(instruction.arithmetic(), x, y).is_none().into(),
         Form::Compare => compare(instruction.condition(), x, y).into(),
         Form::FloatBinary => float_binary(opcode, x, y),
+        Form::FloatTernary => multiply_add(x, y, z),
         Form::FloatCompare => float_compare(instruction.float_condition(), x, y).into(),
         Form::Select => (if x.bits == 1 { y } else { z }).bits,
         Form::Address => {
@@ -105,6 +106,11 @@ fn unary(opcode: Opcode, ty: Type, x: Number) -> u64 {
     };
     match opcode {
         Opcode::Neg => wrap(ty, -x.unsigned()),
+        Opcode::Abs => wrap(ty, x.signed().abs()),
+        Opcode::ByteSwap => {
+            let bytes = x.bits.to_le_bytes().into_iter().take(ty.bytes() as usize);
+            bytes.fold(0, |swapped, byte| swapped << 8 | u64::from(byte))
+        }
         Opcode::Not => wrap(ty, !x.unsigned()),
         Opcode::LeadingZeros => positions.rev().take_while(|&at| !x.bit(at)).count() as u64,
         Opcode::TrailingZeros => positions.take_while(|&at| !x.bit(at)).count() as u64,
@@ -146,6 +152,12 @@ fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
         Opcode::UnsignedDiv => x.unsigned().checked_div(y.unsigned()).unwrap_or(0),
         Opcode::SignedRem => x.signed().checked_rem(y.signed()).unwrap_or(x.signed()),
         Opcode::UnsignedRem => x.unsigned().checked_rem(y.unsigned()).unwrap_or(x.unsigned()),
+        Opcode::FloorDiv => floored_quotient(x, y),
+        Opcode::FloorMod => x.signed() - floored_quotient(x, y) * y.signed(),
+        Opcode::SignedMin => x.signed().min(y.signed()),
+        Opcode::SignedMax => x.signed().max(y.signed()),
+        Opcode::UnsignedMin => x.unsigned().min(y.unsigned()),
+        Opcode::UnsignedMax => x.unsigned().max(y.unsigned()),
         Opcode::And => x.unsigned() & y.unsigned(),
         Opcode::Or => x.unsigned() | y.unsigned(),
         Opcode::Xor => x.unsigned() ^ y.unsigned(),
@@ -160,10 +172,16 @@ fn integer_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
     wrap(x.ty, exact)
 }
 
+/// Euclid's division rounds down if the divisor is positive.
+fn floored_quotient(x: Number, y: Number) -> i128 {
+    (x.signed() * y.signed().signum()).checked_div_euclid(y.signed().abs()).unwrap_or(0)
+}
+
 /// Whether a division that has a site exits there.
 fn division_exits(opcode: Opcode, x: Number, y: Number) -> bool {
     y.bits == 0
-        || opcode == Opcode::SignedDiv && !within(signed_range(x.ty), x.signed() / y.signed())
+        || matches!(opcode, Opcode::SignedDiv | Opcode::FloorDiv)
+            && !within(signed_range(x.ty), x.signed() / y.signed())
 }
 
 /// The result, if it fits.
@@ -209,6 +227,16 @@ fn float_binary(opcode: Opcode, x: Number, y: Number) -> u64 {
         _ => unreachable!("{opcode:?} does not take two floats"),
     };
     round(x.ty, result)
+}
+
+/// Singles cannot go through doubles here: that would round twice.
+fn multiply_add(x: Number, y: Number, z: Number) -> u64 {
+    match x.ty {
+        Type::F32 => {
+            (x.float() as f32).mul_add(y.float() as f32, z.float() as f32).to_bits().into()
+        }
+        _ => x.float().mul_add(y.float(), z.float()).to_bits(),
+    }
 }
 
 fn float_compare(condition: FloatCondition, x: Number, y: Number) -> bool {

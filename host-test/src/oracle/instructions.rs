@@ -73,6 +73,7 @@ impl<'a> Oracle<'a> {
             Opcode::Count => self.check(instruction, true)?,
             // Every value stays a root here.
             Opcode::KeepAlive | Opcode::RefuseInlining => {}
+            Opcode::Prefetch => {}
             // No count is kept here.
             Opcode::Adopt | Opcode::Retain | Opcode::Release | Opcode::Drop | Opcode::TryDrop => {}
             // This collector copies everything.

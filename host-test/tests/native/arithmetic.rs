@@ -188,6 +188,56 @@ fn float_arithmetic() {
     check_forms(&[Form::FloatUnary], &[Form::FloatBinary], &FLOATS);
 }
 
+/// Factors and addends whose exponents lie where the terms overlap, cancel, overflow or become subnormal. Their
+/// fractions have long runs of equal bits, which make ties and carries.
+fn hard_multiply_add(random: &mut fastrand::Rng, ty: Type) -> [u64; 3] {
+    let (fraction_bits, bias) = if ty == Type::F32 { (23, 127) } else { (52, 1023) };
+    let (near, left) = (2 * fraction_bits + 6, random.i64(-bias / 8..=2 * bias));
+    let anywhere = random.i64(-bias..3 * bias);
+    let product =
+        random.choice([0, 0, 2 * bias, anywhere]).unwrap() + random.i64(-near / 2..near / 2);
+    let distances = [random.i64(-2..=2), random.i64(-near..near), random.i64(-bias..bias)];
+    let fields = [left, product - left + bias, product + random.choice(distances).unwrap()];
+    let [x, y, z] = fields.map(|field| {
+        let runs = (0..random.u32(..4)).fold(0, |runs, _| runs ^ u64::MAX >> random.u32(..64));
+        let fraction = if random.u32(..4) == 0 { random.u64(..) } else { runs };
+        random.u64(..) & ty.sign_bit()
+            | (field.clamp(0, 2 * bias) as u64) << fraction_bits
+            | fraction % (1 << fraction_bits)
+    });
+    let rounded = match ty {
+        Type::F32 => (f32::from_bits(x as u32) * f32::from_bits(y as u32)).to_bits().into(),
+        _ => (f64::from_bits(x) * f64::from_bits(y)).to_bits(),
+    };
+    [x, y, if random.u32(..5) == 0 { rounded ^ ty.sign_bit() ^ random.u64(..2) } else { z }]
+}
+
+#[test]
+fn a_multiply_add_rounds_once_with_and_without_the_instruction() {
+    let (mut harness, mut random) = (Harness::new().unwrap(), fastrand::Rng::with_seed(1));
+    for ty in FLOATS {
+        let (schema, edges) = (Schema::new(), edge_values(ty));
+        let fma = function(&schema, "fma", &Signature::new(&[ty; 3], &[ty]), |b, operands| {
+            let result = b.fma(operands[0], operands[1], operands[2]);
+            b.ret(&[result]);
+        });
+        let call = |number| match number % 4 {
+            0 => Call::new(0, &[(); 3].map(|()| *random.choice(&edges).unwrap())),
+            _ => Call::new(0, &hard_multiply_add(&mut random, ty)),
+        };
+        let calls: Vec<_> = (0..20_000).map(call).collect();
+        let program = Program { functions: vec![fma], schema, ..Program::default() };
+        for features in [CpuFeatures::empty(), harness.features()] {
+            for calls in calls.chunks(1000) {
+                let options = Options { features, ..harness.options() };
+                if let Err(failure) = harness.run(&program, calls, options) {
+                    panic!("{ty}, {features:?}: {failure}");
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn shifts_and_bit_tests() {
     for (number, ty) in INTEGERS.into_iter().enumerate() {

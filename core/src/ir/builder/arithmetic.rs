@@ -115,16 +115,23 @@ impl Builder<'_> {
     }
 
     unary! {
-        neg Neg, not Not, fneg FloatNeg, fabs FloatAbs, sqrt Sqrt,
+        neg Neg, abs Abs, not Not, byte_swap ByteSwap, fneg FloatNeg, fabs FloatAbs, sqrt Sqrt,
     }
 
     binary! {
         add Add, sub Sub, mul Mul, and And, or Or, xor Xor, shl Shl, shr Shr, sar Sar,
+        smin SignedMin, smax SignedMax, umin UnsignedMin, umax UnsignedMax,
+        floor_div FloorDiv, floor_mod FloorMod,
         fadd FloatAdd, fsub FloatSub, fmul FloatMul, fdiv FloatDiv,
     }
 
     conversions! {
         sign_extend SignExtend, zero_extend ZeroExtend, truncate Truncate, bitcast Bitcast,
+    }
+
+    /// `left * right + addend`, rounded once.
+    pub fn fma(&mut self, left: Value, right: Value, addend: Value) -> Value {
+        self.push(Instruction::new(Opcode::MulAdd, self.type_of(left), [left, right, addend]))
     }
 
     /// A division or remainder that exits at `site` when it has no result.

@@ -103,6 +103,12 @@ impl Builder<'_> {
         self.access(store, class, offset, SiteId::NONE);
     }
 
+    /// Asks the processor to bring `address + offset` into its caches. Any address will do: it never faults.
+    pub fn prefetch(&mut self, address: Value, offset: i32) {
+        let prefetch = Instruction::new(Opcode::Prefetch, Type::Void, [address]);
+        self.push(prefetch.with_immediate(offset as u32));
+    }
+
     /// Overwrites a counted reference, and returns it. It is released unless it is used. A plain
     /// [`store`](Self::store) is for a place that holds no reference yet.
     pub fn exchange(

@@ -20,13 +20,12 @@ pub(super) fn result_type(form: Form) -> ResultType {
         Nullary | Address | Interior => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return
-        | TailCall | Exit | Crash | HasType | KeepAlive | Drop | Count | Note | Expect => {
-            ResultType::Always(Type::Void)
-        }
+        | TailCall | Exit | Crash | HasType | KeepAlive | Drop | Count | Note | Expect
+        | Prefetch => ResultType::Always(Type::Void),
         Exchange | Borrow => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
-        | FloatUnary | FloatBinary => ResultType::Operand(0),
+        | FloatUnary | FloatBinary | FloatTernary => ResultType::Operand(0),
         Select => ResultType::Operand(1),
         Get | Call | SecondResult | Boxing | Allocate => ResultType::Declared,
     }
@@ -38,10 +37,10 @@ pub(super) fn peer(form: Form, index: usize) -> Option<usize> {
     match (form, index) {
         (
             IntegerBinary | Division | LogicBinary | Checked | Overflows | Compare | FloatBinary
-            | FloatCompare,
+            | FloatTernary | FloatCompare,
             0 | 1,
         ) => Some(1 - index),
-        (Shift | BitTest, 1) => Some(0),
+        (Shift | BitTest, 1) | (FloatTernary, 2) => Some(0),
         (Select, 1) => Some(2),
         (Select, 2) => Some(1),
         _ => None,

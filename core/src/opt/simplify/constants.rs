@@ -43,6 +43,12 @@ fn integer(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<u64> {
         Opcode::Or => left | right,
         Opcode::Xor => left ^ right,
         Opcode::Neg => left.wrapping_neg(),
+        Opcode::Abs => ty.sign_extend(left).unsigned_abs(),
+        Opcode::SignedMin => signed(left).min(signed(right)) as u64,
+        Opcode::SignedMax => signed(left).max(signed(right)) as u64,
+        Opcode::UnsignedMin => left.min(right),
+        Opcode::UnsignedMax => left.max(right),
+        Opcode::ByteSwap => left.swap_bytes() >> (u64::BITS - ty.bits()),
         Opcode::Not => !left,
         Opcode::LeadingZeros => (left.leading_zeros() - (u64::BITS - ty.bits())).into(),
         Opcode::TrailingZeros => left.trailing_zeros().min(ty.bits()).into(),
@@ -66,12 +72,18 @@ fn shift(opcode: Opcode, ty: Type, word: u64, count: u32) -> Option<u64> {
 /// Declines the cases in which a division with a site exits.
 fn divide(opcode: Opcode, ty: Type, left: u64, right: u64) -> Option<u64> {
     let (dividend, divisor) = (ty.sign_extend(left), ty.sign_extend(right));
+    let remainder = (divisor != 0).then(|| dividend.wrapping_rem(divisor))?;
+    let rounds_down = matches!(opcode, Opcode::FloorDiv | Opcode::FloorMod)
+        && remainder != 0
+        && remainder ^ divisor < 0;
     match opcode {
         Opcode::UnsignedDiv => left.checked_div(right),
         Opcode::UnsignedRem => left.checked_rem(right),
-        Opcode::SignedRem => (divisor != 0).then(|| dividend.wrapping_rem(divisor) as u64),
+        Opcode::SignedRem | Opcode::FloorMod => {
+            Some((remainder + if rounds_down { divisor } else { 0 }) as u64)
+        }
         _ => {
-            let quotient = dividend.checked_div(divisor)?;
+            let quotient = dividend.checked_div(divisor)? - i64::from(rounds_down);
             (ty.sign_extend(quotient as u64) == quotient).then_some(quotient as u64)
         }
     }
@@ -154,8 +166,19 @@ fn convert(opcode: Opcode, from: Type, to: Type, bits: u64) -> Option<u64> {
         Opcode::Bitcast if to.is_reference() && bits != 0 => None,
         Opcode::Bitcast => Some(bits),
         Opcode::FloatResize => narrow(to, widen(from, bits)),
-        Opcode::SignedToFloat if from == Type::I32 => narrow(to, (bits as i32).into()),
-        Opcode::UnsignedToFloat if from == Type::I32 => narrow(to, (bits as u32).into()),
+        // Going through a double would round twice.
+        Opcode::SignedToFloat if to == Type::F32 => {
+            narrow(to, (from.sign_extend(bits) as f32).into())
+        }
+        Opcode::UnsignedToFloat if to == Type::F32 => narrow(to, (bits as f32).into()),
+        Opcode::SignedToFloat => narrow(to, from.sign_extend(bits) as f64),
+        Opcode::UnsignedToFloat => narrow(to, bits as f64),
+        // The three differ only in what they make of a number that does not fit.
+        Opcode::FloatToInteger | Opcode::FloatToSigned | Opcode::FloatToUnsigned => {
+            let (number, limit) = (widen(from, bits), to.sign_bit() as f64);
+            let least = if opcode == Opcode::FloatToUnsigned { 0.0 } else { -limit };
+            (least..limit).contains(&number).then_some(number as i64 as u64)
+        }
         _ => None,
     }
 }

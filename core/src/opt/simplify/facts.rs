@@ -289,7 +289,7 @@ impl View<'_> {
             Checked if instruction.arithmetic().is_signed() => {
                 Some(self.exact(instruction.arithmetic().wrapping(), first, second).0)
             }
-            And => natural(first)
+            And | UnsignedMin => natural(first)
                 .into_iter()
                 .chain(natural(second))
                 .map(|range| range.high)
@@ -305,13 +305,28 @@ impl View<'_> {
                     Range::up_to((instruction.ty.mask() >> count) as i64)
                 })
             }
-            UnsignedRem => natural(second)
+            UnsignedRem | FloorMod => natural(second)
                 .filter(|range| range.low > 0)
                 .map(|range| Range::up_to(range.high - 1)),
             SignedRem => natural(first)
                 .and(natural(second))
                 .filter(|range| range.low > 0)
                 .map(|range| Range::up_to(range.high - 1)),
+            FloorDiv => {
+                let Range { low, high } = self.range(first);
+                let divisor = natural(second).filter(|range| range.low > 0)?.low;
+                Some(Range { low: low.min(0).div_euclid(divisor), high: high.max(0) / divisor })
+            }
+            Abs => {
+                let Range { low, high } = self.range(first);
+                (low > Range::of(instruction.ty).low).then(|| Range::up_to(high.max(-low)))
+            }
+            SignedMin | SignedMax => {
+                let (left, right) = (self.range(first), self.range(second));
+                let pick = if instruction.opcode == SignedMin { i64::min } else { i64::max };
+                Some(Range { low: pick(left.low, right.low), high: pick(left.high, right.high) })
+            }
+            UnsignedMax => Some(self.range(first).join(self.range(second))),
             LeadingZeros | TrailingZeros | CountOnes => {
                 Some(Range::up_to(instruction.ty.bits().into()))
             }

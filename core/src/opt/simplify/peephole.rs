@@ -1,9 +1,16 @@
-//! Rewrites one instruction by looking at its operands' definitions.
+//! Peephole rules: rewrites one instruction by looking at its operands' definitions.
+//!
+//! ```text
+//! b = add a, 3                b = add a, 3
+//! c = sub b, 1        =>      c = add a, 2
+//! d = mul c, 8                d = shl c, 3
+//! ```
 //!
 //! A rule gives an existing value, a constant, or one cheaper instruction in the same place. None adds
 //! instructions, so the pass can work in place. Constants go to the right, and rules look only there.
 
 use super::constants::{compare, evaluate};
+use super::range::Orders;
 use crate::ir::{
     Arithmetic, Boxing, Condition, Form, Function, Instruction, Nature, Opcode, Opcodes, Schema,
     SiteId, Type, TypeSet, Value,
@@ -39,12 +46,19 @@ fn exact_reciprocal(ty: Type, bits: u64) -> Option<u64> {
 /// False for most computations on two values that no rule changes.
 #[inline(always)]
 pub(super) fn may_fold(function: &Function, instruction: &Instruction) -> bool {
-    const TELLING: Opcodes = Opcodes::of(&[Opcode::Constant, Opcode::Neg, Opcode::And]);
+    const TELLING: Opcodes = Opcodes::of(&[
+        Opcode::Constant,
+        Opcode::Neg,
+        Opcode::And,
+        Opcode::Compare,
+        Opcode::ZeroExtend,
+    ]);
     let [left, right, _] = instruction.args;
     instruction.opcode.arity() != 2
         || left == right
         || function[left].opcode == Opcode::Constant
         || TELLING.contains(function[right].opcode)
+        || instruction.opcode == Opcode::Or
 }
 
 impl Folder<'_> {
@@ -94,7 +108,10 @@ impl Folder<'_> {
             (_, Constant) => {
                 self.constant(instruction.ty, evaluate(instruction, inner.ty, inner.bits(), 0)?)
             }
-            (Not, Not) | (Neg, Neg) | (FloatNeg, FloatNeg) => Some(Folded::Value(source)),
+            (Not, Not) | (Neg, Neg) | (FloatNeg, FloatNeg) | (ByteSwap, ByteSwap) => {
+                Some(Folded::Value(source))
+            }
+            (Abs, Abs | Neg) => rewrite(Abs, instruction.ty, [source]),
             (Not, Compare) => comparison(inner.condition().negated(), source, inner.args[1]),
             // Bits that went through a reference are not the same after a collection.
             (Bitcast, Bitcast)
@@ -148,6 +165,13 @@ impl Folder<'_> {
         match instruction.opcode {
             Opcode::Sub | Opcode::Xor if left == right => self.constant(instruction.ty, 0),
             Opcode::And | Opcode::Or if left == right => Some(Folded::Value(left)),
+            Opcode::And if instruction.ty == Type::Bool => {
+                self.conjunction(left, right).or_else(|| self.conjunction(right, left))
+            }
+            Opcode::Or => self.rotation(left, right).or_else(|| self.rotation(right, left)),
+            Opcode::Sub if self.function[right].opcode == Opcode::ZeroExtend => {
+                self.floored(Opcode::FloorDiv, self.function[right].args[0], left)
+            }
             Opcode::Compare if left == right => {
                 self.constant(Type::Bool, compare(instruction.condition(), Type::I64, 0, 0).into())
             }
@@ -161,6 +185,64 @@ impl Folder<'_> {
             }
             _ => None,
         }
+    }
+
+    /// `x << n | x >> (width - n)`. Counts are taken modulo the width, so it is right for zero too.
+    fn rotation(&self, left: Value, right: Value) -> Option<Folded> {
+        let (up, down) = (&self.function[left], &self.function[right]);
+        if (up.opcode, down.opcode, up.args[0]) != (Opcode::Shl, Opcode::Shr, down.args[0]) {
+            return None;
+        }
+        let is_whole_turn = |bits: u64| bits.is_multiple_of(up.ty.bits().into());
+        let negates = |negation: Value, count: Value| match self.function[negation] {
+            Instruction { opcode: Opcode::Neg, args: [operand, ..], .. } => operand == count,
+            Instruction { opcode: Opcode::Sub, args: [from, operand, _], .. } => {
+                operand == count && self.function.as_constant(from).is_some_and(is_whole_turn)
+            }
+            _ => false,
+        };
+        let (word, up_by, down_by) = (up.args[0], up.args[1], down.args[1]);
+        let constants = self.function.as_constant(up_by).zip(self.function.as_constant(down_by));
+        if constants.is_some_and(|(a, b)| is_whole_turn(a.wrapping_add(b)))
+            || negates(down_by, up_by)
+        {
+            rewrite(Opcode::Rotl, up.ty, [word, up_by])
+        } else {
+            rewrite(Opcode::Rotr, up.ty, [word, down_by]).filter(|_| negates(up_by, down_by))
+        }
+    }
+
+    /// `first and second` as one comparison.
+    fn conjunction(&self, first: Value, second: Value) -> Option<Folded> {
+        let (one, other) = (&self.function[first], &self.function[second]);
+        if (one.opcode, other.opcode, one.args[1])
+            != (Opcode::Compare, Opcode::Compare, other.args[1])
+        {
+            return None;
+        }
+        if one.args[0] == other.args[0] {
+            let implies = Orders::of(one.condition()).contains(Orders::of(other.condition()));
+            return implies.then_some(Folded::Value(second));
+        }
+        // A remainder that is not zero has its dividend's sign.
+        let remainder = &self.function[one.args[0]];
+        let asks_for_sign = (one.condition(), other.condition())
+            == (Condition::NotEqual, Condition::Less)
+            && (remainder.opcode, remainder.args[0]) == (Opcode::SignedRem, other.args[0])
+            && self.function.as_constant(one.args[1]) == Some(0);
+        comparison(Condition::Less, one.args[0], one.args[1]).filter(|_| asks_for_sign)
+    }
+
+    /// The floored operation, if `truncated` is its truncating twin with a positive constant divisor, and `needs_fix`
+    /// says that their remainder is negative.
+    fn floored(&mut self, opcode: Opcode, needs_fix: Value, truncated: Value) -> Option<Folded> {
+        let twin = if opcode == Opcode::FloorDiv { Opcode::SignedDiv } else { Opcode::SignedRem };
+        let operands @ (dividend, divisor) = self.split(truncated, twin)?;
+        let (remainder, bound) = self.split(needs_fix, Opcode::Compare)?;
+        let is_floored = (self.function[needs_fix].condition(), bound) == (Condition::Less, 0)
+            && self.split(remainder, Opcode::SignedRem)? == operands
+            && self.function[dividend].ty.sign_extend(divisor) > 0;
+        if is_floored { self.with_constant(opcode, dividend, divisor) } else { None }
     }
 
     fn operate_with_constant(&mut self, instruction: &Instruction, bits: u64) -> Option<Folded> {
@@ -215,7 +297,9 @@ impl Folder<'_> {
     fn divide_by_constant(&mut self, instruction: &Instruction, divisor: u64) -> Option<Folded> {
         let dividend = instruction.args[0];
         let can_exit = divisor == 0
-            || instruction.opcode == Opcode::SignedDiv && divisor == instruction.ty.mask();
+            || matches!(instruction.opcode, Opcode::SignedDiv | Opcode::FloorDiv)
+                && divisor == instruction.ty.mask();
+        let is_positive_power = divisor.is_power_of_two() && divisor != instruction.ty.sign_bit();
         match instruction.opcode {
             Opcode::UnsignedDiv if divisor.is_power_of_two() => {
                 self.with_constant(Opcode::Shr, dividend, divisor.ilog2().into())
@@ -223,8 +307,16 @@ impl Folder<'_> {
             Opcode::UnsignedRem if divisor.is_power_of_two() => {
                 self.with_constant(Opcode::And, dividend, divisor - 1)
             }
+            Opcode::FloorDiv if is_positive_power => {
+                self.with_constant(Opcode::Sar, dividend, divisor.ilog2().into())
+            }
+            Opcode::FloorMod if is_positive_power => {
+                self.with_constant(Opcode::And, dividend, divisor - 1)
+            }
             Opcode::SignedDiv if divisor == 1 => Some(Folded::Value(dividend)),
-            Opcode::SignedRem if divisor == 1 || divisor == instruction.ty.mask() => {
+            Opcode::SignedRem | Opcode::FloorMod
+                if divisor == 1 || divisor == instruction.ty.mask() =>
+            {
                 self.constant(instruction.ty, 0)
             }
             _ if instruction.site().is_some() && !can_exit => {
@@ -258,6 +350,16 @@ impl Folder<'_> {
             };
         }
         match inner.opcode {
+            // Only the sign bit is asked for.
+            Opcode::Xor
+                if bits == 0
+                    && matches!(condition, Condition::Less | Condition::GreaterOrEqual) =>
+            {
+                let (word, mask) = self.split(left, Opcode::Xor)?;
+                let condition =
+                    if mask & ty.sign_bit() == 0 { condition } else { condition.negated() };
+                comparison(condition, word, self.function.constant(ty, 0))
+            }
             Opcode::ZeroExtend if is_equality && bits > self.possible_ones(left) => {
                 self.constant(Type::Bool, holds(0).into())
             }
@@ -280,6 +382,15 @@ impl Folder<'_> {
             }
             Opcode::Not => {
                 rewrite(Opcode::Select, instruction.ty, [test.args[0], if_false, if_true])
+            }
+            // A truncating division and its fix.
+            Opcode::Compare => {
+                let (_, fix) = self.split(if_true, Opcode::Add).filter(|sum| sum.0 == if_false)?;
+                if fix == instruction.ty.mask() {
+                    return self.floored(Opcode::FloorDiv, condition, if_false);
+                }
+                self.split(if_false, Opcode::SignedRem).filter(|remainder| remainder.1 == fix)?;
+                self.floored(Opcode::FloorMod, condition, if_false)
             }
             _ => None,
         }

@@ -26,7 +26,7 @@ pub(super) struct Simplification<'a> {
 
 const ARITHMETIC_CHECKS: Opcodes = {
     use Opcode::*;
-    Opcodes::of(&[Checked, SignedDiv, UnsignedDiv, SignedRem, UnsignedRem])
+    Opcodes::of(&[Checked, SignedDiv, UnsignedDiv, SignedRem, UnsignedRem, FloorDiv, FloorMod])
 };
 
 /// These do nothing for some references.

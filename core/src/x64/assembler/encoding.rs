@@ -51,6 +51,12 @@ impl Op {
         Op { rex: self.rex | if size == Size::Full { REX_W } else { 0 }, ..self }
     }
 
+    /// Says that the caller will add an immediate of `len` bytes.
+    #[inline]
+    pub(super) fn followed_by(self, len: u8) -> Op {
+        Op { trailing: len, ..self }
+    }
+
     /// Writes the bytes up to the opcode's last. `extensions` are the bits R, X and B.
     #[inline(always)]
     fn head(self, out: &mut Cursor<'_>, extensions: u8) {
@@ -166,7 +172,7 @@ impl Assembler {
     /// Encodes, and adds an immediate of `len` bytes.
     #[inline(always)]
     pub(super) fn encode_with(&mut self, op: Op, reg: u8, place: Place, immediate: i32, len: u8) {
-        self.encode(Op { trailing: len, ..op }, reg, place);
+        self.encode(op.followed_by(len), reg, place);
         self.buffer.cursor().part(immediate, len);
     }
 
@@ -174,35 +180,48 @@ impl Assembler {
     #[inline(always)]
     pub(super) fn encode_short(
         &mut self,
-        code: u8,
+        code: u32,
         size: Size,
         register: Register,
         immediate: &[u8],
     ) {
         let mut out = self.buffer.cursor();
-        Op::new((code | number(register) & 7).into())
+        Op::new(code | u32::from(number(register) & 7))
             .sized(size)
             .head(&mut out, number(register) >> 3);
         out.bytes(immediate);
     }
 
-    /// An instruction of the `0f 38` map with a three-byte VEX prefix.
-    pub(super) fn encode_vex(&mut self, op: Op, reg: u8, extra: Register, place: Place) {
-        const VEX: u8 = 0xc4;
-        const MAP: u8 = 2;
+    /// An instruction with a VEX prefix, and a third register unless `extra` is `None`.
+    pub(super) fn encode_vex(&mut self, op: Op, reg: u8, extra: Option<Register>, place: Place) {
+        const SHORT_VEX: u8 = 0xc5;
+        const LONG_VEX: u8 = 0xc4;
         let prefix = match op.prefix {
             OPERAND_SIZE_PREFIX => 1,
             REPEAT_PREFIX => 2,
             REPEAT_NOT_PREFIX => 3,
             _ => 0,
         };
-        let third = (op.rex & REX_W) << 4 | (!number(extra) & 15) << 3 | prefix;
+        let map = match op.code >> u8::BITS {
+            0x0f => 1,
+            0x0f38 => 2,
+            _ => 3,
+        };
         if place.may_fault() {
             self.note_fault();
         }
-        let head = [VEX, !extensions(reg, place) << 5 | MAP, third, op.code as u8];
-        operands(self.buffer.cursor().bytes(&head), reg, place);
-        self.note_distance(place, 0);
+        let (inverted, wide) = (!extensions(reg, place) << 5, (op.rex & REX_W) << 4);
+        let last = (!extra.map_or(0, number) & 15) << 3 | prefix;
+        let mut out = self.buffer.cursor();
+        // The short form has no room for the bits X, B and W.
+        if map == 1 && wide == 0 && extensions(0, place) == 0 {
+            out.bytes(&[SHORT_VEX, inverted & 0x80 | last, op.code as u8]);
+        } else {
+            out.bytes(&[LONG_VEX, inverted | map, wide | last, op.code as u8]);
+        }
+        operands(&mut out, reg, place);
+        drop(out);
+        self.note_distance(place, op.trailing);
     }
 }
 

@@ -1,4 +1,7 @@
-//! Scalar SSE instructions. Destinations come first.
+//! Scalar float instructions. Destinations come first.
+//!
+//! With AVX all of them get its encoding, since some processors stall on a mixture with SSE's. None writes more than 128
+//! bits, so the upper halves stay clean and no `vzeroupper` is needed.
 
 use super::encoding::{OPERAND_SIZE_PREFIX, Op, REPEAT_NOT_PREFIX, REPEAT_PREFIX, number};
 use super::{Assembler, Place, Size};
@@ -58,8 +61,24 @@ pub(in crate::x64) enum Rounding {
     ToZero = 3,
 }
 
+/// Which operand of a fused multiply-add gives way to the result. The discriminants are the opcodes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Overwritten {
+    Factor = 0xa9,
+    Addend = 0xb9,
+}
+
 impl Assembler {
-    #[inline]
+    /// `kept` is the register that AVX names besides: the left operand, or what the rest of the result comes from.
+    fn vector(&mut self, op: Op, reg: Register, kept: Option<Register>, place: Place) {
+        if self.has_avx {
+            self.encode_vex(op, number(reg), kept, place);
+        } else {
+            debug_assert!(kept.is_none_or(|kept| kept == reg));
+            self.encode(op, number(reg), place);
+        }
+    }
+
     pub(in crate::x64) fn float(
         &mut self,
         operation: FloatOperation,
@@ -67,11 +86,38 @@ impl Assembler {
         left: Register,
         right: Place,
     ) {
-        self.encode(precision.scalar(operation as u8), number(left), right);
+        let kept = (operation != FloatOperation::Load).then_some(left);
+        self.vector(precision.scalar(operation as u8), left, kept, right);
+    }
+
+    /// Without AVX, `to` must be `left`.
+    pub(in crate::x64) fn float_into(
+        &mut self,
+        operation: FloatOperation,
+        precision: Precision,
+        to: Register,
+        left: Register,
+        right: Place,
+    ) {
+        self.vector(precision.scalar(operation as u8), to, Some(left), right);
+    }
+
+    /// FMA. The operand that `to` holds at first is the addend or a factor, and `last` is the one that is left.
+    pub(in crate::x64) fn multiply_add(
+        &mut self,
+        overwritten: Overwritten,
+        precision: Precision,
+        to: Register,
+        factor: Register,
+        last: Place,
+    ) {
+        let size = if precision == Precision::Double { Size::Full } else { Size::Half };
+        let op = Op::new(0x0f3800 | overwritten as u32).prefixed(OPERAND_SIZE_PREFIX).sized(size);
+        self.encode_vex(op, number(to), Some(factor), last);
     }
 
     pub(in crate::x64) fn float_store(&mut self, precision: Precision, to: Place, from: Register) {
-        self.encode(precision.scalar(0x11), number(from), to);
+        self.vector(precision.scalar(0x11), from, None, to);
     }
 
     pub(in crate::x64) fn float_logic(
@@ -80,7 +126,8 @@ impl Assembler {
         left: Register,
         right: Place,
     ) {
-        self.encode(Op::new(0x0f00 | operation as u32), number(left), right);
+        let kept = (operation != FloatLogic::Copy).then_some(left);
+        self.vector(Op::new(0x0f00 | operation as u32), left, kept, right);
     }
 
     /// Sets the flags as an unsigned comparison does, and all three of zero, parity and carry for NaN.
@@ -91,7 +138,7 @@ impl Assembler {
         right: Place,
     ) {
         let prefix = if precision == Precision::Double { OPERAND_SIZE_PREFIX } else { 0 };
-        self.encode(Op::new(0x0f2e).prefixed(prefix), number(left), right);
+        self.vector(Op::new(0x0f2e).prefixed(prefix), left, None, right);
     }
 
     /// SSE4.1.
@@ -102,9 +149,10 @@ impl Assembler {
         to: Register,
         from: Place,
     ) {
-        const NO_INEXACT: i32 = 8;
+        const NO_INEXACT: u8 = 8;
         let op = Op::new(0x0f3a0a + precision as u32).prefixed(OPERAND_SIZE_PREFIX);
-        self.encode_with(op, number(to), from, rounding as i32 | NO_INEXACT, 1);
+        self.vector(op.followed_by(1), to, Some(to), from);
+        self.bytes(&[rounding as u8 | NO_INEXACT]);
     }
 
     pub(in crate::x64) fn integer_to_float(
@@ -114,7 +162,7 @@ impl Assembler {
         size: Size,
         from: Place,
     ) {
-        self.encode(precision.scalar(0x2a).sized(size), number(to), from);
+        self.vector(precision.scalar(0x2a).sized(size), to, Some(to), from);
     }
 
     pub(in crate::x64) fn float_to_integer(
@@ -124,21 +172,23 @@ impl Assembler {
         precision: Precision,
         from: Place,
     ) {
-        self.encode(precision.scalar(0x2c).sized(size), number(to), from);
+        self.vector(precision.scalar(0x2c).sized(size), to, None, from);
     }
 
     pub(in crate::x64) fn bits_to_float(&mut self, size: Size, to: Register, from: Register) {
-        self.encode(
+        self.vector(
             Op::new(0x0f6e).prefixed(OPERAND_SIZE_PREFIX).sized(size),
-            number(to),
+            to,
+            None,
             from.into(),
         );
     }
 
     pub(in crate::x64) fn float_to_bits(&mut self, size: Size, to: Register, from: Register) {
-        self.encode(
+        self.vector(
             Op::new(0x0f7e).prefixed(OPERAND_SIZE_PREFIX).sized(size),
-            number(from),
+            from,
+            None,
             to.into(),
         );
     }

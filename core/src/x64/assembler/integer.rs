@@ -241,7 +241,51 @@ impl Assembler {
             Shift::RightSigned => REPEAT_PREFIX,
             _ => OPERAND_SIZE_PREFIX,
         };
-        self.encode_vex(Op::new(0xf7).prefixed(prefix).sized(size), number(to), count, word);
+        self.encode_vex(
+            Op::new(0x0f38f7).prefixed(prefix).sized(size),
+            number(to),
+            Some(count),
+            word,
+        );
+    }
+
+    /// BMI2's `rorx`.
+    pub(in crate::x64) fn rotate_right_into(
+        &mut self,
+        size: Size,
+        to: Register,
+        word: Place,
+        count: u8,
+    ) {
+        let op = Op::new(0x0f3af0).prefixed(REPEAT_NOT_PREFIX).sized(size);
+        self.encode_vex(op.followed_by(1), number(to), None, word);
+        self.bytes(&[count]);
+    }
+
+    /// BMI2's `mulx`: the high half of the unsigned product with `rdx`.
+    pub(in crate::x64) fn multiply_high(&mut self, size: Size, to: Register, factor: Place) {
+        let op = Op::new(0x0f38f6).prefixed(REPEAT_NOT_PREFIX).sized(size);
+        self.encode_vex(op, number(to), Some(to), factor);
+    }
+
+    /// BMI1's `andn`.
+    pub(in crate::x64) fn and_not(
+        &mut self,
+        size: Size,
+        to: Register,
+        inverted: Register,
+        word: Place,
+    ) {
+        self.encode_vex(Op::new(0x0f38f2).sized(size), number(to), Some(inverted), word);
+    }
+
+    pub(in crate::x64) fn byte_swap(&mut self, size: Size, word: Register) {
+        self.encode_short(0x0fc8, size, word, &[]);
+    }
+
+    /// Into every level of the cache.
+    pub(in crate::x64) fn prefetch(&mut self, address: Place) {
+        self.encode(Op::new(0x0f18), 1, address);
     }
 
     pub(in crate::x64) fn count(

@@ -17,7 +17,7 @@ use alloc::vec::Vec;
 use hashbrown::HashMap;
 
 use self::buffer::Buffer;
-pub(super) use self::float::{FloatLogic, FloatOperation, Precision, Rounding};
+pub(super) use self::float::{FloatLogic, FloatOperation, Overwritten, Precision, Rounding};
 pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
 use super::{Relocation, RelocationKind};
@@ -64,6 +64,8 @@ struct Fixup {
 
 #[derive(Default)]
 pub(super) struct Assembler {
+    /// Whether float instructions get AVX's encoding.
+    pub(super) has_avx: bool,
     buffer: Buffer,
     gaps: Vec<Gap>,
     /// For each gap, the total length of those before it; and last, of all.
@@ -103,6 +105,12 @@ impl Assembler {
     #[inline]
     pub(super) fn mark(&self) -> Mark {
         Mark { bytes: self.buffer.len(), gaps: self.gaps.len() as u32 }
+    }
+
+    /// How many bytes have been written, without jumps and padding. Those leave the flags as they are.
+    #[inline]
+    pub(super) fn written(&self) -> u32 {
+        self.buffer.len()
     }
 
     /// Lists the next instruction as one that may fault.

@@ -1,6 +1,6 @@
-//! Every SSE instruction, with every register in every position.
+//! Every float instruction, with every register in every position.
 
-use super::super::{FloatLogic, FloatOperation, Rounding};
+use super::super::{FloatLogic, FloatOperation, Overwritten, Rounding};
 use super::*;
 
 const VECTOR_BYTES: u32 = 16;
@@ -107,6 +107,86 @@ fn bits_move_between_the_classes() {
             bench.expect(format!("{mnemonic} {b},{a}"), |assembler| {
                 assembler.float_to_bits(size, word, vector)
             });
+        }
+    }
+}
+
+#[test]
+fn avx_names_a_third_register() {
+    let mut bench = Bench::new();
+    bench.assembler.has_avx = true;
+    let operations = [
+        (FloatOperation::Add, "vadd"),
+        (FloatOperation::Subtract, "vsub"),
+        (FloatOperation::Multiply, "vmul"),
+        (FloatOperation::Divide, "vdiv"),
+    ];
+    for ((to, right), (precision, suffix, bytes)) in pairs(pairs(vectors(), places()), PRECISIONS) {
+        let left = xmm(31 - to.0);
+        let operands = format!("{},{},{}", name(to, bytes), name(left, bytes), name(right, bytes));
+        for (operation, mnemonic) in operations {
+            bench.expect(format!("{mnemonic}{suffix} {operands}"), |assembler| {
+                assembler.float_into(operation, precision, to, left, right)
+            });
+        }
+        for (overwritten, order) in [(Overwritten::Factor, 213), (Overwritten::Addend, 231)] {
+            bench.expect(format!("vfmadd{order}{suffix} {operands}"), |assembler| {
+                assembler.multiply_add(overwritten, precision, to, left, right)
+            });
+        }
+    }
+}
+
+/// The tests above have checked the spelling of each in SSE.
+#[test]
+fn avx_encodes_the_same_operations() {
+    let mut bench = Bench::new();
+    let mut expect_same = |names_destination_twice: bool, write: &dyn Fn(&mut Assembler)| {
+        bench.assembler.has_avx = false;
+        let sse = bench.assemble(write)[0];
+        let sse = bench.text(&sse);
+        let (mnemonic, operands) = sse.split_once(' ').unwrap();
+        let destination = operands.split_inclusive(',').next().filter(|_| names_destination_twice);
+        bench.assembler.has_avx = true;
+        bench.expect(format!("v{mnemonic} {}{operands}", destination.unwrap_or_default()), write);
+    };
+    for ((precision, ..), (size, _)) in pairs(PRECISIONS, SIZES) {
+        for (vector, word) in vectors()
+            .zip(general())
+            .chain(vectors().zip(general().map(|word| Register(15 - word.0))))
+        {
+            expect_same(false, &|assembler| assembler.bits_to_float(size, vector, word));
+            expect_same(false, &|assembler| assembler.float_to_bits(size, word, vector));
+            for from in [word.into(), Place::at(word, 8), POOLED] {
+                expect_same(true, &|assembler| {
+                    assembler.integer_to_float(precision, vector, size, from)
+                });
+            }
+            let memory = Place::indexed(word, R9, Scale::Two);
+            expect_same(false, &|assembler| assembler.float_store(precision, memory, vector));
+            expect_same(false, &|assembler| {
+                assembler.float(FloatOperation::Load, precision, vector, memory)
+            });
+            for from in [xmm(word.0).into(), memory, POOLED] {
+                use FloatOperation::{Maximum, Minimum, Resize, SquareRoot};
+                for operation in [SquareRoot, Resize, Minimum, Maximum] {
+                    expect_same(true, &|assembler| {
+                        assembler.float(operation, precision, vector, from)
+                    });
+                }
+                for logic in [FloatLogic::Copy, FloatLogic::And, FloatLogic::Or, FloatLogic::Xor] {
+                    expect_same(logic != FloatLogic::Copy, &|assembler| {
+                        assembler.float_logic(logic, vector, from)
+                    });
+                }
+                expect_same(true, &|assembler| {
+                    assembler.round(Rounding::Up, precision, vector, from)
+                });
+                expect_same(false, &|assembler| assembler.float_compare(precision, vector, from));
+                expect_same(false, &|assembler| {
+                    assembler.float_to_integer(size, word, precision, from)
+                });
+            }
         }
     }
 }

@@ -285,3 +285,39 @@ fn flags_the_stack_and_control() {
     bench.expect("ret", Assembler::ret);
     bench.expect("ud2", Assembler::crash);
 }
+
+#[test]
+fn operations_that_leave_their_operands_alone() {
+    let mut bench = Bench::new();
+    for ((to, word), (size, bytes)) in
+        pairs(pairs(general(), either(general(), addresses())), SIZES)
+    {
+        let other = Register(15 - to.0);
+        let [to_name, word_name, other_name] =
+            [to.into(), word, other.into()].map(|place| name(place, bytes));
+        bench.expect(format!("rorx {to_name},{word_name},19"), |assembler| {
+            assembler.rotate_right_into(size, to, word, 19)
+        });
+        bench.expect(format!("mulx {to_name},{to_name},{word_name}"), |assembler| {
+            assembler.multiply_high(size, to, word)
+        });
+        bench.expect(format!("andn {to_name},{other_name},{word_name}"), |assembler| {
+            assembler.and_not(size, to, other, word)
+        });
+    }
+}
+
+#[test]
+fn byte_swaps_and_prefetches() {
+    let mut bench = Bench::new();
+    for ((size, bytes), word) in pairs(SIZES, general()) {
+        bench.expect(format!("bswap {}", name(word, bytes)), |assembler| {
+            assembler.byte_swap(size, word)
+        });
+    }
+    for address in addresses() {
+        bench.expect(format!("prefetcht0 {}", name(address, 1)), |assembler| {
+            assembler.prefetch(address)
+        });
+    }
+}

@@ -7,9 +7,11 @@ use super::Emission;
 use super::moves::is_vector;
 use crate::ir::{Scale, SiteId, Type};
 use crate::regalloc::{Location, Register, Step};
+use crate::x64::CpuFeatures;
 use crate::x64::abi::{RDX, RSP};
 use crate::x64::assembler::{
-    Alu, BitCount, Flag, FloatLogic, FloatOperation, Place, Precision, Shift, Size, Unary,
+    Alu, BitCount, Flag, FloatLogic, FloatOperation, Overwritten, Place, Precision, Shift, Size,
+    Unary,
 };
 use crate::x64::recipe::{Binary, Recipe, Source};
 
@@ -46,6 +48,18 @@ impl Emission<'_> {
                 let (word, count) = (self.take_place(), self.take_register());
                 self.asm.shift_by(operation, size, to, word, count);
             }
+            Recipe::AndNot => {
+                let (inverted, word) = (self.take_register(), self.take_place());
+                self.asm.and_not(size, to, inverted, word);
+            }
+            Recipe::MultiplyHigh => {
+                let (_in_rdx, factor) = (self.take(), self.take_place());
+                self.asm.multiply_high(size, to, factor);
+            }
+            Recipe::ByteSwap => {
+                self.take_into(ty, to);
+                self.asm.byte_swap(size, to);
+            }
             Recipe::Count(operation) => self.count(operation, ty, to),
             Recipe::Wide(operation) => self.wide(operation, size, self.site_of(step)),
             Recipe::Boolean(check) => self.boolean(to, check),
@@ -58,6 +72,11 @@ impl Emission<'_> {
     fn compute_float(&mut self, ty: Type, to: Register, recipe: Recipe) {
         let precision = Precision::of(ty);
         match recipe {
+            Recipe::FloatBinary(operation, right) => {
+                let (left, right) = (self.take_register(), self.take_memory_or_operand(right));
+                self.asm.float_into(operation, precision, to, left, right);
+            }
+            Recipe::MultiplyAdd => self.multiply_add(ty, to),
             Recipe::FloatUnary(operation, from_precision) => {
                 let from = self.take_unmerged(to);
                 self.asm.float(operation, from_precision, to, from);
@@ -78,6 +97,18 @@ impl Emission<'_> {
             Recipe::FloatAbsolute => self.mask_float(FloatLogic::And, ty, to, ty.sign_bit() - 1),
             Recipe::FloatExtreme(operation) => self.extreme(operation, ty, to),
             _ => unreachable!("the recipe has no result"),
+        }
+    }
+
+    fn multiply_add(&mut self, ty: Type, to: Register) {
+        let (left, right, precision) =
+            (self.take_register(), self.take_register(), Precision::of(ty));
+        if to == left || to == right {
+            let (other, addend) = (if to == left { right } else { left }, self.take_place());
+            self.asm.multiply_add(Overwritten::Factor, precision, to, other, addend);
+        } else {
+            self.take_into(ty, to);
+            self.asm.multiply_add(Overwritten::Addend, precision, to, left, right.into());
         }
     }
 
@@ -128,13 +159,14 @@ impl Emission<'_> {
     #[inline(always)]
     pub(super) fn operate(&mut self, operation: Binary, size: Size, right: Source) {
         let (to, left, right) = (self.take_result(), self.take(), self.take_source(right));
-        if !self.add_by_lea(operation, size, to, left, right) {
+        if !self.operate_by_lea(operation, size, to, left, right) {
             self.binary(operation, size, to, left, right);
         }
     }
 
+    /// Says whether an address has done the job, without a copy or in fewer cycles.
     #[inline]
-    fn add_by_lea(
+    fn operate_by_lea(
         &mut self,
         operation: Binary,
         size: Size,
@@ -143,6 +175,9 @@ impl Emission<'_> {
         right: Result<Place, i32>,
     ) -> bool {
         let address = match (operation, left, right) {
+            (Binary::Multiply, Location::Register(left), Err(factor @ (3 | 5 | 9))) => {
+                Place::indexed(left, left, Scale::ALL[factor.ilog2() as usize])
+            }
             (_, Location::Register(left), _) if left == to => return false,
             (Binary::Alu(Alu::Add), Location::Register(left), Err(offset)) => {
                 Place::at(left, offset)
@@ -191,15 +226,38 @@ impl Emission<'_> {
             }
             (_, Err(_)) => unreachable!("floats have no immediates"),
         }
+        if let Binary::Alu(_) = operation {
+            self.flagged = Some((self.asm.written(), to, size));
+        }
     }
 
     fn shift(&mut self, operation: Shift, ty: Type, to: Register, count: Source) {
-        self.take_into(ty, to);
-        match count {
-            Source::Immediate(count) => {
-                self.asm.shift_immediate(operation, Size::of(ty), to, count as u8)
+        let (word, size) = (self.take(), Size::of(ty));
+        if let (Source::Immediate(count), Location::Register(word)) = (count, word)
+            && word != to
+        {
+            // These need no copy.
+            let has_rorx = self.options.features.contains(CpuFeatures::BMI2);
+            match operation {
+                Shift::Left if count == 1 => {
+                    return self.asm.lea(size, to, Place::indexed(word, word, Scale::One));
+                }
+                Shift::RotateLeft | Shift::RotateRight if has_rorx => {
+                    let count = if operation == Shift::RotateLeft { -count } else { count };
+                    return self.asm.rotate_right_into(
+                        size,
+                        to,
+                        word.into(),
+                        count as u8 % ty.bits() as u8,
+                    );
+                }
+                _ => {}
             }
-            _ => self.asm.shift_by_cl(operation, Size::of(ty), to),
+        }
+        self.load_clobbering_flags(ty, to, word);
+        match count {
+            Source::Immediate(count) => self.asm.shift_immediate(operation, size, to, count as u8),
+            _ => self.asm.shift_by_cl(operation, size, to),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::x64::recipe::{Check, Outcome, Test};
 impl Emission<'_> {
     /// The step's other results must have been taken, so that a temporary is its last.
     #[inline]
-    pub(super) fn test(&mut self, Check { test, ty, left, right, .. }: Check) {
+    pub(super) fn test(&mut self, Check { test, ty, left, right, outcome }: Check) {
         let size = Size::of(ty);
         if let Test::Overflow(operation) = test {
             let (to, left, right) = (self.take_result(), self.take(), self.take_source(right));
@@ -17,7 +17,13 @@ impl Emission<'_> {
         }
         let (left, right) = (self.take_memory_or_operand(left), self.take_source(right));
         match (test, left, right) {
-            (Test::Compare, Place::Register(word), Err(0)) => self.asm.test(size, word, left),
+            (Test::Compare, Place::Register(word), Err(0)) => {
+                let is_known = self.flagged == Some((self.asm.written(), word, size))
+                    && [outcome, outcome.negated()].contains(&Outcome::Flag(Flag::EQUAL));
+                if !is_known {
+                    self.asm.test(size, word, left);
+                }
+            }
             (Test::Compare, _, Err(right)) => self.asm.alu_immediate(Alu::Compare, ty, left, right),
             (Test::Compare, Place::Register(left), Ok(right)) => {
                 self.asm.alu(Alu::Compare, size, left, right)

@@ -39,7 +39,7 @@ impl Emission<'_> {
 
     #[inline]
     pub(super) fn start_block(&mut self, block: Block) {
-        self.block = block;
+        (self.block, self.flagged) = (block, None);
         if self.input.loops.is_header(block) && !self.input.layout.is_cold(block) {
             self.asm.align(LOOP_ALIGNMENT);
         }

@@ -13,9 +13,9 @@ use alloc::vec::Vec;
 
 use self::frame::Frame;
 use self::sites::Sites;
-use super::assembler::{Address, Assembler, Label, Mark, Place};
+use super::assembler::{Address, Assembler, Label, Mark, Place, Size};
 use super::recipe::{Base, Mode, Recipe, Source};
-use super::{MachineCode, Origin, Selector, abi};
+use super::{CpuFeatures, MachineCode, Origin, Selector, abi};
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
 use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
 use crate::table::{Span, Table};
@@ -23,6 +23,7 @@ use crate::table::{Span, Table};
 /// The compiler's options that change what is emitted.
 #[derive(Clone, Copy)]
 pub(crate) struct Extras {
+    pub(crate) features: CpuFeatures,
     pub(crate) stress: bool,
     pub(crate) origins: bool,
     pub(crate) integer_only: bool,
@@ -69,6 +70,8 @@ struct Emission<'a> {
     operands: &'a [Location],
     /// The addresses of the steps to come, last first.
     modes: &'a [Mode],
+    /// The latest result that has set the zero flag: where its instruction ends, its register and its size.
+    flagged: Option<(u32, Register, Size)>,
 }
 
 impl Emitter {
@@ -93,6 +96,7 @@ impl Emitter {
         let function = input.function;
         let frame = Frame::new(function, selector, allocation, slot_offsets)?;
         assembler.reset(function.blocks.len());
+        assembler.has_avx = options.features.contains(CpuFeatures::AVX);
         sites.reset(function, code);
         origins.clear();
         let mut emission = Emission {
@@ -115,6 +119,7 @@ impl Emitter {
             next: Block::ENTRY,
             operands: &[],
             modes: &selector.modes,
+            flagged: None,
         };
         emission.emit_function();
         emission.finish();
@@ -170,6 +175,10 @@ impl Emission<'_> {
             Recipe::Binary(operation, size, right, None) => self.operate(operation, size, right),
             Recipe::Store(ty, source) => self.store(ty, source),
             Recipe::Update(operation, ty, source) => self.update(operation, ty, source),
+            Recipe::Prefetch => {
+                let address = self.take_address();
+                self.asm.prefetch(address);
+            }
             Recipe::Call(traced_words) => self.call(step, traced_words),
             Recipe::Suspend => self.suspend(step),
             Recipe::Guard(check) => {

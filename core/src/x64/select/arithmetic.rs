@@ -36,6 +36,14 @@ impl Selection<'_> {
         use Opcode::*;
         let (operation, result) = match instruction.opcode {
             SignedMulHigh => (Unary::MultiplySigned, RDX),
+            UnsignedMulHigh if self.has(CpuFeatures::BMI2) => {
+                // A constant is on the right, and is loaded straight into `rdx`.
+                self.writer.demands.clobbers.insert(RDX);
+                self.operand(instruction.args[1], Constraint::Fixed(RDX));
+                self.operand(instruction.args[0], Constraint::Any);
+                self.result(value, Constraint::Define);
+                return self.finish(Recipe::MultiplyHigh);
+            }
             UnsignedMulHigh => (Unary::Multiply, RDX),
             SignedDiv => (Unary::DivideSigned, RAX),
             SignedRem => (Unary::DivideSigned, RDX),
@@ -96,6 +104,7 @@ impl Selection<'_> {
             TrailingZeros => {
                 self.count(first, CpuFeatures::BMI1, BitCount::TrailingZeros, BitCount::LowestOne)
             }
+            ByteSwap => self.in_place(first, Recipe::ByteSwap),
             CountOnes => self.in_place(first, Recipe::Count(BitCount::Ones)),
             Select => {
                 let check = self.simple_check(first);
@@ -114,10 +123,15 @@ impl Selection<'_> {
         use Opcode::*;
         let (first, from) = (instruction.args[0], self.type_of(instruction.args[0]));
         let recipe = match instruction.opcode {
-            FloatAdd => return self.binary(Binary::Float(FloatOperation::Add), instruction),
-            FloatSub => return self.binary(Binary::Float(FloatOperation::Subtract), instruction),
-            FloatMul => return self.binary(Binary::Float(FloatOperation::Multiply), instruction),
-            FloatDiv => return self.binary(Binary::Float(FloatOperation::Divide), instruction),
+            FloatAdd => return self.float_binary(FloatOperation::Add, instruction),
+            FloatSub => return self.float_binary(FloatOperation::Subtract, instruction),
+            FloatMul => return self.float_binary(FloatOperation::Multiply, instruction),
+            FloatDiv => return self.float_binary(FloatOperation::Divide, instruction),
+            MulAdd => {
+                self.reusable_register(first);
+                self.reusable_register(instruction.args[1]);
+                return self.in_place(instruction.args[2], Recipe::MultiplyAdd);
+            }
             FloatMin | FloatMax => {
                 self.reusable(first);
                 self.operand(instruction.args[1], Constraint::LateRegister);
@@ -143,6 +157,28 @@ impl Selection<'_> {
         self.in_place(first, recipe)
     }
 
+    fn float_binary(&mut self, operation: FloatOperation, instruction: &Instruction) -> Recipe {
+        if !self.has(CpuFeatures::AVX) {
+            return self.binary(Binary::Float(operation), instruction);
+        }
+        let [mut left, mut right, _] = instruction.args;
+        let is_in_memory =
+            |value| self.is_fusable_load(value) || self.function.as_constant(value).is_some();
+        if Binary::Float(operation).is_commutative() && is_in_memory(left) && !is_in_memory(right) {
+            (left, right) = (right, left);
+        }
+        self.operand(left, Constraint::Register);
+        let source = match self.is_fusable_load(right) {
+            true => self.fuse(right, Constraint::Register),
+            false => self.plain(right, Constraint::Any),
+        };
+        Recipe::FloatBinary(operation, source)
+    }
+
+    fn reusable_register(&mut self, value: Value) {
+        self.writer.operand(value, Constraint::Register, true);
+    }
+
     /// A recipe with one operand, whose register it would best overwrite.
     #[inline]
     fn in_place(&mut self, operand: Value, recipe: Recipe) -> Recipe {
@@ -166,10 +202,7 @@ impl Selection<'_> {
         with: BitCount,
         without: BitCount,
     ) -> Recipe {
-        self.in_place(
-            word,
-            Recipe::Count(if self.setting.features.contains(feature) { with } else { without }),
-        )
+        self.in_place(word, Recipe::Count(if self.has(feature) { with } else { without }))
     }
 
     #[inline]
@@ -206,6 +239,17 @@ impl Selection<'_> {
             .as_constant(instruction.args[1])
             .and_then(|bits| u32::try_from(bits).ok())
         else {
+            let [left, right, _] = instruction.args;
+            for (inverted, word) in [(left, right), (right, left)] {
+                if self.function[inverted].opcode == Opcode::Not
+                    && self.is_used_once(inverted)
+                    && self.has(CpuFeatures::BMI1)
+                {
+                    self.operand(self.function[inverted].args[0], Constraint::Register);
+                    self.operand(word, Constraint::Any);
+                    return Recipe::AndNot;
+                }
+            }
             return self.binary(Binary::Alu(Alu::And), instruction);
         };
         let recipe = match [Type::I8, Type::I16, Type::I32]
@@ -281,7 +325,7 @@ impl Selection<'_> {
         let [word, count, _] = instruction.args;
         let is_rotation = matches!(operation, Shift::RotateLeft | Shift::RotateRight);
         let is_variable = self.function.as_constant(count).is_none();
-        if is_variable && !is_rotation && self.setting.features.contains(CpuFeatures::BMI2) {
+        if is_variable && !is_rotation && self.has(CpuFeatures::BMI2) {
             self.operand(word, Constraint::Any);
             self.operand(count, Constraint::Register);
             return Recipe::ShiftAnyRegister(operation);

@@ -133,6 +133,10 @@ impl Selection<'_> {
             Form::TailCall => return self.select_tail_call(instruction),
             Form::SecondResult => return,
             Form::Store => self.select_store(instruction),
+            Form::Prefetch => {
+                self.access(instruction, Constraint::Register);
+                Recipe::Prefetch
+            }
             Form::KeepAlive => {
                 self.operand(instruction.args[0], Constraint::Any);
                 Recipe::Nothing
@@ -228,6 +232,11 @@ impl Selection<'_> {
     #[inline]
     fn type_of(&self, value: Value) -> Type {
         self.function[value].ty
+    }
+
+    #[inline]
+    fn has(&self, feature: CpuFeatures) -> bool {
+        self.setting.features.contains(feature)
     }
 
     /// Whether one operand is all that needs the value.

@@ -146,7 +146,7 @@ impl Writer<'_> {
             Form::Checked | Form::Overflows => {
                 write!(f, " {} {operands}", instruction.arithmetic().name())
             }
-            Form::Address | Form::Load | Form::Store | Form::Exchange => {
+            Form::Address | Form::Prefetch | Form::Load | Form::Store | Form::Exchange => {
                 self.memory(f, instruction)
             }
             Form::Borrow => {
@@ -200,7 +200,7 @@ impl Writer<'_> {
         if matches!(instruction.opcode.form(), Form::Store | Form::Exchange) {
             write!(f, ", {}", self.operand_of(instruction, 1))?;
         }
-        if instruction.opcode != Opcode::Address {
+        if !matches!(instruction.opcode.form(), Form::Address | Form::Prefetch) {
             f.write_str(&self.catalogue.in_class(instruction.alias_class()))?;
         }
         Ok(())

@@ -208,7 +208,7 @@ impl<'a> Cursor<'a> {
         let Statement { instruction, subject, operands, edges, .. } = statement;
         let form = instruction.opcode.form();
         match form {
-            Form::Address | Form::Load | Form::Store | Form::Exchange => {
+            Form::Address | Form::Prefetch | Form::Load | Form::Store | Form::Exchange => {
                 return self.memory(statement);
             }
             Form::Get | Form::Set | Form::Unset => {
@@ -279,7 +279,9 @@ impl<'a> Cursor<'a> {
             self.expect("`,`")?;
             operands.push(self.operand()?);
         }
-        if instruction.opcode != Opcode::Address && self.accept("in")? {
+        if !matches!(instruction.opcode.form(), Form::Address | Form::Prefetch)
+            && self.accept("in")?
+        {
             *subject = Subject::Class(self.global()?);
         }
         Ok(())
