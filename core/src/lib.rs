@@ -17,6 +17,7 @@ extern crate alloc;
 extern crate self as ripcord_core;
 
 // Each module imports only from those before it.
+mod list;
 mod sort;
 mod table;
 
@@ -56,7 +57,7 @@ mod page;
 #[cfg(target_arch = "x86_64")]
 pub mod tier;
 
-pub use compiler::{Code, Compiler, Options};
+pub use compiler::{Code, Compiler, Options, PromiseCheck};
 pub use ir::{Language, LanguageOperation};
 pub use opt::{CallSite, Cause, CostCache, InlineLimits, Inlining, Log, Remark, Verdict};
 #[cfg(feature = "disassembler")]

@@ -1,5 +1,7 @@
 //! A sort that is small. Each use of the library's adds 3 to 8 KB to a binary, and the compiler has a dozen.
 
+use core::cell::Cell;
+
 use crate::table::Id;
 
 /// A row's number under the key that it is sorted by. The sorts that every compile runs share one copy of the
@@ -40,26 +42,31 @@ pub(crate) fn sort_by_key<T: Copy, K: Ord>(items: &mut [T], key: impl Fn(&T) -> 
             items[hole] = item;
         }
     } else if !items.is_sorted_by_key(&key) {
-        // The first steps make a heap, and each of the others moves its greatest item to the end.
-        for step in (0..items.len() + items.len() / 2).rev() {
-            let (root, end) = (step.saturating_sub(items.len()), step.min(items.len()));
-            if step < items.len() {
-                items.swap(0, step);
-            }
-            sift_down(&mut items[..end], root, &key);
-        }
+        let items = Cell::from_mut(items).as_slice_of_cells();
+        let is_less =
+            |left: usize, right: usize| key(&items[left].get()) < key(&items[right].get());
+        heapsort(items.len(), &is_less, &|left, right| items[left].swap(&items[right]));
     }
 }
 
-fn sift_down<T, K: Ord>(heap: &mut [T], mut parent: usize, key: impl Fn(&T) -> K) {
-    while let Some(left) = heap.get(2 * parent + 1) {
-        let is_right = heap.get(2 * parent + 2).is_some_and(|right| key(left) < key(right));
-        let child = 2 * parent + 1 + usize::from(is_right);
-        if key(&heap[parent]) >= key(&heap[child]) {
-            break;
+/// It works on indexes, so that one copy serves all types. Long lists that are out of order are rare.
+#[inline(never)]
+fn heapsort(len: usize, is_less: &dyn Fn(usize, usize) -> bool, swap: &dyn Fn(usize, usize)) {
+    // The first steps make a heap, and each of the others moves its greatest item to the end.
+    for step in (0..len + len / 2).rev() {
+        let (mut parent, end) = (step.saturating_sub(len), step.min(len));
+        if step < len {
+            swap(0, step);
         }
-        heap.swap(parent, child);
-        parent = child;
+        while 2 * parent + 1 < end {
+            let left = 2 * parent + 1;
+            let child = left + usize::from(left + 1 < end && is_less(left, left + 1));
+            if !is_less(parent, child) {
+                break;
+            }
+            swap(parent, child);
+            parent = child;
+        }
     }
 }
 

@@ -6,6 +6,8 @@ use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut, Index, IndexMut, Range};
 
+use crate::list::{List, out_of_bounds};
+
 /// A small number that names one row of a [`Table`].
 pub(crate) trait Id: Copy {
     fn from_index(index: usize) -> Self;
@@ -64,11 +66,11 @@ pub(crate) use id;
 
 /// A vector indexed by one kind of id.
 #[derive(Clone, Debug)]
-pub(crate) struct Table<K, V>(Vec<V>, PhantomData<K>);
+pub(crate) struct Table<K, V>(List<V>, PhantomData<K>);
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self(Vec::new(), PhantomData)
+        Self(List::default(), PhantomData)
     }
 }
 
@@ -100,7 +102,8 @@ impl<K: Id, V> Table<K, V> {
     }
 
     /// Makes the table `len` copies of `row`, keeping its memory.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn reset(&mut self, len: usize, row: V)
     where
         V: Clone,
@@ -114,17 +117,17 @@ impl<K: Id, V> Table<K, V> {
 }
 
 impl<K, V> Deref for Table<K, V> {
-    type Target = Vec<V>;
+    type Target = List<V>;
 
     #[inline]
-    fn deref(&self) -> &Vec<V> {
+    fn deref(&self) -> &List<V> {
         &self.0
     }
 }
 
 impl<K, V> DerefMut for Table<K, V> {
     #[inline]
-    fn deref_mut(&mut self) -> &mut Vec<V> {
+    fn deref_mut(&mut self) -> &mut List<V> {
         &mut self.0
     }
 }
@@ -136,7 +139,7 @@ impl<K: Id, V> Index<K> for Table<K, V> {
     fn index(&self, id: K) -> &V {
         #[cfg(test)]
         crate::growth::count_look();
-        self.0.get(id.to_index()).unwrap_or_else(|| no_such_row())
+        self.0.get(id.to_index()).unwrap_or_else(|| out_of_bounds())
     }
 }
 
@@ -145,16 +148,8 @@ impl<K: Id, V> IndexMut<K> for Table<K, V> {
     fn index_mut(&mut self, id: K) -> &mut V {
         #[cfg(test)]
         crate::growth::count_look();
-        self.0.get_mut(id.to_index()).unwrap_or_else(|| no_such_row())
+        self.0.get_mut(id.to_index()).unwrap_or_else(|| out_of_bounds())
     }
-}
-
-/// It takes nothing, so all the checks in a function share one call, and none keeps its index in a register for it.
-#[cold]
-#[inline(never)]
-#[cfg_attr(debug_assertions, track_caller)]
-fn no_such_row() -> ! {
-    panic!("an id is beyond its table")
 }
 
 /// A run of rows in a pool that many lists share.
@@ -171,7 +166,7 @@ impl Span {
     }
 
     /// Appends `rows` to `pool` and says where they went.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(crate) fn append<T>(pool: &mut Vec<T>, rows: impl IntoIterator<Item = T>) -> Self {
         let start = pool.len();
         pool.extend(rows);
@@ -188,12 +183,12 @@ impl Span {
     pub(crate) fn of<T>(self, pool: &[T]) -> &[T] {
         #[cfg(test)]
         crate::growth::count_look();
-        pool.get(self.range()).unwrap_or_else(|| no_such_row())
+        pool.get(self.range()).unwrap_or_else(|| out_of_bounds())
     }
 
     #[inline]
     pub(crate) fn of_mut<T>(self, pool: &mut [T]) -> &mut [T] {
-        pool.get_mut(self.range()).unwrap_or_else(|| no_such_row())
+        pool.get_mut(self.range()).unwrap_or_else(|| out_of_bounds())
     }
 
     #[inline]
@@ -210,12 +205,12 @@ impl Span {
 /// One growing list for each id, all linked through a single pool. The newest item comes first.
 pub(crate) struct Chains<K, V> {
     heads: Table<K, u32>,
-    links: Vec<(V, u32)>,
+    links: List<(V, u32)>,
 }
 
 impl<K, V> Default for Chains<K, V> {
     fn default() -> Self {
-        Self { heads: Table::default(), links: Vec::new() }
+        Self { heads: Table::default(), links: List::default() }
     }
 }
 
@@ -227,7 +222,7 @@ impl<K: Id, V: Copy> Chains<K, V> {
         self.links.clear();
     }
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(crate) fn push(&mut self, id: K, item: V) {
         let next = core::mem::replace(&mut self.heads[id], self.links.len() as u32);
         self.links.push((item, next));
@@ -268,12 +263,12 @@ impl<K: Id, V: Copy> Chains<K, V> {
 /// One list for each id, all made at once and stored back to back.
 pub(crate) struct Groups<K, V> {
     spans: Table<K, Span>,
-    items: Vec<V>,
+    items: List<V>,
 }
 
 impl<K, V> Default for Groups<K, V> {
     fn default() -> Self {
-        Self { spans: Table::default(), items: Vec::new() }
+        Self { spans: Table::default(), items: List::default() }
     }
 }
 

@@ -223,7 +223,7 @@ impl Harness {
         self.world.memory.set_stack_top(&raw const codes as u64);
         let mut report = self.consult(program, calls, None).map_err(Failure::Undefined)?;
         // The tests of promises read the runtime's own state, which the oracle does not have.
-        if !options.check_promises
+        if !options.check_promises.is_on()
             && let Some(how) = self.departure([program, &lowered], calls, &report.trace)
         {
             return Err(Failure::Optimization(self.blame(program, calls, &report.trace), how));

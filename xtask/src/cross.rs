@@ -8,7 +8,7 @@ use xshell::Shell;
 use crate::bare::{Target, X86_64};
 
 /// Without default features, and optimized for size.
-const MOST_BYTES: u64 = 780_000;
+const MOST_BYTES: u64 = 650_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

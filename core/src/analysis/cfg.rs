@@ -5,12 +5,12 @@
 //! proves that it did. Iterating would be quadratic on an irreducible graph, so there
 //! [semidominators](super::semidominators) decide instead.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::Ancestry;
 use super::semidominators::Semidominators;
 use crate::ir::{Block, EdgeId, Function};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// The blocks that one block dominates, as a run of the dominator tree's preorder.
@@ -73,12 +73,12 @@ const UNREACHED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(crate) struct Cfg {
-    order: Vec<Block>,
+    order: List<Block>,
     nodes: Table<Block, Node>,
-    predecessors: Vec<Predecessor>,
+    predecessors: List<Predecessor>,
     /// The edges whose target does not come after their source, as (source, target).
-    retreating: Vec<(Block, Block)>,
-    stack: Vec<(Block, Span)>,
+    retreating: List<(Block, Block)>,
+    stack: List<(Block, Span)>,
     /// The dominator tree.
     tree: Ancestry,
     semidominators: Semidominators,
@@ -133,7 +133,7 @@ impl Cfg {
             start += count;
         }
         let blank = Predecessor { block: Block::NONE, edge: EdgeId::NONE };
-        self.predecessors.resize(self.predecessors.len().max(start as usize), blank);
+        self.predecessors.grow_to(start as usize, blank);
     }
 
     /// Lists the predecessors, and finds the dominators as far as forward edges decide them.
@@ -212,7 +212,7 @@ impl Cfg {
     }
 
     /// Fills `blocks` with the reachable blocks in a preorder of the dominator tree.
-    pub(crate) fn dominator_preorder(&self, blocks: &mut Vec<Block>) {
+    pub(crate) fn dominator_preorder(&self, blocks: &mut List<Block>) {
         blocks.clone_from(&self.order);
         for &block in &self.order {
             blocks[self.region(block).start as usize] = block;

@@ -5,10 +5,10 @@
 //! instruction dominates another, they have the same latest clobber exactly when no path between them has the effect.
 
 use alloc::collections::BinaryHeap;
-use alloc::vec::Vec;
 
 use super::Cfg;
 use crate::ir::{Block, Effects, Function, Schema, Value};
+use crate::list::List;
 use crate::sort::Keyed;
 use crate::table::Table;
 
@@ -33,31 +33,32 @@ struct Node {
 pub(crate) struct Clobbers {
     blocks: Table<Block, Node>,
     values: Table<Value, Clobber>,
-    preorder: Vec<Block>,
+    preorder: List<Block>,
     /// The blocks that have a clobber of their own and have yet to be searched from, by their depth in the dominator tree.
     starts: BinaryHeap<Keyed>,
 }
 
 impl Clobbers {
+    #[cfg_attr(not(for_size), inline(always))]
     pub(crate) fn compute(
         &mut self,
         function: &Function,
         schema: &Schema,
         cfg: &Cfg,
-        clobbers: impl Fn(&Effects) -> bool,
+        clobbers: fn(&Effects) -> bool,
     ) {
         self.compute_in(QUICK_PASSES, function, schema, cfg, clobbers);
     }
 
     /// Searches for the merges if this many passes do not settle them.
-    #[inline]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn compute_in(
         &mut self,
         passes: usize,
         function: &Function,
         schema: &Schema,
         cfg: &Cfg,
-        clobbers: impl Fn(&Effects) -> bool,
+        clobbers: fn(&Effects) -> bool,
     ) {
         let clobbers = |value: Value| clobbers(&function.effects(schema, &function[value]));
         self.blocks.reset(function.blocks.len(), Node::default());

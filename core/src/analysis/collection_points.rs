@@ -9,11 +9,10 @@
 //! x = load.f64 [p] in items    ; but not before this
 //! ```
 
-use alloc::vec::Vec;
-
 use super::provenance::{dereferenced, sources};
 use super::{Cfg, Provenance};
 use crate::ir::{Block, Effects, Flow, Function, Instruction, Opcode, Schema, Type, Value};
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::Table;
 
@@ -42,9 +41,9 @@ pub(crate) struct CollectionPoints {
     /// The raw values that come to be used as addresses, or to be handed on.
     is_address: Table<Value, bool>,
     /// The uses of those outside their own blocks.
-    distant: Vec<(Value, Block)>,
-    pending_values: Vec<Value>,
-    pending_blocks: Vec<Block>,
+    distant: List<(Value, Block)>,
+    pending_values: List<Value>,
+    pending_blocks: List<Block>,
 }
 
 fn allocates(function: &Function, schema: &Schema, instruction: &Instruction) -> bool {

@@ -5,11 +5,11 @@
 //! hot, so every block comes after its dominators.
 
 use alloc::collections::binary_heap::{BinaryHeap, PeekMut};
-use alloc::vec::Vec;
 use core::mem;
 
 use super::{Cfg, Loops};
 use crate::ir::{Block, Edge, Function};
+use crate::list::List;
 use crate::table::Table;
 
 /// The frequency of the entry block.
@@ -33,7 +33,7 @@ struct Node {
 
 #[derive(Default)]
 pub(crate) struct Layout {
-    order: Vec<Block>,
+    order: List<Block>,
     hot_count: usize,
     nodes: Table<Block, Node>,
     ready: BinaryHeap<Claim>,

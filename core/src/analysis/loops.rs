@@ -2,10 +2,9 @@
 //!
 //! A cycle with several entries is no loop here. That costs it only the favour of the heuristics.
 
-use alloc::vec::Vec;
-
 use super::Cfg;
 use crate::ir::{Block, Function};
+use crate::list::List;
 use crate::table::Table;
 
 #[derive(Clone, Copy)]
@@ -22,7 +21,7 @@ struct Node {
 #[derive(Default)]
 pub(crate) struct Loops {
     nodes: Table<Block, Node>,
-    pending: Vec<Block>,
+    pending: List<Block>,
 }
 
 impl Loops {

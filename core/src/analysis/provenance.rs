@@ -10,11 +10,11 @@
 //! From there it follows each opcode's [`Flow`], so no pass keeps a list of the opcodes that make addresses.
 //! One walk settles code without loops. A worklist does the rest, and a value changes only a few times.
 
-use alloc::vec::Vec;
 use core::ops::Index;
 
 use super::Cfg;
 use crate::ir::{Block, Flow, Function, Instruction, Opcode, Schema, Type, Value};
+use crate::list::List;
 use crate::table::{Groups, Table};
 
 /// A mask below this leaves a tag, and nothing that could be used as an address.
@@ -65,9 +65,9 @@ pub(crate) struct Provenance {
     origins: Table<Value, Origin>,
     /// The union of them all.
     any: Origin,
-    uses: Vec<(Value, Value)>,
+    uses: List<(Value, Value)>,
     users: Groups<Value, Value>,
-    changed: Vec<Value>,
+    changed: List<Value>,
 }
 
 /// Whether a value of this type can carry an address other than as a reference.

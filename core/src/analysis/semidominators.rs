@@ -5,10 +5,9 @@
 //! semidominator and its parent in the search, as Georgiadis showed. Both come before it in reverse postorder, so
 //! cycles need no iteration. With path compression it takes `m log n` steps for `m` edges and `n` blocks.
 
-use alloc::vec::Vec;
-
 use super::Cfg;
 use crate::ir::{Block, EdgeId, Function};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 #[derive(Clone, Copy)]
@@ -34,9 +33,9 @@ const UNSEEN: Node = Node {
 #[derive(Default)]
 pub(super) struct Semidominators {
     nodes: Table<Block, Node>,
-    preorder: Vec<Block>,
-    stack: Vec<(Block, Span)>,
-    path: Vec<Block>,
+    preorder: List<Block>,
+    stack: List<(Block, Span)>,
+    path: List<Block>,
 }
 
 impl Semidominators {

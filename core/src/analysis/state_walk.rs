@@ -1,9 +1,8 @@
 //! Visits the values that sites keep alive, without visiting a shared state or chunk twice.
 
-use alloc::vec::Vec;
-
 use super::Region;
 use crate::ir::{Chunk, ChunkId, Function, SiteId, StateId, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// The current round, and the earlier ones whose visits stand for it.
@@ -34,7 +33,7 @@ pub(crate) struct StateWalk {
     /// The round in which each was last visited.
     states: Table<StateId, u32>,
     chunks: Table<ChunkId, u32>,
-    pending: Vec<ChunkId>,
+    pending: List<ChunkId>,
 }
 
 impl StateWalk {

@@ -1,10 +1,41 @@
-//! What the runtime needs to know of code that checks promises.
+//! The switch of the checking mode, and what the runtime needs to know of code that checks promises.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use crate::ir::{BrokenPromise, SiteId};
+use crate::analysis::Cfg;
+use crate::ir::{BrokenPromise, Error, Function, Language, Schema, SiteId};
+use crate::lower::{self, ContextOffsets};
 use crate::x64::MachineCode;
+
+/// Whether code tests the embedder's [promises](crate::ir::Promise) as it runs. It is made from a `bool`, and a program that
+/// never does that does not link the pass that writes the tests.
+#[derive(Clone, Copy, Debug)]
+pub struct PromiseCheck(pub(super) Option<Instrument>);
+
+type Instrument = fn(
+    &mut Function,
+    &Schema,
+    &Cfg,
+    &mut dyn Language,
+    ContextOffsets,
+) -> Result<Vec<(SiteId, BrokenPromise)>, Error>;
+
+impl PromiseCheck {
+    pub(super) const OFF: Self = Self(None);
+
+    /// The `bool` that it was made from.
+    pub fn is_on(self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl From<bool> for PromiseCheck {
+    #[inline]
+    fn from(is_on: bool) -> Self {
+        Self(is_on.then_some(lower::test_promises))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Checks {

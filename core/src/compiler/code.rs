@@ -89,7 +89,7 @@ impl Code {
         let rows = (0..).zip(machine.objects.iter().map(|&value| &function[value]));
         let handles = rows.filter(|(_, object)| object.is_handle());
         let handles: Box<[_]> = handles.map(|(row, object)| (row, object.bits())).collect();
-        let mut assumptions: Vec<_> = function.assumptions.clone();
+        let mut assumptions: Vec<_> = function.assumptions.to_vec();
         sort_by_key(&mut assumptions, |&assumption| assumption);
         assumptions.dedup();
         Self {

@@ -11,6 +11,7 @@ use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
 
+pub use self::checks::PromiseCheck;
 pub use self::code::Code;
 use self::driver::{Compilation, Memory};
 pub use self::options::Options;
@@ -104,7 +105,7 @@ impl Compiler {
         language: &mut dyn Language,
         observer: &mut dyn FnMut(Stage, &Function),
     ) -> Result<Code, Error> {
-        function.checks_promises |= self.options.check_promises;
+        function.checks_promises = self.options.check_promises.is_on();
         let mut passes = self.options.passes;
         if function.checks_promises {
             // It makes copies of boxes that have no identity, and the tests compare references by their bits.
@@ -141,8 +142,10 @@ impl Compiler {
 
     fn start(&mut self, function: &mut Function, passes: Passes) {
         if core::mem::replace(&mut self.is_interrupted, true) || self.keeps_too_much() {
-            (self.memory, self.context) = Default::default();
-            self.kept = Some(Default::default());
+            let mut fresh = Self::new(self.options);
+            core::mem::swap(&mut fresh.inlining, &mut self.inlining);
+            fresh.is_interrupted = true;
+            *self = fresh;
         }
         self.context.start(passes, &[]);
         function.budget = self.budget();

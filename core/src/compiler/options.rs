@@ -1,5 +1,6 @@
 //! What an embedder can choose about a compile.
 
+use super::PromiseCheck;
 use crate::pipeline::Passes;
 use crate::regalloc::AllocationCheck;
 use crate::x64::CpuFeatures;
@@ -15,7 +16,7 @@ pub struct Options {
     pub check_allocation: AllocationCheck,
     /// Whether the code tests the embedder's [promises](crate::ir::Promise) as it runs, and reports a broken one to
     /// `Embedder::promise_broken`. Such code is several times larger and slower.
-    pub check_promises: bool,
+    pub check_promises: PromiseCheck,
     /// Whether speculative exits can be forced at run time, to test an embedder's frame states.
     pub stress: bool,
     /// Whether the code remembers the IR instruction and source position of each machine instruction,
@@ -41,7 +42,7 @@ impl Default for Options {
             features: CpuFeatures::empty(),
             passes: Passes::all(),
             check_allocation: AllocationCheck::OFF,
-            check_promises: false,
+            check_promises: PromiseCheck::OFF,
             stress: false,
             origins: false,
             integer_only: false,

@@ -174,9 +174,10 @@ impl Step for PromiseTests {
             stack_end: abi::STACK_END,
         };
         compilation.consult_language(
-            |Compilation { function, schema, context, language, memory, .. }| {
+            |Compilation { function, schema, context, language, options, memory, .. }| {
+                let Some(test_promises) = options.check_promises.0 else { return Ok(false) };
                 memory.back_end.reports =
-                    lower::test_promises(function, schema, &context.cfg, *language, OFFSETS)?;
+                    test_promises(function, schema, &context.cfg, *language, OFFSETS)?;
                 Ok(true)
             },
         )

@@ -181,7 +181,7 @@ impl Function {
     }
 
     /// Records that a table has this many rows, and says whether the function can still be compiled.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(crate) fn charge(&self, charge: Charge, rows: usize) -> Result<(), Fault> {
         let (row_bytes, is_limited) = charge.terms();
         if is_limited && rows > limits::LIVE_PAIRS {

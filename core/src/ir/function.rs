@@ -6,7 +6,6 @@
 
 use alloc::borrow::Cow;
 use alloc::string::String;
-use alloc::vec::Vec;
 use core::ops::Index;
 
 use hashbrown::HashTable;
@@ -16,6 +15,7 @@ use super::{
     Assumption, Budget, Callee, Error, Frame, Instruction, Locals, Opcode, Opcodes, Schema,
     Signature, Site, SiteId, Type, Value,
 };
+use crate::list::List;
 use crate::table::{Span, Table, id, mix};
 
 id! {
@@ -87,19 +87,19 @@ pub struct Function {
     pub(crate) signature: Signature,
     pub(crate) instructions: Table<Value, Instruction>,
     pub(crate) positions: Table<Value, u32>,
-    pub(crate) schedule: Vec<Value>,
+    pub(crate) schedule: List<Value>,
     pub(crate) blocks: Table<Block, BlockData>,
     pub(crate) edges: Table<EdgeId, Edge>,
-    pub(crate) lists: Vec<Value>,
+    pub(crate) lists: List<Value>,
     /// The tables of switches. Each case is the number of an edge within its block.
-    pub(crate) cases: Vec<u32>,
+    pub(crate) cases: List<u32>,
     pub(crate) variables: Table<Variable, VariableData>,
     /// Each slot's size in bytes.
     pub(crate) stack_slots: Table<StackSlot, u32>,
     pub(crate) sites: Table<SiteId, Site>,
     pub(crate) states: States,
     /// The key of every `assume` that was built. It outlives an `assume` that another makes redundant.
-    pub(crate) assumptions: Vec<Assumption>,
+    pub(crate) assumptions: List<Assumption>,
     pub(crate) locals: Locals,
     /// For a site that a pass copied, the one that its exits report. It may be shorter than `sites`.
     originals: Table<SiteId, SiteId>,
@@ -115,11 +115,11 @@ pub struct Function {
     /// Whether it is being compiled in the checking mode.
     pub(crate) checks_promises: bool,
     /// In that mode, the first value of each run that comes from one inlined callee, or from none.
-    pub(super) authors: Vec<(Value, Option<Callee>)>,
+    pub(super) authors: List<(Value, Option<Callee>)>,
     /// The first misuse of the builder that left no trace in the IR. The verifier reports it.
     pub(crate) misuse: Option<Error>,
     /// Every floating value, in order and by content. Constants and the like *float*: they are in no block.
-    pub(crate) floating: Vec<Value>,
+    pub(crate) floating: List<Value>,
     interned: HashTable<(FloatingKey, Value)>,
 }
 
@@ -281,7 +281,7 @@ impl Function {
         self.add(Instruction::new(Opcode::Parameter, ty, []), 0)
     }
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(crate) fn add_block(&mut self, types: &[Type]) -> Block {
         let start = self.lists.len();
         for &ty in types {
@@ -293,7 +293,7 @@ impl Function {
     }
 
     /// The one value of a floating instruction, so that equal constants are the same value.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(crate) fn intern(&mut self, instruction: Instruction) -> Value {
         let key = floating_key(&instruction);
         let found =

@@ -68,6 +68,14 @@ impl<Row> LocalRows<Row> {
         self.0.as_ref()?.get(&(id.to_index() as u32)).map(|row| &**row)
     }
 
+    #[cold]
+    #[inline(never)]
+    fn declared(&self, id: impl Id) -> &Row {
+        self.get(id).expect(
+            "the id is not this schema's: for one from a builder, use `Function::schema` or `Code::text`",
+        )
+    }
+
     #[inline]
     fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
@@ -185,7 +193,7 @@ impl<Key: Id, Row: Clone> Index<Key> for Layered<Key, Row> {
 
     #[inline]
     fn index(&self, id: Key) -> &Row {
-        self.get(id).unwrap_or_else(|| not_declared())
+        self.shared.get(id).unwrap_or_else(|| self.local.declared(id))
     }
 }
 
@@ -193,14 +201,6 @@ impl<Key: Id, Row: Clone> IndexMut<Key> for Layered<Key, Row> {
     fn index_mut(&mut self, id: Key) -> &mut Row {
         &mut Arc::make_mut(&mut self.shared)[id]
     }
-}
-
-#[cold]
-#[inline(never)]
-fn not_declared() -> ! {
-    panic!(
-        "the id is not this schema's: for one from a builder, use `Function::schema` or `Code::text`"
-    )
 }
 
 #[cfg(test)]

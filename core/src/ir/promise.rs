@@ -25,12 +25,14 @@ macro_rules! promises {
 
             /// The name in messages and in IR text.
             pub const fn name(self) -> &'static str {
-                [$($name),*][self as usize]
+                const NAMES: &[&str] = &[$($name),*];
+                NAMES[self as usize]
             }
 
             /// What is promised, in a sentence.
             pub const fn meaning(self) -> &'static str {
-                [$($doc.trim_ascii()),*][self as usize]
+                const MEANINGS: &[&str] = &[$($doc.trim_ascii()),*];
+                MEANINGS[self as usize]
             }
         }
     };

@@ -4,11 +4,10 @@
 //! share all but one path of it, so many guards over many locals cost their sum, not their product,
 //! and every pass that visits states visits each chunk once. A chunk's children have lower ids than it.
 
-use alloc::vec::Vec;
-
 use hashbrown::HashTable;
 
 use super::{BoxRule, Function, Value, Variable};
+use crate::list::List;
 use crate::table::{Span, Table, id, mix};
 
 /// How many slots or children a chunk has.
@@ -199,13 +198,13 @@ impl Chunk {
 pub(crate) struct States {
     pub(crate) data: Table<StateId, StateData>,
     pub(crate) chunks: Table<ChunkId, Chunk>,
-    pub(crate) handlers: Vec<Handler>,
+    pub(crate) handlers: List<Handler>,
     /// Each `removed` value that a state describes, and its run of `fields`.
-    pub(crate) removed: Vec<(Value, Span)>,
-    pub(crate) fields: Vec<Slot>,
+    pub(crate) removed: List<(Value, Span)>,
+    pub(crate) fields: List<Slot>,
     /// Each frame's run of `frame_variables`.
     pub(crate) frames: Table<Frame, Span>,
-    pub(crate) frame_variables: Vec<Variable>,
+    pub(crate) frame_variables: List<Variable>,
     /// Passes rewrite chunks in place. That can only make a look-up miss, as contents are compared.
     interned: HashTable<ChunkId>,
 }

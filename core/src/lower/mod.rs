@@ -17,8 +17,6 @@ mod promises;
 mod published;
 mod references;
 
-use alloc::vec::Vec;
-
 pub(crate) use copies::Copies;
 pub(crate) use frames::publish_frames;
 pub(crate) use legalize::Capabilities;
@@ -27,6 +25,7 @@ pub(crate) use references::References;
 
 use crate::analysis::Cfg;
 use crate::ir::{Block, Builder, Error, Fault, Function, Instruction, Schema, Value};
+use crate::list::List;
 use crate::opt::Replacements;
 use crate::sort::Keyed;
 
@@ -37,6 +36,11 @@ pub(crate) trait Expansions {
 
     /// Whether this family expands the instruction.
     fn covers(&self, function: &Function, instruction: &Instruction) -> bool;
+
+    /// The index of the first of these that it covers. The driver is shared, and this loop is each family's own.
+    fn find_covered(&self, function: &Function, values: &[Value]) -> Option<usize> {
+        values.iter().position(|&value| self.covers(function, &function[value]))
+    }
 
     /// Builds what the instruction means, and returns its result.
     fn expand(
@@ -50,9 +54,9 @@ pub(crate) trait Expansions {
 pub(crate) struct Lowerer {
     replacements: Replacements,
     /// The blocks, in the order in which they were built.
-    blocks: Vec<Keyed>,
+    blocks: List<Keyed>,
     /// Each expanded instruction, and its result.
-    results: Vec<(Value, Value)>,
+    results: List<(Value, Value)>,
 }
 
 impl Lowerer {
@@ -63,12 +67,11 @@ impl Lowerer {
         function: &mut Function,
         schema: &Schema,
         cfg: &Cfg,
-        family: &mut impl Expansions,
+        family: &mut dyn Expansions,
     ) -> Result<bool, Error> {
-        let is_covered = |&value: &Value| family.covers(function, &function[value]);
-        if !family.may_cover(function)
-            || !cfg.order().iter().any(|&block| function.body(block).iter().any(is_covered))
-        {
+        let has_any =
+            |&block: &Block| family.find_covered(function, function.body(block)).is_some();
+        if !family.may_cover(function) || !cfg.order().iter().any(has_any) {
             return Ok(false);
         }
         // Expanding in the order in which the blocks were built keeps that order in the schedule, which the layout
@@ -94,22 +97,24 @@ impl Lowerer {
         &mut self,
         mut builder: Builder<'_>,
         block: Block,
-        family: &mut impl Expansions,
+        family: &mut dyn Expansions,
     ) -> Result<(), Error> {
-        let (body, edges) = builder.reopen(block);
-        for index in body.range() {
+        let (mut rest, edges) = builder.reopen(block);
+        while let Some(skipped) =
+            family.find_covered(builder.function, rest.of(&builder.function.schedule))
+        {
+            let index = rest.start as usize + skipped;
+            builder.function.schedule.extend_from_within(rest.start as usize..index);
+            rest.start = index as u32 + 1;
             let value = builder.function.schedule[index];
             let instruction = builder.function[value];
-            if family.covers(builder.function, &instruction) {
-                builder.stand_at(value);
-                let result =
-                    family.expand(&mut builder, &instruction).map_err(|fault| fault.at(value))?;
-                self.results.push((value, result));
-                builder.function.check_room(0)?;
-            } else {
-                builder.keep(value);
-            }
+            builder.stand_at(value);
+            let result =
+                family.expand(&mut builder, &instruction).map_err(|fault| fault.at(value))?;
+            self.results.push((value, result));
+            builder.function.check_room(0)?;
         }
+        builder.function.schedule.extend_from_within(rest.range());
         builder.close(edges);
         Ok(())
     }

@@ -37,7 +37,7 @@ impl<Code> Default for ExitCache<Code> {
 
 impl<'a> Decoder<'a> {
     /// Reads the header, in constant time.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub fn new(bytes: &'a [u8]) -> Result<Self, DecodeError> {
         if bytes.is_empty() {
             return Ok(Self::default());
@@ -110,7 +110,6 @@ impl<'a> Decoder<'a> {
     }
 
     /// The call that returns to this offset in the code, if it has a record.
-    #[inline]
     pub fn safepoint_at(&self, offset: u32) -> Result<Option<Safepoint<'_>>, DecodeError> {
         if self.safepoints == 0 {
             return Ok(None);
@@ -125,7 +124,6 @@ impl<'a> Decoder<'a> {
     }
 
     /// The first safepoint of a group that is wanted, or else its last.
-    #[inline]
     fn search(
         &self,
         group: usize,
@@ -152,7 +150,6 @@ impl<'a> Decoder<'a> {
         if number < self.exits { Ok(number) } else { Err(Damage::Invalid("exit number").at(0)) }
     }
 
-    #[inline]
     fn index_number(&self, position: usize) -> u32 {
         let bytes = &self.index.rest()[position * self.width..][..self.width];
         bytes.iter().rfold(0, |number, &byte| number << u8::BITS | u32::from(byte))

@@ -46,7 +46,6 @@ impl Row {
     }
 
     /// The slots in use, with room made for them.
-    #[inline]
     pub(super) fn slots_mut(&mut self) -> &mut [PackedSlot] {
         let len = self.len as usize;
         if self.slots.len() < len {
@@ -77,7 +76,6 @@ impl Rows {
     }
 
     /// Returns whether the length has changed.
-    #[inline]
     pub(super) fn set_len(&mut self, len: usize) -> bool {
         if self.rows.len() < len {
             self.rows.resize_with(len, Row::default);
@@ -86,7 +84,6 @@ impl Rows {
         core::mem::replace(&mut self.len, len) != len
     }
 
-    #[inline]
     fn clear(&mut self) {
         for row in &mut self.rows[..self.touched] {
             row.slots.clear();

@@ -131,16 +131,6 @@ pub(super) fn unzigzag(number: u32) -> i32 {
     (number >> 1) as i32 ^ -((number & 1) as i32)
 }
 
-/// The numbers of the bits that are set, lowest first.
-#[inline]
-pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    core::iter::from_fn(move || {
-        let lowest = core::num::NonZero::new(bits)?.trailing_zeros();
-        bits &= bits - 1;
-        Some(lowest as usize)
-    })
-}
-
 /// Each step is a bijection, so a change within any one group of four bytes always shows.
 pub(super) fn checksum(bytes: &[u8]) -> [u8; 4] {
     const ODD_MULTIPLIER: u32 = 0x9e37_79b1;

@@ -57,7 +57,6 @@ impl Form {
         Form(ty as u32 | view << Self::VIEW_SHIFT | u32::from(rule.0) << Self::RULE_SHIFT)
     }
 
-    #[inline]
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Form, DecodeError> {
         let start = reader.offset;
         let form = Form(reader.bounded(..1 << (Self::RULE_SHIFT + u16::BITS), "box rule")?);
@@ -103,7 +102,6 @@ impl PackedSlot {
     }
 
     /// Writes the place of a live value, with `choice` in the bits that its first byte has to spare.
-    #[inline]
     pub(super) fn write_place(self, choice: u8, section: &mut Section) {
         let (tag, number, _) = self.parts();
         let code = match tag {
@@ -120,7 +118,7 @@ impl PackedSlot {
     }
 
     /// Gives the place and the choice.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn read_place(reader: &mut Reader<'_>) -> Result<(PackedSlot, u8), DecodeError> {
         let byte = reader.byte()?;
         let place = match byte % (1 << CHOICE_SHIFT) {
@@ -197,7 +195,7 @@ impl RecentForms {
         self.0 = [form, self.0[0], self.0[1]];
     }
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(super) fn write(&mut self, slot: PackedSlot, section: &mut Section) {
         let (tag, _, form) = slot.parts();
         let choice = if tag == Tag::Dead {
@@ -212,7 +210,7 @@ impl RecentForms {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn read(&mut self, reader: &mut Reader<'_>) -> Result<PackedSlot, DecodeError> {
         Ok(match PackedSlot::read_place(reader)? {
             (PackedSlot::DEAD, _) => PackedSlot::DEAD,

@@ -1,11 +1,13 @@
 //! A cursor over bytes that may be damaged. Every read is checked, and an error says where.
 //!
-//! The usual path is inlined by force: otherwise each read passes its large result through memory.
+//! Reads are inlined by force, as otherwise each passes its large result through memory. That saves over a quarter of
+//! the instructions of an exit that is not cached.
 
 use core::ops::RangeBounds;
 
-use super::format::{DIGIT_BITS, Link, MORE, set_bits, unzigzag};
+use super::format::{DIGIT_BITS, Link, MORE, unzigzag};
 use super::{Damage, DecodeError};
+use crate::table::ones;
 
 /// Its bytes start where the metadata does and end with the section, so offsets need no adjusting.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,14 +17,14 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn byte(&mut self) -> Result<u8, DecodeError> {
         let byte = *self.bytes.get(self.offset).ok_or_else(|| Damage::Truncated.at(self.offset))?;
         self.offset += 1;
         Ok(byte)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn wide_number(&mut self) -> Result<u64, DecodeError> {
         let (number, len) = match self.bytes.get(self.offset) {
             Some(&byte) if byte & MORE == 0 => (byte.into(), 1),
@@ -36,7 +38,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A number that must lie in `range`.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn bounded(
         &mut self,
         range: impl RangeBounds<u32>,
@@ -47,33 +49,31 @@ impl<'a> Reader<'a> {
         number.ok_or_else(|| Damage::Invalid(field).at(start))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn number(&mut self) -> Result<u32, DecodeError> {
         self.bounded(.., "number")
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn link(&mut self) -> Result<Link, DecodeError> {
         self.number().map(Link)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn signed(&mut self) -> Result<i32, DecodeError> {
         self.number().map(unzigzag)
     }
 
     /// See [`Section::constant`](super::section::Section::constant).
-    #[inline]
     pub(super) fn constant(&mut self) -> Result<u64, DecodeError> {
         let mut bytes = [0; size_of::<u64>()];
-        for number in set_bits(self.byte()?.into()) {
+        for number in ones(self.byte()?.into()) {
             bytes[number] = self.byte()?;
         }
         Ok(u64::from_le_bytes(bytes))
     }
 
     /// Splits the next `len` bytes off as a section.
-    #[inline(always)]
     pub(super) fn section(&mut self, len: u64) -> Result<Reader<'a>, DecodeError> {
         let end = usize::try_from(len).ok().and_then(|len| self.offset.checked_add(len));
         let bytes = end.and_then(|end| self.bytes.get(..end));
@@ -81,19 +81,16 @@ impl<'a> Reader<'a> {
         Ok(Reader { bytes, offset: core::mem::replace(&mut self.offset, bytes.len()) })
     }
 
-    #[inline(always)]
     pub(super) fn rest(&self) -> &'a [u8] {
         &self.bytes[self.offset..]
     }
 
     /// The item of this section that a link leads to. An error blames `source`, where the link was read.
-    #[inline(always)]
     pub(super) fn follow(&self, link: Link, source: usize) -> Result<Reader<'a>, DecodeError> {
         self.skip(link.0.wrapping_sub(1), source)
     }
 
     /// The same for an item at this distance from the start of the section.
-    #[inline(always)]
     pub(super) fn skip(&self, distance: u32, source: usize) -> Result<Reader<'a>, DecodeError> {
         if distance as usize >= self.bytes.len() - self.offset {
             return Err(Damage::Link.at(source));

@@ -6,13 +6,14 @@
 use alloc::borrow::Cow;
 
 use super::delta::{DeltaState, Role, Row, Shape};
-use super::format::{Link, Mode, set_bits};
+use super::format::{Link, Mode};
 use super::packed::{Form, PackedSlot, Tag};
 use super::reader::Reader;
 use super::{Damage, DecodeError, Operand, Ownership};
 use crate::ir::{
     CHUNK_WIDTH, Chunk, Handler, ObjectKind, Reason, SiteId, StateData, Symbol, limits,
 };
+use crate::table::ones;
 
 /// What is known at one exit or call.
 #[derive(Clone, Debug)]
@@ -97,7 +98,14 @@ impl<'a> Record<'a> {
     /// Gives the counted references that the code owns here, whether or not a frame holds them.
     #[inline]
     pub fn visit_owned(&self, mut visit: impl FnMut(Operand)) -> Result<(), DecodeError> {
-        let Some(list) = self.rows().1 else { return Ok(()) };
+        self.rows().1.map_or(Ok(()), |list| self.visit_owned_list(list, &mut visit))
+    }
+
+    fn visit_owned_list(
+        &self,
+        list: &Row,
+        visit: &mut dyn FnMut(Operand),
+    ) -> Result<(), DecodeError> {
         self.frame(list)?
             .visit_slots(|_, operand| visit(Operand { ownership: Ownership::Owned, ..operand }))
     }
@@ -144,7 +152,7 @@ impl<'a> Record<'a> {
         !matches!(self.contents.mode, Mode::Siteless | Mode::Stateless | Mode::Outline)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn unpack(&self, slot: PackedSlot) -> Result<Operand, DecodeError> {
         slot.unpack(&self.pool, self.contents.source)
     }
@@ -195,7 +203,7 @@ impl FrameRecord<'_> {
     ) -> Result<(), DecodeError> {
         const { assert!(CHUNK_WIDTH == u8::BITS as usize) };
         let mut chunk = self.record.follow(link)?;
-        let slots = set_bits(chunk.byte()?.into()).map(|child| first + child * stride);
+        let slots = ones(chunk.byte()?.into()).map(|child| first + child * stride);
         for slot in slots.take_while(|&slot| slot < self.len as usize) {
             let child = Link(link.0.wrapping_sub(chunk.number()?));
             if stride > 1 {

@@ -2,15 +2,16 @@
 
 use super::delta::{DeltaState, Role, Row, Rows, Shape};
 use super::format::{
-    LONG_REASON, MASK_SLOTS, Mode, REASON_BITS, extras, head, numbered_reason, row, set_bits,
+    LONG_REASON, MASK_SLOTS, Mode, REASON_BITS, extras, head, numbered_reason, row,
 };
 use super::packed::{PackedSlot, RecentForms};
 use super::reader::Reader;
 use super::{Damage, DecodeError};
 use crate::ir::{Symbol, limits};
+use crate::table::ones;
 
 impl DeltaState {
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn replay(&mut self, reader: &mut Reader<'_>) -> Result<(), DecodeError> {
         self.source = reader.offset;
         let head = reader.byte()?;
@@ -47,7 +48,7 @@ impl DeltaState {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn read_cause(&mut self, reader: &mut Reader<'_>) -> Result<(), DecodeError> {
         let cause = reader.wide_number()?;
         let reason = match cause as u32 & LONG_REASON {
@@ -60,7 +61,7 @@ impl DeltaState {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn read_extras(&mut self, extras: u32, reader: &mut Reader<'_>) -> Result<(), DecodeError> {
         if extras & extras::OBJECTS != 0 {
             // Each object has taken a byte or will.
@@ -83,7 +84,7 @@ impl DeltaState {
 }
 
 impl Rows {
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn replay(
         &mut self,
         role: Role,
@@ -107,7 +108,7 @@ impl Rows {
 }
 
 impl Row {
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn read_outline(&mut self, head: u8, reader: &mut Reader<'_>) -> Result<(), DecodeError> {
         self.position = self.position.wrapping_add_signed(match head & row::POSITION {
             row::POSITION => reader.signed()?,
@@ -131,7 +132,7 @@ impl Row {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn read_slots(
         &mut self,
         forms: &mut RecentForms,
@@ -143,7 +144,7 @@ impl Row {
         }
         for part in self.slots_mut().rchunks_mut(MASK_SLOTS) {
             let start = reader.offset;
-            for from_end in set_bits(reader.wide_number()?) {
+            for from_end in ones(reader.wide_number()?) {
                 let slot = part.iter_mut().nth_back(from_end);
                 *slot.ok_or_else(|| Damage::Invalid("mask of slots").at(start))? =
                     forms.read(reader)?;

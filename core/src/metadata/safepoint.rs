@@ -2,10 +2,11 @@
 //!
 //! It is apart from the records, so that a collection decodes no frames and allocates nothing.
 
-use super::format::{Link, WORD_BYTES, set_bits};
+use super::format::{Link, WORD_BYTES};
 use super::reader::Reader;
 use super::{DecodeError, Decoder, Record};
 use crate::ir::limits;
+use crate::table::ones;
 
 /// A call that may collect or look at its callers.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +23,7 @@ pub struct Safepoint<'a> {
 
 impl<'a> Safepoint<'a> {
     /// Reads the next safepoint of the group over this one. It has the same roots unless it says otherwise.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn advance(&mut self, table: &mut Reader<'_>) -> Result<(), DecodeError> {
         self.offset = self.offset.wrapping_add(table.number()?);
         match table.wide_number()? {
@@ -43,7 +44,7 @@ impl<'a> Safepoint<'a> {
         const FRAME_WORDS: u32 = limits::FRAME_BYTES as u32 / WORD_BYTES as u32;
         let mut visit = |word: u32| visit(-(word as i32) * WORD_BYTES);
         if self.roots & 1 != 0 {
-            set_bits(self.roots & !1).for_each(|word| visit(word as u32));
+            ones(self.roots & !1).for_each(|word| visit(word as u32));
             return Ok(());
         }
         let link = Link((self.roots >> 1) as u32);

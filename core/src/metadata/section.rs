@@ -1,15 +1,14 @@
 //! One section of the metadata as it is written: a byte buffer that can deduplicate its items.
 
-use alloc::vec::Vec;
-
 use hashbrown::HashTable;
 
 use super::format::{DIGIT_BITS, Link, MORE};
+use crate::list::List;
 use crate::table::{Span, mix};
 
 #[derive(Default)]
 pub(super) struct Section {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: List<u8>,
     shared: HashTable<Span>,
 }
 
@@ -25,7 +24,6 @@ impl Section {
         Link(self.bytes.len() as u32 + 1)
     }
 
-    #[inline]
     pub(super) fn number(&mut self, number: impl Into<u64>) {
         match number.into() {
             short if short < u64::from(MORE) => self.bytes.push(short as u8),
@@ -42,13 +40,11 @@ impl Section {
         self.bytes.push(number as u8);
     }
 
-    #[inline]
     pub(super) fn numbers(&mut self, numbers: impl IntoIterator<Item = u32>) {
         numbers.into_iter().for_each(|number| self.number(number));
     }
 
     /// Puts a number before the bytes from `offset` on.
-    #[inline]
     pub(super) fn insert(&mut self, offset: usize, number: u32) {
         let end = self.bytes.len();
         self.number(number);

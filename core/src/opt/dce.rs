@@ -2,12 +2,12 @@
 //! what is left. It marks from what must run, so dead cycles through parameters go too. Walking
 //! backward, it meets every use before its definition but those on retreating edges.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::Log;
 use crate::analysis::{Cfg, StateWalk};
 use crate::ir::{Block, Function, Instruction, Opcode, Opcodes, Schema, SiteId, Type, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// Objects that only each other's stores keep alive are followed this deep. Past that, all the stores stay.
@@ -51,7 +51,7 @@ impl Uses {
 struct Marks {
     uses: Table<Value, Uses>,
     /// Values that came to life after the walk had passed them, and whose operands are still to be marked.
-    pending: Vec<Value>,
+    pending: List<Value>,
 }
 
 impl Marks {
@@ -90,9 +90,9 @@ pub(crate) struct Dce {
     /// For each parameter that was passed before it came to life, its block and its place among the block's.
     owners: Table<Value, (Block, u32)>,
     /// The stores into new objects that are not yet known to be live.
-    fillings: Vec<Value>,
+    fillings: List<Value>,
     /// The blocks in which the walk passed something that was not yet live.
-    doubtful: Vec<Block>,
+    doubtful: List<Block>,
     /// No site before this one names a value.
     plain_sites: u32,
     walk: StateWalk,

@@ -1,18 +1,18 @@
 //! Replaces values without use lists: a pass notes each replacement as it goes, and rewrites every
 //! instruction when it gets there. Definitions come before uses, so one walk in order is enough.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use crate::ir::{
     Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Schema, Slot, Value,
 };
+use crate::list::List;
 use crate::table::Table;
 
 #[derive(Default)]
 pub(crate) struct Replacements {
     /// By [`row`]. Values past the end are newer than the reset, and stand for themselves.
-    targets: Vec<Value>,
+    targets: List<Value>,
     /// No site before this one has a guilty value. Most functions have none, and so no branch on who has a site.
     first_blaming: u32,
     is_empty: bool,

@@ -15,11 +15,10 @@
 //! place is *available*: every path has loaded or stored it since it could last be overwritten. A peeled iteration
 //! provides that. The stores stay, so exits and callees see memory as it should be.
 
-use alloc::vec::Vec;
-
 use super::simplify::Access;
 use super::{Outcome, Pass, PassContext, Passes, Verdict};
 use crate::ir::{Block, Builder, Error, Function, Instruction, Opcode, Schema, Value, Variable};
+use crate::list::List;
 use crate::table::Table;
 
 /// A set of places, by their numbers.
@@ -43,11 +42,11 @@ impl Transfer {
 
 #[derive(Default)]
 pub(crate) struct ScalarPromotion {
-    places: Vec<Access>,
+    places: List<Access>,
     transfers: Table<Block, Transfer>,
     known_on_entry: Table<Block, Places>,
     /// Each load that need not read memory.
-    loads: Vec<Value>,
+    loads: List<Value>,
 }
 
 impl Pass for ScalarPromotion {

@@ -2,7 +2,6 @@
 //!
 //! Step `n` reads at position `2n` and writes at `2n + 1`.
 
-use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
 use super::ranges::{BATCH, RangeFinder};
@@ -11,6 +10,7 @@ use super::stretches::Stretches;
 use super::{Input, Register};
 use crate::analysis::{Region, StateWalk};
 use crate::ir::{Block, Charge, Fault, Function, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 pub(super) const NEVER: u32 = u32::MAX;
@@ -126,21 +126,21 @@ impl LoopFacts {
 
 #[derive(Default)]
 pub(crate) struct Liveness {
-    pub(super) lives: Vec<Life>,
-    pub(super) distant: Vec<Distant>,
-    pub(super) distant_uses: Vec<DistantUse>,
+    pub(super) lives: List<Life>,
+    pub(super) distant: List<Distant>,
+    pub(super) distant_uses: List<DistantUse>,
     pub(super) states: StateWalk,
     /// For each block that has been written: the largest region that forward edges are known to lead to. It is empty
     /// if there are no states.
     pub(super) onward: Table<Block, Region>,
-    ranges: Vec<Span>,
+    ranges: List<Span>,
     /// By header.
     loops: Table<Block, LoopFacts>,
     finder: RangeFinder,
     small_finder: SmallRangeFinder,
     stretches: Stretches,
     /// The rows of `distant` whose ranges the stretches could not give.
-    scattered: Vec<usize>,
+    scattered: List<usize>,
 }
 
 impl Liveness {

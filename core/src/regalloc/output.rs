@@ -1,9 +1,8 @@
 //! The allocator's output: a place for every operand, and the moves to put between steps.
 
-use alloc::vec::Vec;
-
 use super::{Input, Register, RegisterSet};
 use crate::ir::{EdgeId, Type, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -46,17 +45,17 @@ pub(crate) struct Placement {
 #[derive(Clone, Default)]
 pub(crate) struct Allocation {
     /// One for each of the program's operands. That of an edge's argument means nothing.
-    pub(crate) locations: Vec<Location>,
+    pub(crate) locations: List<Location>,
     /// Each with the step that it comes before, in order.
-    pub(crate) edits: Vec<(u32, Edit)>,
+    pub(crate) edits: List<(u32, Edit)>,
     /// Each edge's run of `edge_edits`.
     pub(crate) edges: Table<EdgeId, Span>,
-    pub(crate) edge_edits: Vec<Edit>,
+    pub(crate) edge_edits: List<Edit>,
     /// One for each step that is an exit or a safepoint, in order.
-    pub(crate) placements: Vec<Placement>,
-    pub(crate) registers: Vec<(Register, Value)>,
+    pub(crate) placements: List<Placement>,
+    pub(crate) registers: List<(Register, Value)>,
     /// The traced values that live across safepoints, and all that live across suspensions. They are at home there.
-    pub(crate) roots: Vec<Value>,
+    pub(crate) roots: List<Value>,
     /// The number of each value's home. Empty if none has one.
     pub(crate) slots: Table<Value, Option<u32>>,
     /// How many slots there are. The temporary is the last, if it is used.

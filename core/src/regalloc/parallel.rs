@@ -1,9 +1,8 @@
 //! Puts moves that happen all at once into an order that reads each place before overwriting it.
 
-use alloc::vec::Vec;
-
 use super::{Edit, Location, Register, RegisterSet};
 use crate::ir::{Type, Value};
+use crate::list::List;
 
 #[derive(Clone, Copy)]
 pub(super) struct Move {
@@ -24,9 +23,9 @@ struct Cell {
 #[derive(Default)]
 pub(super) struct Sequencer {
     /// First one that stands for everything no move can write, then the registers, then the slots.
-    cells: Vec<Cell>,
+    cells: List<Cell>,
     /// For each move, the cell that it writes and the one that it reads.
-    ends: Vec<(usize, usize)>,
+    ends: List<(usize, usize)>,
 }
 
 /// Whether all the moves go to registers, and none to one that a later move reads.

@@ -1,12 +1,12 @@
 //! The allocator's input: a flat list of steps, each one or a few machine instructions, with the
 //! constraints on their operands.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Location, Machine, Register, RegisterSet};
 use crate::analysis::{Cfg, Layout, Loops};
 use crate::ir::{Block, EdgeId, Function, Opcode, SiteId, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// Where an operand must be. A result may share the register of any input but a late one.
@@ -119,8 +119,8 @@ pub(super) const STEP_LIMIT: u32 = 1 << 30;
 #[derive(Default)]
 pub(crate) struct Program {
     /// In the order of writing.
-    pub(crate) steps: Vec<Step>,
-    pub(super) operands: Vec<Operand>,
+    pub(crate) steps: List<Step>,
+    pub(super) operands: List<Operand>,
     /// The numbers of each block's steps. The last is its terminator.
     pub(crate) blocks: Table<Block, Span>,
     /// Whether any step is a suspension.

@@ -8,11 +8,10 @@
 //! loop, and is handed down to its blocks afterwards, as in Brandner and others' "Computing Liveness Sets for SSA-Form
 //! Programs". So each block comes up once for a batch, however deep the loops nest.
 
-use alloc::vec::Vec;
-
 use super::Input;
 use super::liveness::{DistantUse, Life, read_position};
 use crate::ir::{Block, Charge, Fault, Function};
+use crate::list::List;
 use crate::table::{Span, Table, ones};
 
 pub(super) const BATCH: usize = u64::BITS as usize;
@@ -50,7 +49,7 @@ struct Member {
 /// A set of places that knows between which words its members lie.
 #[derive(Default)]
 struct Places {
-    words: Vec<u64>,
+    words: List<u64>,
     low: usize,
     high: usize,
 }
@@ -101,18 +100,18 @@ impl Places {
 #[derive(Default)]
 pub(super) struct RangeFinder {
     numbers: Table<Block, u32>,
-    places: Vec<Place>,
-    by_rank: Vec<u32>,
-    sources: Vec<u32>,
-    members: Vec<Member>,
+    places: List<Place>,
+    by_rank: List<u32>,
+    sources: List<u32>,
+    members: List<Member>,
     floats: u64,
     /// Each member's uses, in order: the place, and where its range there must reach.
-    uses: Vec<(u32, u32)>,
+    uses: List<(u32, u32)>,
     /// By rank.
     pending: Places,
     touched: Places,
     /// The batch's ranges in the order in which they end, each with its member's number.
-    found: Vec<(u8, Span)>,
+    found: List<(u8, Span)>,
     /// How many places all the batches have been through.
     visits: usize,
 }
@@ -199,7 +198,7 @@ impl RangeFinder {
     pub(super) fn flush(
         &mut self,
         function: &Function,
-        pool: &mut Vec<Span>,
+        pool: &mut List<Span>,
     ) -> Result<[Span; BATCH], Fault> {
         self.spread();
         self.trace(|found| function.charge(Charge::Ranges, pool.len() + found))?;

@@ -4,12 +4,12 @@
 //! variable which stays in memory costs no moves. Such groups then share slots by a linear scan.
 
 use alloc::collections::BinaryHeap;
-use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::liveness::{Lives, end_position, read_position};
 use super::{Allocation, Input, StepKind};
 use crate::ir::{Charge, Fault, Type, Value};
+use crate::list::List;
 use crate::sort::Keyed;
 use crate::table::{Groups, Span, Table, id};
 
@@ -37,15 +37,15 @@ struct Group {
 #[derive(Default)]
 pub(super) struct SlotAssigner {
     groups: Table<Member, Group>,
-    ranges: Vec<Span>,
+    ranges: List<Span>,
     /// The groups, by their first position.
-    starts: Vec<Keyed>,
+    starts: List<Keyed>,
     /// The last group in each slot, by the position from which that is free.
     taken: BinaryHeap<Reverse<Keyed>>,
     /// Each with its step. The suspensions are among the safepoints too.
-    safepoints: Vec<(u32, PlacementId)>,
-    suspensions: Vec<(u32, PlacementId)>,
-    pairs: Vec<(PlacementId, Value)>,
+    safepoints: List<(u32, PlacementId)>,
+    suspensions: List<(u32, PlacementId)>,
+    pairs: List<(PlacementId, Value)>,
     roots: Groups<PlacementId, Value>,
 }
 

@@ -1,11 +1,10 @@
 //! Finds live ranges in a function of at most 64 blocks, where a set of blocks is a word. Searching for one
 //! value at a time is then cheaper than [searching for many](super::ranges).
 
-use alloc::vec::Vec;
-
 use super::Input;
 use super::liveness::{DistantUse, Life, read_position};
 use crate::ir::Block;
+use crate::list::List;
 use crate::table::{Span, Table, ones};
 
 pub(super) const MOST_BLOCKS: usize = u64::BITS as usize;
@@ -23,7 +22,7 @@ struct Place {
 #[derive(Default)]
 pub(super) struct SmallRangeFinder {
     numbers: Table<Block, u8>,
-    places: Vec<Place>,
+    places: List<Place>,
     in_loops: u64,
 }
 
@@ -60,7 +59,7 @@ impl SmallRangeFinder {
         &mut self,
         life: &Life,
         uses: impl Iterator<Item = &'a DistantUse>,
-        pool: &mut Vec<Span>,
+        pool: &mut List<Span>,
     ) -> Span {
         let (places, home) = (self.places.as_mut_slice(), 1u64 << self.numbers[life.block]);
         let (mut live_in, mut live_out) = (0u64, 0u64);

@@ -1,12 +1,11 @@
 //! Decides where each value is stored: once, at a point that dominates every place where it left the
 //! registers, or at each of those places if together they run less often.
 
-use alloc::vec::Vec;
-
 use super::walk::Scan;
 use super::{Edit, Input, Location, Register};
 use crate::analysis::Ancestry;
 use crate::ir::{Block, Function, Opcode, Value};
+use crate::list::List;
 use crate::sort::Keyed;
 use crate::table::Table;
 
@@ -27,8 +26,8 @@ const NO_STORE: Store = Store { frequency: 0, dominator: Block::NONE, has_home: 
 pub(super) struct Stores {
     values: Table<Value, Store>,
     /// The values that are stored once, by the step that the store comes before.
-    single: Vec<Keyed>,
-    merged: Vec<(u32, Edit)>,
+    single: List<Keyed>,
+    merged: List<(u32, Edit)>,
     /// The loops, each under the one that the way into it lies in.
     approaches: Ancestry,
 }

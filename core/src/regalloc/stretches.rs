@@ -6,12 +6,11 @@
 //! value's blocks are the union of the links from its uses up to its definition. Where a union is too scattered to keep,
 //! the value is left to the [search](super::ranges).
 
-use alloc::vec::Vec;
-
 use super::Input;
 use super::liveness::{DistantUse, Life, read_position};
 use crate::analysis::Cfg;
 use crate::ir::Block;
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
 
@@ -88,9 +87,9 @@ struct Node {
 pub(super) struct Stretches {
     nodes: Table<Block, Node>,
     /// By place: how many more values of each class are live at its end than at the end of the place before.
-    rises: Vec<[u32; 2]>,
+    rises: List<[u32; 2]>,
     /// The current value's ranges, each with whether it is live at the end of that one's last block.
-    pieces: Vec<(Span, bool)>,
+    pieces: List<(Span, bool)>,
 }
 
 impl Stretches {
@@ -149,7 +148,7 @@ impl Stretches {
         Input { cfg, layout, program, .. }: Input<'_>,
         life: &Life,
         uses: impl Iterator<Item = &'a DistantUse>,
-        pool: &mut Vec<Span>,
+        pool: &mut List<Span>,
     ) -> Option<Span> {
         let steps = |place: u32| program.blocks[layout.order()[place as usize]];
         let (home, mut all) = (self.nodes[life.block].place, Some(Runs::default()));
@@ -232,12 +231,12 @@ mod tests {
             let uses: Vec<_> = order.iter().filter(is_user).map(use_in).collect();
             let range = Span { start: read_position(steps[home].start) + 1, end: 0 };
             let life = Life { block: home, range, is_float: odds == 2, ..UNBORN };
-            let (mut ranges, mut expected) = (Vec::new(), Vec::new());
+            let (mut ranges, mut expected) = (List::default(), List::default());
             if !uses.is_empty() && stretches.find(input, &life, uses.iter(), &mut ranges).is_some()
             {
                 finder.add(&life, uses.iter());
                 finder.flush(input.function, &mut expected).unwrap();
-                assert_eq!(ranges, expected, "{home} of {}", input.function.name());
+                assert_eq!(*ranges, *expected, "{home} of {}", input.function.name());
                 found += 1;
             }
         }

@@ -1,6 +1,5 @@
 //! The state of the forward walk, and its two decisions: which register to take, and which to empty.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::liveness::{Lives, NEVER, read_position};
@@ -8,6 +7,7 @@ use super::parallel::{Move, Sequencer};
 use super::spills::Stores;
 use super::{Allocation, Edit, Input, Location, Machine, Operand, Register, RegisterSet};
 use crate::ir::{Block, EdgeId, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// The registers at the start or the end of a block.
@@ -40,15 +40,15 @@ pub(super) struct Scratch {
     pub(super) entries: Table<Block, Snapshot>,
     pub(super) exits: Table<Block, Snapshot>,
     /// The values that need a slot.
-    pub(super) homed: Vec<Value>,
+    pub(super) homed: List<Value>,
     pub(super) stores: Stores,
-    pub(super) moves: Vec<Move>,
+    pub(super) moves: List<Move>,
     pub(super) sequencer: Sequencer,
     /// A register for each parameter of the block at hand: first its argument's, and later its own.
-    pub(super) inherited: Vec<Option<Register>>,
+    pub(super) inherited: List<Option<Register>>,
     /// The edges that have any of `edge_edits`.
-    pub(super) busy_edges: Vec<EdgeId>,
-    pub(super) edge_edits: Vec<Edit>,
+    pub(super) busy_edges: List<EdgeId>,
+    pub(super) edge_edits: List<Edit>,
 }
 
 pub(super) struct Scan<'a> {

@@ -3,7 +3,6 @@
 //! Blocks follow their dominators, so all of a value's uses have been written when its definition is. A value
 //! used only in its own block is then done. Another is left for the search for ranges.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::liveness::{
@@ -13,6 +12,7 @@ use super::program::STEP_LIMIT;
 use super::{Constraint, Operand, Program, RegisterSet, Step, StepKind};
 use crate::analysis::{Cfg, Layout, Region, StateWalk};
 use crate::ir::{Block, Charge, Function, SiteId, Type, Value};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// What a step needs besides places for its operands. Most need nothing.
@@ -32,14 +32,14 @@ pub(crate) struct Writer<'a> {
     /// The IR instruction that the current step is for.
     pub(crate) source: Value,
     pub(crate) demands: Demands,
-    steps: &'a mut Vec<Step>,
-    operands: &'a mut Vec<Operand>,
+    steps: &'a mut List<Step>,
+    operands: &'a mut List<Operand>,
     blocks: &'a mut Table<Block, Span>,
     suspends: &'a mut bool,
     /// Values past the end were made during selection. They are floating, and need no life.
     lives: &'a mut [Life],
-    distant: &'a mut Vec<Distant>,
-    distant_uses: &'a mut Vec<DistantUse>,
+    distant: &'a mut List<Distant>,
+    distant_uses: &'a mut List<DistantUse>,
     states: &'a mut StateWalk,
     onward: &'a mut Table<Block, Region>,
     block: Block,
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds a result to the current step, after all its uses. A temporary has no value.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(crate) fn result(&mut self, function: &Function, value: Value, constraint: Constraint) {
         self.results += 1;
         self.operands.push(Operand { value, constraint, following: NEVER, is_reusable: false });
@@ -243,7 +243,7 @@ impl<'a> Writer<'a> {
 
 /// Makes a value live up to `end` in the block being written.
 #[inline(always)]
-fn extend(life: &mut Life, distant_uses: &mut Vec<DistantUse>, block: Block, end: u32) {
+fn extend(life: &mut Life, distant_uses: &mut List<DistantUse>, block: Block, end: u32) {
     let is_same_block = life.block == block;
     // Whether the use that was written last is another block's is hard to predict.
     let is_distant = !is_same_block & (life.block != Block::NONE);

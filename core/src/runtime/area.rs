@@ -3,7 +3,7 @@
 //! A request gets the smallest hole that fits, and neighbouring holes are coalesced. So the committed part grows only
 //! when what is in use does, and not with the number of functions that have come and gone.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeSet;
 use core::ops::Range;
 
 use super::space::Space;
@@ -17,15 +17,22 @@ pub(super) struct Area {
     /// All from here on is free.
     pub(super) top: usize,
     /// The holes below that: each start with its length, and each length with its start.
-    holes: BTreeMap<usize, usize>,
+    by_start: BTreeSet<(usize, usize)>,
     by_length: BTreeSet<(usize, usize)>,
 }
 
 impl Area {
     /// Its first `skipped` bytes are never handed out.
     pub(super) fn new(range: Range<usize>, access: Access, skipped: usize) -> Self {
-        let (holes, by_length) = Default::default();
-        Self { committed: range.start, top: range.start + skipped, range, access, holes, by_length }
+        let (by_start, by_length) = Default::default();
+        Self {
+            committed: range.start,
+            top: range.start + skipped,
+            range,
+            access,
+            by_start,
+            by_length,
+        }
     }
 
     pub(super) fn committed_bytes(&self) -> usize {
@@ -51,13 +58,15 @@ impl Area {
         if freed.is_empty() {
             return;
         }
-        if let Some((&start, &length)) = self.holes.range(..freed.start).next_back()
+        if let Some(&(start, length)) = self.by_start.range(..(freed.start, 0)).next_back()
             && start + length == freed.start
         {
             self.remove_hole(start, length);
             freed.start = start;
         }
-        if let Some(&length) = self.holes.get(&freed.end) {
+        if let Some(&(start, length)) = self.by_start.range((freed.end, 0)..).next()
+            && start == freed.end
+        {
             self.remove_hole(freed.end, length);
             freed.end += length;
         }
@@ -66,13 +75,13 @@ impl Area {
 
     fn add_hole(&mut self, hole: Range<usize>) {
         if !hole.is_empty() {
-            self.holes.insert(hole.start, hole.len());
+            self.by_start.insert((hole.start, hole.len()));
             self.by_length.insert((hole.len(), hole.start));
         }
     }
 
     fn remove_hole(&mut self, start: usize, length: usize) {
-        self.holes.remove(&start);
+        self.by_start.remove(&(start, length));
         self.by_length.remove(&(length, start));
     }
 

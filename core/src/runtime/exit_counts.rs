@@ -11,6 +11,7 @@ use core::{fmt, ptr};
 use super::space::Installed;
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::{Reason, SiteId, Symbol, Type, TypeSet};
+use crate::metadata::Record;
 use crate::sort::sort_by_key;
 
 #[derive(Default)]
@@ -132,8 +133,10 @@ impl Runtime {
 
     /// Every site that has exited in code that is still in memory, the most frequent first.
     pub fn exit_report(&self) -> Vec<SiteCount> {
-        let installed = self.functions.keys().filter_map(|&code| self.space.get(code));
-        let mut report: Vec<_> = installed.flat_map(site_counts).collect();
+        let mut report = Vec::new();
+        for installed in self.functions.keys().filter_map(|&code| self.space.get(code)) {
+            report.append(&mut site_counts(installed));
+        }
         sort_by_key(&mut report, |count| {
             (Reverse((count.taken, count.forced)), count.code, count.site)
         });
@@ -143,8 +146,7 @@ impl Runtime {
 
 fn site_counts(installed: &Installed) -> Vec<SiteCount> {
     let Some(counters) = installed.counters.get() else { return Vec::new() };
-    let records = installed.code.metadata.decoder().exits().flatten();
-    let counts = records.filter_map(|record| {
+    let count_of = |record: Record<'_>| {
         let site = record.site()?;
         let counter = &counters[site.index()];
         Some(SiteCount {
@@ -163,8 +165,15 @@ fn site_counts(installed: &Installed) -> Vec<SiteCount> {
             guilty: record.guilty().ok()?.map(|guilty| guilty.ty),
             guilty_types: TypeSet(counter.guilty_types.load(Ordering::Relaxed)),
         })
-    });
-    let mut counts: Vec<_> = counts.filter(|count| (count.taken, count.forced) != (0, 0)).collect();
+    };
+    let mut counts = Vec::new();
+    for record in installed.code.metadata.decoder().exits() {
+        if let Some(count) = record.ok().and_then(count_of)
+            && (count.taken, count.forced) != (0, 0)
+        {
+            counts.push(count);
+        }
+    }
     sort_by_key(&mut counts, |count| count.site);
     counts.dedup_by_key(|count| count.site);
     counts

@@ -131,7 +131,7 @@ impl Runtime {
     /// While the result lives, the threads may go on in that code but must reach no other. After that they must run none.
     pub unsafe fn detain(&mut self, threads: &[&Thread]) -> Vec<Hold> {
         let all: Vec<_> = self.functions.keys().copied().collect();
-        let holds = all.into_iter().filter_map(|code| self.hold(code).ok()).collect();
+        let holds = self.hold_all(&all);
         let keys: HashSet<_> = threads.iter().map(|thread| thread.participant.key()).collect();
         self.forget_threads(|key| !keys.contains(&key));
         holds
@@ -152,9 +152,7 @@ impl Runtime {
         // A release from an earlier `enter` must not be taken for this one's.
         self.read_releases();
         for thread in threads {
-            let mut running: Vec<_> = thread.running_code().collect();
-            running.dedup();
-            let holds = running.into_iter().filter_map(|code| self.hold(code).ok()).collect();
+            let holds = self.hold_all(&thread.running_code());
             self.retired
                 .stacks
                 .insert(thread.participant.key(), (thread.participant.clone(), holds));
@@ -176,6 +174,14 @@ impl Runtime {
             retention.holders += 1;
             holder
         })))
+    }
+
+    fn hold_all(&mut self, codes: &[CodeId]) -> Vec<Hold> {
+        let mut holds = Vec::with_capacity(codes.len());
+        for &code in codes {
+            holds.extend(self.hold(code));
+        }
+        holds
     }
 
     /// The counted objects of the code that has been freed since the last call. The embedder may release them.

@@ -7,7 +7,7 @@
 //! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore sees one
 //! whole instruction or the other, and the host then makes every processor see the new one.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::num::NonZero;
 
@@ -33,8 +33,9 @@ pub struct Ticket {
 pub(super) struct History {
     /// The oldest is first.
     breaks: VecDeque<Assumption>,
-    /// For each of those, how many breaks came before its latest.
-    latest: BTreeMap<Assumption, u64>,
+    /// Each of those, with how many breaks came before its latest. A set of pairs shares its code with the
+    /// [allocator's](super::area), where a map would add 6 KB.
+    latest: BTreeSet<(usize, usize)>,
     count: u64,
 }
 
@@ -46,18 +47,27 @@ impl History {
 
     fn add(&mut self, broken: Assumption) {
         if self.breaks.len() == REMEMBERED_BREAKS {
-            let number = self.forgotten();
-            if let Some(oldest) = self.breaks.pop_front().filter(|key| self.latest[key] == number) {
-                self.latest.remove(&oldest);
+            let number = self.forgotten() as usize;
+            if let Some(oldest) = self.breaks.pop_front() {
+                self.latest.remove(&(oldest.0 as usize, number));
             }
         }
+        if let Some(earlier) = self.latest_break(broken) {
+            self.latest.remove(&earlier);
+        }
         self.breaks.push_back(broken);
-        self.latest.insert(broken, self.count);
+        self.latest.insert((broken.0 as usize, self.count as usize));
         self.count += 1;
     }
 
+    fn latest_break(&self, assumption: Assumption) -> Option<(usize, usize)> {
+        let key = assumption.0 as usize;
+        self.latest.range((key, 0)..).next().copied().filter(|&(found, _)| found == key)
+    }
+
     fn may_have_broken(&self, assumption: Assumption, since: u64) -> bool {
-        since < self.forgotten() || self.latest.get(&assumption).is_some_and(|&last| last >= since)
+        since < self.forgotten()
+            || self.latest_break(assumption).is_some_and(|(_, number)| number as u64 >= since)
     }
 }
 
@@ -95,8 +105,10 @@ impl Runtime {
     pub fn invalidate(&mut self, assumption: Assumption) -> Result<Vec<CodeId>, RuntimeError> {
         self.history.add(assumption);
         self.space.shared.latest_break.note(self.history.count);
-        let mut codes: Vec<_> =
-            self.dependents.get(&assumption).into_iter().flatten().copied().collect();
+        let mut codes = Vec::new();
+        for &code in self.dependents.get(&assumption).into_iter().flatten() {
+            codes.push(code);
+        }
         sort_by_key(&mut codes, |&code| code);
         self.patch(&codes)?;
         codes.retain(|code| !self.functions[code].is_given_up);
@@ -110,15 +122,12 @@ impl Runtime {
     }
 
     fn patch(&mut self, codes: &[CodeId]) -> Result<(), RuntimeError> {
-        let installed = codes.iter().filter_map(|&code| self.space.get(code));
-        let points = installed.flat_map(|installed| {
-            installed
-                .code
-                .patch_points
-                .iter()
-                .map(|point| installed.id.start() + point.offset as usize)
-        });
-        let writes: Vec<_> = points.map(|offset| (offset, &[PATCHED_OPCODE][..])).collect();
+        let mut writes = Vec::new();
+        for installed in codes.iter().filter_map(|&code| self.space.get(code)) {
+            for point in &installed.code.patch_points {
+                writes.push((installed.id.start() + point.offset as usize, &[PATCHED_OPCODE][..]));
+            }
+        }
         if !writes.is_empty() {
             // SAFETY: each is one byte of installed code, which is right before and after.
             unsafe { self.space.host.write_code(&writes) }?;

@@ -5,6 +5,7 @@
 //! or taking an exit. From there the frame pointers lead to the entering stub. Native frames between
 //! activations are never read, so they need no frame pointers.
 
+use alloc::vec::Vec;
 use core::sync::atomic::Ordering;
 use core::{iter, ptr};
 
@@ -54,7 +55,6 @@ impl StoppedFrame<'_> {
     }
 
     /// Gives `read` the call's safepoint, if it has one.
-    #[inline]
     fn inspect<T>(&self, read: impl FnOnce(Safepoint<'_>) -> Result<T, DecodeError>) -> Option<T> {
         let decoder = self.native.installed.code.metadata.decoder();
         decoder.safepoint_at(self.offset).and_then(|call| call.map(read).transpose()).expect(INTACT)
@@ -168,16 +168,22 @@ impl Thread {
         })
     }
 
-    /// All the code that the thread's stack refers to, with repeats.
-    pub(super) fn running_code(&self) -> impl Iterator<Item = CodeId> {
+    /// All the code that the thread's stack refers to, perhaps with repeats.
+    pub(super) fn running_code(&self) -> Vec<CodeId> {
         self.events.count(RuntimeEvent::WalkStack);
-        self.activations().flat_map(|(activation, last_stack_pointer)| {
-            let frames = self.frames_of(activation, last_stack_pointer).map(|frame| frame.code());
+        let mut running = Vec::new();
+        let mut add = |code| {
+            if running.last() != Some(&code) {
+                running.push(code);
+            }
+        };
+        for (activation, last_stack_pointer) in self.activations() {
+            self.frames_of(activation, last_stack_pointer).for_each(|frame| add(frame.code()));
             let thunk = activation.thunk().and_then(|address| self.space.find(address));
-            frames
-                .chain(activation.exit().map(|exit| exit.code))
-                .chain(thunk.map(|(thunk, _)| thunk.id))
-        })
+            activation.exit().into_iter().for_each(|exit| add(exit.code));
+            thunk.into_iter().for_each(|(thunk, _)| add(thunk.id));
+        }
+        running
     }
 
     /// The exits whose handlers are running.

@@ -1,10 +1,9 @@
 //! What the encoder hands on: the bytes, and where everything is at each site.
 
-use alloc::vec::Vec;
-
 use smallvec::SmallVec;
 
 use crate::ir::{Entry, Fingerprint, SiteId, Type, Value, limits};
+use crate::list::List;
 use crate::regalloc::Register;
 use crate::table::{Span, Table};
 
@@ -89,33 +88,33 @@ pub(crate) struct Resumption {
 #[derive(Default)]
 pub(crate) struct MachineCode {
     /// The instructions, entered at offset zero, and then their constants and jump tables.
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) bytes: List<u8>,
     /// Where the instructions end.
     pub(crate) instruction_bytes: u32,
     /// `rbp - rsp`, after the prologue.
     pub(crate) frame_bytes: u32,
-    pub(crate) relocations: Vec<Relocation>,
+    pub(crate) relocations: List<Relocation>,
     /// Each call through an entry, with the signature that it expects there.
-    pub(crate) entry_calls: Vec<(Entry, Fingerprint)>,
-    pub(crate) patch_points: Vec<Trapdoor>,
+    pub(crate) entry_calls: List<(Entry, Fingerprint)>,
+    pub(crate) patch_points: List<Trapdoor>,
     /// By rising offset.
-    pub(crate) faults: Vec<Trapdoor>,
+    pub(crate) faults: List<Trapdoor>,
     /// The exit to report if the frame finds no room, or any instruction runs into the guard page. It has no state.
     pub(crate) overflow_exit: Option<u32>,
     pub(crate) resumption: Option<Resumption>,
     /// The `object` values that the code or a state uses, by row.
-    pub(crate) objects: Vec<Value>,
+    pub(crate) objects: List<Value>,
     /// By the number that their stubs push.
-    pub(crate) exits: Vec<SiteRecord>,
+    pub(crate) exits: List<SiteRecord>,
     /// By rising offset.
-    pub(crate) calls: Vec<SiteRecord>,
+    pub(crate) calls: List<SiteRecord>,
     /// In the checking mode, the places in `calls` of those that may not read source frames.
-    pub(crate) untraced_calls: Vec<usize>,
-    pub(crate) registers: Vec<(Register, Value)>,
+    pub(crate) untraced_calls: List<usize>,
+    pub(crate) registers: List<(Register, Value)>,
     /// Offsets from the frame pointer, each a negative multiple of 8.
-    pub(crate) roots: Vec<i32>,
+    pub(crate) roots: List<i32>,
     /// Filled for every value that a site names. Empty if no site has a state or a guilty value.
     pub(crate) homes: Table<Value, Home>,
     /// By rising offset.
-    pub(crate) origins: Vec<Origin>,
+    pub(crate) origins: List<Origin>,
 }

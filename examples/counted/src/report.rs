@@ -71,7 +71,7 @@ impl Settings {
             features,
             passes,
             check_allocation: check_allocation.into(),
-            check_promises,
+            check_promises: check_promises.into(),
             stress: self.exit_period.is_some(),
             ..Options::default()
         }

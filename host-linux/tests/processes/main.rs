@@ -272,7 +272,7 @@ fn a_broken_promise_aborts_by_default() {
     }
 
     let mut machine = Machine::new();
-    machine.compiler.options.check_promises = true;
+    machine.compiler.options.check_promises = true.into();
     let code = machine.unary(|b, address| {
         b.set_position(9);
         b.load(Type::Bool, AliasClass::ANY, address, 0);

@@ -94,7 +94,7 @@ struct Checked {
 impl Checked {
     fn new(text: &str) -> Self {
         let mut machine = Machine::new();
-        machine.compiler.options.check_promises = true;
+        machine.compiler.options.check_promises = true.into();
         let code = install(&mut machine, text);
         Self { machine, code }
     }

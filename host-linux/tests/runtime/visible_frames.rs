@@ -297,7 +297,7 @@ fn a_finalizer_reads_the_frames_of_its_drop_in_the_checking_mode_too() {
     for (passes, check_promises) in pipelines().into_iter().zip([false, true, true, false]) {
         let mut machine = Machine::new();
         let options = &mut machine.compiler.options;
-        (options.passes, options.check_promises) = (passes, check_promises);
+        (options.passes, options.check_promises) = (passes, check_promises.into());
         let mut program = Program::new(&mut machine, May::all());
         let helper = machine.schema[program.callees[3]].clone();
         program.finalizer = machine.schema.declare(helper.with_failure(Failure::Never)).ok();

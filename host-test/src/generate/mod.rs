@@ -91,7 +91,7 @@ impl Recipe {
             check_allocation: true.into(),
             stress: random.percent(30),
             landing_pads: random.percent(20),
-            check_promises: random.percent(10),
+            check_promises: random.percent(10).into(),
             ..Options::default()
         };
         let recipe = Self { seed, context, options, verdicts: None, omitted: BTreeSet::new() };

@@ -161,7 +161,7 @@ struct Compiled {
 impl Harness {
     fn compile(&mut self, case: &Case) -> Result<Compiled, Failure> {
         self.compiler.options.passes = case.passes;
-        self.compiler.options.check_promises = case.checks_promises;
+        self.compiler.options.check_promises = case.checks_promises.into();
         // Costs are kept by a callee's number, which means something else in each case.
         self.compiler.inlining = Default::default();
         let (program, mut remarks) = (&case.program, Vec::new());

@@ -93,7 +93,7 @@ impl Builder<'_> {
     }
 
     /// Any operation on two values whose result has the first one's type.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn binary(&mut self, opcode: Opcode, left: Value, right: Value) -> Value {
         use Form::{Division, FloatBinary, IntegerBinary, LogicBinary, Shift};
         let fits =
@@ -102,14 +102,14 @@ impl Builder<'_> {
     }
 
     /// Any [`binary`](Self::binary) operation whose right operand is a constant of the left one's type.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn binary_immediate(&mut self, opcode: Opcode, left: Value, bits: u64) -> Value {
         let right = self.constant_like(left, bits);
         self.binary(opcode, left, right)
     }
 
     /// Any conversion.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn convert(&mut self, opcode: Opcode, to: Type, operand: Value) -> Value {
         self.push_if(opcode.form() == Form::Convert, Instruction::new(opcode, to, [operand]))
     }
@@ -182,7 +182,7 @@ impl Builder<'_> {
     }
 
     /// Compares a value with a constant of its type.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn compare_immediate(&mut self, condition: Condition, left: Value, bits: u64) -> Value {
         let right = self.constant_like(left, bits);
         self.compare(condition, left, right)
@@ -194,7 +194,7 @@ impl Builder<'_> {
     }
 
     /// One of two values, without a branch.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
         let ty = self.type_of(if_true);
         self.push(Instruction::new(Opcode::Select, ty, [condition, if_true, if_false]))

@@ -133,7 +133,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Starts to fill an empty block. The block before must have its terminator.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn switch_to(&mut self, block: Block) {
         if let Some(unfinished) = self.block.some() {
             self.misuse(Fault::Unterminated.in_block(unfinished));
@@ -185,7 +185,7 @@ impl<'a> Builder<'a> {
         known
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(crate) fn push(&mut self, instruction: Instruction) -> Value {
         let value = self.function.add(instruction, self.position);
         if self.block == Block::NONE {
@@ -228,7 +228,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Closes the current block, whose terminator is the last instruction in the schedule.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub(crate) fn close(&mut self, edges: Span) {
         if let Some(block) = mem::replace(&mut self.block, Block::NONE).some() {
             let data = &mut self.function.blocks[block];

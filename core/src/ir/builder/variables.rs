@@ -21,7 +21,7 @@ impl Builder<'_> {
     }
 
     /// A variable's value. It must have been set on every path to here.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn get(&mut self, variable: Variable) -> Value {
         let ty = match self.function.variables.get(variable) {
             Some(&VariableData { known: (block, value), .. }) if block == self.head => {
@@ -36,7 +36,7 @@ impl Builder<'_> {
     }
 
     /// Gives a variable a value.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     pub fn set(&mut self, variable: Variable, value: Value) {
         let ty = self.function.variables.get(variable).map_or(Type::Void, |data| data.ty);
         self.push(access(Instruction::new(Opcode::Set, Type::Void, [value]), variable, ty));

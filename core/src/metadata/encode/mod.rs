@@ -6,19 +6,18 @@
 mod pool;
 mod records;
 
-use alloc::vec::Vec;
-
 use super::Metadata;
 use super::format::{RECORD_GROUP, SAFEPOINT_GROUP, WORD_BYTES};
 use super::section::Section;
 use crate::ir::{Charge, Function, Schema};
+use crate::list::List;
 use crate::x64::MachineCode;
 use records::Records;
 
 #[derive(Default)]
 pub(crate) struct Encoder {
     head: Section,
-    index: Vec<u32>,
+    index: List<u32>,
     table: Section,
     records: Records,
 }

@@ -3,10 +3,9 @@
 //! A wide frame's tree names values by their homes. That relies on a value having one home for its whole
 //! life, and is what lets sites with different registers share the tree.
 
-use alloc::vec::Vec;
-
 use super::{Input, words_of};
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, ObjectKind, Slot, State, StateId, Value};
+use crate::list::List;
 use crate::metadata::format::{Link, zigzag};
 use crate::metadata::packed::{Form, PackedSlot, Tag};
 use crate::metadata::section::Section;
@@ -20,14 +19,14 @@ pub(super) struct Pool {
     /// At the record being written. Dead stands for a home that nobody has asked for yet.
     places: Table<Value, PackedSlot>,
     /// The values that are away from home at that record, and what `places` had before.
-    away: Vec<(Value, PackedSlot)>,
+    away: List<(Value, PackedSlot)>,
     /// Each value that a tree names, with the place that its item gives. This and the next three tables
     /// grow only when they are used.
     items: Table<Value, (Link, PackedSlot)>,
     chunks: Table<ChunkId, Link>,
     handlers: Table<StateId, Link>,
     layouts: Table<ObjectKind, Link>,
-    root_words: Vec<u32>,
+    root_words: List<u32>,
 }
 
 fn entry<Key: Id, Item: Clone + Default>(table: &mut Table<Key, Item>, key: Key) -> &mut Item {

@@ -1,18 +1,18 @@
 //! Writes each record as its differences from what the records before it have said.
 
-use alloc::vec::Vec;
 use core::mem::replace;
 
 use super::Input;
 use super::pool::Pool;
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Site, Slot, State, Value};
+use crate::list::List;
 use crate::metadata::delta::{DeltaState, Role, Row, Shape};
 use crate::metadata::format::{
-    LONG_REASON, Link, MASK_SLOTS, Mode, REASON_BITS, extras, head, reason_number, row, set_bits,
-    zigzag,
+    LONG_REASON, Link, MASK_SLOTS, Mode, REASON_BITS, extras, head, reason_number, row, zigzag,
 };
 use crate::metadata::packed::{CLASS_REGISTERS, PackedSlot, RecentForms, Tag};
 use crate::metadata::section::Section;
+use crate::table::ones;
 use crate::x64::SiteRecord;
 
 #[derive(Default)]
@@ -21,9 +21,9 @@ pub(super) struct Records {
     pub(super) pool: Pool,
     contents: DeltaState,
     /// The site's frames, innermost first.
-    states: Vec<State>,
+    states: List<State>,
     /// The new slots of the row being written.
-    slots: Vec<PackedSlot>,
+    slots: List<PackedSlot>,
 }
 
 impl Records {
@@ -282,7 +282,7 @@ impl<'a> RowWriter<'a> {
             let differences = old.iter_mut().zip(new).map(|(old, &new)| replace(old, new) != new);
             let mask = differences.fold(0, |mask, differs| mask << 1 | u64::from(differs));
             self.section.number(mask);
-            for from_end in set_bits(mask) {
+            for from_end in ones(mask) {
                 self.head |= row::SLOTS;
                 self.forms.write(new[new.len() - 1 - from_end], self.section);
             }

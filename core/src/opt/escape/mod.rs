@@ -27,8 +27,6 @@ mod drops;
 mod sites;
 mod walk;
 
-use alloc::vec::Vec;
-
 use self::walk::Virtualizer;
 use super::box_identity::stand_in;
 use super::log::NEVER_ESCAPES;
@@ -39,6 +37,7 @@ use crate::ir::{
     Block, Builder, ChunkId, Error, Field, Function, Instruction, Opcode, Schema, SiteId, Value,
     Variable,
 };
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
 
@@ -119,12 +118,12 @@ pub(super) struct Escape {
     /// The values that may be allocations and have not been worked on.
     unseen: core::ops::Range<usize>,
     runs: usize,
-    objects: Vec<Object>,
+    objects: List<Object>,
     /// The object that a value is: its allocation, or a load of a link.
     numbers: Table<Value, Option<u8>>,
     blocks: Table<Block, BlockInfo>,
-    link_pool: Vec<Link>,
-    links: Vec<Link>,
+    link_pool: List<Link>,
+    links: List<Link>,
     /// The values that can turn out to be objects: their allocations, and what is loaded from such values.
     may_be_object: Table<Value, bool>,
     /// The objects that each chunk names. During dry runs, only whether it names a suspect.
@@ -133,10 +132,10 @@ pub(super) struct Escape {
     /// Each site's latest copy and each state's, with the version of the objects that it describes.
     site_copies: Table<SiteId, (u32, SiteId)>,
     state_copies: Table<Value, (u32, Value)>,
-    scratch: Vec<Value>,
+    scratch: List<Value>,
     /// The fields that dropping a virtual object releases, in order, and those still to be looked at.
-    released: Vec<(usize, usize)>,
-    unvisited: Vec<(usize, usize)>,
+    released: List<(usize, usize)>,
+    unvisited: List<(usize, usize)>,
 }
 
 #[derive(Default)]

@@ -28,6 +28,7 @@ use crate::ir::{
     Function, InlineRequest, Instruction, Language, Opcode, Opcodes, Profile, Schema, Signature,
     Type, TypeSet, Value,
 };
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::{Span, Table};
 use crate::verify::tail_calls;
@@ -61,9 +62,9 @@ struct Inlined {
 #[derive(Default)]
 pub(crate) struct Inliner {
     /// The hottest is last, and of equals the one built first.
-    queue: Vec<Candidate>,
-    types: Vec<TypeSet>,
-    inlined: Vec<Inlined>,
+    queue: List<Candidate>,
+    types: List<TypeSet>,
+    inlined: List<Inlined>,
     spent: u32,
     attempts: usize,
     /// What the tables below hold for those bodies.

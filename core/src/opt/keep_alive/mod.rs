@@ -15,8 +15,6 @@
 
 mod uses;
 
-use alloc::vec::Vec;
-
 pub(super) use self::uses::keep_throughout;
 use self::uses::{OwnerSource, OwnerSources};
 use super::{Admission, Outcome, Pass, PassContext, barrier};
@@ -25,6 +23,7 @@ use crate::ir::{
     Block, Builder, Condition, EdgeId, Error, Fault, Function, Instruction, Opcode, Schema, Type,
     Value, Variable,
 };
+use crate::list::List;
 use crate::table::{Chains, Span, Table};
 use crate::verify;
 
@@ -60,13 +59,13 @@ pub(crate) struct KeepAliveInsertion {
     /// The latest stretch of code in which each value's owners were found to be kept, and the current one.
     visits: Table<Value, u32>,
     stretch: u32,
-    pending: Vec<OwnerSource>,
+    pending: List<OwnerSource>,
     /// How many sources have been followed beyond those that the uses themselves have.
     steps: usize,
     /// Each user of an address, and an owner to keep alive past it. The last to run comes first.
-    keep_alives: Vec<(Value, Value)>,
+    keep_alives: List<(Value, Value)>,
     /// The owners that edges hand to base parameters, and that selects choose between.
-    forwarded: Vec<Value>,
+    forwarded: List<Value>,
     /// The number of the first base parameter or select that this pass has added.
     first_added: usize,
     /// A union-find of the counted values that parameters and selects make other names for each other.

@@ -4,13 +4,13 @@
 //! inside it spends its time in those, so it is peeled only if it is small and repeats a guard.
 //! Either is also peeled if only its first iteration keeps a number boxed.
 
-use alloc::vec::Vec;
 use core::mem::take;
 
 use crate::analysis::Cfg;
 use crate::ir::{
     Block, Effects, Function, Instruction, May, Nature, Opcode, Opcodes, Schema, Value,
 };
+use crate::list::List;
 use crate::opt::simplify::{Access, Summary};
 use crate::opt::{PassContext, Passes, Verdict};
 use crate::sort::sort_by_key;
@@ -27,16 +27,16 @@ const MOST_STORES: usize = 32;
 #[derive(Default)]
 pub(super) struct Choice {
     /// Those of the chosen loops.
-    pub(super) headers: Vec<Block>,
+    pub(super) headers: List<Block>,
     /// By header: the loop's blocks in order, with those of the loops within it.
     pub(super) members: Groups<Block, Block>,
-    pub(super) pairs: Vec<(Block, Block)>,
+    pub(super) pairs: List<(Block, Block)>,
     /// By header: how many levels of loops it has within it.
     heights: Table<Block, usize>,
     /// For each block, the loop around it that has the height in question, or the latch that it leads to.
     pub(super) candidates: Table<Block, Option<Block>>,
-    pub(super) cycle: Vec<Block>,
-    stores: Vec<Instruction>,
+    pub(super) cycle: List<Block>,
+    stores: List<Instruction>,
     is_variant: Table<Value, bool>,
     /// For each parameter of a candidate's header, that header.
     headed: Table<Value, Block>,

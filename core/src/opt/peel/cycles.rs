@@ -12,11 +12,10 @@
 //!                               jump first
 //! ```
 
-use alloc::vec::Vec;
-
 use super::choice::{Choice, NEST_BUDGET, bulk};
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Schema};
+use crate::list::List;
 use crate::opt::PassContext;
 use crate::sort::sort_by_key;
 
@@ -76,7 +75,7 @@ impl Choice {
         context: &PassContext,
         header: Block,
         latch: Block,
-        cycle: &mut Vec<Block>,
+        cycle: &mut List<Block>,
     ) -> bool {
         let (cfg, mark) = (&context.cfg, Some(latch));
         cycle.clear();

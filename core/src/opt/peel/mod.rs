@@ -7,8 +7,6 @@
 mod choice;
 mod cycles;
 
-use alloc::vec::Vec;
-
 use self::choice::Choice;
 use super::clone::Cloner;
 use super::remap::{Mapping, Remapper, state_instruction};
@@ -17,6 +15,7 @@ use crate::analysis::StateWalk;
 use crate::ir::{
     Block, Builder, ChunkId, Error, Fault, Function, Opcode, Schema, Site, Value, Variable,
 };
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// The most levels of loops within one that is peeled.
@@ -39,7 +38,7 @@ pub(crate) struct Peeler {
     /// Whether a chosen loop dominates each block. No other can name its values.
     is_downstream: Table<Block, bool>,
     /// The values that are used after their loops, and whether each instruction has one as an operand.
-    outside: Vec<Value>,
+    outside: List<Value>,
     is_outside_user: Table<Value, bool>,
     /// For each value of a chosen loop, its header.
     loop_of: Table<Value, Block>,

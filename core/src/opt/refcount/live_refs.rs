@@ -3,12 +3,11 @@
 //! A call must find the borrows that it threatens, and the owned values that have died. Searching all that is live
 //! would cost the product of values and calls, so each value is also listed under the bits of its support.
 
-use alloc::vec::Vec;
-
 use super::liveness::Liveness;
 use super::owned::OwnedList;
 use super::ref_state::{BorrowSupport, Owners, RefKind, RefState};
 use crate::ir::{AliasSet, Function, Value};
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::{Table, ones};
 
@@ -49,7 +48,7 @@ impl Union {
 /// Values by bit. An entry stays when its value no longer has the bit, until that bit's list is taken.
 struct Buckets {
     union: Union,
-    lists: [Vec<Value>; BITS],
+    lists: [List<Value>; BITS],
     /// The bits whose lists are not empty.
     used: u64,
     /// How many entries they have been given in this walk.
@@ -58,7 +57,12 @@ struct Buckets {
 
 impl Default for Buckets {
     fn default() -> Self {
-        Self { union: Union::default(), lists: [const { Vec::new() }; BITS], used: 0, entries: 0 }
+        Self {
+            union: Union::default(),
+            lists: core::array::from_fn(|_| List::default()),
+            used: 0,
+            entries: 0,
+        }
     }
 }
 
@@ -100,7 +104,7 @@ struct Row {
 #[derive(Default)]
 pub(super) struct LiveRefs {
     /// The values that are live, and some that no longer are.
-    held: Vec<Value>,
+    held: List<Value>,
     rows: Table<Value, Row>,
     /// The number of each value's bit.
     bits: Table<Value, u8>,
@@ -241,7 +245,7 @@ impl LiveRefs {
     }
 
     /// Finds every live borrow, in order.
-    pub(super) fn all_borrows(&mut self, found: &mut Vec<Value>) {
+    pub(super) fn all_borrows(&mut self, found: &mut List<Value>) {
         let rows = &mut self.rows;
         // Forgetting the dead keeps a run of suspensions linear.
         self.held.retain(|&value| {
@@ -277,7 +281,7 @@ impl LiveRefs {
     }
 
     /// Finds the live borrows that depend on any of this, in order. The caller must [`set`](Self::set) each.
-    pub(super) fn take_borrows(&mut self, threat: BorrowSupport, found: &mut Vec<Value>) {
+    pub(super) fn take_borrows(&mut self, threat: BorrowSupport, found: &mut List<Value>) {
         let rows = &mut self.rows;
         let lists = [(&mut self.by_class, threat.classes.0), (&mut self.by_lender, threat.owners)];
         for (index, (buckets, bits)) in lists.into_iter().enumerate() {
@@ -294,7 +298,7 @@ impl LiveRefs {
     }
 
     /// Gives up the dead values that nothing live borrows from, and lists them in order.
-    pub(super) fn take_unneeded(&mut self, found: &mut Vec<Value>) {
+    pub(super) fn take_unneeded(&mut self, found: &mut List<Value>) {
         let (unneeded, rows) = (!self.lenders(), &mut self.rows);
         self.dead.take(unneeded, |value, _| {
             rows[value].listed[2] = 0;

@@ -1,10 +1,9 @@
 //! Liveness of counted values: on entering each block, and up to which point within it.
 
-use alloc::vec::Vec;
-
 use crate::analysis::{Cfg, Loops, StateWalk};
 use crate::ir::{Block, Fault, Function, Opcode, Schema, Type, Value};
-use crate::sort::sort_by_key;
+use crate::list::List;
+use crate::sort::Keyed;
 use crate::table::{Groups, Table};
 
 /// A point within a block. An instruction takes its stolen operands at an even one, and needs the others
@@ -29,17 +28,17 @@ pub(super) struct Liveness {
     pub(super) on_entry: Groups<Block, Value>,
     /// Each value that a block defines or uses, and the last moment at which it does. The latest come first.
     pub(super) ends: Groups<Block, (Value, ProgramPoint)>,
-    entry_pairs: Vec<(Block, Value)>,
-    end_pairs: Vec<(Block, (Value, ProgramPoint))>,
-    /// The uses of values outside their own blocks.
-    nonlocal_uses: Vec<(Value, Block)>,
+    entry_pairs: List<(Block, Value)>,
+    end_pairs: List<(Block, (Value, ProgramPoint))>,
+    /// The blocks that use a value from another, each keyed by that value.
+    nonlocal_uses: List<Keyed>,
     defining_blocks: Table<Value, Block>,
     /// The latest block in which each value was met, and the latest value found live in each block.
     met_in: Table<Value, Block>,
     marks: Table<Block, Value>,
     /// By header: whether the loop may give up a reference or run the program's code.
     may_release: Table<Block, bool>,
-    pending: Vec<Block>,
+    pending: List<Block>,
     states: StateWalk,
 }
 
@@ -74,7 +73,9 @@ impl Liveness {
             if is_tracked(function, value) && core::mem::replace(&mut met_in[value], block) != block
             {
                 end_pairs.push((block, (value, program_point)));
-                nonlocal_uses.extend((defining_blocks[value] != block).then_some((value, block)));
+                nonlocal_uses.extend(
+                    (defining_blocks[value] != block).then_some(Keyed::new(value.0, block)),
+                );
             }
         };
         function.successors(block).flat_map(|edge| edge.1).for_each(|&value| meet(value, END));
@@ -133,7 +134,7 @@ impl Liveness {
             } else if let (Some(only), None) = (entries.next(), entries.next()) {
                 let arguments = function.list(function.edges[only.edge].arguments).iter();
                 let firsts = arguments.filter(|&&argument| is_tracked(function, argument));
-                self.nonlocal_uses.extend(firsts.map(|&first| (first, header)));
+                self.nonlocal_uses.extend(firsts.map(|first| Keyed::new(first.0, header)));
             }
         }
     }
@@ -142,9 +143,10 @@ impl Liveness {
     fn propagate_live_in(&mut self, function: &Function, cfg: &Cfg) -> Result<(), Fault> {
         self.entry_pairs.clear();
         self.marks.reset(function.blocks.len(), Value::NONE);
-        sort_by_key(&mut self.nonlocal_uses, |&pair| pair);
-        for &(value, user) in &self.nonlocal_uses {
-            self.pending.push(user);
+        self.nonlocal_uses.sort_unstable();
+        for used in &self.nonlocal_uses {
+            let value = Value(used.key());
+            self.pending.push(used.row());
             while let Some(block) = self.pending.pop() {
                 if block != self.defining_blocks[value] && self.marks[block] != value {
                     self.marks[block] = value;

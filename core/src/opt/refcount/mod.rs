@@ -27,8 +27,6 @@ mod owned;
 mod ref_state;
 mod walk;
 
-use alloc::vec::Vec;
-
 use self::live_refs::LiveRefs;
 use self::liveness::{Liveness, ProgramPoint};
 use self::ref_state::RefState;
@@ -38,6 +36,7 @@ use crate::ir::{
     AliasSet, Builder, Edge, Fault, Flow, Function, Instruction, Opcode, Opcodes, Schema, Type,
     Value,
 };
+use crate::list::List;
 use crate::table::{Span, Table};
 
 /// If the states have not settled by then, every block starts out owning all that is live.
@@ -51,7 +50,7 @@ pub(crate) struct RefcountInsertion {
     /// The classes that `borrow` instructions name.
     lending_classes: AliasSet,
     /// The state of each value that is live into a block, in the order of `liveness.on_entry`.
-    on_entry: Vec<RefState>,
+    on_entry: List<RefState>,
     /// The state of each parameter as its block starts.
     on_arrival: Table<Value, RefState>,
     refs: LiveRefs,
@@ -59,9 +58,9 @@ pub(crate) struct RefcountInsertion {
     /// On an edge, the value that takes over each one's reference.
     new_owners: Table<Value, Value>,
     /// The references that the current instruction is about to take.
-    stolen: Vec<Value>,
-    released: Vec<Value>,
-    borrows: Vec<Value>,
+    stolen: List<Value>,
+    released: List<Value>,
+    borrows: List<Value>,
     /// Where the rewritten blocks start in the schedule.
     first_rewritten: usize,
     constants: Replacements,

@@ -1,9 +1,8 @@
 //! The list of owned values, as the tree of chunks that sites share. Only the paths to the slots that changed since
 //! the site before are built again, so many sites over many values cost their sum.
 
-use alloc::vec::Vec;
-
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Function, Slot, Value};
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::Table;
 
@@ -11,12 +10,12 @@ const NOT_LISTED: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct OwnedList {
-    values: Vec<Value>,
+    values: List<Value>,
     places: Table<Value, u32>,
     /// The places that have changed.
-    stale: Vec<u32>,
+    stale: List<u32>,
     /// The chunks of the latest tree, leaves first.
-    levels: Vec<Vec<ChunkId>>,
+    levels: List<List<ChunkId>>,
 }
 
 impl OwnedList {
@@ -62,7 +61,7 @@ impl OwnedList {
         let (mut count, mut root) = (len, ChunkId::NONE);
         // Level by level, from the leaves up, the stale places become the numbers of their stale parents.
         for height in 0..=Chunk::root_stride(len).ilog(CHUNK_WIDTH) as usize {
-            self.levels.resize_with(self.levels.len().max(height + 1), Vec::new);
+            self.levels.grow_to(height + 1, List::default());
             count = count.div_ceil(CHUNK_WIDTH);
             self.levels[height].resize(count, ChunkId::NONE);
             self.stale.iter_mut().for_each(|place| *place /= CHUNK_WIDTH as u32);

@@ -3,11 +3,10 @@
 //! The table holds the latest instance of each computation. One that does not dominate its twin is
 //! displaced by it, which needs no scopes and loses little in reverse postorder.
 
-use alloc::vec::Vec;
-
 use super::expiry::Expiry;
 use crate::analysis::{Cfg, Region};
 use crate::ir::{Effects, Form, Function, Instruction, Opcode, Schema, Value};
+use crate::list::List;
 use crate::table::mix;
 
 /// How many entries of the table the instructions around one place are scattered over.
@@ -16,8 +15,8 @@ const NEIGHBOURHOOD: u32 = 1 << 12;
 #[derive(Default)]
 pub(super) struct Gvn {
     /// Open addressing, never more than half full. Each entry is in `instances`.
-    table: Vec<u32>,
-    instances: Vec<(Value, Region)>,
+    table: List<u32>,
+    instances: List<(Value, Region)>,
 }
 
 /// Whether one instruction can stand for the other. A check that has passed need not be made again,

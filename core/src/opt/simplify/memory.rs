@@ -4,13 +4,12 @@
 //! A join keeps what all its edges agree on. A loop's header keeps what nothing in the loop may write,
 //! which is summed up beforehand. Only the latest few cells are kept, so the time stays linear.
 
-use alloc::vec::Vec;
-
 use crate::analysis::{Cfg, Loops};
 use crate::ir::{
     AliasClass, AliasSet, Block, Effects, Encoding, Field, Function, Instruction, May, Opcode,
     Schema, Type, Value,
 };
+use crate::list::List;
 use crate::table::{Span, Table};
 
 const MOST_CELLS: usize = 48;
@@ -177,14 +176,14 @@ pub(super) enum Finding {
 
 #[derive(Default)]
 pub(super) struct KnownMemory {
-    cells: Vec<Cell>,
+    cells: List<Cell>,
     /// False if no cell has an unseen store.
     may_hide_stores: bool,
     /// The block of a patch point that has been passed since the last possible invalidation.
     checked: Option<Block>,
     /// Each block's cells in `pool`, and its `checked`, at its end.
     exits: Table<Block, (Span, Option<Block>)>,
-    pool: Vec<Cell>,
+    pool: List<Cell>,
     /// By header. Empty if loops are not known.
     summaries: Table<Block, Summary>,
     /// For each allocation, its innermost loop.

@@ -15,8 +15,6 @@ mod phis;
 mod range;
 mod walk;
 
-use alloc::vec::Vec;
-
 use self::expiry::Expiry;
 use self::facts::Facts;
 use self::gvn::Gvn;
@@ -29,6 +27,7 @@ use self::walk::Simplification;
 use super::{Log, Outcome, Pass, PassContext, Passes, Replacements, speculates};
 use crate::analysis::{Cfg, Loops};
 use crate::ir::{Block, EdgeId, Error, Function, Opcode, Schema, TypeSet, Value};
+use crate::list::List;
 use crate::table::Table;
 
 /// A second walk uses what the first found out about loops. A third would seldom gain.
@@ -51,7 +50,7 @@ type Decision = (&'static str, Option<Block>);
 pub(super) struct InferredTypes {
     pub(super) invariants: Invariants,
     /// Beside `Function::lists`: the types of calls' arguments. Empty if facts were not gathered.
-    pub(super) argument_types: Vec<TypeSet>,
+    pub(super) argument_types: List<TypeSet>,
 }
 
 impl InferredTypes {

@@ -1,22 +1,21 @@
 //! Takes the accesses to variables out of the schedule, into lists of their own. The rest of SSA construction then
 //! never looks at an ordinary instruction.
 
-use alloc::vec::Vec;
-
 use crate::analysis::Cfg;
 use crate::ir::{Block, Function, Opcode, Value, Variable};
+use crate::list::List;
 use crate::table::{Span, Table};
 
 #[derive(Default)]
 pub(super) struct Accesses {
     /// The `get`, `set`, `unset` and `state` instructions. States stay in the schedule too.
-    all: Vec<Value>,
+    all: List<Value>,
     blocks: Table<Block, Span>,
 }
 
 impl Accesses {
     pub(super) fn extract(&mut self, function: &mut Function, cfg: &Cfg) {
-        self.all.resize(self.all.len().max(function.schedule.len()), Value::NONE);
+        self.all.grow_to(function.schedule.len(), Value::NONE);
         self.blocks.resize(function.blocks.len(), Span::default());
         let (instructions, all) = (function.instructions.as_slice(), self.all.as_mut_slice());
         let mut count = 0;

@@ -1,8 +1,7 @@
 //! What each variable holds at the point that a walk has reached, and the phis made so far.
 
-use alloc::vec::Vec;
-
 use crate::ir::{Block, Function, Value, Variable};
+use crate::list::List;
 use crate::table::{Span, Table, id};
 
 id! {
@@ -50,7 +49,7 @@ pub(super) struct Definitions {
     /// Each block's run of `phis`.
     pub(super) runs: Table<Block, Span>,
     /// The phis that have a parameter, in the order in which they got it.
-    pub(super) needed: Vec<PhiId>,
+    pub(super) needed: List<PhiId>,
 }
 
 impl Definitions {

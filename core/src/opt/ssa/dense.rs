@@ -2,13 +2,12 @@
 //! the definitions at the end of each block, and so needs no frontiers. A join has phis for the variables on which its
 //! predecessors' rows differ, and a loop's header also for those that the loop writes.
 
-use alloc::vec::Vec;
-
 use super::accesses::Accesses;
 use super::definitions::Definition;
 use super::renamer::Renamer;
 use crate::analysis::{Cfg, Loops};
 use crate::ir::{Block, Charge, Error, Function, Variable};
+use crate::list::List;
 use crate::table::{Table, ones};
 
 /// A set of variables is a word.
@@ -21,7 +20,7 @@ const STRIDE: usize = 8;
 #[derive(Default)]
 pub(super) struct DenseWalk {
     /// By rank.
-    rows: Vec<Definition>,
+    rows: List<Definition>,
     width: usize,
     /// By header.
     written: Table<Block, u64>,

@@ -25,8 +25,6 @@ mod renamer;
 mod snapshots;
 mod sparse;
 
-use alloc::vec::Vec;
-
 use self::definitions::{Definition, Definitions, PhiId};
 use self::dense::DenseWalk;
 use self::renamer::Renamer;
@@ -34,6 +32,7 @@ use self::sparse::SparseWalk;
 use super::{Outcome, Pass, PassContext};
 use crate::analysis::{Cfg, Predecessor};
 use crate::ir::{Block, Charge, Chunk, Error, Fault, Function, Schema, Slot, Value};
+use crate::list::List;
 use crate::table::{Chains, Span, Table};
 
 #[derive(Default)]
@@ -69,9 +68,9 @@ pub(crate) struct SsaConstruction {
     walks: Walks,
     /// For each phi, those that it is an input of.
     users: Chains<PhiId, PhiId>,
-    partly_unset: Vec<PhiId>,
+    partly_unset: List<PhiId>,
     is_dead: Table<Value, bool>,
-    columns: Vec<usize>,
+    columns: List<usize>,
 }
 
 impl Pass for SsaConstruction {
@@ -189,7 +188,7 @@ impl SsaConstruction {
 }
 
 /// Moves a list to the end of its pool, and adds to it there.
-fn extend_list(pool: &mut Vec<Value>, list: &mut Span, more: impl Iterator<Item = Value>) {
+fn extend_list(pool: &mut List<Value>, list: &mut Span, more: impl Iterator<Item = Value>) {
     let start = pool.len();
     list.range().for_each(|index| pool.push(pool[index]));
     more.for_each(|value| pool.push(value));

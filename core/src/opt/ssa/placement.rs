@@ -2,19 +2,19 @@
 //! and the Control Dependence Graph": the iterated dominance frontier of the blocks that write it, less the blocks
 //! from which plainly no read can be reached.
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::accesses::Accesses;
 use crate::analysis::Cfg;
 use crate::ir::{Block, Charge, Fault, Function, Opcode, Variable};
+use crate::list::List;
 use crate::table::{Chains, Groups, Table};
 
 #[derive(Default)]
 pub(super) struct PhiPlacement {
     pub(super) phis: Groups<Block, Variable>,
     frontiers: Chains<Block, Block>,
-    writes: Vec<(Variable, Block)>,
+    writes: List<(Variable, Block)>,
     writers: Chains<Variable, Block>,
     /// One more than the rank of the last block that reads each variable, or zero.
     read_until: Table<Variable, u32>,
@@ -22,11 +22,11 @@ pub(super) struct PhiPlacement {
     scopes: Table<Variable, Option<Block>>,
     /// For each rank, a rank below which no block can be reached from there. A phi whose floor is past a variable's
     /// last read is dead.
-    floors: Vec<u32>,
+    floors: List<u32>,
     /// The last variable that got a phi in each block.
     merged: Table<Block, Variable>,
-    pending: Vec<Block>,
-    pairs: Vec<(Block, Variable)>,
+    pending: List<Block>,
+    pairs: List<(Block, Variable)>,
 }
 
 /// With fewer retreating edges than this, finding scopes costs more than the phis that it saves.
@@ -115,7 +115,7 @@ impl PhiPlacement {
         // The last row takes what concerns no variable, which spares a branch that is hard to predict.
         let nobody = function.variables.next_id();
         self.read_until.reset(nobody.index() + 1, 0);
-        self.writes.resize(self.writes.len().max(function.schedule.len()), (nobody, Block::NONE));
+        self.writes.grow_to(function.schedule.len(), (nobody, Block::NONE));
         let mut count = 0;
         for (after, &block) in (1..).zip(cfg.order()) {
             let has_frontier = self.frontiers.newest(block).is_some();

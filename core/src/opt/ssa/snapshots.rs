@@ -3,10 +3,9 @@
 //! Each frame has a complete tree of cached chunks, stored as a heap. Writing a variable clears the
 //! path from its leaf to the root, and a snapshot rebuilds only what it finds cleared.
 
-use alloc::vec::Vec;
-
 use super::definitions::Definitions;
 use crate::ir::{CHUNK_WIDTH, Chunk, ChunkId, Frame, Function, Slot, Slots, Value, Variable};
+use crate::list::List;
 use crate::table::Table;
 
 #[derive(Clone, Copy)]
@@ -29,7 +28,7 @@ struct Node {
 #[derive(Default)]
 pub(super) struct Snapshots {
     trees: Table<Frame, Tree>,
-    cache: Vec<Option<ChunkId>>,
+    cache: List<Option<ChunkId>>,
 }
 
 /// The number of the leftmost node with this stride, in a tree whose root has `root_stride`.

@@ -1,24 +1,23 @@
 //! The walk that suits any function: down the dominator tree, with phis where [`PhiPlacement`] puts them. It notes
 //! each definition that it overwrites, and brings that back on leaving the subtree.
 
-use alloc::vec::Vec;
-
 use super::definitions::Definition;
 use super::placement::PhiPlacement;
 use super::renamer::Renamer;
 use crate::analysis::Cfg;
 use crate::ir::{Block, Charge, EdgeId, Error, Fault, Function, Variable};
+use crate::list::List;
 use crate::table::Table;
 
 #[derive(Default)]
 pub(super) struct SparseWalk {
     placement: PhiPlacement,
-    preorder: Vec<Block>,
-    undo: Vec<(Variable, Definition)>,
+    preorder: List<Block>,
+    undo: List<(Variable, Definition)>,
     /// The dominators of the current block, and how long `undo` was on entering each.
-    scopes: Vec<(Block, usize)>,
+    scopes: List<(Block, usize)>,
     /// For each edge, what it brings to each of its target's phis.
-    inputs: Vec<Definition>,
+    inputs: List<Definition>,
     first_input: Table<EdgeId, u32>,
 }
 

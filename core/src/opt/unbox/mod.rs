@@ -16,8 +16,6 @@
 
 mod moves;
 
-use alloc::vec::Vec;
-
 use self::moves::MovableBoxes;
 use super::box_identity::is_copyable;
 use super::{Outcome, Pass, PassContext, Passes, UniqueBoxes, Verdict};
@@ -25,6 +23,7 @@ use crate::analysis::{Cfg, CollectionPoints};
 use crate::ir::{
     Block, BoxRule, Builder, Effects, Error, Function, Instruction, Opcode, Schema, Value,
 };
+use crate::list::List;
 use crate::table::Table;
 
 /// Each round follows boxes along one more retreating edge, and looks at every parameter.
@@ -49,7 +48,7 @@ impl UnboxedPhi {
 pub(crate) struct Unboxer {
     rules: Table<Value, Option<BoxRule>>,
 
-    chosen: Vec<UnboxedPhi>,
+    chosen: List<UnboxedPhi>,
     movable: MovableBoxes,
 }
 

@@ -3,10 +3,9 @@
 //! The target makes a new box in place of the old one. Nobody can tell, if nothing has been given the old one on the
 //! way to the edge, and nothing names it after the edge but the one parameter.
 
-use alloc::vec::Vec;
-
 use crate::analysis::{Cfg, StateWalk};
 use crate::ir::{Block, Charge, EdgeId, Function, May, Opcode, Schema, Value};
+use crate::list::List;
 use crate::sort::sort_by_key;
 use crate::table::Table;
 
@@ -25,14 +24,14 @@ enum Use {
 #[derive(Default)]
 pub(super) struct MovableBoxes {
     is_movable: Table<Value, bool>,
-    uses: Vec<(Value, Use, Block)>,
+    uses: List<(Value, Use, Block)>,
     defining_blocks: Table<Value, Block>,
     /// Marks for the box being checked, which saves clearing them: the blocks that it is live into, those that observe
     /// it, and those that lead to an edge which passes it.
     live: Table<Block, Value>,
     seen: Table<Block, Value>,
     leading: Table<Block, Value>,
-    pending: Vec<Block>,
+    pending: List<Block>,
     /// For the sites of exits, and for those of calls that inspect.
     states: [StateWalk; 2],
 }

@@ -1,13 +1,13 @@
 //! The bytes written so far, with room after them, so that an instruction checks for space only once.
 
-use alloc::vec::Vec;
+use crate::list::List;
 
 /// More than the longest instruction.
 pub(super) const WINDOW: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Buffer {
-    room: Vec<u8>,
+    room: List<u8>,
     len: u32,
 }
 

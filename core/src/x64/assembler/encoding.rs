@@ -129,7 +129,7 @@ impl Assembler {
     }
 
     /// `reg` is a register's number, or the digit that extends the opcode.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn encode(&mut self, op: Op, reg: u8, place: Place) {
         match place {
             Place::Register(_) => self.encode_any(op, reg, place),
@@ -170,7 +170,7 @@ impl Assembler {
     }
 
     /// Encodes, and adds an immediate of `len` bytes.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn encode_with(&mut self, op: Op, reg: u8, place: Place, immediate: i32, len: u8) {
         self.encode(op.followed_by(len), reg, place);
         self.buffer.cursor().part(immediate, len);

@@ -21,6 +21,7 @@ pub(super) use self::float::{FloatLogic, FloatOperation, Overwritten, Precision,
 pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
 use super::{Relocation, RelocationKind};
+use crate::list::List;
 use crate::table::{Span, Table, id};
 
 id! {
@@ -67,21 +68,21 @@ pub(super) struct Assembler {
     /// Whether float instructions get AVX's encoding.
     pub(super) has_avx: bool,
     buffer: Buffer,
-    gaps: Vec<Gap>,
+    gaps: List<Gap>,
     /// For each gap, the total length of those before it; and last, of all.
-    shifts: Vec<u32>,
+    shifts: List<u32>,
     labels: Table<Label, Mark>,
-    fixups: Vec<Fixup>,
+    fixups: List<Fixup>,
     /// The instructions that may fault, in order.
-    pub(super) faults: Vec<Mark>,
-    relocations: Vec<(Mark, RelocationKind)>,
+    pub(super) faults: List<Mark>,
+    relocations: List<(Mark, RelocationKind)>,
     /// The constants and jump tables that follow the code.
-    pool: Vec<u8>,
+    pool: List<u8>,
     pool_alignment: usize,
     constants: HashMap<(u64, u8), u32>,
     /// Each table's offset in the pool, and its run of `table_targets`.
-    tables: Vec<(u32, Span)>,
-    table_targets: Vec<Label>,
+    tables: List<(u32, Span)>,
+    table_targets: List<Label>,
     exit_routine: Option<u32>,
 }
 

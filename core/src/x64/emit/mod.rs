@@ -9,14 +9,13 @@ mod native;
 mod sites;
 mod suspension;
 
-use alloc::vec::Vec;
-
 use self::frame::Frame;
 use self::sites::Sites;
 use super::assembler::{Address, Assembler, Label, Mark, Place, Size};
 use super::recipe::{Base, Mode, Recipe, Source};
 use super::{CpuFeatures, MachineCode, Origin, Selector, abi};
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
+use crate::list::List;
 use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
 use crate::table::{Span, Table};
 
@@ -41,18 +40,18 @@ pub(crate) struct Emitter {
     /// Where a jump to each block really goes. One that only jumps on is not emitted.
     destinations: Table<Block, Block>,
     /// Edges whose moves, or landing pads, go after the last block.
-    detours: Vec<(Label, EdgeId, Value)>,
-    edge_labels: Vec<Label>,
-    origins: Vec<(Mark, Value)>,
+    detours: List<(Label, EdgeId, Value)>,
+    edge_labels: List<Label>,
+    origins: List<(Mark, Value)>,
 }
 
 struct Emission<'a> {
     asm: &'a mut Assembler,
     sites: &'a mut Sites,
     destinations: &'a mut Table<Block, Block>,
-    detours: &'a mut Vec<(Label, EdgeId, Value)>,
-    edge_labels: &'a mut Vec<Label>,
-    origins: &'a mut Vec<(Mark, Value)>,
+    detours: &'a mut List<(Label, EdgeId, Value)>,
+    edge_labels: &'a mut List<Label>,
+    origins: &'a mut List<(Mark, Value)>,
     code: &'a mut MachineCode,
     input: Input<'a>,
     function: &'a Function,
@@ -229,7 +228,7 @@ impl Emission<'_> {
     }
 
     /// The place of the step's next operand.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     fn take(&mut self) -> Location {
         self.operands.split_off_first().copied().expect("a recipe takes only its step's operands")
     }
@@ -245,7 +244,7 @@ impl Emission<'_> {
         register_of(self.take())
     }
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
     fn take_place(&mut self) -> Place {
         let location = self.take();
         self.place(location)

@@ -15,7 +15,7 @@ pub(super) fn is_vector(register: Register) -> bool {
 
 impl Emission<'_> {
     /// An operand for an instruction. A slot's address is the one location that has none.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn place(&mut self, location: Location) -> Place {
         match location {
             Location::Register(register) => Place::Register(register),

@@ -1,12 +1,11 @@
 //! Emits calls, exits and patch points, and records where values are at each.
 
-use alloc::vec::Vec;
-
 use super::Emission;
 use crate::analysis::StateWalk;
 use crate::ir::{
     Block, Check, Declaration, Function, May, Opcode, Site, SiteId, Target, Type, Value,
 };
+use crate::list::List;
 use crate::regalloc::{Location, Placement, Register, Step, StepKind};
 use crate::table::{Span, Table};
 use crate::x64::abi::{
@@ -21,17 +20,17 @@ pub(super) struct Sites {
     /// How many of the allocation's placements have been passed.
     passed: usize,
     /// Each exit's stub, and the instruction that it is for.
-    stubs: Vec<(Label, Value)>,
+    stubs: List<(Label, Value)>,
     /// Exits that report no values have nothing to tell them apart, and share their site's stub.
     shared: Table<SiteId, Option<u32>>,
-    return_addresses: Vec<Mark>,
-    patch_points: Vec<(Mark, Label)>,
+    return_addresses: List<Mark>,
+    patch_points: List<(Mark, Label)>,
     /// One for each of the assembler's faults.
-    fault_stubs: Vec<Label>,
+    fault_stubs: List<Label>,
     /// Each object's row in the table. Empty until one is used.
     rows: Table<Value, Option<u32>>,
     walk: StateWalk,
-    named: Vec<Value>,
+    named: List<Value>,
 }
 
 impl Sites {

@@ -8,7 +8,6 @@ mod arithmetic;
 mod calls;
 mod conditions;
 
-use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
 use super::CpuFeatures;
@@ -18,6 +17,7 @@ use crate::ir::{
     Block, Form, Function, Instruction, Opcode, Opcodes, Schema, Site, SiteId, StackSlot, Type,
     Value,
 };
+use crate::list::List;
 use crate::opt::Uses;
 use crate::regalloc::{Constraint, Liveness, Machine, Program, StepKind, Writer};
 use crate::table::Table;
@@ -26,9 +26,9 @@ use crate::table::Table;
 pub(crate) struct Selector {
     pub(crate) program: Program,
     /// One for each of the program's rows.
-    pub(super) recipes: Vec<Recipe>,
+    pub(super) recipes: List<Recipe>,
     /// The addresses of the steps that have one, last first.
-    pub(super) modes: Vec<Mode>,
+    pub(super) modes: List<Mode>,
     pub(super) calls: Calls,
     /// The loads that a later step makes itself.
     is_fused: Table<Value, bool>,
@@ -44,7 +44,7 @@ pub(super) struct Calls {
     /// Whether any leaves compiled code.
     pub(super) any_native: bool,
     /// The values of one call that go through memory, and where.
-    stored: Vec<(Value, Mode)>,
+    stored: List<(Value, Mode)>,
 }
 
 /// What selection reads besides the function.
@@ -61,8 +61,8 @@ pub(crate) struct Setting<'a> {
 
 struct Selection<'a> {
     writer: Writer<'a>,
-    recipes: &'a mut Vec<Recipe>,
-    modes: &'a mut Vec<Mode>,
+    recipes: &'a mut List<Recipe>,
+    modes: &'a mut List<Mode>,
     calls: &'a mut Calls,
     is_fused: &'a mut Table<Value, bool>,
     function: &'a mut Function,

@@ -43,7 +43,7 @@ impl Jit {
         thread.set_stress_period(options.stress_deopt.map_or(0, u64::from));
         let mut compiler = Compiler::new(ripcord_core::Options {
             stress: options.stress_deopt.is_some(),
-            check_promises: options.check_promises,
+            check_promises: options.check_promises.into(),
             origins: options.dump_asm,
             passes: options.passes,
             memory_budget: COMPILE_BYTES,

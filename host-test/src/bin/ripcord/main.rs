@@ -172,7 +172,7 @@ impl Command {
             Command::Run { input, oracle, check_promises, arguments } => {
                 let (file, chosen, options) = input.open()?;
                 let function = chosen.first().ok_or_else(|| file.error("it has no function"))?;
-                let options = Options { check_promises, ..options };
+                let options = Options { check_promises: check_promises.into(), ..options };
                 let machine = if oracle { Machine::Oracle } else { Machine::Native(options) };
                 for event in run::events(&file, *function, &arguments, machine)? {
                     writeln!(out, "{event}")?;

@@ -36,7 +36,7 @@ pub(super) fn function(
     let source = Source { header: Some(syntax.name.location), ..Source::default() };
     let mut resolver = Resolver { declarations, function: Function::new(), source };
     resolver.function.reset(&syntax.name.key.name, &syntax.signature);
-    resolver.function.assumptions.clone_from(&syntax.assumptions);
+    resolver.function.assumptions.extend_from_slice(&syntax.assumptions);
     resolver.declare_locals(syntax)?;
     let mut statements = Vec::new();
     for block in &syntax.blocks {
