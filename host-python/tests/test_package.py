@@ -18,6 +18,11 @@ def test_otherwise_it_is_not_even_imported(variables):
     assert python("-c", HOT + REPORT, **variables) == INTERPRETED
 
 
+def test_the_path_files_can_be_read_again():
+    outcome = python("-m", "site", RIPCORD="1")
+    assert outcome.stdout.startswith("sys.path") and not outcome.stderr
+
+
 def test_switching_on_imports_only_the_package():
     stock = set(python("-c", MODULES).stdout.split())
     for outcome in python("-c", MODULES, RIPCORD="1"), python("-m", "ripcord", "-c", MODULES):

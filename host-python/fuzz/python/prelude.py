@@ -154,6 +154,9 @@ def monitor(name, events, code=None):
 
     def observe(where, offset, *_):
         nonlocal events
+        # Whether a function's own line shows depends on whether its `RESUME` is specialized.
+        if name == "LINE" and offset == where.co_firstlineno:
+            return
         if where.co_filename in ("case", "prelude"):
             log(name, where.co_name, offset)
             events -= 1

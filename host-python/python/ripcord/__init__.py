@@ -94,7 +94,7 @@ def _start() -> None:
     elif (native := _load()) and native.is_main_interpreter():
         enable()
         # The program has not imported it, so `faulthandler` must not list it.
-        del sys.modules[native.__name__]
+        sys.modules.pop(native.__name__, None)
 
 
 def _own_jit_will_be_on() -> bool:

@@ -47,6 +47,7 @@ unsafe extern "C" {
     pub(crate) fn _PyEval_AddPendingCall(interpreter: *mut Interpreter, call: unsafe extern "C" fn(*mut c_void) -> c_int, argument: *mut c_void, flags: c_int) -> c_int;
     pub(crate) fn _PyEval_MonitorRaise(thread: Thread, frame: *mut Frame, at: *mut CodeUnit);
     pub(crate) fn _Py_call_instrumentation_line(thread: Thread, frame: *mut Frame, at: *mut CodeUnit, previous: *mut CodeUnit) -> c_int;
+    pub(crate) fn _Py_call_instrumentation_jump(at: *mut CodeUnit, thread: Thread, event: c_int, frame: *mut Frame, source: *mut CodeUnit, target: *mut CodeUnit) -> *mut CodeUnit;
     pub(crate) fn _Py_call_instrumentation_arg(thread: Thread, event: c_int, frame: *mut Frame, at: *mut CodeUnit, argument: Object) -> c_int;
 
     pub(crate) fn _PyEval_EvalFrameDefault(thread: Thread, frame: *mut Frame, throws: c_int) -> Object;

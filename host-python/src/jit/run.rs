@@ -188,7 +188,7 @@ unsafe fn drive(
 /// Readies a frame for the stock interpreter. Says whether all is well, which it is not if a tracer has raised.
 ///
 /// The interpreter starts at the frame's instruction, and also takes that for the one that ran last. So it would not tell a
-/// tracer that has just been set of a new line.
+/// tracer that has just been set of a new line, nor a tool which branch has ended a loop.
 unsafe fn stop_at(
     thread: *mut ThreadState,
     frame: *mut Frame,
@@ -197,6 +197,14 @@ unsafe fn stop_at(
 ) -> bool {
     let next = code_unit(profile.code, profile.bytecode.instructions[position].start);
     let previous = std::ptr::replace(&raw mut (*frame).instruction, next);
+    if (*next).opcode == op::INSTRUMENTED_POP_ITER && (*thread).is_tracing == 0 {
+        let after =
+            _Py_call_instrumentation_jump(next, thread, BRANCH_RIGHT, frame, previous, next.add(1));
+        if !after.is_null() {
+            (0..2).for_each(|_| frames::pop(frame).close());
+        }
+        return !after.is_null() && stop_at(thread, frame, profile, position + 1);
+    }
     (*next).opcode != op::INSTRUMENTED_LINE
         || (*thread).is_tracing != 0
         || _Py_call_instrumentation_line(thread, frame, next, previous) >= 0

@@ -178,9 +178,24 @@ operations! {
 
     /// Unlike the others, it gives its last result and leaves the index in its place. Null without an exception is the end.
     next = |thread, _, operands| {
+        if ffi::PyGen_CheckExact(operands.below(1)) != 0 {
+            return resume(thread, operands.below(1));
+        }
         let (iterator, mut index) = (Ref::borrowing(operands.below(1)), operands.get(0).normal());
         let item = _PyForIter_VirtualIteratorNext(thread, (*thread).frame, iterator, &raw mut index);
         operands.set(0, index);
         if item.is_null() || item == Ref::ERROR { NULL } else { item.into_object() }
     };
+}
+
+/// The interpreter runs a loop's generator as it would a callee. So tools hear of no `StopIteration`.
+unsafe fn resume(thread: *mut ThreadState, generator: Object) -> Object {
+    let mut item = NULL;
+    match ffi::PyIter_Send(generator, ffi::Py_None(), &raw mut item) {
+        ffi::PySendResult::PYGEN_RETURN => {
+            release(item);
+            NULL
+        }
+        _ => crate::frames::returned(thread, item),
+    }
 }

@@ -188,6 +188,10 @@ impl Translator<'_, '_, '_> {
         let (result, is_unit) = (self.peek(0), matches!(self.role, Role::Unit(_)));
         if is_unit && (self.session.is_exposed || ends_noisily((&self.feedback, self.instruction)))
         {
+            // A frame object that outlives the call shows where it ended.
+            let place =
+                address_of(&mut self.b, code_unit(self.profile.code, self.instruction.offset));
+            self.b.store(self.names.classes.frames, self.extras[0], at!(Frame, instruction), place);
             self.give_back_locals();
             return self.call_leave(result.value);
         }

@@ -133,3 +133,16 @@ def generate(poke):
 @case(show)
 def a_generator_has_its_consumer_behind_it(poke):
     return [item for item in generate(poke)]
+
+
+def keep_own_frame(poke):
+    kept.append(sys._getframe())
+    poke()
+    return 1
+
+
+@case(also=[keep_own_frame])
+def a_frame_that_is_always_kept_ends_at_its_return(poke):
+    keep_own_frame(poke)
+    frame = kept.pop()
+    return frame.f_lineno, frame.f_lasti

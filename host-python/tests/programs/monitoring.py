@@ -125,3 +125,23 @@ for consume in lambda poke: list(poking(poke)), lambda poke: poke():
             return consume(poke)
         finally:
             set_global_events(0)
+
+
+def poke_and_return(poke):
+    yield 1
+    poke()
+    return 2
+
+
+for surprise in (
+    listen_and_raise,
+    lambda frame: set_global_events(listen("RAISE") | listen("BRANCH_RIGHT")),
+):
+
+    @case(surprise)
+    def a_loop_ends_in_the_call_that_starts_a_tool(poke):
+        try:
+            for _ in poke_and_return(poke):
+                pass
+        finally:
+            set_global_events(0)
