@@ -203,6 +203,7 @@ fn written_opcodes() -> impl Iterator<Item = Opcode> {
         Borrow,
         VolatileLoad,
         VolatileStore,
+        Nop,
     ];
     Opcode::ALL.iter().copied().filter(move |opcode| !others.contains(opcode))
 }

@@ -297,11 +297,11 @@ fn only_tiny_bodies_go_past_the_budget_and_only_until_twice_that_is_spent() {
 }
 
 #[test]
-fn only_so_many_bodies_are_built_for_one_function() {
+fn only_so_many_calls_are_judged_and_one_body_serves_those_that_are_alike() {
     let mut embedder = with_many_calls(0, 257);
     let decisions = embedder.compile("caller").decisions;
     assert_eq!(decisions[255..], ["0 it fits", "0 too many callees have been tried"]);
-    assert_eq!(embedder.builds_for("caller"), 256);
+    assert_eq!(embedder.builds_for("caller"), 1);
 }
 
 #[test]

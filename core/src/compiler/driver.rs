@@ -74,6 +74,23 @@ macro_rules! define_rows {
 
 with_pipeline!(define_rows);
 
+const fn provider(property: Properties) -> usize {
+    let mut index = 0;
+    while !ROWS[index].provides.contains(property) {
+        index += 1;
+    }
+    index
+}
+
+/// The rows that provide something, in order.
+const PROVIDERS: [usize; 5] = [
+    provider(Properties::VERIFIED),
+    provider(Properties::SSA),
+    provider(Properties::ANCHORED),
+    provider(Properties::SIMPLIFIED),
+    provider(Properties::USES),
+];
+
 /// The working memory of every row, which is kept from one function to the next. A row's is made when it first runs.
 pub(super) struct Memory {
     steps: [Option<Box<dyn Step>>; ROWS.len()],
@@ -116,7 +133,10 @@ impl Compilation<'_> {
         for (index, row) in ROWS.iter().enumerate().take_while(|(_, row)| Some(row.stage) != end) {
             if !row.provides.is_empty() && self.context.has(row.provides) {
                 (self.observer)(row.stage, self.function);
-            } else if changers & row.after == row.after && self.run_row(index)? {
+            } else if changers & row.after == row.after
+                && self.is_due(row)
+                && self.run_row(index)?
+            {
                 changers |= 1 << row.stage as u32;
                 if !self.context.has(Properties::VERIFIED) {
                     self.require(Properties::ADMITTED)?;
@@ -127,12 +147,15 @@ impl Compilation<'_> {
     }
 
     /// Restores those of the properties that are stale.
+    #[inline]
     pub(super) fn require(&mut self, needs: Properties) -> Result<(), Error> {
-        if self.context.has(needs) {
-            return Ok(());
-        }
-        for (index, row) in ROWS.iter().enumerate() {
-            if needs.intersects(row.provides) && !self.context.has(row.provides) {
+        if self.context.has(needs) { Ok(()) } else { self.restore(needs) }
+    }
+
+    fn restore(&mut self, needs: Properties) -> Result<(), Error> {
+        for (index, row) in PROVIDERS.map(|index| (index, &ROWS[index])) {
+            if needs.intersects(row.provides) && !self.context.has(row.provides) && self.is_due(row)
+            {
                 self.run_row(index)?;
             }
         }
@@ -142,10 +165,20 @@ impl Compilation<'_> {
         Ok(())
     }
 
+    /// Whether a row has anything to do. If not, what it provides holds already.
+    #[inline]
+    fn is_due(&mut self, row: &Row) -> bool {
+        let is_due = self.context.passes.contains(row.switch) && (row.applies)(self);
+        if !is_due {
+            self.context.establish(row.provides);
+        }
+        is_due
+    }
+
     /// Says whether it has changed the function.
     fn run_row(&mut self, index: usize) -> Result<bool, Error> {
         let (row, mut has_changed) = (&ROWS[index], false);
-        while self.context.passes.contains(row.switch) && (row.applies)(self) {
+        loop {
             self.require(row.needs)?;
             let outcome = self.run_step(index, !has_changed)?;
             if outcome != Outcome::Unchanged {
@@ -154,11 +187,10 @@ impl Compilation<'_> {
                 (self.observer)(row.stage, self.function);
             }
             if outcome != Outcome::Repeat {
-                break;
+                self.context.establish(row.provides);
+                return Ok(has_changed);
             }
         }
-        self.context.establish(row.provides);
-        Ok(has_changed)
     }
 
     fn run_step(&mut self, index: usize, is_first: bool) -> Result<Outcome, Error> {
@@ -174,8 +206,6 @@ impl Compilation<'_> {
     /// After a row has changed the function, brings back the graph and the SSA form that all rows rely on. What the language
     /// has written is left to the verifier.
     fn mend(&mut self, row: &Row) -> Result<(), Error> {
-        const SSA_CONSTRUCTION: usize = 1;
-        const _: () = assert!(ROWS[SSA_CONSTRUCTION].provides.contains(Properties::SSA));
         self.function.check_room(0)?;
         self.context.preserve_only(row.preserves);
         if self.context.has(Properties::VERIFIED) {
@@ -184,7 +214,7 @@ impl Compilation<'_> {
             }
             debug_assert!(self.context.cfg.describes(self.function), "after {:?}", row.stage);
             if self.function.has_variables() {
-                self.run_step(SSA_CONSTRUCTION, true)?;
+                self.run_step(const { provider(Properties::SSA) }, true)?;
                 self.context.establish(Properties::SSA);
             }
         }

@@ -5,7 +5,7 @@ use alloc::borrow::Cow;
 use super::driver::{Compilation, Step};
 use crate::ir::{Error, Opcode};
 use crate::lower::{self, Capabilities, ContextOffsets, Copies, Expansions, References};
-use crate::opt::{Outcome, RefcountInsertion};
+use crate::opt::{Outcome, Properties, RefcountInsertion};
 use crate::pipeline::Passes;
 use crate::verify::{self, Counted};
 use crate::x64::abi;
@@ -206,5 +206,23 @@ impl Step for Legalization {
         let has_arithmetic = compilation.expand(&mut Capabilities { lacking })?;
         let has_copies = compilation.expand(self.0.start())?;
         Ok(Outcome::changed_if(has_arithmetic || has_copies))
+    }
+}
+
+/// A walk that follows another pass uses what the walk before has found out. This is for when none has followed.
+#[derive(Default)]
+pub(super) struct SecondWalk;
+
+impl Step for SecondWalk {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.context.has_unused_facts() || !compilation.context.has(Properties::SIMPLIFIED)
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        if compilation.context.has_unused_facts() {
+            compilation.context.preserve_only(Properties::all() - Properties::SIMPLIFIED);
+            compilation.require(Properties::SIMPLIFIED)?;
+        }
+        Ok(Outcome::Unchanged)
     }
 }

@@ -5,7 +5,7 @@
 
 use core::ops::{BitOr, Range};
 
-use super::{Function, Instruction, Opcode, Opcodes, Schema, Target, Type, Value};
+use super::{Function, Instruction, Opcode, Schema, Target, Trait, Type, Value};
 
 /// Who can write an alias class, and whether the program can tell.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -203,25 +203,7 @@ impl Opcode {
     /// Whether [`Function::effects`] can be other than pure for it.
     #[inline]
     pub(crate) const fn has_effects(self) -> bool {
-        use Opcode::*;
-        const ALL: Opcodes = Opcodes::of(&[
-            Load,
-            Store,
-            VolatileLoad,
-            VolatileStore,
-            PollLoad,
-            Exchange,
-            Borrow,
-            Call,
-            Box,
-            Allocate,
-            Drop,
-            TryDrop,
-            InsertionBarrier,
-            DeletionBarrier,
-            Expect,
-        ]);
-        ALL.contains(self)
+        self.is(Trait::Effectful)
     }
 }
 

@@ -51,7 +51,7 @@ pub use language::{
     BarrierStore, Binding, CalleeInfo, InlineRequest, Language, LanguageOperation, Profile,
 };
 pub(crate) use locals::{LocalRows, Locals};
-pub(crate) use opcode::{Flow, Nature, Opcodes};
+pub(crate) use opcode::{Flow, Nature, Opcodes, Trait};
 pub use opcode::{Form, Opcode};
 pub(crate) use promise::RuntimeEvent;
 pub use promise::{BrokenPromise, Promise};

@@ -10,6 +10,8 @@ pub enum Form {
     Floating,
     /// Defined on entry to a block.
     Parameter,
+    /// No operand, and no result.
+    Empty,
     /// No operand; the result is an `i64`.
     Nullary,
     /// One integer; the result has its type.
@@ -113,7 +115,7 @@ impl Form {
     const fn arity(self) -> u8 {
         use Form::*;
         match self {
-            Floating | Parameter | Nullary | Get | Unset | State | Call | Assume | Jump
+            Floating | Parameter | Empty | Nullary | Get | Unset | State | Call | Assume | Jump
             | Return | TailCall | Exit | Crash | Allocate | Count | Note => 0,
             IntegerUnary | LogicUnary | FloatUnary | Convert | Load | Set | SecondResult
             | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop | Borrow
@@ -153,8 +155,23 @@ pub(crate) enum Flow {
     Follows,
 }
 
+/// What some passes must know of a few opcodes. These follow the other columns of the table.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Trait {
+    /// `Function::effects` can be other than pure for it.
+    Effectful,
+    /// It has nothing to do for some references, such as immediates.
+    AboutObject,
+    /// It seldom or never becomes code, so it does not count toward the size of a loop.
+    Weightless,
+    /// It names values, or other things, in a list outside the instruction.
+    KeepsList,
+    /// Its first operand can be a boolean.
+    TakesBoolean,
+}
+
 macro_rules! opcodes {
-    ($(#[doc = $doc:literal] $variant:ident $name:literal $form:ident $nature:ident $flow:ident;)*) => {
+    ($(#[doc = $doc:literal] $variant:ident $name:literal $form:ident $nature:ident $flow:ident $($extra:ident)*;)*) => {
         /// What an instruction does.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
         pub enum Opcode {
@@ -195,6 +212,12 @@ macro_rules! opcodes {
             }
 
             #[inline]
+            pub(crate) const fn is(self, wanted: Trait) -> bool {
+                const TRAITS: &[u8] = &[$(0 $(| 1 << Trait::$extra as u8)*),*];
+                TRAITS[self as usize] >> wanted as u8 & 1 != 0
+            }
+
+            #[inline]
             pub(crate) const fn arity(self) -> usize {
                 const ARITIES: &[u8] = &[$(Form::$form.arity()),*];
                 ARITIES[self as usize] as usize
@@ -216,6 +239,8 @@ opcodes! {
     Removed "removed" Floating Pure Stops;
     /// A block's parameter.
     Parameter "parameter" Parameter Reads Stops;
+    /// Nothing. A pass puts it in place of an instruction that it has passed, and it goes with the dead code.
+    Nop "nop" Empty Reads Stops Weightless;
     /// The native stack pointer.
     StackPointer "stack_pointer" Nullary Pure Stops;
 
@@ -259,13 +284,13 @@ opcodes! {
     Overflows "overflows" Overflows Pure Stops;
 
     /// Bitwise and.
-    And "and" LogicBinary Commutative Keeps;
+    And "and" LogicBinary Commutative Keeps TakesBoolean;
     /// Bitwise or.
-    Or "or" LogicBinary Commutative Keeps;
+    Or "or" LogicBinary Commutative Keeps TakesBoolean;
     /// Bitwise exclusive or.
-    Xor "xor" LogicBinary Commutative Keeps;
+    Xor "xor" LogicBinary Commutative Keeps TakesBoolean;
     /// Every bit inverted.
-    Not "not" LogicUnary Pure Mixes;
+    Not "not" LogicUnary Pure Mixes TakesBoolean;
     /// A left shift, by the count modulo the width.
     Shl "shl" Shift Pure Mixes;
     /// A right shift that brings in zeros, by the count modulo the width.
@@ -287,9 +312,9 @@ opcodes! {
     /// Whether a bit is set. Its number is taken modulo the width.
     BitTest "bit_test" BitTest Pure Stops;
     /// Whether the condition holds. Booleans and references take only `eq` and `ne`.
-    Compare "cmp" Compare Pure Stops;
+    Compare "cmp" Compare Pure Stops TakesBoolean;
     /// The second operand if the first is true, otherwise the third.
-    Select "select" Select Pure Keeps;
+    Select "select" Select Pure Keeps TakesBoolean;
 
     /// The sum.
     FloatAdd "fadd" FloatBinary Commutative Mixes;
@@ -327,7 +352,7 @@ opcodes! {
     /// An integer widened by its sign.
     SignExtend "sext" Convert Pure Mixes;
     /// An integer or boolean widened with zeros.
-    ZeroExtend "zext" Convert Pure Mixes;
+    ZeroExtend "zext" Convert Pure Mixes TakesBoolean;
     /// The low bits of an integer.
     Truncate "trunc" Convert Pure Mixes;
     /// The same bits as another type of that width. One side is an integer.
@@ -346,29 +371,29 @@ opcodes! {
     FloatToUnsigned "float_to_unsigned" Convert Pure Mixes;
 
     /// The same number, as a value that is never merged with another. It tells apart two boxes that exits make of one number.
-    Copy "copy" Convert Reads Mixes;
+    Copy "copy" Convert Reads Mixes TakesBoolean;
     /// `base + index * scale + offset`. The base is an `i64` or a reference.
     Address "address" Address Pure Keeps;
     /// The address, which is part of the object or of a buffer that it owns. Barriers are told of that object, and it stays alive while the address is used.
     Interior "interior" Interior Reads Keeps;
     /// The value at `address + offset`, which need not be aligned. A boolean's byte must be 0 or 1. If it faults, it exits at the site.
-    Load "load" Load Reads Follows;
+    Load "load" Load Reads Follows Effectful;
     /// Writes the value at `address + offset`, which need not be aligned. If it faults, it exits at the site and writes nothing.
-    Store "store" Store Acts Follows;
+    Store "store" Store Acts Follows Effectful;
     /// A load of a number that is never removed, repeated or moved. What was known of its class is forgotten.
-    VolatileLoad "volatile_load" Load Acts Follows;
+    VolatileLoad "volatile_load" Load Acts Follows Effectful;
     /// A store of a number that is never removed, repeated or moved.
-    VolatileStore "volatile_store" Store Acts Follows;
+    VolatileStore "volatile_store" Store Acts Follows Effectful;
     /// A hint that `address + offset` will be read soon. It never faults, whatever the address.
     Prefetch "prefetch" Prefetch Acts Stops;
     /// Tells the collector that this slot has been given this reference. The compiler inserts it.
-    InsertionBarrier "insertion_barrier" Store Acts Stops;
+    InsertionBarrier "insertion_barrier" Store Acts Stops Effectful AboutObject;
     /// Tells the collector that this slot is about to lose this reference. The compiler inserts it.
-    DeletionBarrier "deletion_barrier" Store Acts Stops;
+    DeletionBarrier "deletion_barrier" Store Acts Stops Effectful AboutObject;
     /// Stores a counted reference in place of another, and gives that one, which is then owned.
-    Exchange "exchange" Exchange Acts Follows;
+    Exchange "exchange" Exchange Acts Follows Effectful;
     /// The bits as a counted reference, to an object that something in the class keeps alive until the class is next written.
-    Borrow "borrow" Borrow Reads Stops;
+    Borrow "borrow" Borrow Reads Stops Effectful Weightless;
 
     /// The variable's value. It must have been set on every path.
     Get "get" Get Reads Stops;
@@ -378,13 +403,13 @@ opcodes! {
     Unset "unset" Unset Acts Stops;
 
     /// An interpreter frame as it is at this point. It costs nothing unless a site names it.
-    State "state" State Reads Stops;
+    State "state" State Reads Stops KeepsList;
     /// Calls a declared function. An indirect one takes its address as the first operand.
-    Call "call" Call Acts Mixes;
+    Call "call" Call Acts Mixes Effectful KeepsList;
     /// The second result of the call just before.
     SecondResult "second_result" SecondResult Reads Mixes;
     /// Exits at the site unless the operand is true.
-    Guard "guard" Guard Acts Stops;
+    Guard "guard" Guard Acts Stops TakesBoolean;
     /// A patch point: exits at the site once the code has been invalidated, as breaking the assumption does.
     Assume "assume" Assume Acts Stops;
     /// Exits at the site if the stack has grown past the thread's limit.
@@ -392,9 +417,9 @@ opcodes! {
     /// Exits at the site if the thread has been interrupted. A small function without calls loses the one at its entry.
     Poll "poll" Exit Acts Stops;
     /// A load of the runtime's own word of requests. It is never reused, and disturbs nothing that is known. At an inlined function's entry, it gives zero.
-    PollLoad "poll_load" Load Acts Follows;
+    PollLoad "poll_load" Load Acts Follows Effectful;
     /// Keeps a reference a root, or a counted object alive, up to here.
-    KeepAlive "keep_alive" KeepAlive Acts Stops;
+    KeepAlive "keep_alive" KeepAlive Acts Stops AboutObject Weightless;
     /// Says that the caller has handed over its reference to this counted parameter.
     Adopt "adopt" KeepAlive Acts Stops;
     /// How often the profile saw this point reached. With a site, inlining may leave the rest out and exit there.
@@ -405,34 +430,34 @@ opcodes! {
     /// Whether a reference has one of the language's types in the set.
     TypeTest "type_test" TypeTest Pure Stops;
     /// A raw value as a reference, by the rule. Each box is an object of its own, unless its type is declared a value type.
-    Box "box" Boxing Pure Stops;
+    Box "box" Boxing Pure Stops Effectful TakesBoolean;
     /// The raw value in a reference that is known to have the rule's types.
     Unbox "unbox" Boxing Pure Stops;
     /// Promises that a reference has one of the language's types in the set. Nothing is checked.
-    HasType "has_type" HasType Acts Stops;
+    HasType "has_type" HasType Acts Stops AboutObject Weightless;
     /// A new object with these fields. One that does not escape is never made, and exits make it instead.
-    Allocate "allocate" Allocate Reads Stops;
+    Allocate "allocate" Allocate Reads Stops Effectful KeepsList;
     /// Counts one more reference to an object of one of these types. The compiler inserts it.
     Retain "retain" HasType Acts Stops;
     /// Gives up a reference to an object of one of these types. The compiler inserts it.
     Release "release" HasType Acts Stops;
     /// Gives up a counted reference exactly here. If it was the last, finalizers run, and find the site's frames.
-    Drop "drop" Drop Acts Stops;
+    Drop "drop" Drop Acts Stops Effectful AboutObject Weightless;
     /// Gives up a counted reference exactly here, or exits at the site if that would run the program's code.
-    TryDrop "try_drop" Drop Acts Stops;
+    TryDrop "try_drop" Drop Acts Stops Effectful AboutObject Weightless;
     /// Tests a promise of the embedder's. The compiler inserts it in the checking mode, and text cannot.
-    Expect "expect" Expect Acts Stops;
+    Expect "expect" Expect Acts Stops Effectful Weightless;
 
     /// Goes to a block.
     Jump "jump" Jump Ends Stops;
     /// Takes the first edge if the operand is true, otherwise the second.
-    Branch "branch" Branch Ends Stops;
+    Branch "branch" Branch Ends Stops TakesBoolean;
     /// Takes the edge at the unsigned index in the table, or the default past its end.
-    Switch "switch" Switch Ends Stops;
+    Switch "switch" Switch Ends Stops KeepsList;
     /// Returns to the caller.
-    Return "return" Return Ends Stops;
+    Return "return" Return Ends Stops KeepsList;
     /// Gives up this function's frame, and calls compiled code that returns to the caller in its place.
-    TailCall "tail_call" TailCall Ends Stops;
+    TailCall "tail_call" TailCall Ends Stops KeepsList;
     /// Exits at the site: a guard that always fails.
     Exit "exit" Exit Ends Stops;
     /// Must not be reached. It raises the processor's invalid-opcode fault.

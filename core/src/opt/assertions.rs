@@ -44,6 +44,9 @@ pub(super) fn state_promises(
 pub(crate) struct AssertWritten;
 
 impl Pass for AssertWritten {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.checks_promises
+    }
     fn run(
         &mut self,
         function: &mut Function,
@@ -58,6 +61,9 @@ impl Pass for AssertWritten {
 pub(crate) struct AssertExpanded;
 
 impl Pass for AssertExpanded {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.checks_promises
+    }
     fn run(
         &mut self,
         function: &mut Function,

@@ -1,10 +1,10 @@
 //! What a pass is, and what passes share: the analyses of one function, which know when they are stale, and the log.
 
 use super::dce::Dce;
-use super::simplify::InferredTypes;
+use super::simplify::{InferredTypes, Surroundings};
 use super::{Log, Passes, Uses};
 use crate::analysis::{Cfg, CollectionPoints, Loops, Provenance};
-use crate::ir::{Error, Function, Opcode, Schema, TypeSet, Value};
+use crate::ir::{Block, Error, Function, Opcode, Schema, TypeSet, Value};
 use crate::table::Table;
 
 bitflags::bitflags! {
@@ -92,13 +92,18 @@ pub(crate) struct PassContext {
     loops: Loops,
     dce: Dce,
     valid: Properties,
+    /// If the function is not simplified, the blocks in which it has changed since. Empty if that may be any.
+    changed: Table<Block, bool>,
+    /// Whether the pass that is running has said which blocks it changes.
+    has_named_changes: bool,
 }
 
 impl PassContext {
     /// Starts on a function whose parameters have these types, if any are given.
     pub(crate) fn start(&mut self, passes: Passes, arguments: &[TypeSet]) {
         (self.passes, self.admission) = (passes, Admission::Function);
-        self.valid = Properties::empty();
+        (self.valid, self.has_named_changes) = (Properties::empty(), false);
+        self.changed.clear();
         self.types.start(arguments);
         self.log.clear();
     }
@@ -115,7 +120,30 @@ impl PassContext {
     /// Notes that the function has changed, and that only these properties have survived.
     pub(crate) fn preserve_only(&mut self, mut preserved: Properties) {
         preserved.set(Properties::LOOPS, preserved.contains(Properties::CFG));
+        if !preserved.contains(Properties::SIMPLIFIED)
+            && !core::mem::take(&mut self.has_named_changes)
+        {
+            self.changed.clear();
+        }
         self.valid &= preserved | Properties::ADMITTED;
+    }
+
+    /// For a pass that gives simplifying more to do in a few blocks only. It must name all of them.
+    pub(super) fn note_change(&mut self, function: &Function, block: Block) {
+        if !core::mem::replace(&mut self.has_named_changes, true)
+            && self.has(Properties::SIMPLIFIED)
+        {
+            self.changed.reset(function.blocks.len(), false);
+        }
+        if !self.changed.is_empty() {
+            self.changed.resize(function.blocks.len(), false);
+            self.changed[block] = true;
+        }
+    }
+
+    /// Whether the latest simplification has found out more than it could use.
+    pub(crate) fn has_unused_facts(&self) -> bool {
+        self.types.is_ahead
     }
 
     /// Notes that the language has written the values from this one on.
@@ -182,9 +210,16 @@ impl PassContext {
     }
 
     /// Lends the parts that simplifying reads and writes. The loops are there if they are up to date.
-    pub(super) fn split(&mut self) -> (&Cfg, Option<&Loops>, &mut InferredTypes, &mut Log) {
+    pub(super) fn split<'a>(
+        &'a mut self,
+        schema: &'a Schema,
+    ) -> (Surroundings<'a>, &'a mut InferredTypes, &'a mut Log) {
         let loops = self.has(Properties::LOOPS).then_some(&self.loops);
-        (&self.cfg, loops, &mut self.types, &mut self.log)
+        (
+            Surroundings { schema, cfg: &self.cfg, loops, changed: &self.changed },
+            &mut self.types,
+            &mut self.log,
+        )
     }
 }
 

@@ -1,6 +1,16 @@
-//! Removes the instructions, states, parameters and blocks that nothing needs, and counts the uses of
-//! what is left. It marks from what must run, so dead cycles through parameters go too. Walking
-//! backward, it meets every use before its definition but those on retreating edges.
+//! Dead code elimination (DCE): removes the instructions, states and parameters that nothing needs, and counts the uses of
+//! what is left.
+//!
+//! ```text
+//! head(i, sum):                       head(i):
+//!     more = add sum, i          =>
+//!     next = add i, 1                     next = add i, 1
+//!     jump head(next, more)               jump head(next)
+//! ```
+//!
+//! It marks from what must run and sweeps the rest, as in Cytron and others' "Efficiently Computing Static Single Assignment
+//! Form", so dead cycles through parameters go too. Walking backward, it meets every use before its definition, except for
+//! those on back edges.
 
 use core::hint::select_unpredictable;
 

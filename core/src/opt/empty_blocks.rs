@@ -1,4 +1,10 @@
-//! Sends edges past the blocks that only jump on. Front ends make many, and every later stage pays for each.
+//! Jump forwarding: sends edges past the blocks that only jump on. Front ends make many, and every later stage pays for each.
+//!
+//! ```text
+//!     branch c, empty, other     =>       branch c, target, other
+//! empty:
+//!     jump target
+//! ```
 //!
 //! It runs before the graph is first computed, so it trusts no id, and leaves every fault for the verifier to find.
 

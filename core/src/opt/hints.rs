@@ -24,6 +24,9 @@ pub(super) fn remove_hints(function: &mut Function, cfg: &Cfg, hints: Opcodes) -
 pub(crate) struct InliningHints;
 
 impl Pass for InliningHints {
+    fn applies(function: &Function, _: &Schema, _: &PassContext) -> bool {
+        function.may_have(&[Opcode::Count, Opcode::RefuseInlining])
+    }
     fn run(
         &mut self,
         function: &mut Function,

@@ -3,9 +3,7 @@
 
 use core::hint::select_unpredictable;
 
-use crate::ir::{
-    Block, Chunk, ChunkId, Function, Instruction, Opcode, Opcodes, Schema, Slot, Value,
-};
+use crate::ir::{Block, Chunk, ChunkId, Function, Instruction, Opcode, Schema, Slot, Trait, Value};
 use crate::list::List;
 use crate::table::Table;
 
@@ -49,42 +47,45 @@ impl Replacements {
         self.targets.get(row(value)).copied().unwrap_or(value)
     }
 
-    /// Rewrites an instruction's operands, guilty value and slots. Returns its opcode.
+    /// Rewrites an instruction's operands, guilty value and slots, and gives the result.
     #[inline(always)]
     pub(crate) fn apply(
         &mut self,
         function: &mut Function,
         schema: &Schema,
         value: Value,
-    ) -> Opcode {
-        let instruction = &mut function.instructions[value];
-        let opcode = instruction.opcode;
-        if self.is_empty && opcode != Opcode::State {
-            return opcode;
+    ) -> Instruction {
+        let place = &mut function.instructions[value];
+        let mut instruction = *place;
+        if instruction.opcode.is(Trait::KeepsList) {
+            self.apply_to_lists(function, schema, value);
+            instruction = function[value];
+        } else {
+            // The places that it does not use resolve to themselves, and counting them would cost more.
+            let [first, second, third] = instruction.args;
+            instruction.args = [self.resolve(first), self.resolve(second), self.resolve(third)];
+            place.args = instruction.args;
         }
         if instruction.site.0.wrapping_add(1) > self.first_blaming
             && let Some(guilty) = &mut function.sites[instruction.site].guilty
         {
             *guilty = self.resolve(*guilty);
         }
-        use Opcode::{Allocate, Call, Return, State, Switch, TailCall};
-        if const { Opcodes::of(&[Call, Return, TailCall, Allocate, Switch, State]) }
-            .contains(opcode)
-        {
-            self.apply_to_lists(function, schema, value);
-        } else {
-            // The places that it does not use resolve to themselves, and counting them would cost more.
-            instruction.args = instruction.args.map(|operand| self.resolve(operand));
-        }
-        opcode
+        instruction
     }
 
+    #[inline(never)]
     fn apply_to_lists(&mut self, function: &mut Function, schema: &Schema, value: Value) {
-        function
-            .operands_mut(value)
-            .iter_mut()
-            .for_each(|operand| *operand = self.resolve(*operand));
-        self.apply_to_state(function, Some(schema), value);
+        if function[value].opcode != Opcode::State {
+            function
+                .operands_mut(value)
+                .iter_mut()
+                .for_each(|operand| *operand = self.resolve(*operand));
+        } else if function.may_have(&[Opcode::Box]) {
+            self.apply_to_state(function, Some(schema), value);
+        } else if !self.is_empty {
+            self.apply_to_state(function, None, value);
+        }
     }
 
     /// Rewrites every use. Only the states from this place in the schedule on can be reached.
@@ -146,9 +147,10 @@ impl Replacements {
                 *value = self.resolve(*value);
             }
             // The exit can box the raw value itself, so the state need not keep the box alive.
-            if let Slot::Value(value) = *slot
-                && let boxed @ Instruction { opcode: Opcode::Box, .. } = instructions[value]
-                && schema.is_some_and(|schema| !schema.has_identity(boxed.box_rule()))
+            if let Some(schema) = schema
+                && let Slot::Value(value) = *slot
+                && let boxed @ Instruction { opcode: Opcode::Box, .. } = &instructions[value]
+                && !schema.has_identity(boxed.box_rule())
             {
                 *slot = Slot::Boxed(self.resolve(boxed.args[0]), boxed.box_rule());
             }
@@ -167,12 +169,17 @@ impl Replacements {
         }
     }
 
-    /// Recurses once for each level of the tree.
+    #[inline]
     fn apply_to_chunk(&mut self, function: &mut Function, schema: Option<&Schema>, chunk: ChunkId) {
-        if self.rewritten.get(chunk).is_none_or(|&done| done) {
-            return;
+        if self.rewritten.get_mut(chunk.index()).is_some_and(|done| !core::mem::replace(done, true))
+        {
+            self.rewrite_chunk(function, schema, chunk);
         }
-        self.rewritten[chunk] = true;
+    }
+
+    /// Recurses once for each level of the tree.
+    #[inline(never)]
+    fn rewrite_chunk(&mut self, function: &mut Function, schema: Option<&Schema>, chunk: ChunkId) {
         match &mut function.states.chunks[chunk] {
             Chunk::Leaf(slots) => self.apply_to_slots(&function.instructions, schema, slots),
             &mut Chunk::Branch(children) => {

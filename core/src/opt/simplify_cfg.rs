@@ -1,5 +1,14 @@
-//! Cleans up control flow: merges a block into its only predecessor, and sends edges past a block that
-//! does nothing but branch on a parameter.
+//! Simplifies control flow, by jump threading and by merging a block into its only predecessor.
+//!
+//! ```text
+//! a:  jump join(true)                 a:  jump yes
+//! b:  jump join(c)               =>   b:  branch c, yes, no
+//! join(t):
+//!     branch t, yes, no
+//! ```
+//!
+//! Inlined predicates and `and` and `or` leave such joins. Only a join that does nothing but branch is threaded, so no
+//! instruction is copied (compare Mueller and Whalley, "Avoiding Conditional Branches by Code Replication").
 
 use super::{Outcome, Pass, PassContext, Passes, Uses, Verdict, speculates};
 use crate::ir::{Block, Edge, EdgeId, Error, Function, Instruction, Opcode, Schema, Type, Value};

@@ -1,4 +1,12 @@
-//! Drops what nothing can observe: the slots at calls that never read them, and the entry poll of a small function.
+//! Frame state pruning: drops the slots at calls that never read them, and the entry poll of a small function.
+//!
+//! ```text
+//! s = state(0, 4) [a, b, c]           t = state(0, 4) []
+//! call print(a) at s             =>   call print(a) at t
+//! ```
+//!
+//! Here `print` may take a stack trace, but does not inspect frames. So `b` and `c` need not survive the call. A call that
+//! does neither loses its site altogether.
 
 use super::remap::state_instruction;
 use super::{Outcome, Pass, PassContext, Passes, Verdict, speculates};

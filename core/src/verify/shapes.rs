@@ -141,7 +141,7 @@ impl ShapeCache {
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
             | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard
             | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch | Exit
-            | Crash | Interior | Borrow | Drop | Prefetch => true,
+            | Crash | Empty | Interior | Borrow | Drop | Prefetch => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

@@ -191,7 +191,7 @@ impl Context<'_> {
                 self.match_types(self.function.operands(instruction), results).map(|()| Type::Void)
             }
             Form::Assume | Form::Exit => with_site(Type::Void),
-            Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
+            Form::Empty | Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
         }
     }
 

@@ -101,3 +101,11 @@ fn cores_imports_point_one_way() {
         }
     }
 }
+
+#[test]
+fn the_table_of_stages_is_the_pipelines() {
+    let row = |stage: &ripcord_core::Stage| format!("| {} | {} |\n", stage.name(), stage.summary());
+    let table: String = ripcord_core::Stage::ALL.iter().map(row).collect();
+    let page = include_str!("../../../docs/architecture.md");
+    assert!(page.contains(&table), "the table should be:\n{table}");
+}

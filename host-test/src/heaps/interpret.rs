@@ -288,7 +288,7 @@ impl<'a> Interpreter<'a> {
                     self.heap.release(operand, super::count::Release::Drop(&self.stack));
                 }
             }
-            State | KeepAlive | Adopt | Jump | Branch | Switch | Return | TailCall => {}
+            Nop | State | KeepAlive | Adopt | Jump | Branch | Switch | Return | TailCall => {}
             opcode => self.heap.fail(format!("`{}` has no meaning here", opcode.name())),
         }
         Ok(())

@@ -72,7 +72,7 @@ impl<'a> Oracle<'a> {
             Opcode::Poll => self.check(instruction, !self.stack.is_interrupted)?,
             Opcode::Count => self.check(instruction, true)?,
             // Every value stays a root here.
-            Opcode::KeepAlive | Opcode::RefuseInlining => {}
+            Opcode::KeepAlive | Opcode::RefuseInlining | Opcode::Nop => {}
             Opcode::Prefetch => {}
             // No count is kept here.
             Opcode::Adopt | Opcode::Retain | Opcode::Release | Opcode::Drop | Opcode::TryDrop => {}

@@ -20,7 +20,7 @@ pub(super) fn result_type(form: Form) -> ResultType {
         Nullary | Address | Interior => ResultType::Always(Type::I64),
         BitTest | Overflows | Compare | FloatCompare | TypeTest => ResultType::Always(Type::Bool),
         Store | Set | Unset | State | Guard | Assume | Jump | Branch | Switch | Return
-        | TailCall | Exit | Crash | HasType | KeepAlive | Drop | Count | Note | Expect
+        | TailCall | Exit | Crash | Empty | HasType | KeepAlive | Drop | Count | Note | Expect
         | Prefetch => ResultType::Always(Type::Void),
         Exchange | Borrow => ResultType::Always(Type::Counted),
         Floating | Parameter | Convert | Load => ResultType::Stated,

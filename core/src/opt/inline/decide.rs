@@ -1,7 +1,8 @@
 //! The reasons not to inline a call: first those that need no body, then those that the region gives.
 
+use super::body::Body;
 use super::{Candidate, ENTRY_WEIGHT, Inlined, Inliner, Inlining};
-use crate::ir::{Binding, Block, CalleeInfo, Function, Opcode, Schema, limits};
+use crate::ir::{Binding, CalleeInfo, Function, Opcode, Schema, State, limits};
 use crate::opt::Cause;
 
 /// A body of no more than this takes about the room of the call, and is inlined whatever the budgets.
@@ -11,6 +12,13 @@ const RARITY: u64 = 4;
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), Cause> {
     if holds { Ok(()) } else { Err(Cause::Core(otherwise)) }
+}
+
+/// The slots and the frames of a state and its parents.
+pub(super) fn depth(function: &Function, state: Option<State>) -> (u32, usize) {
+    function.state_chain(state).fold((0, 0), |(slots, frames), state| {
+        (slots.saturating_add(function.state(state).len), frames + 1)
+    })
 }
 
 impl Inliner {
@@ -70,7 +78,7 @@ impl Inliner {
         )
     }
 
-    /// Judges the selected region, which its context has analyzed.
+    /// Judges the latest body.
     pub(super) fn check_region(
         &self,
         function: &Function,
@@ -78,45 +86,25 @@ impl Inliner {
         policy: &Inlining,
         candidate: &Candidate,
     ) -> Result<(), Cause> {
-        let Self { body, context, .. } = self;
+        let Body { function: body, summary, .. } = self.bodies.latest();
         require(!body.may_suspend(schema), "it is resumable")?;
-        let parent = function[candidate.call].site().and_then(|site| function[site].state);
-        let callers = || function.state_chain(parent);
-        let slots_below =
-            callers().fold(0u32, |sum, state| sum.saturating_add(function.state(state).len));
         // Only a site's innermost state describes them, and their names are each function's own.
         let has_removed = |function: &Function| function.may_have(&[Opcode::Removed]);
         require(!has_removed(function) && !has_removed(body), "objects have been removed already")?;
-        let replaces_caller = function[candidate.call].opcode == Opcode::TailCall;
-        let mut returns = false;
-        let blocks = context.cfg.order().iter();
-        for (block, &value) in
-            blocks.flat_map(|&block| body.body(block).iter().map(move |value| (block, value)))
-        {
-            let instruction = &body[value];
-            if instruction.opcode == Opcode::RefuseInlining {
-                return Err(Cause::Embedder(instruction.symbol()));
-            } else if let Some(state) = body.as_state(value) {
-                let frames = || body.state_chain(Some(state));
-                let slots = frames()
-                    .fold(slots_below, |sum, state| sum.saturating_add(body.state(state).len));
-                let depth = frames().count() + callers().count();
-                require(
-                    slots <= policy.limits.stack_slots && depth <= limits::STATE_DEPTH,
-                    "its frame would be too deep in the stack",
-                )?;
-            }
-            let is_dropped = instruction.opcode == Opcode::Count
-                || block == Block::ENTRY && self.is_entry_check(instruction);
-            let needs_caller = instruction.site().is_some() && !is_dropped && !replaces_caller;
-            require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
-            returns |= instruction.opcode.returns();
-        }
+        summary.refusal.map_or(Ok(()), |reason| Err(Cause::Embedder(reason)))?;
+        let call = &function[candidate.call];
+        let parent = call.site().and_then(|site| function[site].state);
+        let (slots, frames) = depth(function, parent);
+        let fits = slots.saturating_add(summary.slots) <= policy.limits.stack_slots
+            && frames + summary.frames <= limits::STATE_DEPTH;
+        require(fits || summary.frames == 0, "its frame would be too deep in the stack")?;
+        let needs_caller = summary.has_sites && call.opcode != Opcode::TailCall;
+        require(parent.is_some() || !needs_caller, "it has sites, and the call has no state")?;
         let stack: u64 = body.stack_slots().map(|slot| u64::from(slot.1)).sum();
         require(
             stack <= u64::from(policy.limits.stack_slots) * 8,
             "its frame would be too deep in the stack",
         )?;
-        require(returns, "its region never returns")
+        require(summary.returns, "its region never returns")
     }
 }

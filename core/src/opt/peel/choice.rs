@@ -1,15 +1,13 @@
 //! Which loops are worth peeling.
 //!
-//! An innermost loop is peeled for anything that its second iteration would repeat. One with others
-//! inside it spends its time in those, so it is peeled only if it is small and repeats a guard.
-//! Either is also peeled if only its first iteration keeps a number boxed.
+//! An innermost loop is peeled if each iteration repeats a check, and what it repeats is a fair share of its work. Mere loads
+//! and computations are left to hoisting, which copies nothing. One with others inside it spends its time in those, so it is
+//! peeled only if it is small and repeats a guard. Either is also peeled if only its first iteration keeps a number boxed.
 
 use core::mem::take;
 
 use crate::analysis::Cfg;
-use crate::ir::{
-    Block, Effects, Function, Instruction, May, Nature, Opcode, Opcodes, Schema, Value,
-};
+use crate::ir::{Block, Effects, Function, Instruction, May, Nature, Opcode, Schema, Trait, Value};
 use crate::list::List;
 use crate::opt::simplify::{Access, Summary};
 use crate::opt::{PassContext, Passes, Verdict};
@@ -23,6 +21,10 @@ const BUDGET: usize = 2400;
 pub(super) const NEST_BUDGET: usize = 1000;
 /// How many of a loop's stores are searched for one that a load reads back.
 const MOST_STORES: usize = 32;
+/// Peeling must save one part in this many of an iteration.
+const LEAST_SHARE: usize = 16;
+/// A call takes about as long as this many instructions.
+const CALL_WEIGHT: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Choice {
@@ -42,16 +44,10 @@ pub(super) struct Choice {
     headed: Table<Value, Block>,
 }
 
-/// These become no code. Nor do most drops: one stays only for a reference that the code owns, and what gave that is counted.
-const WEIGHTLESS: Opcodes = {
-    use Opcode::*;
-    Opcodes::of(&[Expect, HasType, KeepAlive, Borrow, Drop, TryDrop])
-};
-
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
     let values = blocks.iter().flat_map(|&block| function.body(block));
     let opcodes = values.map(|&value| function[value].opcode);
-    opcodes.filter(|&opcode| opcode != Opcode::State && !WEIGHTLESS.contains(opcode)).count()
+    opcodes.filter(|&opcode| opcode != Opcode::State && !opcode.is(Trait::Weightless)).count()
 }
 
 /// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so states count too.
@@ -60,7 +56,7 @@ pub(super) fn bulk(function: &Function, blocks: &[Block]) -> usize {
         let body = function
             .body(block)
             .iter()
-            .filter(|&&value| !WEIGHTLESS.contains(function[value].opcode));
+            .filter(|&&value| !function[value].opcode.is(Trait::Weightless));
         let operands = body.map(|&operand| function.operands(&function[operand]));
         let lists = operands.chain(function.successors(block).map(|edge| edge.1));
         lists.map(|list| 1 + list.len()).sum::<usize>()
@@ -105,10 +101,12 @@ impl Choice {
         let mut budget = if height == 0 { BUDGET } else { NEST_BUDGET };
         headers.retain(|&header| {
             let (blocks, cfg) = (&members[header], &context.cfg);
-            let has_invariants = self.find_invariants(function, schema, blocks, None);
-            let guards =
-                || self.repeated_guards(function, cfg, blocks, last_on_every_round(cfg, header));
-            let repeats = has_invariants && (height == 0 || guards() > 0);
+            let last = last_on_every_round(cfg, header);
+            let tests_parameter = self.find_invariants(function, schema, blocks, None);
+            let repeats = match height {
+                0 => tests_parameter || self.saves_enough(function, cfg, blocks, last),
+                _ => self.repeated_guards(function, cfg, blocks, last) > 0,
+            };
             if !repeats && !starts_to_carry_box(function, schema, cfg, header) {
                 return false;
             }
@@ -174,7 +172,28 @@ impl Choice {
             .count()
     }
 
-    /// Says whether a second iteration would repeat a check or a load of the first, or know a type better. `blocks` start with
+    /// Whether what `find_invariants` found on every way to `last` is worth a copy of the loop.
+    fn saves_enough(&self, function: &Function, cfg: &Cfg, blocks: &[Block], last: Block) -> bool {
+        let (mut work, mut saved, mut needs_peeling) = (0, 0, false);
+        for &block in blocks.iter().filter(|&&block| cfg.dominates(block, last)) {
+            for &value in function.body(block) {
+                let opcode = function[value].opcode;
+                work += if opcode == Opcode::Call {
+                    CALL_WEIGHT
+                } else {
+                    usize::from(opcode != Opcode::State)
+                };
+                if !self.is_variant[value] {
+                    saved += 1;
+
+                    needs_peeling |= function[value].site().is_some() || opcode == Opcode::Load;
+                }
+            }
+        }
+        needs_peeling && saved * LEAST_SHARE >= work
+    }
+
+    /// Finds what a second iteration would repeat, and says whether it would know the type of a parameter better. `blocks` start with
     /// the header. If only the back edge from `latch` counts, the parameters that it leaves as they are count as invariant.
     pub(super) fn find_invariants(
         &mut self,
@@ -232,13 +251,8 @@ impl Choice {
                         }
                     };
             self.is_variant[value] = !is_invariant;
-            found |= is_invariant
-                && matches!(
-                    instruction.opcode,
-                    Opcode::Guard | Opcode::Load | Opcode::Checked | Opcode::Assume
-                )
-                || instruction.opcode == Opcode::TypeTest
-                    && self.headed[instruction.args[0]] == header;
+            found |= instruction.opcode == Opcode::TypeTest
+                && self.headed[instruction.args[0]] == header;
         }
         found
     }

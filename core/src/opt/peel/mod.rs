@@ -1,8 +1,18 @@
-//! Peels the first iteration off loops, so that simplifying takes what is invariant out of the rest.
+//! Loop peeling: copies a loop's first iteration in front of it, so that simplifying takes invariant guards out of the rest.
+//!
+//! ```text
+//!                                         guard is_list at s0
+//!                                         n = load.i64 [list + 8]
+//! head:                               head:
+//!     guard is_list at s         =>
+//!     n = load.i64 [list + 8]
+//!     jump head                           jump head
+//! ```
+//!
+//! This is how LuaJIT and PyPy hoist guards (Ardö, Bolz and Fijałkowski, "Loop-Aware Optimizations in PyPy's Tracing JIT").
 //! Nothing is moved, so each check keeps its own state and runs only if it would have.
 //!
-//! A value that is used after its loop then has two definitions. It goes through a variable, and SSA
-//! construction merges them.
+//! A value that is used after its loop then has two definitions. It goes through a variable, and SSA construction merges them.
 
 mod choice;
 mod cycles;
@@ -123,6 +133,13 @@ impl Peeler {
             self.owners.resize(function.blocks.len(), header);
         }
         self.redirect_entries(function);
+        for block in function.blocks.ids().filter(|&block| self.owners[block] != Block::NONE) {
+            context.note_change(function, block);
+            // Those after the loop get parameters for its values.
+            function
+                .successors(block)
+                .for_each(|(target, _)| context.note_change(function, target));
+        }
         true
     }
 

@@ -27,10 +27,11 @@ impl Expiry {
         self.suspends = function.may_suspend(schema);
         let may_load_movable = (!schema.heap().non_moving || schema.encodes_references())
             && schema.declared_classes().intersects(Memory::Immutable.classes());
+        let mut scheduled = cfg.order().iter().flat_map(|&block| function.body(block));
         self.has_collections = self.suspends
             || function.exposes_addresses()
             || may_load_movable
-                && function.instructions.iter().any(|load| is_movable_constant(schema, load));
+                && scheduled.any(|&load| is_movable_constant(schema, &function[load]));
         if self.has_collections {
             self.collections
                 .compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));

@@ -248,8 +248,7 @@ impl View<'_> {
 
     /// Notes what follows from a computation's having run.
     #[inline]
-    pub(super) fn observe_computation(&mut self, value: Value) {
-        let instruction = &self.function[value];
+    pub(super) fn observe_computation(&mut self, value: Value, instruction: &Instruction) {
         let [first, second, third] = instruction.args;
         match instruction.opcode {
             Opcode::Unbox => {

@@ -1,7 +1,14 @@
-//! Value numbering: finds an earlier instruction that makes a later one redundant.
+//! Global value numbering (GVN): finds an earlier instruction that makes a later one redundant.
 //!
-//! The table holds the latest instance of each computation. One that does not dominate its twin is
-//! displaced by it, which needs no scopes and loses little in reverse postorder.
+//! ```text
+//! a = add x, y                        a = add x, y
+//! b = add x, y                   =>
+//! c = mul a, b                        c = mul a, a
+//! ```
+//!
+//! This is dominator-based numbering (Briggs, Cooper and Simpson, "Value Numbering"), without its scopes. The table holds the
+//! latest instance of each computation, and one that does not dominate its twin is displaced by it. That loses little in
+//! reverse postorder.
 
 use super::expiry::Expiry;
 use crate::analysis::{Cfg, Region};
@@ -84,9 +91,9 @@ impl Gvn {
         &mut self,
         (function, schema, expiry): (&Function, &Schema, &Expiry),
         value: Value,
+        instruction: &Instruction,
         here: Region,
     ) -> Option<Value> {
-        let instruction = &function[value];
         let holds = |twin| expiry.still_holds(function, schema, twin, value);
         self.probe(
             function,

@@ -1,8 +1,15 @@
-//! What memory is known to hold, and whether a patch point has been passed since the code could last
-//! have been invalidated: one forward dataflow, carried along the walk.
+//! Redundant load elimination, store-to-load forwarding and dead store elimination.
 //!
-//! A join keeps what all its edges agree on. A loop's header keeps what nothing in the loop may write,
-//! which is summed up beforehand. Only the latest few cells are kept, so the time stays linear.
+//! ```text
+//! store [o + 8], x
+//! store [o + 8], y               =>   store [o + 8], y
+//! z = load.i64 [o + 8]
+//! return z                            return y
+//! ```
+//!
+//! It is one forward dataflow of available values, carried along the walk, which also knows whether a patch point has been
+//! passed since the code could last have been invalidated. A join keeps what all its edges agree on. A loop's header keeps what
+//! nothing in the loop may write, which is summed up beforehand. Only the latest few cells are kept, so the time stays linear.
 
 use crate::analysis::{Cfg, Loops};
 use crate::ir::{

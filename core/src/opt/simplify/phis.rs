@@ -1,15 +1,23 @@
-//! What is known of block parameters, from what their edges bring.
+//! Type and range inference for block parameters, which other compilers call phis.
 //!
-//! A forward join is settled as the walk gets there. A loop's header needs facts from the loop's end,
-//! so it is settled after the walk, for the next one. Types start from nothing and grow to a fixed
-//! point; an integer that only counts one way without wrapping keeps its other bound.
+//! ```text
+//!     jump head(0)
+//! head(i):                            i is never negative
+//!     next = checked sadd i, 1
+//!     jump head(next)
+//! ```
+//!
+//! A forward join is settled as the walk gets there. A loop's header needs facts from the loop's end, so it is settled after
+//! the walk, for the next one. Types start from nothing and grow to a fixed point. An integer that only counts one way without
+//! wrapping keeps its other bound.
 
 use alloc::vec::Vec;
 
+use super::Surroundings;
 use super::facts::{Fact, View};
 use super::range::Range;
 use crate::analysis::Predecessor;
-use crate::ir::{Opcode, TypeSet, Value};
+use crate::ir::{EdgeId, Opcode, TypeSet, Value};
 use crate::table::Table;
 
 /// Types are given up on if they have not settled after this many rounds.
@@ -81,7 +89,8 @@ impl Invariants {
     pub(super) fn infer(
         &mut self,
         view: &mut View<'_>,
-        is_taken: impl Fn(&Predecessor) -> bool,
+        around: Surroundings<'_>,
+        is_taken: &Table<EdgeId, bool>,
     ) -> bool {
         let (function, cfg) = (view.function, view.cfg);
         self.types.resize(function.value_count(), TypeSet::ANY);
@@ -90,7 +99,15 @@ impl Invariants {
         self.flows.clear();
         let mut is_news = false;
         for &block in &cfg.order()[1..] {
-            let sources = || cfg.predecessors(block).iter().copied().filter(&is_taken);
+            if around.is_settled(block) {
+                function
+                    .parameters(block)
+                    .iter()
+                    .for_each(|&parameter| self.guesses[parameter] = self.types[parameter]);
+                continue;
+            }
+            let sources =
+                || cfg.predecessors(block).iter().copied().filter(|source| is_taken[source.edge]);
             let is_header = sources().any(|predecessor| !cfg.is_forward(predecessor.block, block));
             for (column, &parameter) in function.parameters(block).iter().enumerate() {
                 if function[parameter].ty.is_reference() {

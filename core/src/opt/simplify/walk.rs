@@ -6,7 +6,7 @@ use super::peephole::{Folded, Folder, may_fold};
 use super::{Changes, Decision, InferredTypes, Simplifier, Surroundings};
 use crate::analysis::{Predecessor, Region};
 use crate::ir::{
-    Block, Function, Instruction, Memory, Nature, Opcode, Opcodes, Type, TypeSet, Value,
+    Block, Form, Function, Instruction, Memory, Nature, Opcode, Trait, Type, TypeSet, Value,
 };
 use crate::opt::{Log, Passes, Verdict};
 use crate::table::Span;
@@ -23,17 +23,6 @@ pub(super) struct Simplification<'a> {
     pub(super) now: Value,
     pub(super) changes: Changes,
 }
-
-const ARITHMETIC_CHECKS: Opcodes = {
-    use Opcode::*;
-    Opcodes::of(&[Checked, SignedDiv, UnsignedDiv, SignedRem, UnsignedRem, FloorDiv, FloorMod])
-};
-
-/// These do nothing for some references.
-const ABOUT_OBJECTS: Opcodes = {
-    use Opcode::*;
-    Opcodes::of(&[HasType, KeepAlive, Drop, TryDrop, InsertionBarrier, DeletionBarrier])
-};
 
 /// Borrows the facts, and leaves the walk's other tables free.
 macro_rules! view {
@@ -57,6 +46,9 @@ impl Simplification<'_> {
             if self.changes.has_cut_edges && !self.may_be_reached() {
                 self.function.remove_block(block);
                 continue;
+            } else if self.around.is_settled(block) {
+                self.pass_over();
+                continue;
             }
             self.enter();
             self.simplify_body();
@@ -66,10 +58,8 @@ impl Simplification<'_> {
         let has_loops = !self.around.cfg.retreating_edges().is_empty();
         if self.has_facts() && (has_loops || self.function.may_have_references()) {
             let is_taken = &self.tables.is_taken;
-            self.changes.has_new_invariants = self
-                .types
-                .invariants
-                .infer(&mut view!(self), |predecessor| is_taken[predecessor.edge]);
+            self.changes.has_new_invariants =
+                self.types.invariants.infer(&mut view!(self), self.around, is_taken);
         }
         self.changes
     }
@@ -77,6 +67,19 @@ impl Simplification<'_> {
     #[inline]
     fn has_facts(&self) -> bool {
         self.passes.contains(Passes::GUARDS)
+    }
+
+    /// Goes through a block in which there is nothing new to find. Its successors learn nothing from it.
+    fn pass_over(&mut self) {
+        let (tables, function) = (&mut *self.tables, &mut *self.function);
+        if tables.memory.tracks_objects() {
+            function.defined_in(self.block).for_each(|value| tables.memory.pass(value));
+        }
+        for index in function.blocks[self.block].body.range() {
+            tables.replacements.apply(function, self.around.schema, function.schedule[index]);
+        }
+        tables.replacements.apply_to_edges(function, self.block);
+        function.blocks[self.block].edge_ids().for_each(|edge| tables.is_taken[edge] = true);
     }
 
     fn may_be_reached(&self) -> bool {
@@ -195,27 +198,30 @@ impl Simplification<'_> {
         for index in body.range() {
             let mut value = self.function.schedule[index];
             let condition = self.function[value].args[0];
-            let opcode = self.tables.replacements.apply(self.function, self.around.schema, value);
+            let mut instruction =
+                self.tables.replacements.apply(self.function, self.around.schema, value);
+            let opcode = instruction.opcode;
             self.now = value;
-            if self.has_facts()
-                && self
-                    .function
-                    .instructions
-                    .get(condition)
-                    .is_some_and(|instruction| instruction.ty == Type::Bool)
+            if opcode.is(Trait::TakesBoolean)
+                && self.has_facts()
+                && self.function[condition].ty == Type::Bool
             {
                 self.substitute_truths(value, condition);
+                instruction = self.function[value];
             }
             let is_kept = match opcode.nature() {
-                Nature::Pure | Nature::Commutative => self.keeps_computation(value, here),
-                Nature::Reads | Nature::Acts => self.keeps_action(value, condition, here),
+                Nature::Pure | Nature::Commutative => {
+                    self.keeps_computation(value, instruction, here)
+                }
+                Nature::Reads | Nature::Acts => {
+                    self.keeps_action(value, &instruction, condition, here)
+                }
                 Nature::Ends => true,
             };
-            let is_arithmetic_check = ARITHMETIC_CHECKS.contains(opcode);
-            if is_arithmetic_check && is_kept {
+            let is_check = is_kept && instruction.site().is_some() && !opcode.is_terminator();
+            if is_check && matches!(opcode.form(), Form::Checked | Form::Division) {
                 value = self.exit_for_arithmetic(value).unwrap_or(value);
             }
-            let is_check = is_arithmetic_check || opcode == Opcode::Guard;
             self.function.schedule[end as usize] = value;
             end += u32::from(is_kept);
             if is_check && self.function[value].opcode == Opcode::Exit {
@@ -227,39 +233,58 @@ impl Simplification<'_> {
     }
 
     #[inline(always)]
-    fn keeps_computation(&mut self, value: Value, here: Region) -> bool {
-        if let Some(result) = self.fold(value).or_else(|| self.decide(value)) {
-            return self.replace(value, result);
+    fn keeps_computation(
+        &mut self,
+        value: Value,
+        mut instruction: Instruction,
+        here: Region,
+    ) -> bool {
+        use Opcode::{Checked, Compare, Overflows, TypeTest};
+        if may_fold(self.function, &instruction) {
+            if let Some(result) = self.fold(value) {
+                return self.replace(value, result);
+            }
+            instruction = self.function[value];
         }
-        let (instruction, schema) = (&self.function[value], self.around.schema);
+        if matches!(instruction.opcode, Checked | Compare | Overflows | TypeTest)
+            && self.has_facts()
+        {
+            if let Some(result) = self.decide_test(value) {
+                return self.replace(value, result);
+            }
+            instruction = self.function[value];
+        }
+        let (schema, is_box) = (self.around.schema, instruction.opcode == Opcode::Box);
         let context = (&*self.function, schema, &self.tables.expiry);
-        if !(instruction.opcode == Opcode::Box && schema.has_identity(instruction.box_rule()))
-            && let Some(twin) = self.tables.gvn.find_or_add(context, value, here)
+        if !(is_box && schema.has_identity(instruction.box_rule()))
+            && let Some(twin) = self.tables.gvn.find_or_add(context, value, &instruction, here)
         {
             return self.replace_by_twin(value, twin);
         }
-        if (instruction.site().is_some()
-            || instruction.opcode == Opcode::Box
-            || self.tables.memory.tracks_objects())
-            && !self.is_kept_by_memory(value)
+        if (instruction.site().is_some() || is_box || self.tables.memory.tracks_objects())
+            && !self.is_kept_by_memory(value, &instruction)
         {
             return false;
         }
         if self.has_facts() {
-            view!(self).observe_computation(value);
+            view!(self).observe_computation(value, &instruction);
         }
         true
     }
 
     /// `condition` is the first operand as it was before replacement.
     #[inline(always)]
-    fn keeps_action(&mut self, value: Value, condition: Value, here: Region) -> bool {
-        if ABOUT_OBJECTS.contains(self.function[value].opcode) && self.concerns_no_object(value) {
-            return false;
-        }
-        let (instruction, gvn) = (&self.function[value], &mut self.tables.gvn);
-        let context = (&*self.function, self.around.schema, &self.tables.expiry);
+    fn keeps_action(
+        &mut self,
+        value: Value,
+        instruction: &Instruction,
+        condition: Value,
+        here: Region,
+    ) -> bool {
+        let (gvn, context) =
+            (&mut self.tables.gvn, (&*self.function, self.around.schema, &self.tables.expiry));
         let twin = match instruction.opcode {
+            Opcode::State => return true,
             Opcode::Call => gvn.find_or_add_call(context, value, here),
             Opcode::Guard if let Some(truth) = self.function.as_constant(instruction.args[0]) => {
                 self.settle_guard(value, condition, truth != 0);
@@ -270,22 +295,30 @@ impl Simplification<'_> {
             {
                 None
             }
-            Opcode::Guard | Opcode::Load | Opcode::Borrow => gvn.find_or_add(context, value, here),
+            Opcode::Guard | Opcode::Load | Opcode::Borrow => {
+                gvn.find_or_add(context, value, instruction, here)
+            }
+            opcode if opcode.is(Trait::AboutObject) => {
+                if self.concerns_no_object(value) {
+                    return false;
+                }
+                None
+            }
             _ => None,
         };
         if let Some(twin) = twin {
             return self.replace_by_twin(value, twin);
         }
-        if !self.is_kept_by_memory(value) {
+        if !self.is_kept_by_memory(value, instruction) {
             return false;
         }
         if self.has_facts() {
-            self.observe_action(value);
+            self.observe_action(instruction);
         }
         true
     }
 
-    /// Whether an instruction that is [`ABOUT_OBJECTS`] has nothing to do.
+    /// Whether an instruction that is [about an object](Trait::AboutObject) has nothing to do.
     #[inline(never)]
     fn concerns_no_object(&mut self, value: Value) -> bool {
         let (instruction, schema) = (self.function[value], self.around.schema);
@@ -331,17 +364,8 @@ impl Simplification<'_> {
     }
 
     /// Rewrites the instruction in place, unless a value can stand for it.
-    #[inline(always)]
-    fn fold(&mut self, value: Value) -> Option<Value> {
-        if may_fold(self.function, &self.function[value]) {
-            self.fold_by_rules(value)
-        } else {
-            None
-        }
-    }
-
     #[inline(never)]
-    fn fold_by_rules(&mut self, value: Value) -> Option<Value> {
+    fn fold(&mut self, value: Value) -> Option<Value> {
         let mut instruction = self.function[value];
         loop {
             let folded = Folder { function: self.function, schema: self.around.schema }
@@ -383,17 +407,7 @@ impl Simplification<'_> {
     }
 
     fn note_decision(&mut self, condition: Value, decision: Decision) {
-        if let Some(slot) = self.tables.decisions.get_mut(condition.index()) {
-            *slot = Some(decision);
-        }
-    }
-
-    #[inline(always)]
-    fn decide(&mut self, value: Value) -> Option<Value> {
-        use Opcode::{Checked, Compare, Overflows, TypeTest};
-        let is_test =
-            || matches!(self.function[value].opcode, Checked | Compare | Overflows | TypeTest);
-        if self.has_facts() && is_test() { self.decide_test(value) } else { None }
+        self.tables.decisions.note(condition, decision);
     }
 
     #[inline(never)]
@@ -418,9 +432,8 @@ impl Simplification<'_> {
     }
 
     #[inline]
-    fn observe_action(&mut self, value: Value) {
+    fn observe_action(&mut self, instruction: &Instruction) {
         let mut view = view!(self);
-        let instruction = &view.function[value];
         match instruction.opcode {
             Opcode::Guard => view.learn(instruction.args[0], true),
             Opcode::HasType => view.add_types(instruction.args[0], instruction.types()),
@@ -444,7 +457,7 @@ impl Simplification<'_> {
     }
 
     fn settle_guard(&mut self, guard: Value, condition: Value, passes: bool) {
-        let decision = self.tables.decisions.get(condition).copied().flatten();
+        let decision = self.tables.decisions.of(condition);
         let pass = if decision.is_some() { Passes::GUARDS } else { Passes::SIMPLIFY };
         if passes {
             let (cause, source) = decision.unwrap_or(("it cannot fail", None));
@@ -477,9 +490,9 @@ impl Simplification<'_> {
     }
 
     #[inline(always)]
-    fn is_kept_by_memory(&mut self, value: Value) -> bool {
+    fn is_kept_by_memory(&mut self, value: Value, instruction: &Instruction) -> bool {
         !self.passes.contains(Passes::MEMORY)
-            || self.tables.memory.can_skip(&self.function[value])
+            || self.tables.memory.can_skip(instruction)
             || self.consult_memory(value)
     }
 
@@ -500,9 +513,7 @@ impl Simplification<'_> {
                         store,
                         "it is overwritten unseen",
                     );
-                    // Any instruction that need not run will do: the sweep takes it out of the schedule.
-                    self.function
-                        .redefine(store, Instruction::new(Opcode::StackPointer, Type::I64, []));
+                    self.function.redefine(store, Instruction::new(Opcode::Nop, Type::Void, []));
                     return true;
                 }
                 Finding::Loaded(known, source) => {
@@ -545,7 +556,7 @@ impl Simplification<'_> {
         let last = self.function.terminator(self.block);
         let terminator = self.function[last];
         if terminator.opcode == Opcode::TailCall && self.has_facts() {
-            return self.observe_action(last);
+            return self.observe_action(&terminator);
         }
         let Some(bits) = self.function.as_constant(terminator.args[0]) else { return };
         let taken = match terminator.opcode {

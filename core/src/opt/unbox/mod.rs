@@ -2,14 +2,15 @@
 //!
 //! ```text
 //!     b = box number(x)                   b = box number(x)
-//!     jump loop(b)                        jump loop(unbox number(b))
+//!     jump loop(b)                        jump loop(x)
 //! loop(p: traced):                 =>  loop(raw: f64):
 //!                                         p = box number(raw)
-//!     y = unbox number(p)                 y = unbox number(p)
+//!     y = unbox number(p)
+//!     z = fadd y, y                       z = fadd raw, raw
 //! ```
 //!
 //! A parameter whose types all belong to one box rule becomes a raw one, which is boxed again at the top of its block.
-//! Its edges unbox. Simplification then cancels each `unbox` of a `box`, and DCE removes the boxes.
+//! Its edges unbox. Each `unbox` of a `box` is cancelled on the way, so nothing is left to simplify, and DCE removes the boxes.
 //!
 //! A box that allocates needs a place where a collection may run. One whose identity the program can see must be
 //! [movable](moves) on every edge.
@@ -18,7 +19,7 @@ mod moves;
 
 use self::moves::MovableBoxes;
 use super::box_identity::is_copyable;
-use super::{Outcome, Pass, PassContext, Passes, UniqueBoxes, Verdict};
+use super::{Outcome, Pass, PassContext, Passes, Replacements, UniqueBoxes, Verdict};
 use crate::analysis::{Cfg, CollectionPoints};
 use crate::ir::{
     Block, BoxRule, Builder, Effects, Error, Function, Instruction, Opcode, Schema, Value,
@@ -46,6 +47,7 @@ impl UnboxedPhi {
 
 #[derive(Default)]
 pub(crate) struct Unboxer {
+    cancelled: Replacements,
     rules: Table<Value, Option<BoxRule>>,
 
     chosen: List<UnboxedPhi>,
@@ -87,6 +89,12 @@ impl Pass for Unboxer {
                 "every edge brings the same kind of box",
             );
         }
+        // The ranges of integers are news.
+        let is_integer = |phi: &UnboxedPhi| {
+            self.rules[phi.parameter].is_some_and(|rule| schema[rule].raw.is_integer())
+        };
+        context.types.is_ahead |= self.chosen.iter().any(is_integer);
+        self.cancelled.reset(function);
         let mut b = Builder::resume(function, schema);
         context.cfg.order().iter().for_each(|&block| self.rebuild(&mut b, block));
         for &UnboxedPhi { parameter, block, column } in &self.chosen {
@@ -200,8 +208,8 @@ impl Unboxer {
         self.movable = movable;
     }
 
-    fn rebuild(&self, b: &mut Builder<'_>, block: Block) {
-        let (body, edges) = b.reopen(block);
+    fn rebuild(&mut self, b: &mut Builder<'_>, block: Block) {
+        let ((body, edges), schema) = (b.reopen(block), b.schema());
         for index in b.function.blocks[block].parameters.range() {
             let parameter = b.function.lists[index];
             if let Some(rule) = self.rules[parameter] {
@@ -212,18 +220,58 @@ impl Unboxer {
             }
         }
         let terminator = body.end as usize - 1;
-        b.function.schedule.extend_from_within(body.start as usize..terminator);
+        for index in body.range() {
+            let value = b.function.schedule[index];
+            let opcode = self.cancelled.apply(b.function, schema, value).opcode;
+            if index < terminator && !(is_about_box(opcode) && self.cancel(b, value)) {
+                b.keep(value);
+            }
+        }
+        self.cancelled.apply_to_edges(b.function, block);
         for edge in b.function.blocks[block].edge_ids() {
             let edge = b.function.edges[edge];
             for (argument, parameter) in
                 edge.arguments.range().zip(b.function.blocks[edge.target].parameters.range())
             {
                 if let Some(rule) = self.rules[b.function.lists[parameter]] {
-                    b.function.lists[argument] = b.unbox(rule, b.function.lists[argument]);
+                    let boxed = b.function.lists[argument];
+                    b.function.lists[argument] =
+                        content(b.function, boxed, rule).unwrap_or_else(|| b.unbox(rule, boxed));
                 }
             }
         }
         b.keep(b.function.schedule[terminator]);
         b.close(edges);
     }
+
+    /// Says whether an instruction is needless, now that its operand may be a box.
+    fn cancel(&mut self, b: &Builder<'_>, value: Value) -> bool {
+        let instruction = b.function[value];
+        let operand = instruction.args[0];
+        match instruction.opcode {
+            Opcode::Unbox => content(b.function, operand, instruction.box_rule())
+                .inspect(|&raw| self.cancelled.replace(value, raw))
+                .is_some(),
+            _ => {
+                let boxed = &b.function[operand];
+                boxed.opcode == Opcode::Box
+                    && (instruction.opcode != Opcode::KeepAlive
+                        || !b.schema().has_identity(boxed.box_rule()))
+            }
+        }
+    }
+}
+
+/// Whether it takes a box apart, or says something of one that its being a box says already.
+fn is_about_box(opcode: Opcode) -> bool {
+    matches!(
+        opcode,
+        Opcode::Unbox | Opcode::HasType | Opcode::KeepAlive | Opcode::Drop | Opcode::TryDrop
+    )
+}
+
+/// What a value holds, if it is a box of this rule.
+fn content(function: &Function, boxed: Value, rule: BoxRule) -> Option<Value> {
+    let boxed = &function[boxed];
+    (boxed.opcode == Opcode::Box && boxed.box_rule() == rule).then_some(boxed.args[0])
 }
