@@ -92,7 +92,7 @@ fn cores_imports_point_one_way() {
             for import in source.lines().filter_map(|line| line.strip_prefix("use crate::")) {
                 let module = import.split([':', ';']).next().unwrap();
                 assert!(
-                    ["sort", "table", "pipeline"].contains(&module)
+                    ["list", "sort", "table", "pipeline"].contains(&module)
                         || layers[..=rank].contains(&module),
                     "{}: {import}",
                     path.display()
