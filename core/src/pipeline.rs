@@ -79,6 +79,8 @@ macro_rules! with_pipeline {
         [again Lower] [] needs(SIMPLIFIED, USES) preserves(SIMPLIFIED) => steps::PromiseTests;
         /// Decodes the references in those tests
         [again Lower] [] needs() preserves(CFG, SIMPLIFIED) => steps::TestsReferences;
+        /// Hoists what is invariant out of small loops, reduces strength, and unrolls counted loops without their checks
+        [stage Loops "loops" aka "licm"] [] needs(SIMPLIFIED, LOOPS) preserves(CFG, SIMPLIFIED, USES) => opt::LoopOptimizer;
         /// Callees and expansions are in now
         [again Verify] [] needs(SIMPLIFIED, USES) preserves() => steps::TargetCheck;
         /// Expands arithmetic
@@ -132,6 +134,14 @@ macro_rules! define_names {
                 const GUARDS = 1 << 1;
                 /// A part of `SIMPLIFY`: removes repeated loads, dead stores and repeated patch points
                 const MEMORY = 1 << 2;
+                /// A part of the stage `loops`: hoists invariant computations and loads
+                const LICM = 1 << 9;
+                /// A part of the stage `loops`: turns products of induction variables into sums
+                const STRENGTH = 1 << 10;
+                /// A part of the stage `loops`: runs most iterations in an unrolled copy without range checks
+                const SPLIT = 1 << 11;
+                /// A part of the stage `loops`: turns short branches into selects
+                const IF_CONVERSION = 1 << 12;
             }
         }
     };

@@ -1,7 +1,7 @@
 //! Shapes with many blocks, edges or loops.
 
 use ripcord_core::ir::Type::I64;
-use ripcord_core::ir::{Block, Builder, Condition, Opcode, Point, Value};
+use ripcord_core::ir::{AliasClass, Block, Builder, Condition, Opcode, Point, Scale, Value};
 
 use super::language::{Helper, call};
 use super::{is_negative, word};
@@ -173,6 +173,30 @@ pub(super) fn loops_in_a_row(b: &mut Builder<'_>, size: usize) -> Value {
         let has_more = b.compare_immediate(Condition::Greater, next, 0);
         b.jump_if(has_more, header, &[next]);
         next
+    })
+}
+
+/// Each loop sums a column of a matrix. It has a load to hoist, a product to reduce and a bounds check to remove.
+pub(super) fn array_loops(b: &mut Builder<'_>, size: usize) -> Value {
+    let zero = b.i64(0);
+    (0..size).fold(zero, |total, number| {
+        let (header, done) = (b.block_with(&[I64, I64]), b.block());
+        b.jump(header, &[zero, total]);
+        b.switch_to(header);
+        let (row, sum) = (b.parameters(header)[0], b.parameters(header)[1]);
+        let has_more = b.compare(Condition::Less, row, total);
+        b.jump_unless(has_more, done, &[]);
+        let state = b.state(Point::new(0, number as u32), &[row.into(), sum.into()]);
+        let [items, width, length] = [0, 1, 2].map(|field| word(b, 3 * number + field));
+        let index = b.mul(row, width);
+        let is_within = b.compare(Condition::Below, index, length);
+        b.guard(is_within, state);
+        let place = b.address(items, index, Scale::Eight, 0);
+        let item = b.load(I64, AliasClass::ANY, place, 0);
+        let (next, larger) = (b.binary_immediate(Opcode::Add, row, 1), b.add(sum, item));
+        b.jump(header, &[next, larger]);
+        b.switch_to(done);
+        b.binary_immediate(Opcode::Or, sum, 1)
     })
 }
 

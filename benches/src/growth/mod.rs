@@ -28,6 +28,7 @@ impl Shape {
         Shape { name: "guarded while loops", size: 300, write: control::guarded_nest },
         Shape { name: "guarded do loops", size: 300, write: control::guarded_repeats },
         Shape { name: "loops in a row", size: 1_000, write: control::loops_in_a_row },
+        Shape { name: "array loops", size: 500, write: control::array_loops },
         Shape { name: "nested ifs", size: 2_000, write: control::nested_ifs },
         Shape { name: "two-way chain", size: 1_000, write: control::two_way_chain },
         Shape { name: "ladder", size: 2_000, write: control::ladder },

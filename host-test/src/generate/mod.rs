@@ -13,6 +13,7 @@ mod control;
 mod declarations;
 mod edges;
 mod inlining;
+mod loops;
 mod memory;
 mod numbers;
 mod objects;

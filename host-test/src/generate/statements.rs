@@ -108,4 +108,6 @@ statements! {
     object_field Calls 6,
     object_use Calls 2,
     object_life Builds 8,
+    array_loop Plain 3,
+    checked_array_loop Exits 3,
 }

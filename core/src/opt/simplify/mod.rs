@@ -34,6 +34,7 @@ pub(super) use self::gvn::is_computation;
 pub(crate) use self::memory::Access;
 use self::memory::KnownMemory;
 pub(super) use self::memory::Summary;
+pub(super) use self::peephole::fold;
 use self::phis::Invariants;
 use self::walk::Simplification;
 use super::{Log, Outcome, Pass, PassContext, Passes, Replacements, speculates};

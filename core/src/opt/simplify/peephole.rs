@@ -26,6 +26,20 @@ pub(super) struct Folder<'a> {
     pub(super) schema: &'a Schema,
 }
 
+/// Applies rules to an instruction that is yet to be added, until none applies or a value can stand for it.
+pub(in crate::opt) fn fold(
+    function: &mut Function,
+    schema: &Schema,
+    instruction: &mut Instruction,
+) -> Option<Value> {
+    loop {
+        match (Folder { function, schema }).fold(instruction)? {
+            Folded::Value(value) => return Some(value),
+            Folded::Instruction(cheaper) => *instruction = cheaper,
+        }
+    }
+}
+
 fn rewrite<const N: usize>(opcode: Opcode, ty: Type, operands: [Value; N]) -> Option<Folded> {
     Some(Folded::Instruction(Instruction::new(opcode, ty, operands)))
 }

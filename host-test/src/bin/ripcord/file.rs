@@ -19,7 +19,7 @@ use crate::directives::{self, Expectation};
 
 /// The stages that leave IR to look at.
 pub(crate) fn stages_with_ir() -> impl Iterator<Item = Stage> {
-    Stage::ALL.iter().copied().filter(|&stage| stage <= Stage::Lower)
+    Stage::ALL.iter().copied().filter(|&stage| stage < Stage::Select)
 }
 
 pub(crate) struct File {
@@ -49,7 +49,9 @@ impl Compilation {
         let before = |stage| first(stage)?.checked_sub(1);
         let find = |stage| match stage {
             // It runs between the other stages too, so its last run before lowering counts.
-            Stage::Sweep => before(Stage::Lower).or(before(Stage::Select)),
+            Stage::Sweep => {
+                [Stage::Lower, Stage::Loops, Stage::Select].into_iter().filter_map(before).min()
+            }
             _ => first(stage).map(|at| {
                 at + self.forms[at + 1..].iter().take_while(|form| form.0 == stage).count()
             }),
