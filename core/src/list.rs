@@ -88,6 +88,24 @@ impl<T, I: SliceIndex<[T]>> IndexMut<I> for List<T> {
     }
 }
 
+impl<T> Extend<T> for List<T> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        if cfg!(for_size) {
+            items.into_iter().for_each(|item| self.push(item));
+        } else {
+            self.0.extend(items);
+        }
+    }
+}
+
+impl<'a, T: Copy> Extend<&'a T> for List<T> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = &'a T>>(&mut self, items: I) {
+        self.0.extend(items);
+    }
+}
+
 impl<'a, T> IntoIterator for &'a List<T> {
     type Item = &'a T;
     type IntoIter = slice::Iter<'a, T>;

@@ -239,7 +239,8 @@ impl Cfg {
     }
 
     /// The edges from reachable blocks, by rising rank of their sources.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn predecessors(&self, block: Block) -> &[Predecessor] {
         self.nodes[block].predecessors.of(&self.predecessors)
     }

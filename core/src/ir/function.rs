@@ -311,7 +311,8 @@ impl Function {
         value
     }
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn constant(&mut self, ty: Type, bits: u64) -> Value {
         self.intern(Instruction::new(Opcode::Constant, ty, []).with_bits(bits & ty.mask()))
     }
@@ -363,13 +364,15 @@ impl Function {
     }
 
     /// A block's parameters.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub fn parameters(&self, block: Block) -> &[Value] {
         self.list(self.blocks[block].parameters)
     }
 
     /// A block's instructions, in order, its terminator last.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub fn body(&self, block: Block) -> &[Value] {
         self.blocks[block].body.of(&self.schedule)
     }

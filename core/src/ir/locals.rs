@@ -191,7 +191,8 @@ impl<Key: Id, Row: Clone> Layered<Key, Row> {
 impl<Key: Id, Row: Clone> Index<Key> for Layered<Key, Row> {
     type Output = Row;
 
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     fn index(&self, id: Key) -> &Row {
         self.shared.get(id).unwrap_or_else(|| self.local.declared(id))
     }

@@ -187,7 +187,8 @@ impl FrameRecord<'_> {
         }
         for (number, &slot) in self.row.slots.iter().take(len).enumerate() {
             if slot != PackedSlot::DEAD {
-                visit(number, self.record.unpack(slot)?);
+                // Unlike `Record::unpack`, this is inlined at every level: most of an exit is spent in this loop.
+                visit(number, slot.unpack(&self.record.pool, self.record.contents.source)?);
             }
         }
         Ok(())

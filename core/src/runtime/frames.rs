@@ -2,7 +2,6 @@
 //!
 //! What handles one slot is inlined by force: an operand that passes through memory stalls the processor.
 
-use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::Ordering;
@@ -11,6 +10,7 @@ use core::{fmt, ptr};
 use super::space::{Installed, Space};
 use crate::ir::limits::PINNED_REGISTERS;
 use crate::ir::{BoxRule, Encoding, HEAP_BASE, Handler, ObjectKind, Type};
+use crate::list::List;
 use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, PackedSlot, Record};
 use crate::sort::sort_by_key;
 
@@ -160,22 +160,22 @@ struct Layout {
 #[derive(Clone, Debug, Default)]
 pub struct Frames {
     /// Outermost first.
-    layouts: Vec<Layout>,
+    layouts: List<Layout>,
     /// The frames' slots, then the removed objects' fields, then one slot for each object itself.
-    pub(super) slots: Vec<SourceSlot>,
-    pub(super) handlers: Vec<Handler>,
-    pub(super) objects: Vec<ObjectSlots>,
+    pub(super) slots: List<SourceSlot>,
+    pub(super) handlers: List<Handler>,
+    pub(super) objects: List<ObjectSlots>,
     /// Where each of the objects' fields is, and how it holds a reference.
-    pub(super) field_offsets: Vec<(i32, Encoding)>,
+    pub(super) field_offsets: List<(i32, Encoding)>,
     /// The heap's base, and the bits of a reference that are no part of its address.
     pub(super) heap_base: u64,
     pub(super) tag_bits: u64,
     /// The slots that wait for a box, sorted.
-    pub(super) unboxed: Vec<Pending>,
+    pub(super) unboxed: List<Pending>,
     /// The slots that wait for an object, sorted.
-    pub(super) unallocated: Vec<Pending>,
+    pub(super) unallocated: List<Pending>,
     /// The counted references that the native frame owns.
-    pub(super) owned: Vec<u64>,
+    pub(super) owned: List<u64>,
 }
 
 impl Frames {

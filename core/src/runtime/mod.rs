@@ -71,6 +71,7 @@ pub use thread::Thread;
 pub use trap::{Trap, TrapKind};
 
 use crate::ir::Assumption;
+use crate::list::List;
 use crate::{Code, CpuFeatures, Options};
 use area::Area;
 use space::{Installed, Space};
@@ -91,7 +92,7 @@ pub struct Runtime {
     installs: u64,
     /// The code that has traced references in its object table.
     with_roots: HashSet<CodeId>,
-    entries: Vec<entries::EntryData>,
+    entries: List<entries::EntryData>,
     /// The numbers of those that have been freed, and that nothing can call any more.
     vacant_entries: Vec<usize>,
     /// The code that is still to be patched if each is broken.
@@ -154,7 +155,7 @@ impl Runtime {
             functions: HashMap::new(),
             installs: 0,
             with_roots: HashSet::new(),
-            entries: Vec::new(),
+            entries: List::default(),
             vacant_entries: Vec::new(),
             dependents: HashMap::new(),
             history: Default::default(),
