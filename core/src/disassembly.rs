@@ -96,7 +96,7 @@ impl<'a> Listing<'a> {
         let bytes = &code.bytes[..code.instruction_bytes as usize];
         let instructions: Vec<_> =
             Decoder::new(ADDRESS_BITS, bytes, DecoderOptions::NONE).into_iter().collect();
-        let stubs = code.patch_points.iter().chain(&code.faults).map(|trapdoor| trapdoor.stub);
+        let stubs = code.patch_points.iter().chain(&code.faults).map(|exit| exit.stub);
         // The installer fills in the operands that point outside the code. Until then they are zero.
         let is_own_data =
             |instruction: &&Instruction| data_target(instruction) != Some(instruction.next_ip32());
@@ -136,6 +136,7 @@ impl<'a> Listing<'a> {
                         Err(_) => format!("object({:#x})", self.code.objects[row as usize].1),
                     }
                 }
+                RelocationKind::JumpTable(_) => "a jump table".into(),
                 RelocationKind::ExitRoutine => "the exit routine".into(),
             };
             self.note(relocation.offset, note);

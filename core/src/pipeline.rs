@@ -75,6 +75,8 @@ macro_rules! with_pipeline {
         [again Assert] [] needs() preserves(CFG, SIMPLIFIED) => opt::AssertExpanded;
         /// Decodes tagged and compressed references
         [again Lower] [] needs() preserves(CFG) => steps::EncodedReferences;
+        /// Loads and carries as floats the integers that are mostly used as floats' bits
+        [stage Retype "retype"] [if UNBOX] needs(SIMPLIFIED, USES, LOOPS) preserves(CFG, SIMPLIFIED) => opt::Retyper;
         /// Turns the promises into tests, which nothing may simplify
         [again Lower] [] needs(SIMPLIFIED, USES) preserves(SIMPLIFIED) => steps::PromiseTests;
         /// Decodes the references in those tests

@@ -1,4 +1,9 @@
-//! The order in which blocks are allocated and emitted, and a guess at how often each runs.
+//! Block placement: the order in which blocks are allocated and emitted, and a static estimate of how often each runs, as in
+//! Wu and Larus, "Static Branch Frequency and Program Profile Analysis".
+//!
+//! ```text
+//! built:   entry, head, slow (cold), body, done    =>    placed: entry, head, body, done, slow
+//! ```
 //!
 //! Hot blocks come first, each after its hot forward predecessors, with every loop in one piece and
 //! otherwise in the order in which they were built. Cold blocks follow. A hot block's dominators are
@@ -36,15 +41,15 @@ pub(crate) struct Layout {
     order: List<Block>,
     hot_count: usize,
     nodes: Table<Block, Node>,
-    ready: BinaryHeap<Claim>,
+    ready: BinaryHeap<Priority>,
 }
 
-/// A block's claim to come next: deepest first, which finishes a loop before leaving it; then earliest built.
+/// Which block comes next: deepest first, which finishes a loop before leaving it; then earliest built.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Claim(u128);
+struct Priority(u128);
 
-impl Claim {
-    const NONE: Claim = Claim(0);
+impl Priority {
+    const NONE: Priority = Priority(0);
 
     #[inline]
     fn new(depth: u32, built: u32, block: Block) -> Self {
@@ -87,7 +92,7 @@ impl Layout {
             self.order.push(block);
             let rank = self.nodes[block].rank;
             // The best successor usually comes next, and need not pass through the heap.
-            let mut best = Claim::NONE;
+            let mut best = Priority::NONE;
             for &Edge { target, .. } in function.edges_from(block) {
                 let node = &mut self.nodes[target];
                 if node.rank <= rank || !node.may_be_hot {
@@ -96,17 +101,17 @@ impl Layout {
                 node.waiting -= 1;
                 if node.waiting == 0 {
                     let built = function.blocks[target].body.start;
-                    let claim = Claim::new(node.entry_depth, built, target);
-                    if best != Claim::NONE {
-                        self.ready.push(claim.min(best));
+                    let priority = Priority::new(node.entry_depth, built, target);
+                    if best != Priority::NONE {
+                        self.ready.push(priority.min(best));
                     }
-                    best = best.max(claim);
+                    best = best.max(priority);
                 }
             }
             next = match self.ready.peek_mut() {
-                Some(top) if best == Claim::NONE => Some(PeekMut::pop(top).block()),
+                Some(top) if best == Priority::NONE => Some(PeekMut::pop(top).block()),
                 Some(mut top) if *top > best => Some(mem::replace(&mut *top, best).block()),
-                _ => (best != Claim::NONE).then(|| best.block()),
+                _ => (best != Priority::NONE).then(|| best.block()),
             };
         }
     }
@@ -173,7 +178,7 @@ impl Layout {
 
     /// The frequency in four bytes, for tables that have a row for every value.
     #[inline]
-    pub(crate) fn heat(&self, block: Block) -> u32 {
+    pub(crate) fn weight(&self, block: Block) -> u32 {
         (self.frequency(block) >> 6).try_into().unwrap_or(u32::MAX)
     }
 

@@ -10,7 +10,7 @@ use crate::ir::{BrokenPromise, Error, SiteId};
 use crate::metadata::Encoder;
 use crate::opt::Outcome;
 use crate::regalloc::{Allocator, Input};
-use crate::x64::{Emitter, Extras, Selector, Setting, abi};
+use crate::x64::{EmitOptions, Emitter, SelectInput, Selector, abi};
 
 #[derive(Default)]
 pub(super) struct BackEnd {
@@ -34,8 +34,8 @@ impl Step for Selection {
             (&context.cfg, context.uses(), &abi::machine(schema.pinned_registers()));
         layout.compute(function, cfg, context.loops());
         let Options { features, stress: is_stressed, .. } = **options;
-        let setting = Setting { schema, cfg, layout, uses, machine, features, is_stressed };
-        selector.run(function, setting, &mut allocator.liveness);
+        let input = SelectInput { schema, cfg, layout, uses, machine, features, is_stressed };
+        selector.run(function, input, &mut allocator.liveness);
         Ok(Outcome::Changed)
     }
 }
@@ -75,9 +75,15 @@ impl Step for Emission {
             guard_page_checks,
             ..
         } = **options;
-        let extras =
-            Extras { features, stress, origins, integer_only, landing_pads, guard_page_checks };
-        emitter.run(input, schema, selector, &allocator.allocation, extras)?;
+        let options = EmitOptions {
+            features,
+            stress,
+            origins,
+            integer_only,
+            landing_pads,
+            guard_page_checks,
+        };
+        emitter.run(input, schema, selector, &allocator.allocation, options)?;
         Ok(Outcome::Changed)
     }
 }

@@ -15,7 +15,7 @@ use crate::ir::{
 };
 use crate::metadata::Metadata;
 use crate::sort::sort_by_key;
-use crate::x64::{CpuFeatures, MachineCode, Origin, Relocation, Resumption, Trapdoor};
+use crate::x64::{CpuFeatures, ImplicitExit, MachineCode, Origin, Relocation, Resumption};
 
 /// Machine code with all that the runtime needs to run it and to leave it. It is plain data, and can
 /// move to another thread.
@@ -31,8 +31,8 @@ pub struct Code {
     pub(crate) is_integer_only: bool,
     pub(crate) relocations: Box<[Relocation]>,
     pub(crate) entry_calls: Box<[(Entry, Fingerprint)]>,
-    pub(crate) patch_points: Box<[Trapdoor]>,
-    pub(crate) faults: Box<[Trapdoor]>,
+    pub(crate) patch_points: Box<[ImplicitExit]>,
+    pub(crate) faults: Box<[ImplicitExit]>,
     pub(crate) overflow_exit: Option<u32>,
     pub(crate) resumption: Option<Box<Resumption>>,
     /// False if it has no counted values.

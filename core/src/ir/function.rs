@@ -415,6 +415,13 @@ impl Function {
         (instruction.opcode == Opcode::Constant).then(|| instruction.bits())
     }
 
+    /// The float whose bits a value is, if it is a `bitcast` of one.
+    #[inline]
+    pub(crate) fn float_under(&self, value: Value) -> Option<Value> {
+        let Instruction { opcode, args: [operand, ..], .. } = self[value];
+        (opcode == Opcode::Bitcast && self[operand].ty.is_float()).then_some(operand)
+    }
+
     /// The embedder's source position that was current when the instruction was built.
     pub fn position(&self, value: Value) -> u32 {
         self.positions[value]

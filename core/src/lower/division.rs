@@ -7,8 +7,8 @@
 //!
 //! The multipliers are those of Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
-use super::legalize::{Expander, extension};
-use crate::ir::{Check, Condition, Instruction, Opcode, SiteId, Type, Value};
+use super::legalize::{Expander, extension, may_fault};
+use crate::ir::{Condition, Instruction, Opcode, SiteId, Type, Value};
 
 fn is_signed(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::SignedDiv | Opcode::SignedRem)
@@ -34,12 +34,7 @@ impl Expander<'_, '_> {
             return self.remainder(dividend, divisor, quotient);
         }
         match instruction.site() {
-            Some(site)
-                if self.b.function[site].check == Check::Implicit
-                    && instruction.ty.bits() >= 32 =>
-            {
-                self.divide_or_fault(instruction)
-            }
+            Some(_) if may_fault(self.b.function, instruction) => self.divide_or_fault(instruction),
             Some(site) => self.divide_or_exit(instruction.opcode, dividend, divisor, site),
             None => self.divide_totally(instruction.opcode, dividend, divisor),
         }

@@ -13,8 +13,8 @@
 
 use super::Expansions;
 use crate::ir::{
-    Arithmetic, Builder, Condition, Fault, Form, Function, Instruction, Opcode, Opcodes, Type,
-    Value,
+    Arithmetic, Builder, Check, Condition, Fault, Form, Function, Instruction, Opcode, Opcodes,
+    Type, Value,
 };
 
 /// What the target cannot do by itself.
@@ -77,6 +77,13 @@ fn has_narrow_arithmetic(instructions: &[Instruction]) -> bool {
         != 0
 }
 
+/// Whether a division is left to the processor, whose fault is its exit.
+pub(super) fn may_fault(function: &Function, division: &Instruction) -> bool {
+    division.site().is_some_and(|site| function[site].check == Check::Implicit)
+        && division.ty.bits() >= 32
+        && function.as_constant(division.args[1]).is_none()
+}
+
 /// The opcodes that are expanded for some attributes.
 const DOUBTFUL: Opcodes = Opcodes::of(&[
     Opcode::SignedMulHigh,
@@ -97,6 +104,8 @@ impl Expansions for Capabilities {
         use Opcode::*;
         match instruction.opcode {
             SignedMulHigh | UnsignedMulHigh => instruction.ty != Type::I64,
+            // The processor faults just when these must exit.
+            SignedDiv | UnsignedDiv | UnsignedRem if may_fault(function, instruction) => false,
             Checked | Overflows if instruction.arithmetic() == Arithmetic::UnsignedMul => true,
             opcode => is_narrow(function, instruction) || self.lacking.contains(opcode),
         }

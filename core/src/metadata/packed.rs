@@ -8,7 +8,8 @@ use super::section::Section;
 use super::{Damage, DecodeError, Kind, Location, Operand, Ownership};
 use crate::ir::{BoxRule, Type, limits};
 
-/// The registers of one class. A value's type says which class it is in.
+/// The registers of one class. A value's type says which class it is in. Only an integer that is a float's bits
+/// can be in the other, and then has a number beyond these.
 pub(super) const CLASS_REGISTERS: u8 = 16;
 
 /// A kind of place. Each but the first has a number.
@@ -105,7 +106,7 @@ impl PackedSlot {
     pub(super) fn write_place(self, choice: u8, section: &mut Section) {
         let (tag, number, _) = self.parts();
         let code = match tag {
-            Tag::Register => number as u8,
+            Tag::Register if number < CLASS_REGISTERS.into() => number as u8,
             Tag::Frame if number % 2 == 1 && number / 2 < NEAR_WORDS => {
                 CLASS_REGISTERS + number as u8 / 2
             }
@@ -143,6 +144,9 @@ impl PackedSlot {
         let location = match tag {
             Tag::Register if number < CLASS_REGISTERS.into() => {
                 Location::Register(number as u8 + CLASS_REGISTERS * u8::from(ty.is_float()))
+            }
+            Tag::Register if number < (2 * CLASS_REGISTERS).into() && ty.is_integer() => {
+                Location::Register(number as u8)
             }
             Tag::Frame => Location::Frame(frame_offset()?),
             Tag::FrameAddress => Location::FrameAddress(frame_offset()?),

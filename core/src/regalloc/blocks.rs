@@ -1,10 +1,10 @@
 //! Decides what the registers hold when a block starts. Nothing here makes moves: comparing the two
 //! ends of each edge does that later.
 
-use super::liveness::{LoopFacts, NEVER, read_position};
+use super::liveness::{LoopSummary, NEVER, read_position};
 use super::program::STEP_LIMIT;
-use super::walk::{FAR, Scan};
-use super::{Constraint, Register, RegisterSet};
+use super::scan::{FAR, Scan};
+use super::{Constraint, Register, RegisterSet, StepKind};
 use crate::analysis::Predecessor;
 use crate::ir::{Block, Type, Value};
 use crate::table::Span;
@@ -23,8 +23,14 @@ impl Scan<'_> {
         Span { start: self.step, end: self.block_end } = self.input.program.blocks[block];
         self.locked = RegisterSet::EMPTY;
         self.scope = self.scope_of(block);
-        let outermost = self.input.loops.header(block).unwrap_or(Block::ENTRY);
-        self.scope_frequency = self.input.layout.heat(outermost);
+        let innermost = self.input.loops.header(block).unwrap_or(Block::ENTRY);
+        self.scope_frequency = self.input.layout.weight(innermost);
+        let is_within_loop = innermost != Block::ENTRY && innermost != block;
+        self.carried = if is_within_loop {
+            self.scratch.entries[innermost].carried
+        } else {
+            RegisterSet::EMPTY
+        };
         if let Some(primary) = self.likeliest_predecessor() {
             if primary.block != previous {
                 self.restore(primary.block);
@@ -34,13 +40,16 @@ impl Scan<'_> {
                 return self.drop_dead();
             }
             self.inherit(primary);
-            let facts = self.loop_facts();
-            if let Some(facts) = facts {
-                self.make_room_for_loop(facts);
+            let summary = self.loop_summary();
+            if let Some(summary) = summary {
+                self.make_room_for_loop(summary);
             }
-            self.place_parameters(primary, facts);
-            if let Some(facts) = facts {
-                self.prepare_invariants(facts);
+            self.place_parameters(primary, summary);
+            if let Some(summary) = summary {
+                self.prepare_invariants(summary);
+                self.carried = self
+                    .occupied
+                    .filter(|register| self.intervals[self.occupant(register)].block == block);
             }
         }
         self.scratch.entries[block] = self.snapshot();
@@ -61,15 +70,17 @@ impl Scan<'_> {
         let (layout, steps) = (self.input.layout, &self.input.program.blocks);
         match self.input.loops.header(block) {
             _ if layout.is_cold(block) => Span { start: 0, end: STEP_LIMIT },
-            Some(header) => Span { start: steps[header].start, end: self.lives.loops[header].end },
+            Some(header) => {
+                Span { start: steps[header].start, end: self.intervals.loops[header].end }
+            }
             None => Span { start: 0, end: steps[layout.last_hot()].end },
         }
     }
 
-    fn loop_facts(&self) -> Option<LoopFacts> {
+    fn loop_summary(&self) -> Option<LoopSummary> {
         let is_hot_header =
             self.input.loops.is_header(self.block) && !self.input.layout.is_cold(self.block);
-        is_hot_header.then(|| self.lives.loops[self.block])
+        is_hot_header.then(|| self.intervals.loops[self.block])
     }
 
     fn is_allocated(&self, block: Block) -> bool {
@@ -98,7 +109,7 @@ impl Scan<'_> {
         let position = read_position(self.step);
         for register in self.occupied.filter_at_once(|number| self.ends[number] <= position).iter()
         {
-            match self.lives.range_end(self.occupant(register), position) {
+            match self.intervals.range_end(self.occupant(register), position) {
                 Some(end) => self.ends[register.index()] = end,
                 None => self.release(register),
             }
@@ -107,10 +118,10 @@ impl Scan<'_> {
 
     /// Keeps the predecessor's values that are live here.
     fn inherit(&mut self, primary: Predecessor) {
-        let lives = &self.lives;
+        let intervals = &self.intervals;
         self.scratch.inherited.clear();
         self.scratch.inherited.extend(
-            self.input.arguments(primary.edge).iter().map(|&argument| lives[argument].register),
+            self.input.arguments(primary.edge).iter().map(|&argument| intervals[argument].register),
         );
         self.drop_dead();
         for other in self.input.cfg.predecessors(self.block) {
@@ -124,7 +135,7 @@ impl Scan<'_> {
             for value in
                 (exit.occupied - exit.saved).iter().map(|register| exit.occupants[register.index()])
             {
-                if let Some(register) = self.lives[value].register {
+                if let Some(register) = self.intervals[value].register {
                     self.saved.remove(register);
                 }
             }
@@ -132,9 +143,9 @@ impl Scan<'_> {
     }
 
     /// Sends home what the loop seldom uses, unless the registers will hold everything throughout.
-    fn make_room_for_loop(&mut self, facts: LoopFacts) {
-        for (class, pressure) in self.machine.classes.into_iter().zip(facts.pressure) {
-            if pressure + HEADROOM < class.len() && facts.calls == 0 {
+    fn make_room_for_loop(&mut self, summary: LoopSummary) {
+        for (class, pressure) in self.machine.classes.into_iter().zip(summary.pressure) {
+            if pressure + HEADROOM < class.len() && summary.calls == 0 {
                 continue;
             }
             for register in (self.occupied & class).iter() {
@@ -146,16 +157,19 @@ impl Scan<'_> {
         }
     }
 
-    fn place_parameters(&mut self, primary: Predecessor, facts: Option<LoopFacts>) {
+    fn place_parameters(&mut self, primary: Predecessor, summary: Option<LoopSummary>) {
         let parameters = self.input.parameters(self.block);
-        let has_calls = facts.is_some_and(|facts| facts.calls > 0);
+        let has_calls = summary.is_some_and(|summary| summary.calls > 0);
         for (column, &parameter) in parameters.iter().enumerate() {
-            let lasting = self.machine.callee_saved - self.occupied;
-            let wants_lasting =
-                has_calls && self.lives[parameter].crosses_call && !lasting.is_empty();
+            if self.stays_home(parameter, summary) {
+                continue;
+            }
+            let preserved = self.machine.callee_saved - self.occupied;
+            let wants_preserved =
+                has_calls && self.intervals[parameter].crosses_call && !preserved.is_empty();
             let suits = |register: &Register| {
                 !self.occupied.contains(*register)
-                    && (!wants_lasting || lasting.contains(*register))
+                    && (!wants_preserved || preserved.contains(*register))
             };
             if let Some(register) = self.scratch.inherited[column].filter(suits) {
                 self.define(parameter, register);
@@ -165,19 +179,32 @@ impl Scan<'_> {
             if self.register_of(parameter).is_some() {
                 continue;
             }
+            if self.stays_home(parameter, summary) {
+                self.give_home(parameter);
+                continue;
+            }
             let argument = self.input.arguments(primary.edge)[column];
             let is_at_home =
                 self.scratch.inherited[column].is_none() && !self.input.is_floating(argument);
-            match self.room_for_parameter(parameter, is_at_home && facts.is_none()) {
+            match self.room_for_parameter(parameter, is_at_home && summary.is_none()) {
                 Some(register) => _ = self.define(parameter, register),
                 None => self.give_home(parameter),
             }
         }
     }
 
+    /// A parameter that a crowded loop seldom uses would be spilled at the header and reloaded at each latch.
+    fn stays_home(&self, parameter: Value, summary: Option<LoopSummary>) -> bool {
+        let class = usize::from(self.intervals[parameter].is_float);
+        summary.is_some_and(|summary| {
+            summary.pressure[class] + HEADROOM >= self.machine.classes[class].len()
+                && self.rarity(parameter) >= RARE
+        })
+    }
+
     fn room_for_parameter(&mut self, parameter: Value, may_stay_home: bool) -> Option<Register> {
         let (class, distance) = (self.class_of(parameter), self.distance(parameter));
-        if may_stay_home && self.lives[parameter].next_use >= self.block_end - 1 {
+        if may_stay_home && self.intervals[parameter].next_use >= self.block_end - 1 {
             return None;
         }
         if let Some(free) = self.choose(parameter, class - self.occupied) {
@@ -189,33 +216,33 @@ impl Scan<'_> {
         let displaced = self.occupant(victim);
         self.release(victim);
         // The caller is going through the parameters, and may have passed this one.
-        if self.lives[displaced].block == self.block {
+        if self.intervals[displaced].block == self.block {
             self.give_home(displaced);
         }
         Some(victim)
     }
 
     /// Puts the values that the loop only reads where they can stay.
-    fn prepare_invariants(&mut self, facts: LoopFacts) {
+    fn prepare_invariants(&mut self, summary: LoopSummary) {
         let callee_saved = self.machine.callee_saved;
-        if facts.calls > 0 {
+        if summary.calls > 0 {
             for register in (self.occupied - callee_saved).iter() {
                 let value = self.occupant(register);
-                if let Some(lasting) =
+                if let Some(preserved) =
                     ((self.class_of(value) & callee_saved) - self.occupied).first()
-                    && self.lives[value].crosses_call
+                    && self.intervals[value].crosses_call
                 {
-                    self.relocate(register, lasting);
+                    self.relocate(register, preserved);
                 }
             }
         }
-        let always_calls = facts.calls >= self.input.layout.frequency(self.block);
-        let ahead = Span { start: self.step, end: facts.end.min(self.step + LOOKAHEAD) };
+        let always_calls = summary.calls >= self.input.layout.frequency(self.block);
+        let ahead = Span { start: self.step, end: summary.end.min(self.step + LOOKAHEAD) };
         let function = self.input.function;
         let has_floats = function.may_have_type(Type::F32) || function.may_have_type(Type::F64);
         let general = self.machine.class(Type::I64);
         let wanted = if always_calls { self.machine.callee_saved } else { general };
-        let mut occupied = None;
+        let (mut occupied, mut clobbered) = (None, RegisterSet::EMPTY);
         for step in self.input.program.steps(ahead) {
             if occupied.replace(self.occupied) != Some(self.occupied) {
                 let is_full = (general - self.occupied).len() <= HEADROOM
@@ -224,22 +251,33 @@ impl Scan<'_> {
                     break;
                 }
             }
+            if matches!(step.kind, StepKind::Plain | StepKind::Exit) {
+                clobbered |= step.clobbers;
+            }
             let uses = step.split_operands().0.of(self.operands);
             for operand in uses.iter().filter(|operand| operand.constraint != Constraint::Edge) {
                 self.fetch_invariant(operand.value, always_calls);
             }
         }
+        // What a division or a shift would drive out of its register would have to come back at the latch.
+        for register in (self.occupied & clobbered).iter() {
+            let value = self.occupant(register);
+            if let Some(safe) = self.choose(value, self.class_of(value) - self.occupied - clobbered)
+            {
+                self.relocate(register, safe);
+            }
+        }
         for register in self.occupied.iter() {
-            self.lives[self.occupants[register.index()]].wish = Some(register);
+            self.intervals[self.occupants[register.index()]].hint = Some(register);
         }
     }
 
     fn fetch_invariant(&mut self, value: Value, always_calls: bool) {
-        let life = &self.lives[value];
-        if life.register.is_some()
-            || life.distant == NEVER
+        let interval = &self.intervals[value];
+        if interval.register.is_some()
+            || interval.global == NEVER
             || self.input.is_floating(value)
-            || !self.is_allocated(life.block)
+            || !self.is_allocated(interval.block)
         {
             return;
         }
@@ -247,7 +285,7 @@ impl Scan<'_> {
         let suitable = if always_calls { free & self.machine.callee_saved } else { free };
         if free.len() > HEADROOM
             && self.rarity(value) < RARE
-            && (life.crosses_call || !always_calls)
+            && (interval.crosses_call || !always_calls)
             && let Some(register) = self.choose(value, suitable)
         {
             self.occupy_from_home(register, value);

@@ -324,8 +324,14 @@ impl Checker<'_> {
         let registers = placement.registers.of(&self.allocation.registers);
         for value in named.into_iter().filter(|&value| !self.input.is_floating(value)) {
             let listed = registers.iter().find(|held| held.1 == value);
-            let location = listed.map_or(Location::Home(value), |held| Location::Register(held.0));
-            require(self.read(location).contains(&value), "the site would not find it", value)?;
+            let holder = self.input.program.holder(function, value);
+            require(
+                holder == value || function.float_under(value) == Some(holder),
+                "its bits are not the float's",
+                value,
+            )?;
+            let location = listed.map_or(Location::Home(holder), |held| Location::Register(held.0));
+            require(self.read(location).contains(&holder), "the site would not find it", value)?;
         }
         Ok(())
     }

@@ -1,11 +1,17 @@
-//! Makes the moves that turn the registers at the end of a block into those its successor starts with.
+//! Edge resolution, which is also SSA destruction: makes the moves that turn the registers at the end of a block into
+//! those that its successor starts with.
+//!
+//! ```text
+//! the block ends with       rax: next, rcx: limit
+//! `jump head(next)` needs   rdx: i, and limit at home    =>    mov [rbp-8], rcx;  mov rdx, rax
+//! ```
 //!
 //! It takes two passes. The first finds the stores that edges need, so that spills can be placed and
 //! slots assigned; only with those known can the second put each edge's moves in a safe order.
 
 use super::liveness::read_position;
-use super::parallel::Move;
-use super::walk::{Scan, Scratch};
+use super::parallel_moves::Move;
+use super::scan::{Scan, Scratch};
 use super::{Edit, Location, Register, RegisterSet};
 use crate::analysis::Predecessor;
 use crate::ir::{Block, Charge, Fault, Value};
@@ -15,7 +21,7 @@ impl Scan<'_> {
     pub(super) fn compare_edges(&mut self) -> Result<(), Fault> {
         self.scratch.edge_edits.clear();
         self.scratch.busy_edges.clear();
-        self.lives.widen_to_hulls();
+        self.intervals.widen_to_hulls();
         let input = self.input;
         for &target in input.layout.order()[1..].iter().filter(|&&block| !input.inherits_all(block))
         {
@@ -69,7 +75,7 @@ impl Scan<'_> {
         }
         let start = read_position(input.program.blocks[target].start);
         let unsaved = unsaved
-            .filter(|register| self.lives.may_be_live(exit.occupants[register.index()], start));
+            .filter(|register| self.intervals.may_be_live(exit.occupants[register.index()], start));
         unsaved
             .iter()
             .for_each(|register| self.store_if_live(source.block, register, (target, start)));
@@ -79,7 +85,7 @@ impl Scan<'_> {
     fn store_if_live(&mut self, source: Block, register: Register, (target, start): (Block, u32)) {
         let value = self.scratch.exits[source].occupants[register.index()];
         // The target's own parameters are live there, but with new values.
-        if self.lives[value].block != target && self.lives.is_live(value, start) {
+        if self.intervals[value].block != target && self.intervals.is_live(value, start) {
             let layout = self.input.layout;
             self.note_store(value, source, layout.frequency(source).min(layout.frequency(target)));
             self.scratch.edge_edits.push(Edit::Spill { value, from: register });
@@ -100,7 +106,7 @@ impl Scan<'_> {
                     _ => output.edge_edits.push(edit),
                 }
             }
-            scratch.sequencer.order(
+            scratch.resolver.order(
                 &scratch.moves,
                 |value| output.slots[value],
                 |edit| {

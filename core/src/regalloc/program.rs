@@ -125,9 +125,21 @@ pub(crate) struct Program {
     pub(crate) blocks: Table<Block, Span>,
     /// Whether any step is a suspension.
     pub(super) suspends: bool,
+    /// The values that the steps' sites name.
+    pub(crate) in_states: List<Value>,
+    /// For a float, the `bitcast` of it that sites find in the float's own register or slot, so that it need not be
+    /// computed for them. A second one would look like the same value to an exit. It is empty if there is none.
+    pub(super) views: Table<Value, Value>,
 }
 
 impl Program {
+    /// The value in whose place a site finds this one.
+    #[inline]
+    pub(crate) fn holder(&self, function: &Function, value: Value) -> Value {
+        let float = function[value].args[0];
+        if self.views.get(float) == Some(&value) { float } else { value }
+    }
+
     /// How many steps were written before this one.
     #[inline]
     pub(crate) fn row(number: u32) -> usize {

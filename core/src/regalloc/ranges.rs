@@ -1,4 +1,4 @@
-//! Finds the live ranges of values that are used outside their own block.
+//! Finds the live ranges of global values: those that are used outside their own block.
 //!
 //! A search goes back from the uses to the definition, and so takes time in proportion to the blocks
 //! that a value lives through, in any graph. Values that are defined near each other live through
@@ -9,7 +9,7 @@
 //! Programs". So each block comes up once for a batch, however deep the loops nest.
 
 use super::Input;
-use super::liveness::{DistantUse, Life, read_position};
+use super::liveness::{GlobalUse, LiveInterval, read_position};
 use crate::ir::{Block, Charge, Fault, Function};
 use crate::list::List;
 use crate::table::{Span, Table, ones};
@@ -18,7 +18,7 @@ pub(super) const BATCH: usize = u64::BITS as usize;
 
 /// A block, by its place in the layout.
 #[derive(Clone, Copy)]
-struct Place {
+struct BlockRow {
     /// Its positions.
     extent: Span,
     /// In reverse postorder.
@@ -48,13 +48,13 @@ struct Member {
 
 /// A set of places that knows between which words its members lie.
 #[derive(Default)]
-struct Places {
+struct BitSet {
     words: List<u64>,
     low: usize,
     high: usize,
 }
 
-impl Places {
+impl BitSet {
     fn reset(&mut self, len: usize) {
         self.words.clear();
         self.words.resize(len.div_ceil(BATCH), 0);
@@ -100,7 +100,7 @@ impl Places {
 #[derive(Default)]
 pub(super) struct RangeFinder {
     numbers: Table<Block, u32>,
-    places: List<Place>,
+    places: List<BlockRow>,
     by_rank: List<u32>,
     sources: List<u32>,
     members: List<Member>,
@@ -108,8 +108,8 @@ pub(super) struct RangeFinder {
     /// Each member's uses, in order: the place, and where its range there must reach.
     uses: List<(u32, u32)>,
     /// By rank.
-    pending: Places,
-    touched: Places,
+    pending: BitSet,
+    touched: BitSet,
     /// The batch's ranges in the order in which they end, each with its member's number.
     found: List<(u8, Span)>,
     /// How many places all the batches have been through.
@@ -130,7 +130,7 @@ impl RangeFinder {
             let sources = sources.filter(|&source| !(is_header && cfg.dominates(block, source)));
             let sources = sources.map(|source| self.numbers[source]);
             let extent = Span { start: read_position(start), end: read_position(end) };
-            Place {
+            BlockRow {
                 extent,
                 rank: cfg.rank(block),
                 predecessors: Span::append(&mut self.sources, sources),
@@ -180,15 +180,19 @@ impl RangeFinder {
 
     /// Adds a value to the batch.
     #[inline]
-    pub(super) fn add<'a>(&mut self, life: &Life, uses: impl Iterator<Item = &'a DistantUse>) {
-        let (bit, home) = (1 << self.members.len(), self.numbers[life.block] as usize);
-        self.members.push(Member { start: life.range.start, next_use: self.uses.len() as u32 });
-        self.floats |= bit * u64::from(life.is_float);
+    pub(super) fn add<'a>(
+        &mut self,
+        interval: &LiveInterval,
+        uses: impl Iterator<Item = &'a GlobalUse>,
+    ) {
+        let (bit, home) = (1 << self.members.len(), self.numbers[interval.block] as usize);
+        self.members.push(Member { start: interval.range.start, next_use: self.uses.len() as u32 });
+        self.floats |= bit * u64::from(interval.is_float);
         self.places[home].defined |= bit;
         self.touched.insert(home);
-        for distant_use in uses {
-            let place = self.numbers[distant_use.block];
-            self.uses.push((place, distant_use.end));
+        for global_use in uses {
+            let place = self.numbers[global_use.block];
+            self.uses.push((place, global_use.end));
             self.places[place as usize].live_in |= bit;
             self.pending.insert(self.places[place as usize].rank as usize);
         }
@@ -225,7 +229,7 @@ impl RangeFinder {
         while let Some(rank) = self.pending.pop_last() {
             let place = self.by_rank[rank] as usize;
             self.touched.insert(place);
-            let Place { live_in, predecessors, .. } = self.places[place];
+            let BlockRow { live_in, predecessors, .. } = self.places[place];
             for &source in predecessors.of(&self.sources) {
                 let place = &mut self.places[source as usize];
                 place.live_out |= live_in;
@@ -253,7 +257,7 @@ impl RangeFinder {
                 self.hand_down(number);
             }
             let place = &mut self.places[number];
-            let Place { extent, defined, live_in, live_out, .. } = *place;
+            let BlockRow { extent, defined, live_in, live_out, .. } = *place;
             (place.defined, place.live_in, place.live_out) = (0, 0, 0);
             let [general, float] = &mut place.pressure;
             *general += (live_out & !self.floats).count_ones();
@@ -283,7 +287,7 @@ impl RangeFinder {
 
     /// Makes what is live on entering a header live throughout its loop, all of whose other places come later.
     fn hand_down(&mut self, header: usize) {
-        let Place { live_in, first_member, .. } = self.places[header];
+        let BlockRow { live_in, first_member, .. } = self.places[header];
         self.places[header].live_out |= live_in;
         let mut number = if live_in == 0 { NO_PLACE } else { first_member };
         while let Some(member) = self.places.get_mut(number as usize) {

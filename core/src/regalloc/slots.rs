@@ -1,4 +1,4 @@
-//! Gives homes their slots, and lists the roots of each safepoint.
+//! Stack slot colouring: gives homes their slots, and lists the roots of each safepoint.
 //!
 //! A parameter shares a slot with those of its arguments whose lives it does not overlap, so that a
 //! variable which stays in memory costs no moves. Such groups then share slots by a linear scan.
@@ -6,7 +6,7 @@
 use alloc::collections::BinaryHeap;
 use core::cmp::Reverse;
 
-use super::liveness::{Lives, end_position, read_position};
+use super::liveness::{LiveIntervals, end_position, read_position};
 use super::{Allocation, Input, StepKind};
 use crate::ir::{Charge, Fault, Type, Value};
 use crate::list::List;
@@ -53,7 +53,7 @@ impl SlotAssigner {
     pub(super) fn assign(
         &mut self,
         input: Input<'_>,
-        lives: &Lives<'_>,
+        intervals: &LiveIntervals<'_>,
         homed: &[Value],
         output: &mut Allocation,
     ) -> Result<(), Fault> {
@@ -65,7 +65,7 @@ impl SlotAssigner {
         // Until the end, `slots` holds each value's member number.
         output.slots.reset(input.function.value_count(), None);
         for &value in homed {
-            let ranges = Span::append(&mut self.ranges, lives.ranges_of(value).iter().copied());
+            let ranges = Span::append(&mut self.ranges, intervals.ranges_of(value).iter().copied());
             let leader = self.groups.next_id();
             self.groups.push(Group { leader, ranges, slot: 0 });
             output.slots[value] = Some(leader.0);
@@ -78,7 +78,7 @@ impl SlotAssigner {
             output.slots[value] = Some(self.groups[leader].slot);
         }
         if input.function.may_have_type(Type::Traced) || input.program.suspends {
-            self.list_roots(input, lives, homed, output)?;
+            self.list_roots(input, intervals, homed, output)?;
         }
         Ok(())
     }
@@ -163,7 +163,7 @@ impl SlotAssigner {
     fn list_roots(
         &mut self,
         input: Input<'_>,
-        lives: &Lives<'_>,
+        intervals: &LiveIntervals<'_>,
         homed: &[Value],
         output: &mut Allocation,
     ) -> Result<(), Fault> {
@@ -183,7 +183,7 @@ impl SlotAssigner {
         let is_traced = |value: Value| input.function[value].ty == Type::Traced;
         for &value in homed.iter().filter(|&&value| is_traced(value) || input.program.suspends) {
             let stops = if is_traced(value) { &self.safepoints } else { &self.suspensions };
-            for range in lives.ranges_of(value) {
+            for range in intervals.ranges_of(value) {
                 let first = stops.partition_point(|stop| read_position(stop.0) < range.start);
                 let crossed =
                     stops[first..].iter().take_while(|stop| end_position(stop.0) <= range.end);

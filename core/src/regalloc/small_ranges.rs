@@ -2,7 +2,7 @@
 //! value at a time is then cheaper than [searching for many](super::ranges).
 
 use super::Input;
-use super::liveness::{DistantUse, Life, read_position};
+use super::liveness::{GlobalUse, LiveInterval, read_position};
 use crate::ir::Block;
 use crate::list::List;
 use crate::table::{Span, Table, ones};
@@ -11,7 +11,7 @@ pub(super) const MOST_BLOCKS: usize = u64::BITS as usize;
 
 /// A block, by its place in the layout.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct BlockRow {
     extent: Span,
     predecessors: u64,
     /// Where the current value's range must reach, if the block uses it.
@@ -22,7 +22,7 @@ struct Place {
 #[derive(Default)]
 pub(super) struct SmallRangeFinder {
     numbers: Table<Block, u8>,
-    places: List<Place>,
+    places: List<BlockRow>,
     in_loops: u64,
 }
 
@@ -39,11 +39,11 @@ impl SmallRangeFinder {
         self.places.extend(order.iter().map(|&block| {
             let Span { start, end } = input.program.blocks[block];
             let sources = input.cfg.predecessors(block).iter();
-            Place {
+            BlockRow {
                 extent: Span { start: read_position(start), end: read_position(end) },
                 predecessors: sources
                     .fold(0, |all, predecessor| all | 1 << self.numbers[predecessor.block]),
-                ..Place::default()
+                ..BlockRow::default()
             }
         }));
     }
@@ -57,15 +57,15 @@ impl SmallRangeFinder {
     #[inline]
     pub(super) fn find<'a>(
         &mut self,
-        life: &Life,
-        uses: impl Iterator<Item = &'a DistantUse>,
+        interval: &LiveInterval,
+        uses: impl Iterator<Item = &'a GlobalUse>,
         pool: &mut List<Span>,
     ) -> Span {
-        let (places, home) = (self.places.as_mut_slice(), 1u64 << self.numbers[life.block]);
+        let (places, home) = (self.places.as_mut_slice(), 1u64 << self.numbers[interval.block]);
         let (mut live_in, mut live_out) = (0u64, 0u64);
-        for distant_use in uses {
-            let number = self.numbers[distant_use.block];
-            places[usize::from(number)].reach = distant_use.end;
+        for global_use in uses {
+            let number = self.numbers[global_use.block];
+            places[usize::from(number)].reach = global_use.end;
             live_in |= 1 << number;
         }
         let mut done = 0;
@@ -75,7 +75,7 @@ impl SmallRangeFinder {
             live_in |= live_out & !home;
         }
         ones(live_out & self.in_loops)
-            .for_each(|number| places[number].pressure[usize::from(life.is_float)] += 1);
+            .for_each(|number| places[number].pressure[usize::from(interval.is_float)] += 1);
 
         let continued = live_out & live_in >> 1;
         let (firsts, lasts) = (home | live_in & !(continued << 1), (home | live_in) & !continued);
@@ -86,7 +86,7 @@ impl SmallRangeFinder {
             } else {
                 places[last].reach
             };
-            pool.push(Span { start: places[first].extent.start.max(life.range.start), end });
+            pool.push(Span { start: places[first].extent.start.max(interval.range.start), end });
         }
         Span::new(start, pool.len())
     }

@@ -1,7 +1,15 @@
-//! Decides where each value is stored: once, at a point that dominates every place where it left the
-//! registers, or at each of those places if together they run less often.
+//! Spill placement: decides where each value is stored.
+//!
+//! ```text
+//! x = ...                             x = ...;  spill x
+//! loop { spill x;  call f }     =>    loop { call f }
+//! ```
+//!
+//! It is stored once, at a point that dominates every place where it left the registers and lies outside the loops that
+//! do not define it. If those places together run less often than that point, it is stored at each of them instead. Go's
+//! allocator places spills by the dominator tree in much this way.
 
-use super::walk::Scan;
+use super::scan::Scan;
 use super::{Edit, Input, Location, Register};
 use crate::analysis::Ancestry;
 use crate::ir::{Block, Function, Opcode, Value};
@@ -109,7 +117,7 @@ impl Scan<'_> {
     fn single_store(&self, value: Value) -> Option<(u32, Register)> {
         let (cfg, loops) = (self.input.cfg, self.input.loops);
         let store = self.scratch.stores.values[value];
-        let definition = self.lives[value].block;
+        let definition = self.intervals[value].block;
         let mut block = store.dominator.some()?;
         if let Some(header) = loops.header(block).filter(|&block| !cfg.dominates(block, definition))
         {
@@ -124,7 +132,7 @@ impl Scan<'_> {
         if block == definition && self.input.function[value].opcode != Opcode::Parameter
             || block == Block::ENTRY
         {
-            let step = self.lives.ranges_of(value)[0].start / 2;
+            let step = self.intervals.ranges_of(value)[0].start / 2;
             let mut results = self.input.program.step(step).split_operands().1.range();
             let result = results.find(|&number| self.operands[number].value == value)?;
             let Location::Register(register) = self.locations[result] else { return None };

@@ -4,8 +4,8 @@ use core::hint::select_unpredictable;
 
 use super::liveness::{end_position, write_position};
 use super::output::Placement;
-use super::parallel::Move;
-use super::walk::{FAR, Scan};
+use super::parallel_moves::Move;
+use super::scan::{FAR, Scan};
 use super::{Constraint, Edit, Location, Operand, Register, RegisterSet, Step, StepKind};
 use crate::ir::{Opcode, Type, Value};
 use crate::table::Span;
@@ -92,14 +92,13 @@ impl Scan<'_> {
         let locations = &mut uses.of_mut(self.locations)[..operands.len()];
         let mut is_complete = true;
         // Last first, as of two operands with one value, it is the first that knows of the next use.
-        for number in (0..operands.len()).rev() {
-            let (operand, location) = (&operands[number], &mut locations[number]);
-            let life = &mut self.lives[operand.value];
-            (life.next_use, life.last_use) = (operand.following, step_number);
+        for (operand, location) in operands.iter().zip(locations).rev() {
+            let interval = &mut self.intervals[operand.value];
+            (interval.next_use, interval.last_use) = (operand.following, step_number);
             if !operand.constraint.is_free() {
                 continue;
             }
-            let Some(register) = life.register else {
+            let Some(register) = interval.register else {
                 (*location, is_complete) = (Location::Temporary, false);
                 continue;
             };
@@ -107,9 +106,9 @@ impl Scan<'_> {
             read.insert(register);
             inputs.add(register, operand);
             // Which values end here is hard to predict, so nothing branches on it.
-            let has_ended = (life.range.end <= write_position(step_number))
+            let has_ended = (interval.range.end <= write_position(step_number))
                 & (operand.following != step_number);
-            life.register = select_unpredictable(has_ended, None, Some(register));
+            interval.register = select_unpredictable(has_ended, None, Some(register));
             ended |= RegisterSet::only_if(has_ended, register);
         }
         self.unread = self.unread - read;
@@ -157,7 +156,7 @@ impl Scan<'_> {
             Location::Floating(_) => self.take_scratch(class),
             Location::Home(_) if takes_any && !self.is_worth_loading(value) => return from,
             Location::Home(_) => {
-                let register = self.take(class, |walk, free| walk.choose_for_reload(value, free));
+                let register = self.take(class, |scan, free| scan.choose_for_reload(value, free));
                 self.occupy_from_home(register, value);
                 register
             }
@@ -177,19 +176,27 @@ impl Scan<'_> {
     }
 
     fn is_worth_loading(&self, value: Value) -> bool {
-        self.lives[value].next_use < self.block_end
+        self.intervals[value].next_use < self.block_end
             && !(self.class_of(value) - self.occupied - self.locked).is_empty()
     }
 
     #[inline(always)]
     fn place_result(&mut self, value: Value, inputs: Inputs) -> Register {
-        let class = self.machine.classes[usize::from(self.lives[value].is_float)];
-        self.take(class, |walk, free| {
-            let reusable = inputs.reusable & free;
+        let class = self.machine.classes[usize::from(self.intervals[value].is_float)];
+        self.take(class, |scan, free| {
+            let (reusable, interval) = (inputs.reusable & free, &scan.intervals[value]);
+            // A copy here is no worse than one on the edge, and an instruction with three operands needs neither.
+            if interval.is_tied_to_parameter
+                && let Some(hint) =
+                    scan.intervals[interval.tied_to].hint.filter(|&hint| free.contains(hint))
+                && (!interval.crosses_call || scan.machine.callee_saved.contains(hint))
+            {
+                return Some(hint);
+            }
             if reusable.is_single() {
                 reusable.first()
             } else {
-                walk.choose(value, if reusable.is_empty() { free } else { reusable })
+                scan.choose(value, if reusable.is_empty() { free } else { reusable })
             }
         })
     }
@@ -208,7 +215,7 @@ impl Scan<'_> {
                     self.scratch.moves.push(Move { to, from, ty: self.input.function[value].ty });
                 }
                 self.locations[number] = to;
-                let next_use = &mut self.lives[value].next_use;
+                let next_use = &mut self.intervals[value].next_use;
                 *next_use = following.max(*next_use);
             } else if let Some(register) = self.register_of(value) {
                 needed.insert(register);
@@ -218,7 +225,9 @@ impl Scan<'_> {
         if step.kind == StepKind::Safepoint {
             for register in self.occupied.iter() {
                 let value = self.occupant(register);
-                if self.lives[value].is_in_state || self.input.function[value].ty == Type::Traced {
+                if self.intervals[value].is_in_state
+                    || self.input.function[value].ty == Type::Traced
+                {
                     self.evict(register);
                 }
             }
@@ -227,7 +236,7 @@ impl Scan<'_> {
             self.evacuate(step, nearest);
         }
         let (scratch, edits, index) = (&mut *self.scratch, &mut self.output.edits, self.step);
-        scratch.sequencer.order(&scratch.moves, |_| None, |edit| edits.push((index, edit)));
+        scratch.resolver.order(&scratch.moves, |_| None, |edit| edits.push((index, edit)));
     }
 
     /// The occupied one of these registers that has the best claim to another.
@@ -266,8 +275,13 @@ impl Scan<'_> {
         if step.kind == StepKind::Exit && self.input.function[step.site].names_values() {
             for register in (self.occupied - self.saved - outputs).iter() {
                 let value = self.occupant(register);
-                if self.lives[value].is_in_state {
+                if self.intervals[value].is_in_state {
                     self.output.registers.push((register, value));
+                    if let Some(view) =
+                        self.input.program.views.get(value).and_then(|view| view.some())
+                    {
+                        self.output.registers.push((register, view));
+                    }
                     self.unread.remove(register);
                 }
             }

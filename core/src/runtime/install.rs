@@ -143,6 +143,13 @@ impl Runtime {
             let target = match relocation.kind {
                 RelocationKind::Entry(number) => self.entries[number as usize].cell,
                 RelocationKind::Object(row) => installed.objects + row as usize * WORD_BYTES,
+                RelocationKind::JumpTable(len) => {
+                    let start = self.space.address(installed.id.start());
+                    for word in &mut field.as_chunks_mut().0[..len as usize] {
+                        *word = (start + u64::from_le_bytes(*word)).to_le_bytes();
+                    }
+                    continue;
+                }
                 RelocationKind::ExitRoutine => {
                     let address = stubs::exit_routine_for(installed.code.is_integer_only);
                     field[..WORD_BYTES].copy_from_slice(&address.to_le_bytes());

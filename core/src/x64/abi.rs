@@ -45,8 +45,8 @@ pub(crate) const INTERRUPT_FLAG: i32 = 40;
 pub(crate) const LATEST_BREAK: i32 = 48;
 /// The offset in the context of the counts of what helpers have done, for the checking mode.
 pub(crate) const EVENT_COUNTS: i32 = 56;
-/// The alignment that code needs for its loops and constants.
-pub(crate) const CODE_ALIGNMENT: usize = 32;
+/// Code starts on a cache line, so that the assembler knows where in a line each loop starts.
+pub(crate) const CODE_ALIGNMENT: usize = 64;
 /// A patch point is `test eax, imm32` with the distance to its stub. This first byte makes it `jmp rel32`.
 pub(crate) const PATCHED_OPCODE: u8 = 0xe9;
 pub(super) const PATCH_BYTES: u32 = 5;

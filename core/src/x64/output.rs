@@ -48,6 +48,8 @@ pub(crate) enum RelocationKind {
     Object(u32),
     /// Eight bytes: the address of the exit routine.
     ExitRoutine,
+    /// This many words, each an offset in the code that must become its address.
+    JumpTable(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -59,7 +61,7 @@ pub(crate) struct Relocation {
 /// An instruction that reaches an exit's stub without a jump of its own: a harmless one that invalidation
 /// patches, or an access or division that may fault.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct Trapdoor {
+pub(crate) struct ImplicitExit {
     pub(crate) offset: u32,
     pub(crate) stub: u32,
 }
@@ -96,9 +98,9 @@ pub(crate) struct MachineCode {
     pub(crate) relocations: List<Relocation>,
     /// Each call through an entry, with the signature that it expects there.
     pub(crate) entry_calls: List<(Entry, Fingerprint)>,
-    pub(crate) patch_points: List<Trapdoor>,
+    pub(crate) patch_points: List<ImplicitExit>,
     /// By rising offset.
-    pub(crate) faults: List<Trapdoor>,
+    pub(crate) faults: List<ImplicitExit>,
     /// The exit to report if the frame finds no room, or any instruction runs into the guard page. It has no state.
     pub(crate) overflow_exit: Option<u32>,
     pub(crate) resumption: Option<Resumption>,
@@ -113,7 +115,7 @@ pub(crate) struct MachineCode {
     pub(crate) registers: List<(Register, Value)>,
     /// Offsets from the frame pointer, each a negative multiple of 8.
     pub(crate) roots: List<i32>,
-    /// Filled for every value that a site names. Empty if no site has a state or a guilty value.
+    /// Filled for every value that a site names. Empty if there is none.
     pub(crate) homes: Table<Value, Home>,
     /// By rising offset.
     pub(crate) origins: List<Origin>,

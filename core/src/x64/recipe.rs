@@ -23,7 +23,7 @@ pub(super) enum Base {
 
 /// An address. It has an operand for the base, if that says so, and then one for the index, if any.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(super) struct Mode {
+pub(super) struct AddressMode {
     pub(super) base: Base,
     pub(super) index: Option<Scale>,
     pub(super) displacement: i32,
@@ -31,7 +31,7 @@ pub(super) struct Mode {
     pub(super) site: SiteId,
 }
 
-impl Mode {
+impl AddressMode {
     pub(super) fn new(base: Base, displacement: i32) -> Self {
         Self { base, index: None, displacement, site: SiteId::NONE }
     }
@@ -143,7 +143,7 @@ pub(super) enum Recipe {
     FloatNegate,
     FloatAbsolute,
     /// The IR's minimum or maximum, of two operands.
-    FloatExtreme(FloatOperation),
+    FloatMinMax(FloatOperation),
     IntegerToFloat(Size),
     FloatToInteger(Precision),
     Boolean(Check),
@@ -159,7 +159,7 @@ pub(super) enum Recipe {
     Poll,
     Jump,
     Branch(Check),
-    /// The index, and two temporaries.
+    /// The index, and a temporary.
     Switch,
     Return,
     /// An indirect target is the first operand.

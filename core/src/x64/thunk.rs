@@ -41,17 +41,17 @@ impl Thunk {
         asm.reset(0);
         asm.landing_pad();
         asm.push(RBP);
-        asm.mov(Size::Full, RBP, RSP.into());
+        asm.mov(Size::Qword, RBP, RSP.into());
         let (mut given, mut taken, mut skipped) = (Assigner::arguments(), Assigner::arguments(), 0);
         match context {
             ThunkContext::FirstArgument => {
                 _ = given.next(Type::I64);
-                asm.mov(Size::Full, R11, RDI.into());
+                asm.mov(Size::Qword, R11, RDI.into());
             }
             ThunkContext::Constant(address) => asm.mov_immediate(R11, address),
             ThunkContext::LoadedFrom(address) => {
                 asm.mov_immediate(R11, address);
-                asm.mov(Size::Full, R11, Place::at(R11, 0));
+                asm.mov(Size::Qword, R11, Place::at(R11, 0));
             }
         }
         for ty in parameters {
@@ -65,7 +65,7 @@ impl Thunk {
             if ty.bits() < u64::BITS {
                 asm.zero_extend(to, ty, place);
             } else if from != Ok(to) {
-                asm.mov(Size::Full, to, place);
+                asm.mov(Size::Qword, to, place);
             }
         }
         let count = (given.stack_bytes / WORD) as usize;
@@ -77,10 +77,10 @@ impl Thunk {
         let (Self { mut asm, stack_words }, mut code) = (self, MachineCode::default());
         let copies = stack_words.count - usize::from(stack_words.skipped > 0);
         let padding = copies as i32 % 2 * WORD;
-        asm.lea(Size::Full, RSP, Place::at(RBP, -(frame_bytes as i32) - padding));
+        asm.lea(Size::Qword, RSP, Place::at(RBP, -(frame_bytes as i32) - padding));
         asm.mov_immediate(R10, record);
         asm.mov_immediate(RAX, stub);
-        asm.jump_to(RAX);
+        asm.jump_to(RAX.into());
         code.instruction_bytes = asm.finish(&mut code.bytes, &mut code.relocations);
         code
     }

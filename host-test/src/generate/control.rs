@@ -203,6 +203,31 @@ impl Writer<'_> {
         self.enter(&exit);
     }
 
+    /// A loop that carries a float as its bits, which states and other statements may use too.
+    pub(super) fn payload_loop(&mut self) {
+        let (word, float) = self.random.pick(&[(Type::I32, Type::F32), (Type::I64, Type::F64)]);
+        let (header, exit, (start, trips)) =
+            (self.join(&[Type::I32], &[word]), self.any_join(), self.trips(Type::I32, 4));
+        self.nested(0, |writer| writer.load_of(word));
+        let first = self.operand(word);
+        self.b.jump(header.block, &[start, first]);
+        let (counter, own) = self.enter_cycle(&header);
+        let (number, other) = (self.b.bitcast(float, own[0]), self.operand(float));
+        let sum = self.b.fadd(number, other);
+        let sum = self.with_specified_bits(sum);
+        let bits = self.b.bitcast(word, sum);
+        self.offer(bits);
+        self.repeats *= trips;
+        self.nested(0, Self::guard);
+        self.sequence(self.budget);
+        self.repeats /= trips;
+        let (next, results) =
+            (self.b.binary_immediate(Opcode::Sub, counter, 1), self.arguments(&exit, &own));
+        self.test_counter(next, (header.block, &[next, bits]), (exit.block, &results));
+        self.effects += 1;
+        self.enter(&exit);
+    }
+
     /// A conditional `break` or `continue` of any loop around.
     pub(super) fn loop_departure(&mut self) {
         if self.loops.is_empty() {

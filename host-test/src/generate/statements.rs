@@ -98,6 +98,7 @@ statements! {
     implied_checks Exits 5,
     induction_loop Tempts 3,
     invariant_loop Tempts 2,
+    payload_loop Tempts 2,
     boolean_join Nests 3,
     memory_traffic Tempts 5,
     aliased_accesses Tempts 8,

@@ -47,10 +47,9 @@ impl Records {
         let mut mode = Mode::Stateless;
         if site.names_values() || site.name.is_some() {
             for &(register, value) in &input.machine.registers[record.registers.range()] {
-                self.pool.displace(
-                    value,
-                    PackedSlot::place(Tag::Register, (register.0 % CLASS_REGISTERS).into()),
-                );
+                let is_float = register.0 >= CLASS_REGISTERS && input.function[value].ty.is_float();
+                let number = register.0 - if is_float { CLASS_REGISTERS } else { 0 };
+                self.pool.displace(value, PackedSlot::place(Tag::Register, number.into()));
             }
             mode = self.write_values(input, site, &mut head);
             self.pool.go_home();

@@ -274,6 +274,9 @@ impl Folder<'_> {
             Xor if bits == ones => rewrite(Not, instruction.ty, [left]),
             Mul if bits == ones => rewrite(Neg, instruction.ty, [left]),
             Mul if bits.is_power_of_two() => self.with_constant(Shl, left, bits.ilog2().into()),
+            FloatMul if bits == instruction.ty.float_bits(2.0) => {
+                rewrite(FloatAdd, instruction.ty, [left, left])
+            }
             FloatDiv => self.with_constant(FloatMul, left, exact_reciprocal(instruction.ty, bits)?),
             Sub => self.with_constant(Add, left, bits.wrapping_neg()),
             And if self.possible_ones(left) & !bits == 0 => Some(Folded::Value(left)),

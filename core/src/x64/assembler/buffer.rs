@@ -5,29 +5,24 @@ use crate::list::List;
 /// More than the longest instruction.
 pub(super) const WINDOW: usize = 32;
 
+/// Once it has been cleared, it always has room for a window.
 #[derive(Default)]
 pub(super) struct Buffer {
     room: List<u8>,
     len: u32,
+    pub(super) instructions: u32,
 }
 
-/// Writes one instruction, which joins the buffer when the cursor is dropped.
+/// Writes one instruction.
 pub(super) struct Cursor<'a> {
     window: &'a mut [u8; WINDOW],
     len: usize,
-    total: &'a mut u32,
-}
-
-impl Drop for Cursor<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        *self.total += self.len as u32;
-    }
 }
 
 impl Buffer {
     pub(super) fn clear(&mut self) {
-        self.len = 0;
+        (self.len, self.instructions) = (0, 0);
+        self.room.grow_to(WINDOW, 0);
     }
 
     #[inline]
@@ -36,22 +31,26 @@ impl Buffer {
     }
 
     /// The bytes, and then at least a window of others that mean nothing.
-    pub(super) fn padded(&mut self) -> &[u8] {
-        self.cursor();
+    pub(super) fn padded(&self) -> &[u8] {
         &self.room
     }
 
+    /// Room is made afterwards, for the next instruction, so that no register has to be saved around that call.
     #[inline(always)]
-    pub(super) fn cursor(&mut self) -> Cursor<'_> {
-        let start = self.len as usize;
-        if self.room.len() < start + WINDOW {
+    pub(super) fn write(&mut self, write: impl FnOnce(&mut Cursor<'_>)) {
+        let (start, room) = (self.len as usize, self.room.len());
+        let window = (&mut self.room[start..start + WINDOW]).try_into().expect("it is one window");
+        let mut cursor = Cursor { window, len: 0 };
+        write(&mut cursor);
+        let end = start + cursor.len;
+        (self.len, self.instructions) = (end as u32, self.instructions + 1);
+        if room < end + WINDOW {
             self.grow();
         }
-        let window = (&mut self.room[start..start + WINDOW]).try_into().expect("it is one window");
-        Cursor { window, len: 0, total: &mut self.len }
     }
 
     #[cold]
+    #[inline(never)]
     fn grow(&mut self) {
         self.room.resize(2 * (self.len as usize + WINDOW), 0);
     }

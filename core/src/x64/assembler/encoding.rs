@@ -27,18 +27,22 @@ pub(super) fn number(register: Register) -> u8 {
 #[derive(Clone, Copy)]
 pub(super) struct Op {
     prefix: u8,
-    /// With its escape bytes above it, as in `0x0f3a0b`.
+    /// The escape bytes and the opcode, the first lowest, and how many they are.
     code: u32,
+    code_len: u8,
     /// `REX` forces that prefix, to reach `sil` and its like.
     rex: u8,
-    /// The length of the immediate that the caller will add.
-    trailing: u8,
+    immediate: i32,
+    immediate_len: u8,
 }
 
 impl Op {
+    /// `code` has its escape bytes above it, as in `0x0f3a0b`.
     #[inline]
     pub(super) fn new(code: u32) -> Op {
-        Op { prefix: 0, code, rex: 0, trailing: 0 }
+        let code_len = 1 + u8::from(code > 0xff) + u8::from(code > 0xffff);
+        let code = code.swap_bytes() >> (u32::BITS - u8::BITS * u32::from(code_len));
+        Op { prefix: 0, code, code_len, rex: 0, immediate: 0, immediate_len: 0 }
     }
 
     #[inline]
@@ -48,25 +52,23 @@ impl Op {
 
     #[inline]
     pub(super) fn sized(self, size: Size) -> Op {
-        Op { rex: self.rex | if size == Size::Full { REX_W } else { 0 }, ..self }
+        Op { rex: self.rex | if size == Size::Qword { REX_W } else { 0 }, ..self }
     }
 
-    /// Says that the caller will add an immediate of `len` bytes.
     #[inline]
-    pub(super) fn followed_by(self, len: u8) -> Op {
-        Op { trailing: len, ..self }
+    pub(super) fn followed_by(self, immediate: i32, immediate_len: u8) -> Op {
+        Op { immediate, immediate_len, ..self }
     }
 
     /// Writes the bytes up to the opcode's last. `extensions` are the bits R, X and B.
     #[inline(always)]
     fn head(self, out: &mut Cursor<'_>, extensions: u8) {
         let rex = self.rex | extensions;
-        let [code, escape, first_escape, _] = self.code.to_le_bytes();
         out.byte_if(self.prefix != 0, self.prefix).byte_if(rex != 0, REX | rex);
-        out.byte_if(first_escape != 0, first_escape).byte_if(escape != 0, escape).byte(code);
+        out.part(self.code as i32, self.code_len);
     }
 
-    /// For an opcode whose even neighbour below is the one for bytes.
+    /// For a one-byte opcode whose even neighbour below is the one for bytes.
     #[inline]
     pub(super) fn typed(self, ty: Type) -> Op {
         match ty.bytes() {
@@ -125,7 +127,7 @@ fn operands(out: &mut Cursor<'_>, reg: u8, place: Place) {
 impl Assembler {
     #[inline]
     pub(super) fn bytes(&mut self, bytes: &[u8]) {
-        self.buffer.cursor().bytes(bytes);
+        self.buffer.write(|out| _ = out.bytes(bytes));
     }
 
     /// `reg` is a register's number, or the digit that extends the opcode.
@@ -133,6 +135,7 @@ impl Assembler {
     pub(super) fn encode(&mut self, op: Op, reg: u8, place: Place) {
         match place {
             Place::Register(_) => self.encode_any(op, reg, place),
+            Place::Memory(address) if address.may_fault => self.encode_faulting(op, reg, address),
             Place::Memory(address) => self.encode_memory(op, reg, address),
             _ => self.encode_relative(op, reg, place),
         }
@@ -140,28 +143,39 @@ impl Assembler {
 
     #[inline(always)]
     fn encode_any(&mut self, op: Op, reg: u8, place: Place) {
-        let mut out = self.buffer.cursor();
-        op.head(&mut out, extensions(reg, place));
-        operands(&mut out, reg, place);
+        self.buffer.write(
+            #[inline(always)]
+            |out| {
+                op.head(out, extensions(reg, place));
+                operands(out, reg, place);
+                out.part(op.immediate, op.immediate_len);
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn encode_faulting(&mut self, op: Op, reg: u8, address: Address) {
+        self.note_fault();
+        self.encode_memory(op, reg, address);
     }
 
     #[inline(never)]
     fn encode_memory(&mut self, op: Op, reg: u8, address: Address) {
-        if address.may_fault {
-            self.note_fault();
-        }
         self.encode_any(op, reg, Place::Memory(address));
     }
 
     #[inline(never)]
     fn encode_relative(&mut self, op: Op, reg: u8, place: Place) {
         self.encode_any(op, reg, place);
-        self.note_distance(place, op.trailing);
+        self.note_distance(place, op.immediate_len);
     }
 
-    /// Lists the last four bytes to be filled in, if the place needs that.
+    /// Lists the four bytes before the immediate to be filled in, if the place needs that.
     fn note_distance(&mut self, place: Place, trailing: u8) {
-        let field = || Mark { bytes: self.buffer.len() - 4, gaps: self.gaps.len() as u32 };
+        let field = || Mark {
+            bytes: self.buffer.len() - 4 - u32::from(trailing),
+            gaps: self.gaps.len() as u32,
+        };
         match place {
             Place::Pool(offset) => self.fixups.push(Fixup { field: field(), trailing, offset }),
             Place::Cell(kind) => self.relocations.push((field(), kind)),
@@ -172,8 +186,7 @@ impl Assembler {
     /// Encodes, and adds an immediate of `len` bytes.
     #[cfg_attr(not(for_size), inline(always))]
     pub(super) fn encode_with(&mut self, op: Op, reg: u8, place: Place, immediate: i32, len: u8) {
-        self.encode(op.followed_by(len), reg, place);
-        self.buffer.cursor().part(immediate, len);
+        self.encode(op.followed_by(immediate, len), reg, place);
     }
 
     /// An instruction that has its register in the opcode's low bits, and then an immediate.
@@ -185,11 +198,11 @@ impl Assembler {
         register: Register,
         immediate: &[u8],
     ) {
-        let mut out = self.buffer.cursor();
-        Op::new(code | u32::from(number(register) & 7))
-            .sized(size)
-            .head(&mut out, number(register) >> 3);
-        out.bytes(immediate);
+        let op = Op::new(code | u32::from(number(register) & 7)).sized(size);
+        self.buffer.write(|out| {
+            op.head(out, number(register) >> 3);
+            out.bytes(immediate);
+        });
     }
 
     /// An instruction with a VEX prefix, and a third register unless `extra` is `None`.
@@ -202,26 +215,27 @@ impl Assembler {
             REPEAT_NOT_PREFIX => 3,
             _ => 0,
         };
-        let map = match op.code >> u8::BITS {
-            0x0f => 1,
-            0x0f38 => 2,
-            _ => 3,
+        let (map, code) = match op.code.to_le_bytes() {
+            [_, code, ..] if op.code_len == 2 => (1, code),
+            [_, 0x38, code, _] => (2, code),
+            [_, _, code, _] => (3, code),
         };
         if place.may_fault() {
             self.note_fault();
         }
         let (inverted, wide) = (!extensions(reg, place) << 5, (op.rex & REX_W) << 4);
         let last = (!extra.map_or(0, number) & 15) << 3 | prefix;
-        let mut out = self.buffer.cursor();
-        // The short form has no room for the bits X, B and W.
-        if map == 1 && wide == 0 && extensions(0, place) == 0 {
-            out.bytes(&[SHORT_VEX, inverted & 0x80 | last, op.code as u8]);
-        } else {
-            out.bytes(&[LONG_VEX, inverted | map, wide | last, op.code as u8]);
-        }
-        operands(&mut out, reg, place);
-        drop(out);
-        self.note_distance(place, op.trailing);
+        self.buffer.write(|out| {
+            // The short form has no room for the bits X, B and W.
+            if map == 1 && wide == 0 && extensions(0, place) == 0 {
+                out.bytes(&[SHORT_VEX, inverted & 0x80 | last, code]);
+            } else {
+                out.bytes(&[LONG_VEX, inverted | map, wide | last, code]);
+            }
+            operands(out, reg, place);
+            out.part(op.immediate, op.immediate_len);
+        });
+        self.note_distance(place, op.immediate_len);
     }
 }
 

@@ -111,7 +111,7 @@ impl Assembler {
         factor: Register,
         last: Place,
     ) {
-        let size = if precision == Precision::Double { Size::Full } else { Size::Half };
+        let size = if precision == Precision::Double { Size::Qword } else { Size::Dword };
         let op = Op::new(0x0f3800 | overwritten as u32).prefixed(OPERAND_SIZE_PREFIX).sized(size);
         self.encode_vex(op, number(to), Some(factor), last);
     }
@@ -149,10 +149,9 @@ impl Assembler {
         to: Register,
         from: Place,
     ) {
-        const NO_INEXACT: u8 = 8;
+        const NO_INEXACT: i32 = 8;
         let op = Op::new(0x0f3a0a + precision as u32).prefixed(OPERAND_SIZE_PREFIX);
-        self.vector(op.followed_by(1), to, Some(to), from);
-        self.bytes(&[rounding as u8 | NO_INEXACT]);
+        self.vector(op.followed_by(rounding as i32 | NO_INEXACT, 1), to, Some(to), from);
     }
 
     pub(in crate::x64) fn integer_to_float(

@@ -62,11 +62,11 @@ impl Assembler {
     #[inline]
     pub(in crate::x64) fn mov_immediate(&mut self, to: Register, bits: u64) {
         if let Ok(small) = u32::try_from(bits) {
-            self.encode_short(0xb8, Size::Half, to, &small.to_le_bytes());
+            self.encode_short(0xb8, Size::Dword, to, &small.to_le_bytes());
         } else if let Ok(negative) = i32::try_from(bits as i64) {
             self.store_immediate(Type::I64, to.into(), negative);
         } else {
-            self.encode_short(0xb8, Size::Full, to, &bits.to_le_bytes());
+            self.encode_short(0xb8, Size::Qword, to, &bits.to_le_bytes());
         }
     }
 
@@ -124,7 +124,7 @@ impl Assembler {
     }
 
     pub(in crate::x64) fn exchange(&mut self, a: Register, b: Register) {
-        self.encode(Op::new(0x87).sized(Size::Full), number(a), b.into());
+        self.encode(Op::new(0x87).sized(Size::Qword), number(a), b.into());
     }
 
     #[inline]
@@ -200,7 +200,7 @@ impl Assembler {
 
     /// Fills `rdx` with the sign of `rax`.
     pub(in crate::x64) fn spread_sign(&mut self, size: Size) {
-        self.bytes(if size == Size::Full { &[0x48, 0x99] } else { &[0x99] });
+        self.bytes(if size == Size::Qword { &[0x48, 0x99] } else { &[0x99] });
     }
 
     pub(in crate::x64) fn shift_immediate(
@@ -258,8 +258,7 @@ impl Assembler {
         count: u8,
     ) {
         let op = Op::new(0x0f3af0).prefixed(REPEAT_NOT_PREFIX).sized(size);
-        self.encode_vex(op.followed_by(1), number(to), None, word);
-        self.bytes(&[count]);
+        self.encode_vex(op.followed_by(count.into(), 1), number(to), None, word);
     }
 
     /// BMI2's `mulx`: the high half of the unsigned product with `rdx`.
@@ -315,16 +314,16 @@ impl Assembler {
     }
 
     pub(in crate::x64) fn push(&mut self, register: Register) {
-        self.encode_short(0x50, Size::Half, register, &[]);
+        self.encode_short(0x50, Size::Dword, register, &[]);
     }
 
     pub(in crate::x64) fn pop(&mut self, register: Register) {
-        self.encode_short(0x58, Size::Half, register, &[]);
+        self.encode_short(0x58, Size::Dword, register, &[]);
     }
 
     pub(in crate::x64) fn push_immediate(&mut self, immediate: i32) {
         let (code, len) = if i8::try_from(immediate).is_ok() { (0x6a, 1) } else { (0x68, 4) };
-        self.buffer.cursor().byte(code).part(immediate, len);
+        self.buffer.write(|out| _ = out.byte(code).part(immediate, len));
     }
 
     /// Calls the address that the place holds.
@@ -332,8 +331,17 @@ impl Assembler {
         self.encode(Op::new(0xff), 2, target);
     }
 
-    pub(in crate::x64) fn jump_to(&mut self, target: Register) {
-        self.encode(Op::new(0xff), 4, target.into());
+    /// Jumps to the address that the place holds.
+    pub(in crate::x64) fn jump_to(&mut self, target: Place) {
+        self.encode(Op::new(0xff), 4, target);
+    }
+
+    /// Jumps to where so many bytes had been [written](Self::written). No gap may lie between, so its length is known now.
+    pub(in crate::x64) fn jump_directly(&mut self, target: u32) {
+        let distance = |len: u32| target.wrapping_sub(self.written() + len) as i32;
+        let (code, len) = if i8::try_from(distance(2)).is_ok() { (0xeb, 1) } else { (0xe9, 4) };
+        let distance = distance(1 + u32::from(len));
+        self.buffer.write(|out| _ = out.byte(code).part(distance, len));
     }
 
     pub(in crate::x64) fn tail_jump(&mut self) {

@@ -8,6 +8,7 @@ mod encoding;
 mod float;
 mod integer;
 mod operands;
+mod padding;
 mod relax;
 #[cfg(all(test, feature = "disassembler"))]
 mod tests;
@@ -20,6 +21,8 @@ use self::buffer::Buffer;
 pub(super) use self::float::{FloatLogic, FloatOperation, Overwritten, Precision, Rounding};
 pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
+pub(super) use self::padding::LoopStart;
+use self::padding::PaddedLoop;
 use super::{Relocation, RelocationKind};
 use crate::list::List;
 use crate::table::{Span, Table, id};
@@ -40,9 +43,12 @@ pub(super) struct Mark {
 #[derive(Clone, Copy)]
 enum GapKind {
     Jump(Option<Flag>, Label),
-    /// Pads to a boundary of this many bytes.
-    Align(u8),
+    /// No-ops before a loop.
+    Padding,
 }
+
+const LONG_JUMP: u8 = 5;
+const LONG_CONDITIONAL_JUMP: u8 = 6;
 
 /// Something whose length is decided last.
 #[derive(Clone, Copy)]
@@ -72,6 +78,9 @@ pub(super) struct Assembler {
     /// For each gap, the total length of those before it; and last, of all.
     shifts: List<u32>,
     labels: Table<Label, Mark>,
+    /// How many gaps lie before the label that was bound last.
+    labelled_gaps: usize,
+    padded_loops: List<PaddedLoop>,
     fixups: List<Fixup>,
     /// The instructions that may fault, in order.
     pub(super) faults: List<Mark>,
@@ -92,6 +101,8 @@ impl Assembler {
         self.buffer.clear();
         self.gaps.clear();
         self.labels.reset(labels, Mark::default());
+        self.labelled_gaps = 0;
+        self.padded_loops.clear();
         self.fixups.clear();
         self.faults.clear();
         self.relocations.clear();
@@ -126,26 +137,35 @@ impl Assembler {
 
     #[inline]
     pub(super) fn bind(&mut self, label: Label) {
-        self.labels[label] = self.mark();
+        (self.labels[label], self.labelled_gaps) = (self.mark(), self.gaps.len());
     }
 
     #[inline]
     pub(super) fn jump(&mut self, target: Label) {
-        self.gap(GapKind::Jump(None, target));
+        self.gap(LONG_JUMP, GapKind::Jump(None, target));
     }
 
     #[inline]
     pub(super) fn jump_if(&mut self, flag: Flag, target: Label) {
-        self.gap(GapKind::Jump(Some(flag), target));
+        self.gap(LONG_CONDITIONAL_JUMP, GapKind::Jump(Some(flag), target));
     }
 
-    pub(super) fn align(&mut self, boundary: u8) {
-        self.gap(GapKind::Align(boundary));
+    /// A jump that may follow a conditional one which is seldom taken. The two then trade targets, so that the usual
+    /// path runs only one: `jne exit; jmp head` becomes `je head; jmp exit`.
+    pub(super) fn jump_past_exit(&mut self, mut target: Label) {
+        if let [.., Gap { at, kind: GapKind::Jump(Some(flag), exit), .. }] =
+            &mut self.gaps[self.labelled_gaps..]
+            && *at == self.buffer.len()
+        {
+            *flag = flag.negated();
+            core::mem::swap(exit, &mut target);
+        }
+        self.jump(target);
     }
 
     #[inline]
-    fn gap(&mut self, kind: GapKind) {
-        self.gaps.push(Gap { at: self.buffer.len(), len: kind.longest(), kind });
+    fn gap(&mut self, len: u8, kind: GapKind) {
+        self.gaps.push(Gap { at: self.buffer.len(), len, kind });
     }
 
     /// Makes room at the end of the pool, and says where.
@@ -183,10 +203,10 @@ impl Assembler {
         Place::Pool(*self.exit_routine.insert(offset))
     }
 
-    /// A table of 32-bit distances from its own start to each target.
+    /// A table of the targets' addresses, which the installer completes.
     pub(super) fn jump_table(&mut self, targets: impl Iterator<Item = Label>) -> Place {
         let targets = Span::append(&mut self.table_targets, targets);
-        let offset = self.reserve(targets.len() * size_of::<i32>(), size_of::<i32>());
+        let offset = self.reserve(targets.len() * size_of::<u64>(), size_of::<u64>());
         self.tables.push((offset, targets));
         Place::Pool(offset)
     }
@@ -206,12 +226,18 @@ impl Assembler {
             let field = self.offset(fixup.field);
             patch(field, pool + fixup.offset - (field + 4 + u32::from(fixup.trailing)));
         }
-        for &(offset, targets) in &self.tables {
-            for (at, &target) in (pool + offset..).step_by(4).zip(targets.of(&self.table_targets)) {
-                patch(at, self.offset_of(target).wrapping_sub(pool + offset));
-            }
-        }
         relocations.clear();
+        for &(offset, targets) in &self.tables {
+            for (at, &target) in
+                (pool + offset..).step_by(size_of::<u64>()).zip(targets.of(&self.table_targets))
+            {
+                patch(at, self.offset_of(target));
+            }
+            relocations.push(Relocation {
+                offset: pool + offset,
+                kind: RelocationKind::JumpTable(targets.len() as u32),
+            });
+        }
         relocations.extend(
             self.relocations.iter().map(|&(at, kind)| Relocation { offset: self.offset(at), kind }),
         );

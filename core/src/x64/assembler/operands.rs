@@ -7,19 +7,19 @@ use crate::x64::RelocationKind;
 /// The width of an operation on general registers. One of 32 bits clears the upper half.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(in crate::x64) enum Size {
-    Half,
-    Full,
+    Dword,
+    Qword,
 }
 
 impl Size {
     #[inline]
     pub(in crate::x64) fn of(ty: Type) -> Size {
-        if ty.bits() > 32 { Size::Full } else { Size::Half }
+        if ty.bits() > 32 { Size::Qword } else { Size::Dword }
     }
 
     #[inline]
     pub(in crate::x64) fn as_type(self) -> Type {
-        if self == Size::Full { Type::I64 } else { Type::I32 }
+        if self == Size::Qword { Type::I64 } else { Type::I32 }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decides the length of jumps and padding.
+//! Branch relaxation: decides which jumps can take two bytes, and then how much padding each loop gets.
 //!
 //! Everything starts at its longest and only shrinks, so a jump that has once been found to reach in a
 //! byte always will. A fixed number of rounds keeps the time linear.
@@ -8,43 +8,33 @@ use core::hint::select_unpredictable;
 
 use super::buffer::WINDOW;
 use super::encoding::no_ops;
-use super::{Assembler, Gap, GapKind};
+use super::{Assembler, GapKind};
 
 const SHORT_JUMP: u8 = 2;
 const ROUNDS: usize = 2;
 
-impl GapKind {
-    #[inline]
-    pub(super) fn longest(self) -> u8 {
-        match self {
-            GapKind::Jump(None, _) => 5,
-            GapKind::Jump(Some(_), _) => 6,
-            GapKind::Align(boundary) => boundary - 1,
-        }
-    }
-}
-
 impl Assembler {
     pub(super) fn relax(&mut self) {
-        for _ in 0..ROUNDS {
-            self.sum_gaps(|gap, _| gap.len);
-            if !self.shorten_jumps() {
+        self.sum_gaps();
+        let mut is_stale = false;
+        for round in 1..=ROUNDS {
+            is_stale = self.shorten_jumps();
+            if !is_stale || round == ROUNDS {
                 break;
             }
+            self.sum_gaps();
         }
-        self.sum_gaps(|gap, offset| match gap.kind {
-            GapKind::Align(boundary) => (offset.wrapping_neg() % u32::from(boundary)) as u8,
-            GapKind::Jump(..) => gap.len,
-        });
+        if self.settle_padding() || is_stale {
+            self.sum_gaps();
+        }
     }
 
-    /// Sets each gap's length, given where it starts, and works out the shifts.
-    fn sum_gaps(&mut self, len: impl Fn(&Gap, u32) -> u8) {
+    /// Works out the shifts from the gaps' lengths.
+    fn sum_gaps(&mut self) {
         let mut shift = 0;
         self.shifts.clear();
         self.shifts.push(0);
-        self.shifts.extend(self.gaps.iter_mut().map(|gap| {
-            gap.len = len(gap, gap.at + shift);
+        self.shifts.extend(self.gaps.iter().map(|gap| {
             shift += u32::from(gap.len);
             shift
         }));

@@ -25,7 +25,7 @@ use crate::x64::abi::{R9, R12, R13, RAX, RBP, RSP, xmm};
 use crate::x64::{Relocation, RelocationKind};
 
 /// Each with its width in bytes.
-const SIZES: [(Size, u32); 2] = [(Size::Half, 4), (Size::Full, 8)];
+const SIZES: [(Size, u32); 2] = [(Size::Dword, 4), (Size::Qword, 8)];
 const SCALES: [(Scale, u8); 4] =
     [(Scale::One, 1), (Scale::Two, 2), (Scale::Four, 4), (Scale::Eight, 8)];
 /// Both sides of each boundary between encodings.
@@ -241,7 +241,7 @@ fn every_address_has_its_shortest_encoding() {
     for address in every_address() {
         let place = Place::Memory(address);
         let meant = format!("mov rax,{}", name(place, 8));
-        let len = bench.expect(&meant, |assembler| assembler.mov(Size::Full, RAX, place));
+        let len = bench.expect(&meant, |assembler| assembler.mov(Size::Qword, RAX, place));
         assert_eq!(len, 2 + shortest_len(address), "{meant}");
     }
 }
@@ -257,7 +257,7 @@ fn every_address_works_with_prefixes_and_immediates() {
             assembler.float_store(Precision::Double, place, xmm(9));
         });
         bench.expect(format!("shlx eax,{},r9d", name(place, 4)), |assembler| {
-            assembler.shift_by(Shift::Left, Size::Half, RAX, place, R9);
+            assembler.shift_by(Shift::Left, Size::Dword, RAX, place, R9);
         });
     }
 }

@@ -214,8 +214,8 @@ fn products_and_quotients() {
             bench.expect(meant, |assembler| assembler.multiply_immediate(size, to, left, right));
         }
     }
-    bench.expect("cdq", |assembler| assembler.spread_sign(Size::Half));
-    bench.expect("cqo", |assembler| assembler.spread_sign(Size::Full));
+    bench.expect("cdq", |assembler| assembler.spread_sign(Size::Dword));
+    bench.expect("cqo", |assembler| assembler.spread_sign(Size::Qword));
 }
 
 #[test]
@@ -271,7 +271,17 @@ fn flags_the_stack_and_control() {
         let operand = name(register, 8);
         bench.expect(format!("push {operand}"), |assembler| assembler.push(register));
         bench.expect(format!("pop {operand}"), |assembler| assembler.pop(register));
-        bench.expect(format!("jmp {operand}"), |assembler| assembler.jump_to(register));
+        bench.expect(format!("jmp {operand}"), |assembler| assembler.jump_to(register.into()));
+    }
+    for address in memory() {
+        bench.expect(format!("jmp {}", name(address, 8)), |assembler| assembler.jump_to(address));
+    }
+    for (before, target) in pairs([0, 126, 127, 300], [0, 129, 130]) {
+        let code = bench.assemble(|assembler| {
+            assembler.no_op(before);
+            assembler.jump_directly(target);
+        });
+        assert_eq!(code[code.len() - 1].near_branch_target(), target.into());
     }
     for number in NUMBERS {
         let len =

@@ -84,7 +84,7 @@ fn tangles_of_jumps_and_padding_keep_their_targets() {
         let code = bench.assemble(|assembler| {
             labels.extend((0..LABELS).map(|_| assembler.label()));
             for (number, &label) in labels.iter().enumerate() {
-                assembler.align([1, 1, 16, 32][below(4)]);
+                let start = assembler.start_loop();
                 assembler.bind(label);
                 assembler.push_immediate(number as i32);
                 for _ in 0..below(4) {
@@ -92,6 +92,9 @@ fn tangles_of_jumps_and_padding_keep_their_targets() {
                     let target = below(LABELS);
                     targets.push(target);
                     jump(assembler, [None, Some(Flag::BELOW)][below(2)], labels[target]);
+                }
+                if below(2) == 0 {
+                    assembler.end_loop(start);
                 }
             }
         });
@@ -119,34 +122,73 @@ fn no_ops_of_every_length_are_as_few_as_can_be() {
 }
 
 #[test]
-fn alignment_pads_to_the_next_boundary_after_jumps_have_shrunk() {
+fn a_short_loop_lies_in_one_line_and_a_longer_one_starts_near_the_middle() {
     let mut bench = Bench::new();
-    for (boundary, before) in pairs([1, 2, 4, 8, 16, 32, 64], 0..=64) {
+    for (instructions, before) in pairs([1, 12, 13, 30, 37], 0..=64) {
         let code = bench.assemble(|assembler| {
-            let next = assembler.label();
+            let (next, head) = (assembler.label(), assembler.label());
             assembler.jump(next);
             assembler.bind(next);
             assembler.no_op(before);
-            assembler.align(boundary);
-            assembler.ret();
+            let start = assembler.start_loop();
+            assembler.bind(head);
+            (0..instructions).for_each(|_| assembler.mov(Size::Qword, RAX, RBP.into()));
+            assembler.jump(head);
+            assembler.end_loop(start);
         });
-        let [_, padding @ .., last] = &code[..] else { panic!("too few instructions") };
-        assert!(is_padding(padding));
-        assert_eq!(last.ip() as usize, (SHORT + before).next_multiple_of(boundary.into()));
+        let [_, padding @ .., head] = &code[..code.len() - instructions] else {
+            panic!("too few instructions")
+        };
+        let last = code[code.len() - 1];
+        assert!(is_padding(padding) && last.near_branch_target() == head.ip());
+        let (unpadded, bytes) = ((SHORT + before) as u64, last.next_ip() - head.ip());
+        let lies_well = |start: &u64| match instructions {
+            ..=12 => start / 64 == (start + bytes - 1) / 64,
+            13..=36 => (24..=36).contains(&(start % 64)),
+            _ => true,
+        };
+        assert_eq!(Some(head.ip()), (unpadded..).find(lies_well), "{instructions} after {before}");
     }
 }
 
 #[test]
-fn a_jump_table_holds_distances_from_its_own_start() {
+fn a_jump_trades_targets_with_an_exit_only_if_nothing_lies_between() {
+    let mut bench = Bench::new();
+    for between in ["nothing", "a label", "an instruction"] {
+        let code = bench.assemble(|assembler| {
+            let [head, exit, other] = [(); 3].map(|()| assembler.label());
+            assembler.bind(head);
+            assembler.jump_if(Flag::BELOW, exit);
+            match between {
+                "a label" => assembler.bind(other),
+                "an instruction" => assembler.no_op(1),
+                _ => {}
+            }
+            assembler.jump_past_exit(head);
+            assembler.bind(exit);
+        });
+        let last = code[code.len() - 1];
+        let found = (code[0].mnemonic(), code[0].near_branch_target(), last.near_branch_target());
+        let expected = if between == "nothing" {
+            (Mnemonic::Jae, 0, last.next_ip())
+        } else {
+            (Mnemonic::Jb, last.next_ip(), 0)
+        };
+        assert_eq!(found, expected, "{between}");
+    }
+}
+
+#[test]
+fn a_jump_table_holds_the_offsets_of_its_targets() {
     let mut bench = Bench::new();
     let cases = [2, 0, 1, 2];
     let code = bench.assemble(|assembler| {
         let labels = [assembler.label(), assembler.label(), assembler.label()];
         let table = assembler.jump_table(cases.iter().map(|&case| labels[case]));
-        assembler.lea(Size::Full, RAX, table);
+        assembler.lea(Size::Qword, RAX, table);
         for label in labels {
             assembler.jump(label);
-            assembler.align(16);
+            assembler.no_op(3);
             assembler.bind(label);
             assembler.ret();
         }
@@ -154,10 +196,13 @@ fn a_jump_table_holds_distances_from_its_own_start() {
     let returns: Vec<_> =
         code.iter().filter(|instruction| instruction.mnemonic() == Mnemonic::Ret).collect();
     let table = code[0].ip_rel_memory_address();
-    assert_eq!(table % 4, 0);
+    assert_eq!(table % 8, 0);
+    assert_eq!(
+        bench.relocations[..],
+        [Relocation { offset: table as u32, kind: RelocationKind::JumpTable(4) }]
+    );
     let (entries, _) = bench.pointee(&code[0]).as_chunks();
-    let targets =
-        entries.iter().map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
+    let targets = entries.iter().map(|&entry| u64::from_le_bytes(entry));
     assert!(targets.eq(cases.map(|case| returns[case].ip())));
 }
 
@@ -168,8 +213,8 @@ fn constants_are_shared_and_aligned_wherever_the_code_ends() {
         let code = bench.assemble(|assembler| {
             let (word, vector) = (assembler.constant(5), assembler.vector_constant(5));
             assert_eq!((assembler.constant(5), assembler.vector_constant(5)), (word, vector));
-            assembler.lea(Size::Full, RAX, word);
-            assembler.lea(Size::Full, RAX, vector);
+            assembler.lea(Size::Qword, RAX, word);
+            assembler.lea(Size::Qword, RAX, vector);
             assembler.no_op(padding);
         });
         for (instruction, bytes) in code.iter().zip([8, 16]) {

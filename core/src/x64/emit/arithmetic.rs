@@ -78,15 +78,15 @@ impl Emission<'_> {
             }
             Recipe::MultiplyAdd => self.multiply_add(ty, to),
             Recipe::FloatUnary(operation, from_precision) => {
-                let from = self.take_unmerged(to);
+                let from = self.take_breaking_dependence(to);
                 self.asm.float(operation, from_precision, to, from);
             }
             Recipe::Round(rounding) => {
-                let from = self.take_unmerged(to);
+                let from = self.take_breaking_dependence(to);
                 self.asm.round(rounding, precision, to, from);
             }
             Recipe::IntegerToFloat(size) => {
-                let from = self.take_unmerged(to);
+                let from = self.take_breaking_dependence(to);
                 self.asm.integer_to_float(precision, to, size, from);
             }
             Recipe::FloatToInteger(from_precision) => {
@@ -95,7 +95,7 @@ impl Emission<'_> {
             }
             Recipe::FloatNegate => self.mask_float(FloatLogic::Xor, ty, to, ty.sign_bit()),
             Recipe::FloatAbsolute => self.mask_float(FloatLogic::And, ty, to, ty.sign_bit() - 1),
-            Recipe::FloatExtreme(operation) => self.extreme(operation, ty, to),
+            Recipe::FloatMinMax(operation) => self.min_or_max(operation, ty, to),
             _ => unreachable!("the recipe has no result"),
         }
     }
@@ -125,7 +125,7 @@ impl Emission<'_> {
     }
 
     /// For an instruction that keeps the upper part of its destination, and so would wait for it.
-    fn take_unmerged(&mut self, to: Register) -> Place {
+    fn take_breaking_dependence(&mut self, to: Register) -> Place {
         let from = self.take_place();
         if from != Place::Register(to) {
             self.asm.float_logic(FloatLogic::Xor, to, to.into());
@@ -271,7 +271,7 @@ impl Emission<'_> {
             _ => return,
         };
         let for_zero = self.asm.constant(for_zero as u64);
-        self.asm.move_if(Flag::EQUAL, Size::Half, to, for_zero);
+        self.asm.move_if(Flag::EQUAL, Size::Dword, to, for_zero);
         if let Some(mask) = inversion {
             self.asm.alu_immediate(Alu::Xor, Type::I32, to.into(), mask);
         }
@@ -281,7 +281,7 @@ impl Emission<'_> {
         let may_fault = self.expect_fault(site);
         let (_in_rax, right) = (self.take(), self.take_place());
         match operation {
-            Unary::Divide => self.asm.alu(Alu::Xor, Size::Half, RDX, RDX.into()),
+            Unary::Divide => self.asm.alu(Alu::Xor, Size::Dword, RDX, RDX.into()),
             Unary::DivideSigned => self.asm.spread_sign(size),
             _ => {}
         }
@@ -298,7 +298,7 @@ impl Emission<'_> {
     }
 
     /// The processor's minimum and maximum are right but for NaN and for zeros of different sign.
-    fn extreme(&mut self, operation: FloatOperation, ty: Type, to: Register) {
+    fn min_or_max(&mut self, operation: FloatOperation, ty: Type, to: Register) {
         self.take_into(ty, to);
         let (right, precision) = (self.take_place(), Precision::of(ty));
         let [differ, unordered, done] = [(); 3].map(|()| self.asm.label());

@@ -71,7 +71,7 @@ impl Emission<'_> {
         self.asm.zero_extend(to, Type::Bool, to.into());
         if let Some(truth) = if_unordered {
             let truth = self.asm.constant(truth);
-            self.asm.move_if(Flag::PARITY, Size::Half, to, truth);
+            self.asm.move_if(Flag::PARITY, Size::Dword, to, truth);
         }
     }
 

@@ -1,12 +1,10 @@
 //! Emits terminators, and the moves on their edges.
 
 use super::Emission;
-use crate::ir::{Block, EdgeId, Opcode, Scale, Type};
-use crate::regalloc::Step;
+use crate::ir::{Block, EdgeId, Opcode, Scale};
+use crate::regalloc::{Input, Step};
 use crate::x64::assembler::{Alu, Flag, Label, Place, Size};
 use crate::x64::recipe::{Check, Recipe};
-
-const LOOP_ALIGNMENT: u8 = 16;
 
 fn label_of(block: Block) -> Label {
     Label(block.0)
@@ -40,9 +38,7 @@ impl Emission<'_> {
     #[inline]
     pub(super) fn start_block(&mut self, block: Block) {
         (self.block, self.flagged) = (block, None);
-        if self.input.loops.is_header(block) && !self.input.layout.is_cold(block) {
-            self.asm.align(LOOP_ALIGNMENT);
-        }
+        self.track_loops(block);
         self.asm.bind(label_of(block));
     }
 
@@ -52,12 +48,12 @@ impl Emission<'_> {
     }
 
     #[inline]
-    fn destination(&self, edge: EdgeId) -> Block {
+    pub(super) fn destination(&self, edge: EdgeId) -> Block {
         self.destinations[self.function.edges[edge].target]
     }
 
     #[inline]
-    fn has_moves(&self, edge: EdgeId) -> bool {
+    pub(super) fn has_moves(&self, edge: EdgeId) -> bool {
         !self.allocation.edges[edge].is_empty()
     }
 
@@ -70,6 +66,17 @@ impl Emission<'_> {
         }
     }
 
+    pub(super) fn jump(&mut self) {
+        let edge = self.edge(0);
+        self.allocation.edits_on(edge).iter().for_each(|edit| self.edit(edit));
+        match self.destination(edge) {
+            target if target == self.next => {}
+            target if self.repeat_header(target) => {}
+            // Any conditional jump within a block is an exit.
+            target => self.asm.jump_past_exit(label_of(target)),
+        }
+    }
+
     /// Where to jump to take an edge.
     fn entry_to(&mut self, step: &Step, edge: EdgeId) -> Label {
         let needs_pad =
@@ -77,13 +84,13 @@ impl Emission<'_> {
         if !self.has_moves(edge) && !needs_pad {
             return label_of(self.destination(edge));
         }
-        let detour = self.asm.label();
-        self.detours.push((detour, edge, step.source));
-        detour
+        let label = self.asm.label();
+        self.split_edges.push((label, edge, step.source));
+        label
     }
 
-    pub(super) fn emit_detours(&mut self) {
-        while let Some((label, edge, terminator)) = self.detours.pop() {
+    pub(super) fn emit_split_edges(&mut self) {
+        while let Some((label, edge, terminator)) = self.split_edges.pop() {
             self.note_origin(Some(terminator));
             self.asm.bind(label);
             if self.function[terminator].opcode == Opcode::Switch {
@@ -95,21 +102,8 @@ impl Emission<'_> {
 
     /// One edge is taken by the conditional jump, and the other by what follows it.
     pub(super) fn branch(&mut self, step: &Step, check: Check) {
-        let (layout, loops) = (self.input.layout, self.input.loops);
-        let (is_hot, depth) = (!layout.is_cold(self.block), loops.depth(self.block));
-        let merit = |edge: EdgeId| {
-            let target = self.function.edges[edge].target;
-            let is_rare = layout.is_cold(target) & is_hot;
-            let follows = self.destinations[target] == self.next;
-            let wants_moves_inline =
-                self.has_moves(edge) & (follows | (loops.depth(target) >= depth));
-            let is_forward = self.input.cfg.is_forward(self.block, target);
-            [!is_rare, wants_moves_inline, follows, is_forward]
-                .into_iter()
-                .fold(0, |all, bit| all << 1 | u8::from(bit))
-        };
         let (yes, no) = (self.edge(0), self.edge(1));
-        let (jumping, staying, outcome) = if merit(yes) > merit(no) {
+        let (jumping, staying, outcome) = if self.jumps_if_false(yes, no) {
             (no, yes, check.outcome.negated())
         } else {
             (yes, no, check.outcome)
@@ -120,12 +114,40 @@ impl Emission<'_> {
         self.leave_by(staying);
     }
 
+    #[inline]
+    fn jumps_if_false(&self, yes: EdgeId, no: EdgeId) -> bool {
+        let Input { layout, loops, cfg, .. } = self.input;
+        // The copy of a rotated header jumps back into the body.
+        if let Some(body) = self.inner_loop.as_ref().and_then(|inner| inner.rotated_edge)
+            && (body == yes || body == no)
+            && self.destination(body) != self.next
+        {
+            return body == no;
+        }
+        let follows = |edge| self.destination(edge) == self.next;
+        let is_plain = !self.has_moves(yes)
+            && !self.has_moves(no)
+            && self.next != Block::NONE
+            && !layout.is_cold(self.next);
+        if is_plain && follows(yes) != follows(no) {
+            return follows(yes);
+        }
+        let (is_hot, depth) = (!layout.is_cold(self.block), loops.depth(self.block));
+        let claim_to_stay = |edge: EdgeId| {
+            let target = self.function.edges[edge].target;
+            let is_rare = layout.is_cold(target) && is_hot;
+            let wants_moves_inline =
+                self.has_moves(edge) && (follows(edge) || loops.depth(target) >= depth);
+            (!is_rare, wants_moves_inline, follows(edge), cfg.is_forward(self.block, target))
+        };
+        claim_to_stay(yes) > claim_to_stay(no)
+    }
+
     pub(super) fn switch(&mut self, step: &Step) {
         let terminator = &self.function[step.source];
         let (cases, size) =
             (self.function.cases(terminator), Size::of(self.function[terminator.args[0]].ty));
-        let (index, table, distance) =
-            (self.take_register(), self.take_result(), self.take_result());
+        let (index, table) = (self.take_register(), self.take_result());
         self.edge_labels.clear();
         for edge in self.function.blocks[self.block].edge_ids() {
             let label = self.entry_to(step, edge);
@@ -134,14 +156,7 @@ impl Emission<'_> {
         self.asm.alu_immediate(Alu::Compare, size.as_type(), index.into(), cases.len() as i32);
         self.asm.jump_if(Flag::BELOW.negated(), self.edge_labels[0]);
         let start = self.asm.jump_table(cases.iter().map(|&case| self.edge_labels[case as usize]));
-        self.asm.lea(Size::Full, table, start);
-        self.asm.sign_extend(
-            Size::Full,
-            distance,
-            Type::I32,
-            Place::indexed(table, index, Scale::Four),
-        );
-        self.asm.alu(Alu::Add, Size::Full, table, distance.into());
-        self.asm.jump_to(table);
+        self.asm.lea(Size::Qword, table, start);
+        self.asm.jump_to(Place::indexed(table, index, Scale::Eight));
     }
 }

@@ -68,7 +68,7 @@ impl Emission<'_> {
     pub(super) fn prologue(&mut self) {
         self.landing_pad();
         self.asm.push(RBP);
-        self.asm.mov(Size::Full, RBP, RSP.into());
+        self.asm.mov(Size::Qword, RBP, RSP.into());
         self.frame.saved.iter().for_each(|register| self.asm.push(register));
         let mut rest = self.frame.bytes - self.frame.saved_bytes;
         if rest >= PAGE {
@@ -93,8 +93,8 @@ impl Emission<'_> {
     /// made. A pointer into some other stack is not judged.
     fn check_room_for_frame(&mut self) {
         let (go_on, routine) = (self.asm.label(), self.asm.exit_routine());
-        self.asm.lea(Size::Full, R11, Place::at(RBP, -self.frame.bytes));
-        self.asm.alu(Alu::Compare, Size::Full, R11, Place::at(PINNED[0], STACK_FLOOR));
+        self.asm.lea(Size::Qword, R11, Place::at(RBP, -self.frame.bytes));
+        self.asm.alu(Alu::Compare, Size::Qword, R11, Place::at(PINNED[0], STACK_FLOOR));
         self.asm.jump_if(Flag::BELOW.negated(), go_on);
         self.jump_if_below(RSP, STACK_END, go_on);
         self.asm.push_immediate(NO_ROOM_FOR_FRAME);
@@ -121,7 +121,7 @@ impl Emission<'_> {
 
     /// An epilogue that does not rely on the stack pointer.
     pub(super) fn epilogue_after_exit(&mut self) {
-        self.asm.lea(Size::Full, RSP, Place::at(RBP, -self.frame.saved_bytes));
+        self.asm.lea(Size::Qword, RSP, Place::at(RBP, -self.frame.saved_bytes));
         self.restore_registers();
         self.asm.ret();
     }

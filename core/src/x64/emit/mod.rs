@@ -4,24 +4,26 @@ mod arithmetic;
 mod conditions;
 mod control;
 mod frame;
+mod loops;
 mod moves;
 mod native;
 mod sites;
 mod suspension;
 
 use self::frame::Frame;
+use self::loops::InnerLoop;
 use self::sites::Sites;
 use super::assembler::{Address, Assembler, Label, Mark, Place, Size};
-use super::recipe::{Base, Mode, Recipe, Source};
+use super::recipe::{AddressMode, Base, Recipe, Source};
 use super::{CpuFeatures, MachineCode, Origin, Selector, abi};
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
 use crate::list::List;
-use crate::regalloc::{Allocation, Edit, Input, Location, Program, Register, Step};
-use crate::table::{Span, Table};
+use crate::regalloc::{Allocation, Edit, Input, Location, Placement, Program, Register, Step};
+use crate::table::Table;
 
 /// The compiler's options that change what is emitted.
 #[derive(Clone, Copy)]
-pub(crate) struct Extras {
+pub(crate) struct EmitOptions {
     pub(crate) features: CpuFeatures,
     pub(crate) stress: bool,
     pub(crate) origins: bool,
@@ -40,16 +42,25 @@ pub(crate) struct Emitter {
     /// Where a jump to each block really goes. One that only jumps on is not emitted.
     destinations: Table<Block, Block>,
     /// Edges whose moves, or landing pads, go after the last block.
-    detours: List<(Label, EdgeId, Value)>,
+    split_edges: List<(Label, EdgeId, Value)>,
     edge_labels: List<Label>,
     origins: List<(Mark, Value)>,
+}
+
+/// How far emission has come in the lists that are in the order of the steps.
+#[derive(Clone, Copy)]
+struct Position<'a> {
+    /// The addresses of the steps to come, last first.
+    modes: &'a [AddressMode],
+    edits: &'a [(u32, Edit)],
+    placements: &'a [Placement],
 }
 
 struct Emission<'a> {
     asm: &'a mut Assembler,
     sites: &'a mut Sites,
     destinations: &'a mut Table<Block, Block>,
-    detours: &'a mut List<(Label, EdgeId, Value)>,
+    split_edges: &'a mut List<(Label, EdgeId, Value)>,
     edge_labels: &'a mut List<Label>,
     origins: &'a mut List<(Mark, Value)>,
     code: &'a mut MachineCode,
@@ -59,7 +70,7 @@ struct Emission<'a> {
     selector: &'a Selector,
     allocation: &'a Allocation,
     frame: Frame<'a>,
-    options: Extras,
+    options: EmitOptions,
     block: Block,
     /// The instruction that the current step is for.
     source: Value,
@@ -67,10 +78,10 @@ struct Emission<'a> {
     next: Block,
     /// The places of the current step's operands that its recipe has not yet taken.
     operands: &'a [Location],
-    /// The addresses of the steps to come, last first.
-    modes: &'a [Mode],
+    position: Position<'a>,
     /// The latest result that has set the zero flag: where its instruction ends, its register and its size.
     flagged: Option<(u32, Register, Size)>,
+    inner_loop: Option<InnerLoop<'a>>,
 }
 
 impl Emitter {
@@ -80,7 +91,7 @@ impl Emitter {
         schema: &Schema,
         selector: &Selector,
         allocation: &Allocation,
-        options: Extras,
+        options: EmitOptions,
     ) -> Result<(), Error> {
         let Self {
             code,
@@ -88,7 +99,7 @@ impl Emitter {
             sites,
             slot_offsets,
             destinations,
-            detours,
+            split_edges,
             edge_labels,
             origins,
         } = self;
@@ -102,7 +113,7 @@ impl Emitter {
             asm: assembler,
             sites,
             destinations,
-            detours,
+            split_edges,
             edge_labels,
             origins,
             code,
@@ -117,8 +128,13 @@ impl Emitter {
             source: Value::NONE,
             next: Block::ENTRY,
             operands: &[],
-            modes: &selector.modes,
+            position: Position {
+                modes: &selector.modes,
+                edits: &allocation.edits,
+                placements: &allocation.placements,
+            },
             flagged: None,
+            inner_loop: None,
         };
         emission.emit_function();
         emission.finish();
@@ -131,21 +147,21 @@ impl Emission<'_> {
         self.find_destinations();
         self.note_origin(None);
         self.prologue();
-        let mut edits = &self.allocation.edits[..];
         let mut blocks = self.input.layout.order()[1..].iter().copied();
         while let Some(block) = self.next.some() {
             self.next =
                 blocks.find(|&block| self.destinations[block] == block).unwrap_or(Block::NONE);
             self.start_block(block);
-            edits = self.emit_steps(self.input.program.blocks[block], edits);
+            self.emit_steps();
         }
-        self.emit_detours();
+        self.close_loop(None);
+        self.emit_split_edges();
         self.emit_stubs();
     }
 
-    /// Returns the edits that are left.
     #[inline(never)]
-    fn emit_steps<'e>(&mut self, numbers: Span, mut edits: &'e [(u32, Edit)]) -> &'e [(u32, Edit)] {
+    fn emit_steps(&mut self) {
+        let (numbers, mut edits) = (self.input.program.blocks[self.block], self.position.edits);
         let rows = Program::rows(numbers);
         let (steps, recipes) =
             (&self.input.program.steps[rows.clone()], &self.selector.recipes[rows]);
@@ -163,7 +179,7 @@ impl Emission<'_> {
             self.operands = &locations[step.operands.range()];
             self.emit_step(step, &recipes[row]);
         }
-        edits
+        self.position.edits = edits;
     }
 
     #[inline(always)]
@@ -192,7 +208,7 @@ impl Emission<'_> {
                 let stub = self.stub(self.site_of(step));
                 self.asm.jump(stub);
             }
-            Recipe::Jump => self.leave_by(self.edge(0)),
+            Recipe::Jump => self.jump(),
             Recipe::Branch(check) => self.branch(step, check),
             Recipe::Switch => self.switch(step),
             Recipe::Return => self.epilogue(),
@@ -256,8 +272,8 @@ impl Emission<'_> {
     }
 
     fn next_address(&mut self) -> Address {
-        let &Mode { base, index, displacement, site } =
-            self.modes.split_off_last().expect("the step has an address");
+        let &AddressMode { base, index, displacement, site } =
+            self.position.modes.split_off_last().expect("the step has an address");
         let may_fault = self.expect_fault(site);
         let (base, offset) = match base {
             Base::None => (None, 0),

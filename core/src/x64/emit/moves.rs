@@ -63,7 +63,7 @@ impl Emission<'_> {
             Location::Floating(value)
                 if !is_vector(to) && self.function.as_constant(value) == Some(0) =>
             {
-                self.asm.alu(Alu::Xor, Size::Half, to, to.into());
+                self.asm.alu(Alu::Xor, Size::Dword, to, to.into());
             }
             _ => self.load(ty, to, from),
         }
@@ -96,7 +96,7 @@ impl Emission<'_> {
         let instruction = &self.function[value];
         match instruction.opcode {
             Opcode::SlotAddress => self.asm.lea(
-                Size::Full,
+                Size::Qword,
                 to,
                 Place::at(RBP, self.frame.slots[instruction.stack_slot()]),
             ),

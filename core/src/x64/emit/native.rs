@@ -26,16 +26,16 @@ impl Emission<'_> {
             }
         }
         match floats.min(FLOAT_ARGUMENTS.len()) {
-            0 => self.asm.alu(Alu::Xor, Size::Half, RAX, RAX.into()),
+            0 => self.asm.alu(Alu::Xor, Size::Dword, RAX, RAX.into()),
             registers => self.asm.mov_immediate(RAX, registers as u64),
         }
     }
 
     fn widen_signed(&mut self, ty: Type, place: Place) {
         if let Place::Register(register) = place {
-            return self.asm.sign_extend(Size::Full, register, ty, place);
+            return self.asm.sign_extend(Size::Qword, register, ty, place);
         }
-        self.asm.sign_extend(Size::Full, RAX, ty, place);
+        self.asm.sign_extend(Size::Qword, RAX, ty, place);
         self.asm.store(Type::I64, place, RAX);
     }
 
@@ -67,16 +67,16 @@ impl Emission<'_> {
     /// otherwise in `rax`.
     fn unpack(&mut self, first: Type, second: Type) {
         if first.is_float() && second.is_float() {
-            self.asm.float_to_bits(Size::Full, RAX, xmm(0));
+            self.asm.float_to_bits(Size::Qword, RAX, xmm(0));
         }
         let second_offset = first.bytes().next_multiple_of(second.bytes());
-        self.asm.mov(Size::Full, RDX, RAX.into());
-        self.asm.shift_immediate(Shift::Right, Size::Full, RDX, (second_offset * u8::BITS) as u8);
+        self.asm.mov(Size::Qword, RDX, RAX.into());
+        self.asm.shift_immediate(Shift::Right, Size::Qword, RDX, (second_offset * u8::BITS) as u8);
         let mut assigner = Assigner::results();
         for (ty, from) in [(first, RAX), (second, RDX)] {
             match assigner.next(ty) {
-                Ok(to) if is_vector(to) => self.asm.bits_to_float(Size::Half, to, from),
-                Ok(to) if to != from => self.asm.mov(Size::Half, to, from.into()),
+                Ok(to) if is_vector(to) => self.asm.bits_to_float(Size::Dword, to, from),
+                Ok(to) if to != from => self.asm.mov(Size::Dword, to, from.into()),
                 _ => {}
             }
         }

@@ -1,10 +1,7 @@
 //! Emits calls, exits and patch points, and records where values are at each.
 
 use super::Emission;
-use crate::analysis::StateWalk;
-use crate::ir::{
-    Block, Check, Declaration, Function, May, Opcode, Site, SiteId, Target, Type, Value,
-};
+use crate::ir::{Block, Check, Declaration, Function, May, Opcode, SiteId, Target, Type, Value};
 use crate::list::List;
 use crate::regalloc::{Location, Placement, Register, Step, StepKind};
 use crate::table::{Span, Table};
@@ -13,12 +10,10 @@ use crate::x64::abi::{
     STRESS_COUNTDOWN, WORD,
 };
 use crate::x64::assembler::{Alu, Flag, Label, Mark, Place, Size};
-use crate::x64::{Home, MachineCode, RelocationKind, SiteRecord, Trapdoor};
+use crate::x64::{Home, ImplicitExit, MachineCode, RelocationKind, SiteRecord};
 
 #[derive(Default)]
 pub(super) struct Sites {
-    /// How many of the allocation's placements have been passed.
-    passed: usize,
     /// Each exit's stub, and the instruction that it is for.
     stubs: List<(Label, Value)>,
     /// Exits that report no values have nothing to tell them apart, and share their site's stub.
@@ -29,13 +24,10 @@ pub(super) struct Sites {
     fault_stubs: List<Label>,
     /// Each object's row in the table. Empty until one is used.
     rows: Table<Value, Option<u32>>,
-    walk: StateWalk,
-    named: List<Value>,
 }
 
 impl Sites {
     pub(super) fn reset(&mut self, function: &Function, code: &mut MachineCode) {
-        self.passed = 0;
         self.stubs.clear();
         self.shared.reset(function.sites.len(), None);
         self.return_addresses.clear();
@@ -77,7 +69,7 @@ impl Emission<'_> {
     pub(super) fn tail_call(&mut self, step: &Step) {
         let target = self.target_of(&self.schema[self.function[step.source].callee()]);
         if !matches!(target, Place::Register(RAX)) {
-            self.asm.mov(Size::Full, RAX, target);
+            self.asm.mov(Size::Qword, RAX, target);
         }
         self.remove_frame();
         self.asm.tail_jump();
@@ -106,13 +98,12 @@ impl Emission<'_> {
         }
     }
 
-    pub(super) fn next_placement(&self) -> Placement {
-        self.allocation.placements[self.sites.passed]
+    fn take_placement(&mut self) -> Placement {
+        *self.position.placements.split_off_first().expect("the allocator has recorded the step")
     }
 
     pub(super) fn record_call(&mut self, step: &Step, traced_words: u32) {
-        let roots = self.allocation.roots[self.next_placement().roots.range()].iter();
-        self.sites.passed += 1;
+        let roots = self.take_placement().roots.of(&self.allocation.roots).iter();
         let start = self.code.roots.len();
         for &root in roots.filter(|&&root| self.function[root].ty == Type::Traced) {
             let offset = self.frame_offset(Location::Home(root));
@@ -149,8 +140,7 @@ impl Emission<'_> {
         let number = self.sites.stubs.len() as u32;
         let mut registers = Span::default();
         if self.function[site].names_values() {
-            registers = self.next_placement().registers;
-            self.sites.passed += 1;
+            registers = self.take_placement().registers;
         } else {
             self.sites.shared[site] = Some(number);
         }
@@ -185,14 +175,14 @@ impl Emission<'_> {
 
     pub(super) fn poll(&mut self, site: SiteId) {
         let (stub, flag) = (self.exit(site), self.take_result());
-        self.asm.mov(Size::Full, flag, Place::at(PINNED[0], INTERRUPT_FLAG));
+        self.asm.mov(Size::Qword, flag, Place::at(PINNED[0], INTERRUPT_FLAG));
         self.asm.alu_immediate(Alu::Compare, Type::I8, Place::at(flag, 0), 0);
         self.asm.jump_if(Flag::EQUAL.negated(), stub);
     }
 
     /// Compares an address with one of the stack's bounds, given by its offset in the context.
     pub(super) fn jump_if_below(&mut self, address: Register, bound: i32, target: Label) {
-        self.asm.alu(Alu::Compare, Size::Full, address, Place::at(PINNED[0], bound));
+        self.asm.alu(Alu::Compare, Size::Qword, address, Place::at(PINNED[0], bound));
         self.asm.jump_if(Flag::BELOW, target);
     }
 
@@ -221,8 +211,12 @@ impl Emission<'_> {
     /// The shared tail goes amid the first stubs, where the most of them reach it with a short jump.
     pub(super) fn emit_stubs(&mut self) {
         const BEFORE_TAIL: usize = 32;
+        /// A `push` and a `jmp`, both short.
+        const NEAR_STUB_BYTES: usize = 4;
         let count = self.sites.stubs.len();
-        let tail = self.asm.label();
+        // The last stub before the tail needs no jump.
+        let tail = self.asm.written()
+            + (count.min(BEFORE_TAIL) * NEAR_STUB_BYTES).saturating_sub(NEAR_STUB_BYTES / 2) as u32;
         for number in 0..count {
             let (stub, source) = self.sites.stubs[number];
             self.note_origin(Some(source));
@@ -230,12 +224,12 @@ impl Emission<'_> {
             self.asm.push_immediate(number as i32);
             if number + 1 == count.min(BEFORE_TAIL) {
                 self.note_origin(None);
-                self.asm.bind(tail);
+                debug_assert_eq!(self.asm.written(), tail);
                 let routine = self.asm.exit_routine();
                 self.asm.call(routine);
                 self.epilogue_after_exit();
             } else {
-                self.asm.jump(tail);
+                self.asm.jump_directly(tail);
             }
         }
     }
@@ -245,44 +239,30 @@ impl Emission<'_> {
         for (record, &mark) in code.calls.iter_mut().zip(&self.sites.return_addresses) {
             record.offset = asm.offset(mark);
         }
-        let trapdoor = |(mark, stub): (Mark, Label)| Trapdoor {
+        let exit = |(mark, stub): (Mark, Label)| ImplicitExit {
             offset: asm.offset(mark),
             stub: asm.offset_of(stub),
         };
         code.patch_points.clear();
-        code.patch_points.extend(self.sites.patch_points.iter().copied().map(trapdoor));
-        for &Trapdoor { offset, stub } in &code.patch_points {
+        code.patch_points.extend(self.sites.patch_points.iter().copied().map(exit));
+        for &ImplicitExit { offset, stub } in &code.patch_points {
             let end = offset + PATCH_BYTES;
             code.bytes[offset as usize + 1..end as usize]
                 .copy_from_slice(&stub.wrapping_sub(end).to_le_bytes());
         }
         code.faults.clear();
         code.faults.extend(
-            asm.faults.iter().copied().zip(self.sites.fault_stubs.iter().copied()).map(trapdoor),
+            asm.faults.iter().copied().zip(self.sites.fault_stubs.iter().copied()).map(exit),
         );
         code.registers.clone_from(&self.allocation.registers);
         self.list_homes();
     }
 
     fn list_homes(&mut self) {
-        let Sites { walk, named, .. } = self.sites;
-        self.code.homes.clear();
-        if !self.function.sites.iter().any(Site::names_values) {
-            return;
-        }
-        walk.reset(self.function);
-        self.code.homes.resize(self.function.value_count(), Home::Nowhere);
-        let homes = &mut self.code.homes;
-        for site in self.code.exits.iter().chain(&self.code.calls).filter_map(|record| record.site)
-        {
-            walk.visit(self.function, site, |value| {
-                // Any other home will do to mark a value as listed.
-                if core::mem::replace(&mut homes[value], Home::Removed) == Home::Nowhere {
-                    named.push(value);
-                }
-            });
-        }
-        while let Some(value) = self.sites.named.pop() {
+        let program = self.input.program;
+        let len = if program.in_states.is_empty() { 0 } else { self.function.value_count() };
+        self.code.homes.reset(len, Home::Nowhere);
+        for &value in &program.in_states {
             let instruction = &self.function[value];
             self.code.homes[value] = match instruction.opcode {
                 Opcode::Constant => Home::Constant(instruction.bits()),
@@ -293,7 +273,8 @@ impl Emission<'_> {
                     Home::FrameAddress(self.frame.slots[instruction.stack_slot()])
                 }
                 _ => {
-                    let slot = self.allocation.slot(Location::Home(value));
+                    let slot =
+                        self.allocation.slot(Location::Home(program.holder(self.function, value)));
                     slot.map_or(Home::Nowhere, |slot| Home::Frame(self.frame.spill_offset(slot)))
                 }
             };

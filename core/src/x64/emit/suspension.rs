@@ -9,7 +9,7 @@ use crate::ir::Type;
 use crate::regalloc::{Location, Step};
 use crate::x64::Resumption;
 use crate::x64::abi::{R11, RAX, RBP, RDI, RSI, WORD};
-use crate::x64::assembler::{Alu, Place, Size};
+use crate::x64::assembler::{Place, Size};
 
 impl Emission<'_> {
     /// The buffer is in `rdi`, and the yielded values are where results go.
@@ -21,7 +21,7 @@ impl Emission<'_> {
             frame_pointer: frame_pointer as u32,
             sent: signature.results.iter().copied().collect(),
         });
-        let live = self.next_placement().roots.of(&self.allocation.roots);
+        let live = self.position.placements[0].roots.of(&self.allocation.roots);
         for &value in live {
             let offset = self.frame_offset(Location::Home(value));
             let ty = if self.function[value].ty.bytes() > 4 { Type::I64 } else { Type::I32 };
@@ -29,10 +29,8 @@ impl Emission<'_> {
             self.asm.store(Type::I64, Place::at(RDI, frame_pointer + offset), R11);
         }
         let resumed = self.asm.label();
-        let distance = self.asm.jump_table([resumed].into_iter());
-        self.asm.lea(Size::Full, R11, distance);
-        self.asm.sign_extend(Size::Full, RSI, Type::I32, distance);
-        self.asm.alu(Alu::Add, Size::Full, R11, RSI.into());
+        let address = self.asm.jump_table([resumed].into_iter());
+        self.asm.mov(Size::Qword, R11, address);
         self.asm.store(Type::I64, Place::at(RDI, 0), R11);
         self.epilogue();
 
@@ -42,10 +40,10 @@ impl Emission<'_> {
         self.asm.store_immediate(Type::I64, Place::at(RDI, 0), 0);
         for &value in live {
             let offset = self.frame_offset(Location::Home(value));
-            self.asm.mov(Size::Full, R11, Place::at(RDI, frame_pointer + offset));
+            self.asm.mov(Size::Qword, R11, Place::at(RDI, frame_pointer + offset));
             self.asm.store(Type::I64, Place::at(RBP, offset), R11);
         }
         // Every other sent value has arrived in the register of the result that it is.
-        self.asm.mov(Size::Full, RAX, RSI.into());
+        self.asm.mov(Size::Qword, RAX, RSI.into());
     }
 }

@@ -1,10 +1,19 @@
-//! Fuses address arithmetic into accesses, and loads into their users.
+//! Addressing modes: folds address arithmetic into accesses, and loads into their users.
+//!
+//! ```text
+//! a = add p, 16
+//! b = shl i, 3
+//! c = add a, b            =>    add qword ptr [p+i*8+16], 1
+//! old = load.i64 [c]
+//! new = add old, 1
+//! store [c], new
+//! ```
 
 use super::Selection;
 use crate::ir::{HEAP_BASE, Instruction, Opcode, Opcodes, Scale, SiteId, Type, Value};
 use crate::regalloc::Constraint;
 use crate::x64::assembler::Alu;
-use crate::x64::recipe::{Base, Mode, Recipe, Source};
+use crate::x64::recipe::{AddressMode, Base, Recipe, Source};
 
 /// How many instructions a load may move past to get to its user.
 const REACH: usize = 8;
@@ -18,6 +27,11 @@ pub(super) struct Sum {
 }
 
 impl Sum {
+    /// `index * scale + displacement`.
+    pub(super) fn without_base(index: (Value, Scale), displacement: i32) -> Self {
+        Self { base: None, index: Some(index), displacement }
+    }
+
     /// Whether it does the work of more than one addition.
     pub(super) fn is_compound(&self) -> bool {
         self.index.is_some_and(|(_, scale)| scale != Scale::One || self.displacement != 0)
@@ -26,7 +40,7 @@ impl Sum {
 
 /// Which of the instructions under an address may be taken apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Greed {
+pub(super) enum Folding {
     All,
     /// Those that would otherwise get a step for this use alone.
     Unshared,
@@ -34,8 +48,8 @@ pub(super) enum Greed {
 
 impl Selection<'_> {
     #[inline]
-    fn part(&self, value: Value, greed: Greed) -> Option<&Instruction> {
-        (greed == Greed::All || self.is_used_once(value)).then(|| &self.function[value])
+    fn part(&self, value: Value, folding: Folding) -> Option<&Instruction> {
+        (folding == Folding::All || self.is_used_once(value)).then(|| &self.function[value])
     }
 
     /// Moves a constant addend, times `factor`, into the displacement.
@@ -45,10 +59,10 @@ impl Selection<'_> {
         value: Value,
         factor: u64,
         displacement: &mut i32,
-        greed: Greed,
+        folding: Folding,
     ) -> Value {
         let moved = self
-            .part(value, greed)
+            .part(value, folding)
             .filter(|instruction| instruction.opcode == Opcode::Add)
             .and_then(|add| {
                 let addend = self.immediate(add.args[1])?.checked_mul(factor as i32)?;
@@ -59,9 +73,9 @@ impl Selection<'_> {
     }
 
     #[inline]
-    fn scaled(&self, value: Value, greed: Greed) -> Option<(Value, Scale)> {
+    pub(super) fn scaled(&self, value: Value, folding: Folding) -> Option<(Value, Scale)> {
         let shift =
-            self.part(value, greed).filter(|instruction| instruction.opcode == Opcode::Shl)?;
+            self.part(value, folding).filter(|instruction| instruction.opcode == Opcode::Shl)?;
         let count = usize::try_from(self.function.as_constant(shift.args[1])?).ok()?;
         Some((shift.args[0], *Scale::ALL.get(count)?))
     }
@@ -103,11 +117,11 @@ impl Selection<'_> {
         left: Value,
         right: Value,
         mut displacement: i32,
-        greed: Greed,
+        folding: Folding,
     ) -> Sum {
         let [left, right] =
-            [left, right].map(|value| self.without_constant(value, 1, &mut displacement, greed));
-        let (base, index) = match (self.scaled(right, greed), self.scaled(left, greed)) {
+            [left, right].map(|value| self.without_constant(value, 1, &mut displacement, folding));
+        let (base, index) = match (self.scaled(right, folding), self.scaled(left, folding)) {
             (Some(index), _) => (left, index),
             (None, Some(index)) => (right, index),
             (None, None) if self.function[right].opcode == Opcode::SlotAddress => {
@@ -128,14 +142,14 @@ impl Selection<'_> {
     /// `value + displacement`, taken apart as far as an address mode goes.
     #[inline]
     pub(super) fn sum(&self, value: Value, mut displacement: i32) -> Sum {
-        let value = self.without_constant(value, 1, &mut displacement, Greed::All);
+        let value = self.without_constant(value, 1, &mut displacement, Folding::All);
         let instruction = &self.function[value];
         match instruction.opcode {
             Opcode::Address if displacement.checked_add(instruction.offset()).is_some() => {
                 self.address_sum(instruction, displacement + instruction.offset())
             }
             Opcode::Add if self.function.as_constant(instruction.args[1]).is_none() => {
-                self.sum_of(instruction.args[0], instruction.args[1], displacement, Greed::All)
+                self.sum_of(instruction.args[0], instruction.args[1], displacement, Folding::All)
             }
             _ => self.with_constant_base(Sum { base: Some(value), index: None, displacement }),
         }
@@ -145,7 +159,7 @@ impl Selection<'_> {
     pub(super) fn address_sum(&self, address: &Instruction, mut displacement: i32) -> Sum {
         let (base, scale) = (Some(address.args[0]), address.scale());
         let index =
-            self.without_constant(address.args[1], scale.factor(), &mut displacement, Greed::All);
+            self.without_constant(address.args[1], scale.factor(), &mut displacement, Folding::All);
         let constant =
             self.immediate(index).and_then(|number| number.checked_mul(scale.factor() as i32));
         self.with_constant_base(
@@ -186,7 +200,7 @@ impl Selection<'_> {
             self.operand(self.same_bits(index), constraint);
         }
         let index = sum.index.map(|index| index.1);
-        self.modes.push(Mode { base, index, displacement: sum.displacement, site });
+        self.modes.push(AddressMode { base, index, displacement: sum.displacement, site });
     }
 
     #[inline]
@@ -210,7 +224,7 @@ impl Selection<'_> {
         if fixed.is_none() {
             self.operand(address, constraint);
         }
-        self.modes.push(Mode {
+        self.modes.push(AddressMode {
             base: Base::Pinned(HEAP_BASE as u8),
             index: fixed.is_none().then_some(Scale::One),
             displacement: fixed.unwrap_or(offset),
@@ -229,7 +243,7 @@ impl Selection<'_> {
         let load = &self.function[value];
         // A forced exit comes first in its step, and would resume past a fault that has not happened.
         let may_be_forced =
-            self.setting.is_stressed && self.function[self.writer.source].site().is_some();
+            self.input.is_stressed && self.function[self.builder.source].site().is_some();
         if load.site().is_some_and(|site| may_be_forced || self.function[site].names_values()) {
             return false;
         }
@@ -266,6 +280,8 @@ impl Selection<'_> {
         }
         if self.function[value].opcode == Opcode::Truncate {
             value = self.function[value].args[0];
+        } else if let Some(float) = self.function.float_under(value) {
+            value = float;
         }
         Recipe::Store(ty, self.stored_source(value))
     }
@@ -280,7 +296,7 @@ impl Selection<'_> {
 
     /// The operation, the load and the other operand, if the store writes back what was loaded from its address.
     fn update_of(&self, store: &Instruction) -> Option<(Alu, Value, Value)> {
-        let instruction = self.part(store.args[1], Greed::Unshared)?;
+        let instruction = self.part(store.args[1], Folding::Unshared)?;
         let operation = super::arithmetic::alu_of(instruction.opcode)?;
         let is_reload = |value: Value| {
             let load = &self.function[value];

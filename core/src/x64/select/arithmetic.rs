@@ -2,7 +2,7 @@
 //! bits only, but for bitwise logic.
 
 use super::Selection;
-use super::addresses::Greed;
+use super::addresses::{Folding, Sum};
 use super::conditions::Loads;
 use crate::ir::{Arithmetic, Instruction, Opcode, Opcodes, Type, Value};
 use crate::regalloc::{Constraint, RegisterSet};
@@ -38,7 +38,7 @@ impl Selection<'_> {
             SignedMulHigh => (Unary::MultiplySigned, RDX),
             UnsignedMulHigh if self.has(CpuFeatures::BMI2) => {
                 // A constant is on the right, and is loaded straight into `rdx`.
-                self.writer.demands.clobbers.insert(RDX);
+                self.builder.requirements.clobbers.insert(RDX);
                 self.operand(instruction.args[1], Constraint::Fixed(RDX));
                 self.operand(instruction.args[0], Constraint::Any);
                 self.result(value, Constraint::Define);
@@ -55,7 +55,7 @@ impl Selection<'_> {
                 return self.finish(recipe);
             }
         };
-        self.writer.demands.clobbers = RegisterSet::of(&[RAX, RDX]);
+        self.builder.requirements.clobbers = RegisterSet::of(&[RAX, RDX]);
         self.may_exit(instruction.site);
         self.operand(instruction.args[0], Constraint::Fixed(RAX));
         self.operand(instruction.args[1], Constraint::LateAny);
@@ -89,7 +89,7 @@ impl Selection<'_> {
             Checked => self.checked(instruction),
             Not if instruction.ty.bits() < 32 => {
                 let ones = Source::Immediate(instruction.ty.mask() as i32);
-                self.in_place(first, Recipe::Binary(Binary::Alu(Alu::Xor), Size::Half, ones, None))
+                self.in_place(first, Recipe::Binary(Binary::Alu(Alu::Xor), Size::Dword, ones, None))
             }
             Not => self.in_place(first, Recipe::Unary(Unary::Not)),
             Neg => self.in_place(first, Recipe::Unary(Unary::Negate)),
@@ -136,7 +136,7 @@ impl Selection<'_> {
                 self.reusable(first);
                 self.operand(instruction.args[1], Constraint::LateRegister);
                 let is_min = instruction.opcode == FloatMin;
-                return Recipe::FloatExtreme(if is_min {
+                return Recipe::FloatMinMax(if is_min {
                     FloatOperation::Minimum
                 } else {
                     FloatOperation::Maximum
@@ -176,7 +176,7 @@ impl Selection<'_> {
     }
 
     fn reusable_register(&mut self, value: Value) {
-        self.writer.operand(value, Constraint::Register, true);
+        self.builder.operand(value, Constraint::Register, true);
     }
 
     /// A recipe with one operand, whose register it would best overwrite.
@@ -215,7 +215,10 @@ impl Selection<'_> {
                     && self.is_used_once(left)
                     && self.immediate(inner.args[1]).is_none() =>
             {
-                Some(self.sum_of(inner.args[0], inner.args[1], offset, Greed::Unshared))
+                Some(self.sum_of(inner.args[0], inner.args[1], offset, Folding::Unshared))
+            }
+            Some(offset) if inner.opcode == Opcode::Shl => {
+                self.scaled(left, Folding::Unshared).map(|index| Sum::without_base(index, offset))
             }
             Some(_) => None,
             None => {
@@ -223,7 +226,7 @@ impl Selection<'_> {
                     self.is_unshared(value, const { Opcodes::of(&[Opcode::Add, Opcode::Shl]) })
                 };
                 (is_part(left) | is_part(right))
-                    .then(|| self.sum_of(left, right, 0, Greed::Unshared))
+                    .then(|| self.sum_of(left, right, 0, Folding::Unshared))
             }
         };
         match sum.filter(|sum| sum.is_compound()) {
@@ -259,7 +262,7 @@ impl Selection<'_> {
             Some(ty) => Recipe::Copy(ty, Source::Operand),
             None => Recipe::Binary(
                 Binary::Alu(Alu::And),
-                Size::Half,
+                Size::Dword,
                 Source::Immediate(mask as i32),
                 None,
             ),
@@ -331,7 +334,7 @@ impl Selection<'_> {
             return Recipe::ShiftAnyRegister(operation);
         }
         if is_variable {
-            self.writer.demands.clobbers.insert(RCX);
+            self.builder.requirements.clobbers.insert(RCX);
         }
         self.reusable(word);
         Recipe::Shift(operation, self.count_source(instruction.ty, count, Constraint::Fixed(RCX)))

@@ -5,7 +5,7 @@ use crate::ir::{Block, Instruction, Opcode, Target, Type, Value};
 use crate::regalloc::{Constraint, StepKind};
 use crate::table::Span;
 use crate::x64::abi::{Assigner, R11, RAX, RDI, WORD};
-use crate::x64::recipe::{Base, Mode, Recipe, Source};
+use crate::x64::recipe::{AddressMode, Base, Recipe, Source};
 
 impl Selection<'_> {
     pub(super) fn select_parameters(&mut self) {
@@ -14,20 +14,20 @@ impl Selection<'_> {
         for index in parameters.range() {
             let parameter = self.function.lists[index];
             if let Err(offset) = assigner.next(self.type_of(parameter))
-                && self.writer.is_used(parameter)
+                && self.builder.is_used(parameter)
             {
-                self.writer.source = parameter;
+                self.builder.source = parameter;
                 self.result(parameter, Constraint::Define);
-                self.modes.push(Mode::new(Base::Incoming, offset));
+                self.modes.push(AddressMode::new(Base::Incoming, offset));
                 self.finish(Recipe::Copy(self.type_of(parameter), Source::Memory));
             }
         }
-        self.writer.source = self.function.body(Block::ENTRY)[0];
+        self.builder.source = self.function.body(Block::ENTRY)[0];
         let mut assigner = Assigner::arguments();
         for index in parameters.range() {
             let parameter = self.function.lists[index];
             if let Ok(register) = assigner.next(self.type_of(parameter)) {
-                self.writer.demands.clobbers.insert(register);
+                self.builder.requirements.clobbers.insert(register);
                 self.result(parameter, Constraint::DefineFixed(register));
             }
         }
@@ -45,31 +45,32 @@ impl Selection<'_> {
         for index in list.range() {
             let value = self.function.lists[index];
             if let Ok(register) = assigner.next(self.type_of(value)) {
-                self.writer.demands.clobbers.insert(register);
+                self.builder.requirements.clobbers.insert(register);
                 self.operand(value, Constraint::Fixed(register));
             }
         }
     }
 
     pub(super) fn select_call(&mut self, value: Value, call: &Instruction) {
-        let callee = &self.setting.schema[call.callee()];
-        let [general, float] = self.setting.machine.classes;
-        self.writer.demands.site = call.site;
+        let callee = &self.input.schema[call.callee()];
+        let [general, float] = self.input.machine.classes;
+        self.builder.requirements.site = call.site;
         if callee.target == Target::Suspend {
-            (self.writer.demands.kind, self.writer.demands.clobbers) =
+            (self.builder.requirements.kind, self.builder.requirements.clobbers) =
                 (StepKind::Suspension, general | float);
             self.operand(self.function.lists[call.list().start as usize], Constraint::Fixed(RDI));
             self.pass_results(Span { start: call.list().start + 1, ..call.list() });
             self.define_results(value, call);
             return self.finish(Recipe::Suspend);
         }
-        self.writer.demands.clobbers = (general | float) - self.setting.machine.callee_saved;
+        self.builder.requirements.clobbers = (general | float) - self.input.machine.callee_saved;
         // A compiled callee may abandon this frame, whose site then says what to release. In the checking mode,
         // a walk that the call has not declared must get far enough to be reported.
         let is_recorded = self.function.checks_promises
             || callee.effects.is_safepoint()
             || call.site().is_some() && !callee.target.is_native();
-        self.writer.demands.kind = if is_recorded { StepKind::Safepoint } else { StepKind::Call };
+        self.builder.requirements.kind =
+            if is_recorded { StepKind::Safepoint } else { StepKind::Call };
         self.calls.any_native |= callee.target.is_native();
         let vector_len = self.pass_arguments(call);
         self.define_results(value, call);
@@ -80,8 +81,8 @@ impl Selection<'_> {
 
     /// Stack arguments overwrite this function's own, all of which were loaded at its start.
     pub(super) fn select_tail_call(&mut self, call: &Instruction) {
-        let [general, float] = self.setting.machine.classes;
-        self.writer.demands.clobbers = (general | float) - self.setting.machine.callee_saved;
+        let [general, float] = self.input.machine.classes;
+        self.builder.requirements.clobbers = (general | float) - self.input.machine.callee_saved;
         let outgoing_bytes = self.calls.outgoing_bytes;
         self.pass_arguments(call);
         self.calls.outgoing_bytes = outgoing_bytes;
@@ -99,7 +100,7 @@ impl Selection<'_> {
 
     #[inline]
     fn define_results(&mut self, value: Value, call: &Instruction) {
-        let callee = &self.setting.schema[call.callee()];
+        let callee = &self.input.schema[call.callee()];
         let next = self.function.schedule[self.index + 1];
         let results =
             [Some(value), (self.function[next].opcode == Opcode::SecondResult).then_some(next)];
@@ -112,7 +113,7 @@ impl Selection<'_> {
     }
 
     /// Stores an argument as a whole word, extended with zeros.
-    fn store_word(&mut self, argument: Value, mode: Mode) {
+    fn store_word(&mut self, argument: Value, mode: AddressMode) {
         let ty = self.type_of(argument);
         if let Some(bits) = self.function.as_constant(argument) {
             let word = self.function.constant(Type::I64, bits);
@@ -126,7 +127,7 @@ impl Selection<'_> {
         }
     }
 
-    fn finish_store(&mut self, ty: Type, mode: Mode, source: Source) {
+    fn finish_store(&mut self, ty: Type, mode: AddressMode, source: Source) {
         self.modes.push(mode);
         self.finish(Recipe::Store(ty, source));
     }
@@ -134,7 +135,7 @@ impl Selection<'_> {
     /// Makes operands of the arguments that go in registers, and notes those that must be stored.
     /// Returns the length of the vector, if the call has one.
     fn pass_arguments(&mut self, call: &Instruction) -> u32 {
-        let callee = &self.setting.schema[call.callee()];
+        let callee = &self.input.schema[call.callee()];
         let mut operands = call.list().range();
         if callee.target.address_operands() > 0 {
             // A native callee is told something in `al`. Otherwise `rax` makes for a shorter call.
@@ -151,8 +152,8 @@ impl Selection<'_> {
             let slot = *self.calls.vector.get_or_insert_with(|| self.function.stack_slots.add(0));
             let bytes = &mut self.function.stack_slots[slot];
             *bytes = vector_len.saturating_mul(WORD as u32).max(*bytes);
-            let places =
-                (0..).map(|number: i32| Mode::new(Base::Slot(slot), number.saturating_mul(WORD)));
+            let places = (0..)
+                .map(|number: i32| AddressMode::new(Base::Slot(slot), number.saturating_mul(WORD)));
             self.calls.stored.extend(self.function.lists[operands].iter().copied().zip(places));
             let address =
                 Instruction::new(Opcode::SlotAddress, Type::I64, []).with_immediate(slot.0);
@@ -169,7 +170,9 @@ impl Selection<'_> {
     fn pass(&mut self, argument: Value, assigner: &mut Assigner) {
         match assigner.next(self.type_of(argument)) {
             Ok(register) => self.operand(argument, Constraint::Fixed(register)),
-            Err(offset) => self.calls.stored.push((argument, Mode::new(Base::Outgoing, offset))),
+            Err(offset) => {
+                self.calls.stored.push((argument, AddressMode::new(Base::Outgoing, offset)))
+            }
         }
     }
 }

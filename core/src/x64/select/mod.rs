@@ -1,7 +1,13 @@
-//! Instruction selection: one backward walk that turns lowered IR into steps and recipes.
+//! Instruction selection, by maximal munch: one backward walk that turns lowered IR into steps and recipes.
 //!
-//! An instruction gets a step only if a later step names it as an operand. So to fuse an address, a
-//! comparison or a load into its user is simply to name its operands instead.
+//! ```text
+//! tag = load.i8 [p + 8]
+//! same = cmp eq tag, 19     =>    cmp byte ptr [p+8], 19
+//! guard same at here              jne exit
+//! ```
+//!
+//! An instruction gets a step only if a later step names it as an operand. So to fuse an address, a comparison or a load
+//! into its user is simply to name its operands instead. V8's and Cranelift's selectors work in the same way.
 
 mod addresses;
 mod arithmetic;
@@ -11,7 +17,7 @@ mod conditions;
 use core::hint::select_unpredictable;
 
 use super::CpuFeatures;
-use super::recipe::{Mode, Recipe, Source};
+use super::recipe::{AddressMode, Recipe, Source};
 use crate::analysis::{Cfg, Layout};
 use crate::ir::{
     Block, Form, Function, Instruction, Opcode, Opcodes, Schema, Site, SiteId, StackSlot, Type,
@@ -19,7 +25,7 @@ use crate::ir::{
 };
 use crate::list::List;
 use crate::opt::Uses;
-use crate::regalloc::{Constraint, Liveness, Machine, Program, StepKind, Writer};
+use crate::regalloc::{Constraint, Liveness, Machine, Program, ProgramBuilder, StepKind};
 use crate::table::Table;
 
 #[derive(Default)]
@@ -28,7 +34,7 @@ pub(crate) struct Selector {
     /// One for each of the program's rows.
     pub(super) recipes: List<Recipe>,
     /// The addresses of the steps that have one, last first.
-    pub(super) modes: List<Mode>,
+    pub(super) modes: List<AddressMode>,
     pub(super) calls: Calls,
     /// The loads that a later step makes itself.
     is_fused: Table<Value, bool>,
@@ -44,12 +50,12 @@ pub(super) struct Calls {
     /// Whether any leaves compiled code.
     pub(super) any_native: bool,
     /// The values of one call that go through memory, and where.
-    stored: List<(Value, Mode)>,
+    stored: List<(Value, AddressMode)>,
 }
 
 /// What selection reads besides the function.
 #[derive(Clone, Copy)]
-pub(crate) struct Setting<'a> {
+pub(crate) struct SelectInput<'a> {
     pub(crate) schema: &'a Schema,
     pub(crate) cfg: &'a Cfg,
     pub(crate) layout: &'a Layout,
@@ -60,13 +66,13 @@ pub(crate) struct Setting<'a> {
 }
 
 struct Selection<'a> {
-    writer: Writer<'a>,
+    builder: ProgramBuilder<'a>,
     recipes: &'a mut List<Recipe>,
-    modes: &'a mut List<Mode>,
+    modes: &'a mut List<AddressMode>,
     calls: &'a mut Calls,
     is_fused: &'a mut Table<Value, bool>,
     function: &'a mut Function,
-    setting: Setting<'a>,
+    input: SelectInput<'a>,
     block: Block,
     /// The place in the schedule of the instruction being selected.
     index: usize,
@@ -76,7 +82,7 @@ impl Selector {
     pub(crate) fn run(
         &mut self,
         function: &mut Function,
-        setting: Setting<'_>,
+        input: SelectInput<'_>,
         liveness: &mut Liveness,
     ) {
         let Self { program, recipes, modes, calls, is_fused } = self;
@@ -85,17 +91,17 @@ impl Selector {
         (calls.outgoing_bytes, calls.vector, calls.any_native) = (0, None, false);
         is_fused.reset(function.value_count(), false);
         let mut selection = Selection {
-            writer: Writer::new(function, program, liveness),
+            builder: ProgramBuilder::new(function, program, liveness),
             recipes,
             modes,
             calls,
             is_fused,
             function,
-            setting,
+            input,
             block: Block::NONE,
             index: 0,
         };
-        for &block in setting.layout.order().iter().rev() {
+        for &block in input.layout.order().iter().rev() {
             selection.select_block(block);
         }
     }
@@ -109,21 +115,21 @@ impl Selector {
 impl Selection<'_> {
     fn select_block(&mut self, block: Block) {
         self.block = block;
-        self.writer.start_block(self.function, self.setting.cfg, self.setting.layout, block);
+        self.builder.start_block(self.function, self.input.cfg, self.input.layout, block);
         for index in self.function.blocks[block].body.range().rev() {
             let value = self.function.schedule[index];
             let instruction = &self.function[value];
             // The sweep has left only calls that must run or whose result is used.
             let must_run = instruction.site().is_some() | instruction.opcode.acts();
-            if self.writer.is_used(value) | must_run & !self.is_fused[value] {
-                (self.index, self.writer.source) = (index, value);
+            if self.builder.is_used(value) | must_run & !self.is_fused[value] {
+                (self.index, self.builder.source) = (index, value);
                 self.select(value, &instruction.clone());
             }
         }
         if block == Block::ENTRY {
             self.select_parameters();
         }
-        self.writer.finish_block(self.function, self.setting.cfg);
+        self.builder.finish_block(self.function, self.input.cfg);
     }
 
     #[inline]
@@ -154,7 +160,8 @@ impl Selection<'_> {
     #[inline]
     fn may_exit(&mut self, site: SiteId) {
         if self.function.sites.get(site).is_some_and(Site::names_values) {
-            (self.writer.demands.kind, self.writer.demands.site) = (StepKind::Exit, site);
+            (self.builder.requirements.kind, self.builder.requirements.site) =
+                (StepKind::Exit, site);
         }
     }
 
@@ -189,12 +196,12 @@ impl Selection<'_> {
         };
         for edge in self.function.blocks[self.block].edge_ids() {
             for index in self.function.edges[edge].arguments.range() {
-                self.writer.operand(self.function.lists[index], Constraint::Edge, false);
+                self.builder.operand(self.function.lists[index], Constraint::Edge, false);
             }
         }
         match recipe {
             Recipe::Branch(check) => self.temporary_for(check),
-            Recipe::Switch => (0..2).for_each(|_| self.result(Value::NONE, Constraint::Temporary)),
+            Recipe::Switch => self.result(Value::NONE, Constraint::Temporary),
             _ => {}
         }
         recipe
@@ -202,19 +209,19 @@ impl Selection<'_> {
 
     #[inline(never)]
     fn operand(&mut self, value: Value, constraint: Constraint) {
-        self.writer.operand(value, constraint, false);
+        self.builder.operand(value, constraint, false);
     }
 
     /// An operand that may be anywhere, and whose register the result had best take over.
     #[inline(never)]
     fn reusable(&mut self, value: Value) -> Source {
-        self.writer.operand(value, Constraint::Any, true);
+        self.builder.operand(value, Constraint::Any, true);
         Source::Operand
     }
 
     #[inline(always)]
     fn result(&mut self, value: Value, constraint: Constraint) {
-        self.writer.result(self.function, value, constraint);
+        self.builder.result(self.function, value, constraint);
     }
 
     /// Adds the step. Steps are made last first.
@@ -226,7 +233,7 @@ impl Selection<'_> {
 
     #[inline(never)]
     fn finish_step(&mut self) {
-        self.writer.finish_step(self.function);
+        self.builder.finish_step(self.function);
     }
 
     #[inline]
@@ -236,13 +243,13 @@ impl Selection<'_> {
 
     #[inline]
     fn has(&self, feature: CpuFeatures) -> bool {
-        self.setting.features.contains(feature)
+        self.input.features.contains(feature)
     }
 
     /// Whether one operand is all that needs the value.
     #[inline]
     fn is_used_once(&self, value: Value) -> bool {
-        self.setting.uses.get(value).is_some_and(|uses| uses.is_single())
+        self.input.uses.get(value).is_some_and(|uses| uses.is_single())
     }
 
     /// Whether the value has one of these opcodes and is used once. Either alone is hard to predict.

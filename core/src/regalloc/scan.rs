@@ -1,9 +1,9 @@
-//! The state of the forward walk, and its two decisions: which register to take, and which to empty.
+//! The state of the forward scan, and its two decisions: which register to take, and which to spill.
 
 use core::hint::select_unpredictable;
 
-use super::liveness::{Lives, NEVER, read_position};
-use super::parallel::{Move, Sequencer};
+use super::liveness::{LiveIntervals, NEVER, read_position};
+use super::parallel_moves::{Move, MoveResolver};
 use super::spills::Stores;
 use super::{Allocation, Edit, Input, Location, Machine, Operand, Register, RegisterSet};
 use crate::ir::{Block, EdgeId, Value};
@@ -12,15 +12,17 @@ use crate::table::{Span, Table};
 
 /// The registers at the start or the end of a block.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Snapshot {
+pub(super) struct RegisterState {
     pub(super) occupied: RegisterSet,
     pub(super) saved: RegisterSet,
     /// Occupied at the start of a block at first, but emptied before anything read them.
     pub(super) withdrawn: RegisterSet,
+    /// At a loop's header, the registers of its parameters.
+    pub(super) carried: RegisterSet,
     pub(super) occupants: [Value; Register::COUNT],
 }
 
-impl Snapshot {
+impl RegisterState {
     #[inline]
     pub(super) fn holds(&self, register: Register, value: Value) -> bool {
         self.occupied.contains(register) & (self.occupants[register.index()] == value)
@@ -37,13 +39,13 @@ impl Snapshot {
 #[derive(Default)]
 pub(super) struct Scratch {
     /// Those of blocks not yet reached are stale. A block that inherits everything has no entry.
-    pub(super) entries: Table<Block, Snapshot>,
-    pub(super) exits: Table<Block, Snapshot>,
+    pub(super) entries: Table<Block, RegisterState>,
+    pub(super) exits: Table<Block, RegisterState>,
     /// The values that need a slot.
     pub(super) homed: List<Value>,
     pub(super) stores: Stores,
     pub(super) moves: List<Move>,
-    pub(super) sequencer: Sequencer,
+    pub(super) resolver: MoveResolver,
     /// A register for each parameter of the block at hand: first its argument's, and later its own.
     pub(super) inherited: List<Option<Register>>,
     /// The edges that have any of `edge_edits`.
@@ -54,7 +56,7 @@ pub(super) struct Scratch {
 pub(super) struct Scan<'a> {
     pub(super) input: Input<'a>,
     pub(super) machine: Machine,
-    pub(super) lives: Lives<'a>,
+    pub(super) intervals: LiveIntervals<'a>,
     pub(super) operands: &'a [Operand],
     pub(super) locations: &'a mut [Location],
     pub(super) scratch: &'a mut Scratch,
@@ -77,6 +79,8 @@ pub(super) struct Scan<'a> {
     pub(super) block_end: u32,
     /// At a join, the registers that nothing has read since the block started.
     pub(super) unread: RegisterSet,
+    /// Those of the innermost loop's parameters. When one falls free, it is best left for the back edge's argument.
+    pub(super) carried: RegisterSet,
 }
 
 /// Added to the distance of a use outside the current loop.
@@ -89,20 +93,20 @@ const STEPS_PER_USE: u32 = 24;
 impl<'a> Scan<'a> {
     pub(super) fn new(
         input: Input<'a>,
-        lives: Lives<'a>,
+        intervals: LiveIntervals<'a>,
         scratch: &'a mut Scratch,
         output: &'a mut Allocation,
         locations: &'a mut [Location],
     ) -> Self {
         for snapshots in [&mut scratch.entries, &mut scratch.exits] {
             let len = snapshots.len().max(input.function.blocks.len());
-            snapshots.resize(len, Snapshot::default());
+            snapshots.resize(len, RegisterState::default());
         }
         scratch.stores.reset(input.function, scratch.homed.drain(..));
         Self {
             input,
             machine: *input.machine,
-            lives,
+            intervals,
             operands: &input.program.operands[..locations.len()],
             locations,
             scratch,
@@ -119,6 +123,7 @@ impl<'a> Scan<'a> {
             scope_frequency: 0,
             block_end: 0,
             unread: RegisterSet::EMPTY,
+            carried: RegisterSet::EMPTY,
         }
     }
 
@@ -129,7 +134,7 @@ impl<'a> Scan<'a> {
 
     #[inline]
     pub(super) fn register_of(&self, value: Value) -> Option<Register> {
-        self.lives[value].register
+        self.intervals[value].register
     }
 
     #[inline]
@@ -144,23 +149,23 @@ impl<'a> Scan<'a> {
 
     #[inline]
     pub(super) fn occupy(&mut self, register: Register, value: Value, end: u32) {
-        self.lives[value].register = Some(register);
+        self.intervals[value].register = Some(register);
         self.occupants[register.index()] = value;
         self.ends[register.index()] = end;
         self.occupied.insert(register);
         self.used.insert(register);
     }
 
-    /// Puts a value that is at home in a register as well, as far as the walk's state goes.
+    /// Puts a value that is at home in a register as well, as far as the scan's state goes.
     pub(super) fn occupy_from_home(&mut self, register: Register, value: Value) {
-        let end = self.lives.range_end(value, read_position(self.step));
+        let end = self.intervals.range_end(value, read_position(self.step));
         self.occupy(register, value, end.unwrap_or(0));
         self.saved.insert(register);
     }
 
     #[inline]
     pub(super) fn release(&mut self, register: Register) {
-        self.lives[self.occupants[register.index()]].register = None;
+        self.intervals[self.occupants[register.index()]].register = None;
         self.occupied.remove(register);
         self.saved.remove(register);
         self.unread.remove(register);
@@ -190,7 +195,7 @@ impl<'a> Scan<'a> {
         if self.unread.contains(register) {
             // It need never have been there: the edges can leave it at home.
             self.scratch.entries[self.block].withdrawn.insert(register);
-            if self.lives[value].block == self.block {
+            if self.intervals[value].block == self.block {
                 self.give_home(value);
             }
         } else if !self.saved.contains(register) {
@@ -206,30 +211,34 @@ impl<'a> Scan<'a> {
     /// counts only up to a point, and after it what matters is how often the value is used at all.
     #[inline]
     pub(super) fn distance(&self, value: Value) -> u32 {
-        let life = &self.lives[value];
+        let interval = &self.intervals[value];
         let Span { start, end } = self.scope;
-        let in_layout = if life.next_use < self.block_end {
-            return life.next_use - self.step;
-        } else if life.next_use < end {
-            life.next_use - self.step
-        } else if life.last_use >= start && self.input.program.blocks[life.block].start < start {
+        let in_layout = if interval.next_use < self.block_end {
+            return interval.next_use - self.step;
+        } else if interval.next_use < end {
+            interval.next_use - self.step
+        } else if interval.last_use >= start
+            && self.input.program.blocks[interval.block].start < start
+        {
             // Its uses in this loop are behind, so the next is in the next iteration.
-            (end - self.step) + (life.last_use - start)
-        } else if life.next_use == NEVER {
+            (end - self.step) + (interval.last_use - start)
+        } else if interval.next_use == NEVER {
             return NEVER;
         } else {
-            return FAR + (life.next_use - self.step);
+            return FAR + (interval.next_use - self.step);
         };
         self.block_end - self.step + in_layout.min(HORIZON) + self.rarity(value) * STEPS_PER_USE
     }
 
-    /// For how many runs of the loop, or of the function, the value is used once. What it feeds counts too.
+    /// For how many runs of the loop, or of the function, the value is used once. What it is tied to counts too.
     #[inline]
     pub(super) fn rarity(&self, value: Value) -> u32 {
         const RAREST: u32 = 1024;
-        let life = &self.lives[value];
-        let heat = life.heat.saturating_add(self.lives.get(life.feeds).map_or(0, |fed| fed.heat));
-        (self.scope_frequency / heat.max(1)).min(RAREST)
+        let interval = &self.intervals[value];
+        let weight = interval
+            .weight
+            .saturating_add(self.intervals.get(interval.tied_to).map_or(0, |tied| tied.weight));
+        (self.scope_frequency / weight.max(1)).min(RAREST)
     }
 
     /// The occupied register among these that is cheapest to empty.
@@ -241,32 +250,33 @@ impl<'a> Scan<'a> {
         (candidates & self.occupied).iter().max_by_key(cost)
     }
 
-    /// The register that the value, or one that it feeds, has asked for.
+    /// The register that the value, or one that it is tied to, is hinted to.
     #[inline]
-    pub(super) fn wish(&self, value: Value) -> Option<Register> {
+    pub(super) fn hint(&self, value: Value) -> Option<Register> {
         const LONGEST_CHAIN: usize = 6;
-        let mut life = &self.lives[value];
-        let own = life.wish;
+        let mut interval = &self.intervals[value];
+        let own = interval.hint;
         for _ in 0..LONGEST_CHAIN {
-            let Some(fed) = self.lives.get(life.feeds) else { break };
-            if fed.wish.is_some() {
-                return fed.wish;
+            let Some(tied) = self.intervals.get(interval.tied_to) else { break };
+            if tied.hint.is_some() {
+                return tied.hint;
             }
-            life = fed;
+            interval = tied;
         }
         own
     }
 
-    /// Gives a new value its register, and remembers that for its reloads and for the parameter that it feeds.
+    /// Gives a new value its register, and remembers that for its reloads and for the parameter that it is passed to.
     /// Returns where its first range ends.
     #[inline(always)]
     pub(super) fn define(&mut self, value: Value, register: Register) -> u32 {
-        let life = &mut self.lives[value];
-        life.wish = Some(register);
-        let (end, parameter) = (life.range.end, life.feeds_parameter.then_some(life.feeds));
+        let interval = &mut self.intervals[value];
+        interval.hint = Some(register);
+        let (end, parameter) =
+            (interval.range.end, interval.is_tied_to_parameter.then_some(interval.tied_to));
         self.occupy(register, value, end);
         if let Some(parameter) = parameter {
-            self.lives[parameter].wish.get_or_insert(register);
+            self.intervals[parameter].hint.get_or_insert(register);
         }
         end
     }
@@ -274,12 +284,14 @@ impl<'a> Scan<'a> {
     /// The best of these free registers for a value.
     #[inline]
     pub(super) fn choose(&self, value: Value, free: RegisterSet) -> Option<Register> {
-        let lasting = free & self.machine.callee_saved;
-        let wish = self.wish(value);
-        if self.lives[value].crosses_call && !lasting.is_empty() {
-            return wish.filter(|&wish| lasting.contains(wish)).or(lasting.first());
+        let preserved = free & self.machine.callee_saved;
+        let hint = self.hint(value);
+        if self.intervals[value].crosses_call && !preserved.is_empty() {
+            return hint.filter(|&hint| preserved.contains(hint)).or(preserved.first());
         }
-        wish.filter(|&wish| free.contains(wish)).or((free - lasting).first()).or(free.first())
+        let cheap = free - preserved;
+        hint.filter(|&hint| free.contains(hint))
+            .or_else(|| (cheap - self.carried).first().or(cheap.first()).or(free.first()))
     }
 
     /// A register of this class that the current step can have, emptied if need be.
@@ -311,29 +323,31 @@ impl<'a> Scan<'a> {
     }
 
     #[inline]
-    pub(super) fn snapshot(&self) -> Snapshot {
-        Snapshot {
+    pub(super) fn snapshot(&self) -> RegisterState {
+        RegisterState {
             occupied: self.occupied,
             saved: self.saved,
             withdrawn: RegisterSet::EMPTY,
+            carried: self.carried,
             occupants: self.occupants,
         }
     }
 
     /// Goes back to the registers at the end of a block. An end that is zero is left for the caller to find.
     pub(super) fn restore(&mut self, block: Block) {
-        let (snapshot, lives) = (&self.scratch.exits[block], &mut self.lives);
+        let (snapshot, intervals) = (&self.scratch.exits[block], &mut self.intervals);
         let kept = (self.occupied & snapshot.occupied)
             .filter_at_once(|number| self.occupants[number] == snapshot.occupants[number]);
         let gone = self.occupied - kept;
-        gone.iter().for_each(|register| lives[self.occupants[register.index()]].register = None);
+        gone.iter()
+            .for_each(|register| intervals[self.occupants[register.index()]].register = None);
         (self.occupied, self.saved, self.occupants) =
             (snapshot.occupied, snapshot.saved, snapshot.occupants);
         for register in (self.occupied - kept).iter() {
-            let life = &mut lives[self.occupants[register.index()]];
-            life.register = Some(register);
-            let has_started = life.range.start <= read_position(self.step);
-            self.ends[register.index()] = select_unpredictable(has_started, life.range.end, 0);
+            let interval = &mut intervals[self.occupants[register.index()]];
+            interval.register = Some(register);
+            let has_started = interval.range.start <= read_position(self.step);
+            self.ends[register.index()] = select_unpredictable(has_started, interval.range.end, 0);
         }
     }
 }

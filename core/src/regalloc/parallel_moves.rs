@@ -1,4 +1,11 @@
-//! Puts moves that happen all at once into an order that reads each place before overwriting it.
+//! Parallel moves: puts moves that happen all at once into an order that reads each place before overwriting it.
+//!
+//! ```text
+//! (rax, rcx, rdx) = (rcx, rax, rax)    =>    mov rdx, rax;  xchg rax, rcx
+//! ```
+//!
+//! Moves whose destination nothing reads go first, and only cycles are then left, as in Boissinot and others, "Revisiting
+//! Out-of-SSA Translation". Registers in a cycle are swapped, and a cycle through the frame uses a spare slot.
 
 use super::{Edit, Location, Register, RegisterSet};
 use crate::ir::{Type, Value};
@@ -21,7 +28,7 @@ struct Cell {
 }
 
 #[derive(Default)]
-pub(super) struct Sequencer {
+pub(super) struct MoveResolver {
     /// First one that stands for everything no move can write, then the registers, then the slots.
     cells: List<Cell>,
     /// For each move, the cell that it writes and the one that it reads.
@@ -42,7 +49,7 @@ fn are_independent(moves: &[Move]) -> bool {
     })
 }
 
-impl Sequencer {
+impl MoveResolver {
     /// No two moves may write one place. `slot_of` may say `None` for homes that are only read.
     pub(super) fn order(
         &mut self,

@@ -7,7 +7,7 @@
 //! the value is left to the [search](super::ranges).
 
 use super::Input;
-use super::liveness::{DistantUse, Life, read_position};
+use super::liveness::{GlobalUse, LiveInterval, read_position};
 use crate::analysis::Cfg;
 use crate::ir::Block;
 use crate::list::List;
@@ -28,7 +28,7 @@ impl Runs {
     }
 
     #[inline]
-    fn with(mut self, mut new: Span) -> Stretch {
+    fn with(mut self, mut new: Span) -> BlockSet {
         let touches = |run: Span, new: Span| run.start <= new.end && new.start <= run.end;
         let hull = |run: Span, new: Span| Span {
             start: run.start.min(new.start),
@@ -55,17 +55,17 @@ impl Runs {
 }
 
 /// A set of blocks, unless it is too scattered.
-type Stretch = Option<Runs>;
+type BlockSet = Option<Runs>;
 
 #[inline]
-fn only(place: u32) -> Stretch {
+fn only(place: u32) -> BlockSet {
     let mut runs = Runs::default();
     runs.0[0] = Span { start: place, end: place + 1 };
     Some(runs)
 }
 
 #[inline]
-fn union(one: Stretch, other: Stretch) -> Stretch {
+fn union(one: BlockSet, other: BlockSet) -> BlockSet {
     match one? {
         Runs([first, ..]) if first.is_empty() => other,
         runs => other?.iter().try_fold(runs, Runs::with),
@@ -76,15 +76,15 @@ fn union(one: Stretch, other: Stretch) -> Stretch {
 struct Node {
     place: u32,
     /// What a value lives through if it is live on entering this block and defined in its immediate dominator.
-    near: Stretch,
+    near: BlockSet,
     /// The same if it is defined in the block's far dominator.
-    far: Stretch,
+    far: BlockSet,
     /// For a header, its loop.
-    body: Stretch,
+    body: BlockSet,
 }
 
 #[derive(Default)]
-pub(super) struct Stretches {
+pub(super) struct DominatorRangeFinder {
     nodes: Table<Block, Node>,
     /// By place: how many more values of each class are live at its end than at the end of the place before.
     rises: List<[u32; 2]>,
@@ -92,7 +92,7 @@ pub(super) struct Stretches {
     pieces: List<(Span, bool)>,
 }
 
-impl Stretches {
+impl DominatorRangeFinder {
     /// Every cycle of the graph must have one entry.
     pub(super) fn compute(&mut self, Input { function, cfg, loops, layout, .. }: Input<'_>) {
         let nothing = Some(Runs::default());
@@ -123,7 +123,7 @@ impl Stretches {
     }
 
     /// What a value lives through if it is live on entering `block`, and defined in `top`, which strictly dominates that.
-    fn between(&self, cfg: &Cfg, mut block: Block, top: Block) -> Stretch {
+    fn between(&self, cfg: &Cfg, mut block: Block, top: Block) -> BlockSet {
         let mut all = Some(Runs::default());
         loop {
             let (node, far) = (&self.nodes[block], cfg.far_dominator(block));
@@ -138,7 +138,7 @@ impl Stretches {
     }
 
     /// The same if it is live on leaving `block`.
-    fn through(&self, cfg: &Cfg, block: Block, top: Block) -> Stretch {
+    fn through(&self, cfg: &Cfg, block: Block, top: Block) -> BlockSet {
         union(only(self.nodes[block].place), self.between(cfg, block, top))
     }
 
@@ -146,18 +146,18 @@ impl Stretches {
     pub(super) fn find<'a>(
         &mut self,
         Input { cfg, layout, program, .. }: Input<'_>,
-        life: &Life,
-        uses: impl Iterator<Item = &'a DistantUse>,
+        interval: &LiveInterval,
+        uses: impl Iterator<Item = &'a GlobalUse>,
         pool: &mut List<Span>,
     ) -> Option<Span> {
         let steps = |place: u32| program.blocks[layout.order()[place as usize]];
-        let (home, mut all) = (self.nodes[life.block].place, Some(Runs::default()));
+        let (home, mut all) = (self.nodes[interval.block].place, Some(Runs::default()));
         self.pieces.clear();
-        let mut previous = life.block;
-        for &DistantUse { block, end, .. } in uses {
+        let mut previous = interval.block;
+        for &GlobalUse { block, end, .. } in uses {
             // The way up from where this use meets the one before has been taken already.
             let met = cfg.common_dominator(core::mem::replace(&mut previous, block), block);
-            if met != life.block {
+            if met != interval.block {
                 all = union(all, only(self.nodes[met].place));
             }
             if met != block {
@@ -168,10 +168,10 @@ impl Stretches {
         }
         let own = Span { start: home, end: home + 1 };
         for run in all?.iter().chain([own]) {
-            let start = read_position(steps(run.start).start).max(life.range.start);
+            let start = read_position(steps(run.start).start).max(interval.range.start);
             self.pieces.push((Span { start, end: read_position(steps(run.end - 1).end) }, true));
             for (place, change) in [(run.start, 1), (run.end, -1)] {
-                let rise = &mut self.rises[place as usize][usize::from(life.is_float)];
+                let rise = &mut self.rises[place as usize][usize::from(interval.is_float)];
                 *rise = rise.wrapping_add_signed(change);
             }
         }
@@ -200,7 +200,7 @@ impl Stretches {
 
 #[cfg(test)]
 mod tests {
-    use super::super::liveness::UNBORN;
+    use super::super::liveness::UNUSED;
     use super::super::ranges::RangeFinder;
     use super::*;
     use crate::analysis::tests::random_graph;
@@ -213,9 +213,9 @@ mod tests {
     /// Imagines a value in each block, with uses in some that it dominates. Returns how many had their ranges found.
     fn compare(input: Input<'_>) -> usize {
         let (order, steps) = (input.layout.order(), &input.program.blocks);
-        let (mut stretches, mut finder, mut found) =
-            (Stretches::default(), RangeFinder::default(), 0);
-        stretches.compute(input);
+        let (mut dominator_finder, mut finder, mut found) =
+            (DominatorRangeFinder::default(), RangeFinder::default(), 0);
+        dominator_finder.compute(input);
         finder.reset(input);
         for (&home, odds) in order.iter().flat_map(|home| [(home, 2), (home, 7)]) {
             let is_user = |&&block: &&Block| {
@@ -223,30 +223,31 @@ mod tests {
                     && input.cfg.dominates(home, block)
                     && mix(home.0.into(), u64::from(block.0) << 9).is_multiple_of(odds)
             };
-            let use_in = |&block: &Block| DistantUse {
+            let use_in = |&block: &Block| GlobalUse {
                 block,
                 end: read_position(steps[block].end) - block.0 % 2,
                 next: 0,
             };
             let uses: Vec<_> = order.iter().filter(is_user).map(use_in).collect();
             let range = Span { start: read_position(steps[home].start) + 1, end: 0 };
-            let life = Life { block: home, range, is_float: odds == 2, ..UNBORN };
+            let interval = LiveInterval { block: home, range, is_float: odds == 2, ..UNUSED };
             let (mut ranges, mut expected) = (List::default(), List::default());
-            if !uses.is_empty() && stretches.find(input, &life, uses.iter(), &mut ranges).is_some()
+            if !uses.is_empty()
+                && dominator_finder.find(input, &interval, uses.iter(), &mut ranges).is_some()
             {
-                finder.add(&life, uses.iter());
+                finder.add(&interval, uses.iter());
                 finder.flush(input.function, &mut expected).unwrap();
                 assert_eq!(*ranges, *expected, "{home} of {}", input.function.name());
                 found += 1;
             }
         }
         let expected = (0..order.len()).map(|place| finder.pressure(place));
-        assert!(stretches.pressures().take(order.len()).eq(expected));
+        assert!(dominator_finder.pressures().take(order.len()).eq(expected));
         found
     }
 
     #[test]
-    fn stretches_give_the_ranges_and_the_pressure_that_the_search_does() {
+    fn the_dominator_tree_gives_the_ranges_and_the_pressure_that_the_search_does() {
         let (schema, machine) = (Shape::schema(), abi::machine(1));
         let shapes = Shape::ALL.iter().map(|shape| {
             let mut function = Function::new();
