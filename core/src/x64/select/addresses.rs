@@ -236,6 +236,8 @@ impl Selection<'_> {
     #[inline]
     pub(super) fn is_fusable_load(&self, value: Value) -> bool {
         self.is_unshared(value, const { Opcodes::of(&[Opcode::Load, Opcode::PollLoad]) })
+            // A later address may have looked through this step, and taken the load itself.
+            && !self.builder.is_used(value)
             && self.can_move_here(value)
     }
 
