@@ -51,7 +51,6 @@ enum Change {
 struct Nest {
     size: u32,
     has_inner_loop: bool,
-    /// An outer loop spends its time in its inner loops, so it is worth a walk only for what has been moved out of those.
     has_changed_inner_loop: bool,
 }
 
@@ -196,9 +195,11 @@ impl LoopOptimizer {
             current.change = Change::Nothing;
             if nest.size <= LARGEST_LOOP {
                 current.tables.blocks.extend(members.iter(header));
-                if (!nest.has_inner_loop || nest.has_changed_inner_loop)
-                    && !is_precompiled(current.function, schema, latch)
-                {
+                // Where a function speculates, an outer loop has been peeled if that was worth it.
+                let may_gain = !nest.has_inner_loop
+                    || nest.has_changed_inner_loop
+                    || !speculates(current.function);
+                if may_gain && !is_precompiled(current.function, schema, latch) {
                     current.optimize(nest, passes);
                 }
             }
