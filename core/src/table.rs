@@ -167,6 +167,7 @@ impl Span {
 
     /// Appends `rows` to `pool` and says where they went.
     #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn append<T>(pool: &mut Vec<T>, rows: impl IntoIterator<Item = T>) -> Self {
         let start = pool.len();
         pool.extend(rows);

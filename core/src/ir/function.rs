@@ -212,7 +212,8 @@ impl Function {
     }
 
     /// Makes a value another instruction of its type, in place.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn redefine(&mut self, value: Value, instruction: Instruction) {
         self.opcodes.insert(instruction.opcode);
         self.types |= 1 << instruction.ty as u16;
@@ -272,7 +273,8 @@ impl Function {
     }
 
     /// The last instruction of a block that has any.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub(crate) fn terminator(&self, block: Block) -> Value {
         self.schedule[self.blocks[block].body.end as usize - 1]
     }

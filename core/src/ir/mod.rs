@@ -53,8 +53,8 @@ pub use language::{
 pub(crate) use locals::{LocalRows, Locals};
 pub(crate) use opcode::{Flow, Nature, Opcodes, Trait};
 pub use opcode::{Form, Opcode};
-pub(crate) use promise::RuntimeEvent;
 pub use promise::{BrokenPromise, Promise};
+pub(crate) use promise::{RuntimeEvent, Wording};
 pub use prototype::{Pair, Prototype, Sign};
 pub use schema::{
     Assumption, BoxRule, Boxing, Callee, Counting, Field, HEAP_BASE, ObjectKind, ObjectLayout,

@@ -91,11 +91,36 @@ pub struct BrokenPromise {
     pub position: u32,
     /// The name of the alias class, callee, box rule or object kind concerned, if there is one.
     pub declaration: Option<Arc<str>>,
+    pub(crate) wording: Wording,
 }
+
+/// Writes a [`BrokenPromise`]. Every embedder links the code that would report one, so the text and the tables that
+/// quoting needs are behind a pointer, which only the checking mode makes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wording(fn(&BrokenPromise, &mut fmt::Formatter<'_>) -> fmt::Result);
+
+impl Wording {
+    pub(crate) const MESSAGE: Self = Self(BrokenPromise::write_message);
+}
+
+/// There is only one.
+impl PartialEq for Wording {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Wording {}
 
 impl fmt::Display for BrokenPromise {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { promise, function, position, declaration } = self;
+        (self.wording.0)(self, f)
+    }
+}
+
+impl BrokenPromise {
+    fn write_message(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { promise, function, position, declaration, .. } = self;
         write!(f, "in {} @{position}: broken promise `{}`", Name(function), promise.name())?;
         declaration.iter().try_for_each(|name| write!(f, " of {}", Name(name)))?;
         write!(f, ". {}", promise.meaning())

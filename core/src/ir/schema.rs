@@ -163,6 +163,7 @@ impl Default for Schema {
 
 impl Schema {
     /// A schema that declares nothing, and pins only the context register.
+    #[inline(never)]
     pub fn new() -> Self {
         let mut schema = Self {
             classes: Arc::default(),

@@ -325,7 +325,8 @@ impl States {
 
 impl Function {
     /// The content of a `state` instruction.
-    #[inline]
+    #[cfg_attr(not(for_size), inline)]
+    #[cfg_attr(for_size, inline(never))]
     pub fn state(&self, state: State) -> &StateData {
         &self.states.data[self[state.0].state_id()]
     }

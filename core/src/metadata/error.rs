@@ -34,6 +34,14 @@ impl Damage {
     }
 }
 
+impl DecodeError {
+    /// For bytes that are known to be sound, such as the encoder's own. Unlike `expect`, it links no `Debug` code.
+    #[cold]
+    pub(crate) fn impossible<T>(self) -> T {
+        panic!("{self}")
+    }
+}
+
 impl fmt::Display for DecodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "damaged metadata at byte {}: ", self.offset)?;

@@ -65,6 +65,6 @@ impl Metadata {
     /// A decoder of these bytes.
     #[inline(never)]
     pub fn decoder(&self) -> Decoder<'_> {
-        Decoder::new(&self.0).expect("both constructors give a sound header")
+        Decoder::new(&self.0).unwrap_or_else(DecodeError::impossible)
     }
 }

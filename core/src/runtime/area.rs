@@ -3,9 +3,9 @@
 //! A request gets the smallest hole that fits, and neighbouring holes are coalesced. So the committed part grows only
 //! when what is in use does, and not with the number of functions that have come and gone.
 
-use alloc::collections::BTreeSet;
 use core::ops::Range;
 
+use super::multimap::Multimap;
 use super::space::Space;
 use super::{Access, RuntimeError};
 
@@ -17,8 +17,8 @@ pub(super) struct Area {
     /// All from here on is free.
     pub(super) top: usize,
     /// The holes below that: each start with its length, and each length with its start.
-    by_start: BTreeSet<(usize, usize)>,
-    by_length: BTreeSet<(usize, usize)>,
+    by_start: Multimap,
+    by_length: Multimap,
 }
 
 impl Area {
@@ -41,9 +41,8 @@ impl Area {
 
     /// The bytes are not committed yet.
     pub(super) fn take(&mut self, bytes: usize) -> Result<Range<usize>, RuntimeError> {
-        if let Some(&(length, start)) =
-            self.by_length.range((bytes, 0)..).next().filter(|_| bytes > 0)
-        {
+        let best_fit = self.by_length.pairs_from(bytes).next();
+        if let Some((length, start)) = best_fit.filter(|_| bytes > 0) {
             self.remove_hole(start, length);
             self.add_hole(start + bytes..start + length);
             return Ok(start..start + bytes);
@@ -58,15 +57,14 @@ impl Area {
         if freed.is_empty() {
             return;
         }
-        if let Some(&(start, length)) = self.by_start.range(..(freed.start, 0)).next_back()
+        if let Some((start, length)) = self.by_start.last_before(freed.start)
             && start + length == freed.start
         {
             self.remove_hole(start, length);
             freed.start = start;
         }
-        if let Some(&(start, length)) = self.by_start.range((freed.end, 0)..).next()
-            && start == freed.end
-        {
+        let following = self.by_start.values(freed.end).next();
+        if let Some(length) = following {
             self.remove_hole(freed.end, length);
             freed.end += length;
         }
@@ -75,14 +73,14 @@ impl Area {
 
     fn add_hole(&mut self, hole: Range<usize>) {
         if !hole.is_empty() {
-            self.by_start.insert((hole.start, hole.len()));
-            self.by_length.insert((hole.len(), hole.start));
+            self.by_start.insert(hole.start, hole.len());
+            self.by_length.insert(hole.len(), hole.start);
         }
     }
 
     fn remove_hole(&mut self, start: usize, length: usize) {
-        self.by_start.remove(&(start, length));
-        self.by_length.remove(&(length, start));
+        self.by_start.remove(start, length);
+        self.by_length.remove(length, start);
     }
 
     /// Commits all that lies before `end`.

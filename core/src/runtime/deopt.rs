@@ -20,7 +20,7 @@ use core::cell::Cell;
 use core::mem::{self, ManuallyDrop};
 
 use super::deopt_callers::Callers;
-use super::frames::{INTACT, NativeFrame};
+use super::frames::NativeFrame;
 use super::promises::report_broken;
 use super::space::Installed;
 use super::stack_walk::caller_stack_pointer;
@@ -29,7 +29,7 @@ use super::{
     CodeId, Datum, Embedder, EnterError, Frames, Outcome, SourceFrame, SourceSlot, Thread,
 };
 use crate::ir::{Reason, SiteId, Symbol, TypeSet};
-use crate::metadata::{Ownership, Record};
+use crate::metadata::{DecodeError, Ownership, Record};
 use crate::x64::abi::{RBP, xmm};
 
 /// What the interpreter should do with an exit's frames.
@@ -129,12 +129,17 @@ impl Exit {
     /// Copies out all that the handler gets.
     #[inline(always)]
     fn copy_values(&mut self, native: &NativeFrame<'_>, record: &Record<'_>) {
-        self.frames.fill(record, native).expect(INTACT);
+        self.frames.fill(record, native).unwrap_or_else(DecodeError::impossible);
         if record.reason().is_speculative() || !self.frames.handlers.is_empty() {
             self.action = Action::Resume;
         }
-        self.guilty =
-            SourceSlot(record.guilty().expect(INTACT).map(|guilty| native.read(&guilty)).into());
+        self.guilty = SourceSlot(
+            record
+                .guilty()
+                .unwrap_or_else(DecodeError::impossible)
+                .map(|guilty| native.read(&guilty))
+                .into(),
+        );
     }
 
     /// Replaces its frames with a longer list, which has those of its callers too.
@@ -199,7 +204,9 @@ pub(super) unsafe extern "sysv64" fn dispatch<E: Embedder>(
     // SAFETY: compiled code holds no reference to the context, and `enter` is not using its own.
     let own_thread = unsafe { &mut *thread };
     let mut cache = own_thread.latest_exit.take().unwrap_or_default();
-    let record = decoder.cached_exit(installed.id, number, &mut cache).expect(INTACT);
+    let record = decoder
+        .cached_exit(installed.id, number, &mut cache)
+        .unwrap_or_else(DecodeError::impossible);
     let mut exit = ManuallyDrop::new(Exit::new(own_thread, installed.id, &record));
     exit.caller_stack_pointer = caller_stack_pointer(frame_pointer);
     exit.copy_values(&native, &record);
@@ -285,7 +292,8 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
     } else {
         Some(number as u32)
     };
-    let record = number.map(|number| decoder.exit(number as usize).expect(INTACT));
+    let record =
+        number.map(|number| decoder.exit(number as usize).unwrap_or_else(DecodeError::impossible));
     // The values went with the frames, so only an exit that names none can be reported.
     let Some(record) =
         record.filter(|record| record.guilty() == Ok(None) && record.frames().len() == 0)

@@ -15,9 +15,6 @@ use crate::list::List;
 use crate::metadata::{DecodeError, Kind, Location, Operand, Ownership, PackedSlot, Record};
 use crate::sort::sort_by_key;
 
-/// Why decoding installed code's metadata cannot fail.
-pub(super) const INTACT: &str = "installed metadata comes from the encoder";
-
 /// A value that compiled code held.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 #[non_exhaustive]

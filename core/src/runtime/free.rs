@@ -245,14 +245,9 @@ impl Runtime {
     }
 
     fn destroy(&mut self, code: CodeId) {
-        /// A walk over a set takes as long as it has room for, and the collector walks this one often.
-        const MOST_ROOM_PER_MEMBER: usize = 8;
         self.forget_assumptions(code);
         self.functions.remove(&code);
-        self.with_roots.remove(&code);
-        if self.with_roots.capacity() / MOST_ROOM_PER_MEMBER > self.with_roots.len() {
-            self.with_roots.shrink_to(2 * self.with_roots.len());
-        }
+        self.with_roots.remove(code.index(), code.start());
         self.retired.given_up -= 1;
         // SAFETY: the code is closed, and no thread can be in it.
         let installed = unsafe { self.space.withdraw(code) };

@@ -6,10 +6,11 @@ use alloc::rc::Rc;
 use core::ptr::NonNull;
 
 use super::embedder::without_unwinding;
-use super::frames::{INTACT, NativeFrame};
+use super::frames::NativeFrame;
 use super::stack_walk::StoppedFrame;
 use super::{CodeId, Embedder, Frames, Thread};
 use crate::ir::SiteId;
+use crate::metadata::DecodeError;
 
 /// Compiled code that has suspended, and has not been resumed since.
 #[doc(alias("generator", "coroutine", "suspended_frame"))]
@@ -86,8 +87,11 @@ pub unsafe fn thaw<E: Embedder, T>(
         return receive(context, None);
     };
     let decoder = stopped.native.installed.code.metadata.decoder();
-    let call = decoder.safepoint_at(stopped.offset).ok().flatten().expect(INTACT);
-    call.record().and_then(|record| frames.fill(&record, &stopped.native)).expect(INTACT);
+    let call =
+        decoder.safepoint_at(stopped.offset).ok().flatten().expect("a suspension is a safepoint");
+    call.record()
+        .and_then(|record| frames.fill(&record, &stopped.native))
+        .unwrap_or_else(DecodeError::impossible);
     // SAFETY: the sleeper is no longer in use.
     unsafe { buffer.write(0) };
 

@@ -169,10 +169,10 @@ impl Runtime {
             self.space.object(installed, row).store(bits, Ordering::Relaxed);
         }
         if code.objects.iter().any(|&(ty, _)| ty == Type::Traced) {
-            self.with_roots.insert(id);
+            self.with_roots.insert(id.index(), id.start());
         }
         for &assumption in &code.assumptions {
-            self.dependents.entry(assumption).or_default().insert(id);
+            self.dependents.insert(assumption.0 as usize, id.start());
         }
         self.functions.insert(id, FunctionData::default());
         self.add_caller(code);

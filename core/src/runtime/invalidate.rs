@@ -7,10 +7,11 @@
 //! A patch point differs from its jump in the first byte alone. A processor that runs it meanwhile therefore sees one
 //! whole instruction or the other, and the host then makes every processor see the new one.
 
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::num::NonZero;
 
+use super::multimap::Multimap;
 use super::{CodeId, Runtime, RuntimeError};
 use crate::ir::Assumption;
 use crate::sort::sort_by_key;
@@ -33,9 +34,8 @@ pub struct Ticket {
 pub(super) struct History {
     /// The oldest is first.
     breaks: VecDeque<Assumption>,
-    /// Each of those, with how many breaks came before its latest. A set of pairs shares its code with the
-    /// [allocator's](super::area), where a map would add 6 KB.
-    latest: BTreeSet<(usize, usize)>,
+    /// For each of those, how many breaks came before its latest.
+    latest: Multimap,
     count: u64,
 }
 
@@ -49,25 +49,24 @@ impl History {
         if self.breaks.len() == REMEMBERED_BREAKS {
             let number = self.forgotten() as usize;
             if let Some(oldest) = self.breaks.pop_front() {
-                self.latest.remove(&(oldest.0 as usize, number));
+                self.latest.remove(oldest.0 as usize, number);
             }
         }
         if let Some(earlier) = self.latest_break(broken) {
-            self.latest.remove(&earlier);
+            self.latest.remove(broken.0 as usize, earlier);
         }
         self.breaks.push_back(broken);
-        self.latest.insert((broken.0 as usize, self.count as usize));
+        self.latest.insert(broken.0 as usize, self.count as usize);
         self.count += 1;
     }
 
-    fn latest_break(&self, assumption: Assumption) -> Option<(usize, usize)> {
-        let key = assumption.0 as usize;
-        self.latest.range((key, 0)..).next().copied().filter(|&(found, _)| found == key)
+    fn latest_break(&self, assumption: Assumption) -> Option<usize> {
+        self.latest.values(assumption.0 as usize).next()
     }
 
     fn may_have_broken(&self, assumption: Assumption, since: u64) -> bool {
         since < self.forgotten()
-            || self.latest_break(assumption).is_some_and(|(_, number)| number as u64 >= since)
+            || self.latest_break(assumption).is_some_and(|number| number as u64 >= since)
     }
 }
 
@@ -106,8 +105,8 @@ impl Runtime {
         self.history.add(assumption);
         self.space.shared.latest_break.note(self.history.count);
         let mut codes = Vec::new();
-        for &code in self.dependents.get(&assumption).into_iter().flatten() {
-            codes.push(code);
+        for start in self.dependents.values(assumption.0 as usize) {
+            codes.extend(self.space.starting_at(start).map(|installed| installed.id));
         }
         sort_by_key(&mut codes, |&code| code);
         self.patch(&codes)?;
@@ -146,13 +145,7 @@ impl Runtime {
         for assumption in
             self.space.get(code).into_iter().flat_map(|installed| &installed.code.assumptions)
         {
-            if self
-                .dependents
-                .get_mut(assumption)
-                .is_some_and(|codes| codes.remove(&code) && codes.is_empty())
-            {
-                self.dependents.remove(assumption);
-            }
+            self.dependents.remove(assumption.0 as usize, code.start());
         }
     }
 }

@@ -34,6 +34,7 @@ mod interrupt;
 mod invalidate;
 mod longjmp;
 mod materialize;
+mod multimap;
 mod pointer_stubs;
 mod promises;
 mod space;
@@ -47,7 +48,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::num::NonZero;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 pub use deopt::{Action, Exit};
 pub use embedder::{Embedder, Outcome};
@@ -70,10 +71,10 @@ pub use stack_walk::CompiledFrame;
 pub use thread::Thread;
 pub use trap::{Trap, TrapKind};
 
-use crate::ir::Assumption;
 use crate::list::List;
 use crate::{Code, CpuFeatures, Options};
 use area::Area;
+use multimap::Multimap;
 use space::{Installed, Space};
 
 /// Installed code, the entries that lead to it and the assumptions that it relies on.
@@ -90,13 +91,13 @@ pub struct Runtime {
     bitmap_area: Area,
     functions: HashMap<CodeId, FunctionData>,
     installs: u64,
-    /// The code that has traced references in its object table.
-    with_roots: HashSet<CodeId>,
+    /// The number and the start of each function that has traced references in its object table.
+    with_roots: Multimap,
     entries: List<entries::EntryData>,
     /// The numbers of those that have been freed, and that nothing can call any more.
     vacant_entries: Vec<usize>,
-    /// The code that is still to be patched if each is broken.
-    dependents: HashMap<Assumption, HashSet<CodeId>>,
+    /// For each assumption, the starts of the functions that are still to be patched if it is broken.
+    dependents: Multimap,
     history: invalidate::History,
     retired: free::Retired,
     statistics: Statistics,
@@ -154,10 +155,10 @@ impl Runtime {
             bitmap_area,
             functions: HashMap::new(),
             installs: 0,
-            with_roots: HashSet::new(),
+            with_roots: Multimap::default(),
             entries: List::default(),
             vacant_entries: Vec::new(),
-            dependents: HashMap::new(),
+            dependents: Multimap::default(),
             history: Default::default(),
             retired: Default::default(),
             statistics: Statistics::default(),

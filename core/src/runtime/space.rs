@@ -261,10 +261,15 @@ impl Space {
         (offset < installed.code.bytes.len()).then_some((installed, offset as u32))
     }
 
+    /// The code that starts at this offset into the reservation.
+    #[inline]
+    pub(super) fn starting_at(&self, start: usize) -> Option<&Installed> {
+        self.find(self.address(start)).map(|(installed, _)| installed)
+    }
+
     #[inline]
     pub(super) fn get(&self, code: CodeId) -> Option<&Installed> {
-        let (installed, _) = self.find(self.address(code.start()))?;
-        (installed.id == code).then_some(installed)
+        self.starting_at(code.start()).filter(|installed| installed.id == code)
     }
 }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering;
 use core::{iter, ptr};
 
-use super::frames::{INTACT, NativeFrame};
+use super::frames::NativeFrame;
 use super::promises::EventCounts;
 use super::space::WORD_BYTES;
 use super::thread::Activation;
@@ -57,7 +57,10 @@ impl StoppedFrame<'_> {
     /// Gives `read` the call's safepoint, if it has one.
     fn inspect<T>(&self, read: impl FnOnce(Safepoint<'_>) -> Result<T, DecodeError>) -> Option<T> {
         let decoder = self.native.installed.code.metadata.decoder();
-        decoder.safepoint_at(self.offset).and_then(|call| call.map(read).transpose()).expect(INTACT)
+        decoder
+            .safepoint_at(self.offset)
+            .and_then(|call| call.map(read).transpose())
+            .unwrap_or_else(DecodeError::impossible)
     }
 }
 
@@ -238,7 +241,9 @@ impl Runtime {
             materializing.for_each(|slot| slot.visit_root(&mut visit));
             thread.exits().for_each(|exit| exit.visit_roots(&mut visit));
         }
-        for installed in self.with_roots.iter().filter_map(|&code| self.space.get(code)) {
+        for installed in
+            self.with_roots.pairs_from(0).filter_map(|(_, start)| self.space.starting_at(start))
+        {
             let rows = installed.code.objects.iter().enumerate();
             for (row, _) in rows.filter(|(_, (ty, _))| *ty == Type::Traced) {
                 let object = self.space.object(installed, row);

@@ -20,7 +20,7 @@ use crate::analysis::Cfg;
 use crate::ir::{
     AliasClass, Block, BoxRule, BrokenPromise, Builder, Callee, Condition, Error, Fault, Function,
     Instruction, Language, ObjectKind, Opcode, Promise, Reason, Schema, Site, SiteId, Type,
-    TypeSet, Value,
+    TypeSet, Value, Wording,
 };
 
 /// Adds the tests, and returns what each of their sites stands for, by rising site. The graph is then out of date.
@@ -207,6 +207,7 @@ impl Instrumenter<'_> {
             function: share(author.unwrap_or(function.name())),
             position: function.position(self.source),
             declaration: declaration.map(share),
+            wording: Wording::MESSAGE,
         };
         self.reports.push((site, broken));
     }
