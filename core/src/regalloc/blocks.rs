@@ -26,8 +26,8 @@ impl Scan<'_> {
         let innermost = self.input.loops.header(block).unwrap_or(Block::ENTRY);
         self.scope_frequency = self.input.layout.weight(innermost);
         let is_within_loop = innermost != Block::ENTRY && innermost != block;
-        self.carried = if is_within_loop {
-            self.scratch.entries[innermost].carried
+        self.reserved = if is_within_loop {
+            self.scratch.entries[innermost].reserved
         } else {
             RegisterSet::EMPTY
         };
@@ -46,10 +46,11 @@ impl Scan<'_> {
             }
             self.place_parameters(primary, summary);
             if let Some(summary) = summary {
-                self.prepare_invariants(summary);
-                self.carried = self
-                    .occupied
-                    .filter(|register| self.intervals[self.occupant(register)].block == block);
+                let clobbered = self.prepare_invariants(summary);
+                self.reserved = clobbered
+                    | self
+                        .occupied
+                        .filter(|register| self.intervals[self.occupant(register)].block == block);
             }
         }
         self.scratch.entries[block] = self.snapshot();
@@ -222,8 +223,8 @@ impl Scan<'_> {
         Some(victim)
     }
 
-    /// Puts the values that the loop only reads where they can stay.
-    fn prepare_invariants(&mut self, summary: LoopSummary) {
+    /// Puts the values that the loop only reads where they can stay. Returns the registers that its arithmetic clobbers.
+    fn prepare_invariants(&mut self, summary: LoopSummary) -> RegisterSet {
         let callee_saved = self.machine.callee_saved;
         if summary.calls > 0 {
             for register in (self.occupied - callee_saved).iter() {
@@ -270,6 +271,7 @@ impl Scan<'_> {
         for register in self.occupied.iter() {
             self.intervals[self.occupants[register.index()]].hint = Some(register);
         }
+        clobbered
     }
 
     fn fetch_invariant(&mut self, value: Value, always_calls: bool) {

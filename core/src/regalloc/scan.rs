@@ -17,8 +17,8 @@ pub(super) struct RegisterState {
     pub(super) saved: RegisterSet,
     /// Occupied at the start of a block at first, but emptied before anything read them.
     pub(super) withdrawn: RegisterSet,
-    /// At a loop's header, the registers of its parameters.
-    pub(super) carried: RegisterSet,
+    /// At a loop's header, what [`Scan::reserved`] is within the loop.
+    pub(super) reserved: RegisterSet,
     pub(super) occupants: [Value; Register::COUNT],
 }
 
@@ -79,8 +79,9 @@ pub(super) struct Scan<'a> {
     pub(super) block_end: u32,
     /// At a join, the registers that nothing has read since the block started.
     pub(super) unread: RegisterSet,
-    /// Those of the innermost loop's parameters. When one falls free, it is best left for the back edge's argument.
-    pub(super) carried: RegisterSet,
+    /// The registers that a value without a hint had best avoid in the innermost loop. Those of its parameters are wanted
+    /// for the back edge's arguments, and others by its divisions and shifts.
+    pub(super) reserved: RegisterSet,
 }
 
 /// Added to the distance of a use outside the current loop.
@@ -123,7 +124,7 @@ impl<'a> Scan<'a> {
             scope_frequency: 0,
             block_end: 0,
             unread: RegisterSet::EMPTY,
-            carried: RegisterSet::EMPTY,
+            reserved: RegisterSet::EMPTY,
         }
     }
 
@@ -291,7 +292,7 @@ impl<'a> Scan<'a> {
         }
         let cheap = free - preserved;
         hint.filter(|&hint| free.contains(hint))
-            .or_else(|| (cheap - self.carried).first().or(cheap.first()).or(free.first()))
+            .or_else(|| (cheap - self.reserved).first().or(cheap.first()).or(free.first()))
     }
 
     /// A register of this class that the current step can have, emptied if need be.
@@ -328,7 +329,7 @@ impl<'a> Scan<'a> {
             occupied: self.occupied,
             saved: self.saved,
             withdrawn: RegisterSet::EMPTY,
-            carried: self.carried,
+            reserved: self.reserved,
             occupants: self.occupants,
         }
     }

@@ -117,11 +117,7 @@ impl Emission<'_> {
     #[inline]
     fn jumps_if_false(&self, yes: EdgeId, no: EdgeId) -> bool {
         let Input { layout, loops, cfg, .. } = self.input;
-        // The copy of a rotated header jumps back into the body.
-        if let Some(body) = self.inner_loop.as_ref().and_then(|inner| inner.rotated_edge)
-            && (body == yes || body == no)
-            && self.destination(body) != self.next
-        {
+        if let Some(body) = self.edge_back {
             return body == no;
         }
         let follows = |edge| self.destination(edge) == self.next;

@@ -1,4 +1,4 @@
-//! Loop rotation: repeats a short header at the bottom of an innermost loop, in place of the jump back to it.
+//! Loop rotation: repeats a short header at the bottom of its loop, in place of the jump back to it.
 //!
 //! ```text
 //! head: cmp rax, rdx                cmp rax, rdx
@@ -16,47 +16,49 @@
 
 use super::{Emission, Position};
 use crate::ir::{Block, EdgeId};
-use crate::regalloc::StepKind;
-use crate::x64::assembler::LoopStart;
+use crate::regalloc::{Input, StepKind};
 use crate::x64::recipe::Recipe;
 
 /// The most steps and moves of a header that is repeated.
 const LONGEST_HEADER: usize = 8;
 
-/// The loop being emitted, if it has held no other so far.
+/// A loop whose header is repeated.
 #[derive(Clone, Copy)]
-pub(super) struct InnerLoop<'a> {
+pub(super) struct Rotation {
     header: Block,
-    /// Where the header's steps start.
-    position: Position<'a>,
-    /// If the loop is rotated, the header's edge into the body. The loop then starts there.
-    pub(super) rotated_edge: Option<EdgeId>,
-    start: Option<LoopStart>,
+    /// The header's edge into the body, where the loop now starts.
+    body: EdgeId,
+    /// How many addresses, edits and placements were left when the header's steps began.
+    left: [usize; 3],
 }
 
 impl Emission<'_> {
     /// Comes before each block.
     #[inline]
     pub(super) fn track_loops(&mut self, block: Block) {
-        let header = self.input.loops.header(block);
-        if let Some(inner) = &mut self.inner_loop {
-            if Some(inner.header) == header && !self.input.layout.is_cold(block) {
-                inner.start.get_or_insert_with(|| self.asm.start_loop());
+        let Input { loops, layout, .. } = self.input;
+        let header = loops.header(block);
+        if let Some((inner, start)) = &mut self.inner_loop {
+            if Some(*inner) == header && !layout.is_cold(block) {
+                start.get_or_insert_with(|| self.asm.start_loop());
                 return;
             }
-            self.close_loop(header.and_then(|header| self.input.loops.outer(header)));
+            self.close_loop(header.and_then(|header| loops.outer(header)));
         }
-        if header == Some(block) && !self.input.layout.is_cold(block) {
-            let rotated_edge = self.edge_to_rotate(block);
-            let start = rotated_edge.is_none().then(|| self.asm.start_loop());
-            self.inner_loop =
-                Some(InnerLoop { header: block, position: self.position, rotated_edge, start });
+        if header == Some(block) && !layout.is_cold(block) {
+            let Position { modes, edits, placements } = self.position;
+            let left = [modes.len(), edits.len(), placements.len()];
+            let rotation =
+                self.edge_to_rotate(block).map(|body| Rotation { header: block, body, left });
+            self.rotations.resize(loops.depth(block) as usize - 1, None);
+            self.rotations.push(rotation);
+            self.inner_loop = Some((block, rotation.is_none().then(|| self.asm.start_loop())));
         }
     }
 
     /// `around` is the loop that holds the one which comes next.
     pub(super) fn close_loop(&mut self, around: Option<Block>) {
-        if let Some(InnerLoop { header, start: Some(start), .. }) = self.inner_loop.take()
+        if let Some((header, Some(start))) = self.inner_loop.take()
             && around != Some(header)
         {
             self.asm.end_loop(start);
@@ -78,7 +80,8 @@ impl Emission<'_> {
             return None;
         }
         let stays = |edge: EdgeId| {
-            self.input.loops.header(self.function.edges[edge].target) == Some(header)
+            self.input.loops.entry_depth(self.function.edges[edge].target)
+                >= self.input.loops.depth(header)
         };
         let (yes, no) = (self.edge(0), self.edge(1));
         let (body, exit) = if stays(yes) { (yes, no) } else { (no, yes) };
@@ -97,18 +100,25 @@ impl Emission<'_> {
         pays.then_some(body)
     }
 
-    /// Emits a block again, if it is the header of the current loop and that is rotated. Says whether it is.
+    /// Emits a block again, if it is the header of a rotated loop. Says whether it is.
     pub(super) fn repeat_header(&mut self, block: Block) -> bool {
-        let Some(InnerLoop { header, position, rotated_edge: Some(_), .. }) = self.inner_loop
+        let rotation = self.rotations.get((self.input.loops.depth(block) as usize).wrapping_sub(1));
+        let Some(&Some(Rotation { header, body, left: [modes, edits, placements] })) = rotation
         else {
             return false;
         };
-        if header == block {
-            let latch = (self.block, self.position);
-            (self.block, self.position) = (header, position);
-            self.emit_steps();
-            (self.block, self.position) = latch;
+        if header != block || self.input.layout.is_cold(self.block) {
+            return false;
         }
-        header == block
+        let (latch, all) = ((self.block, self.position), self.allocation);
+        self.position = Position {
+            modes: &self.selector.modes[..modes],
+            edits: &all.edits[all.edits.len() - edits..],
+            placements: &all.placements[all.placements.len() - placements..],
+        };
+        (self.block, self.edge_back) = (header, Some(body));
+        self.emit_steps();
+        ((self.block, self.position), self.edge_back) = (latch, None);
+        true
     }
 }

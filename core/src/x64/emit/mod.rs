@@ -11,9 +11,9 @@ mod sites;
 mod suspension;
 
 use self::frame::Frame;
-use self::loops::InnerLoop;
+use self::loops::Rotation;
 use self::sites::Sites;
-use super::assembler::{Address, Assembler, Label, Mark, Place, Size};
+use super::assembler::{Address, Assembler, Label, LoopStart, Mark, Place, Size};
 use super::recipe::{AddressMode, Base, Recipe, Source};
 use super::{CpuFeatures, MachineCode, Origin, Selector, abi};
 use crate::ir::{Block, EdgeId, Error, Function, Schema, SiteId, StackSlot, Value};
@@ -44,6 +44,8 @@ pub(crate) struct Emitter {
     /// Edges whose moves, or landing pads, go after the last block.
     split_edges: List<(Label, EdgeId, Value)>,
     edge_labels: List<Label>,
+    /// For the latest loop of each depth.
+    rotations: List<Option<Rotation>>,
     origins: List<(Mark, Value)>,
 }
 
@@ -81,7 +83,11 @@ struct Emission<'a> {
     position: Position<'a>,
     /// The latest result that has set the zero flag: where its instruction ends, its register and its size.
     flagged: Option<(u32, Register, Size)>,
-    inner_loop: Option<InnerLoop<'a>>,
+    /// The header of the loop being emitted, if that has held no other so far, and where the loop starts.
+    inner_loop: Option<(Block, Option<LoopStart>)>,
+    rotations: &'a mut List<Option<Rotation>>,
+    /// While a header is being repeated, its edge back into the body.
+    edge_back: Option<EdgeId>,
 }
 
 impl Emitter {
@@ -101,8 +107,10 @@ impl Emitter {
             destinations,
             split_edges,
             edge_labels,
+            rotations,
             origins,
         } = self;
+        rotations.clear();
         let function = input.function;
         let frame = Frame::new(function, selector, allocation, slot_offsets)?;
         assembler.reset(function.blocks.len());
@@ -135,6 +143,8 @@ impl Emitter {
             },
             flagged: None,
             inner_loop: None,
+            rotations,
+            edge_back: None,
         };
         emission.emit_function();
         emission.finish();

@@ -84,10 +84,16 @@ impl Selection<'_> {
     #[inline]
     fn same_bits(&self, value: Value) -> Value {
         let instruction = &self.function[value];
-        if instruction.opcode == Opcode::ZeroExtend {
-            instruction.args[0]
-        } else {
-            self.unmoved(value)
+        match instruction.opcode {
+            // The extension can make that load itself, and may have other uses that would repeat it.
+            Opcode::ZeroExtend
+                if self
+                    .is_unshared(instruction.args[0], const { Opcodes::of(&[Opcode::Load]) }) =>
+            {
+                value
+            }
+            Opcode::ZeroExtend => instruction.args[0],
+            _ => self.unmoved(value),
         }
     }
 
