@@ -52,29 +52,16 @@ const WIDENED: [u16; Opcode::ALL.len()] = {
     all
 };
 
-/// One if the instruction must be widened when its first operand has this type, or else zero.
-#[inline]
-fn widening(instruction: &Instruction, first: Type) -> u32 {
-    const NARROW: u32 = 1 << Type::I8 as u8 | 1 << Type::I16 as u8;
-    u32::from(WIDENED[instruction.opcode as usize]).wrapping_shr(instruction.variant.into())
-        & NARROW >> first as u8
-        & 1
-}
-
+/// Whether the instruction must be done in 32 bits instead.
 #[inline]
 fn is_narrow(function: &Function, instruction: &Instruction) -> bool {
-    function
-        .instructions
-        .get(instruction.args[0])
-        .is_some_and(|first| widening(instruction, first.ty) != 0)
-}
-
-/// It takes no branch, since which instructions are narrow is hard to predict.
-fn has_narrow_arithmetic(instructions: &[Instruction]) -> bool {
-    let Some(last) = instructions.len().checked_sub(1) else { return false };
-    let first = |instruction: &Instruction| instructions[instruction.args[0].index().min(last)].ty;
-    instructions.iter().fold(0, |any, instruction| any | widening(instruction, first(instruction)))
-        != 0
+    // Its own type rules most instructions out at once.
+    matches!(instruction.ty, Type::Bool | Type::I8 | Type::I16)
+        && WIDENED[instruction.opcode as usize].wrapping_shr(instruction.variant.into()) & 1 != 0
+        && function
+            .instructions
+            .get(instruction.args[0])
+            .is_some_and(|first| matches!(first.ty, Type::I8 | Type::I16))
 }
 
 /// Whether a division is left to the processor, whose fault is its exit.
@@ -96,7 +83,7 @@ impl Expansions for Capabilities {
     fn may_cover(&self, function: &Function) -> bool {
         function.may_have_any(self.lacking | DOUBTFUL)
             || (function.may_have_type(Type::I8) || function.may_have_type(Type::I16))
-                && has_narrow_arithmetic(&function.instructions)
+                && function.instructions.iter().any(|instruction| is_narrow(function, instruction))
     }
 
     #[inline]

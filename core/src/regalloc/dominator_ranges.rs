@@ -4,7 +4,8 @@
 //! and through the loop that the block heads. Those blocks are the same for every value, and in structured code they are
 //! a few runs of the layout. So they are worked out once for each link of the dominator tree, the long links too, and a
 //! value's blocks are the union of the links from its uses up to its definition. Where a union is too scattered to keep,
-//! the value is left to the [search](super::ranges).
+//! the value is left to the [search](super::ranges). This is not here for speed on common code, which never gets this far:
+//! without it, compiling such a function would take quadratic time.
 
 use super::Input;
 use super::liveness::{GlobalUse, LiveInterval, read_position};
