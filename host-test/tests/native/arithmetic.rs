@@ -203,7 +203,7 @@ fn hard_multiply_add(random: &mut fastrand::Rng, ty: Type) -> [u64; 3] {
         let fraction = if random.u32(..4) == 0 { random.u64(..) } else { runs };
         random.u64(..) & ty.sign_bit()
             | (field.clamp(0, 2 * bias) as u64) << fraction_bits
-            | fraction % (1 << fraction_bits)
+            | (fraction % (1 << fraction_bits))
     });
     let rounded = match ty {
         Type::F32 => (f32::from_bits(x as u32) * f32::from_bits(y as u32)).to_bits().into(),
