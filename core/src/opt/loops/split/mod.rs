@@ -123,7 +123,7 @@ impl Loop<'_> {
             self.tables.values[parameter].mark = 0;
         }
         let (mut plan, mut work, mut removed) = (Plan::default(), 0, 0);
-        let (mut has_written, mut walks_memory, mut keeps_checks) = (false, false, false);
+        let (mut has_written, mut walks_memory) = (false, false);
         for index in 0..self.tables.body.len() {
             let value = self.tables.body[index];
             let (instruction, listed) = (self.function[value], self.tables.conditions.len());
@@ -156,7 +156,6 @@ impl Loop<'_> {
                 self.function.disturbance(self.schema, &instruction).writes != AliasSet::NONE;
             plan.has_early_end |= instruction.opcode == Opcode::Branch;
             plan.has_sites |= instruction.site().is_some();
-            keeps_checks |= self.tables.values[value].exit != Exit::Never;
             walks_memory |= matches!(instruction.opcode, Opcode::Load | Opcode::Store)
                 && self.moves_steadily(instruction.args[0]);
             work += usize::from(!is_induction && !FREE.contains(instruction.opcode));
@@ -172,13 +171,13 @@ impl Loop<'_> {
         plan.copies = match work {
             // A loop that walks no array waits for its own arithmetic, and not for its branch.
             _ if summary.has_compressed_addresses || !walks_memory => 1,
-            0..=FOURFOLD_WORK if !plan.has_sites || !keeps_checks => 4,
+            0..=FOURFOLD_WORK => 4,
             0..=TWOFOLD_WORK => 2,
             _ => 1,
         };
         // The main loop has one test of its own.
         let pays = removed > 1 && work <= (removed - 1) * WORK_PER_CHECK
-            || removed > 0 && plan.copies > 1 && !keeps_checks && !plan.divides;
+            || removed > 0 && plan.copies > 1 && !plan.has_early_end && !plan.divides;
         (is_counted && pays && plan.copies * self.tables.body.len() <= self.copy_budget)
             .then_some(plan)
     }
