@@ -86,7 +86,7 @@ macro_rules! with_pipeline {
         /// Callees and expansions are in now
         [again Verify] [] needs(SIMPLIFIED, USES) preserves() => steps::TargetCheck;
         /// Expands arithmetic
-        [again Lower] [] needs() preserves(CFG, SIMPLIFIED) => steps::Legalization;
+        [again Lower] [] needs(SIMPLIFIED, USES) preserves(CFG, SIMPLIFIED) => steps::Legalization;
         /// Picks machine instructions, fusing addresses, comparisons and loads
         [stage Select "select" aka "isel"] [] needs(LOOPS, USES) preserves(CFG, SIMPLIFIED, USES) => back_end::Selection;
         /// Gives every operand a register or a frame slot

@@ -40,6 +40,9 @@ impl Compilation<'_> {
 pub(super) struct TargetCheck;
 
 impl Step for TargetCheck {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.options.integer_only || compilation.function.may_have(&[Opcode::TailCall])
+    }
     fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
         let Compilation { function, schema, context, options, .. } = compilation;
         abi::check_room_for_tail_calls(function, schema, &context.cfg)?;

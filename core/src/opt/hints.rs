@@ -6,7 +6,7 @@
 //! y = unbox int(x)          y = unbox int(x)
 //! ```
 
-use super::{Outcome, Pass, PassContext};
+use super::{Outcome, Pass, PassContext, Properties};
 use crate::analysis::Cfg;
 use crate::ir::{Error, Function, Opcode, Opcodes, Schema};
 
@@ -42,6 +42,9 @@ impl Pass for InliningHints {
 pub(crate) struct TypeHints;
 
 impl Pass for TypeHints {
+    fn applies(function: &Function, _: &Schema, context: &PassContext) -> bool {
+        function.may_have(&[Opcode::HasType]) || !context.has(Properties::SIMPLIFIED)
+    }
     fn run(
         &mut self,
         function: &mut Function,
