@@ -24,7 +24,7 @@
 
 use super::Loop;
 use super::survey::{Exit, is_pure, overflow_test, unchecked};
-use crate::ir::{Block, Edge, Opcode, Value};
+use crate::ir::{Block, Edge, Instruction, Opcode, Value};
 use crate::opt::{Access, Passes, Verdict};
 use crate::table::Span;
 
@@ -84,7 +84,7 @@ impl Loop<'_> {
                 }
                 // A call may never return, and what is volatile may make memory accessible.
                 (_, opcode) if opcode.has_effects() => break,
-                _ if !is_pure(&instruction) => mark = UNKNOWN,
+                _ if !is_pure(&instruction) || self.shows_a_nan(&instruction) => mark = UNKNOWN,
                 _ if self.is_outdated_by_collection(&instruction) => {
                     mark = mark.min(KNOWN_AT_ENTRY)
                 }
@@ -97,6 +97,16 @@ impl Loop<'_> {
         }
         self.tables.steps.truncate(needed_steps);
         needed_steps > 0
+    }
+
+    /// Two copies of one operation may give different NaNs, so the rehearsal could fail a check on their bits that the loop passes.
+    fn shows_a_nan(&self, instruction: &Instruction) -> bool {
+        let float = match instruction.opcode {
+            Opcode::Bitcast => instruction.args[0],
+            Opcode::CopySign => instruction.args[1],
+            _ => return false,
+        };
+        self.function[float].ty.is_float() && self.is_inside(float)
     }
 
     /// Chooses a load if it can leave the loop, and returns its mark. The first few stores come before it in an iteration.
