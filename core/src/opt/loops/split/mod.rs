@@ -171,8 +171,8 @@ impl Loop<'_> {
         plan.copies = match work {
             // A loop that walks no array waits for its own arithmetic, and not for its branch.
             _ if summary.has_compressed_addresses || !walks_memory => 1,
-            0..=FOURFOLD_WORK => 4,
-            0..=TWOFOLD_WORK => 2,
+            work if work <= FOURFOLD_WORK => 4,
+            work if work <= TWOFOLD_WORK => 2,
             _ => 1,
         };
         // The main loop has one test of its own.
