@@ -16,6 +16,7 @@
 #include <internal/pycore_long.h>
 #include <internal/pycore_moduleobject.h>
 #include <internal/pycore_object.h>
+#include <internal/pycore_opcode_utils.h>
 #include <internal/pycore_optimizer.h>
 #include <internal/pycore_range.h>
 #include <opcode.h>
@@ -87,7 +88,8 @@ static void interpreter(void) {
         FIELD(data_top, base.datastack_top, *mut Ref)
         FIELD(data_limit, base.datastack_limit, *mut Ref)
         FIELD(stack_top, c_stack_top, usize)
-        FIELD(stack_limit, c_stack_soft_limit, usize))
+        FIELD(stack_limit, c_stack_soft_limit, usize)
+        FIELD(has_yielded, generator_return_kind, u32))
     STRUCT(Frame, _PyInterpreterFrame,
         FIELD(code, f_executable, Ref)
         FIELD(previous, previous, *mut Frame)
@@ -149,6 +151,9 @@ static void interpreter(void) {
     CONSTANT(REQUESTS, usize, _PY_EVAL_EVENTS_MASK)
     CONSTANT(CALLS_TO_DO, usize, _PY_CALLS_TO_DO_BIT)
     CONSTANT(OWNED_BY_INTERPRETER, u8, FRAME_OWNED_BY_INTERPRETER)
+    CONSTANT(OWNED_BY_GENERATOR, u8, FRAME_OWNED_BY_GENERATOR)
+    CONSTANT(RESUME_PLACES, u32, RESUME_OPARG_LOCATION_MASK)
+    CONSTANT(AFTER_DELEGATING, u32, RESUME_AFTER_YIELD_FROM)
     CONSTANT(COMMON_CONSTANTS, u32, NUM_COMMON_CONSTANTS)
 }
 
@@ -237,11 +242,20 @@ static void objects(void) {
     STRUCT(Module, PyModuleObject, FIELD(dict, md_dict, Object))
     STRUCT(HeapClass, PyHeapTypeObject, FIELD(shared_keys, ht_cached_keys, *mut Keys))
     STRUCT(WeakReference, PyWeakReference, FIELD(target, wr_object, Object))
-    STRUCT(Generator, PyGenObject, FIELD(state, gi_frame_state, i8))
+    STRUCT(Generator, PyGenObject,
+        ARRAY(names, gi_name, Object)
+        FIELD(handled, gi_exc_state.exc_value, Object)
+        FIELD(outer_handled, gi_exc_state.previous_item, *mut Object)
+        FIELD(state, gi_frame_state, i8)
+        ARRAY(frame, gi_iframe, Frame))
     STRUCT(RangeIterator, _PyRangeIterObject,
         FIELD(next, start, i64)
         FIELD(step, step, i64)
         FIELD(left, len, i64))
+    CONSTANT(CREATED, i8, FRAME_CREATED)
+    CONSTANT(SUSPENDED, i8, FRAME_SUSPENDED)
+    CONSTANT(DELEGATING, i8, FRAME_SUSPENDED_YIELD_FROM)
+    CONSTANT(RUNNING, i8, FRAME_EXECUTING)
     CONSTANT(FINISHED, i8, FRAME_CLEARED)
     CONSTANT(MANAGED_DICT, i32, MANAGED_DICT_OFFSET)
     CONSTANT(HAS_INLINE_VALUES, u64, Py_TPFLAGS_INLINE_VALUES)
@@ -317,6 +331,8 @@ static void opcodes(void) {
     OPCODE(STORE_FAST) OPCODE(STORE_FAST_LOAD_FAST) OPCODE(STORE_FAST_STORE_FAST) OPCODE(STORE_GLOBAL)
     OPCODE(STORE_NAME) OPCODE(STORE_SLICE) OPCODE(STORE_SUBSCR) OPCODE(SWAP) OPCODE(TO_BOOL) OPCODE(UNARY_INVERT)
     OPCODE(UNARY_NEGATIVE) OPCODE(UNARY_NOT) OPCODE(UNPACK_EX) OPCODE(UNPACK_SEQUENCE) OPCODE(WITH_EXCEPT_START)
+    OPCODE(CLEANUP_THROW) OPCODE(END_ASYNC_FOR) OPCODE(END_SEND) OPCODE(GET_AITER) OPCODE(GET_ANEXT) OPCODE(GET_AWAITABLE)
+    OPCODE(RETURN_GENERATOR) OPCODE(SEND) OPCODE(YIELD_VALUE)
     OPERATOR(NB_ADD) OPERATOR(NB_AND) OPERATOR(NB_FLOOR_DIVIDE) OPERATOR(NB_LSHIFT)
     OPERATOR(NB_MULTIPLY) OPERATOR(NB_REMAINDER) OPERATOR(NB_OR) OPERATOR(NB_POWER) OPERATOR(NB_RSHIFT)
     OPERATOR(NB_SUBTRACT) OPERATOR(NB_TRUE_DIVIDE) OPERATOR(NB_XOR) OPERATOR(NB_INPLACE_ADD) OPERATOR(NB_SUBSCR)

@@ -14,7 +14,7 @@ use crate::bytecode::{Bytecode, Instruction};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::profile::{Profile, Unit};
-use crate::{frames, jit};
+use crate::{frames, generators, jit};
 
 /// An instruction's argument is its executor's index.
 const SLOTS: u32 = 256;
@@ -218,24 +218,34 @@ pub(crate) unsafe fn withdraw_sentry() {
     }
 }
 
-/// Gives a code object its first executor, unless it is of a sort that stays interpreted. Says whether it did.
+/// Gives a code object its first executor. Says whether it did.
 ///
 /// The executor's index is the argument that the instruction has anyway. So it can [rest](rest) in the table with the
 /// opcode put back, and CPython still finds it.
 pub(crate) unsafe fn arm(code: *mut Code) -> bool {
-    const RESUMABLE: i32 = ffi::CO_GENERATOR | ffi::CO_COROUTINE | ffi::CO_ASYNC_GENERATOR;
-    if (*code).flags & RESUMABLE != 0 || (*code).length == 0 || !slots(code).is_empty() {
+    if (*code).length == 0 || !slots(code).is_empty() {
         return false;
     }
     let first = Instruction::at(code, 0);
-    matches!(first.opcode, RESUME | MAKE_CELL | COPY_FREE_VARS)
+    matches!(first.opcode, RESUME | MAKE_CELL | COPY_FREE_VARS | RETURN_GENERATOR)
         && place(code, 0, (*code_unit(code, 0)).argument.into(), first.end).is_some()
 }
 
 pub(crate) unsafe fn arm_loops(code: *mut Code) {
     let Some(first) = first_executor(code).filter(|&first| !(*first).has_run) else { return };
     (*first).has_run = true;
-    let vacant = (0..SLOTS).filter(|&slot| slot != u32::from((*first).head.argument));
+    let mut vacant = (0..SLOTS).filter(|&slot| slot != u32::from((*first).head.argument));
+    // The interpreter starts a generator without leaving itself, so we would not hear of that.
+    if (*code).flags & (ffi::CO_GENERATOR | ffi::CO_COROUTINE) != 0 {
+        let after = Instruction::all(code)
+            .skip_while(|instruction| instruction.opcode != RETURN_GENERATOR)
+            .nth(1);
+        if let Some((first, slot)) =
+            after.filter(|first| first.opcode == POP_TOP).zip(vacant.next())
+        {
+            place(code, first.offset, slot, first.end);
+        }
+    }
     for (edge, slot) in
         Instruction::all(code).filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
     {
@@ -249,6 +259,12 @@ unsafe fn first_executor(code: *mut Code) -> Option<*mut Executor> {
         .get(usize::from((*code_unit(code, 0)).argument))
         .copied()
         .filter(|&executor| !executor.is_null() && (*executor).head.entry != 0)
+}
+
+/// Whether the interpreter would enter a unit by itself.
+#[inline]
+pub(crate) unsafe fn is_posted_at(unit: &Unit) -> bool {
+    (*unit.place).opcode == ENTER_EXECUTOR
 }
 
 /// The profile of a code object that is armed and has one.
@@ -265,10 +281,12 @@ pub(crate) unsafe fn is_armed(code: *mut Code) -> bool {
 pub(crate) unsafe fn attach(profile: &Profile) {
     arm_loops(profile.code);
     for &executor in slots(profile.code).iter().filter(|executor| !executor.is_null()) {
-        let header = ((*executor).head.offset > 0)
-            .then(|| profile.bytecode.position_of((*executor).successor))
-            .flatten();
-        ((*executor).profile, (*executor).unit) = (profile, profile.unit_at(header.unwrap_or(0)));
+        let start = match (*executor).head {
+            ExecutorHead { offset: 0, .. } => Some(0),
+            ExecutorHead { opcode: POP_TOP, offset, .. } => profile.bytecode.position_of(offset),
+            _ => profile.bytecode.position_of((*executor).successor),
+        };
+        ((*executor).profile, (*executor).unit) = (profile, profile.unit_at(start.unwrap_or(0)));
     }
     post_lookout(profile.code);
 }
@@ -316,12 +334,35 @@ unsafe extern "C" fn execute(
     (*frame).stack_pointer = stack_pointer;
     let Executor { code, successor, head: ExecutorHead { opcode, offset, .. }, .. } = *executor;
     if (*executor).profile.is_null() && !count(executor) {
-        return pass(frame, opcode, offset, code_unit(code, successor));
+        return pass(thread, opcode, offset, code_unit(code, successor));
     }
+    let generator = ((*frame).owner == OWNED_BY_GENERATOR).then(|| generators::of_frame(frame));
     match jit::run_frame(thread, frame, &*(*executor).profile, &*(*executor).unit) {
-        None => pass(frame, opcode, offset, code_unit(code, successor)),
+        None => pass(thread, opcode, offset, code_unit(code, successor)),
         Some(jit::Ending::Stopped) => (*frame).instruction,
+        Some(jit::Ending::Left(result))
+            if generator.is_some_and(|generator| (*generator).state != FINISHED) =>
+        {
+            frames::push((*thread).frame, Ref::owning(result));
+            (*(*thread).frame).instruction.add(AFTER_SEND)
+        }
         Some(jit::Ending::Left(result)) => return_to(thread, result),
+    }
+}
+
+/// Whatever resumes a generator in the interpreter has one cache, and what is yielded goes to the instruction after that.
+const AFTER_SEND: usize = 2;
+
+/// Counts that a generator goes on at this instruction, until its code is warm.
+#[inline]
+pub(crate) unsafe fn count_resumption(code: *mut Code, instruction: *mut CodeUnit) {
+    let Some(first) = first_executor(code).filter(|&first| (*first).profile.is_null()) else {
+        return;
+    };
+    if (*first).countdown > 0 {
+        (*first).countdown -= 1;
+    } else if let Some(profile) = jit::profile(code) {
+        profile.resumption_at(instruction).inspect(|unit| unit.is_warm.set(true));
     }
 }
 
@@ -342,12 +383,18 @@ unsafe fn count(executor: *mut Executor) -> bool {
 /// Does what the patched instruction would have. `ENTER_EXECUTOR` has seen to it that there are no requests.
 #[inline]
 unsafe fn pass(
-    frame: *mut Frame,
+    thread: *mut ThreadState,
     opcode: u8,
     offset: u32,
     successor: *mut CodeUnit,
 ) -> *mut CodeUnit {
-    if offset == 0 && matches!(opcode, MAKE_CELL | COPY_FREE_VARS | EXTENDED_ARG) {
+    let frame = (*thread).frame;
+    if opcode == POP_TOP {
+        frames::pop(frame).close();
+    } else if opcode == RETURN_GENERATOR {
+        let generator = generators::create(thread);
+        return if generator.is_null() { null_mut() } else { return_to(thread, generator) };
+    } else if offset == 0 && matches!(opcode, MAKE_CELL | COPY_FREE_VARS | EXTENDED_ARG) {
         let (code, argument) = (frames::code_of(frame), (*(*frame).instruction).argument.into());
         let (opcode, argument) = match opcode {
             EXTENDED_ARG => (Instruction::at(code, 0).opcode, Instruction::at(code, 0).argument),

@@ -6,9 +6,9 @@ use ripcord_core::frontend::Flow;
 use ripcord_core::ir::Assumption;
 use ripcord_core::tier;
 
-use crate::bytecode::Bytecode;
-use crate::cpython::op::JUMP_BACKWARD;
-use crate::cpython::{Code, Frame, Interpreter, NULL, Object, ffi, text_of};
+use crate::bytecode::{Bytecode, Instruction};
+use crate::cpython::op::{JUMP_BACKWARD, SEND};
+use crate::cpython::{Code, CodeUnit, Frame, Interpreter, NULL, Object, code_unit, ffi, text_of};
 use crate::feedback::Feedback;
 
 /// The namespaces in which a code object runs. One code object can be run with any.
@@ -31,10 +31,28 @@ impl Scope {
     }
 }
 
-/// What is compiled as one: a function, or a loop for a running frame to jump into.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub(crate) enum Kind {
+    /// A generator function's ends once it has made the generator.
+    #[default]
+    Function,
+    /// For a running frame to jump into.
+    Loop,
+    /// Of a generator, from where it waits or where its delegate has returned, up to any `yield`.
+    Resumption,
+}
+
+/// What is compiled as one.
 #[derive(Default)]
 pub(crate) struct Unit {
-    /// A function's is zero, which no loop's is.
+    pub(crate) kind: Kind,
+    /// Its first instruction.
+    pub(crate) place: *mut CodeUnit,
+    /// The `SEND` that jumps to it, or null.
+    pub(crate) send: *mut CodeUnit,
+    /// Whether it is a loop with a `yield` in it.
+    pub(crate) yields: bool,
+    /// A function's is zero, which no other's is.
     pub(crate) start: usize,
     /// The address of the cell that holds its code's address. Zero while it is known to have no code.
     pub(crate) cell: Cell<u64>,
@@ -43,7 +61,7 @@ pub(crate) struct Unit {
     /// Whether its executor has counted nearly all the runs that make it hot.
     pub(crate) is_warm: Cell<bool>,
     pub(crate) is_refused: Cell<bool>,
-    /// Whether its code is slower than the interpreter, as when it only passes calls on.
+    /// Whether entering its code is slower than the interpreter, as when it only passes calls on.
     pub(crate) loses: Cell<bool>,
     pub(crate) tier: Cell<Option<tier::Unit>>,
     /// The instructions that had run when it joined the tier.
@@ -62,7 +80,7 @@ pub(crate) struct Profile {
     pub(crate) bytecode: Bytecode,
     pub(crate) flow: Flow,
     pub(crate) feedback: RefCell<Box<[Feedback]>>,
-    /// The function, and then its loops by position.
+    /// The function, and then the others by position.
     pub(crate) units: Box<[Unit]>,
     pub(crate) frame_bytes: usize,
     pub(crate) locals: usize,
@@ -95,15 +113,39 @@ impl Profile {
         let bytecode = Bytecode::decode(code, interpreter).ok_or("its bytecode is malformed")?;
         let (instructions, locals) = (&bytecode.instructions, (*code).locals as usize);
         let flow = bytecode.flow(locals, (*code).stack_size as usize)?;
-        let back_edges =
-            instructions.iter().filter(|instruction| instruction.opcode == JUMP_BACKWARD);
-        let mut starts: Vec<_> = back_edges.map(|edge| edge.target).collect();
-        if starts.contains(&0) {
-            return Err("it jumps to its own start".into());
-        }
-        starts.push(0);
+        let start_after = |(position, instruction): (usize, &Instruction)| match instruction.opcode
+        {
+            JUMP_BACKWARD => Some((instruction.target, Kind::Loop)),
+            SEND => Some((instruction.target, Kind::Resumption)),
+            _ => instruction.suspends().then_some((position + 1, Kind::Resumption)),
+        };
+        let mut starts: Vec<_> = instructions.iter().enumerate().filter_map(start_after).collect();
+        starts.push((0, Kind::Function));
         starts.sort_unstable();
         starts.dedup();
+        if starts.windows(2).any(|pair| pair[0].0 == pair[1].0)
+            || starts.iter().any(|start| start.0 >= instructions.len())
+        {
+            return Err("it jumps to a place where it starts".into());
+        }
+        let is_generator = instructions.iter().any(Instruction::suspends);
+        let unit = |(start, kind): (usize, Kind)| {
+            let has_yield = |body: Box<[bool]>| {
+                instructions
+                    .iter()
+                    .zip(body)
+                    .any(|(instruction, is_in)| is_in && instruction.suspends())
+            };
+            let yields = is_generator && kind == Kind::Loop && has_yield(bytecode.loop_body(start));
+            let place = code_unit(code, instructions[start].start);
+            let send = is_generator
+                .then(|| {
+                    instructions.iter().find(|send| send.opcode == SEND && send.target == start)
+                })
+                .flatten();
+            let send = send.map_or(std::ptr::null_mut(), |send| code_unit(code, send.offset));
+            Unit { kind, start, place, send, yields, ..Unit::default() }
+        };
         let starred = ((*code).flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)).count_ones();
         let parameters = ((*code).parameters + (*code).keyword_only + starred) as usize;
         let written =
@@ -114,7 +156,7 @@ impl Profile {
             file: text_of((*code).file),
             name: text_of((*code).name),
             feedback: RefCell::new(instructions.iter().map(|_| Feedback::default()).collect()),
-            units: starts.into_iter().map(|start| Unit { start, ..Unit::default() }).collect(),
+            units: starts.into_iter().map(unit).collect(),
             frame_bytes: (*code).frame_words as usize * size_of::<Object>(),
             locals,
             parameters,
@@ -133,6 +175,29 @@ impl Profile {
 
     pub(crate) fn unit_at(&self, start: usize) -> &Unit {
         &self.units[self.units.partition_point(|unit| unit.start < start)]
+    }
+
+    /// The unit for a generator that waits at this instruction. A debugger may have made it wait anywhere.
+    #[inline]
+    pub(crate) fn resumption_at(&self, instruction: *mut CodeUnit) -> Option<&Unit> {
+        self.units
+            .iter()
+            .find(|unit| unit.place == instruction)
+            .filter(|unit| unit.kind == Kind::Resumption)
+    }
+
+    /// Of the instruction that a frame shows.
+    pub(crate) unsafe fn position_at(&self, instruction: *mut CodeUnit) -> usize {
+        let offset = instruction.offset_from_unsigned(code_unit(self.code, 0)) as u32;
+        self.bytecode.instructions.partition_point(|earlier| earlier.offset < offset)
+    }
+
+    /// For each position, whether it is part of a unit.
+    pub(crate) fn extent(&self, unit: &Unit) -> Box<[bool]> {
+        match unit.kind {
+            Kind::Loop => self.bytecode.loop_body(unit.start),
+            _ => self.bytecode.stretch_from(unit.start),
+        }
     }
 
     /// That it is armed, and has the scope that it has now.
@@ -155,12 +220,9 @@ impl Profile {
 
     /// The positions of a unit that have been seen to run.
     pub(crate) fn recorded_positions(&self, unit: &Unit) -> Vec<usize> {
-        let (feedback, body) =
-            (self.feedback.borrow(), (unit.start > 0).then(|| self.bytecode.loop_body(unit.start)));
-        let belongs = |&position: &usize| body.as_ref().is_none_or(|body| body[position]);
+        let (feedback, extent) = (self.feedback.borrow(), self.extent(unit));
         (0..feedback.len())
-            .filter(belongs)
-            .filter(|&position| feedback[position].runs > 0)
+            .filter(|&position| extent[position] && feedback[position].runs > 0)
             .collect()
     }
 

@@ -4,6 +4,7 @@ use ripcord_core::frontend::{Flow, Shape};
 
 use super::{Bytecode, Instruction};
 use crate::cpython::op::*;
+use crate::cpython::{AFTER_DELEGATING, RESUME_PLACES};
 
 /// The operands beyond an instruction's results that a state may hold, because they are still to be dropped.
 pub(crate) const SPARE_OPERANDS: usize = 12;
@@ -17,7 +18,7 @@ pub(crate) struct Effect {
 }
 
 impl Instruction {
-    /// `None` for the opcodes that only generators and coroutines have.
+    /// `None` for an opcode that the compiler does not make, or that no path reaches.
     #[inline]
     pub(crate) fn try_effect(&self) -> Option<Effect> {
         let n = self.argument as usize;
@@ -88,6 +89,15 @@ impl Instruction {
             RAISE_VARARGS => (0, n, 0),
             UNPACK_SEQUENCE => (0, 1, n),
             UNPACK_EX => (0, 1, 1 + (n & 0xff) + (n >> 8)),
+            // These two end with the value that is sent.
+            RETURN_GENERATOR => (0, 0, 1),
+            YIELD_VALUE | GET_AWAITABLE | GET_AITER => (0, 1, 1),
+            // It replaces the index and the value, and jumps unless its receiver has yielded.
+            SEND => (1, 2, 2),
+            END_SEND => (0, 3, 1),
+            CLEANUP_THROW => (0, 4, 3),
+            GET_ANEXT => (1, 0, 1),
+            END_ASYNC_FOR => (0, 2, 0),
             COPY => (n, 0, 1),
             SWAP => (n, 0, 0),
             _ => return None,
@@ -98,6 +108,22 @@ impl Instruction {
     #[inline]
     pub(crate) fn effect(&self) -> Effect {
         self.try_effect().expect("a function with a flow has only known opcodes")
+    }
+
+    /// Whether the frame goes on at the next instruction only when it is resumed.
+    pub(crate) fn suspends(&self) -> bool {
+        matches!(self.opcode, RETURN_GENERATOR | YIELD_VALUE)
+    }
+
+    /// Whether it runs so seldom, at most once for each `async for` or `throw`, that only the interpreter has code for it.
+    pub(crate) fn is_left_to_interpreter(&self) -> bool {
+        matches!(self.opcode, CLEANUP_THROW | END_ASYNC_FOR | GET_AITER)
+    }
+
+    /// Whether it answers requests, as for signals.
+    pub(crate) fn polls(&self) -> bool {
+        self.opcode == JUMP_BACKWARD
+            || self.opcode == RESUME && self.argument & RESUME_PLACES < AFTER_DELEGATING
     }
 
     pub(crate) fn falls_through(&self) -> bool {
@@ -136,7 +162,10 @@ impl Bytecode {
                     .pushes(stack_size + SPARE_OPERANDS)
                     .discards(stack_size + SPARE_OPERANDS);
             }
-            if let Some(handler) = instruction.handler {
+            // A generator expression's handler also covers its end, which has fewer operands than the handler keeps.
+            let cannot_raise =
+                matches!(instruction.opcode, POP_ITER | LOAD_COMMON_CONSTANT | RETURN_VALUE);
+            if let Some(handler) = instruction.handler.filter(|_| !cannot_raise) {
                 description.caught_at(
                     handler.position,
                     handler.height,
@@ -149,6 +178,7 @@ impl Bytecode {
                 .pops(pops);
             match instruction.opcode {
                 FOR_ITER => description.pushes(1).branches_to(instruction.target).pushes(1),
+                SEND => description.pushes(pushes).branches_to(instruction.target),
                 _ if instruction.target_offset().is_some() => {
                     description.branches_to(instruction.target)
                 }

@@ -1,20 +1,32 @@
-//! The extent of a loop. The compiler moves handlers to the end of the code, so that is not a range.
+//! The extent of a unit. The compiler moves handlers to the end of the code, so that is not a range.
 
 use super::Bytecode;
 use crate::cpython::op::JUMP_BACKWARD;
 
 impl Bytecode {
+    fn successors(&self, position: usize) -> impl Iterator<Item = usize> {
+        let instruction = &self.instructions[position];
+        let next = instruction.falls_through().then_some(position + 1);
+        let target = instruction.target_offset().map(|_| instruction.target);
+        [next, target, instruction.handler.map(|handler| handler.position)].into_iter().flatten()
+    }
+
+    /// For each position, whether it can be reached from `start` before the frame is suspended.
+    pub(crate) fn stretch_from(&self, start: usize) -> Box<[bool]> {
+        let (mut reached, mut pending) = (vec![false; self.instructions.len()], vec![start]);
+        while let Some(position) = pending.pop() {
+            if !std::mem::replace(&mut reached[position], true)
+                && !self.instructions[position].suspends()
+            {
+                pending.extend(self.successors(position));
+            }
+        }
+        reached.into()
+    }
     /// For each position, whether a back edge to the header can be reached from it without passing the header.
     pub(crate) fn loop_body(&self, header: usize) -> Box<[bool]> {
-        let mut edges = Vec::new();
-        for (source, instruction) in self.instructions.iter().enumerate() {
-            let next = instruction.falls_through().then_some(source + 1);
-            let target = instruction.target_offset().map(|_| instruction.target);
-            let handler = instruction.handler.map(|handler| handler.position);
-            edges.extend(
-                [next, target, handler].into_iter().flatten().map(|target| (target, source)),
-            );
-        }
+        let edges_from = |source| self.successors(source).map(move |target| (target, source));
+        let mut edges: Vec<_> = (0..self.instructions.len()).flat_map(edges_from).collect();
         edges.sort_unstable();
         let sources_of = |position| {
             let later = &edges[edges.partition_point(|&(target, _)| target < position)..];

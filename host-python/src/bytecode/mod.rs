@@ -82,7 +82,7 @@ impl Instruction {
                 Some(self.end.wrapping_sub(self.argument))
             }
             JUMP_FORWARD | POP_JUMP_IF_FALSE | POP_JUMP_IF_TRUE | POP_JUMP_IF_NONE
-            | POP_JUMP_IF_NOT_NONE => Some(self.end.wrapping_add(self.argument)),
+            | POP_JUMP_IF_NOT_NONE | SEND => Some(self.end.wrapping_add(self.argument)),
             FOR_ITER => Some(self.end.wrapping_add(self.argument).wrapping_add(1)),
             _ => None,
         }

@@ -50,6 +50,13 @@ unsafe extern "C" {
     pub(crate) fn _Py_call_instrumentation_jump(at: *mut CodeUnit, thread: Thread, event: c_int, frame: *mut Frame, source: *mut CodeUnit, target: *mut CodeUnit) -> *mut CodeUnit;
     pub(crate) fn _Py_call_instrumentation_arg(thread: Thread, event: c_int, frame: *mut Frame, at: *mut CodeUnit, argument: Object) -> c_int;
 
+    pub(crate) fn _Py_MakeCoro(function: Object) -> Object;
+    pub(crate) fn _PyIter_Send(receiver: Object, sent: Object) -> SendResult;
+    pub(crate) fn _PyGen_SetStopIterationValue(value: Object) -> c_int;
+    pub(crate) fn _PyEval_GetAwaitable(object: Object, place: c_int) -> Object;
+    pub(crate) fn _PyEval_GetANext(iterator: Object) -> Object;
+    pub(crate) fn PyThreadState_GetUnchecked() -> Thread;
+
     pub(crate) fn _PyEval_EvalFrameDefault(thread: Thread, frame: *mut Frame, throws: c_int) -> Object;
     pub(crate) fn _PyEvalFramePushAndInit(thread: Thread, function: Ref, namespace: Object, arguments: *const Ref, positional: usize, names: Object, previous: *mut Frame) -> *mut Frame;
     pub(crate) fn _PyEvalFramePushAndInit_Ex(thread: Thread, function: Ref, namespace: Object, positional: usize, arguments: Object, keywords: Object, previous: *mut Frame) -> *mut Frame;
@@ -107,4 +114,11 @@ unsafe extern "C" {
     pub(crate) fn _PyType_Lookup(class: Class, name: Object) -> Object;
     pub(crate) fn _PyUnicode_BinarySlice(string: Object, start: Object, stop: Object) -> Object;
     pub(crate) fn _PyUnicode_Equal(left: Object, right: Object) -> c_int;
+}
+
+#[repr(C)]
+pub(crate) struct SendResult {
+    pub(crate) object: Object,
+    /// Positive if it has yielded, zero if it has returned, and negative if it has raised.
+    pub(crate) kind: c_int,
 }

@@ -75,6 +75,8 @@ exact_kinds! {
     BYTE_ARRAY 19 ffi::PyByteArray_Type;
     SLICE 20 ffi::PySlice_Type;
     FROZEN_SET 21 ffi::PyFrozenSet_Type;
+    GENERATOR 22 ffi::PyGen_Type;
+    COROUTINE 23 ffi::PyCoro_Type;
 }
 
 pub(crate) unsafe fn of(reference: Ref) -> TypeSet {

@@ -13,7 +13,7 @@ use crate::cpython::*;
 use crate::jit::helpers::Counted;
 use crate::jit::{self, freeing, quiet};
 use crate::profile::Profile;
-use crate::{frames, watchers};
+use crate::{frames, generators, watchers};
 
 /// The place of a name in a dict whose keys are all strings. It holds in any dict with the same shape that has the name there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,8 @@ struct Observer<'a> {
 #[inline(never)]
 pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Frame) {
     let instruction = &profile.bytecode.instructions[position];
-    let count = instruction.effect().pops + usize::from(instruction.opcode == FOR_ITER);
+    let count =
+        instruction.effect().pops + usize::from(matches!(instruction.opcode, FOR_ITER | SEND));
     let operands = slice::from_raw_parts((*frame).stack_pointer.sub(count), count);
     let feedback = std::mem::take(&mut profile.feedback.borrow_mut()[position]);
     let before = (feedback.kinds, feedback.flags, feedback.runs == 0);
@@ -86,10 +87,10 @@ impl Observer<'_> {
             STORE_SUBSCR => self.subscript(1, jit::names().set_item),
             CONTAINS_OP => self.key(self.operands[1].object(), self.operands[0].object()),
             TO_BOOL => self.class(self.operands[0].object()),
-            CALL_FUNCTION_EX => self.resumes_python(self.operands[0].object()),
-            FOR_ITER => {
+            CALL_FUNCTION_EX => self.starts_frame(self.operands[0].object()),
+            FOR_ITER | SEND => {
                 self.string(self.operands[0].object());
-                self.resumes_python(self.operands[0].object());
+                self.feedback.calls_python |= generators::is_resumable(self.operands[0].object());
             }
             UNPACK_SEQUENCE if (kinds::LIST | kinds::TUPLE).contains(self.feedback.kinds[0]) => {
                 self.feedback.flags.is_unusual |=
@@ -130,8 +131,13 @@ impl Observer<'_> {
                 | STORE_DEREF
                 | RETURN_VALUE
                 | FOR_ITER
+                | SEND
+                | YIELD_VALUE
+                | GET_AWAITABLE
         );
-        if !matches!(
+        if opcode == END_SEND {
+            self.drops(self.operands[0]);
+        } else if !matches!(
             opcode,
             CALL | CALL_KW | BUILD_LIST | BUILD_TUPLE | LIST_APPEND | UNPACK_SEQUENCE | GET_ITER
         ) {
@@ -169,9 +175,8 @@ impl Observer<'_> {
         self.has_news |= add_class(&mut self.feedback.classes, class_of(object));
     }
 
-    unsafe fn resumes_python(&mut self, object: Object) {
-        let classes =
-            [&raw mut ffi::PyFunction_Type, &raw mut PyMethod_Type, &raw mut ffi::PyGen_Type];
+    unsafe fn starts_frame(&mut self, object: Object) {
+        let classes = [&raw mut ffi::PyFunction_Type, &raw mut PyMethod_Type];
         self.feedback.flags.starts_frame |= classes.contains(&class_of(object));
     }
 
@@ -179,7 +184,7 @@ impl Observer<'_> {
         let (callable, lacks_receiver) = (self.operands[0].object(), self.operands[1].is_null());
         let arguments =
             &self.operands[1 + usize::from(lacks_receiver)..2 + self.instruction.argument as usize];
-        self.resumes_python(callable);
+        self.starts_frame(callable);
         self.feedback.flags.lacks_receiver |= lacks_receiver;
         self.feedback.flags.has_receiver |= !lacks_receiver;
         self.has_news |=

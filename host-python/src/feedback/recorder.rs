@@ -8,9 +8,10 @@ use crate::bytecode::Instruction;
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::frames::{self, local, pop, push};
+use crate::generators;
 use crate::jit::{self, Next, Plan};
 use crate::operations::{self, Operands};
-use crate::profile::Profile;
+use crate::profile::{Kind, Profile};
 
 /// Once a loop has been recorded, this many more instructions are run in the hope of recording what follows it.
 const PATIENCE: u32 = 20_000;
@@ -23,27 +24,32 @@ pub(crate) unsafe fn record(
     mut position: usize,
 ) -> Next {
     let (frame, mut is_exposed) = ((*thread).frame, false);
-    let mut patience = if position == 0 { PATIENCE } else { 0 };
+    let mut patience =
+        if profile.units.iter().any(|unit| unit.start == position && unit.kind != Kind::Loop) {
+            PATIENCE
+        } else {
+            0
+        };
     loop {
         let instruction = &profile.bytecode.instructions[position];
         if !instruction.is_second_half && !jit::may_run(thread, profile) {
             return Next::Interpret(position);
         }
+        if instruction.is_left_to_interpreter() {
+            observe(profile, position, frame);
+            return Next::Interpret(position);
+        }
         (*frame).instruction = code_unit(profile.code, instruction.offset);
         observe(profile, position, frame);
-        let successor =
-            (instruction.opcode != RETURN_VALUE).then(|| step(thread, instruction, position));
+        let leaves = instruction.opcode == RETURN_VALUE || instruction.suspends();
+        let successor = (!leaves).then(|| step(thread, instruction, position));
         if !is_exposed && (successor == Some(None) || !(*frame).object.is_null()) {
             profile.exposures.set(profile.exposures.get().saturating_add(1));
             is_exposed = true;
         }
         patience = patience.saturating_sub(1);
         position = match successor {
-            None => {
-                let result = pop(frame).into_object();
-                frames::leave(thread, frame);
-                return Next::Left(result);
-            }
+            None => return leave(thread, instruction),
             Some(None) => {
                 profile.feedback.borrow_mut()[position].raises += 1;
                 let Some(handler) = frames::unwind(thread, instruction) else {
@@ -51,7 +57,11 @@ pub(crate) unsafe fn record(
                 };
                 handler
             }
-            Some(Some(header)) if instruction.opcode == JUMP_BACKWARD => {
+            // A loop that yields is part of the units at which its generator is resumed.
+            Some(Some(header))
+                if instruction.opcode == JUMP_BACKWARD
+                    && (patience == 0 || !profile.unit_at(header).yields) =>
+            {
                 match jit::plan(thread, profile, profile.unit_at(header)) {
                     Plan::Enter(cell) => return Next::Enter(cell, header),
                     Plan::Interpret if patience == 0 => return Next::Interpret(header),
@@ -61,6 +71,25 @@ pub(crate) unsafe fn record(
             Some(Some(successor)) => successor,
         };
     }
+}
+
+/// Runs an instruction after which the frame is no longer the innermost.
+unsafe fn leave(thread: *mut ThreadState, instruction: &Instruction) -> Next {
+    let frame = (*thread).frame;
+    if instruction.opcode == RETURN_GENERATOR {
+        let generator = generators::create(thread);
+        return if generator.is_null() {
+            jit::raise(thread, instruction)
+        } else {
+            Next::Left(generator)
+        };
+    }
+    let result = pop(frame).into_object();
+    match instruction.opcode {
+        YIELD_VALUE => generators::suspend(thread, (*frame).instruction, instruction.argument),
+        _ => frames::leave(thread, frame),
+    }
+    Next::Left(result)
 }
 
 /// Gives the next position, or `None` if the instruction fails.
@@ -75,7 +104,9 @@ unsafe fn step(
     let jumps = |is_taken| Some(if is_taken { instruction.target } else { position + 1 });
     match instruction.opcode {
         NOP | NOT_TAKEN => {}
-        RESUME | JUMP_BACKWARD if has_requests(thread) && _Py_HandlePending(thread) != 0 => {
+        RESUME | JUMP_BACKWARD
+            if instruction.polls() && has_requests(thread) && _Py_HandlePending(thread) != 0 =>
+        {
             return None;
         }
         RESUME => {}
@@ -113,6 +144,10 @@ unsafe fn step(
         COPY => push(frame, (*top(argument)).duplicate()),
         SWAP => top(1).swap(top(argument)),
         POP_TOP => pop(frame).close(),
+        END_SEND => {
+            let (result, _) = (pop(frame), pop(frame));
+            top(1).replace(result).close();
+        }
         POP_ITER => (0..2).for_each(|_| pop(frame).close()),
         _ => return jumps(!perform(thread, instruction)?),
     }
@@ -127,12 +162,14 @@ unsafe fn perform(thread: *mut ThreadState, instruction: &Instruction) -> Option
     let first = (*frame).stack_pointer.sub(effect.pops);
     (*frame).stack_pointer = first;
     let result = operation(thread, instruction, Operands(first));
-    if instruction.opcode == FOR_ITER {
+    if matches!(instruction.opcode, FOR_ITER | SEND) {
         push(frame, (*first).normal());
         if !result.is_null() {
             push(frame, Ref::owning(result));
         }
-        return (*thread).exception.is_null().then_some(!result.is_null());
+        let goes_on =
+            !result.is_null() && (instruction.opcode == FOR_ITER || (*thread).has_yielded != 0);
+        return (*thread).exception.is_null().then_some(goes_on);
     } else if result.is_null() {
         return None;
     }

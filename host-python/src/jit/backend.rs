@@ -29,6 +29,8 @@ pub(super) struct Backend {
     /// For entries, which are made while the other compiler is busy.
     pub(super) stub_compiler: Compiler,
     pub(super) fallback: Fallback,
+    /// The cell of an entry that never has code, and so leads to the fallback.
+    pub(super) idle_cell: u64,
     /// It is taken out while it is in use, since a translation needs the rest.
     pub(super) workshop: Option<Box<Workshop>>,
     pub(super) schema: &'static Schema,
@@ -105,7 +107,7 @@ pub(super) unsafe fn get<'a>() -> Option<&'a mut Backend> {
     existing()
 }
 
-pub(super) fn unit_signature() -> Signature {
+pub(crate) fn unit_signature() -> Signature {
     Signature::new(&[I64], &[Counted])
 }
 
@@ -129,12 +131,13 @@ impl Backend {
         let fallback = Fallback::new(vocabulary.helpers.fallback, &unit_signature());
         // This entry is never removed, and so neither is the stub that all entries share.
         let keeper = tier.add_function(Size { instructions: 0, slots: 0 });
-        tier.create_entry(keeper, fallback.clone(), &mut stub_compiler, &schema)?;
+        let idle = tier.create_entry(keeper, fallback.clone(), &mut stub_compiler, &schema)?;
+        let idle_cell = tier.runtime.entry_cell(idle)?;
         let gate = make_gate(&mut tier.runtime, &mut stub_compiler, &schema)?;
 
         let workshop = Workshop { compiler: make_compiler(options), vocabulary, page: open_page() };
         let (workshop, schema) = (Some(Box::new(workshop)), Box::leak(Box::new(schema)));
-        Ok(Self { tier, gate, work: 0, stub_compiler, fallback, workshop, schema })
+        Ok(Self { tier, gate, work: 0, stub_compiler, fallback, idle_cell, workshop, schema })
     }
 }
 

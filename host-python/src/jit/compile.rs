@@ -13,7 +13,7 @@ use super::{context, report, settings, shortage};
 
 use crate::executors;
 use crate::module::apologize;
-use crate::profile::{Profile, Unit};
+use crate::profile::{Kind, Profile, Unit};
 use crate::translate::Session;
 
 struct Work(u64);
@@ -107,8 +107,11 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         (session.instructions(), job.code().map_or(0, |code| code.bytes().len()));
     let (inlined, calls_inlined): (Vec<Rc<Profile>>, _) =
         (session.inlined(), compiler.log().inlined_calls());
-    unit.loses.set(session.loses() && settings().fixed_threshold.is_none());
-    let repays_entry = session.repays_entry(unit.start > 0);
+    // Only compiled consumers call a resumption directly.
+    let loses =
+        if unit.kind == Kind::Resumption { !session.repays_entry(false) } else { session.loses() };
+    unit.loses.set(loses && settings().fixed_threshold.is_none());
+    let repays_entry = session.repays_entry(unit.kind == Kind::Loop && !unit.yields);
     backend::existing()?.workshop = Some(workshop);
     let outcome = context::install(job);
     report::counters().compile_us += started.elapsed().as_micros() as u64;
@@ -119,10 +122,15 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     profile.was_compiled.set(true);
     profile.note(
         unit.start,
-        if unit.start > 0 { "compiled from this loop" } else { "compiled" }.into(),
+        match unit.kind {
+            Kind::Function => "compiled",
+            Kind::Loop => "compiled from this loop",
+            Kind::Resumption => "compiled from where it is resumed",
+        }
+        .into(),
     );
     let counters = report::counters();
-    *if unit.start > 0 {
+    *if unit.kind == Kind::Loop {
         &mut counters.loops_compiled
     } else {
         &mut counters.functions_compiled
@@ -130,7 +138,10 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     counters.calls_inlined += calls_inlined as u64;
     counters.code_bytes += bytes as u64;
     unit.exits_left.set(settings().exits_allowed(instructions));
-    if !repays_entry && settings().fixed_threshold.is_none() {
+    if !repays_entry
+        && (unit.kind != Kind::Resumption || executors::is_posted_at(unit))
+        && settings().fixed_threshold.is_none()
+    {
         profile
             .note(unit.start, "is entered only by compiled code: it would gain too little".into());
         executors::rest(profile, unit);

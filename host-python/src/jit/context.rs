@@ -86,8 +86,17 @@ unsafe fn retire(context: *mut Context) {
     drop(Box::from_raw(context));
 }
 
+static ALARMS: Global<u64> = Global::new(0);
+
+/// How often [`alarm_all`] has been called. While that stays the same, no tool has started.
+#[inline]
+pub(crate) unsafe fn alarms() -> u64 {
+    *ALARMS.get()
+}
+
 /// Has every compiled frame exit when its call returns.
 pub(super) unsafe fn alarm_all() {
+    *ALARMS.get() += 1;
     for &context in &POOL.get().all {
         ((*context).alarm, (*context).is_evacuated) = (1, true);
     }

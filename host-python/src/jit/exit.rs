@@ -30,6 +30,8 @@ pub(crate) mod reasons {
     pub(crate) const AFTER: Reason = Reason::Custom(3);
     /// The instruction's call of a Python function has ended. The result is on top of the operands.
     pub(crate) const RETURNED: Reason = Reason::Custom(4);
+    /// The receiver of a `SEND` or a `FOR_ITER` has yielded, returned or raised. The result is on top of the operands.
+    pub(crate) const RESUMED: Reason = Reason::Custom(5);
 }
 
 pub(super) type Stack = SmallVec<[Ref; 16]>;
@@ -177,10 +179,12 @@ unsafe fn cause(
         Reason::Guard | reasons::RETRY => {
             report::wrong_guess(innermost.profile.bytecode.instructions[innermost.position].opcode)
         }
-        reasons::AFTER | reasons::RETURNED if !(*thread).exception.is_null() => {
+        reasons::AFTER | reasons::RETURNED | reasons::RESUMED if !(*thread).exception.is_null() => {
             "it raised an exception"
         }
-        reasons::AFTER | reasons::RETURNED if is_alarmed => "its frame was inspected",
+        reasons::AFTER | reasons::RETURNED | reasons::RESUMED if is_alarmed => {
+            "its frame was inspected"
+        }
         reasons::AFTER => "it freed an object that has a finalizer or a weak reference",
         reasons::RETURNED => "the call gave a result that needs more work",
         _ => return None,
@@ -235,6 +239,9 @@ unsafe fn resume(thread: *mut ThreadState, reason: Reason, innermost: &mut Rebui
     if reason == reasons::RETURNED {
         let result = operands.pop().expect("the result is on top").into_word().object();
         return returns::complete(thread, profile, position, operands, result);
+    } else if reason == reasons::RESUMED {
+        operands.iter().for_each(|&operand| frames::push(*frame, operand));
+        return returns::after_resuming(thread, instruction, position);
     }
     let (effect, before) = (instruction.effect(), profile.flow.height(position).unwrap_or(0));
     let kept = if reason == reasons::AFTER {

@@ -78,9 +78,11 @@ unsafe fn contents<'a>(object: Object) -> Option<Contents<'a>> {
     }
     let has_weak_references =
         (*class).tp_weaklistoffset != 0 && !(*word((*class).tp_weaklistoffset)).is_null();
-    if class == &raw mut ffi::PyGen_Type {
+    if crate::generators::is_resumable(object) {
+        let names =
+            slice::from_raw_parts((&raw const (*object.cast::<Generator>()).names).cast(), 2);
         return ((*object.cast::<Generator>()).state == FINISHED && !has_weak_references)
-            .then_some(Contents::Traversed);
+            .then_some(Contents::Items(names));
     } else if (*class).tp_finalize.is_some() || (*class).tp_del.is_some() || has_weak_references {
         return None;
     }

@@ -5,10 +5,11 @@ use ripcord_core::runtime::{Rest, Scalar};
 use smallvec::SmallVec;
 
 use super::shortage::without_failing;
-use super::{Context, Next, interpreter, run_new_frame};
+use super::{Context, Next, backend, interpreter, run_new_frame};
 use crate::bytecode::Instruction;
 use crate::cpython::*;
-use crate::frames;
+use crate::profile::Scope;
+use crate::{frames, generators};
 
 /// A value of compiled code's whose references are counted: an object, zero, or a tagged number.
 #[derive(Clone, Copy)]
@@ -22,10 +23,15 @@ unsafe impl Scalar for Counted {
 
 /// Set in the address of a frame that compiled code has only given its function and its arguments.
 pub(crate) const FRESH: usize = 1;
+/// Set in the address of the frame of a generator to which compiled code sends `None`.
+pub(crate) const RESUMED: usize = 2;
 
 /// Stands in for a unit that has no code.
 pub(crate) unsafe extern "C" fn fallback(context: *mut Context, address: *mut Frame) -> Counted {
-    if address.addr() & FRESH == 0 {
+    if address.addr() & RESUMED != 0 {
+        let generator = generators::of_frame(address.byte_sub(RESUMED));
+        return Counted(generators::send((*context).thread, generator.cast(), ffi::Py_None()));
+    } else if address.addr() & FRESH == 0 {
         (*context).rest = Some(Next::Enter(0, 0));
         return Counted(NULL);
     }
@@ -41,6 +47,43 @@ pub(crate) unsafe extern "C" fn fallback(context: *mut Context, address: *mut Fr
     (*thread).data_top = frame.cast::<Ref>().add((*code).frame_words as usize);
     crate::executors::profile_of(code).inspect(|profile| profile.units[0].cell.set(0));
     Counted(run_new_frame(thread, frame))
+}
+
+/// The code to call with a generator's [`RESUMED`] frame.
+pub(crate) unsafe extern "C" fn resumption(generator: Counted) -> u64 {
+    // A tool that watches all code would have stopped the caller, and one that watches this code has taken its cells.
+    let frame = generators::frame_of(generator.0.cast());
+    let mut cell = 0;
+    if (*generator.0.cast::<Generator>()).state <= SUSPENDED
+        && let Some((profile, unit)) = generators::next_unit(generator.0.cast())
+        && (Scope::of(frame) == profile.scope.get() || profile.has_many_scopes())
+    {
+        cell = unit.cell.get();
+    }
+    if cell == 0 {
+        cell = backend::existing().unwrap_unchecked().idle_cell;
+    }
+    std::ptr::with_exposed_provenance::<u64>(cell as usize).read()
+}
+
+/// Ends a generator function's call. Compiled code has given the frame all its locals and operands.
+pub(crate) unsafe extern "C" fn make_generator(
+    thread: *mut ThreadState,
+    instruction: *const Instruction,
+    area: *mut Frame,
+) -> Counted {
+    if !area.is_null() {
+        pop_area(thread, area);
+    }
+    let generator = generators::create(thread);
+    if generator.is_null() {
+        frames::unwind(thread, &instruction.read());
+    }
+    Counted(generator)
+}
+
+pub(crate) unsafe extern "C" fn pop_area(thread: *mut ThreadState, area: *mut Frame) {
+    _PyThreadState_PopFrame(thread, area);
 }
 
 /// Stands in for a call that was offered for inlining and refused. It has a value for each parameter, and owns those from `lent` on.

@@ -21,11 +21,14 @@ use hashbrown::{HashMap, HashSet};
 use ripcord_core::ir::Assumption;
 
 use self::backend::Backend;
-pub(crate) use self::context::Context;
+pub(crate) use self::backend::unit_signature;
+pub(crate) use self::context::{Context, alarms};
 pub(crate) use self::exit::reasons;
 use self::names::Names;
+pub(crate) use self::returns::raise;
 pub(crate) use self::run::{
-    Ending, Next, Plan, RECURSION_MARGIN, may_run, notice_changes, plan, run_frame, run_new_frame,
+    Ending, Next, Plan, RECURSION_MARGIN, finish, may_run, notice_changes, plan, run_frame,
+    run_linked_frame, run_new_frame,
 };
 pub(crate) use self::settings::Settings;
 use crate::cpython::*;
@@ -115,6 +118,7 @@ unsafe fn start() -> Result<(), &'static str> {
     } else if !watchers::globals::watch() || !watchers::code::watch() {
         return Err("other extensions have taken all of CPython's watchers");
     }
+    crate::slots::take_over();
     ffi::Py_AtExit(Some(at_exit));
     Ok(())
 }
@@ -144,6 +148,11 @@ pub(crate) unsafe fn adopt(code: *mut Code) {
         jit().codes.insert(code, None);
         lose(code);
     }
+}
+
+/// Of code that has had a profile, even if it has no executors now.
+pub(crate) unsafe fn known_profile(code: *mut Code) -> Rc<Profile> {
+    jit().codes[&code].clone().expect("a profile lasts as long as its code")
 }
 
 pub(crate) unsafe fn knows(code: *mut Code) -> bool {
@@ -285,6 +294,7 @@ pub(crate) unsafe fn invalidate(assumption: Assumption) {
 
 /// Throws away all code that has the code object in it or calls it directly. That is no fault of its units, so they start afresh.
 pub(crate) unsafe fn invalidate_profile(profile: &Profile) {
+    crate::generators::forget(profile);
     if profile.was_compiled.get() || profile.units[0].tier.get().is_some() {
         invalidate(profile.assumption());
     }

@@ -7,10 +7,10 @@ use super::{Next, names};
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;
 use crate::cpython::*;
-use crate::frames;
 use crate::profile::Profile;
+use crate::{frames, generators};
 
-pub(super) unsafe fn raise(thread: *mut ThreadState, instruction: &Instruction) -> Next {
+pub(crate) unsafe fn raise(thread: *mut ThreadState, instruction: &Instruction) -> Next {
     frames::unwind(thread, instruction).map_or(Next::Left(NULL), Next::Record)
 }
 
@@ -84,4 +84,27 @@ unsafe fn reflect(argument: u32, left: Object, right: Object) -> Object {
         left,
         right,
     )
+}
+
+/// The stack has the receiver, its index, and the result or null.
+pub(super) unsafe fn after_resuming(
+    thread: *mut ThreadState,
+    instruction: &Instruction,
+    position: usize,
+) -> Next {
+    let frame = (*thread).frame;
+    let [receiver, _, result] = (*frame).stack_pointer.cast::<[Ref; 3]>().sub(1).read();
+    let has_yielded = match generators::is_resumable(receiver.object()) {
+        true => (*receiver.object().cast::<Generator>()).state != FINISHED,
+        false => (*thread).has_yielded != 0,
+    };
+    if result.is_null() {
+        if generators::is_resumable(receiver.object()) && !has_yielded {
+            frames::returned(thread, NULL);
+        }
+        return raise(thread, instruction);
+    } else if instruction.opcode == FOR_ITER && !has_yielded {
+        frames::pop(frame).close();
+    }
+    Next::Record(if has_yielded { position + 1 } else { instruction.target })
 }

@@ -107,7 +107,7 @@ unsafe fn has_room(thread: *mut ThreadState) -> bool {
 }
 
 /// Counts a run of a unit in the thread's innermost frame, and says who is to make it.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Unit) -> Plan {
     if !may_run(thread, profile) || !has_room(thread) {
         if *ALLOCATOR.get() == 0 || !shortage::has_reserve() {
@@ -212,7 +212,7 @@ unsafe fn stop_at(
 
 /// Runs the innermost frame to its end.
 #[inline(always)]
-pub(super) unsafe fn finish(thread: *mut ThreadState, profile: &Profile, next: Next) -> Object {
+pub(crate) unsafe fn finish(thread: *mut ThreadState, profile: &Profile, next: Next) -> Object {
     let frame = (*thread).frame;
     match next {
         Next::Left(result) => result,
@@ -234,13 +234,31 @@ unsafe fn conclude(thread: *mut ThreadState, frame: *mut Frame, ending: Ending) 
 #[inline]
 pub(crate) unsafe fn run_new_frame(thread: *mut ThreadState, frame: *mut Frame) -> Object {
     frames::link(thread, frame);
+    let profile = executors::profile_of(frames::code_of(frame))
+        .filter(|profile| !profile.units[0].loses.get());
+    frames::returned(
+        thread,
+        run_linked_frame(thread, profile.map(|profile| (profile, &profile.units[0]))),
+    )
+}
+
+/// Runs the innermost frame until it ends or yields. Without the unit that it is at the start of, the interpreter does.
+#[inline(always)]
+pub(crate) unsafe fn run_linked_frame(
+    thread: *mut ThreadState,
+    unit: Option<(&Profile, &Unit)>,
+) -> Object {
+    let frame = (*thread).frame;
     // An executor that is in place would count the run a second time.
-    let is_ours = |profile: &&Profile| {
-        let (unit, is_resting) =
-            (&profile.units[0], || (*code_unit(profile.code, 0)).opcode != op::ENTER_EXECUTOR);
-        !unit.loses.get() && (unit.cell.get() != 0 || unit.to_record.get() > 0 || is_resting())
+    let ending = match unit {
+        Some((profile, unit))
+            if unit.cell.get() != 0
+                || unit.to_record.get() > 0
+                || !executors::is_posted_at(unit) =>
+        {
+            run_frame(thread, frame, profile, unit)
+        }
+        _ => None,
     };
-    let profile = executors::profile_of(frames::code_of(frame)).filter(is_ours);
-    let ending = profile.and_then(|profile| run_frame(thread, frame, profile, &profile.units[0]));
-    frames::returned(thread, conclude(thread, frame, ending.unwrap_or(Ending::Stopped)))
+    conclude(thread, frame, ending.unwrap_or(Ending::Stopped))
 }

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use super::{Operands, operations, status, truth};
 use crate::cpython::op::UNPACK_EX;
 use crate::cpython::*;
+use crate::generators;
 
 /// Takes over the reference to the item.
 #[inline]
@@ -179,23 +180,35 @@ operations! {
     /// Unlike the others, it gives its last result and leaves the index in its place. Null without an exception is the end.
     next = |thread, _, operands| {
         if ffi::PyGen_CheckExact(operands.below(1)) != 0 {
-            return resume(thread, operands.below(1));
+            // The interpreter runs it as it would a callee, so tools hear of no `StopIteration`.
+            let result = generators::send(thread, operands.below(1), ffi::Py_None());
+            if result.is_null() || (*thread).has_yielded != 0 {
+                return result;
+            }
+            release(result);
+            return NULL;
         }
         let (iterator, mut index) = (Ref::borrowing(operands.below(1)), operands.get(0).normal());
         let item = _PyForIter_VirtualIteratorNext(thread, (*thread).frame, iterator, &raw mut index);
         operands.set(0, index);
         if item.is_null() || item == Ref::ERROR { NULL } else { item.into_object() }
     };
-}
 
-/// The interpreter runs a loop's generator as it would a callee. So tools hear of no `StopIteration`.
-unsafe fn resume(thread: *mut ThreadState, generator: Object) -> Object {
-    let mut item = NULL;
-    match ffi::PyIter_Send(generator, ffi::Py_None(), &raw mut item) {
-        ffi::PySendResult::PYGEN_RETURN => {
-            release(item);
-            NULL
+    /// Like `next`, but the thread says whether the result was yielded or returned.
+    send = |thread, instruction, operands| {
+        if operands.get(0).is_null() || operands.object(1) != ffi::Py_None() {
+            let result = generators::send(thread, operands.below(1), operands.object(1));
+            let has_yielded = (*thread).has_yielded;
+            operands.set(0, operands.get(0));
+            operands.get(1).close();
+            (*thread).has_yielded = has_yielded;
+            return result;
         }
-        _ => crate::frames::returned(thread, item),
-    }
+        let item = next(thread, instruction, operands);
+        (*thread).has_yielded = (!item.is_null()).into();
+        if item.is_null() && (*thread).exception.is_null() { ffi::Py_None() } else { item }
+    };
+
+    awaitable = |_, instruction, operands| operands.close(1, _PyEval_GetAwaitable(operands.object(0), instruction.argument as i32));
+    next_awaitable = |_, _, operands| _PyEval_GetANext(operands.below(1));
 }

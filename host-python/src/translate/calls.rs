@@ -144,12 +144,7 @@ impl Translator<'_, '_, '_> {
                 }
             }
         }
-        let thread = self.names.thread(&mut self.b);
-        let remaining =
-            self.b.load(I32, classes.thread, thread, at!(ThreadState, recursion_remaining));
-        let has_room =
-            self.b.compare_immediate(Condition::Greater, remaining, RECURSION_MARGIN as u64);
-        self.b.guard(has_room, Site::at(state).because(reasons::ASIDE));
+        self.check_recursion();
         callee.sources.iter().any(|source| matches!(source, Source::Default(_))).then(|| {
             let defaults = self
                 .load_present(classes.definitions, function.value, at!(Function, defaults))
@@ -158,6 +153,19 @@ impl Translator<'_, '_, '_> {
             self.guard_that(Condition::Equal, length, callee.defaults as u64);
             defaults
         })
+    }
+
+    pub(super) fn check_recursion(&mut self) {
+        let (thread, state) = (self.names.thread(&mut self.b), self.b.state_before());
+        let remaining = self.b.load(
+            I32,
+            self.names.classes.thread,
+            thread,
+            at!(ThreadState, recursion_remaining),
+        );
+        let has_room =
+            self.b.compare_immediate(Condition::Greater, remaining, RECURSION_MARGIN as u64);
+        self.b.guard(has_room, Site::at(state).because(reasons::ASIDE));
     }
 
     /// `expectation` is a kind that the result must be, or must not be, for the instruction to be done.

@@ -16,7 +16,13 @@ impl Translator<'_, '_, '_> {
         match opcode {
             NOP | NOT_TAKEN => {}
             // Without calls there is no recursion, so the caller's polls are enough.
-            RESUME if matches!(self.role, Role::Unit(_)) && self.has_area => self.poll(),
+            RESUME
+                if matches!(self.role, Role::Unit(_))
+                    && self.has_area
+                    && self.instruction.polls() =>
+            {
+                self.poll()
+            }
             RESUME => {}
             JUMP_BACKWARD => {
                 self.poll();
@@ -50,6 +56,12 @@ impl Translator<'_, '_, '_> {
                 self.epoch = epoch;
             }
             RETURN_VALUE => self.leave(),
+            RETURN_GENERATOR => self.return_generator(),
+            YIELD_VALUE => self.yield_value(),
+            END_SEND => {
+                let [receiver, _, result] = self.top();
+                self.finish_dropping(&[result], &[receiver]);
+            }
             UNARY_NOT => {
                 let operand = self.pop().value;
                 let is_false = self.b.type_test(operand, FALSE);

@@ -11,8 +11,9 @@ use super::publication::borrowed;
 use super::{EXTRAS, Role, Translator, address_of, at, ends_noisily, local_offset};
 use crate::cpython::*;
 use crate::feedback::kinds;
-use crate::jit::helpers::FRESH;
+use crate::jit::helpers::{FRESH, RESUMED};
 use crate::jit::reasons;
+use crate::profile::Kind;
 
 /// The largest frame that a compiled caller can push. Each unit that calls makes sure of room for one.
 pub(super) const LARGEST_CALLEE_WORDS: u32 = 96;
@@ -23,10 +24,14 @@ impl Translator<'_, '_, '_> {
         let Role::Unit(start) = self.role else { return self.enter_inlined(variables) };
         let (address, profile) = (self.b.parameters(Block::ENTRY)[0], self.profile);
         self.survey();
-        let frame = self.b.binary_immediate(Opcode::And, address, !(FRESH as u64));
+        let frame = self.b.binary_immediate(Opcode::And, address, !((FRESH | RESUMED) as u64));
+        let is_resumption = self.kind == Kind::Resumption;
         if start == 0 {
             self.complete_if_fresh(address, frame);
         } else {
+            if is_resumption {
+                self.start_if_resumed(address, frame, start);
+            }
             let base =
                 self.b.binary_immediate(Opcode::Add, frame, local_offset(profile.locals) as u64);
             self.b.store(self.names.classes.frames, frame, at!(Frame, stack_pointer), base);
@@ -37,13 +42,18 @@ impl Translator<'_, '_, '_> {
             .into_iter()
             .zip(self.extras)
             .for_each(|(variable, value)| self.b.set(variable, value));
-        let (resident, take) = (&self.resident, self.names.helpers.take);
+        let (resident, names) = (&self.resident, self.names);
         self.b.enter(start, |b, slot| match slot {
             _ if resident.get(slot) == Some(&true) => None,
             _ if start == 0 && slot >= profile.parameters => Some(b.constant(Counted, 0)),
             _ => {
-                let place = b.binary_immediate(Opcode::Add, frame, local_offset(slot) as u64);
-                let value = b.call(take, &[place]);
+                // A generator is resumed so often that the calls would count.
+                let value = if is_resumption {
+                    names.take_slot(b, frame, local_offset(slot), slot >= profile.locals)
+                } else {
+                    let place = b.binary_immediate(Opcode::Add, frame, local_offset(slot) as u64);
+                    b.call(names.helpers.take, &[place])
+                };
                 if slot < profile.locals {
                     b.has_type(value, if start == 0 { kinds::OBJECT } else { !kinds::INDEX });
                 }
@@ -57,7 +67,7 @@ impl Translator<'_, '_, '_> {
     fn survey(&mut self) {
         let (profile, feedback) = (self.profile, self.profile.feedback.borrow());
         self.resident.fill(!self.session.is_exposed);
-        if self.loop_body.is_none() {
+        if self.kind == Kind::Function {
             // It owns these, and must drop them in their turn.
             self.resident[profile.lent_parameters..profile.parameters].fill(false);
         }
@@ -130,6 +140,7 @@ impl Translator<'_, '_, '_> {
             self.b.binary_immediate(Opcode::Add, bytes, u64::from(1 + LARGEST_CALLEE_WORDS) * WORD);
         let [top, limit] = [at!(ThreadState, data_top), at!(ThreadState, data_limit)]
             .map(|offset| self.b.load(I64, class, thread, offset));
+        self.top_at_entry = Some(top);
         let end = self.b.add(top, needed);
         let fits = self.b.compare(Condition::Below, end, limit);
         self.b.branch_with(fits, (done, &[top]), (full, &[]));
@@ -186,8 +197,8 @@ impl Translator<'_, '_, '_> {
 
     pub(super) unsafe fn leave(&mut self) {
         let (result, is_unit) = (self.peek(0), matches!(self.role, Role::Unit(_)));
-        if is_unit && (self.session.is_exposed || ends_noisily((&self.feedback, self.instruction)))
-        {
+        let is_plain = self.kind == Kind::Function && !self.session.is_exposed;
+        if is_unit && (!is_plain || ends_noisily((&self.feedback, self.instruction))) {
             // A frame object that outlives the call shows where it ended.
             let place =
                 address_of(&mut self.b, code_unit(self.profile.code, self.instruction.offset));

@@ -96,6 +96,9 @@ impl Translator<'_, '_, '_> {
         let first = self.invoke(self.names.helpers.operation, operation);
         if instruction.opcode == FOR_ITER {
             return self.after_next(first);
+        } else if instruction.opcode == SEND {
+            let index = self.take(self.b.height());
+            return self.after_send(first, index);
         }
         let first = self
             .typed(first, if effect.pushes == 0 { kinds::NONE } else { types } | kinds::NULL_KIND);

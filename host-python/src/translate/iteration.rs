@@ -1,12 +1,14 @@
 //! Loops over sequences and ranges. A sequence is its own iterator, with an index beside it on the stack.
 
-use ripcord_core::ir::Type::I64;
+use ripcord_core::ir::Type::{I8, I64};
 use ripcord_core::ir::{Condition, Opcode, Value};
 
 use super::operands::Operand;
 use super::{Translator, at};
-use crate::cpython::RangeIterator;
-use crate::feedback::kinds::{BYTES, INDEX, LIST, RANGE_ITERATOR, STR, TUPLE};
+use crate::cpython::{DELEGATING, Generator, RangeIterator};
+use crate::feedback::kinds::{
+    BYTES, COROUTINE, GENERATOR, INDEX, LIST, RANGE_ITERATOR, STR, TUPLE,
+};
 
 impl Translator<'_, '_, '_> {
     fn index_operand(&mut self, raw: Value) -> Operand {
@@ -15,9 +17,21 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn iterate(&mut self) -> Option<()> {
         let iterable = self.peek(0);
-        let (kind, zero) = (self.pin(iterable, 0, LIST | TUPLE | RANGE_ITERATOR)?, self.b.i64(0));
-        let index = if kind == RANGE_ITERATOR { self.null() } else { self.index_operand(zero) };
+        let (kind, zero) =
+            (self.pin(iterable, 0, LIST | TUPLE | RANGE_ITERATOR | GENERATOR)?, self.b.i64(0));
+        let index =
+            if (LIST | TUPLE).contains(kind) { self.index_operand(zero) } else { self.null() };
         self.finish_dropping(&[iterable, index], &[])
+    }
+
+    /// A coroutine is its own awaitable, unless another awaits it already.
+    pub(super) fn own_awaitable(&mut self) -> Option<()> {
+        let coroutine = self.peek(0);
+        self.pin(coroutine, 0, COROUTINE)?;
+        let state =
+            self.b.load(I8, self.names.classes.thread, coroutine.value, at!(Generator, state));
+        self.guard_that(Condition::NotEqual, state, DELEGATING as u64);
+        self.finish_dropping(&[coroutine], &[])
     }
 
     pub(super) fn next_item(&mut self) -> Option<()> {

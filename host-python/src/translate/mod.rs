@@ -24,6 +24,7 @@ mod publication;
 mod resolution;
 mod session;
 mod specials;
+mod suspension;
 mod variables;
 mod vocabulary;
 
@@ -42,7 +43,7 @@ use crate::cpython::op::*;
 use crate::cpython::{Frame, Ref};
 use crate::feedback::Feedback;
 use crate::jit::{self, reasons};
-use crate::profile::Profile;
+use crate::profile::{Kind, Profile};
 
 /// The slots of a state that come before the locals.
 const EXTRAS: usize = 2;
@@ -85,8 +86,9 @@ struct Translator<'a, 's, 'b> {
     names: &'s Vocabulary,
     profile: &'a Profile,
     role: Role,
-    /// For each position, whether it is part of the loop that is compiled alone.
-    loop_body: Option<Box<[bool]>>,
+    kind: Kind,
+    /// For each position, whether it is part of the unit.
+    extent: Box<[bool]>,
     /// Whether what has never run is left to an exit.
     skips_cold_code: bool,
     instruction: &'a Instruction,
@@ -96,6 +98,8 @@ struct Translator<'a, 's, 'b> {
     /// Whether a compiled caller has pushed the frame. Only a function's unit has this.
     is_fresh: Option<Value>,
     has_area: bool,
+    /// Where the data stack ended before a unit with an area started.
+    top_at_entry: Option<Value>,
     /// For each local, whether it stays in the frame, because nothing here assigns it.
     resident: Vec<bool>,
     /// Beside the operand stack.
@@ -115,7 +119,8 @@ unsafe fn translate(session: &mut Session<'_>, mut b: Builder<'_>, profile: &Pro
         names: session.names,
         profile,
         role,
-        loop_body: (start > 0).then(|| profile.bytecode.loop_body(start)),
+        kind: profile.unit_at(start).kind,
+        extent: profile.extent(profile.unit_at(start)),
         skips_cold_code: session.may_guess && profile.runs(start) > 0,
         session,
         instruction: &profile.bytecode.instructions[start],
@@ -123,6 +128,7 @@ unsafe fn translate(session: &mut Session<'_>, mut b: Builder<'_>, profile: &Pro
         extras: [unset; EXTRAS],
         is_fresh: None,
         has_area: false,
+        top_at_entry: None,
         resident: vec![false; profile.locals],
         facts: Vec::new(),
         epoch: 0,
@@ -135,7 +141,9 @@ unsafe fn translate(session: &mut Session<'_>, mut b: Builder<'_>, profile: &Pro
 impl Translator<'_, '_, '_> {
     /// Why a position is left to an exit, if it is.
     fn omission(&self, position: usize) -> Option<Reason> {
-        if self.loop_body.as_ref().is_some_and(|body| !body[position]) {
+        if !self.extent[position]
+            || self.profile.bytecode.instructions[position].is_left_to_interpreter()
+        {
             return Some(reasons::LOOP_ENDED);
         }
         (self.skips_cold_code && self.profile.runs(position) == 0).then_some(Reason::Guard)
@@ -181,7 +189,13 @@ impl Translator<'_, '_, '_> {
         let gain = match is_fast {
             true if starts_frame || self.feedback.calls_python => FRAME_COST,
             true => 1.0,
-            false if starts_frame => -FRAME_COST,
+            false
+                if starts_frame
+                    || self.feedback.calls_python
+                        && matches!(self.instruction.opcode, FOR_ITER | SEND) =>
+            {
+                -FRAME_COST
+            }
             false => -1.0,
         };
         if let Role::Unit(_) = self.role {
@@ -229,7 +243,9 @@ impl Translator<'_, '_, '_> {
             UNPACK_SEQUENCE => self.unpack(),
             FORMAT_SIMPLE => self.format(),
             GET_ITER => self.iterate(),
-            FOR_ITER => self.next_item(),
+            FOR_ITER => self.resume().or_else(|| self.next_item()),
+            SEND => self.resume(),
+            GET_AWAITABLE => self.own_awaitable(),
             LOAD_GLOBAL | LOAD_NAME => self.load_global(),
             STORE_GLOBAL | STORE_NAME => self.store_global(),
             LOAD_DEREF => self.load_cell(),

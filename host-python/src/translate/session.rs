@@ -7,7 +7,7 @@ use ripcord_core::{Language, LanguageOperation};
 
 use super::{Role, Vocabulary, translate};
 use crate::jit;
-use crate::profile::Profile;
+use crate::profile::{Kind, Profile};
 
 pub(crate) const DEEPEST_INLINING: usize = 5;
 /// In instructions that have run: the largest callee, and the most of all callees.
@@ -117,6 +117,8 @@ impl<'a> Session<'a> {
         let allowance = if size <= TINY_CALLEE { 2 * INLINING_BUDGET } else { INLINING_BUDGET };
         if runs == 0 {
             return Err("it has not been recorded");
+        } else if callee.units.iter().any(|unit| unit.kind == Kind::Resumption) {
+            return Err("it makes a generator");
         } else if callee.exposures.get().saturating_mul(16) > runs {
             return Err("it raises or is inspected too often");
         } else if callee

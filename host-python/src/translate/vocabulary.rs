@@ -54,6 +54,9 @@ pub(crate) struct Helpers {
     pub(crate) quiet_operation: Callee,
     pub(crate) take: Callee,
     pub(crate) push_area: Callee,
+    pub(crate) pop_area: Callee,
+    pub(crate) resumption: Callee,
+    pub(crate) make_generator: Callee,
 
     pub(crate) leave: Callee,
     pub(crate) unwind: Callee,
@@ -158,6 +161,9 @@ impl Helpers {
             take: declare(helper!(helpers::take(_)), frees)?,
             push_area: declare(helper!(helpers::push_area(_, _)), writing(classes.thread.set()))?,
 
+            pop_area: declare(helper!(helpers::pop_area(_, _)), writing(classes.thread.set()))?,
+            resumption: declare(helper!(helpers::resumption(_)), frees)?,
+            make_generator: declare(helper!(helpers::make_generator(_, _, _)), PYTHON_CODE)?,
             leave: declare(helper!(helpers::leave(_, _, _, _)).stealing(&[3]), PYTHON_CODE)?,
             unwind: declare(helper!(helpers::unwind(_, _, _, _, _)), with_operands)?,
             catch: declare(helper!(helpers::catch(_, _, _, _)).publishing_frames(), with_operands)?,
