@@ -10,12 +10,14 @@ class Workload:
     def __init__(self, function: Callable[[], object]) -> None:
         self.function = function
         self.result: object = None
+        self.kept: list[object] = []
         # Gives something more to compare between engines, once the timing is over.
         self.probe: Callable[[], object] = lambda: None
 
     def call(self) -> float:
         """Does the work once, and gives the seconds of it that count."""
         self.result = None
+        self.kept.clear()
         start = perf_counter()
         self.result = self.function()
         return perf_counter() - start
@@ -24,6 +26,8 @@ class Workload:
 class SelfTimedWorkload(Workload):
     """A function that returns its own time, so as to leave its set-up out."""
 
-    def __init__(self, function: Callable[[], float]) -> None:
-        super().__init__(function)
-        self.call = function  # type: ignore[method-assign]
+    function: Callable[[], float]
+
+    def call(self) -> float:
+        self.kept.clear()
+        return self.function()

@@ -1,64 +1,34 @@
-//! Runs driver.py in a process of its own on one engine, and reads what it reports.
+//! Installs what driver.py needs, asks it for its programs, and runs them.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::processor_time::microseconds_of_children;
+use crate::process::{Engine, Process, Run};
 
-const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
-/// Far more than any program needs, so that a hang costs one cell of the table and not the run.
-const SECONDS_ALLOWED: &str = "300";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub(crate) enum Engine {
-    /// CPython's interpreter
-    Stock,
-    /// CPython's own JIT, by PYTHON_JIT=1
-    Jit,
-    /// CinderX's JIT, by `cinderx.jit.auto()`
-    Cinderx,
-    /// Ripcord, by RIPCORD=1
-    Ripcord,
-}
-
-impl Engine {
-    pub(crate) fn title(self) -> &'static str {
-        match self {
-            Self::Stock => "stock",
-            Self::Jit => "PYTHON_JIT=1",
-            Self::Cinderx => "CinderX",
-            Self::Ripcord => "Ripcord",
-        }
-    }
-}
-
-/// What one process told, as `name: value` lines: the driver's, and Ripcord's counters.
-pub(crate) struct Run(pub(crate) String);
-
-impl Run {
-    pub(crate) fn get<T: FromStr>(&self, name: &str) -> Result<T> {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-        let value = value.and_then(|text| text.parse().ok());
-        value.with_context(|| format!("the run reported no {name}:\n{}", self.0))
-    }
-}
+pub(crate) const FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
 pub(crate) struct Driver<'a> {
     pub(crate) shell: &'a Shell,
-    python: &'a Path,
-    script: PathBuf,
+    pub(crate) python: &'a Path,
+    script: String,
+    shows_command_lines: bool,
 }
 
 impl<'a> Driver<'a> {
-    /// Adds pyperformance and CinderX to the interpreter's environment.
-    pub(crate) fn install(shell: &'a Shell, python: &'a Path) -> Result<Self> {
-        let driver = Self { shell, python, script: Path::new(FOLDER).join("driver.py") };
+    /// Adds pyperformance, CinderX and pytest to the interpreter's environment.
+    pub(crate) fn install(
+        shell: &'a Shell,
+        python: &'a Path,
+        shows_command_lines: bool,
+    ) -> Result<Self> {
+        let driver =
+            Self { shell, python, script: format!("{FOLDER}/driver.py"), shows_command_lines };
         driver.pip_install(&Path::new(FOLDER).join("requirements.txt")).run()?;
+        // Otherwise stock, which runs first, would pay for compiling the sources.
+        cmd!(shell, "{python} -m compileall -q {FOLDER}").quiet().run()?;
         Ok(driver)
     }
 
@@ -69,7 +39,22 @@ impl<'a> Driver<'a> {
 
     /// A line for each program.
     pub(crate) fn list(&self) -> Result<String> {
-        Ok(self.shell.cmd(self.python).arg(&self.script).env("RIPCORD", "0").read()?)
+        self.ask(&[])
+    }
+
+    /// pyperformance's programs that cannot run here, as a list in Markdown.
+    pub(crate) fn left_out(&self) -> Result<String> {
+        self.ask(&["--left-out"])
+    }
+
+    fn ask(&self, options: &[&str]) -> Result<String> {
+        Ok(self
+            .shell
+            .cmd(self.python)
+            .arg(&self.script)
+            .args(options)
+            .env("RIPCORD", "0")
+            .read()?)
     }
 
     /// Changes with the interpreter and with any program, as stock's figures then do.
@@ -86,32 +71,28 @@ impl<'a> Driver<'a> {
         Ok(hasher.finish())
     }
 
-    /// Runs a program, and adds `whole_seconds` and `output` to what it reports.
+    /// Prints a command line, if the user asked for them.
+    pub(crate) fn show(&self, process: &Process) {
+        if self.shows_command_lines {
+            eprintln!("{process}");
+        }
+    }
+
+    /// Runs a program, and adds `whole_seconds` to what it reports.
     pub(crate) fn run(&self, engine: Engine, program: &str, arguments: &str) -> Result<Run> {
-        let Self { shell, python, script } = self;
-        let switch = |wanted| if engine == wanted { "1" } else { "0" };
-        let command = cmd!(shell, "timeout --foreground {SECONDS_ALLOWED} {python} {script}")
-            .arg(program)
-            .args(arguments.split(' '))
-            .args((engine == Engine::Cinderx).then_some("--cinderx"))
-            .env("PYTHON_JIT", switch(Engine::Jit))
-            .env("RIPCORD", switch(Engine::Ripcord))
-            .env("RIPCORD_STATS", switch(Engine::Ripcord))
-            .env("PYTHONHASHSEED", "0")
-            .ignore_status();
-        let before = microseconds_of_children()?;
-        let process = command.output()?;
-        let seconds = (microseconds_of_children()? - before) / 1e6;
-        let [output, report] =
-            [&process.stdout, &process.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        ensure!(process.status.success(), "`{command}` ended with {}:\n{report}", process.status);
-        let run = Run(format!("{report}\nwhole_seconds: {seconds}\noutput: {output:?}\n"));
+        let mut words = vec![&self.script, program];
+        words.extend(arguments.split(' '));
+        words.extend((engine == Engine::Cinderx).then_some("--cinderx"));
+        let process = Process::new(self.python, engine, &words).with_counters();
+        self.show(&process);
+        let run = process.with_time_limit().run()?;
         // An engine that is silently off would be timed as stock.
         match engine {
             Engine::Stock => {}
             Engine::Jit => ensure!(run.get::<String>("python_jit")? == "True", "the JIT is off"),
             Engine::Cinderx | Engine::Ripcord => _ = run.get::<u64>("functions_compiled")?,
         }
-        Ok(run)
+        let whole = run.get::<f64>("seconds")? - run.get::<f64>("seconds_after_whole")?;
+        Ok(Run(format!("whole_seconds: {whole}\n{}", run.0)))
     }
 }

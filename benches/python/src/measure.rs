@@ -1,64 +1,91 @@
 //! Measures a program on each engine in turn, and checks that they agree with stock.
 //!
-//! Stock's run is kept on disk with the arguments that it had, so that a later run of one engine
-//! can do the same work, and has a time and a result to compare with.
+//! Stock's first run chooses the amount of work. It is kept on disk with the arguments that it
+//! chose, so that a later run of one engine can do the same work, and has a time and a result to
+//! compare with.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::driver::{Driver, Engine, Run};
-use crate::plan::{Calibration, Figure};
+use crate::driver::Driver;
+use crate::process::{Engine, Run};
 use crate::program::{Program, Set};
 
-/// One figure of one program: each engine's best run, or its first failure.
+#[derive(Clone, Copy)]
+pub(crate) enum Figure {
+    /// The time of a call, after the calls of the whole run.
+    Warm,
+    /// The time of a process that takes stock about 1.5 s.
+    Whole,
+}
+
+impl Figure {
+    pub(crate) const ALL: [Self; 2] = [Self::Warm, Self::Whole];
+
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Warm => "warm",
+            Self::Whole => "whole",
+        }
+    }
+}
+
+/// One program: each engine's runs, or its first failure.
 pub(crate) struct Row {
     pub(crate) name: String,
     pub(crate) set: Set,
-    pub(crate) figure: Figure,
-    pub(crate) stock: Run,
-    pub(crate) runs: BTreeMap<Engine, Result<Run>>,
+    pub(crate) runs: BTreeMap<Engine, Result<Vec<Run>>>,
 }
 
 impl Row {
-    /// What an engine other than stock reported under a name, unless it failed.
+    pub(crate) fn new(name: &str, set: Set) -> Self {
+        Self { name: name.into(), set, runs: BTreeMap::new() }
+    }
+
+    /// The least that an engine reported under a name, unless it failed.
     pub(crate) fn value(&self, engine: Engine, name: &str) -> Option<f64> {
-        self.runs.get(&engine)?.as_ref().ok()?.get(name).ok()
+        let runs = self.runs.get(&engine)?.as_ref().ok()?;
+        runs.iter().filter_map(|run| run.get(name).ok()).reduce(f64::min)
     }
 
-    pub(crate) fn speed_up(&self, engine: Engine) -> Option<f64> {
-        let key = self.figure.key();
-        Some(self.stock.get::<f64>(key).ok()? / self.value(engine, key)?)
+    pub(crate) fn seconds(&self, engine: Engine, figure: Figure) -> Option<f64> {
+        self.value(engine, &format!("{}_seconds", figure.title()))
     }
 
-    /// Takes in a run. A failure stays, whatever other rounds give.
-    pub(crate) fn add(&mut self, engine: Engine, run: Result<Run>) -> Result<()> {
+    pub(crate) fn speed_up(&self, engine: Engine, figure: Figure) -> Option<f64> {
+        Some(self.seconds(Engine::Stock, figure)? / self.seconds(engine, figure)?)
+    }
+
+    pub(crate) fn peak_megabytes(&self, engine: Engine) -> Option<f64> {
+        Some(self.value(engine, "peak_kilobytes")? / 1024.0)
+    }
+
+    pub(crate) fn failures(&self) -> impl Iterator<Item = (Engine, &anyhow::Error)> {
+        self.runs.iter().filter_map(|(&engine, runs)| Some((engine, runs.as_ref().err()?)))
+    }
+
+    /// Takes in a run, stock's first. A failure stays, whatever other rounds give.
+    pub(crate) fn add(&mut self, engine: Engine, run: Result<Run>) {
         let run = run.and_then(|run| self.check(run));
-        let key = self.figure.key();
-        let is_faster = |run: &Run, best: &Run| anyhow::Ok(run.get::<f64>(key)? < best.get(key)?);
-        if engine == Engine::Stock {
-            let run = run?;
-            if is_faster(&run, &self.stock)? {
-                self.stock = run;
+        let entry = self.runs.entry(engine).or_insert(Ok(Vec::new()));
+        match (entry.as_mut(), run) {
+            (Ok(runs), Ok(run)) => runs.push(run),
+            (Ok(_), Err(error)) => {
+                eprintln!("{} failed on {}: {error}", engine.title(), self.name);
+                *entry = Err(error);
             }
-            return Ok(());
+            (Err(_), _) => {}
         }
-        match (&run, self.runs.get(&engine)) {
-            (_, Some(Err(_))) => return Ok(()),
-            (Ok(run), Some(Ok(best))) if !is_faster(run, best)? => return Ok(()),
-            (Err(error), _) => eprintln!("{} failed on {}: {error}", engine.title(), self.name),
-            (Ok(_), _) => {}
-        }
-        self.runs.insert(engine, run);
-        Ok(())
     }
 
     fn check(&self, run: Run) -> Result<Run> {
-        for name in ["checksum", "output"] {
-            let (value, expected) = (run.get::<String>(name)?, self.stock.get::<String>(name)?);
-            ensure!(value == expected, "its {name} is {value}, but stock's is {expected}");
+        if let Some(stock) = self.runs.get(&Engine::Stock) {
+            let stock = stock.as_ref().ok().context("stock has no result to compare with")?;
+            run.agree(&stock[0], "checksum")?;
+            run.agree(&stock[0], "output")?;
         }
         Ok(run)
     }
@@ -66,53 +93,75 @@ impl Row {
 
 pub(crate) struct Bench<'a> {
     pub(crate) driver: &'a Driver<'a>,
-    pub(crate) engines: &'a [Engine],
     pub(crate) rounds: NonZeroU32,
     /// The folder of stock's latest runs.
     pub(crate) records: PathBuf,
 }
 
 impl Bench<'_> {
-    pub(crate) fn measure(&self, program: &Program, figures: &[Figure]) -> Result<Vec<Row>> {
-        let Program { name, set, .. } = program;
-        let (driver, shell) = (self.driver, self.driver.shell);
-        let mut calibration = None;
-        let mut rows = Vec::new();
-        for &figure in figures {
-            let record = self.records.join(name).with_extension(figure.key());
-            let is_fresh = self.engines.contains(&Engine::Stock) || !record.exists();
-            let (arguments, stock) = if is_fresh {
-                let speed = calibration.map_or_else(|| self.calibrate(name), Ok)?;
-                let arguments = calibration.insert(speed).arguments(figure);
-                let stock = driver.run(Engine::Stock, name, &arguments)?;
-                (arguments, stock)
-            } else {
-                let stock = Run(shell.read_file(&record)?);
-                (stock.get("arguments")?, stock)
-            };
-            eprintln!("driver.py {name} {arguments}");
-            let mut row = Row { name: name.clone(), set: *set, figure, stock, runs: [].into() };
-            for round in 0..self.rounds.get() {
-                for &engine in self.engines {
-                    // Stock has had its first turn.
-                    if engine != Engine::Stock || round > 0 {
-                        row.add(engine, driver.run(engine, name, &arguments))?;
-                    }
-                }
+    pub(crate) fn measure(&self, program: &Program, engines: &[Engine]) -> Row {
+        let mut row = Row::new(&program.name, program.set);
+        let stock = self.first_run(&program.name, engines);
+        let arguments = stock.as_ref().ok().and_then(|run| run.get::<String>("arguments").ok());
+        row.add(Engine::Stock, stock);
+        let Some(arguments) = arguments else { return row };
+        for round in 0..self.rounds.get() {
+            // Stock has had its first turn.
+            for &engine in engines.iter().filter(|&&engine| engine != Engine::Stock || round > 0) {
+                row.add(engine, self.driver.run(engine, &program.name, &arguments));
             }
-            if is_fresh {
-                shell.write_file(record, format!("arguments: {arguments}\n{}", row.stock.0))?;
-            }
-            rows.push(row);
         }
-        Ok(rows)
+        row
     }
 
-    fn calibrate(&self, name: &str) -> Result<Calibration> {
+    fn first_run(&self, name: &str, engines: &[Engine]) -> Result<Run> {
+        let (shell, record) = (self.driver.shell, self.records.join(name));
+        if !engines.contains(&Engine::Stock) && record.exists() {
+            return Ok(Run(shell.read_file(record)?));
+        }
         let run = self.driver.run(Engine::Stock, name, "--calibrate")?;
-        Ok(Calibration {
-            start_seconds: run.get("start_seconds")?,
-            call_seconds: run.get("call_seconds")?,
-        })
+        shell.write_file(record, &run.0)?;
+        Ok(run)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// The whole run takes a second longer than a warm call.
+    pub(crate) fn run(seconds: f64, megabytes: u32, checksum: u32) -> Result<Run> {
+        let (whole, peak) = (seconds + 1.0, megabytes * 1024);
+        Ok(Run(format!(
+            "warm_seconds: {seconds}\nwhole_seconds: {whole}\npeak_kilobytes: {peak}\n\
+             checksum: {checksum}\noutput: \"\"\n"
+        )))
+    }
+
+    /// Stock takes 2 s warm and 100 MB, and gives the checksum 7. The rounds are Ripcord's.
+    pub(crate) fn row(name: &str, set: Set, rounds: &[(f64, u32)]) -> Row {
+        let mut row = Row::new(name, set);
+        row.add(Engine::Stock, run(2.0, 100, 7));
+        for &(seconds, checksum) in rounds {
+            row.add(Engine::Ripcord, run(seconds, 110, checksum));
+        }
+        row
+    }
+
+    #[test]
+    fn the_best_round_counts_unless_any_gives_a_wrong_result() {
+        let speed_ups = |rounds| {
+            Figure::ALL
+                .map(|figure| row("go", Set::Named, rounds).speed_up(Engine::Ripcord, figure))
+        };
+        assert_eq!(speed_ups(&[(1.0, 7), (0.5, 7), (4.0, 7)]), [Some(4.0), Some(2.0)]);
+        assert_eq!(speed_ups(&[(1.0, 7), (4.0, 9), (0.5, 7)]), [None, None]);
+    }
+
+    #[test]
+    fn nothing_counts_if_stock_disagrees_with_itself() {
+        let mut row = row("go", Set::Named, &[(1.0, 7)]);
+        row.add(Engine::Stock, run(2.0, 100, 8));
+        assert_eq!(row.speed_up(Engine::Ripcord, Figure::Warm), None);
     }
 }

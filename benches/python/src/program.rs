@@ -15,10 +15,12 @@ pub(crate) enum Set {
     Ordinary,
     /// Seven workloads on the standard library's Python code
     Libraries,
-    /// pyperformance's programs on libraries from PyPI
+    /// pyperformance's applications, and its programs on libraries from PyPI
     Applications,
     /// The rest of pyperformance
     Others,
+    /// Short commands and start-up, with RIPCORD=1 and without
+    Commands,
 }
 
 impl Set {
@@ -29,6 +31,7 @@ impl Set {
             Self::Libraries => "The standard library",
             Self::Applications => "Applications",
             Self::Others => "The rest of pyperformance",
+            Self::Commands => "Short commands",
         }
     }
 }

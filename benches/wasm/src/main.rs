@@ -8,6 +8,7 @@ mod measure;
 mod plot;
 mod programs;
 mod report;
+mod svg;
 mod table;
 mod workspace;
 

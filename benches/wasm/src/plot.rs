@@ -3,6 +3,7 @@
 use crate::engine::Engine;
 use crate::measure::Results;
 use crate::report::{COMPILE_SPEED_TARGET, RUN_TIME_TARGET};
+use crate::svg::{document, line, text};
 
 const WIDTH: f64 = 720.0;
 const HEIGHT: f64 = 440.0;
@@ -13,8 +14,7 @@ const BOTTOM: f64 = HEIGHT - 60.0;
 /// Between a label and what it labels.
 const GAP: f64 = 12.0;
 const CODE_SPEED_STEP: f64 = 0.2;
-const STYLE: &str = "text { font: 13px sans-serif; fill: #222; text-anchor: middle }
-.page { fill: white } line { stroke: #0002 } circle { fill: #567 } .Ripcord { fill: #c30 }
+const STYLE: &str = "circle { fill: #567 } .Ripcord { fill: #c30 }
 .target { fill: #2a52 } text.target { fill: #173; text-anchor: end }";
 
 struct Point {
@@ -56,12 +56,12 @@ impl Axes {
     fn draw(&self, svg: &mut Vec<String>) {
         for speed in (self.octaves.0..=self.octaves.1).map(|octave| 2f64.powi(octave)) {
             let x = self.x(speed);
-            svg.push(format!("<line x1='{x:.1}' x2='{x:.1}' y1='{TOP}' y2='{BOTTOM}'/>"));
+            svg.push(line((x, TOP), (x, BOTTOM), ""));
             svg.push(text(x, BOTTOM + GAP, "", &format!("{speed}x")));
         }
         for speed in (0..=self.code_speed_steps).map(|step| f64::from(step) * CODE_SPEED_STEP) {
             let y = self.y(speed);
-            svg.push(format!("<line x1='{LEFT}' x2='{RIGHT}' y1='{y:.1}' y2='{y:.1}'/>"));
+            svg.push(line((LEFT, y), (RIGHT, y), ""));
             svg.push(text(LEFT - 1.5 * GAP, y, "", &format!("{speed:.1}")));
         }
         let (across, up) = ((LEFT + RIGHT) / 2.0, (TOP + BOTTOM) / 2.0);
@@ -69,10 +69,6 @@ impl Axes {
         let turned = "transform='rotate(-90)'";
         svg.push(text(-up, 1.5 * GAP, turned, "speed of the code against Cranelift's"));
     }
-}
-
-fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
-    format!("<text x='{x:.1}' y='{y:.1}' dy='.35em' {attributes}>{words}</text>")
 }
 
 /// Draws the engines that have both speeds, if any has.
@@ -90,9 +86,6 @@ pub(crate) fn draw(results: &Results) -> Option<String> {
     let axes = Axes::around(&points);
     let (left, bottom) = (axes.x(COMPILE_SPEED_TARGET), axes.y(RUN_TIME_TARGET.recip()));
     let mut svg = vec![
-        format!("<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{HEIGHT}'>"),
-        format!("<style>{STYLE}</style>"),
-        "<rect class='page' width='100%' height='100%'/>".into(),
         format!("<path class='target' d='M{left:.1} {TOP}V{bottom:.1}H{RIGHT}V{TOP}Z'/>"),
         text(RIGHT - GAP, TOP + GAP, "class='target'", "Ripcord's target"),
     ];
@@ -107,6 +100,5 @@ pub(crate) fn draw(results: &Results) -> Option<String> {
         let offset = if is_above { -GAP } else { 1.5 * GAP };
         svg.push(text(x, y + offset, &format!("class='{engine}'"), &engine.to_string()));
     }
-    svg.push("</svg>\n".into());
-    (!points.is_empty()).then(|| svg.join("\n"))
+    (!points.is_empty()).then(|| document(WIDTH, HEIGHT, STYLE, &svg))
 }
