@@ -15,8 +15,21 @@ use crate::processor_time::microseconds_of_children;
 use crate::program::{Output, Program};
 
 /// What `lox --disable` takes.
-pub(crate) const PASSES: [&str; 9] =
-    ["simplify", "guards", "memory", "inline", "peel", "unbox", "escape", "clean", "trim"];
+pub(crate) const PASSES: [&str; 13] = [
+    "simplify",
+    "inline",
+    "trim",
+    "escape",
+    "unbox",
+    "clean",
+    "peel",
+    "guards",
+    "memory",
+    "licm",
+    "strength",
+    "split",
+    "if_conversion",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Engine {

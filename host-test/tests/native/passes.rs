@@ -4,7 +4,7 @@ use ripcord_core::ir::text::Module;
 use ripcord_core::ir::{
     Builder, Callee, CalleeInfo, InlineRequest, Language, LanguageOperation, Opcode, TypeSet, Value,
 };
-use ripcord_core::{Cause, Compiler, Options, Passes, Verdict};
+use ripcord_core::{Cause, Compiler, Options, Passes, Remark, Verdict};
 use ripcord_host_test::{Call, Failure, Harness, Program, Report, TestLanguage, types};
 
 const PRELUDE: &str = "class bump: scratch
@@ -145,23 +145,46 @@ fn squarings(count: usize) -> String {
     (0..count).map(|index| format!("x{} = mul x{index}, x{index}\n", index + 1)).collect()
 }
 
+/// The same number, of which an eighth depend on `start` alone. That makes a loop of any size worth peeling.
+fn partly_invariant(count: usize) -> String {
+    let invariant = count / 8;
+    if invariant == 0 {
+        return squarings(count);
+    }
+    let variant = count - invariant - 1;
+    let powers = squarings(invariant).replace("x0", "start").replace('x', "xk");
+    format!("{powers}{}x{count} = add x{variant}, xk{invariant}\n", squarings(variant))
+}
+
+/// The log of a loop with an invariant guard, whose `body` leads from `x0` to the `x` with the number `size`.
+fn remarks_on_loop(body: &str, size: usize) -> Vec<Remark> {
+    let program = program(&format!(
+        "function main(ok: bool, start: i64) -> i64 {{
+            jump head(start)
+        head(x0: i64):
+            here = state(0, 1) [x0]
+            guard ok at here
+            {body}again = cmp ne x{size}, 1
+            branch again, head(x{size}), done
+        done:
+            return x0
+        }}"
+    ));
+    run(&program, &[1, 1], Passes::all()).unwrap().remarks
+}
+
+#[test]
+fn a_loop_is_peeled_only_if_that_saves_a_sixteenth_of_it() {
+    for (size, is_peeled) in [(13, true), (14, false)] {
+        let remarks = remarks_on_loop(&squarings(size), size);
+        assert_eq!(remarks.iter().any(|remark| remark.pass == Passes::PEEL), is_peeled);
+    }
+}
+
 #[test]
 fn a_large_loop_is_not_peeled() {
     for (size, is_refused) in [(590, false), (600, true)] {
-        let program = program(&format!(
-            "function main(ok: bool, start: i64) -> i64 {{
-                jump head(start)
-            head(x0: i64):
-                here = state(0, 1) [x0]
-                guard ok at here
-                {}again = cmp ne x{size}, 1
-                branch again, head(x{size}), done
-            done:
-                return x0
-            }}",
-            squarings(size)
-        ));
-        let remarks = run(&program, &[1, 1], Passes::all()).unwrap().remarks;
+        let remarks = remarks_on_loop(&partly_invariant(size), size);
         let peeling = remarks.iter().find(|remark| remark.pass == Passes::PEEL).unwrap();
         assert_eq!(peeling.cause == Cause::Core("its loop is too large"), is_refused);
         assert_eq!(remarks.iter().any(|said| said.verdict == Verdict::Hoisted), !is_refused);
@@ -169,7 +192,7 @@ fn a_large_loop_is_not_peeled() {
 }
 
 /// The source positions of the guards that leave their loops, in two loops within each other. The outer one has
-/// `outer` in its body, the inner one has `size` squarings, and `after` follows both.
+/// `outer` in its body, the inner one has `size` instructions, and `after` follows both.
 fn hoisted_from_nest(outer: &str, size: usize, after: &str) -> Vec<u32> {
     let program = program(&format!(
         "function main(a: bool, b: bool, c: bool, start: i64) -> i64 {{
@@ -195,7 +218,7 @@ fn hoisted_from_nest(outer: &str, size: usize, after: &str) -> Vec<u32> {
             {after}
             return start
         }}",
-        squarings(size)
+        partly_invariant(size)
     ));
     let remarks = run(&program, &[1, 1, 1, 1], Passes::all()).unwrap().remarks;
     let hoisted = remarks.iter().filter(|remark| remark.verdict == Verdict::Hoisted);
@@ -226,7 +249,7 @@ fn the_edges_of_a_nest_count_towards_its_size() {
 #[test]
 fn a_loop_in_a_peeled_iteration_does_not_take_the_budget_of_later_ones() {
     let large_loop = |number: usize| {
-        let body = squarings(500).replace('x', &format!("z{number}_"));
+        let body = partly_invariant(500).replace('x', &format!("z{number}_"));
         format!(
             "jump head{number}(start)
             head{number}(z{number}_0: i64):

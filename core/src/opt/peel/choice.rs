@@ -44,10 +44,13 @@ pub(super) struct Choice {
     headed: Table<Value, Block>,
 }
 
+fn becomes_code(opcode: Opcode) -> bool {
+    opcode != Opcode::State && !opcode.is(Trait::Weightless)
+}
+
 fn instruction_count(function: &Function, blocks: &[Block]) -> usize {
     let values = blocks.iter().flat_map(|&block| function.body(block));
-    let opcodes = values.map(|&value| function[value].opcode);
-    opcodes.filter(|&opcode| opcode != Opcode::State && !opcode.is(Trait::Weightless)).count()
+    values.filter(|&&value| becomes_code(function[value].opcode)).count()
 }
 
 /// Instructions, edges and their operands. Later rounds copy a nest's blocks again, so states count too.
@@ -178,14 +181,10 @@ impl Choice {
         for &block in blocks.iter().filter(|&&block| cfg.dominates(block, last)) {
             for &value in function.body(block) {
                 let opcode = function[value].opcode;
-                work += if opcode == Opcode::Call {
-                    CALL_WEIGHT
-                } else {
-                    usize::from(opcode != Opcode::State)
-                };
+                work +=
+                    if opcode == Opcode::Call { CALL_WEIGHT } else { becomes_code(opcode).into() };
                 if !self.is_variant[value] {
                     saved += 1;
-
                     needs_peeling |= function[value].site().is_some() || opcode == Opcode::Load;
                 }
             }
