@@ -37,10 +37,10 @@ macro_rules! with_pipeline {
         [stage Unbox "unbox"] [switch UNBOX = 5] needs(SIMPLIFIED) preserves(CFG, SIMPLIFIED) => opt::Unboxer;
         /// Threads jumps and merges blocks
         [stage Clean "clean" aka "simplifycfg"] [switch CLEAN = 7] needs(SIMPLIFIED) preserves() => opt::JumpThreading;
-        /// Merges blocks
-        [again Clean] [if CLEAN] needs() preserves(SIMPLIFIED, USES) => opt::BlockMerging;
         /// Uses what has been found out about loops and dominators
         [again Simplify] [if GUARDS] needs(SIMPLIFIED) preserves() => steps::SecondWalk;
+        /// Merges blocks. Coming after that walk, it leaves counts of uses that later rows can share
+        [again Clean] [if CLEAN] needs() preserves(SIMPLIFIED, USES) => opt::BlockMerging;
         /// Peels the first iteration off loops, which takes invariant checks out of the rest
         [stage Peel "peel"] [switch PEEL = 4] needs(SIMPLIFIED, LOOPS) preserves() => opt::Peeler;
         /// Carries what a loop stores to its next iteration's loads
@@ -49,10 +49,10 @@ macro_rules! with_pipeline {
         [again Unbox] [if UNBOX after Peel] needs(SIMPLIFIED) preserves(CFG, SIMPLIFIED) => opt::Unboxer;
         /// Threads jumps
         [again Clean] [if CLEAN after Peel] needs(SIMPLIFIED) preserves() => opt::JumpThreading;
-        /// Merges blocks
-        [again Clean] [if CLEAN after Peel] needs() preserves(SIMPLIFIED, USES) => opt::BlockMerging;
         /// Likewise for what peeling has shown
         [again Simplify] [if GUARDS after Peel] needs(SIMPLIFIED) preserves() => steps::SecondWalk;
+        /// Merges blocks
+        [again Clean] [if CLEAN after Peel] needs() preserves(SIMPLIFIED, USES) => opt::BlockMerging;
         /// Removes the boxes with an identity that only states name
         [again Unbox] [if UNBOX] needs(SIMPLIFIED, USES) preserves(CFG, SIMPLIFIED) => opt::UniqueBoxRemoval;
         /// Makes the others where they escape

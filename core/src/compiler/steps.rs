@@ -157,6 +157,10 @@ impl Step for VisibleFrames {
 pub(super) struct EncodedReferences;
 
 impl Step for EncodedReferences {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        References(&compilation.schema).may_cover(compilation.function)
+    }
+
     fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
         compilation.decode_references()
     }

@@ -136,23 +136,25 @@ impl ScalarPromotion {
         }
     }
 
+    fn those(&self, test: impl Fn(&Access) -> bool) -> Places {
+        self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
+    }
+
     fn transfer_of_access(
         &self,
         function: &Function,
         schema: &Schema,
         instruction: &Instruction,
     ) -> Transfer {
-        let those = |test: &dyn Fn(&Access) -> bool| {
-            self.places.iter().rev().fold(0, |all, place| all << 1 | Places::from(test(place)))
-        };
         let killed = match instruction.opcode {
-            Opcode::Store | Opcode::Exchange => those(&|place| {
-                place.may_overlap(function, &Access::of(function, schema, instruction))
-            }),
+            Opcode::Store | Opcode::Exchange => {
+                let stored = Access::of(function, schema, instruction);
+                self.those(|place| place.may_overlap(function, &stored))
+            }
             Opcode::Load => 0,
             _ => {
                 let effects = function.disturbance(schema, instruction);
-                those(&|place| !place.survives(effects.writes, effects.may))
+                self.those(|place| !place.survives(effects.writes, effects.may))
             }
         };
         Transfer {
@@ -201,7 +203,11 @@ impl ScalarPromotion {
         self.loads.clear();
         let mut promoted = 0;
         for &block in context.cfg.order() {
+            // What one block stores and loads by itself has been forwarded already.
             let mut known = self.known_on_entry[block];
+            if known == 0 {
+                continue;
+            }
             for &value in function.body(block) {
                 let step = self.transfer(function, schema, &function[value]);
                 if function[value].opcode == Opcode::Load && known & step.generated != 0 {

@@ -3,6 +3,8 @@
 //! Blocks follow their dominators, so all of a value's uses have been written when its definition is. A *local* value,
 //! used only in its own block, is then done. A *global* one is left for the search for ranges.
 
+use core::hint::select_unpredictable;
+
 use super::liveness::{
     Global, GlobalUse, LiveInterval, Liveness, NEVER, end_position, read_position, write_position,
 };
@@ -164,9 +166,9 @@ impl<'a> ProgramBuilder<'a> {
         }
         let is_edge = constraint == Constraint::Edge;
         interval.weight = interval.weight.saturating_add(if is_edge { 0 } else { self.weight });
-        if is_reusable && following == NEVER {
-            (interval.tied_to, interval.is_tied_to_parameter) = (self.source, false);
-        }
+        let is_last_use = is_reusable & (following == NEVER);
+        interval.tied_to = select_unpredictable(is_last_use, self.source, interval.tied_to);
+        interval.is_tied_to_parameter &= !is_last_use;
         extend(
             interval,
             self.global_uses,

@@ -27,6 +27,7 @@
 //! The allocator knows classes and constraints, and nothing of x86.
 //!
 //! The functions that run for every operand are `inline(always)`, here and in `x64`. Together that saves 1.6% of a compile.
+//! Their choices that are hard to predict take no branch, which saves about 2% of compiling WebAssembly.
 
 mod blocks;
 mod builder;

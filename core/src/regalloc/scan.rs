@@ -1,5 +1,7 @@
 //! The state of the forward scan, and its two decisions: which register to take, and which to spill.
 
+use core::hint::select_unpredictable;
+
 use super::liveness::{LiveIntervals, NEVER, read_position};
 use super::parallel_moves::{Move, MoveResolver};
 use super::spills::Stores;
@@ -170,7 +172,8 @@ impl<'a> Scan<'a> {
         self.unread.remove(register);
     }
 
-    /// Those of these occupied registers whose occupant's range ends by `position`.
+    /// Those of these occupied registers whose occupant's range ends by `position`. That is hard to predict, so
+    /// nothing branches on it.
     #[inline]
     pub(super) fn ended(&self, registers: RegisterSet, position: u32) -> RegisterSet {
         registers.filter(|register| self.ends[register.index()] <= position)
@@ -345,7 +348,7 @@ impl<'a> Scan<'a> {
             let interval = &mut intervals[self.occupants[register.index()]];
             interval.register = Some(register);
             let has_started = interval.range.start <= read_position(self.step);
-            self.ends[register.index()] = if has_started { interval.range.end } else { 0 };
+            self.ends[register.index()] = select_unpredictable(has_started, interval.range.end, 0);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Allocates one step: clears what it clobbers, fetches its inputs, and finds room for its results.
 
+use core::hint::select_unpredictable;
+
 use super::liveness::{end_position, write_position};
 use super::output::Placement;
 use super::parallel_moves::Move;
@@ -103,9 +105,10 @@ impl Scan<'_> {
             *location = Location::Register(register);
             read.insert(register);
             inputs.add(register, operand);
+            // Which values end here is hard to predict, so nothing branches on it.
             let has_ended = (interval.range.end <= write_position(step_number))
                 & (operand.following != step_number);
-            interval.register = if has_ended { None } else { Some(register) };
+            interval.register = select_unpredictable(has_ended, None, Some(register));
             ended |= RegisterSet::only_if(has_ended, register);
         }
         self.unread = self.unread - read;

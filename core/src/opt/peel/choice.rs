@@ -38,6 +38,8 @@ pub(super) struct Choice {
     /// For each block, the loop around it that has the height in question, or the latch that it leads to.
     pub(super) candidates: Table<Block, Option<Block>>,
     pub(super) cycle: List<Block>,
+    /// What the loop in question defines, and its stores.
+    values: List<Value>,
     stores: List<Instruction>,
     is_variant: Table<Value, bool>,
     /// For each parameter of a candidate's header, that header.
@@ -202,8 +204,12 @@ impl Choice {
         latch: Option<Block>,
     ) -> bool {
         let (header, parameters) = (blocks[0], function.parameters(blocks[0]));
-        let values =
-            || blocks.iter().flat_map(|&block| function.defined_in(block)).skip(parameters.len());
+        self.values.clear();
+        for &block in blocks {
+            self.values.extend_from_slice(function.parameters(block));
+            self.values.extend_from_slice(function.body(block));
+        }
+        let values = &self.values[parameters.len()..];
         let back_edge =
             latch.and_then(|latch| function.successors(latch).find(|edge| edge.0 == header));
         for (index, &parameter) in parameters.iter().enumerate() {
@@ -212,7 +218,7 @@ impl Choice {
         }
         let mut summary = Summary::default();
         self.stores.clear();
-        for instruction in values().map(|value| &function[value]) {
+        for instruction in values.iter().map(|&value| &function[value]) {
             if instruction.opcode.stores() {
                 self.stores.push(*instruction);
             } else if instruction.opcode.has_effects()
@@ -235,7 +241,7 @@ impl Choice {
             summary.spares(function, &load) || calls.spares(function, &load) && is_stored()
         };
         let mut found = false;
-        for value in values() {
+        for &value in values {
             let instruction = &function[value];
             let is_invariant =
                 function.operands(instruction).iter().all(|&operand| !self.is_variant[operand])

@@ -62,12 +62,11 @@ impl Cursor<'_> {
         self.byte_if(true, byte)
     }
 
+    /// It takes no branch, as which parts an instruction has is hard to predict.
     #[inline(always)]
     pub(super) fn byte_if(&mut self, is_present: bool, byte: u8) -> &mut Self {
-        if is_present {
-            self.window[self.len] = byte;
-            self.len += 1;
-        }
+        self.window[self.len] = byte;
+        self.len += usize::from(is_present);
         self
     }
 

@@ -4,6 +4,7 @@
 //! byte always will. A fixed number of rounds keeps the time linear.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::buffer::WINDOW;
 use super::encoding::no_ops;
@@ -46,10 +47,10 @@ impl Assembler {
             let GapKind::Jump(_, label) = gap.kind else { continue };
             let start = gap.at + self.shifts[index];
             let is_forward = self.labels[label].gaps as usize > index;
-            let end = start + u32::from(if is_forward { gap.len } else { SHORT_JUMP });
+            let end = start + u32::from(select_unpredictable(is_forward, gap.len, SHORT_JUMP));
             let reaches = i8::try_from(self.offset_of(label).wrapping_sub(end) as i32).is_ok();
             changed |= reaches & (gap.len != SHORT_JUMP);
-            self.gaps[index].len = if reaches { SHORT_JUMP } else { gap.len };
+            self.gaps[index].len = select_unpredictable(reaches, SHORT_JUMP, gap.len);
         }
         changed
     }
@@ -77,9 +78,9 @@ impl Assembler {
             let target = self.labels[label];
             let distance = (target.bytes + shifts[target.gaps as usize]).wrapping_sub(to as u32);
             let condition = flag.map_or(0, |flag| u64::from(flag.0));
-            let short = if flag.is_some() { 0x70 | condition } else { 0xeb };
-            let long = if flag.is_some() { 0x800f | condition << u8::BITS } else { 0xe9 };
-            let opcode = if gap.len == SHORT_JUMP { short } else { long };
+            let short = select_unpredictable(flag.is_some(), 0x70 | condition, 0xeb);
+            let long = select_unpredictable(flag.is_some(), 0x800f | condition << u8::BITS, 0xe9);
+            let opcode = select_unpredictable(gap.len == SHORT_JUMP, short, long);
             let opcode_len = 1 + u32::from(opcode > u8::MAX.into());
             let jump = opcode | u64::from(distance) << (opcode_len * u8::BITS);
             code[start..][..size_of::<u64>()].copy_from_slice(&jump.to_le_bytes());

@@ -85,7 +85,7 @@ impl Selection<'_> {
     fn same_bits(&self, value: Value) -> Value {
         let instruction = &self.function[value];
         match instruction.opcode {
-            // The extension can make that load itself, and may have other uses that would repeat it.
+            // The extension can make that load itself. If it has other uses, that saves a copy.
             Opcode::ZeroExtend
                 if self
                     .is_unshared(instruction.args[0], const { Opcodes::of(&[Opcode::Load]) }) =>

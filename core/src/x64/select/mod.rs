@@ -14,6 +14,8 @@ mod arithmetic;
 mod calls;
 mod conditions;
 
+use core::hint::select_unpredictable;
+
 use super::CpuFeatures;
 use super::recipe::{AddressMode, Recipe, Source};
 use crate::analysis::{Cfg, Layout};
@@ -250,10 +252,11 @@ impl Selection<'_> {
         self.input.uses.get(value).is_some_and(|uses| uses.is_single())
     }
 
-    /// Whether the value has one of these opcodes and is used once.
+    /// Whether the value has one of these opcodes and is used once. Either alone is hard to predict.
     #[inline]
     fn is_unshared(&self, value: Value, opcodes: Opcodes) -> bool {
-        opcodes.contains(self.function[value].opcode) && self.is_used_once(value)
+        let opcode = self.function[value].opcode;
+        opcodes.contains(select_unpredictable(self.is_used_once(value), opcode, Opcode::Parameter))
     }
 
     /// A constant, if an instruction of its width can hold it.
