@@ -1,7 +1,7 @@
 //! Which loops are worth peeling.
 //!
-//! An innermost loop is peeled if each iteration repeats a check, and what it repeats is a fair share of its work. Mere loads
-//! and computations are left to hoisting, which copies nothing. One with others inside it spends its time in those, so it is
+//! An innermost loop is peeled if each iteration repeats a check or a load, and what it repeats is a fair share of its work. Mere
+//! computations are left to hoisting, which copies nothing. One with others inside it spends its time in those, so it is
 //! peeled only if it is small and repeats a guard. Either is also peeled if only its first iteration keeps a number boxed.
 
 use core::mem::take;
