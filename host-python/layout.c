@@ -13,6 +13,7 @@
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
+#include <internal/pycore_list.h>
 #include <internal/pycore_long.h>
 #include <internal/pycore_moduleobject.h>
 #include <internal/pycore_object.h>
@@ -62,11 +63,23 @@ static void interpreter(void) {
     STRUCT(Freelist, struct _Py_freelist,
         FIELD(first, freelist, Object)
         FIELD(length, size, isize))
+    STRUCT(Link, PyGC_Head,
+        FIELD(next, _gc_next, *mut Link)
+        FIELD(previous, _gc_prev, *mut Link))
+    STRUCT(Collector, struct _gc_runtime_state,
+        FIELD(is_enabled, enabled, i32)
+        FIELD(threshold, generations[0].threshold, i32)
+        FIELD(allocations, generations[0].count, i32)
+        FIELD(tracked, heap_size, isize)
+        FIELD(young, generation0, *mut Link))
     STRUCT(Interpreter, PyInterpreterState,
+        FIELD(collector, gc, Collector)
         FIELD(eval_frame, eval_frame, usize)
         FIELD(function_watchers, active_func_watchers, u8)
         FIELD(free_floats, object_state.freelists.floats, Freelist)
         FIELD(free_ints, object_state.freelists.ints, Freelist)
+        ARRAY(free_tuples, object_state.freelists.tuples, Freelist)
+        FIELD(free_lists, object_state.freelists.lists, Freelist)
         ARRAY(common_constants, common_consts, Object)
         FIELD(has_own_jit, jit, bool)
         FIELD(executor_filters, executor_blooms, *mut u8)
@@ -84,6 +97,7 @@ static void interpreter(void) {
         FIELD(last_profiled_frame, base.last_profiled_frame, usize)
         FIELD(exception, base.current_exception, Object)
         FIELD(handled, base.exc_info, *mut Object)
+        FIELD(origin_depth, base.coroutine_origin_tracking_depth, i32)
         FIELD(id, base.id, u64)
         FIELD(data_top, base.datastack_top, *mut Ref)
         FIELD(data_limit, base.datastack_limit, *mut Ref)
@@ -147,6 +161,7 @@ static void interpreter(void) {
     CONSTANT(EXCEPTION_HANDLED, i32, PY_MONITORING_EVENT_EXCEPTION_HANDLED)
     CONSTANT(BRANCH_RIGHT, i32, PY_MONITORING_EVENT_BRANCH_RIGHT)
     CONSTANT(RAISE, i32, PY_MONITORING_EVENT_RAISE)
+    CONSTANT(STOP_ITERATION, i32, PY_MONITORING_EVENT_STOP_ITERATION)
     CONSTANT(UNWIND, i32, PY_MONITORING_EVENT_PY_UNWIND)
     CONSTANT(REQUESTS, usize, _PY_EVAL_EVENTS_MASK)
     CONSTANT(CALLS_TO_DO, usize, _PY_CALLS_TO_DO_BIT)
@@ -155,6 +170,7 @@ static void interpreter(void) {
     CONSTANT(RESUME_PLACES, u32, RESUME_OPARG_LOCATION_MASK)
     CONSTANT(AFTER_DELEGATING, u32, RESUME_AFTER_YIELD_FROM)
     CONSTANT(COMMON_CONSTANTS, u32, NUM_COMMON_CONSTANTS)
+    CONSTANT(SPECIAL_METHODS, u32, SPECIAL_MAX + 1)
 }
 
 static void objects(void) {
@@ -190,9 +206,12 @@ static void objects(void) {
         FIELD(keys, ma_keys, *mut Keys)
         FIELD(values, ma_values, *mut Values))
     STRUCT(Keys, PyDictKeysObject,
+        FIELD(owners, dk_refcnt, isize)
         FIELD(log2_size, dk_log2_size, u8)
         FIELD(log2_index_bytes, dk_log2_index_bytes, u8)
         FIELD(kind, dk_kind, u8)
+        FIELD(version, dk_version, u32)
+        FIELD(vacancies, dk_usable, usize)
         FIELD(entries, dk_nentries, usize)
         ARRAY(indices, dk_indices, u8))
     STRUCT(NamedEntry, PyDictUnicodeEntry,
@@ -205,6 +224,7 @@ static void objects(void) {
     STRUCT(Values, PyDictValues,
         FIELD(capacity, capacity, u8)
         FIELD(length, size, u8)
+        FIELD(is_embedded, embedded, u8)
         FIELD(is_valid, valid, u8)
         ARRAY(items, values, Object))
     STRUCT(Set, PySetObject,
@@ -219,10 +239,18 @@ static void objects(void) {
     STRUCT(Function, PyFunctionObject,
         FIELD(globals, func_globals, Object)
         FIELD(builtins, func_builtins, Object)
+        FIELD(name, func_name, Object)
+        FIELD(qualified_name, func_qualname, Object)
         FIELD(code, func_code, *mut Code)
         FIELD(defaults, func_defaults, Object)
         FIELD(keyword_defaults, func_kwdefaults, Object)
         FIELD(closure, func_closure, Object)
+        FIELD(documentation, func_doc, Object)
+        FIELD(dict, func_dict, Object)
+        FIELD(module, func_module, Object)
+        FIELD(annotations, func_annotations, Object)
+        FIELD(annotate, func_annotate, Object)
+        FIELD(type_parameters, func_typeparams, Object)
         FIELD(vectorcall, vectorcall, usize)
         FIELD(version, func_version, u32))
     STRUCT(Method, PyMethodObject,
@@ -238,16 +266,26 @@ static void objects(void) {
     STRUCT(MemberDescriptor, PyMemberDescrObject,
         FIELD(owner, d_common.d_type, Class)
         FIELD(definition, d_member, *mut PyMemberDef))
-    STRUCT(Property, propertyobject, FIELD(getter, prop_get, Object))
+    STRUCT(BuiltinWithClass, PyCMethodObject, FIELD(owner, mm_class, Class))
+    STRUCT(Property, propertyobject,
+        FIELD(getter, prop_get, Object)
+        FIELD(setter, prop_set, Object))
     STRUCT(Module, PyModuleObject, FIELD(dict, md_dict, Object))
+    STRUCT(AnyClass, PyTypeObject, FIELD(item_at, _tp_iteritem, usize))
     STRUCT(HeapClass, PyHeapTypeObject, FIELD(shared_keys, ht_cached_keys, *mut Keys))
     STRUCT(WeakReference, PyWeakReference, FIELD(target, wr_object, Object))
     STRUCT(Generator, PyGenObject,
-        ARRAY(names, gi_name, Object)
+        FIELD(weak_references, gi_weakreflist, Object)
+        FIELD(name, gi_name, Object)
+        FIELD(qualified_name, gi_qualname, Object)
         FIELD(handled, gi_exc_state.exc_value, Object)
         FIELD(outer_handled, gi_exc_state.previous_item, *mut Object)
+        FIELD(origin, gi_origin_or_finalizer, Object)
         FIELD(state, gi_frame_state, i8)
         ARRAY(frame, gi_iframe, Frame))
+    STRUCT(SequenceIterator, _PyListIterObject,
+        FIELD(index, it_index, isize)
+        FIELD(sequence, it_seq, Object))
     STRUCT(RangeIterator, _PyRangeIterObject,
         FIELD(next, start, i64)
         FIELD(step, step, i64)
@@ -273,12 +311,17 @@ static void objects(void) {
     CONSTANT(LENGTH_SHIFT, u32, NON_SIZE_BITS)
     CONSTANT(MOST_FREE_FLOATS, isize, Py_floats_MAXFREELIST)
     CONSTANT(MOST_FREE_INTS, isize, Py_ints_MAXFREELIST)
-    union { PyASCIIObject string; unsigned char bytes[sizeof(PyASCIIObject)]; } ascii;
-    memset(&ascii, 0, sizeof ascii);
+    CONSTANT(MOST_FREE_TUPLES, isize, Py_tuple_MAXFREELIST)
+    CONSTANT(LONGEST_FREE_TUPLE, usize, PyTuple_MAXSAVESIZE)
+    CONSTANT(LINK_FLAGS, usize, ~_PyGC_PREV_MASK)
+    CONSTANT(HAS_PREHEADER, u64, Py_TPFLAGS_PREHEADER)
+    CONSTANT(FRAME_HEADER_WORDS, usize, FRAME_SPECIALS_SIZE)
+    CONSTANT(HASH_MODULUS, u64, PyHASH_MODULUS)
+    union { PyASCIIObject string; uint32_t words[sizeof(PyASCIIObject) / 4]; } ascii = {0}, interned = {0};
     ascii.string.state.compact = ascii.string.state.ascii = 1;
-    uint32_t state;
-    memcpy(&state, ascii.bytes + offsetof(PyASCIIObject, state), sizeof state);
-    CONSTANT(COMPACT_ASCII, u32, state)
+    interned.string.state.interned = 3;
+    CONSTANT(COMPACT_ASCII, u32, ascii.words[offsetof(PyASCIIObject, state) / 4])
+    CONSTANT(INTERNED, u32, interned.words[offsetof(PyASCIIObject, state) / 4])
 }
 
 static void stated_offsets(void) {

@@ -158,7 +158,7 @@ pub(crate) unsafe fn throw(
 }
 
 /// Whether a tool listens for an event in the innermost frame.
-unsafe fn is_heard(thread: *mut ThreadState, event: i32) -> bool {
+pub(crate) unsafe fn is_heard(thread: *mut ThreadState, event: i32) -> bool {
     let monitoring = (*code_of((*thread).frame)).monitoring;
     (*(*thread).interpreter).monitors[event as usize] != 0
         || !monitoring.is_null() && (*monitoring).active[event as usize] != 0
@@ -168,17 +168,19 @@ pub(crate) unsafe fn is_raising_heard(thread: *mut ThreadState) -> bool {
     is_heard(thread, RAISE) || is_heard(thread, UNWIND)
 }
 
-/// Tells the tools of an exception, as when one was switched on by the call that raised it. A tool may raise another.
-pub(crate) unsafe fn monitor(thread: *mut ThreadState, event: i32, at: *mut CodeUnit) {
+/// Tells the tools of an exception, as when one was switched on by the call that raised it. Gives false if a tool has raised another.
+pub(crate) unsafe fn monitor(thread: *mut ThreadState, event: i32, at: *mut CodeUnit) -> bool {
     if !is_heard(thread, event) {
-        return;
+        return true;
     }
     let exception = ffi::PyErr_GetRaisedException();
-    if _Py_call_instrumentation_arg(thread, event, (*thread).frame, at, exception) == 0 {
-        ffi::PyErr_SetRaisedException(exception);
+    let is_same = _Py_call_instrumentation_arg(thread, event, (*thread).frame, at, exception) == 0;
+    if is_same {
+        ffi::PyErr_SetRaisedException(exception)
     } else {
-        release(exception);
+        release(exception)
     }
+    is_same
 }
 
 /// Unwinds the innermost frame after an instruction has failed. Gives the position of the handler, whose operands are then

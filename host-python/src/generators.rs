@@ -6,10 +6,15 @@
 use std::mem::offset_of;
 use std::ptr::{self, null_mut};
 
+use ripcord_core::runtime::Rest;
+
 use crate::bytecode::Instruction;
+use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::jit::{self, Next};
 use crate::profile::{Kind, Profile, Unit};
+use crate::quiet::iterators::{self, Start};
+use crate::quiet::{Counted, allocation, unless_raised};
 use crate::{executors, frames};
 
 pub(crate) const FRAME_OFFSET: usize = offset_of!(Generator, frame);
@@ -39,7 +44,7 @@ pub(crate) unsafe fn is_resumable(object: Object) -> bool {
 /// Moves the innermost frame into a new generator, which it gives. Without memory for one, it leaves the frame as it is.
 pub(crate) unsafe fn create(thread: *mut ThreadState) -> Object {
     let frame = (*thread).frame;
-    let generator = _Py_MakeCoro((*frame).function.object()).cast::<Generator>();
+    let generator = allocation::generator_for(thread, (*frame).function.object());
     if generator.is_null() {
         return NULL;
     }
@@ -56,6 +61,121 @@ pub(crate) unsafe fn create(thread: *mut ThreadState) -> Object {
     frames::unlink(thread, frame);
     _PyThreadState_PopFrame(thread, frame);
     generator.cast()
+}
+
+/// Whether a call of the code only makes a generator or a coroutine. That of a generator expression also starts its loop.
+pub(crate) unsafe fn starts_quietly(profile: &Profile) -> bool {
+    let (instructions, feedback) = (&profile.bytecode.instructions, profile.feedback.borrow());
+    let start = instructions
+        .iter()
+        .take_while(|instruction| matches!(instruction.opcode, COPY_FREE_VARS | MAKE_CELL))
+        .count();
+    let rest: Vec<_> = instructions[start..]
+        .iter()
+        .take(4)
+        .map(|instruction| (instruction.opcode, instruction.argument))
+        .collect();
+    (*profile.code).flags & (ffi::CO_GENERATOR | ffi::CO_COROUTINE) != 0
+        && match rest[..] {
+            [(RETURN_GENERATOR, _), ..] => true,
+            [(RESUME, _), (LOAD_FAST, 0), (GET_ITER, 0), (RETURN_GENERATOR, _)] => {
+                let mut seen = feedback[start + 2]
+                    .classes
+                    .list()
+                    .iter()
+                    .filter_map(|class| class.get())
+                    .peekable();
+                profile.lent_parameters == 1
+                    && seen.peek().is_some()
+                    && seen.all(|class| Start::of(class).is_some())
+            }
+            _ => false,
+        }
+}
+
+/// Calls a function that [starts quietly](starts_quietly), with a value for each parameter. Gives null if that takes more after all.
+pub(crate) unsafe extern "C" fn call_function(
+    thread: *mut ThreadState,
+    profile: &Profile,
+    function: Counted,
+    parameters: Rest<'_, Counted>,
+) -> Counted {
+    let prologue = profile
+        .bytecode
+        .instructions
+        .iter()
+        .take_while(|instruction| instruction.opcode != RETURN_GENERATOR);
+    let iterable =
+        prologue.clone().last().filter(|last| last.opcode == GET_ITER).and(parameters.get(0));
+    let operands = match iterable.map(|iterable| (iterable, Start::of(class_of(iterable.0)))) {
+        None => [Ref::NULL; 2],
+        Some((iterable, Some(Start::Indexed))) => [Ref::owning(retain(iterable.0)), Ref::number(0)],
+        Some((iterable, Some(Start::Itself))) => [Ref::owning(retain(iterable.0)), Ref::NULL],
+        Some((iterable, Some(Start::Made)))
+            if let Counted(iterator) = iterators::make_iterator(iterable)
+                && !iterator.is_null() =>
+        {
+            [Ref::owning(iterator), Ref::NULL]
+        }
+        Some(_) => return Counted(NULL),
+    };
+    // Where a coroutine was made is found from the frames.
+    let generator = if (*thread).origin_depth == 0 {
+        allocation::generator_for(thread, function.0)
+    } else {
+        null_mut()
+    };
+    if unless_raised(generator.cast()).is_null() {
+        operands[0].close();
+        return Counted(NULL);
+    }
+    let frame = frame_of(generator);
+    frames::initialize(
+        frame,
+        Ref::owning(retain(function.0)),
+        Ref::owning(retain(profile.code.cast())),
+    );
+    for slot in 0..profile.locals {
+        frames::local(frame, slot)
+            .write(parameters.get(slot).map_or(Ref::NULL, |value| Ref::owning(retain(value.0))));
+    }
+    let mut end = 0;
+    for instruction in prologue {
+        let slot = frames::local(frame, instruction.argument as usize);
+        match instruction.opcode {
+            MAKE_CELL => {
+                slot.write(Ref::owning(allocation::make_cell(Counted((*slot).object())).0))
+            }
+            COPY_FREE_VARS => {
+                _ = frames::prepare_cells(frame, COPY_FREE_VARS, instruction.argument)
+            }
+            GET_ITER => operands.into_iter().for_each(|operand| frames::push(frame, operand)),
+            _ => {}
+        }
+        end = instruction.end;
+    }
+    ((*frame).instruction, (*frame).previous) = (code_unit(profile.code, end + 1), null_mut());
+    ((*frame).owner, (*generator).state) = (OWNED_BY_GENERATOR, CREATED);
+    Counted(generator.cast())
+}
+
+/// Takes over what a generator has returned to a `FOR_ITER`. A tool that the generator has started hears of that as a
+/// `StopIteration`, and may raise. Says whether all is well.
+pub(crate) unsafe fn end_loop(
+    thread: *mut ThreadState,
+    instruction: &Instruction,
+    result: Object,
+) -> bool {
+    let end =
+        code_unit(frames::code_of((*thread).frame), instruction.target_offset().unwrap_or(1) - 1);
+    if instruction.opcode == FOR_ITER && frames::is_heard(thread, STOP_ITERATION) {
+        ffi::PyErr_SetObject(ffi::PyExc_StopIteration, result);
+        if frames::monitor(thread, STOP_ITERATION, end) {
+            ffi::PyErr_Clear();
+        }
+    }
+    release(result);
+    (*thread).exception.is_null()
 }
 
 /// Makes a generator's frame the innermost.
@@ -193,8 +313,10 @@ unsafe fn go_on_after_send(thread: *mut ThreadState, result: Object, has_yielded
 
 /// Sends a value to anything, for a `SEND` or a `FOR_ITER`. The thread then [says](ThreadState::has_yielded) whether that has yielded.
 pub(crate) unsafe fn send(thread: *mut ThreadState, receiver: Object, sent: Object) -> Object {
-    let fits =
-        |&generator: &*mut Generator| (*generator).state != CREATED || sent == ffi::Py_None();
+    let is_hooked = (*(*thread).interpreter).eval_frame != 0;
+    let fits = |&generator: &*mut Generator| {
+        !is_hooked && ((*generator).state != CREATED || sent == ffi::Py_None())
+    };
     let (result, has_yielded) = match waiting(receiver).filter(fits) {
         Some(generator) => {
             let result = frames::returned(thread, resume(thread, generator, sent));

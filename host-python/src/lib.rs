@@ -7,6 +7,8 @@
 //! | `watchers` | Learning that code has come or gone, or that a global has changed |
 //! | `bytecode`, `profile` | A code object, decoded, and all that is known of it |
 //! | `operations` | What each opcode does in general |
+//! | `classes`, `quiet` | What can be asked of a class, and done to an object, without running Python code |
+//! | `generators`, `slots` | Making, resuming and suspending generators, also for C |
 //! | `frames` | Pushing, unwinding and popping the interpreter's frames |
 //! | `feedback` | An interpreter that runs those operations, and records what they meet |
 //! | `translate` | Bytecode and feedback to IR |
@@ -23,6 +25,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "the contract above is that of every such operation")]
 
 mod bytecode;
+mod classes;
 mod cpython;
 mod executors;
 mod feedback;
@@ -32,6 +35,7 @@ mod jit;
 mod module;
 mod operations;
 mod profile;
+mod quiet;
 mod slots;
 mod translate;
 mod watchers;

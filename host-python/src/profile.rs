@@ -8,7 +8,9 @@ use ripcord_core::tier;
 
 use crate::bytecode::{Bytecode, Instruction};
 use crate::cpython::op::{JUMP_BACKWARD, SEND};
-use crate::cpython::{Code, CodeUnit, Frame, Interpreter, NULL, Object, code_unit, ffi, text_of};
+use crate::cpython::{
+    Code, CodeUnit, Frame, Interpreter, NULL, Object, code_unit, parameters_of, text_of,
+};
 use crate::feedback::Feedback;
 
 /// The namespaces in which a code object runs. One code object can be run with any.
@@ -146,8 +148,7 @@ impl Profile {
             let send = send.map_or(std::ptr::null_mut(), |send| code_unit(code, send.offset));
             Unit { kind, start, place, send, yields, ..Unit::default() }
         };
-        let starred = ((*code).flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)).count_ones();
-        let parameters = ((*code).parameters + (*code).keyword_only + starred) as usize;
+        let parameters = parameters_of(code);
         let written =
             instructions.iter().flat_map(|instruction| instruction.written_locals(locals));
         Ok(Self {

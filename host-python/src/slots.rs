@@ -20,7 +20,7 @@ pub(crate) unsafe fn take_over() {
 #[inline(always)]
 unsafe fn resume(object: Object) -> Option<Object> {
     let thread = PyThreadState_GetUnchecked();
-    if (*thread).interpreter != jit::interpreter() {
+    if (*thread).interpreter != jit::interpreter() || (*(*thread).interpreter).eval_frame != 0 {
         return None;
     }
     let generator = generators::waiting(object)?;

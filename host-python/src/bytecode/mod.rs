@@ -111,6 +111,8 @@ impl Instruction {
                 let first = (&raw const (*interpreter).common_constants).cast::<Object>();
                 first.add(self.argument as usize).read()
             }),
+            LOAD_SPECIAL => (self.argument < cpython::SPECIAL_METHODS)
+                .then(|| (*cpython::_Py_SpecialMethods.as_ptr().add(self.argument as usize)).name),
             LOAD_ATTR | LOAD_GLOBAL => item((*code).names, self.argument >> 1),
             LOAD_SUPER_ATTR | IMPORT_NAME => item((*code).names, self.argument >> 2),
             STORE_ATTR

@@ -2,6 +2,7 @@
 
 pub(crate) mod array;
 mod global;
+pub(crate) mod iterators;
 pub(crate) mod probe;
 mod references;
 mod symbols;
@@ -61,6 +62,60 @@ pub(crate) unsafe fn tuple_items<'a>(tuple: Object) -> &'a [Object] {
     slice::from_raw_parts((&raw const (*tuple).items).cast(), (*tuple).length)
 }
 
+/// Of a tuple or a list, whose items may move as soon as anything changes it.
+#[inline]
+pub(crate) unsafe fn sequence_items<'a>(sequence: Object) -> &'a [Object] {
+    let List { items, length, .. } = *sequence.cast();
+    match length {
+        _ if has_flag(class_of(sequence), ffi::Py_TPFLAGS_TUPLE_SUBCLASS) => tuple_items(sequence),
+        0 => &[],
+        _ => slice::from_raw_parts(items, length),
+    }
+}
+
+/// The reference at an offset in an object.
+#[inline]
+pub(crate) unsafe fn field(object: Object, offset: i32) -> *mut Object {
+    object.byte_offset(offset as isize).cast()
+}
+
+#[inline]
+pub(crate) unsafe fn is_immortal(object: Object) -> bool {
+    (*object.cast::<Header>()).count < 0
+}
+
+/// Whether it is an exact string that equals no other such.
+#[inline]
+pub(crate) unsafe fn is_interned(object: Object) -> bool {
+    class_of(object) == &raw mut ffi::PyUnicode_Type
+        && (*object.cast::<Str>()).state & INTERNED != 0
+}
+
+/// Of an exact string, if it has no other characters.
+#[inline]
+pub(crate) unsafe fn ascii<'a>(string: Object) -> Option<&'a [u8]> {
+    let Str { state, length, .. } = *string.cast();
+    (state & COMPACT_ASCII == COMPACT_ASCII)
+        .then(|| slice::from_raw_parts(string.cast::<Str>().add(1).cast(), length as usize))
+}
+
+/// The value of an exact int of at most one digit.
+#[inline(always)]
+pub(crate) unsafe fn one_digit(object: Object) -> Option<isize> {
+    let int = Some(object.cast::<Int>()).filter(|&int| {
+        class_of(object) == &raw mut ffi::PyLong_Type && (*int).tag < 2 << LENGTH_SHIFT
+    })?;
+    Some((1 - ((*int).tag & SIGN_BITS) as isize) * (*int).digit as isize)
+}
+
+/// Whether two of a class's slots hold the same function.
+macro_rules! same_slot {
+    ($one:expr, $other:expr) => {
+        $one.map(|function| function as usize) == $other.map(|function| function as usize)
+    };
+}
+pub(crate) use same_slot;
+
 #[inline]
 pub(crate) unsafe fn boolean(truth: bool) -> Object {
     if truth { ffi::Py_True() } else { ffi::Py_False() }
@@ -83,6 +138,12 @@ pub(crate) unsafe fn text_of(string: Object) -> String {
     let read = |index| char::from_u32(ffi::PyUnicode_ReadChar(string, index));
     let characters = (0..(*string.cast::<Str>()).length).map(read);
     characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+}
+
+/// How many of its locals a call fills.
+pub(crate) unsafe fn parameters_of(code: *mut Code) -> usize {
+    let starred = ((*code).flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)).count_ones();
+    ((*code).parameters + (*code).keyword_only + starred) as usize
 }
 
 #[inline]

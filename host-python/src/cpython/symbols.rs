@@ -32,12 +32,16 @@ unsafe extern "C" {
     pub(crate) static _Py_FunctionAttributeOffsets: [usize; 0];
     pub(crate) static mut PyLazyImport_Type: PyTypeObject;
     pub(crate) static mut PyMethod_Type: PyTypeObject;
+    pub(crate) static mut PyCMethod_Type: PyTypeObject;
+    pub(crate) static _PySet_Dummy: Object;
+    pub(crate) static _Py_SwappedOp: [c_int; 6];
 
     pub(crate) fn PyCode_AddWatcher(callback: unsafe extern "C" fn(c_int, *mut Code) -> c_int) -> c_int;
     pub(crate) fn PyCode_ClearWatcher(watcher: c_int) -> c_int;
     pub(crate) fn PyDict_AddWatcher(callback: unsafe extern "C" fn(c_int, Object, Object, Object) -> c_int) -> c_int;
     pub(crate) fn PyUnstable_GC_VisitObjects(visit: unsafe extern "C" fn(Object, *mut c_void) -> c_int, argument: *mut c_void);
     pub(crate) fn PyUnstable_Type_AssignVersionTag(class: Class) -> c_int;
+    pub(crate) fn PyMethod_New(function: Object, receiver: Object) -> Object;
 
     pub(crate) fn _Py_Dealloc(object: Object);
     pub(crate) fn _Py_ExecutorDetach(executor: *mut ExecutorHead);
@@ -106,6 +110,7 @@ unsafe extern "C" {
     pub(crate) fn _PyObject_LookupSpecialMethod(name: Object, method_and_self: *mut Ref) -> c_int;
     pub(crate) fn _PyObject_MaybeCallSpecialOneArg(object: Object, name: Object, argument: Object) -> Object;
     pub(crate) fn _PySet_AddTakeRef(set: Object, key: Object) -> c_int;
+    pub(crate) fn _PyStack_AsDict(values: *const Object, names: Object) -> Object;
     pub(crate) fn _PySet_Update(set: Object, iterable: Object) -> c_int;
     pub(crate) fn _PySuper_Lookup(class: Class, receiver: Object, name: Object, is_method: *mut c_int) -> Object;
     pub(crate) fn _PyTemplate_Build(strings: Object, interpolations: Object) -> Object;

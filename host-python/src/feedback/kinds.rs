@@ -79,6 +79,20 @@ exact_kinds! {
     COROUTINE 23 ffi::PyCoro_Type;
 }
 
+/// The same, but a subclass of `list`, `tuple` or `dict` counts as that.
+#[inline]
+pub(crate) unsafe fn of_base(class: Class) -> TypeSet {
+    let bases = [
+        (ffi::Py_TPFLAGS_LIST_SUBCLASS, LIST),
+        (ffi::Py_TPFLAGS_TUPLE_SUBCLASS, TUPLE),
+        (ffi::Py_TPFLAGS_DICT_SUBCLASS, DICT),
+    ];
+    bases
+        .into_iter()
+        .find(|base| has_flag(class, base.0))
+        .map_or_else(|| of_class(class), |base| base.1)
+}
+
 pub(crate) unsafe fn of(reference: Ref) -> TypeSet {
     let object = reference.object();
     match reference {

@@ -1,5 +1,6 @@
 //! What each instruction has met. Nothing here keeps an object alive.
 
+mod cursors;
 pub(crate) mod kinds;
 mod observe;
 mod recorder;
@@ -7,9 +8,10 @@ mod targets;
 
 use ripcord_core::ir::TypeSet;
 
+pub(crate) use cursors::{Cursor, Source};
 pub(crate) use observe::{Entry, observe};
 pub(crate) use recorder::record;
-pub(crate) use targets::{Callable, Owner, Target, WeakClass, python_method};
+pub(crate) use targets::{Callable, Native, Owner, Spread, Target, WeakClass, python_method};
 
 use crate::cpython::array::Element;
 
@@ -64,6 +66,11 @@ pub(crate) struct Flags {
     pub(crate) counts_from_end: bool,
     /// Its operands were of a usual kind, but not such as the fast path takes.
     pub(crate) is_unusual: bool,
+    /// The fast path has not always applied, as when a key was missing.
+    pub(crate) falls_back: bool,
+    /// The [cache of attributes](crate::quiet::attributes) has served it with a value, or with a method.
+    pub(crate) finds_value: bool,
+    pub(crate) finds_method: bool,
 }
 
 #[derive(Clone, Default)]
@@ -83,6 +90,8 @@ pub(crate) struct Feedback {
     pub(crate) replaced: TypeSet,
     /// Of the `array` that it indexes.
     pub(crate) element: Option<Element>,
+    /// Of the iterator that it advances.
+    pub(crate) cursor: Option<Cursor>,
     pub(crate) flags: Flags,
     /// Whether it has called a Python function in a way that compiled code can too.
     pub(crate) calls_python: bool,

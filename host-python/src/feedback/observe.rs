@@ -5,15 +5,17 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::{Callable, Cases, Feedback, Owner, Target, WeakClass, kinds, python_method};
+use super::{Callable, Cases, Cursor, Feedback, Owner, Target, WeakClass, kinds, python_method};
 use crate::bytecode::Instruction;
 use crate::cpython::array::Element;
 use crate::cpython::op::*;
 use crate::cpython::*;
-use crate::jit::helpers::Counted;
-use crate::jit::{self, freeing, quiet};
+use crate::jit::names;
 use crate::profile::Profile;
-use crate::{frames, generators, watchers};
+use crate::quiet::attributes::{self, Attribute};
+use crate::quiet::dicts::{self, Found};
+use crate::quiet::{Counted, UNSURE, freeing, keys, sequences, sets};
+use crate::{classes, frames, generators, watchers};
 
 /// The place of a name in a dict whose keys are all strings. It holds in any dict with the same shape that has the name there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,19 +84,49 @@ impl Observer<'_> {
         }
         match opcode {
             CALL | CALL_KW => self.call(),
-            LOAD_ATTR | LOAD_SUPER_ATTR | STORE_ATTR => self.attribute(),
-            BINARY_OP => self.operator(),
-            STORE_SUBSCR => self.subscript(1, jit::names().set_item),
-            CONTAINS_OP => self.key(self.operands[1].object(), self.operands[0].object()),
-            TO_BOOL => self.class(self.operands[0].object()),
-            CALL_FUNCTION_EX => self.starts_frame(self.operands[0].object()),
-            FOR_ITER | SEND => {
-                self.string(self.operands[0].object());
-                self.feedback.calls_python |= generators::is_resumable(self.operands[0].object());
+            CALL_FUNCTION_EX => self.spreading_call(),
+            LOAD_ATTR | STORE_ATTR => {
+                self.attribute(self.object(self.operands.len() - 1), name, opcode == STORE_ATTR)
             }
-            UNPACK_SEQUENCE if (kinds::LIST | kinds::TUPLE).contains(self.feedback.kinds[0]) => {
-                self.feedback.flags.is_unusual |=
-                    (*self.operands[0].object().cast::<List>()).length != argument as usize;
+            LOAD_SUPER_ATTR => {
+                self.class(self.object(2));
+                self.class_itself(self.object(1));
+            }
+            LOAD_SPECIAL => self.class(self.object(0)),
+            BINARY_OP if argument == NB_SUBSCR => self.subscript(0, names().get_item),
+            BINARY_OP => self.operator(names().operator(argument).forward),
+            COMPARE_OP => self.comparison(),
+            STORE_SUBSCR => self.subscript(1, names().set_item),
+            DELETE_SUBSCR => self.special(0, names().delete_item),
+            CONTAINS_OP => {
+                self.special(1, names().contains);
+                self.key(self.object(1), self.object(0));
+            }
+            MAP_ADD => {
+                self.key((*self.operands.as_ptr().sub(argument as usize)).object(), self.object(0))
+            }
+            DICT_MERGE => {
+                self.feedback.flags.is_unusual |= self.feedback.kinds[0] != kinds::DICT
+                    || (*self.object(0).cast::<Dict>()).length > 0
+            }
+            TO_BOOL => self.truth(),
+            BUILD_TUPLE => {
+                let is_plain = |item: &Ref| {
+                    kinds::of(*item) == kinds::OTHER
+                        && !has_flag(class_of(item.object()), ffi::Py_TPFLAGS_HAVE_GC)
+                };
+                self.feedback.flags.is_unusual |= self.operands.iter().any(is_plain);
+            }
+            GET_ITER => {
+                self.class(self.object(0));
+                self.special(0, names().iterate);
+            }
+            FOR_ITER | SEND => self.iterator(),
+            UNPACK_SEQUENCE => {
+                self.special(0, names().iterate);
+                self.feedback.flags.is_unusual |= !(kinds::LIST | kinds::TUPLE)
+                    .contains(kinds::of_base(class_of(self.object(0))))
+                    || sequence_items(self.object(0)).len() != argument as usize;
             }
             LOAD_GLOBAL | LOAD_NAME | STORE_GLOBAL | STORE_NAME => {
                 let Some(scope) = profile.fixed_scope() else { return };
@@ -139,7 +171,14 @@ impl Observer<'_> {
             self.drops(self.operands[0]);
         } else if !matches!(
             opcode,
-            CALL | CALL_KW | BUILD_LIST | BUILD_TUPLE | LIST_APPEND | UNPACK_SEQUENCE | GET_ITER
+            CALL | CALL_KW
+                | CALL_FUNCTION_EX
+                | MAP_ADD
+                | BUILD_LIST
+                | BUILD_TUPLE
+                | LIST_APPEND
+                | UNPACK_SEQUENCE
+                | GET_ITER
         ) {
             self.operands.iter().skip(is_kept.into()).for_each(|&operand| self.drops(operand));
         }
@@ -175,13 +214,46 @@ impl Observer<'_> {
         self.has_news |= add_class(&mut self.feedback.classes, class_of(object));
     }
 
+    fn object(&self, index: usize) -> Object {
+        self.operands[index].object()
+    }
+
+    unsafe fn class_itself(&mut self, object: Object) {
+        if is_class(object) {
+            self.has_news |= add_class(&mut self.feedback.other_classes, object.cast());
+        }
+    }
+
+    /// Of an operand whose class may have a special method for the instruction.
+    unsafe fn special(&mut self, index: usize, method: Object) {
+        if self.feedback.kinds[index].intersects(kinds::OTHER) {
+            self.with_method(self.object(index), method);
+        }
+    }
+
+    unsafe fn with_method(&mut self, object: Object, method: Object) {
+        self.class(object);
+        self.feedback.calls_python |= python_method(class_of(object), method).is_some();
+    }
+
     unsafe fn starts_frame(&mut self, object: Object) {
-        let classes = [&raw mut ffi::PyFunction_Type, &raw mut PyMethod_Type];
-        self.feedback.flags.starts_frame |= classes.contains(&class_of(object));
+        let is_method = class_of(object) == &raw mut PyMethod_Type;
+        let function = if is_method { (*object.cast::<Method>()).function } else { object };
+        self.feedback.flags.starts_frame |= class_of(function) == &raw mut ffi::PyFunction_Type;
+        self.feedback.calls_python |= self.feedback.flags.starts_frame;
+    }
+
+    unsafe fn spreading_call(&mut self) {
+        let operands = [0, 1, 2, 3].map(|index| self.object(index));
+        self.starts_frame(operands[0]);
+        self.has_news |= self
+            .feedback
+            .targets
+            .add(|known| known.is_spreading(operands), || Target::spreading(operands));
     }
 
     unsafe fn call(&mut self) {
-        let (callable, lacks_receiver) = (self.operands[0].object(), self.operands[1].is_null());
+        let (callable, lacks_receiver) = (self.object(0), self.operands[1].is_null());
         let arguments =
             &self.operands[1 + usize::from(lacks_receiver)..2 + self.instruction.argument as usize];
         self.starts_frame(callable);
@@ -193,49 +265,73 @@ impl Observer<'_> {
         let objects: SmallVec<[_; 4]> =
             arguments.iter().map(|argument| argument.object()).collect();
         match (self.feedback.targets.list(), &objects[..]) {
-            ([Target::Function(_) | Target::Method(_), ..], _) => self.feedback.calls_python = true,
-            ([Target::Class(_), ..], _) => {
+            ([.., Target::Instance(_)], _) => self.feedback.calls_python = true,
+            ([.., Target::Class(_)], _) => {
                 self.feedback.calls_python |=
-                    has_flag(class_of(callable), ffi::Py_TPFLAGS_TYPE_SUBCLASS)
-                        && has_flag(callable.cast(), ffi::Py_TPFLAGS_HEAPTYPE)
+                    is_class(callable) && has_flag(callable.cast(), ffi::Py_TPFLAGS_HEAPTYPE)
             }
-            ([Target::Builtin(Owner::Builtins, _)], &[object]) => self.string(object),
-            ([Target::Builtin(Owner::Builtins, _)], &[object, class])
-                if is_class(class) || class_of(class) == &raw mut ffi::PyTuple_Type =>
-            {
-                self.class(object);
-                self.feedback.flags.is_unusual |=
-                    quiet::is_subclass(class_of(object), class).is_none();
+            (&[Target::Builtin(Owner::Builtins, native)], _) => {
+                self.builtin(native.name(), &objects)
             }
-            ([Target::Builtin(Owner::Builtins, _)], [_, _]) => {
-                self.feedback.flags.is_unusual = true
+            (&[Target::Builtin(Owner::Class(kinds::DICT), _)], &[key, ..]) => {
+                self.key((*callable.cast::<Builtin>()).receiver, key)
             }
-            ([Target::Descriptor(..)], &[container, key, ..])
-                if class_of(container) == &raw mut ffi::PyDict_Type =>
-            {
-                self.key(container, key)
+            (&[Target::Builtin(_, native)], &[class, _]) if native.name() == "__new__" => {
+                self.class_itself(class)
+            }
+            (&[Target::Descriptor(owner, ..)], &[receiver, ref others @ ..]) => {
+                if self.feedback.kinds[0].intersects(kinds::OTHER) {
+                    self.class(receiver);
+                }
+                if let (Owner::Class(kinds::DICT), &[key, ..]) = (owner, others) {
+                    self.key(receiver, key);
+                }
+            }
+            ([Target::Wrapper(_)], &[owner, name, _]) if is_interned(name) => {
+                self.attribute(owner, name, true)
             }
             _ => {}
         }
     }
 
-    unsafe fn attribute(&mut self) {
-        let (owner, name) =
-            (self.operands[self.operands.len() - 1].object(), self.instruction.object);
-        let (class, stores) = (class_of(owner), self.instruction.opcode == STORE_ATTR);
-        self.class(owner);
-        let descriptor = _PyType_Lookup(class, name);
-        let of_class = if self.instruction.opcode == LOAD_SUPER_ATTR {
-            self.operands[1].object()
-        } else {
-            owner
-        };
-        if is_class(of_class) {
-            self.has_news |= add_class(&mut self.feedback.other_classes, of_class.cast());
+    unsafe fn builtin(&mut self, name: &str, arguments: &[Object]) {
+        match (name, arguments) {
+            ("ord", &[string]) => self.string(string),
+            ("len", &[container]) if self.feedback.kinds[0].intersects(kinds::OTHER) => {
+                self.with_method(container, names().length)
+            }
+            ("isinstance", &[object, class]) => {
+                self.class(object);
+                self.feedback.flags.is_unusual |=
+                    classes::is_subclass(class_of(object), class).is_none();
+            }
+            ("getattr" | "hasattr", &[owner, name, ..]) if is_interned(name) => {
+                self.feedback.flags.finds_value |= matches!(
+                    attributes::look_up(owner, name),
+                    Attribute::Value(_) | Attribute::Absent
+                );
+            }
+            _ => {}
         }
+    }
+
+    unsafe fn attribute(&mut self, owner: Object, name: Object, stores: bool) {
+        let (class, descriptor) = (class_of(owner), _PyType_Lookup(class_of(owner), name));
+        self.class(owner);
+        self.class_itself(owner);
         if !descriptor.is_null() && class_of(descriptor) == &raw mut ffi::PyProperty_Type {
-            let getter = (*descriptor.cast::<Property>()).getter;
-            self.feedback.calls_python |= !getter.is_null() && Callable::of(getter).is_some();
+            let Property { getter, setter, .. } = *descriptor.cast();
+            let function = if stores { setter } else { getter };
+            self.feedback.calls_python |= !function.is_null() && Callable::of(function).is_some();
+        } else if stores && !classes::stores_generically(class) {
+            self.feedback.calls_python |= self.instruction.opcode == STORE_ATTR
+                && python_method(class, names().set_attribute).is_some();
+        } else if is_interned(name) {
+            match attributes::look_up(owner, name) {
+                Attribute::Method(_) => self.feedback.flags.finds_method = true,
+                Attribute::Value(_) => self.feedback.flags.finds_value = true,
+                _ => self.feedback.flags.finds_value |= stores,
+            }
         }
         let dict = dict_offset(class)
             .map_or(NULL, |offset| owner.byte_offset(offset as isize).cast::<Object>().read());
@@ -272,61 +368,86 @@ impl Observer<'_> {
         }
     }
 
-    unsafe fn operator(&mut self) {
-        let [left, right] = [0, 1].map(|index| self.operands[index].object());
-        if self.instruction.argument == NB_SUBSCR {
-            self.subscript(0, jit::names().get_item)
-        } else if self.feedback.kinds[0] == kinds::OTHER {
-            self.class(left);
-            self.has_news |= add_class(&mut self.feedback.other_classes, class_of(right));
-            self.feedback.calls_python |= python_method(
-                class_of(left),
-                jit::names().operator(self.instruction.argument).forward,
-            )
-            .is_some();
+    unsafe fn operator(&mut self, method: Object) {
+        if self.feedback.kinds[0] == kinds::OTHER {
+            self.special(0, method);
+            self.has_news |=
+                add_class(&mut self.feedback.other_classes, class_of(self.operands[1].object()));
+        }
+    }
+
+    unsafe fn comparison(&mut self) {
+        let Some(comparison) = names().comparisons.get(self.instruction.argument as usize >> 5)
+        else {
+            return;
+        };
+        self.operator(comparison.forward);
+        self.feedback.flags.is_unusual |=
+            keys::equals(Counted(self.object(0)), Counted(self.object(1))) == UNSURE;
+    }
+
+    unsafe fn truth(&mut self) {
+        let object = self.object(0);
+        self.class(object);
+        if keys::truth(Counted(object)) == UNSURE {
+            self.feedback.flags.is_unusual = true;
+            [names().boolean, names().length]
+                .into_iter()
+                .for_each(|method| self.with_method(object, method));
+        }
+    }
+
+    unsafe fn iterator(&mut self) {
+        let iterator = self.object(0);
+        self.string(iterator);
+        self.feedback.calls_python |= generators::is_resumable(iterator);
+        if self.feedback.kinds[0].intersects(kinds::OTHER) {
+            let cursor = Cursor::of(iterator);
+            self.feedback.flags.is_unusual |=
+                self.feedback.runs > 0 && self.feedback.cursor != cursor;
+            self.feedback.cursor = cursor;
         }
     }
 
     unsafe fn subscript(&mut self, first: usize, method: Object) {
-        let [container, key] = [first, first + 1].map(|index| self.operands[index].object());
-        let kind = kinds::of_class(class_of(container));
+        let [container, key] = [first, first + 1].map(|index| self.object(index));
+        let (kind, stores) = (kinds::of_base(class_of(container)), first == 1);
+        self.special(first, method);
         if kind == kinds::OTHER {
-            self.class(container);
             let element = Element::of(container);
             self.feedback.flags.is_unusual |=
                 self.feedback.runs > 0 && self.feedback.element != element;
             self.feedback.element = element;
-            self.feedback.flags.counts_from_end |=
-                kinds::of(self.operands[first + 1]) == kinds::INT && ffi::PyLong_AsLong(key) < 0;
-            self.feedback.calls_python |= python_method(class_of(container), method).is_some();
-        } else if kind == kinds::DICT {
-            self.key(container, key);
-            self.feedback.flags.is_unusual |= first == 1 && !quiet::is_unshared(container);
-            if let (1, quiet::Found::Value(place)) = (first, quiet::find(container, key)) {
-                self.replaces(*place);
+        }
+        if kind == kinds::DICT {
+            self.feedback.flags.is_unusual |= stores && !dicts::is_unshared(container);
+            match dicts::find(container, Counted(key)) {
+                Found::Value(place) if stores => self.replaces(*place),
+                Found::Value(_) => {}
+                Found::Missing(..) => self.feedback.flags.falls_back = true,
+                Found::Unknown => self.feedback.flags.is_unusual = true,
             }
         } else if kinds::of(self.operands[first + 1]) == kinds::INT {
             let index = ffi::PyLong_AsLong(key);
             self.feedback.flags.counts_from_end |= index < 0;
             self.string(container);
-            if first == 1
-                && kind == kinds::LIST
-                && (index as usize) < (*container.cast::<List>()).length
-            {
-                self.replaces((*container.cast::<List>()).items.offset(index as isize).read());
+            if stores && kind == kinds::LIST {
+                let items = sequence_items(container);
+                let index = if index < 0 { index + items.len() as i64 } else { index };
+                items.get(index as usize).into_iter().for_each(|&old| self.replaces(old));
             }
         }
     }
 
     unsafe fn key(&mut self, container: Object, key: Object) {
         let (container, key) = (Counted(container), Counted(key));
-        let answer = match kinds::of_class(class_of(container.0)) {
-            kinds::DICT => quiet::has_key(container, key),
-            kinds::SET | kinds::FROZEN_SET => quiet::has_member(container, key),
-            kinds::LIST | kinds::TUPLE => quiet::has_item(container, key),
+        let answer = match kinds::of_base(class_of(container.0)) {
+            kinds::DICT => dicts::has_key(container, key),
+            kinds::SET | kinds::FROZEN_SET => sets::has_member(container, key),
+            kinds::LIST | kinds::TUPLE => sequences::has_item(container, key),
             _ => return,
         };
-        self.feedback.flags.is_unusual |= answer == quiet::UNSURE;
+        self.feedback.flags.is_unusual |= answer == UNSURE;
     }
 
     unsafe fn string(&mut self, object: Object) {

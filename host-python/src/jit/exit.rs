@@ -10,10 +10,11 @@ use ripcord_core::ir::{BoxRule, Reason};
 use ripcord_core::runtime::{Datum, Embedder, Exit, Outcome, RemovedObject, SourceFrame};
 use smallvec::SmallVec;
 
-use super::{Context, Next, backend, freeing, report, returns, run, settings};
+use super::{Context, Next, backend, report, returns, run, settings};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::profile::Profile;
+use crate::quiet::freeing;
 use crate::{feedback, frames, translate};
 
 /// Beside core's own, whose state is from before an instruction.
@@ -28,7 +29,7 @@ pub(crate) mod reasons {
     pub(crate) const LOOP_ENDED: Reason = Reason::Custom(2);
     /// The instruction has its results, or has raised. Any operands above those are still to be dropped.
     pub(crate) const AFTER: Reason = Reason::Custom(3);
-    /// The instruction's call of a Python function has ended. The result is on top of the operands.
+    /// The instruction's call has ended. The result is on top of what the call has on the stack.
     pub(crate) const RETURNED: Reason = Reason::Custom(4);
     /// The receiver of a `SEND` or a `FOR_ITER` has yielded, returned or raised. The result is on top of the operands.
     pub(crate) const RESUMED: Reason = Reason::Custom(5);
@@ -91,7 +92,9 @@ unsafe fn handle(context: *mut Context, exit: &Exit) -> Object {
         charge(exit, &outermost);
     }
     let mut next = resume(thread, exit.reason, &mut current);
+    let has_yielded = (*thread).has_yielded;
     freeing::release_deferred();
+    (*thread).has_yielded = has_yielded;
     while let Some(mut caller) = chain.pop() {
         let result = run::finish(thread, &current.profile, next);
         next = returns::complete(
@@ -185,6 +188,10 @@ unsafe fn cause(
         reasons::AFTER | reasons::RETURNED | reasons::RESUMED if is_alarmed => {
             "its frame was inspected"
         }
+        reasons::AFTER if exit.name == Some(translate::RESULT) => {
+            "the iterator's items were not as before"
+        }
+        reasons::RETURNED if exit.name == Some(translate::REQUEST) => return None,
         reasons::AFTER => "it freed an object that has a finalizer or a weak reference",
         reasons::RETURNED => "the call gave a result that needs more work",
         _ => return None,

@@ -1,26 +1,18 @@
-//! What compiled code calls to start and end its frames, and to make numbers.
+//! What compiled code calls to start and end its frames.
 
-use ripcord_core::ir::Type;
-use ripcord_core::runtime::{Rest, Scalar};
+use ripcord_core::runtime::Rest;
 use smallvec::SmallVec;
 
-use super::shortage::without_failing;
-use super::{Context, Next, backend, interpreter, run_new_frame};
+use super::{Context, Next, backend, run_new_frame};
 use crate::bytecode::Instruction;
 use crate::cpython::*;
-use crate::profile::Scope;
-use crate::{frames, generators};
+use crate::feedback::kinds;
+use crate::profile::{Profile, Scope};
+use crate::quiet::Counted;
+use crate::{executors, frames, generators};
 
-/// A value of compiled code's whose references are counted: an object, zero, or a tagged number.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(crate) struct Counted(pub(crate) Object);
-
-// SAFETY: it is a transparent word.
-unsafe impl Scalar for Counted {
-    const TYPE: Type = Type::Counted;
-}
-
+/// The largest frame that a compiled caller can push. Each unit that calls makes sure of room for one.
+pub(crate) const LARGEST_CALLEE_WORDS: u32 = 96;
 /// Set in the address of a frame that compiled code has only given its function and its arguments.
 pub(crate) const FRESH: usize = 1;
 /// Set in the address of the frame of a generator to which compiled code sends `None`.
@@ -38,14 +30,14 @@ pub(crate) unsafe extern "C" fn fallback(context: *mut Context, address: *mut Fr
     let (thread, frame) = ((*context).thread, address.byte_sub(FRESH));
     let code = (*(*frame).function.object().cast::<Function>()).code;
     frames::initialize(frame, (*frame).function, Ref::owning(retain(code.cast())));
-    let arguments = ((*code).parameters + (*code).keyword_only) as usize;
+    let arguments = parameters_of(code);
     for (index, slot) in
         (0..(*code).locals as usize).map(|index| (index, frames::local(frame, index)))
     {
         slot.write(if index < arguments { (*slot).normal() } else { Ref::NULL });
     }
     (*thread).data_top = frame.cast::<Ref>().add((*code).frame_words as usize);
-    crate::executors::profile_of(code).inspect(|profile| profile.units[0].cell.set(0));
+    executors::profile_of(code).inspect(|profile| profile.units[0].cell.set(0));
     Counted(run_new_frame(thread, frame))
 }
 
@@ -108,6 +100,80 @@ pub(crate) unsafe extern "C" fn call_function(
         frames::local(frame, index).write(arguments.get(index).copied().unwrap_or(Ref::NULL))
     });
     Counted(run_new_frame(thread, frame))
+}
+
+/// Starts a [`FRESH`] frame for whichever function a site calls, and gives the code to call with it. Gives zero if the call takes more.
+///
+/// The caller goes on holding all of its operands, which are the callable and the arguments. So a parameter that the callee
+/// assigns must be a number or a string, or outlast the call anyway. `lasting` has a bit for each operand that does.
+pub(crate) unsafe extern "C" fn prepare_call(
+    thread: *mut ThreadState,
+    lasting: u64,
+    operands: Rest<'_, Counted>,
+) -> u64 {
+    let (mut function, mut receiver) = (operands.get(0).unwrap_unchecked().0, None);
+    if class_of(function) == &raw mut PyMethod_Type
+        && (*function.cast::<Method>()).weak_references.is_null()
+    {
+        (function, receiver) =
+            ((*function.cast::<Method>()).function, Some((*function.cast::<Method>()).receiver));
+    }
+    let Some(profile) = callable_directly(function) else { return 0 };
+    let (frame, count) =
+        ((*thread).data_top.cast::<Frame>(), operands.len() - usize::from(receiver.is_none()));
+    let defaults =
+        Some((*function.cast::<Function>()).defaults).filter(|defaults| !defaults.is_null());
+    let defaults = defaults.map_or(&[][..], |defaults| tuple_items(defaults));
+    let wanted = profile
+        .parameters
+        .checked_sub(count)
+        .and_then(|missing| defaults.len().checked_sub(missing));
+    // The function may get other defaults during the call.
+    let Some(defaults) = wanted
+        .map(|first| &defaults[first..])
+        .filter(|used| used.iter().all(|&default| is_immortal(default)))
+    else {
+        return 0;
+    };
+    let argument = |slot: usize| match receiver {
+        Some(receiver) if slot == 0 => (receiver, lasting & 1 != 0),
+        _ => {
+            let index = slot + usize::from(receiver.is_none());
+            (operands.get(index).unwrap_unchecked().0, lasting >> index & 1 != 0)
+        }
+    };
+    let given = profile.lent_parameters.min(count)..count;
+    let can_be_shared = |(object, is_lasting)| {
+        is_lasting || kinds::LEAF.contains(kinds::of_class(class_of(object)))
+    };
+    if !given.clone().map(argument).all(can_be_shared) {
+        return 0;
+    }
+    (0..given.start)
+        .for_each(|slot| frames::local(frame, slot).write(Ref::borrowing(argument(slot).0)));
+    given.for_each(|slot| frames::local(frame, slot).write(Ref::owning(retain(argument(slot).0))));
+    (count..)
+        .zip(defaults)
+        .for_each(|(slot, &default)| frames::local(frame, slot).write(Ref::borrowing(default)));
+    (*frame).function = Ref::borrowing(function);
+    std::ptr::with_exposed_provenance::<u64>(profile.units[0].cell.get() as usize).read()
+}
+
+/// The profile of a function that has code, and only positional parameters.
+#[inline(always)]
+unsafe fn callable_directly<'a>(function: Object) -> Option<&'a Profile> {
+    let is_function = class_of(function) == &raw mut ffi::PyFunction_Type;
+    let &Function { code, version, globals, builtins, .. } =
+        &*is_function.then_some(function)?.cast();
+    let profile = executors::profile_of(code)?;
+    let fits = version == (*code).version
+        && profile.units[0].cell.get() != 0
+        && profile.parameters == (*code).parameters as usize
+        && (*code).flags & ffi::CO_OPTIMIZED != 0
+        && (*code).frame_words <= LARGEST_CALLEE_WORDS
+        && (profile.scope.get() == Scope { globals, builtins, is_module: false }
+            || profile.has_many_scopes());
+    fits.then_some(profile)
 }
 
 /// Moves a reference out of a frame, whose slot is garbage from then on.
@@ -174,45 +240,7 @@ pub(crate) unsafe extern "C" fn finalize(object: Object) {
     release(object);
 }
 
-pub(crate) unsafe extern "C" fn make_float(value: f64) -> Counted {
-    Counted(without_failing(|| ffi::PyFloat_FromDouble(value)))
-}
-
-/// For one that is not cached.
-pub(crate) unsafe extern "C" fn make_int(value: i64) -> Counted {
-    let list = &raw mut (*interpreter()).free_ints;
-    let (int, magnitude) = ((*list).first, value.unsigned_abs());
-    if int.is_null() || magnitude >> DIGIT_BITS != 0 {
-        return Counted(without_failing(|| ffi::PyLong_FromLong(value)));
-    }
-    ((*list).first, (*list).length) = (int.cast::<Object>().read(), (*list).length - 1);
-    int.cast::<usize>().write(1);
-    let sign = if value < 0 { 2 } else { 0 };
-    ((*int.cast::<Int>()).tag, (*int.cast::<Int>()).digit) =
-        (1 << LENGTH_SHIFT | sign, magnitude as u32);
-    Counted(int)
-}
-
 /// The value of an `int` that is known to fit.
 pub(crate) unsafe extern "C" fn wide_value(int: Counted) -> i64 {
     ffi::PyLong_AsLong(int.0)
-}
-
-/// Its fields are still to be stored.
-pub(crate) unsafe extern "C" fn make_range_iterator() -> Counted {
-    Counted(without_failing(|| ffi::PyObject_New(&raw mut ffi::PyRangeIter_Type)))
-}
-
-/// For numbers and strings, which are still to be stored. The collector does not track such a tuple.
-pub(crate) unsafe extern "C" fn make_tuple(length: isize) -> Counted {
-    let tuple = without_failing(|| ffi::PyTuple_New(length));
-    ffi::PyObject_GC_UnTrack(tuple.cast());
-    Counted(tuple)
-}
-
-/// It takes over the content, which may be null.
-pub(crate) unsafe extern "C" fn make_cell(content: Counted) -> Counted {
-    let cell = without_failing(|| ffi::PyCell_New(NULL));
-    (*cell.cast::<Cell>()).content = content.0;
-    Counted(cell)
 }

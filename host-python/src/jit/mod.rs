@@ -4,12 +4,12 @@ mod backend;
 mod compile;
 mod context;
 mod exit;
-pub(crate) mod freeing;
+
 pub(crate) mod helpers;
 mod names;
-pub(crate) mod quiet;
+
 pub(crate) mod report;
-mod returns;
+pub(crate) mod returns;
 mod run;
 mod settings;
 pub(crate) mod shortage;
@@ -33,7 +33,8 @@ pub(crate) use self::run::{
 pub(crate) use self::settings::Settings;
 use crate::cpython::*;
 use crate::profile::Profile;
-use crate::{executors, watchers};
+use crate::quiet::freeing;
+use crate::{classes, executors, watchers};
 
 struct Jit {
     is_enabled: bool,
@@ -110,7 +111,7 @@ unsafe fn start() -> Result<(), &'static str> {
             *OBJECTION.get() = Some("Python has been started a second time in this process");
         }
     }
-    if !executors::prepare() || !freeing::prepare() {
+    if !executors::prepare() || !classes::prepare() {
         ffi::PyErr_Clear();
         return Err(
             "this interpreter's internals differ from those of the one that it was built for",

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use crate::cpython::op::NB_INPLACE_ADD;
-use crate::cpython::{Object, identifier};
+use crate::cpython::{NULL, Object, identifier};
 
 /// In the order of `BINARY_OP`'s arguments.
 const OPERATORS: [(&str, &CStr); NB_INPLACE_ADD as usize] = [
@@ -22,6 +22,9 @@ const OPERATORS: [(&str, &CStr); NB_INPLACE_ADD as usize] = [
     ("xor", c"^"),
 ];
 
+const COMPARISONS: [(&str, &CStr); 6] =
+    [("lt", c"<"), ("le", c"<="), ("eq", c"=="), ("ne", c"!="), ("gt", c">"), ("ge", c">=")];
+
 #[derive(Clone, Copy)]
 pub(crate) struct Operator {
     pub(crate) symbol: &'static CStr,
@@ -30,42 +33,60 @@ pub(crate) struct Operator {
     pub(crate) in_place: Object,
 }
 
-pub(crate) struct Names {
-    pub(crate) annotations: Object,
-    pub(crate) build_class: Object,
-    pub(crate) class: Object,
-    pub(crate) function: Object,
-    pub(crate) init: Object,
-    pub(crate) get_attribute: Object,
-    pub(crate) get_item: Object,
-    pub(crate) set_item: Object,
-    operators: [Operator; OPERATORS.len()],
+macro_rules! names {
+    ($($field:ident $name:literal,)*) => {
+        pub(crate) struct Names {
+            $(pub(crate) $field: Object,)*
+            operators: [Operator; OPERATORS.len()],
+            /// In the order of CPython's numbers for them.
+            pub(crate) comparisons: [Operator; COMPARISONS.len()],
+        }
+
+        impl Names {
+            /// CPython has all of these built in, so this allocates none.
+            pub(super) unsafe fn new() -> Self {
+                Self {
+                    $($field: special("", $name),)*
+                    operators: OPERATORS.map(|(name, symbol)| Operator {
+                        symbol,
+                        forward: special("", name),
+                        reflected: special("r", name),
+                        in_place: special("i", name),
+                    }),
+                    comparisons: COMPARISONS.map(|(name, symbol)| {
+                        Operator { symbol, forward: special("", name), reflected: NULL, in_place: NULL }
+                    }),
+                }
+            }
+        }
+    };
+}
+
+names! {
+    annotations "annotations",
+    boolean "bool",
+    build_class "build_class",
+    builtins "builtins",
+    call "call",
+    class "class",
+    contains "contains",
+    delete_item "delitem",
+    function "func",
+    get_attribute "getattribute",
+    get_item "getitem",
+    init "init",
+    iterate "iter",
+    length "len",
+    new "new",
+    set_attribute "setattr",
+    set_item "setitem",
+}
+
+unsafe fn special(prefix: &str, name: &str) -> Object {
+    identifier(&CString::new(format!("__{prefix}{name}__")).expect("it has no zero"))
 }
 
 impl Names {
-    /// CPython has all of these built in, so this allocates none.
-    pub(super) unsafe fn new() -> Self {
-        let special = |prefix, name| {
-            identifier(&CString::new(format!("__{prefix}{name}__")).expect("it has no zero"))
-        };
-        Self {
-            annotations: special("", "annotations"),
-            build_class: special("", "build_class"),
-            class: special("", "class"),
-            function: special("", "func"),
-            init: special("", "init"),
-            get_attribute: special("", "getattribute"),
-            get_item: special("", "getitem"),
-            set_item: special("", "setitem"),
-            operators: OPERATORS.map(|(name, symbol)| Operator {
-                symbol,
-                forward: special("", name),
-                reflected: special("r", name),
-                in_place: special("i", name),
-            }),
-        }
-    }
-
     /// For any argument of `BINARY_OP` but the subscript's.
     pub(crate) fn operator(&self, argument: u32) -> Operator {
         self.operators[(argument % NB_INPLACE_ADD) as usize]

@@ -75,7 +75,7 @@ pub(super) fn wrong_guess(opcode: u8) -> &'static str {
         LOAD_ATTR | STORE_ATTR | LOAD_SUPER_ATTR => {
             "the object's class or attributes were not as before"
         }
-        CALL | CALL_KW => "the callee or its arguments were not as before",
+        CALL | CALL_KW | CALL_FUNCTION_EX => "the callee or its arguments were not as before",
         LOAD_GLOBAL | LOAD_NAME | STORE_GLOBAL | STORE_NAME => "the globals have been rearranged",
         GET_ITER | FOR_ITER | UNPACK_SEQUENCE => "the iterable was not as before",
         RETURN_VALUE => "a local has a finalizer or a weak reference",

@@ -162,7 +162,7 @@ unsafe fn call(
 
 /// The interpreter answers requests after a call of C, unless that has entered a `with`.
 #[inline]
-unsafe fn after_foreign_call(thread: *mut ThreadState, result: Object) -> Object {
+pub(crate) unsafe fn after_foreign_call(thread: *mut ThreadState, result: Object) -> Object {
     jit::notice_changes(thread);
     let enters_context = || (*(*(*thread).frame).instruction.sub(1)).opcode == LOAD_SPECIAL;
     if !result.is_null()
@@ -181,9 +181,6 @@ operations! {
         (result, true) => result,
         (result, false) => after_foreign_call(thread, result),
     };
-
-    /// For a callee that is known to run no Python code.
-    call_quietly = |thread, instruction, operands| call_builtin(thread, operands, instruction.argument as usize, NULL);
 
     with_keywords = |thread, instruction, operands| {
         let (count, names) = (instruction.argument as usize, operands.get(instruction.argument as usize + 2));

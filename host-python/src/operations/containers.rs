@@ -82,6 +82,14 @@ operations! {
     };
 
     store_slice = |_, _, operands| {
+        let [new, container, start, stop] = operands.objects();
+        let index = |bound, if_none| if bound == ffi::Py_None() { Some(if_none) } else { one_digit(bound).filter(|&index| index >= 0) };
+        // Iterating anything else could change the list, whose length the bounds then refer to.
+        if [class_of(container), class_of(new)] == [&raw mut ffi::PyList_Type; 2]
+            && let (Some(start), Some(stop)) = (index(start, 0), index(stop, isize::MAX))
+        {
+            return operands.close(4, status(ffi::PyList_SetSlice(container, start, stop, new)));
+        }
         let slice = _PyBuildSlice_ConsumeRefs(operands.get(2).into_object(), operands.get(3).into_object());
         let code = if slice.is_null() { -1 } else { ffi::PyObject_SetItem(operands.object(1), slice, operands.object(0)) };
         release_unless_null(slice);
@@ -178,14 +186,14 @@ operations! {
     };
 
     /// Unlike the others, it gives its last result and leaves the index in its place. Null without an exception is the end.
-    next = |thread, _, operands| {
+    next = |thread, instruction, operands| {
         if ffi::PyGen_CheckExact(operands.below(1)) != 0 {
             // The interpreter runs it as it would a callee, so tools hear of no `StopIteration`.
             let result = generators::send(thread, operands.below(1), ffi::Py_None());
             if result.is_null() || (*thread).has_yielded != 0 {
                 return result;
             }
-            release(result);
+            generators::end_loop(thread, instruction, result);
             return NULL;
         }
         let (iterator, mut index) = (Ref::borrowing(operands.below(1)), operands.get(0).normal());

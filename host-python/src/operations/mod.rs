@@ -11,8 +11,8 @@ mod values;
 
 use std::ffi::c_int;
 
-pub(crate) use calls::call_quietly;
-pub(crate) use values::{binary_quietly, concatenate};
+pub(crate) use calls::after_foreign_call;
+pub(crate) use values::{as_compared, binary_quietly, concatenate};
 
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;

@@ -96,7 +96,7 @@ operations! {
         let [callable, class, receiver] = operands.objects();
         let (wants_method, mut is_method) = (instruction.argument & 1 != 0, 0);
         let attribute = if callable == (&raw mut ffi::PySuper_Type).cast() && is_class(class) {
-            let is_plain = crate::jit::quiet::has_generic_attributes(class_of(receiver));
+            let is_plain = crate::classes::has_generic_attributes(class_of(receiver));
             let found = if wants_method && is_plain { &raw mut is_method } else { std::ptr::null_mut() };
             let attribute = _PySuper_Lookup(class.cast(), receiver, instruction.object, found);
             if !attribute.is_null() && is_method != 0 {

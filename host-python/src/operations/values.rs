@@ -1,7 +1,23 @@
 //! Operators, formatting and pattern matching.
 
 use super::{operations, truth};
+use crate::bytecode::Instruction;
 use crate::cpython::*;
+
+/// Takes over the result of a comparison, which may be null, and gives its truth if the instruction wants that.
+#[inline]
+pub(crate) unsafe fn as_compared(instruction: &Instruction, result: Object) -> Object {
+    const WANTS_BOOL: u32 = 16;
+    if result.is_null()
+        || instruction.argument & WANTS_BOOL == 0
+        || class_of(result) == &raw mut ffi::PyBool_Type
+    {
+        return result;
+    }
+    let is_true = ffi::PyObject_IsTrue(result);
+    release(result);
+    truth(is_true)
+}
 
 operations! {
     /// NumPy reuses the memory of an operand that it finds to be a temporary on the frame's stack, so they go there.
@@ -31,15 +47,8 @@ operations! {
     };
 
     compare = |_, instruction, operands| {
-        const WANTS_BOOL: u32 = 16;
         let comparison = (instruction.argument >> 5) as i32;
-        let result = operands.close(2, ffi::PyObject_RichCompare(operands.object(0), operands.object(1), comparison));
-        if result.is_null() || instruction.argument & WANTS_BOOL == 0 || class_of(result) == &raw mut ffi::PyBool_Type {
-            return result;
-        }
-        let is_true = ffi::PyObject_IsTrue(result);
-        release(result);
-        truth(is_true)
+        as_compared(instruction, operands.close(2, ffi::PyObject_RichCompare(operands.object(0), operands.object(1), comparison)))
     };
 
     is = |_, instruction, operands| {

@@ -3,10 +3,10 @@
 use ripcord_core::ir::Type::{self, F32, F64, I8, I16, I32, I64};
 use ripcord_core::ir::{Condition, Opcode, Value};
 
-use super::guards::Versioned;
 use super::numbers::is_number;
 use super::operands::Operand;
 use super::{Translator, at};
+use crate::classes::Versioned;
 use crate::cpython::array::Array;
 use crate::feedback::kinds::INT;
 

@@ -1,20 +1,26 @@
-//! The attributes of instances, classes and modules.
+//! Loading the attributes of instances, classes and modules.
 
 use ripcord_core::ir::Type::{Counted, I8, I64};
-use ripcord_core::ir::{Condition, Opcode, Scale, Value};
+use ripcord_core::ir::{Condition, Value};
 
-use super::guards::Versioned;
+use super::binding::Callee;
+use super::objects::Layout;
 use super::operands::{Holder, Operand};
 use super::resolution::{self, Own, Shared, value_offset};
 use super::{Translator, address_of, at};
+use crate::classes::{self, Versioned};
 use crate::cpython::*;
 use crate::feedback::{Callable, kinds};
-use crate::jit::quiet;
+use crate::jit::returns::Sequel;
 use crate::watchers::globals;
+
+unsafe fn is_function(object: Object) -> bool {
+    class_of(object) == &raw mut ffi::PyFunction_Type
+}
 
 impl Translator<'_, '_, '_> {
     fn wants_method(&self) -> bool {
-        self.instruction.argument & 1 != 0
+        self.instruction.effect().pushes == 2
     }
 
     /// Finishes a load with a value that is called as it is, if at all.
@@ -23,26 +29,21 @@ impl Translator<'_, '_, '_> {
         self.finish(&[value, null][..self.instruction.effect().pushes]);
     }
 
-    /// Whether there is a fast path for what the class has. A method that is not called at once would have to be bound.
+    /// Whether there is a fast path for what the class has. Only a Python function is bound here.
     unsafe fn can_load(&self, shared: Shared) -> bool {
         match shared {
             Shared::Nothing => false,
-            Shared::Plain(..) | Shared::StaticMethod(..) => true,
-            Shared::Method(_) => self.wants_method(),
-            Shared::ClassMethod(wrapper, offset) => {
-                let wrapped = wrapper.byte_offset(offset as isize).cast::<Object>().read();
-                self.wants_method()
-                    && !wrapped.is_null()
-                    && class_of(wrapped) == &raw mut ffi::PyFunction_Type
+            Shared::Plain(..) | Shared::StaticMethod(..) | Shared::Item(_) | Shared::Class => true,
+            Shared::Method(method) => self.wants_method() || is_function(method),
+            Shared::ClassMethod(..) => {
+                self.wants_method() && shared.wrapped().is_some_and(|wrapped| is_function(wrapped))
             }
-            Shared::Property(property) => self.getter(property).is_some(),
+            Shared::Property(_) => self.getter(shared).is_some(),
         }
     }
 
-    unsafe fn getter(&self, property: Object) -> Option<super::calls::Callee> {
-        let getter =
-            Some((*property.cast::<Property>()).getter).filter(|getter| !getter.is_null())?;
-        self.callee(&Callable::of(getter)?, 1, &[])
+    unsafe fn getter(&self, property: Shared) -> Option<Callee> {
+        self.callee(&Callable::of(property.wrapped()?)?, 1, &[])
     }
 
     pub(super) unsafe fn load_attribute(&mut self) -> Option<()> {
@@ -68,20 +69,20 @@ impl Translator<'_, '_, '_> {
         Some(())
     }
 
-    fn expect_values(&mut self, owner: Value, values: i32) {
+    pub(super) fn expect_values(&mut self, owner: Value, values: i32) {
         let is_valid =
             self.b.load(I8, self.names.classes.definitions, owner, values + at!(Values, is_valid));
         self.guard_that(Condition::NotEqual, is_valid, 0);
     }
 
-    fn expect_dict(&mut self, owner: Value, offset: i32, condition: Condition) -> Value {
+    pub(super) fn expect_dict(&mut self, owner: Value, offset: i32, condition: Condition) -> Value {
         let dict = self.b.load(I64, self.names.classes.definitions, owner, offset);
         self.guard_that(condition, dict, 0);
         dict
     }
 
     /// Guards that a class's attribute has not become a descriptor.
-    unsafe fn plain(&mut self, shared: Shared) -> Option<Operand> {
+    pub(super) unsafe fn plain(&mut self, shared: Shared) -> Option<Operand> {
         let Shared::Plain(object, class) = shared else { return None };
         let value = self.definition(object);
         class.into_iter().for_each(|class| self.expect_class(value.value, &[class]));
@@ -100,7 +101,7 @@ impl Translator<'_, '_, '_> {
                 let dict = self.expect_dict(owner.value, offset, Condition::NotEqual);
                 (
                     classes.entries,
-                    self.expect_entry(dict, entry),
+                    self.expect_entry(dict, self.instruction.object, entry),
                     entry.offset + at!(NamedEntry, value),
                 )
             }
@@ -129,46 +130,55 @@ impl Translator<'_, '_, '_> {
         self.finish_unbound(value);
     }
 
-    unsafe fn unwrap(&mut self, wrapper: Object, offset: i32) -> Operand {
+    pub(super) unsafe fn unwrap(&mut self, shared: Shared) -> Operand {
+        let (wrapper, offset) = shared.wrapper().expect("it was served");
         let wrapper = self.definition(wrapper);
         self.load_present(self.names.classes.definitions, wrapper.value, offset)
     }
 
+    pub(super) fn class_operand(&mut self, object: Operand) -> Operand {
+        let class = self.class_of(object.value);
+        let class = self.b.borrow(self.names.classes.definitions, class);
+        self.held(class)
+    }
+
     unsafe fn load_shared(&mut self, owner: Operand, shared: Shared) {
-        match shared {
+        let value = match shared {
             Shared::Method(method) => {
-                let method = self.definition(method);
-                self.finish_dropping(&[method, owner], &[]);
+                let (method, none) = (self.definition(method), self.b.i64(0));
+                if self.wants_method() {
+                    self.finish_dropping(&[method, owner], &[]);
+                    return;
+                }
+                let bound = self.make(Layout::Method, &[method.value, owner.value, none]);
+                self.finish_dropping(&[bound], &[]);
+                return;
             }
-            Shared::ClassMethod(wrapper, offset) => {
-                let (function, class) = (self.unwrap(wrapper, offset), self.class_of(owner.value));
+            Shared::ClassMethod(..) => {
+                let (function, class) = (self.unwrap(shared), self.class_operand(owner));
                 self.expect(function, kinds::FUNCTION);
-                let class = self.b.borrow(self.names.classes.definitions, class);
-                let class = self.held(class);
                 self.finish(&[function, class]);
+                return;
             }
-            Shared::Property(property) => {
-                let (callee, getter) = (
-                    self.getter(property).expect("it was served"),
-                    self.unwrap(property, at!(Property, getter)),
-                );
-                self.expect_callee(getter, &callee);
-                let returned = self.call_python(&callee, getter, &[owner], false);
-                self.finish_implicit_call(returned);
+            Shared::Property(_) => {
+                let (callee, getter) =
+                    (self.getter(shared).expect("it was served"), self.unwrap(shared));
+                return self.call_implicitly(&callee, getter, &[owner], Sequel::Inlined);
             }
-            _ => {
-                let value = if let Shared::StaticMethod(wrapper, offset) = shared {
-                    Some(self.unwrap(wrapper, offset))
-                } else {
-                    self.plain(shared)
-                };
-                self.finish_unbound(value.expect("it was served"));
+            Shared::Item(index) => {
+                let length = self.length(owner.value, kinds::TUPLE);
+                self.guard_that(Condition::Above, length, index as u64);
+                self.tuple_item(owner.value, index)
             }
-        }
+            Shared::Class => self.class_operand(owner),
+            Shared::StaticMethod(..) => self.unwrap(shared),
+            Shared::Plain(..) | Shared::Nothing => self.plain(shared).expect("it was served"),
+        };
+        self.finish_unbound(value);
     }
 
     /// The one class that the operand is, or has always been, and its metaclass.
-    unsafe fn sole_class(&self, operand: Operand) -> Option<[Versioned; 2]> {
+    pub(super) unsafe fn sole_class(&self, operand: Operand) -> Option<[Versioned; 2]> {
         let class = match (operand.object(), self.feedback.other_classes.list()) {
             (Some(object), _) => is_class(object).then_some(object.cast())?,
             (None, [only]) => only.get()?,
@@ -182,22 +192,32 @@ impl Translator<'_, '_, '_> {
             self.sole_class(owner).filter(|_| self.feedback.classes.list().len() == 1)?,
             self.instruction.object,
         );
-        let getter = |class: Class| (*class).tp_getattro.map(|function| function as usize);
-        let is_ordinary = getter(metaclass.class) == getter(&raw mut ffi::PyType_Type)
-            && _PyType_Lookup(metaclass.class, name).is_null();
+        // What the metaclass has comes first only if it is a descriptor that can be set.
+        let is_ordinary = same_slot!((*metaclass.class).tp_getattro, ffi::PyType_Type.tp_getattro)
+            && matches!(
+                Shared::of(_PyType_Lookup(metaclass.class, name))?,
+                Shared::Nothing | Shared::Method(_)
+            );
+        let unchanged = [
+            &raw mut ffi::PyFunction_Type,
+            &raw mut ffi::PyMethodDescr_Type,
+            &raw mut ffi::PyWrapperDescr_Type,
+        ];
         let shared = match Shared::of(_PyType_Lookup(class.class, name)).filter(|_| is_ordinary)? {
-            Shared::Method(function) if class_of(function) == &raw mut ffi::PyFunction_Type => {
+            Shared::Method(function) if unchanged.contains(&class_of(function)) => {
                 Shared::Plain(function, None)
             }
-            Shared::Method(_) | Shared::Property(_) => return None,
+            Shared::Method(_) | Shared::Property(_) | Shared::Item(_) | Shared::Class => {
+                return None;
+            }
             shared => Some(shared).filter(|&shared| self.can_load(shared))?,
         };
         self.expect_same_class(owner, class, metaclass);
-        let Shared::ClassMethod(wrapper, offset) = shared else {
+        if !matches!(shared, Shared::ClassMethod(..)) {
             self.load_shared(owner, shared);
             return Some(());
-        };
-        let function = self.unwrap(wrapper, offset);
+        }
+        let function = self.unwrap(shared);
         self.expect(function, kinds::FUNCTION);
         self.finish_dropping(&[function, owner], &[])
     }
@@ -236,8 +256,8 @@ impl Translator<'_, '_, '_> {
         let resolve = |class: Class| {
             let order = tuple_items(Some((*class).tp_mro).filter(|order| !order.is_null())?);
             let later = &order[order.iter().position(|&base| base == start.cast())? + 1..];
-            let found = later.iter().find_map(|&base| own_attribute(base.cast(), name))?;
-            (quiet::has_generic_attributes(class) && Shared::of(found)? == Shared::Method(found))
+            let found = later.iter().find_map(|&base| classes::own_attribute(base.cast(), name))?;
+            (classes::has_generic_attributes(class) && Shared::of(found)? == Shared::Method(found))
                 .then_some(found)
         };
         let (cases, is_same) = (
@@ -254,86 +274,39 @@ impl Translator<'_, '_, '_> {
         Some(())
     }
 
-    pub(super) unsafe fn store_attribute(&mut self) -> Option<()> {
-        let ([new, owner], name) = (self.top(), self.instruction.object);
-        let cases = resolution::cases(&self.feedback, |class| {
-            resolution::for_storing(class, name, &self.feedback)
-        })?;
+    /// `__enter__` or `__exit__`.
+    pub(super) unsafe fn load_special(&mut self) -> Option<()> {
+        let (owner, name) = (self.peek(0), self.instruction.object);
+        let method = |class| {
+            Shared::of(_PyType_Lookup(class, name))
+                .filter(|shared| matches!(shared, Shared::Method(_)))
+        };
+        let cases = resolution::cases(&self.feedback, method)?;
         let test = |this: &mut Self, case: &(_, Vec<_>)| this.has_class(owner.value, &case.1);
-        self.dispatch(&cases, test, |this, &((own, shared), _)| {
-            this.plain(shared);
-            let old = match own {
-                Own::Entry(offset, entry) => {
-                    let dict = this.expect_dict(owner.value, offset, Condition::NotEqual);
-                    this.store_entry(dict, entry, new.value, DICT_WATCHERS)
-                }
-                Own::Value(values, index) => {
-                    this.expect_dict(owner.value, MANAGED_DICT, Condition::Equal);
-                    this.expect_values(owner.value, values);
-                    this.store_field(
-                        owner.value,
-                        value_offset(values, index),
-                        new.value,
-                        Some((values, index)),
-                    )
-                }
-                Own::Slot(offset) => this.store_field(owner.value, offset, new.value, None),
-                _ => unreachable!("nothing else is resolved for a store"),
-            };
-            this.finish_dropping(&[], &[old, owner]);
-        });
+        self.dispatch(&cases, test, |this, &(method, _)| this.load_shared(owner, method));
         Some(())
     }
 
-    /// Gives the old value. An instance's values also list the order in which they were first stored.
-    fn store_field(
-        &mut self,
-        owner: Value,
-        offset: i32,
-        new: Value,
-        listed: Option<(i32, u8)>,
-    ) -> Operand {
-        let (class, flags) = (self.names.classes.attributes, self.feedback.flags);
-        if flags.adds != flags.replaces {
-            let old = self.b.load(Counted, class, owner, offset);
-            self.expect(
-                Operand::of(old, !kinds::INDEX),
-                if flags.adds { kinds::NULL_KIND } else { kinds::OBJECT },
-            );
-        }
-        if !flags.replaces {
-            self.b.store(class, owner, offset, new);
-            listed.into_iter().for_each(|(values, index)| self.list_value(owner, values, index));
-            return self.null();
-        }
-        let old = self.exchange(class, owner, offset, new);
-        if let Some((values, index)) = listed.filter(|_| flags.adds) {
-            let (done, was_there) = (self.b.block(), self.b.type_test(old.value, kinds::OBJECT));
-            self.b.jump_if(was_there, done, &[]);
-            self.list_value(owner, values, index);
-            self.b.continue_in(done);
-        }
-        if flags.adds { old } else { self.typed(old.value, old.facts.types & kinds::OBJECT) }
+    /// For the sites that have met too many classes, or instances with dicts.
+    pub(super) unsafe fn load_cached(&mut self) -> Option<()> {
+        let (owner, flags, helpers) = (self.peek(0), self.feedback.flags, &self.names.helpers);
+        let is_method = flags.finds_method && self.wants_method();
+        (is_interned(self.instruction.object) && (is_method || flags.finds_value)).then_some(())?;
+        let (name, null) = (self.constant(self.instruction.object).value, self.null().value);
+        let found = match is_method {
+            true => self.b.call(helpers.get_method, &[owner.value, name]),
+            false => self.b.call(helpers.get_attribute, &[owner.value, name, null]),
+        };
+        let is_there = self.b.type_test(found, kinds::OBJECT);
+        self.feedback.flags.falls_back = true;
+        self.attempt(is_there, |this| {
+            let found = this.held(found);
+            if is_method {
+                _ = this.finish_dropping(&[found, owner], &[])
+            } else {
+                this.finish_unbound(found)
+            }
+        });
+        Some(())
     }
-
-    fn list_value(&mut self, owner: Value, values: i32, index: u8) {
-        let class = self.names.classes.order;
-        let [capacity, length] = [at!(Values, capacity), at!(Values, length)]
-            .map(|offset| self.b.load(I8, class, owner, values + offset));
-        let (longer, index) =
-            (self.b.binary_immediate(Opcode::Add, length, 1), self.b.constant(I8, index.into()));
-        let [capacity, length] = [capacity, length].map(|byte| self.b.zero_extend(I64, byte));
-        let list = self.b.address(owner, capacity, Scale::Eight, value_offset(values, 0));
-        let place = self.b.add(list, length);
-        self.b.store(class, place, 0, index);
-        self.b.store(class, owner, values + at!(Values, length), longer);
-    }
-}
-
-/// What a class itself has under a name.
-unsafe fn own_attribute(class: Class, name: Object) -> Option<Object> {
-    let dict = ffi::PyType_GetDict(class);
-    let found = quiet::find(dict, name);
-    release(dict);
-    if let quiet::Found::Value(place) = found { Some(*place) } else { None }
 }

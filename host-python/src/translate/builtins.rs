@@ -1,19 +1,21 @@
-//! Built-in functions, classes and methods that compiled code does not call, or calls without publishing its frames.
-
-use std::ffi::CStr;
+//! Built-in functions, classes and methods that compiled code does not call. It [calls the others](super::foreign) directly.
 
 use ripcord_core::ir::Type::{Counted, I8, I64};
 use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Opcode, TypeSet, Value};
 
-use super::guards::Versioned;
+use super::foreign::Call;
 use super::numbers::is_number;
-use super::operands::{List as Operands, Operand};
-use super::{Translator, address_of, at};
+use super::objects::Layout;
+use super::operands::{Holder, Operand};
+use super::sequences::SIZED;
+use super::{Translator, address_of};
+use crate::classes::{self, Versioned};
 use crate::cpython::op::GET_ITER;
 use crate::cpython::*;
-use crate::feedback::kinds::{self, BOOL, DICT, FLOAT, INT, LIST, STR};
-use crate::feedback::{Owner, Target};
-use crate::operations;
+use crate::feedback::Owner;
+use crate::feedback::kinds::{self, BOOL, DICT, FLOAT, INT, LIST, STR, TUPLE};
+use crate::jit::names;
+use crate::jit::returns::Sequel;
 
 unsafe extern "C" {
     safe fn sin(angle: f64) -> f64;
@@ -22,135 +24,115 @@ unsafe extern "C" {
     safe fn log(number: f64) -> f64;
 }
 
-/// The methods of strings that run no Python code when all their arguments are strings or ints.
-const STRING_METHODS: &[&str] = &[
-    "count",
-    "endswith",
-    "find",
-    "isalnum",
-    "isalpha",
-    "isascii",
-    "isdecimal",
-    "isdigit",
-    "isidentifier",
-    "islower",
-    "isspace",
-    "isupper",
-    "lower",
-    "lstrip",
-    "partition",
-    "removeprefix",
-    "removesuffix",
-    "replace",
-    "rfind",
-    "rpartition",
-    "rsplit",
-    "rstrip",
-    "split",
-    "startswith",
-    "strip",
-    "upper",
-];
-
-/// Its arguments start with its receiver, if it has one.
-struct Call<'a> {
-    target: &'a Target,
-    callable: Operand,
-    arguments: Operands,
-    kinds: Vec<TypeSet>,
-}
-
 impl Translator<'_, '_, '_> {
-    pub(super) unsafe fn call_builtin(
+    /// The callee has been guarded.
+    pub(super) unsafe fn inline_builtin(&mut self, call: &Call<'_>) -> Option<()> {
+        let is_usual = !self.feedback.flags.is_unusual;
+        let result = match (call.owner, call.name, &call.arguments[..]) {
+            (Owner::Builtins, "len", &[container]) => return self.call_len(container),
+            (Owner::Builtins, "isinstance", &[object, class]) if is_usual => {
+                return self.is_instance(object, class);
+            }
+            (Owner::Builtins, "getattr" | "hasattr", &[owner, name, ref default @ ..])
+                if self.feedback.flags.finds_value =>
+            {
+                return self.attribute_by_name(call.name, owner, name, default);
+            }
+            (Owner::Builtins, ..) => self.builtin_function(call)?,
+            (Owner::Math, ..) => self.math_function(call)?,
+            (Owner::Class(LIST), "append", &[list, item]) => {
+                self.append(list.value, item.value);
+                self.replace(0, item.held_by(Holder::Heap(self.epoch)));
+                self.none()
+            }
+            (Owner::Class(LIST), "pop", &[list]) => self.pop_from(list.acting_as(LIST)),
+            (Owner::Class(DICT), "get", &[dict, key, ref rest @ ..])
+                if is_usual && rest.len() <= 1 =>
+            {
+                let default = rest.first().copied().unwrap_or_else(|| self.none());
+                let value = self.look_up(dict.acting_as(DICT), key, default);
+                self.present(value)
+            }
+            (Owner::Class(kinds::OTHER), "__new__", &[base, class, items]) => {
+                self.named_tuple(call, base, class, items)?
+            }
+            _ => return None,
+        };
+        self.finish(&[result])
+    }
+
+    unsafe fn call_len(&mut self, container: Operand) -> Option<()> {
+        let (sized, kinds) = self.container(container, 0, names().length);
+        let measure = |this: &mut Self, sized: Operand, kind| {
+            let length = this.length(sized.value, kind);
+            let length = this.int(length);
+            this.finish(&[length]);
+        };
+        self.for_each_kind(sized, (kinds, &SIZED), measure)
+            .or_else(|| self.call_special(names().length, &[container], Sequel::Length))
+    }
+
+    unsafe fn attribute_by_name(
         &mut self,
-        target: &Target,
-        callable: Operand,
-        arguments: &[Operand],
+        function: &str,
+        owner: Operand,
+        name: Operand,
+        default: &[Operand],
     ) -> Option<()> {
-        let kinds = arguments
-            .iter()
-            .enumerate()
-            .map(|(index, &argument)| self.kinds(argument, index))
-            .collect();
-        let mut call = Call { target, callable, arguments: arguments.into(), kinds };
-        let (owner, definition) = match *target {
-            Target::Class(ref class) => return self.call_class(class.get()?, &call),
-            Target::Builtin(owner, definition) => (owner, definition),
-            Target::Descriptor(owner, descriptor) => {
-                (owner, (*descriptor.cast::<MethodDescriptor>()).definition)
-            }
-            Target::Function(_) | Target::Method(_) => return None,
-        };
-        let name = CStr::from_ptr((*definition).ml_name).to_str().ok()?;
-        self.expect_target(&call);
-        if let (Target::Builtin(..), Owner::Class(kind)) = (target, owner) {
-            let receiver =
-                self.load_present(self.names.classes.fixed, callable.value, at!(Builtin, receiver));
-            call.arguments.insert(0, receiver);
-            call.kinds.insert(0, kind);
-        }
-        let result = match owner {
-            Owner::Builtins => self.builtin_function(name, &call),
-            Owner::Math => self.math_function(name, &call),
-            Owner::Class(kind) if call.kinds.first() == Some(&kind) => {
-                return self.builtin_method(name, &call);
-            }
-            Owner::Class(LIST) if name == "append" && call.kinds.first() == Some(&kinds::OTHER) => {
-                return self.append_to_subclass(&call);
-            }
-            Owner::Class(_) => None,
-        }?;
-        self.finish_builtin(result, &call)
-    }
-
-    unsafe fn expect_target(&mut self, Call { target, callable, .. }: &Call<'_>) {
-        let is_it = match **target {
-            _ if callable.object().is_some() => return,
-            Target::Builtin(_, definition) => {
-                self.expect(*callable, kinds::BUILTIN);
-                let found = self.b.load(
-                    I64,
-                    self.names.classes.fixed,
-                    callable.value,
-                    at!(Builtin, definition),
+        self.feedback.flags.falls_back = true;
+        let default = match (function, default) {
+            ("hasattr", []) => {
+                return self.ask(
+                    self.names.helpers.has_attribute,
+                    &[owner.value, name.value],
+                    false,
                 );
-                self.b.compare_immediate(
-                    Condition::Equal,
-                    found,
-                    definition.expose_provenance() as u64,
-                )
             }
-            Target::Descriptor(_, descriptor) => self.is_object(callable.value, descriptor),
-            Target::Class(ref class) => {
-                self.is_object(callable.value, class.get().unwrap_or_default().cast())
-            }
-            Target::Function(_) | Target::Method(_) => return,
+            ("getattr", []) => self.null(),
+            ("getattr", &[default]) => default,
+            _ => return None,
         };
-        self.guard(is_it);
+        let value = self
+            .b
+            .call(self.names.helpers.get_attribute, &[owner.value, name.value, default.value]);
+        let is_there = self.b.type_test(value, kinds::OBJECT);
+        self.attempt(is_there, |this| {
+            let value = this.typed(value, kinds::OBJECT);
+            this.finish(&[value]);
+        });
+        Some(())
     }
 
-    /// A built-in class or descriptor is never freed.
-    fn finish_builtin(&mut self, result: Operand, call: &Call<'_>) -> Option<()> {
-        let mut dropped: Operands = self.operands().into_iter().rev().collect();
-        dropped.truncate(dropped.len() - usize::from(!matches!(call.target, Target::Builtin(..))));
-        self.finish_dropping(&[result], &dropped)
+    /// `tuple.__new__(class, items)`, which is how a named tuple is made.
+    unsafe fn named_tuple(
+        &mut self,
+        call: &Call<'_>,
+        base: Operand,
+        class: Operand,
+        items: Operand,
+    ) -> Option<Operand> {
+        let (tuple, [seen, metaclass]) = (&raw mut ffi::PyTuple_Type, self.sole_class(class)?);
+        let is_plain = classes::overrides_in_python(seen.class, names().new, tuple)
+            && classes::is_called_plainly(seen.class);
+        (is_plain && call.kinds[2] == TUPLE).then_some(())?;
+        let is_tuple = self.is_object(base.value, tuple.cast());
+        self.guard(is_tuple);
+        self.expect_same_class(class, seen, metaclass);
+        self.expect(items, TUPLE);
+        let (site, class) = (self.retry_site(), self.b.bitcast(I64, class.value));
+        let result = self.b.call(self.names.helpers.make_named_tuple, &[class, items.value]);
+        // The result has the items, so the end of their first tuple runs no code.
+        let null = self.null();
+        let result = self.made(result, kinds::OTHER, site);
+        self.replace(0, null);
+        Some(result)
     }
 
     unsafe fn builtin_function(
         &mut self,
-        name: &str,
-        Call { arguments, kinds, .. }: &Call<'_>,
+        Call { name, arguments, kinds, .. }: &Call<'_>,
     ) -> Option<Operand> {
-        Some(match (name, &arguments[..], &kinds[..]) {
-            ("len", &[container], &[kind]) if self.length_field(kind).is_some() => {
-                self.expect(container, kind);
-                let length = self.length(container.value, kind);
-                self.int(length)
-            }
-            ("isinstance", &[object, class], _) if !self.feedback.flags.is_unusual => {
-                let is_instance = self.is_instance(object, kinds[0], class);
-                self.boolean(is_instance)
-            }
+        Some(match (*name, &arguments[..], &kinds[..]) {
             ("abs", &[number], &[FLOAT]) => {
                 let raw = self.raw_float(number, FLOAT, false);
                 let magnitude = self.b.fabs(raw);
@@ -165,22 +147,20 @@ impl Translator<'_, '_, '_> {
                 );
                 self.either(is_negative, |this| this.int(negated).value, number.value, INT)
             }
-            ("min" | "max", &[first, second], &[left, right])
-                if left == right && [INT, FLOAT].contains(&left) =>
+            ("min" | "max", &[first, _, ..], &[kind @ (INT | FLOAT), ref others @ ..])
+                if others.iter().all(|&other| other == kind) =>
             {
-                let (lesser, greater) =
-                    if name == "min" { (second, first) } else { (first, second) };
-                let takes_second = if left == INT {
-                    let (x, y) = (self.raw_int(lesser, INT), self.raw_int(greater, INT));
-                    self.b.compare(Condition::Less, x, y)
-                } else {
-                    let (x, y) = (
-                        self.raw_float(lesser, FLOAT, false),
-                        self.raw_float(greater, FLOAT, false),
-                    );
-                    self.b.float_compare(FloatCondition::Less, x, y)
-                };
-                self.either(takes_second, |_| second.value, first.value, left)
+                arguments.iter().for_each(|&argument| self.expect(argument, kind));
+                arguments[1..]
+                    .iter()
+                    .fold(first, |best, &next| self.extreme(*name == "min", best, next, kind))
+            }
+            ("divmod", &[dividend, divisor], &[INT, INT]) => {
+                let (x, y) = (self.raw_int(dividend, INT), self.raw_int(divisor, INT));
+                let pair = self.floored(x, y).map(|raw| self.int(raw));
+                let mut pair = self.make_tuple(&pair, false);
+                pair.facts.is_inert = true;
+                pair
             }
             ("ord", &[string], &[STR]) if !self.feedback.flags.is_unusual => {
                 self.expect(string, STR);
@@ -207,6 +187,26 @@ impl Translator<'_, '_, '_> {
         })
     }
 
+    /// Of equal numbers it gives the first.
+    unsafe fn extreme(
+        &mut self,
+        wants_least: bool,
+        first: Operand,
+        second: Operand,
+        kind: TypeSet,
+    ) -> Operand {
+        let (lesser, greater) = if wants_least { (second, first) } else { (first, second) };
+        let takes_second = if kind == INT {
+            let (x, y) = (self.raw_int(lesser, INT), self.raw_int(greater, INT));
+            self.b.compare(Condition::Less, x, y)
+        } else {
+            let (x, y) =
+                (self.raw_float(lesser, FLOAT, false), self.raw_float(greater, FLOAT, false));
+            self.b.float_compare(FloatCondition::Less, x, y)
+        };
+        self.either(takes_second, |_| second.value, first.value, kind)
+    }
+
     /// Branches, so that neither has to be boxed for the choice.
     fn either(
         &mut self,
@@ -224,32 +224,30 @@ impl Translator<'_, '_, '_> {
     }
 
     /// The answer is known for an object of a class that has been seen, if the other is a constant that cannot change.
-    unsafe fn is_instance(&mut self, object: Operand, kinds: TypeSet, wanted: Operand) -> Value {
-        let (classes, asked) = (Versioned::all(&self.feedback.classes), wanted.object());
-        let answers = classes.zip(asked).and_then(|(classes, asked)| {
-            let answer =
-                |case: Versioned| Some((case, crate::jit::quiet::is_subclass(case.class, asked)?));
-            classes.into_iter().map(answer).collect::<Option<Vec<_>>>()
+    unsafe fn is_instance(&mut self, object: Operand, wanted: Operand) -> Option<()> {
+        let (seen, asked) = (Versioned::all(&self.feedback.classes), wanted.object());
+        let answers = seen.zip(asked).and_then(|(seen, asked)| {
+            let answer = |case: Versioned| Some((case, classes::is_subclass(case.class, asked)?));
+            seen.into_iter().map(answer).collect::<Option<Vec<_>>>()
         });
-        let Some(answers) = answers.filter(|answers| answers.len() <= 3 && kinds != TypeSet::EMPTY)
-        else {
-            return self.ask(self.names.helpers.is_instance, &[object.value, wanted.value]);
+        let Some(answers) = answers.filter(|answers| answers.len() <= 3) else {
+            return self.ask(self.names.helpers.is_instance, &[object.value, wanted.value], false);
         };
         let all: Vec<_> = answers.iter().map(|answer| answer.0).collect();
         let instances: Vec<_> =
             answers.iter().filter(|answer| answer.1).map(|answer| answer.0).collect();
         self.expect_class(object.value, &all);
-        if instances.is_empty() || instances == all {
+        let is_instance = if instances.is_empty() || instances == all {
             self.b.bool(!instances.is_empty())
         } else {
             self.has_class(object.value, &instances)
-        }
+        };
+        self.answer(is_instance, false)
     }
 
     unsafe fn math_function(
         &mut self,
-        name: &str,
-        Call { arguments, kinds, .. }: &Call<'_>,
+        &Call { name, ref arguments, ref kinds, .. }: &Call<'_>,
     ) -> Option<Operand> {
         let (&[number], &[kind]) = (&arguments[..], &kinds[..]) else { return None };
         let function = match name {
@@ -285,83 +283,28 @@ impl Translator<'_, '_, '_> {
         self.int(whole)
     }
 
-    unsafe fn call_append(&mut self, list: Operand, item: Operand) -> Operand {
-        self.append(list.value, item.value);
-        let null = self.null();
-        self.replace(0, null);
-        self.none()
-    }
-
-    unsafe fn append_to_subclass(&mut self, call: &Call<'_>) -> Option<()> {
-        let &[list, item] = &call.arguments[..] else { return None };
-        let class = self.class_of(list.value);
-        let flags = self.b.load(
-            I64,
-            self.names.classes.definitions,
-            class,
-            at!(ffi::PyTypeObject, tp_flags),
-        );
-        let is_list = self.b.binary_immediate(Opcode::And, flags, ffi::Py_TPFLAGS_LIST_SUBCLASS);
-        self.guard_that(Condition::NotEqual, is_list, 0);
-        let result = self.call_append(list, item);
-        self.finish_builtin(result, call)
-    }
-
-    unsafe fn builtin_method(&mut self, name: &str, call: &Call<'_>) -> Option<()> {
-        let is_usual = !self.feedback.flags.is_unusual;
-        let result = match (call.kinds[0], name, &call.arguments[..]) {
-            (LIST, "append", &[list, item]) => {
-                self.expect(list, LIST);
-                self.call_append(list, item)
-            }
-            (LIST, "pop", &[list]) => self.pop_from(list),
-            (DICT, "get", &[dict, key, ref rest @ ..]) if is_usual && rest.len() <= 1 => {
-                let default = rest.first().copied().unwrap_or_else(|| self.none());
-                self.look_up(dict, key, default)
-            }
-            (STR, _, arguments)
-                if STRING_METHODS.contains(&name)
-                    && call.kinds.iter().all(|kind| [STR, INT].contains(kind)) =>
-            {
-                arguments
-                    .iter()
-                    .zip(&call.kinds)
-                    .for_each(|(&argument, &kind)| self.expect(argument, kind));
-                self.perform_quietly(operations::call_quietly, kinds::OBJECT, false);
-                return Some(());
-            }
-            _ => return None,
-        };
-        self.finish_builtin(result, call)
-    }
-
-    unsafe fn call_class(&mut self, class: Class, call: &Call<'_>) -> Option<()> {
+    /// The class has been guarded, and is built in.
+    pub(super) unsafe fn inline_class(&mut self, class: Class, call: &Call<'_>) -> Option<()> {
         let is_iterated =
             self.profile.bytecode.instructions[self.b.position() + 1].opcode == GET_ITER;
-        let result = match (kinds::of_class(class), &call.arguments[..], &call.kinds[..]) {
-            _ if has_flag(class, ffi::Py_TPFLAGS_HEAPTYPE) => return None,
-            (_, [_, ..], kinds)
-                if class == &raw mut ffi::PyRange_Type
-                    && is_iterated
-                    && kinds.len() <= 3
-                    && kinds.iter().all(|&kind| kind == INT) =>
+        let result = match (call.name, &call.arguments[..], &call.kinds[..]) {
+            ("range", _, kinds @ [_, ..])
+                if is_iterated && kinds.len() <= 3 && kinds.iter().all(|&kind| kind == INT) =>
             {
-                self.expect_target(call);
                 self.range_iterator(&call.arguments)
             }
-            (_, &[object], _) if class == &raw mut ffi::PyType_Type => {
-                self.expect_target(call);
-                let class = self.class_of(object.value);
-                let class = self.b.borrow(self.names.classes.definitions, class);
-                self.held(class)
-            }
-            (kinds::ANY_INT | FLOAT, &[number], &[kind @ (INT | FLOAT | BOOL)]) => {
-                self.expect_target(call);
+            ("type", &[object], _) => self.class_operand(object),
+            ("int" | "float", &[number], &[kind @ (INT | FLOAT | BOOL)]) => {
                 self.convert(number, kind, class == &raw mut ffi::PyFloat_Type)
             }
+            ("str" | "tuple", &[same], &[kind]) if kinds::class_with(kind) == Some(class) => {
+                self.expect(same, kind);
+                same
+            }
+            ("dict", [], _) => self.make_empty_dict(),
             _ => return None,
         };
-        self.finish_builtin(result, call)
+        self.finish(&[result])
     }
 
     unsafe fn convert(&mut self, number: Operand, kind: TypeSet, to_float: bool) -> Operand {
@@ -405,9 +348,7 @@ impl Translator<'_, '_, '_> {
             self.b.neg(quotient)
         };
         let is_empty = self.b.compare(Condition::Less, length, zero);
-        let ((key, layout), length) =
-            (self.names.range_iterator(), self.b.select(is_empty, zero, length));
-        let kind = self.b.object_kind(key, layout);
-        Operand::of(self.b.allocate(kind, &[start, step, length]), kinds::RANGE_ITERATOR)
+        let length = self.b.select(is_empty, zero, length);
+        self.make(Layout::RangeIterator, &[start, step, length])
     }
 }

@@ -1,32 +1,42 @@
-//! Finds what a call instruction calls: a built-in, or one of a few Python functions, bound methods or classes.
+//! Finds what a call instruction calls: a built-in, or one of a few Python functions, bound methods, classes or instances.
 
-use ripcord_core::ir::Condition;
-use ripcord_core::ir::Type::{Counted, I64};
+use std::rc::Rc;
 
-use super::calls::{Callee, Returned, Source};
-use super::guards::Versioned;
+use ripcord_core::ir::Type::{Bool, Counted, I64};
+use ripcord_core::ir::{Condition, Opcode, TypeSet, Value};
+
+use super::binding::Callee;
+use super::calls::Call;
 use super::operands::{List, Operand};
+use super::resolution::Shared;
 use super::{Translator, at};
-use crate::cpython::op::CALL_KW;
+use crate::classes::{self, Versioned};
+use crate::cpython::op::{CALL, CALL_KW};
 use crate::cpython::*;
-use crate::feedback::{Target, kinds, python_method};
-use crate::jit::{self, reasons};
+use crate::feedback::{Callable, Entry, Spread, Target, kinds, python_method};
+use crate::jit::helpers::FRESH;
+use crate::jit::names;
+use crate::jit::returns::Sequel;
 
-enum Case {
-    Function(Callee),
-    Method(Callee),
-    /// With its metaclass, and its `__init__`.
-    Class([Versioned; 2], Object, Callee),
+/// What a call's first operand is.
+#[derive(Clone, Copy)]
+enum Sort {
+    Function,
+    Method,
+    /// A class and its metaclass, with the function that is its `__init__`.
+    Initialized([Versioned; 2], Object),
+    /// The same, for one that has only a `__new__`, which is wrapped in this.
+    Made([Versioned; 2], Shared),
+    /// An instance of this class, with the function that is its `__call__`.
+    Instance(Versioned, Object),
 }
 
 impl Translator<'_, '_, '_> {
     pub(super) unsafe fn call(&mut self) -> Option<()> {
         let (operands, flags) = (self.operands(), self.feedback.flags);
-        let names = if self.instruction.opcode == CALL_KW {
-            tuple_items(operands[operands.len() - 1].object()?)
-        } else {
-            &[]
-        };
+        let keywords = (self.instruction.opcode == CALL_KW).then(|| operands[operands.len() - 1]);
+        let names =
+            keywords.map_or(Some(&[][..]), |keywords| Some(tuple_items(keywords.object()?)))?;
         let (callable, has_receiver) =
             (operands[0], Some(flags.has_receiver).filter(|&has| has != flags.lacks_receiver)?);
         let arguments =
@@ -36,27 +46,90 @@ impl Translator<'_, '_, '_> {
             None => self.feedback.targets.list().to_vec(),
         };
         self.expect(operands[1], if has_receiver { kinds::OBJECT } else { kinds::NULL_KIND });
-        if let ([only], []) = (&targets[..], names)
-            && self.call_builtin(only, callable, arguments).is_some()
+        if let [only] = &targets[..]
+            && self.call_builtin(only, callable, arguments, keywords).is_some()
         {
             return Some(());
         }
+        let case = |target| {
+            let (sort, function) = sort_of(target)
+                .filter(|(sort, _)| !has_receiver || matches!(sort, Sort::Function))?;
+            Some((
+                sort,
+                self.callee(
+                    &function,
+                    arguments.len() + usize::from(!matches!(sort, Sort::Function)),
+                    names,
+                )?,
+            ))
+        };
         let cases: Vec<_> = targets
             .iter()
-            .map(|target| self.case(target, arguments, has_receiver, names))
-            .collect::<Option<_>>()?;
-        let function = match cases.first()? {
-            first
-                if cases
-                    .iter()
-                    .any(|case| std::mem::discriminant(case) != std::mem::discriminant(first)) =>
-            {
-                return None;
+            .map(case)
+            .collect::<Option<_>>()
+            .filter(|cases: &Vec<_>| !cases.is_empty())?;
+        let names: List = names.iter().map(|&name| self.constant(name)).collect();
+        self.dispatch(
+            &cases,
+            |this, (sort, callee)| this.is_case(callable, *sort, callee),
+            |this, (sort, callee)| {
+                this.call_case(
+                    *sort,
+                    Call { callee, function: callable, arguments, names: &names, sequel: None },
+                )
+            },
+        );
+        Some(())
+    }
+
+    fn method_part(&mut self, method: Operand, offset: i32) -> Operand {
+        let part = self.b.load(Counted, self.names.classes.fixed, method.value, offset);
+        self.held(part)
+    }
+
+    /// Whether an object has a kind, and passes a test that only an object of that kind can be put to.
+    fn is_such(
+        &mut self,
+        object: Operand,
+        kind: TypeSet,
+        test: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let sorts = self.feedback.targets.list().windows(2);
+        if sorts.into_iter().all(|pair| pair[0].is_of_same_sort(&pair[1])) {
+            self.expect(object, kind);
+            return test(self);
+        }
+        let (done, has_kind) = (self.b.block_with(&[Bool]), self.b.type_test(object.value, kind));
+        self.b.jump_unless(has_kind, done, &[has_kind]);
+        let passes = test(self);
+        self.b.jump(done, &[passes]);
+        self.b.switch_to(done);
+        self.b.parameters(done)[0]
+    }
+
+    unsafe fn is_case(&mut self, callable: Operand, sort: Sort, callee: &Callee) -> Value {
+        match sort {
+            Sort::Function => self
+                .is_such(callable, kinds::FUNCTION, |this| this.is_callee(callable.value, callee)),
+            Sort::Method => self.is_such(callable, kinds::METHOD, |this| {
+                let function = this.method_part(callable, at!(Method, function));
+                this.expect(function, kinds::FUNCTION);
+                this.is_callee(function.value, callee)
+            }),
+            Sort::Initialized([class, _], _) | Sort::Made([class, _], _) => {
+                self.is_object(callable.value, class.class.cast())
             }
-            Case::Function(_) => callable,
-            Case::Method(_) => {
-                self.expect(callable, kinds::METHOD);
-                if !callable.is_lasting() {
+            Sort::Instance(class, _) => self.has_class(callable.value, &[class]),
+        }
+    }
+
+    /// The call's function is still the instruction's first operand.
+    unsafe fn call_case(&mut self, sort: Sort, call: Call<'_>) {
+        let callable = call.function;
+        let (function, first, sequel) = match sort {
+            Sort::Function => (callable, None, None),
+            Sort::Method => {
+                if call.sequel.is_none() && !callable.is_lasting() {
                     // The interpreter drops it before the call, which only a weak reference could tell.
                     let first = self.b.load(
                         I64,
@@ -66,131 +139,192 @@ impl Translator<'_, '_, '_> {
                     );
                     self.guard_that(Condition::Equal, first, 0);
                 }
-                let function = self.b.load(
-                    Counted,
-                    self.names.classes.fixed,
-                    callable.value,
-                    at!(Method, function),
-                );
-                self.held(function)
+                let [function, receiver] = [at!(Method, function), at!(Method, receiver)]
+                    .map(|offset| self.method_part(callable, offset));
+                (function, Some(receiver), call.sequel)
             }
-            Case::Class(..) => {
-                self.construct(&cases, callable, arguments);
-                return Some(());
+            Sort::Initialized(classes, init) => return self.construct(classes, init, call),
+            Sort::Made([class, metaclass], wrapper) => {
+                self.expect_same_class(callable, class, metaclass);
+                (self.unwrap(wrapper), Some(callable), Some(Sequel::New))
             }
-        };
-        self.expect(function, kinds::FUNCTION);
-        let callee = |case| {
-            if let &Case::Function(ref callee) | &Case::Method(ref callee) = case {
-                callee
-            } else {
-                unreachable!()
+            Sort::Instance(_, method) => {
+                (self.definition(method), Some(callable), Some(Sequel::Foreign))
             }
         };
-        let callees: Vec<_> = cases.iter().map(callee).collect();
-        let receiver = matches!(cases[0], Case::Method(_)).then(|| {
-            self.b.load(Counted, self.names.classes.fixed, callable.value, at!(Method, receiver))
-        });
-        let arguments: List = receiver
-            .map(|receiver| self.held(receiver))
-            .into_iter()
-            .chain(arguments.iter().copied())
-            .collect();
-        self.dispatch(
-            &callees,
-            |this, callee| this.is_callee(function.value, callee),
-            |this, callee| {
-                let Returned { result, mut defaults, .. } =
-                    this.call_python(callee, function, &arguments, true);
-                defaults.extend(this.operands().into_iter().rev());
-                this.finish_dropping(&[result], &defaults);
-            },
+        if matches!(sort, Sort::Made(..) | Sort::Instance(..)) {
+            self.expect_callee(function, call.callee);
+        }
+        let arguments: List = first.into_iter().chain(call.arguments.iter().copied()).collect();
+        let result = self.call_python(Call { function, arguments: &arguments, sequel, ..call });
+        if let Sort::Made([class, _], _) = sort {
+            let needs_no_init = self.has_class(result.value, &[class]);
+            self.expect_of_result(result, needs_no_init);
+        }
+        self.finish_call(&[result], None);
+    }
+
+    unsafe fn construct(
+        &mut self,
+        [class, metaclass]: [Versioned; 2],
+        init: Object,
+        call: Call<'_>,
+    ) {
+        self.expect_same_class(call.function, class, metaclass);
+        let function = self.definition(init);
+        self.expect_callee(function, call.callee);
+        // An exit from here on would finalize an instance that the program never had.
+        let defaults = self.prepare_call(call.callee, function);
+        let (site, class) = (self.retry_site(), self.b.bitcast(I64, call.function.value));
+        let instance = self.b.call(self.names.helpers.make_instance, &[class]);
+        let instance = self.made(instance, kinds::OTHER, site);
+        let arguments: List =
+            [instance].into_iter().chain(call.arguments.iter().copied()).collect();
+        let result = self.make_call(
+            Call { function, arguments: &arguments, sequel: Some(Sequel::Instance), ..call },
+            &defaults,
         );
+        let is_none = self.b.type_test(result.value, kinds::NONE);
+        self.expect_of_result(result, is_none);
+        // The instance moves from above its class to the result's place.
+        let before =
+            self.profile.flow.height(self.b.position()).expect("the instruction is reached");
+        let (depth, null) =
+            (self.b.height() + self.instruction.effect().pops - before - 2, self.null());
+        self.replace(depth, null);
+        self.finish_call(&[instance], None);
+    }
+
+    /// `function(*arguments, **keywords)`, for the few functions, lengths and names that it has met.
+    pub(super) unsafe fn call_spreading(&mut self) -> Option<()> {
+        let ([callable, _, tuple, dict], targets) =
+            (self.top(), self.feedback.targets.list().to_vec());
+        let case = |target: &Target| {
+            let Target::Spread(spread) = target else { return None };
+            let (sort, function) = sort_of(&spread.target)
+                .filter(|(sort, _)| matches!(sort, Sort::Function | Sort::Method))?;
+            let names: Vec<_> = spread.keywords.iter().map(|(name, _)| name.get()).collect();
+            let count = usize::from(matches!(sort, Sort::Method)) + spread.positional + names.len();
+            Some((sort, self.callee(&function, count, &names)?, spread.clone()))
+        };
+        let cases: Vec<_> = targets
+            .iter()
+            .map(case)
+            .collect::<Option<_>>()
+            .filter(|cases: &Vec<_>| !cases.is_empty())?;
+        let has_dict = self.pin(dict, 3, kinds::DICT).is_some();
+        (has_dict || self.kinds(dict, 3) == kinds::NULL_KIND).then_some(())?;
+        self.expect(tuple, kinds::TUPLE);
+        self.expect(dict, if has_dict { kinds::DICT } else { kinds::NULL_KIND });
+        let lengths = [
+            self.length(tuple.value, kinds::TUPLE),
+            if has_dict { self.length(dict.value, kinds::DICT) } else { self.b.i64(0) },
+        ];
+        let test = |this: &mut Self, (sort, callee, spread): &(Sort, Callee, Rc<Spread>)| {
+            let is_case = this.is_case(callable, *sort, callee);
+            lengths.into_iter().zip([spread.positional, spread.keywords.len()]).fold(
+                is_case,
+                |all, (found, wanted)| {
+                    let fits = this.b.compare_immediate(Condition::Equal, found, wanted as u64);
+                    this.b.and(all, fits)
+                },
+            )
+        };
+        self.dispatch(&cases, test, |this, (sort, callee, spread)| {
+            let mut arguments: List =
+                (0..spread.positional).map(|index| this.tuple_item(tuple.value, index)).collect();
+            let mut names = List::new();
+            for (name, entry) in &spread.keywords {
+                let [name, value] = this.keyword(dict, name.get(), *entry);
+                names.push(name);
+                arguments.push(value);
+            }
+            // The interpreter calls a bound method through C.
+            let sequel = matches!(sort, Sort::Method).then_some(Sequel::Foreign);
+            this.call_case(
+                *sort,
+                Call { callee, function: callable, arguments: &arguments, names: &names, sequel },
+            );
+        });
         Some(())
     }
 
-    unsafe fn case(
-        &self,
-        target: &Target,
-        arguments: &[Operand],
-        has_receiver: bool,
-        names: &[Object],
-    ) -> Option<Case> {
-        let callee = |callable, extra| {
-            let callee = self.callee(callable, arguments.len() + extra, names)?;
-            // Temporaries would otherwise die in the order of the arguments, and not in that of the parameters.
-            let given = callee.sources.iter().filter_map(|&source| {
-                if let Source::Argument(index) = source { index.checked_sub(extra) } else { None }
-            });
-            given
-                .filter(|&index| !self.needs_no_drop(arguments[index]))
-                .is_sorted()
-                .then_some(callee)
-        };
-        match target {
-            Target::Function(callable) => callee(callable, 0).map(Case::Function),
-            // The method would keep its receiver alive.
-            Target::Method(callable) if !has_receiver => callee(callable, 1)
-                .filter(|callee| callee.profile.lent_parameters > 0)
-                .map(Case::Method),
-            Target::Class(class) if !has_receiver => {
-                let class = class.get().filter(|&class| is_made_plainly(class))?;
-                let ((init, callable), versions) = (
-                    python_method(class, jit::names().init)?,
-                    [Versioned::of(class)?, Versioned::of(class_of(class.cast()))?],
-                );
-                Some(Case::Class(versions, init, callee(&callable, 1)?))
-            }
-            _ => None,
-        }
+    /// Guards that a dict has a name at a place, and gives the name and its value.
+    fn keyword(&mut self, dict: Operand, name: Object, entry: Entry) -> [Operand; 2] {
+        let keys = self.expect_entry(dict.value, name, entry);
+        [at!(NamedEntry, key), at!(NamedEntry, value)].map(|offset| {
+            let part =
+                self.b.load(Counted, self.names.classes.entries, keys, entry.offset + offset);
+            self.held(part)
+        })
     }
 
-    unsafe fn construct(&mut self, cases: &[Case], callable: Operand, arguments: &[Operand]) {
-        let parts = |case| {
-            if let &Case::Class(versions, init, ref callee) = case {
-                (versions, init, callee)
-            } else {
-                unreachable!()
-            }
-        };
-        let cases: Vec<_> = cases.iter().map(parts).collect();
-        self.dispatch(
-            &cases,
-            |this, ([class, _], ..)| this.is_object(callable.value, class.class.cast()),
-            |this, &([class, metaclass], init, callee)| {
-                this.expect_same_class(callable, class, metaclass);
-                let init = this.definition(init);
-                this.expect_callee(init, callee);
-                // An exit from here on would finalize an instance that the program never had.
-                let defaults = this.prepare_call(callee, init);
-                let (site, class) =
-                    (this.site().because(reasons::RETRY), this.b.bitcast(I64, callable.value));
-                let instance = this.b.call(this.names.helpers.make_instance, &[class]);
-                this.b.guard_type(instance, kinds::OBJECT, site);
-                let (instance, depth) =
-                    (Operand::of(instance, kinds::OBJECT), this.instruction.effect().pops - 2);
-                this.replace(depth, instance);
-                let all: List = [instance].into_iter().chain(arguments.iter().copied()).collect();
-                let mut dropped = this
-                    .make_call(callee, init, &all, defaults, true, Some((kinds::NONE, true)))
-                    .defaults;
-                dropped.extend(this.operands()[2..].iter().rev().copied().chain([init, callable]));
-                this.finish_dropping(&[instance], &dropped);
-            },
-        );
+    /// For a site that calls more functions than can be told apart. A helper finds the code of each.
+    pub(super) unsafe fn call_any_function(&mut self) -> Option<()> {
+        let (mut operands, flags) = (self.operands(), self.feedback.flags);
+        let applies = self.instruction.opcode == CALL
+            && flags.starts_frame
+            && self.has_area
+            && operands.len() < u64::BITS as usize;
+        (applies && flags.has_receiver != flags.lacks_receiver).then_some(())?;
+        self.expect(operands[1], if flags.has_receiver { kinds::OBJECT } else { kinds::NULL_KIND });
+        if flags.lacks_receiver {
+            operands.remove(1);
+        }
+        self.check_recursion();
+        let lasting = operands
+            .iter()
+            .rev()
+            .fold(0, |bits, operand| bits << 1 | i64::from(operand.is_lasting()));
+        let first = [self.names.thread(&mut self.b), self.b.i64(lasting)];
+        let arguments: Vec<_> =
+            first.into_iter().chain(operands.iter().map(|operand| operand.value)).collect();
+        let code = self.b.call(self.names.helpers.prepare_call, &arguments);
+        let has_code = self.b.compare_immediate(Condition::NotEqual, code, 0);
+        self.feedback.flags.falls_back = true;
+        self.attempt(has_code, |this| {
+            let frame =
+                this.b.load(I64, this.names.classes.thread, first[0], at!(ThreadState, data_top));
+            let frame = this.b.binary_immediate(Opcode::Or, frame, FRESH as u64);
+            let result = this.call_unit(code, frame);
+            operands.iter().for_each(|operand| this.b.keep_alive(operand.value));
+            let result = this.check_result_of_call(result, true);
+            this.finish_call(&[result], None);
+        });
+        Some(())
     }
 }
 
-/// Whether calling the class only allocates an instance and calls `__init__`.
-unsafe fn is_made_plainly(class: Class) -> bool {
-    let (base, metaclass) = (&raw mut ffi::PyBaseObject_Type, class_of(class.cast()));
-    has_flag(class, ffi::Py_TPFLAGS_HEAPTYPE)
-        && !has_flag(class, ffi::Py_TPFLAGS_IS_ABSTRACT)
-        && (*class).tp_vectorcall.is_none()
-        && (*class).tp_new.map(|function| function as usize)
-            == (*base).tp_new.map(|function| function as usize)
-        && (*class).tp_alloc.map(|function| function as usize)
-            == (*base).tp_alloc.map(|function| function as usize)
-        && (*metaclass).tp_call.map(|function| function as usize)
-            == ffi::PyType_Type.tp_call.map(|function| function as usize)
+/// With the Python function that a call of the target leads to.
+unsafe fn sort_of(target: &Target) -> Option<(Sort, Callable)> {
+    match target {
+        Target::Function(function) => Some((Sort::Function, function.clone())),
+        Target::Method(function) => Some((Sort::Method, function.clone())),
+        Target::Instance(class) => {
+            let (method, function) = python_method(class.get()?, names().call)?;
+            Some((Sort::Instance(Versioned::of(class.get()?)?, method), function))
+        }
+        Target::Class(class) => {
+            let (class, base) = (
+                class.get().filter(|&class| classes::is_called_plainly(class))?,
+                &raw mut ffi::PyBaseObject_Type,
+            );
+            let versions = [Versioned::of(class)?, Versioned::of(class_of(class.cast()))?];
+            if same_slot!((*class).tp_new, (*base).tp_new) {
+                let (init, function) = python_method(class, names().init)?;
+                let is_plain =
+                    !has_flag(class, ffi::Py_TPFLAGS_IS_ABSTRACT) && (*class).tp_itemsize == 0;
+                return is_plain.then_some((Sort::Initialized(versions, init), function));
+            }
+            let wrapper = Shared::of(_PyType_Lookup(class, names().new))
+                .filter(|wrapper| matches!(wrapper, Shared::StaticMethod(..)))?;
+            let is_plain = same_slot!((*class).tp_init, (*base).tp_init)
+                && versions[1].class == &raw mut ffi::PyType_Type;
+            Some((
+                Sort::Made(versions, wrapper),
+                Callable::of(wrapper.wrapped().filter(|_| is_plain)?)?,
+            ))
+        }
+        _ => None,
+    }
 }

@@ -1,96 +1,41 @@
 //! Calls of Python functions: inlined, or straight to their compiled code.
 //!
-//! The caller keeps its operands on the stack during the call and drops them afterwards, which is when the callee's frame
-//! would have. That holds for the parameters that the callee never assigns. It gives away the others.
+//! A callee borrows the parameters that it never assigns, and is given the others. So during the call the caller has the function
+//! and the borrowed parameters on its stack, and it drops them afterwards, which is when the callee's frame would have.
+//!
+//! Where the interpreter moves the instruction's operands into that frame, these take their place. Where it calls through C,
+//! they go above the operands and a mark, which tells an exit how to [finish the instruction](Sequel).
 
 use std::rc::Rc;
 
 use ripcord_core::helper;
 use ripcord_core::ir::Type::{Counted, I32, I64};
-use ripcord_core::ir::{self, Condition, Declaration, Signature, Site, Value};
+use ripcord_core::ir::{self, Condition, Declaration, Site, SiteId, Value};
 
-use super::frame::LARGEST_CALLEE_WORDS;
+use super::binding::{Callee, Source};
 use super::operands::{List, Operand};
 use super::vocabulary::PYTHON_CODE;
-use super::{RESULT, Role, Translator, at};
-use crate::bytecode::SPARE_OPERANDS;
-use crate::cpython::op::*;
+use super::{RESULT, Role, Translator, address_of, at};
 use crate::cpython::*;
-use crate::feedback::{Callable, kinds};
-use crate::jit::{RECURSION_MARGIN, helpers, reasons};
+use crate::feedback::kinds;
+use crate::generators;
+use crate::jit::returns::Sequel;
+use crate::jit::{RECURSION_MARGIN, helpers, reasons, unit_signature};
 use crate::profile::Profile;
 
-/// Where a parameter gets its value.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Source {
-    Argument(usize),
-    Default(usize),
-}
-
-/// A function that fits a call.
-pub(super) struct Callee {
-    pub(super) profile: Rc<Profile>,
-    defaults: usize,
-    pub(super) sources: Vec<Source>,
-}
-
-pub(super) struct Returned {
-    pub(super) result: Operand,
-    /// Those that the callee's frame would have dropped, in that order.
-    pub(super) defaults: List,
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub(super) callee: &'a Callee,
+    /// It must have been guarded to be the callee.
     pub(super) function: Operand,
+    pub(super) arguments: &'a [Operand],
+    /// Of the last arguments.
+    pub(super) names: &'a [Operand],
+    /// `None` if the interpreter moves the operands into the callee's frame.
+    pub(super) sequel: Option<Sequel>,
 }
 
 impl Translator<'_, '_, '_> {
-    /// Matches so many arguments, the last of which have these names, with a function's parameters.
-    pub(super) unsafe fn callee(
-        &self,
-        callable: &Callable,
-        count: usize,
-        names: &[Object],
-    ) -> Option<Callee> {
-        let profile =
-            callable.profile.upgrade().filter(|profile| profile.is_armed.get() && self.has_area)?;
-        let Code { flags, parameters, positional_only, frame_words, local_names, .. } =
-            *profile.code;
-        let is_plain = flags & (ffi::CO_OPTIMIZED | ffi::CO_VARARGS | ffi::CO_VARKEYWORDS)
-            == ffi::CO_OPTIMIZED;
-        let has_scope = profile.fixed_scope().is_some() || profile.has_many_scopes();
-        let (positional, parameters) = (count - names.len(), parameters as usize);
-        if !is_plain || !has_scope || frame_words > LARGEST_CALLEE_WORDS || positional > parameters
-        {
-            return None;
-        }
-        let source = |(slot, name): (usize, &Object)| {
-            let keyword = names
-                .iter()
-                .position(|given| given == name)
-                .filter(|_| slot >= positional_only as usize);
-            let default =
-                (slot + callable.defaults).checked_sub(parameters).filter(|_| slot < parameters);
-            let argument = if slot < positional {
-                Some(slot)
-            } else {
-                keyword.map(|keyword| positional + keyword)
-            };
-            argument.map(Source::Argument).or(default.map(Source::Default))
-        };
-        let sources: Vec<_> = tuple_items(local_names)[..profile.parameters]
-            .iter()
-            .enumerate()
-            .map(source)
-            .collect::<Option<_>>()?;
-        let uses_all =
-            sources.iter().filter(|source| matches!(source, Source::Argument(_))).count() == count;
-        // They are dropped after the call, with the function and a result.
-        let can_drop_defaults = sources.len() - count.min(sources.len()) + 2 <= SPARE_OPERANDS;
-        (uses_all && can_drop_defaults).then_some(Callee {
-            profile,
-            defaults: callable.defaults,
-            sources,
-        })
-    }
-
     /// Whether an object is a function with the callee's code and with its defaults untouched. It must be a function.
     pub(super) unsafe fn is_callee(&mut self, function: Value, callee: &Callee) -> Value {
         let version =
@@ -104,24 +49,15 @@ impl Translator<'_, '_, '_> {
         self.guard(is_callee);
     }
 
-    /// The function must have been guarded to be the callee. If `is_a_call`, the last arguments are the instruction's operands.
-    pub(super) unsafe fn call_python(
-        &mut self,
-        callee: &Callee,
-        function: Operand,
-        arguments: &[Operand],
-        is_a_call: bool,
-    ) -> Returned {
-        let defaults = self.prepare_call(callee, function);
-        self.make_call(callee, function, arguments, defaults, is_a_call, None)
+    /// Gives the result, which may still have to be checked. Until the call is [finished](Self::finish_call), the stack is as it was
+    /// during it.
+    pub(super) unsafe fn call_python(&mut self, call: Call<'_>) -> Operand {
+        let defaults = self.prepare_call(call.callee, call.function);
+        self.make_call(call, &defaults)
     }
 
-    /// The remaining guards of a call. Gives the function's defaults, if any is needed.
-    pub(super) unsafe fn prepare_call(
-        &mut self,
-        callee: &Callee,
-        function: Operand,
-    ) -> Option<Value> {
+    /// The remaining guards of a call. Gives the defaults that it uses.
+    pub(super) unsafe fn prepare_call(&mut self, callee: &Callee, function: Operand) -> List {
         let (classes, state) = (&self.names.classes, self.b.state_before());
         self.b.assume(callee.profile.assumption(), state);
         if let Some(scope) = callee.profile.fixed_scope() {
@@ -145,14 +81,28 @@ impl Translator<'_, '_, '_> {
             }
         }
         self.check_recursion();
-        callee.sources.iter().any(|source| matches!(source, Source::Default(_))).then(|| {
-            let defaults = self
-                .load_present(classes.definitions, function.value, at!(Function, defaults))
-                .value;
-            let length = self.length(defaults, kinds::TUPLE);
-            self.guard_that(Condition::Equal, length, callee.defaults as u64);
-            defaults
-        })
+        let default = |source: &Source| match *source {
+            Source::Default(index) => {
+                let all = self
+                    .load_present(classes.definitions, function.value, at!(Function, defaults))
+                    .value;
+                let length = self.length(all, kinds::TUPLE);
+                self.guard_that(Condition::Equal, length, callee.defaults as u64);
+                Some(self.tuple_item(all, index))
+            }
+            Source::KeywordDefault(name) => {
+                let all = self.load_present(
+                    classes.definitions,
+                    function.value,
+                    at!(Function, keyword_defaults),
+                );
+                let arguments = [all.value, self.definition(name).value, self.null().value];
+                let value = self.b.call(self.names.helpers.get_item, &arguments);
+                Some(self.present(value))
+            }
+            _ => None,
+        };
+        callee.sources.iter().filter_map(default).collect()
     }
 
     pub(super) fn check_recursion(&mut self) {
@@ -168,58 +118,146 @@ impl Translator<'_, '_, '_> {
         self.b.guard(has_room, Site::at(state).because(reasons::ASIDE));
     }
 
-    /// `expectation` is a kind that the result must be, or must not be, for the instruction to be done.
-    pub(super) unsafe fn make_call(
+    unsafe fn parameters(
         &mut self,
-        callee: &Callee,
-        function: Operand,
-        arguments: &[Operand],
-        defaults: Option<Value>,
-        is_a_call: bool,
-        expectation: Option<(ir::TypeSet, bool)>,
-    ) -> Returned {
-        let (lent, null) = (callee.profile.lent_parameters, self.null());
-        let value = |&source| match source {
-            Source::Argument(index) => arguments[index],
-            Source::Default(index) => {
-                self.tuple_item(defaults.expect("the call was prepared"), index)
+        Call { callee, arguments, names, .. }: Call<'_>,
+        defaults: &[Operand],
+    ) -> List {
+        let (helpers, mut defaults) = (&self.names.helpers, defaults.iter().copied());
+        let parameter = |source: &Source| match source {
+            &Source::Argument(index) => arguments[index],
+            Source::Default(_) | Source::KeywordDefault(_) => {
+                defaults.next().expect("the call was prepared")
+            }
+            Source::Surplus(range) if range.is_empty() => self.definition(ffi::PyTuple_New(0)),
+            Source::Surplus(range) => {
+                let items: Vec<_> =
+                    arguments[range.clone()].iter().map(|item| item.value).collect();
+                let tuple = self.b.call(helpers.collect_arguments, &items);
+                self.typed(tuple, kinds::TUPLE)
+            }
+            Source::Keywords(numbers) if numbers.is_empty() => self.make_empty_dict(),
+            Source::Keywords(numbers) => {
+                let values = &arguments[arguments.len() - names.len()..];
+                let items: Vec<_> = numbers
+                    .iter()
+                    .flat_map(|&number| [names[number].value, values[number].value])
+                    .collect();
+                let dict = self.b.call(helpers.collect_keywords, &items);
+                self.typed(dict, kinds::DICT)
             }
         };
-        let parameters: List = callee.sources.iter().map(value).collect();
-        for &source in callee.sources[lent..].iter().filter(|_| is_a_call) {
-            // An instance that is being made stays, as it is the instruction's result.
-            if let Source::Argument(index) = source
-                && (index > 0 || expectation.is_none())
-            {
-                self.replace(
-                    arguments.len() - 1 - index + usize::from(self.instruction.opcode == CALL_KW),
-                    null,
-                );
+        callee.sources.iter().map(parameter).collect()
+    }
+
+    pub(super) unsafe fn make_call(&mut self, call: Call<'_>, defaults: &[Operand]) -> Operand {
+        let Call { callee, function, arguments, sequel, .. } = call;
+        let retry = (sequel != Some(Sequel::Instance)
+            && generators::starts_quietly(&callee.profile))
+        .then(|| self.retry_site());
+        let parameters = self.parameters(call, defaults);
+        let generator = retry
+            .map(|site| self.call_generator_function(&callee.profile, function, &parameters, site));
+        let (is_moved, first) =
+            (matches!(sequel, None | Some(Sequel::Instance)), self.operands()[0]);
+        if is_moved {
+            self.discard(self.instruction.effect().pops);
+        }
+        if sequel == Some(Sequel::Instance) {
+            [first, arguments[0]].into_iter().for_each(|operand| self.push(operand));
+        }
+        sequel.into_iter().for_each(|sequel| self.push_mark(sequel));
+        if let Some(generator) = generator {
+            return generator;
+        }
+        self.push(function);
+        let lent = &parameters[..callee.profile.lent_parameters];
+        for (source, &parameter) in callee.sources.iter().zip(lent) {
+            let is_below = matches!(*source, Source::Argument(index) if !is_moved || index == 0 && sequel.is_some());
+            if !is_below {
+                self.push(parameter);
             }
         }
         let result = self.emit_call(&callee.profile, function.value, &parameters);
-        [function]
-            .iter()
-            .chain(&parameters[..lent])
-            .for_each(|borrowed| self.b.keep_alive(borrowed.value));
-        let result = self.typed(result, !kinds::INDEX);
-        self.push(result);
+        [function].iter().chain(lent).for_each(|borrowed| self.b.keep_alive(borrowed.value));
+        self.check_result_of_call(result, true)
+    }
+
+    /// Only makes the generator, with no frame for the call.
+    unsafe fn call_generator_function(
+        &mut self,
+        callee: &Profile,
+        function: Operand,
+        parameters: &[Operand],
+        site: Site,
+    ) -> Operand {
+        let first =
+            [self.names.thread(&mut self.b), address_of(&mut self.b, callee), function.value];
+        let arguments: Vec<_> =
+            first.into_iter().chain(parameters.iter().map(|parameter| parameter.value)).collect();
+        let generator = self.b.call(self.names.helpers.call_generator_function, &arguments);
+        let is_coroutine = (*callee.code).flags & ffi::CO_COROUTINE != 0;
+        self.made(generator, if is_coroutine { kinds::COROUTINE } else { kinds::GENERATOR }, site)
+    }
+
+    pub(super) fn push_mark(&mut self, sequel: Sequel) {
+        let mark = self.b.constant(Counted, sequel.mark().0 as u64);
+        let mark = self.typed(mark, kinds::INDEX);
+        self.push(mark);
+    }
+
+    /// The site of an exit that finishes the instruction with this result.
+    fn site_after_call(&mut self, result: Value) -> Site {
+        self.push(Operand::of(result, !kinds::INDEX));
         let site = Site::at(self.b.state_now()).because(reasons::RETURNED);
-        let (shared, has_returned) =
-            (self.check_alarm(site), self.b.type_test(result.value, kinds::OBJECT));
-        self.require(has_returned, shared);
-        if let Some((kind, is_wanted)) = expectation {
-            let is_it = self.b.type_test(result.value, kind);
-            let is_done = if is_wanted { is_it } else { self.b.not(is_it) };
-            self.b.guard(is_done, site.named(RESULT));
-        }
         self.discard(1);
-        let lent = callee.sources.iter().zip(parameters).take(lent).rev();
-        let defaults = lent
-            .filter(|(source, _)| matches!(source, Source::Default(_)))
-            .map(|(_, default)| default)
-            .collect();
-        Returned { result: Operand::of(result.value, kinds::OBJECT), defaults, function }
+        site
+    }
+
+    /// Goes on if the call has not raised, nor raised the alarm.
+    pub(super) unsafe fn check_result_of_call(
+        &mut self,
+        result: Value,
+        has_published: bool,
+    ) -> Operand {
+        self.b.has_type(result, !kinds::INDEX);
+        let site = self.site_after_call(result);
+        let site: SiteId = if has_published { self.check_alarm(site) } else { self.b.site(site) };
+        let has_returned = self.b.type_test(result, kinds::OBJECT);
+        self.require(has_returned, site);
+        Operand::of(result, kinds::OBJECT)
+    }
+
+    /// Unless the condition holds, an exit finishes the instruction with the call's result.
+    pub(super) fn expect_of_result(&mut self, result: Operand, holds: Value) {
+        self.exit_after_call_unless(result, holds, RESULT);
+    }
+
+    pub(super) fn exit_after_call_unless(&mut self, result: Operand, holds: Value, name: u32) {
+        let site = self.site_after_call(result.value);
+        self.b.guard(holds, site.named(name));
+    }
+
+    /// Replaces all that a call has on the stack with the instruction's results, and drops it. `unwanted` goes in the mark's turn.
+    pub(super) fn finish_call(&mut self, results: &[Operand], unwanted: Option<Operand>) {
+        let before =
+            self.profile.flow.height(self.b.position()).expect("the instruction is reached");
+        let count = self.b.height() + self.instruction.effect().pops - before;
+        let in_turn = |operand: Operand| {
+            unwanted.filter(|_| operand.facts.types == kinds::INDEX).unwrap_or(operand)
+        };
+        let dropped: List = (0..count).map(|depth| in_turn(self.peek(depth))).collect();
+        self.discard(count);
+        results.iter().for_each(|&result| self.push(result));
+        self.drop_all(&dropped);
+    }
+
+    /// Calls the unit whose code is at this address.
+    pub(super) fn call_unit(&mut self, code: Value, frame: Value) -> Value {
+        let unit = Declaration::new("unit", unit_signature(), ir::Target::IndirectCompiled);
+        let (key, state) = (self.session.new_key(None), self.b.state_now());
+        let unit = self.b.declare(key, unit.with_effects(PYTHON_CODE).publishing_frames());
+        self.b.call_at(unit, &[code, frame], state)
     }
 
     unsafe fn emit_call(
@@ -245,11 +283,7 @@ impl Translator<'_, '_, '_> {
         let entry = offer.is_err().then(|| (self.session.entry_of)(callee)).flatten();
         let (declaration, arguments) = match entry {
             Some(entry) => (
-                Declaration::new(
-                    name,
-                    Signature::new(&[I64], &[Counted]),
-                    ir::Target::Entry(entry),
-                ),
+                Declaration::new(name, unit_signature(), ir::Target::Entry(entry)),
                 vec![self.push_frame(function, parameters, lent)],
             ),
             None => {

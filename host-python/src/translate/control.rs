@@ -1,24 +1,23 @@
-//! Jumps, polls, returns, and the tests that feed them.
+//! Jumps, polls and returns.
 
-use ripcord_core::ir::Type::{I8, I64};
-use ripcord_core::ir::{Condition, FloatCondition, PollWord, Value};
+use ripcord_core::ir::PollWord;
+use ripcord_core::ir::Type::I8;
 
-use super::guards::Versioned;
-use super::operands::Operand;
 use super::{Role, Translator, at};
 use crate::cpython::op::*;
 use crate::cpython::*;
-use crate::feedback::kinds::{self, BOOL, FALSE, FLOAT, INT, NONE, TRUE};
+use crate::feedback::kinds::{FALSE, NONE, TRUE};
+use crate::profile::Kind;
 
 impl Translator<'_, '_, '_> {
     pub(super) unsafe fn transfer(&mut self) -> Option<()> {
         let (opcode, target) = (self.instruction.opcode, self.instruction.target);
         match opcode {
             NOP | NOT_TAKEN => {}
-            // Without calls there is no recursion, so the caller's polls are enough.
+            // Without calls there is no recursion, so the caller's polls are enough. But C may resume a generator for ever.
             RESUME
                 if matches!(self.role, Role::Unit(_))
-                    && self.has_area
+                    && (self.has_area || self.kind == Kind::Resumption)
                     && self.instruction.polls() =>
             {
                 self.poll()
@@ -83,78 +82,4 @@ impl Translator<'_, '_, '_> {
         let (class, offset) = (self.names.classes.thread, at!(ThreadState, eval_breaker));
         self.b.poll_word(PollWord { ty: I8, class, address, offset, mask: REQUESTS as u64 }, state);
     }
-
-    /// A test of the type leaves an unboxed number unboxed.
-    fn is_same(&mut self, left: Operand, right: Operand) -> Value {
-        let is_singleton = |operand: &Operand| [NONE, TRUE, FALSE].contains(&operand.facts.types);
-        match [(left, right), (right, left)].into_iter().find(|(_, known)| is_singleton(known)) {
-            Some((other, known)) => self.b.type_test(other.value, known.facts.types),
-            None => self.b.compare(Condition::Equal, left.value, right.value),
-        }
-    }
-
-    /// Finishes the instruction with a truth, or with its opposite.
-    pub(super) fn answer(&mut self, truth: Value, is_inverted: bool) -> Option<()> {
-        let truth = if is_inverted { self.b.not(truth) } else { truth };
-        let result = self.boolean(truth);
-        self.finish(&[result])
-    }
-
-    pub(super) unsafe fn truth_of_operand(&mut self) -> Option<()> {
-        let operand = self.peek(0);
-        let seen = self.kinds(operand, 0);
-        let kinds = if seen == NONE { seen } else { seen & !NONE };
-        let classes = Versioned::all(&self.feedback.classes).unwrap_or_default();
-        let classes: Vec<_> =
-            classes.into_iter().filter(|case| kinds::of_class(case.class) != NONE).collect();
-        let is_always_true =
-            !classes.is_empty() && classes.iter().all(|case| is_always_true(case.class));
-        if !is_always_true
-            && ![BOOL, INT, FLOAT, NONE].contains(&kinds)
-            && self.length_field(kinds).is_none()
-        {
-            return None;
-        }
-        let done = (seen != kinds).then(|| self.b.block_with(&[ripcord_core::ir::Type::Bool]));
-        if let Some(done) = done {
-            let (is_none, no) = (self.b.type_test(operand.value, NONE), self.b.bool(false));
-            self.b.jump_if(is_none, done, &[no]);
-        }
-        let mut truth = if is_always_true {
-            self.expect_class(operand.value, &classes);
-            self.b.bool(true)
-        } else {
-            self.truth(operand, kinds)
-        };
-        if let Some(done) = done {
-            self.b.jump(done, &[truth]);
-            self.b.switch_to(done);
-            truth = self.b.parameters(done)[0];
-        }
-        self.answer(truth, false)
-    }
-
-    unsafe fn truth(&mut self, operand: Operand, kinds: ripcord_core::ir::TypeSet) -> Value {
-        self.expect(operand, kinds);
-        let number = match kinds {
-            NONE => return self.b.bool(false),
-            BOOL => return self.b.type_test(operand.value, TRUE),
-            FLOAT => {
-                let (raw, zero) = (self.raw_float(operand, FLOAT, false), self.b.f64(0.0));
-                return self.b.float_compare(FloatCondition::NotEqual, raw, zero);
-            }
-            INT => self.raw_int(operand, INT),
-            _ => {
-                let (class, offset) = self.length_field(kinds).expect("it has been asked before");
-                self.b.load(I64, class, operand.value, offset)
-            }
-        };
-        self.b.compare_immediate(Condition::NotEqual, number, 0)
-    }
-}
-
-unsafe fn is_always_true(class: Class) -> bool {
-    (*class).tp_as_number.as_ref().is_none_or(|methods| methods.nb_bool.is_none())
-        && (*class).tp_as_mapping.as_ref().is_none_or(|methods| methods.mp_length.is_none())
-        && (*class).tp_as_sequence.as_ref().is_none_or(|methods| methods.sq_length.is_none())
 }

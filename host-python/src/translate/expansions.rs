@@ -4,7 +4,6 @@ use ripcord_core::LanguageOperation;
 use ripcord_core::ir::Type::{Counted, F64, I32, I64};
 use ripcord_core::ir::{Block, BoxRule, Builder, Condition, Opcode, TypeSet, Value};
 
-use super::vocabulary::tuple_length;
 use super::{Vocabulary, address_of, at};
 use crate::cpython::*;
 use crate::feedback::kinds::{self, BIG_INT, FALSE, INDEX, NONE, NULL_KIND, TRUE};
@@ -43,12 +42,7 @@ impl Vocabulary {
             LanguageOperation::TypeTest(value, types) => self.test(b, value, types)?,
             LanguageOperation::Box(raw, rule) => self.make_box(b, raw, rule),
             LanguageOperation::Unbox(boxed, rule) => self.open_box(b, boxed, rule),
-            LanguageOperation::Allocate(kind) => {
-                match tuple_length(kind).map(|length| b.i64(length.into())) {
-                    Some(length) => b.call(self.helpers.make_tuple, &[length]),
-                    None => b.call(self.helpers.make_range_iterator, &[]),
-                }
-            }
+            LanguageOperation::Allocate(kind) => self.allocate(b, kind),
             LanguageOperation::Retain(value, types) => self.if_counted(b, value, types, |b| {
                 let count = b.load(I32, self.classes.counts, value, at!(Header, count));
                 self.change_count(b, value, count, Opcode::Add);

@@ -11,12 +11,10 @@ use super::publication::borrowed;
 use super::{EXTRAS, Role, Translator, address_of, at, ends_noisily, local_offset};
 use crate::cpython::*;
 use crate::feedback::kinds;
-use crate::jit::helpers::{FRESH, RESUMED};
+use crate::jit::helpers::{FRESH, LARGEST_CALLEE_WORDS, RESUMED};
 use crate::jit::reasons;
 use crate::profile::Kind;
 
-/// The largest frame that a compiled caller can push. Each unit that calls makes sure of room for one.
-pub(super) const LARGEST_CALLEE_WORDS: u32 = 96;
 const WORD: u64 = size_of::<Ref>() as u64;
 
 impl Translator<'_, '_, '_> {

@@ -5,19 +5,19 @@ use ripcord_core::ir::{Block, Callee, Site, SiteId, TypeSet, Value};
 
 use super::operands::{List, Operand};
 use super::publication::borrowed;
-use super::{Role, Translator, address_of, at};
+use super::{RESULT, Role, Translator, address_of, at};
 use crate::cpython::op::*;
 use crate::cpython::{Ref, ThreadState};
 use crate::feedback::kinds;
 use crate::jit::reasons;
 use crate::operations::{self, Operation};
 
-fn offset(height: usize) -> i32 {
+pub(super) fn offset(height: usize) -> i32 {
     (height * size_of::<Ref>()) as i32
 }
 
 impl Translator<'_, '_, '_> {
-    fn native_stack(&mut self) -> Value {
+    pub(super) fn native_stack(&mut self) -> Value {
         // SAFETY: the code object is alive while it is translated.
         let words = unsafe { (*self.profile.code).stack_size } + 2;
         *self.native_stack.get_or_insert_with(|| {
@@ -95,7 +95,7 @@ impl Translator<'_, '_, '_> {
         self.discard(effect.pops);
         let first = self.invoke(self.names.helpers.operation, operation);
         if instruction.opcode == FOR_ITER {
-            return self.after_next(first);
+            return self.after_next(first, true);
         } else if instruction.opcode == SEND {
             let index = self.take(self.b.height());
             return self.after_send(first, index);
@@ -128,15 +128,25 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    unsafe fn after_next(&mut self, item: Value) {
+    /// Leaves to the operation a `FOR_ITER` that is expected to end its loop. It exits if there is an item after all.
+    pub(super) unsafe fn end_loop(&mut self) {
+        let ([iterator, index], height) = (self.top(), self.b.height());
+        self.pass(height - 2, iterator, true);
+        self.pass(height - 1, index, false);
+        self.discard(1);
+        let item = self.invoke(self.names.helpers.operation, self.own_operation());
+        self.after_next(item, false);
+    }
+
+    unsafe fn after_next(&mut self, item: Value, goes_on: bool) {
         let index = self.take(self.b.height());
         let (index, item) =
             (self.typed(index, kinds::INDEX | kinds::NULL_KIND), self.typed(item, !kinds::INDEX));
         [index, Operand::of(item.value, kinds::OBJECT)]
             .into_iter()
             .for_each(|result| self.push(result));
-        let site = Site::at(self.b.state_now()).because(reasons::AFTER);
-        let (site, facts) = (self.check_alarm(site), self.facts.clone());
+        let after = Site::at(self.b.state_now()).because(reasons::AFTER);
+        let (site, facts) = (self.check_alarm(after), self.facts.clone());
         let (ended, going, has_item) =
             (self.b.block(), self.b.block(), self.b.type_test(item.value, kinds::OBJECT));
         self.b.branch(has_item, going, ended);
@@ -154,6 +164,9 @@ impl Translator<'_, '_, '_> {
         self.discard(1);
         self.b.goto(self.instruction.target);
         self.resume_in(going, facts);
+        if !goes_on {
+            self.b.exit(after.named(RESULT));
+        }
     }
 
     pub(super) fn resume_in(&mut self, block: Block, facts: Vec<super::Facts>) {

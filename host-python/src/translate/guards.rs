@@ -1,41 +1,18 @@
 //! Guards on kinds and classes, and the numbers in boxes.
 
 use ripcord_core::ir::Type::{Counted, F64, I32, I64};
-use ripcord_core::ir::{AliasClass, Condition, Opcode, TypeSet, Value};
+use ripcord_core::ir::{AliasClass, Callee, Condition, Opcode, Site, TypeSet, Value};
 
 use super::operands::Operand;
 use super::{Translator, at};
+use crate::classes::{self, Versioned};
 use crate::cpython::*;
 use crate::feedback::kinds::{self, ANY_INT, BIG_INT, BOOL, FLOAT, INT};
-use crate::feedback::{Cases, WeakClass};
+use crate::jit::reasons;
+use crate::quiet::UNSURE;
 
 /// An int of at most this magnitude is exact as a float.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
-
-/// A class as it is now. CPython gives it another version whenever it or a base changes, and never the same one twice.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Versioned {
-    pub(super) class: Class,
-    pub(super) version: u32,
-}
-
-impl Versioned {
-    pub(super) unsafe fn of(class: Class) -> Option<Self> {
-        (PyUnstable_Type_AssignVersionTag(class) != 0)
-            .then(|| Self { class, version: (*class).tp_version_tag })
-    }
-
-    /// Those that are still alive, if there are any and all have versions.
-    pub(super) unsafe fn all(cases: &Cases<WeakClass>) -> Option<Vec<Self>> {
-        let all: Vec<_> = cases
-            .list()
-            .iter()
-            .filter_map(|case| case.get())
-            .map(|class| Self::of(class))
-            .collect::<Option<_>>()?;
-        (!all.is_empty()).then_some(all)
-    }
-}
 
 impl Translator<'_, '_, '_> {
     pub(super) fn guard(&mut self, condition: Value) {
@@ -90,6 +67,100 @@ impl Translator<'_, '_, '_> {
             .filter(|&kinds| allowed.contains(kinds) && Self::is_testable(kinds))?;
         self.expect(operand, kinds);
         Some(kinds)
+    }
+
+    /// Guards that each of the instruction's operands has its one kind so far, if that is among those at its place.
+    pub(super) fn pin_all(&mut self, allowed: &[TypeSet]) -> Option<()> {
+        let operands = self.operands();
+        let fits = |(index, &operand)| {
+            Some(self.kinds(operand, index))
+                .filter(|&kinds| allowed[index].contains(kinds) && Self::is_testable(kinds))
+        };
+        let kinds: Vec<_> = operands.iter().enumerate().map(fits).collect::<Option<_>>()?;
+        let first = self.facts.len() - operands.len();
+        for (index, (operand, kinds)) in operands.into_iter().zip(kinds).enumerate() {
+            self.expect(operand, kinds);
+            self.facts[first + index].types = kinds;
+        }
+        Some(())
+    }
+
+    /// Translates the rest of the instruction once for each of the kinds that an operand has had, if they are all allowed.
+    pub(super) fn for_each_kind(
+        &mut self,
+        operand: Operand,
+        (kinds, allowed): (TypeSet, &[TypeSet]),
+        mut body: impl FnMut(&mut Self, Operand, TypeSet),
+    ) -> Option<()> {
+        let cases: Vec<_> = allowed.iter().copied().filter(|&kind| kinds.contains(kind)).collect();
+        (cases.iter().copied().reduce(|one, other| one | other)? == kinds).then_some(())?;
+        let test = |this: &mut Self, &kind: &TypeSet| match operand.facts.types == kind {
+            true => this.b.bool(true),
+            false => this.b.type_test(operand.value, kind),
+        };
+        self.dispatch(&cases, test, |this, &kind| body(this, operand.acting_as(kind), kind));
+        Some(())
+    }
+
+    /// Like [`kinds`](Self::kinds), but an instance of a subclass is guarded, and acts as its base, if it inherits this method.
+    pub(super) unsafe fn container(
+        &mut self,
+        operand: Operand,
+        index: usize,
+        method: Object,
+    ) -> (Operand, TypeSet) {
+        let kinds = self.kinds(operand, index);
+        let seen = kinds
+            .intersects(kinds::OTHER)
+            .then(|| Versioned::all(&self.feedback.classes))
+            .flatten();
+        let base = seen.as_ref().and_then(|seen| {
+            let kind = kinds::of_base(seen[0].class);
+            let base = kinds::class_with(kind)
+                .filter(|_| (kinds::LIST | kinds::TUPLE | kinds::DICT).contains(kind))?;
+            seen.iter().all(|case| classes::inherits(case.class, method, base)).then_some(kind)
+        });
+        let Some((seen, kind)) = seen.zip(base) else { return (operand, kinds) };
+        self.expect_class(operand.value, &seen);
+        (operand.acting_as(kind), kind)
+    }
+
+    /// Finishes the instruction by `fast` if the condition holds. Otherwise its operation runs, or it exits if that has never been needed.
+    pub(super) unsafe fn attempt(&mut self, applies: Value, mut fast: impl FnMut(&mut Self)) {
+        let cases = &[true, false][..1 + usize::from(self.feedback.flags.falls_back)];
+        self.dispatch(
+            cases,
+            |this, &is_fast| if is_fast { applies } else { this.b.bool(true) },
+            |this, &is_fast| if is_fast { fast(this) } else { this.perform() },
+        );
+    }
+
+    /// Calls a helper that answers a question, and finishes the instruction with the answer or its opposite.
+    pub(super) unsafe fn ask(
+        &mut self,
+        helper: Callee,
+        arguments: &[Value],
+        is_inverted: bool,
+    ) -> Option<()> {
+        let answer = self.b.call(helper, arguments);
+        let is_sure = self.b.compare_immediate(Condition::Below, answer, UNSURE);
+        self.attempt(is_sure, |this| {
+            let truth = this.b.compare_immediate(Condition::NotEqual, answer, 0);
+            this.answer(truth, is_inverted);
+        });
+        Some(())
+    }
+
+    /// An exit that runs the instruction again, for after a helper that has done nothing that shows.
+    pub(super) fn retry_site(&mut self) -> Site {
+        self.site().because(reasons::RETRY)
+    }
+
+    /// What a helper has made, which is null if it could not.
+    pub(super) fn made(&mut self, object: Value, types: TypeSet, site: Site) -> Operand {
+        self.b.has_type(object, types | kinds::NULL_KIND);
+        self.b.guard_type(object, kinds::OBJECT, site);
+        Operand::of(object, types)
     }
 
     /// Loads a reference, and guards that it is there.
@@ -196,6 +267,12 @@ impl Translator<'_, '_, '_> {
             let found = self.version_of(object.value);
             self.guard_that(Condition::Equal, found, class.version.into());
         }
+    }
+
+    /// For a built-in class, which no object can gain or lose.
+    pub(super) fn expect_exactly(&mut self, object: Value, class: Class) {
+        let found = self.b.load(I64, self.names.classes.fixed, object, at!(Header, class));
+        self.guard_that(Condition::Equal, found, class.expose_provenance() as u64);
     }
 
     pub(super) fn is_object(&mut self, value: Value, object: Object) -> Value {

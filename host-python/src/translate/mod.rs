@@ -8,22 +8,31 @@
 
 mod arrays;
 mod attributes;
+mod binding;
 mod builtins;
 mod callees;
 mod calls;
-mod containers;
+mod comparisons;
 mod control;
+mod dicts;
 mod expansions;
+mod foreign;
 mod frame;
 mod generic;
 mod guards;
+mod helpers;
 mod iteration;
 mod numbers;
+mod objects;
 mod operands;
 mod publication;
 mod resolution;
+mod sequences;
 mod session;
+mod slices;
 mod specials;
+mod stores;
+mod strings;
 mod suspension;
 mod variables;
 mod vocabulary;
@@ -34,10 +43,11 @@ use ripcord_core::frontend::FrameBuilder;
 use ripcord_core::ir::Type::{Counted, I64};
 use ripcord_core::ir::{Builder, Reason, Value};
 
+pub(crate) use self::objects::allocate;
 use self::operands::Facts;
 use self::session::FRAME_COST;
 pub(crate) use self::session::{DEEPEST_INLINING, Session};
-pub(crate) use self::vocabulary::{Vocabulary, allocate, box_value};
+pub(crate) use self::vocabulary::{Vocabulary, box_value};
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;
 use crate::cpython::{Frame, Ref};
@@ -51,6 +61,8 @@ const EXTRAS: usize = 2;
 pub(crate) const DROP: u32 = 0;
 /// The name of a site whose exit has a result that was not expected.
 pub(crate) const RESULT: u32 = 1;
+/// The name of a site whose exit has only to answer a request, as for a signal.
+pub(crate) const REQUEST: u32 = 2;
 
 /// A field's offset, as the builder takes it.
 macro_rules! at {
@@ -216,7 +228,7 @@ impl Translator<'_, '_, '_> {
         let chances = match self.instruction.opcode {
             LOAD_ATTR | STORE_ATTR | LOAD_SUPER_ATTR | LOAD_GLOBAL | STORE_GLOBAL | LOAD_NAME
             | STORE_NAME => 3,
-            CALL | CALL_KW => 2,
+            CALL | CALL_KW | CALL_FUNCTION_EX => 2,
             _ => 1,
         };
         self.session.may_guess
@@ -230,18 +242,24 @@ impl Translator<'_, '_, '_> {
             BINARY_OP if self.instruction.argument == NB_SUBSCR => self.subscript(),
             BINARY_OP => self
                 .arithmetic()
-                .or_else(|| self.string_operator())
+                .or_else(|| self.quiet_operator())
                 .or_else(|| self.overloaded_operator()),
             UNARY_NEGATIVE | UNARY_INVERT => self.unary(),
             COMPARE_OP => self.compare(),
             TO_BOOL => self.truth_of_operand(),
             CONTAINS_OP => self.contains(),
             STORE_SUBSCR => self.store_item(),
+            DELETE_SUBSCR => self.delete_item(),
             BINARY_SLICE => self.slice(),
-            BUILD_TUPLE => self.tuple_of_leaves(),
+            BUILD_SLICE => self.build_slice(),
+            BUILD_TUPLE => self.build_tuple(),
+            BUILD_MAP => self.build_dict(),
+            MAKE_FUNCTION => self.make_function(),
             LIST_APPEND => self.append_to_display(),
+            MAP_ADD => self.add_to_display(),
+            DICT_MERGE => self.merge_no_keywords(),
             UNPACK_SEQUENCE => self.unpack(),
-            FORMAT_SIMPLE => self.format(),
+            FORMAT_SIMPLE | FORMAT_WITH_SPEC | CONVERT_VALUE => self.format(),
             GET_ITER => self.iterate(),
             FOR_ITER => self.resume().or_else(|| self.next_item()),
             SEND => self.resume(),
@@ -250,10 +268,12 @@ impl Translator<'_, '_, '_> {
             STORE_GLOBAL | STORE_NAME => self.store_global(),
             LOAD_DEREF => self.load_cell(),
             STORE_DEREF => self.store_cell(),
-            LOAD_ATTR => self.load_attribute(),
-            STORE_ATTR => self.store_attribute(),
+            LOAD_ATTR => self.load_attribute().or_else(|| self.load_cached()),
+            LOAD_SPECIAL => self.load_special(),
+            STORE_ATTR => self.store_attribute().or_else(|| self.store_cached()),
             LOAD_SUPER_ATTR => self.load_from_super(),
-            CALL | CALL_KW => self.call(),
+            CALL | CALL_KW => self.call().or_else(|| self.call_any_function()),
+            CALL_FUNCTION_EX => self.call_spreading(),
             _ => None,
         }
     }

@@ -7,8 +7,7 @@ use super::operands::Operand;
 use super::{Translator, address_of};
 use crate::cpython::ffi;
 use crate::cpython::op::*;
-use crate::feedback::kinds::{BOOL, FLOAT, INT, STR};
-use crate::operations;
+use crate::feedback::kinds::{BOOL, FLOAT, INT};
 
 unsafe extern "C" {
     safe fn pow(base: f64, exponent: f64) -> f64;
@@ -215,16 +214,9 @@ impl Translator<'_, '_, '_> {
         Some(())
     }
 
-    pub(super) unsafe fn compare(&mut self) -> Option<()> {
-        let (&(condition, float_condition), [left, right]) =
-            (COMPARISONS.get(self.instruction.argument as usize >> 5)?, self.top());
-        let kinds = [self.kinds(left, 0), self.kinds(right, 1)];
-        if kinds == [STR; 2] {
-            self.compare_strings(condition);
-            return Some(());
-        } else if !kinds.into_iter().all(is_number) {
-            return None;
-        }
+    /// `comparison` is CPython's number for it.
+    pub(super) unsafe fn compare_numbers(&mut self, comparison: usize) -> Option<()> {
+        let (condition, float_condition) = COMPARISONS[comparison];
         let on_ints = |this: &mut Self, [left, right]: Pair, kinds: [TypeSet; 2]| {
             let (x, y) = (this.raw_int(left, kinds[0]), this.raw_int(right, kinds[1]));
             let truth = this.b.compare(condition, x, y);
@@ -240,22 +232,5 @@ impl Translator<'_, '_, '_> {
         };
         self.on_numbers(on_ints, on_floats);
         Some(())
-    }
-
-    fn compare_strings(&mut self, condition: Condition) {
-        let [left, right] = self.top();
-        [left, right].into_iter().for_each(|operand| self.expect(operand, STR));
-        if !matches!(condition, Condition::Equal | Condition::NotEqual) {
-            return self.perform_quietly(
-                operations::of(self.instruction).expect("it has one"),
-                BOOL,
-                true,
-            );
-        }
-        let are_equal =
-            self.b.call(self.names.helpers.are_equal_strings, &[left.value, right.value]);
-        let truth = if condition == Condition::Equal { are_equal } else { self.b.not(are_equal) };
-        let result = self.boolean(truth);
-        self.finish_with_leaves(result);
     }
 }

@@ -51,6 +51,11 @@ impl Operand {
         Self { value, facts: Facts { types, ..Facts::UNKNOWN } }
     }
 
+    /// For one that has been guarded to be of this kind, or to be like it in all that the instruction does.
+    pub(super) fn acting_as(self, types: TypeSet) -> Self {
+        Self { facts: Facts { types, ..self.facts }, ..self }
+    }
+
     pub(super) fn held_by(self, holder: Holder) -> Self {
         Self { facts: Facts { holder, ..self.facts }, ..self }
     }
@@ -140,16 +145,11 @@ impl Translator<'_, '_, '_> {
     /// An object that is alive until Python code runs, as one is that a class or a watched global has.
     pub(super) unsafe fn definition(&mut self, object: Object) -> Operand {
         let operand = self.known(object, self.names.classes.definitions);
-        operand.held_by(if (*object.cast::<Header>()).count < 0 {
-            Holder::Code
-        } else {
-            Holder::Heap(self.epoch)
-        })
+        operand.held_by(if is_immortal(object) { Holder::Code } else { Holder::Heap(self.epoch) })
     }
 
     unsafe fn known(&mut self, object: Object, holder: AliasClass) -> Operand {
-        let (types, is_immortal) =
-            (kinds::of(Ref::borrowing(object)), (*object.cast::<Header>()).count < 0);
+        let (types, is_immortal) = (kinds::of(Ref::borrowing(object)), is_immortal(object));
         let is_cached = (small_int(-NEGATIVE_SMALL_INTS)
             ..=small_int(SMALL_INTS - NEGATIVE_SMALL_INTS - 1))
             .contains(&object);

@@ -1,11 +1,12 @@
 //! Where an attribute is, for all the instances of one version of a class.
 
+use std::ffi::CStr;
 use std::mem::offset_of;
 
-use super::guards::Versioned;
+use crate::classes::{self, Versioned};
 use crate::cpython::*;
 use crate::feedback::{Entry, Feedback};
-use crate::jit::{self, quiet};
+use crate::jit;
 
 /// What an instance has of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,6 +36,10 @@ pub(super) enum Shared {
     StaticMethod(Object, i32),
     ClassMethod(Object, i32),
     Property(Object),
+    /// The field of a named tuple that has this index.
+    Item(usize),
+    /// `__class__`.
+    Class,
 }
 
 impl Shared {
@@ -53,6 +58,10 @@ impl Shared {
             _ if class == &raw mut ffi::PyProperty_Type => Self::Property(found),
             _ if class == &raw mut ffi::PyStaticMethod_Type => Self::StaticMethod(found, wrapped()),
             _ if class == &raw mut ffi::PyClassMethod_Type => Self::ClassMethod(found, wrapped()),
+            _ if found == _PyType_Lookup(&raw mut ffi::PyBaseObject_Type, jit::names().class) => {
+                Self::Class
+            }
+            _ if is_fixed && let Some(index) = item_index(found) => Self::Item(index),
             _ if (*class).tp_descr_set.is_some() || class == &raw mut PyLazyImport_Type => {
                 return None;
             }
@@ -65,6 +74,33 @@ impl Shared {
             _ => Self::Plain(found, Some(Versioned::of(class)?)),
         })
     }
+
+    /// The wrapper of a function that can be replaced without changing the class, and where it has that.
+    pub(super) fn wrapper(self) -> Option<(Object, i32)> {
+        match self {
+            Self::StaticMethod(wrapper, offset) | Self::ClassMethod(wrapper, offset) => {
+                Some((wrapper, offset))
+            }
+            Self::Property(property) => Some((property, offset_of!(Property, getter) as i32)),
+            _ => None,
+        }
+    }
+
+    pub(super) unsafe fn wrapped(self) -> Option<Object> {
+        self.wrapper()
+            .map(|(wrapper, offset)| *field(wrapper, offset))
+            .filter(|wrapped| !wrapped.is_null())
+    }
+}
+
+/// The descriptor of a named tuple's field has its index and its documentation.
+unsafe fn item_index(descriptor: Object) -> Option<usize> {
+    let class = class_of(descriptor);
+    let is_it = CStr::from_ptr((*class).tp_name) == c"collections._tuplegetter"
+        && (*class).tp_basicsize as usize == size_of::<(Header, usize, Object)>();
+    is_it
+        .then(|| descriptor.cast::<Header>().add(1).cast::<usize>().read())
+        .filter(|&index| index < 1 << 16)
 }
 
 unsafe fn own(class: Class, name: Object, feedback: &Feedback) -> Option<Own> {
@@ -96,39 +132,38 @@ pub(super) unsafe fn for_loading(
     feedback: &Feedback,
 ) -> Option<(Own, Shared)> {
     let found = _PyType_Lookup(class, name);
-    // `__getattr__` is called only where this fails.
-    let looks_up_first = has_flag(class, ffi::Py_TPFLAGS_HEAPTYPE)
-        && _PyType_Lookup(class, jit::names().get_attribute)
-            == _PyType_Lookup(&raw mut ffi::PyBaseObject_Type, jit::names().get_attribute);
-    if !quiet::has_generic_attributes(class) && !looks_up_first {
+    if !classes::looks_at_instance_first(class) {
         return None;
     } else if let Some(offset) = slot_offset(class, found) {
         return Some((Own::Slot(offset), Shared::Nothing));
     }
     match Shared::of(found)? {
         // Its `AttributeError` would have to lead to `__getattr__`.
-        Shared::Property(_) if !quiet::has_generic_attributes(class) => None,
-        property @ Shared::Property(_) => Some((Own::Nothing, property)),
+        Shared::Property(_) if !classes::has_generic_attributes(class) => None,
+        Shared::Item(_) if !has_flag(class, ffi::Py_TPFLAGS_TUPLE_SUBCLASS) => None,
+        first @ (Shared::Property(_) | Shared::Item(_) | Shared::Class) => {
+            Some((Own::Nothing, first))
+        }
         shared => Some((own(class, name, feedback)?, shared)),
     }
 }
 
+/// Where `object.__setattr__` puts it.
 pub(super) unsafe fn for_storing(
     class: Class,
     name: Object,
     feedback: &Feedback,
 ) -> Option<(Own, Shared)> {
     let found = _PyType_Lookup(class, name);
-    if (*class)
-        .tp_setattro
-        .is_none_or(|set| set as usize != ffi::PyObject_GenericSetAttr as *const () as usize)
-    {
-        return None;
-    } else if let Some(offset) = slot_offset(class, found) {
+    if let Some(offset) = slot_offset(class, found) {
         return Some((Own::Slot(offset), Shared::Nothing));
     }
-    let shared = Shared::of(found).filter(|shared| !matches!(shared, Shared::Property(_)))?;
-    let changeable = if let Shared::Plain(_, Some(_)) = shared { shared } else { Shared::Nothing };
+    let changeable = match Shared::of(found)? {
+        property @ Shared::Property(_) => return Some((Own::Nothing, property)),
+        Shared::Item(_) | Shared::Class => return None,
+        shared @ Shared::Plain(_, Some(_)) => shared,
+        _ => Shared::Nothing,
+    };
     own(class, name, feedback)
         .filter(|own| matches!(own, Own::Value(..) | Own::Entry(..)))
         .map(|own| (own, changeable))

@@ -4,17 +4,17 @@
 //! frame itself, and takes from it the locals that it assigns. At a `yield` it puts them back.
 
 use ripcord_core::ir::Type::{Counted, I8, I16, I32, I64};
-use ripcord_core::ir::{AliasClass, Builder, Condition, Declaration, Opcode, Site, Target, Value};
+use ripcord_core::ir::{AliasClass, Builder, Condition, Opcode, Site, Value};
 
 use super::operands::Operand;
-use super::vocabulary::PYTHON_CODE;
+
 use super::{Translator, Vocabulary, address_of, at, local_offset};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::feedback::kinds::{self, COROUTINE, GENERATOR};
 use crate::generators::FRAME_OFFSET;
 use crate::jit::helpers::RESUMED;
-use crate::jit::{reasons, unit_signature};
+use crate::jit::reasons;
 
 /// The offset of a generator's field from its frame.
 macro_rules! beside_frame {
@@ -177,10 +177,7 @@ impl Translator<'_, '_, '_> {
         let code = self.b.call(self.names.helpers.resumption, &[generator.value]);
         let word = self.b.bitcast(I64, generator.value);
         let frame = self.b.binary_immediate(Opcode::Add, word, (FRAME_OFFSET + RESUMED) as u64);
-        let unit = Declaration::new("resumption", unit_signature(), Target::IndirectCompiled);
-        let (key, state) = (self.session.new_key(None), self.b.state_now());
-        let unit = self.b.declare(key, unit.with_effects(PYTHON_CODE).publishing_frames());
-        let result = self.b.call_at(unit, &[code, frame], state);
+        let result = self.call_unit(code, frame);
         let state = self.b.load(I8, classes.thread, generator.value, at!(Generator, state));
         let has_yielded = self.b.compare_immediate(Condition::NotEqual, state, FINISHED as u64);
         self.branch_on_yield(result, has_yielded);

@@ -155,7 +155,7 @@ impl Translator<'_, '_, '_> {
 
     /// A lazy import is carried out when it is loaded.
     pub(super) fn load_global_entry(&mut self, dict: Value, entry: Entry) -> Operand {
-        let keys = self.expect_entry(dict, entry);
+        let keys = self.expect_entry(dict, self.instruction.object, entry);
         let value = self.load_present(
             self.names.classes.entries,
             keys,
@@ -176,28 +176,29 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    /// Guards that a dict has the instruction's name at a place, and gives its keys.
-    pub(super) fn expect_entry(&mut self, dict: Value, entry: Entry) -> Value {
+    /// Guards that a dict has a name at a place, and gives its keys.
+    pub(super) fn expect_entry(&mut self, dict: Value, name: Object, entry: Entry) -> Value {
         let class = self.names.classes.tables;
         let keys = self.b.load(I64, class, dict, at!(Dict, keys));
         let word = self.b.load(I32, class, keys, Entry::SHAPE);
         let shape = self.b.binary_immediate(Opcode::And, word, Entry::SHAPE_MASK.into());
         self.guard_that(Condition::Equal, shape, entry.shape.into());
         let key = self.b.load(I64, class, keys, entry.offset + at!(NamedEntry, key));
-        self.guard_that(Condition::Equal, key, self.instruction.object.expose_provenance() as u64);
+        self.guard_that(Condition::Equal, key, name.expose_provenance() as u64);
         keys
     }
 
-    /// Overwrites the instruction's name in a dict that none of these watchers watch, and gives the old value.
+    /// Overwrites a name's value in a dict that none of these watchers watch, and gives the old value.
     pub(super) fn store_entry(
         &mut self,
         dict: Value,
+        name: Object,
         entry: Entry,
         new: Value,
         watchers: u64,
     ) -> Operand {
         let (keys, tag) = (
-            self.expect_entry(dict, entry),
+            self.expect_entry(dict, name, entry),
             self.b.load(I64, self.names.classes.definitions, dict, at!(Dict, watchers)),
         );
         let watching = self.b.binary_immediate(Opcode::And, tag, watchers);
@@ -210,7 +211,7 @@ impl Translator<'_, '_, '_> {
         let (entry, _) = Entry::find(own, name).filter(|_| globals::is_variable(own, name))?;
         let (dict, new) = (address_of(&mut self.b, own), self.peek(0));
         self.expect_eager(new);
-        let old = self.store_entry(dict, entry, new.value, globals::other_watchers());
+        let old = self.store_entry(dict, name, entry, new.value, globals::other_watchers());
         self.finish_dropping(&[], &[old])
     }
 }

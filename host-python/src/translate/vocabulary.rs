@@ -1,20 +1,16 @@
 //! What the compiler is told about CPython.
 
-use std::mem::offset_of;
-
-use ripcord_core::helper;
 use ripcord_core::ir::Type::{Bool, Counted, F64, I64};
 use ripcord_core::ir::{
-    AliasClass, AliasSet, BoxRule, Boxing, Callee, Counting, Declaration, Effects, Error, Field,
-    HeapContract, May, Memory, ObjectKind, ObjectLayout, Schema, Signature, Target, Type, TypeSet,
+    AliasClass, BoxRule, Boxing, Counting, Effects, Error, HeapContract, May, Memory, Schema,
+    TypeSet,
 };
 
-use crate::cpython::{self, Object, RangeIterator, Ref, Tuple};
+use super::helpers::Helpers;
+use crate::cpython::{self, Object, Ref};
 use crate::feedback::kinds;
-use crate::jit::{freeing, helpers, quiet, shortage};
-
-/// The key of the kind of a range's iterator. A tuple's is its length.
-const RANGE_ITERATOR: u32 = 0;
+use crate::jit::shortage;
+use crate::quiet::allocation;
 
 pub(crate) struct Classes {
     /// Lengths, numbers, a tuple's items, and whether an object is of a built-in class.
@@ -37,6 +33,8 @@ pub(crate) struct Classes {
     pub(crate) items: AliasClass,
     pub(crate) bytes: AliasClass,
     pub(crate) iterators: AliasClass,
+    /// The items of the tuples that iterators keep for their results.
+    pub(crate) results: AliasClass,
     /// The thread's state, and the context's alarm.
     pub(crate) thread: AliasClass,
     pub(crate) frames: AliasClass,
@@ -44,45 +42,6 @@ pub(crate) struct Classes {
     pub(crate) operands: AliasClass,
     pub(crate) counts: AliasClass,
     pub(crate) freelists: AliasClass,
-}
-
-pub(crate) struct Helpers {
-    pub(crate) fallback: Callee,
-    /// Any [operation](crate::operations::Operation), by its address.
-    pub(crate) operation: Callee,
-    /// One that runs no Python code and changes no object.
-    pub(crate) quiet_operation: Callee,
-    pub(crate) take: Callee,
-    pub(crate) push_area: Callee,
-    pub(crate) pop_area: Callee,
-    pub(crate) resumption: Callee,
-    pub(crate) make_generator: Callee,
-
-    pub(crate) leave: Callee,
-    pub(crate) unwind: Callee,
-    pub(crate) catch: Callee,
-    pub(crate) finalize: Callee,
-    pub(crate) free: Callee,
-    pub(crate) try_free: Callee,
-    pub(crate) make_float: Callee,
-    pub(crate) make_int: Callee,
-    pub(crate) wide_value: Callee,
-    pub(crate) make_range_iterator: Callee,
-    pub(crate) make_tuple: Callee,
-    pub(crate) make_cell: Callee,
-    pub(crate) make_instance: Callee,
-    pub(crate) grow: Callee,
-    pub(crate) pop_and_shrink: Callee,
-    pub(crate) get_item: Callee,
-    pub(crate) set_item: Callee,
-    pub(crate) has_key: Callee,
-    pub(crate) has_item: Callee,
-    pub(crate) has_member: Callee,
-    pub(crate) are_equal_strings: Callee,
-    pub(crate) is_instance: Callee,
-    /// Functions of the C library's on floats, by their address.
-    pub(crate) unary_math: Callee,
-    pub(crate) binary_math: Callee,
 }
 
 #[derive(Clone, Copy)]
@@ -123,89 +82,12 @@ impl Classes {
             items: class("items", Memory::Heap)?,
             bytes: class("bytes", Memory::Heap)?,
             iterators: class("iterators", Memory::Heap)?,
+            results: class("results", Memory::Heap)?,
             thread: class("thread", Memory::Heap)?,
             frames: class("frames", Memory::Heap)?,
             operands: class("operands", Memory::Private)?,
             counts: class("counts", Memory::Scratch)?,
             freelists: class("freelists", Memory::Scratch)?,
-        })
-    }
-}
-
-impl Helpers {
-    fn declare(schema: &mut Schema, classes: &Classes) -> Result<Self, Error> {
-        let writing = |writes: AliasSet| Effects {
-            reads: AliasSet::ALL,
-            writes: writes | Memory::Scratch.classes(),
-            may: May::empty(),
-        };
-        let reading = |reads: AliasSet| Effects { reads, ..Effects::PURE };
-        let (frees, looks) = (writing(AliasSet::NONE), reading(AliasSet::ALL));
-        let with_operands =
-            Effects { writes: PYTHON_CODE.writes | classes.operands, ..PYTHON_CODE };
-        let indirect = |name, parameters: &[Type], result| {
-            Declaration::new(name, Signature::new(parameters, &[result]), Target::IndirectNative)
-        };
-        let mut declare =
-            |declaration: Declaration, effects| schema.declare(declaration.with_effects(effects));
-        Ok(Self {
-            fallback: declare(helper!(helpers::fallback(_, _)), PYTHON_CODE)?,
-            operation: declare(
-                indirect("operation", &[I64; 3], Counted).publishing_frames(),
-                with_operands,
-            )?,
-            quiet_operation: declare(
-                indirect("quiet_operation", &[I64; 3], Counted),
-                writing(classes.operands.set()),
-            )?,
-            take: declare(helper!(helpers::take(_)), frees)?,
-            push_area: declare(helper!(helpers::push_area(_, _)), writing(classes.thread.set()))?,
-
-            pop_area: declare(helper!(helpers::pop_area(_, _)), writing(classes.thread.set()))?,
-            resumption: declare(helper!(helpers::resumption(_)), frees)?,
-            make_generator: declare(helper!(helpers::make_generator(_, _, _)), PYTHON_CODE)?,
-            leave: declare(helper!(helpers::leave(_, _, _, _)).stealing(&[3]), PYTHON_CODE)?,
-            unwind: declare(helper!(helpers::unwind(_, _, _, _, _)), with_operands)?,
-            catch: declare(helper!(helpers::catch(_, _, _, _)).publishing_frames(), with_operands)?,
-            finalize: declare(helper!(helpers::finalize(_)).publishing_frames(), PYTHON_CODE)?,
-            free: declare(helper!(freeing::free(_)), frees)?,
-            try_free: declare(helper!(freeing::try_free(_)), frees)?,
-            make_float: declare(helper!(helpers::make_float(_)), Effects::ALLOCATES)?,
-            make_int: declare(helper!(helpers::make_int(_)), Effects::ALLOCATES)?,
-            wide_value: declare(helper!(helpers::wide_value(_)), Effects::PURE)?,
-            make_range_iterator: declare(
-                helper!(helpers::make_range_iterator()),
-                Effects::ALLOCATES,
-            )?,
-            make_tuple: declare(helper!(helpers::make_tuple(_)), Effects::ALLOCATES)?,
-            make_cell: declare(helper!(helpers::make_cell(_)).stealing(&[0]), Effects::ALLOCATES)?,
-            make_instance: declare(helper!(quiet::make_instance(_)), Effects::ALLOCATES)?,
-            grow: declare(helper!(quiet::grow(_)), writing(classes.lengths | classes.buffers))?,
-            pop_and_shrink: declare(
-                helper!(quiet::pop_and_shrink(_)),
-                writing(classes.lengths | classes.buffers | classes.items),
-            )?,
-            get_item: declare(
-                helper!(quiet::get_item(_, _, _)).lending_from(classes.entries),
-                looks,
-            )?,
-            set_item: declare(
-                helper!(quiet::set_item(_, _, _)),
-                writing(classes.entries | classes.tables),
-            )?,
-            has_key: declare(helper!(quiet::has_key(_, _)), looks)?,
-            has_member: declare(helper!(quiet::has_member(_, _)), looks)?,
-            has_item: declare(helper!(quiet::has_item(_, _)), looks)?,
-            are_equal_strings: declare(
-                helper!(quiet::are_equal_strings(_, _)),
-                reading(classes.fixed.set()),
-            )?,
-            is_instance: declare(
-                helper!(quiet::is_instance(_, _)),
-                reading(classes.definitions | classes.fixed),
-            )?,
-            unary_math: declare(indirect("unary_math", &[F64], F64), Effects::PURE)?,
-            binary_math: declare(indirect("binary_math", &[F64; 2], F64), Effects::PURE)?,
         })
     }
 }
@@ -274,60 +156,6 @@ impl Vocabulary {
             Box::new(std::array::from_fn(|code| cpython::ffi::PyUnicode_FromOrdinal(code as i32)));
         Ok(Self { classes, helpers, rules, characters })
     }
-
-    /// With the key to declare it by.
-    pub(super) fn range_iterator(&self) -> (u32, ObjectLayout) {
-        let offsets = [
-            offset_of!(RangeIterator, next),
-            offset_of!(RangeIterator, step),
-            offset_of!(RangeIterator, left),
-        ];
-        let fields = offsets
-            .map(|offset| Field { class: self.classes.iterators, offset: offset as i32, ty: I64 })
-            .into();
-        (
-            RANGE_ITERATOR,
-            ObjectLayout {
-                name: "range_iterator".into(),
-                ty: Counted,
-                types: kinds::RANGE_ITERATOR,
-                fields,
-            },
-        )
-    }
-
-    /// Its first field is its length, which must not be zero.
-    pub(super) fn tuple(&self, length: usize) -> (u32, ObjectLayout) {
-        let field =
-            |offset: usize, ty| Field { class: self.classes.fixed, offset: offset as i32, ty };
-        let items = (0..length)
-            .map(|index| field(offset_of!(Tuple, items) + index * size_of::<Object>(), Counted));
-        let fields = [field(offset_of!(Tuple, length), I64)].into_iter().chain(items).collect();
-        (
-            length as u32,
-            ObjectLayout {
-                name: format!("tuple{length}"),
-                ty: Counted,
-                types: kinds::TUPLE,
-                fields,
-            },
-        )
-    }
-}
-
-/// The length of a kind of tuple, or `None` for a range's iterator.
-pub(super) fn tuple_length(kind: ObjectKind) -> Option<u32> {
-    kind.key().filter(|&key| key != RANGE_ITERATOR)
-}
-
-/// For an exit.
-pub(crate) unsafe fn allocate(kind: ObjectKind) -> Object {
-    tuple_length(kind)
-        .map_or_else(
-            || helpers::make_range_iterator(),
-            |length| helpers::make_tuple(length as isize),
-        )
-        .0
 }
 
 /// For an exit.
@@ -338,7 +166,9 @@ pub(crate) unsafe fn box_value(rule: BoxRule, bits: u64) -> u64 {
             shortage::without_failing(|| cpython::ffi::PyLong_FromLong(bits as i64))
                 .expose_provenance()
         }
-        _ if rule == rules.float => helpers::make_float(f64::from_bits(bits)).0.expose_provenance(),
+        _ if rule == rules.float => {
+            allocation::make_float(f64::from_bits(bits)).0.expose_provenance()
+        }
         _ if rule == rules.boolean => cpython::boolean(bits != 0).expose_provenance(),
         _ => Ref::number(bits as usize).0,
     }) as u64
