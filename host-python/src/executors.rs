@@ -231,6 +231,13 @@ pub(crate) unsafe fn arm(code: *mut Code) -> bool {
         && place(code, 0, (*code_unit(code, 0)).argument.into(), first.end).is_some()
 }
 
+/// Of code that is not instrumented. A cache can look like a back edge.
+pub(crate) unsafe fn may_have_loops(code: *mut Code) -> bool {
+    let units = std::slice::from_raw_parts(code_unit(code, 0), (*code).length);
+    let is_edge = |unit: &CodeUnit| matches!(unit.opcode, JUMP_BACKWARD | JUMP_BACKWARD_JIT | JUMP_BACKWARD_NO_JIT);
+    units.iter().fold(false, |any, unit| any | is_edge(unit))
+}
+
 pub(crate) unsafe fn arm_loops(code: *mut Code) {
     let Some(first) = first_executor(code).filter(|&first| !(*first).has_run) else { return };
     (*first).has_run = true;
@@ -246,8 +253,8 @@ pub(crate) unsafe fn arm_loops(code: *mut Code) {
             place(code, first.offset, slot, first.end);
         }
     }
-    for (edge, slot) in
-        Instruction::all(code).filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
+    let instructions = may_have_loops(code).then(|| Instruction::all(code)).into_iter().flatten();
+    for (edge, slot) in instructions.filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
     {
         edge.target_offset().and_then(|header| place(code, edge.offset, slot, header));
     }

@@ -68,6 +68,8 @@ pub(crate) struct Unit {
     pub(crate) tier: Cell<Option<tier::Unit>>,
     /// The instructions that had run when it joined the tier.
     pub(crate) size: Cell<u32>,
+    /// How many of those a run takes, with any inner loops counted once.
+    pub(crate) work: Cell<u32>,
     /// How many more exits it takes before compiling again is the cheaper.
     pub(crate) exits_left: Cell<u32>,
 }

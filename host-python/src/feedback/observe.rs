@@ -48,7 +48,7 @@ impl Entry {
 }
 
 struct Observer<'a> {
-    feedback: Feedback,
+    feedback: &'a mut Feedback,
     instruction: &'a Instruction,
     /// Those that it pops.
     operands: &'a [Ref],
@@ -61,14 +61,14 @@ pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Fra
     let count =
         instruction.effect().pops + usize::from(matches!(instruction.opcode, FOR_ITER | SEND));
     let operands = slice::from_raw_parts((*frame).stack_pointer.sub(count), count);
-    let feedback = std::mem::take(&mut profile.feedback.borrow_mut()[position]);
+    let feedback = &mut profile.feedback.borrow_mut()[position];
     let before = (feedback.kinds, feedback.flags, feedback.runs == 0);
     let mut observer = Observer { feedback, instruction, operands, has_news: false };
     observer.instruction(profile, frame);
-    let Observer { mut feedback, has_news, .. } = observer;
+    let has_news = observer.has_news;
     feedback.runs = feedback.runs.saturating_add(1);
     feedback.revision += u32::from(has_news || before != (feedback.kinds, feedback.flags, false));
-    profile.feedback.borrow_mut()[position] = feedback;
+    
 }
 
 unsafe fn add_class(cases: &mut Cases<WeakClass>, class: Class) -> bool {

@@ -9,12 +9,16 @@ use ripcord_core::runtime::RuntimeError;
 use ripcord_core::tier::{self, Costs, Decision, Job, JobError, Size};
 
 use super::backend::{self, Backend, Workshop, unit_signature};
+use super::settings::WORK_TO_WAKE;
 use super::{context, report, settings, shortage};
 
 use crate::executors;
 use crate::module::apologize;
 use crate::profile::{Kind, Profile, Unit};
 use crate::translate::Session;
+
+/// In instructions, each of which takes about 10 KB while it is compiled.
+const LARGE_COMPILE: usize = 512;
 
 struct Work(u64);
 
@@ -27,8 +31,13 @@ impl Costs for Work {
 impl Backend {
     fn join(&mut self, profile: &Profile, unit: &Unit) -> tier::Unit {
         unit.tier.get().unwrap_or_else(|| {
-            unit.size.set(profile.recorded_positions(unit).len() as u32);
-            let size = Size { instructions: unit.size.get() as usize, slots: profile.locals };
+            let positions = profile.recorded_positions(unit);
+            let runs: u32 = positions.iter().map(|&position| profile.runs(position).min(profile.runs(unit.start))).sum();
+            unit.size.set(positions.len() as u32);
+            unit.work.set(runs / profile.runs(unit.start).max(1));
+            // The memory for a large compile has to be earned too.
+            let instructions = positions.len() * (positions.len() / LARGE_COMPILE).max(1);
+            let size = Size { instructions, slots: profile.locals };
             let function = (unit.start > 0).then(|| self.join(profile, &profile.units[0]));
             let id = match function {
                 Some(function) => self.tier.add_loop(function, size),
@@ -62,8 +71,12 @@ pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
     } else {
         1
     };
-    backend.work += u64::from(runs) * u64::from(unit.size.get());
-    let work = Work(if settings().fixed_threshold.is_some() { u64::MAX } else { backend.work });
+    backend.work += u64::from(runs) * u64::from(unit.work.get());
+    if backend.work > WORK_TO_WAKE {
+        super::wake();
+    }
+    let earned = backend.work.saturating_sub(backend.work_spent);
+    let work = Work(if settings().fixed_threshold.is_some() { u64::MAX } else { earned });
     match backend.tier.decide(id, &work) {
         Decision::Interpret => return None,
         Decision::Enter(_) => {}
@@ -112,8 +125,13 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         if unit.kind == Kind::Resumption { !session.repays_entry(false) } else { session.loses() };
     unit.loses.set(loses && settings().fixed_threshold.is_none());
     let repays_entry = session.repays_entry(unit.kind == Kind::Loop && !unit.yields);
-    backend::existing()?.workshop = Some(workshop);
+    let backend = backend::existing()?;
+    backend.workshop = Some(workshop);
+    backend.work_spent += u64::from(instructions.saturating_sub(unit.size.get())) * u64::from(settings().threshold());
     let outcome = context::install(job);
+    if instructions as usize > LARGE_COMPILE {
+        backend::existing()?.give_back_memory();
+    }
     report::counters().compile_us += started.elapsed().as_micros() as u64;
     if let Err(error) = outcome {
         return note_failure(profile, unit, &error);

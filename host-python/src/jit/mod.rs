@@ -50,6 +50,17 @@ struct Jit {
     has_chores: bool,
     /// Whether all code has been disarmed for a hook on frames. We do not hear when that goes.
     is_hooked: bool,
+    attention: Attention,
+}
+
+/// Which code is counted. Most programs are over before counting all of it could pay.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attention {
+    /// Of imported code, only what [can repeat by itself](watchers::code), and what recorded code calls.
+    Dozing,
+    /// The rest is about to be looked for.
+    Waking,
+    Awake,
 }
 
 static JIT: Global<Option<Jit>> = Global::new(None);
@@ -81,7 +92,8 @@ pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
     if JIT.get().is_none() {
         *JIT.get() = Some(Jit {
             is_enabled: false,
-            settings,
+ attention: if settings.fixed_threshold.is_some() { Attention::Awake } else { Attention::Dozing },
+ settings,
             interpreter: ffi::PyInterpreterState_Main().cast(),
             codes: HashMap::new(),
             disarmed: HashSet::new(),
@@ -135,6 +147,19 @@ unsafe fn disarm_all() {
     for code in jit().codes.keys().copied().collect::<Vec<_>>() {
         executors::disarm(code);
         lose(code);
+    }
+}
+
+#[inline]
+pub(crate) unsafe fn is_dozing() -> bool {
+    jit().attention == Attention::Dozing
+}
+
+#[inline]
+unsafe fn wake() {
+    if is_dozing() {
+        jit().attention = Attention::Waking;
+        request_chores();
     }
 }
 
@@ -200,6 +225,10 @@ pub(crate) unsafe fn request_chores() {
     unsafe extern "C" fn do_chores(_: *mut c_void) -> c_int {
         jit().has_chores = false;
         rearm();
+        if jit().attention == Attention::Waking {
+            jit().attention = Attention::Awake;
+            watchers::code::adopt_existing();
+        }
         freeing::release_deferred();
         0
     }
@@ -240,8 +269,11 @@ unsafe fn rearm() {
     }
 }
 
-/// The profile of an armed code object, which this makes if need be.
+/// The profile of a code object that is armed or can be, which this makes if need be.
 pub(crate) unsafe fn profile(code: *mut Code) -> Option<Rc<Profile>> {
+    if !executors::is_armed(code) {
+        adopt(code);
+    }
     if !executors::is_armed(code) || !shortage::has_reserve() {
         return None;
     } else if let Some(profile) = jit().codes.get(&code)? {

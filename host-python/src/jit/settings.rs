@@ -3,9 +3,12 @@
 use std::env;
 use std::ffi::OsString;
 
-const DEFAULT_THRESHOLD: u32 = 1500;
+/// Compiling an instruction takes about as long as it then saves in this many runs.
+const DEFAULT_THRESHOLD: u32 = 6000;
 /// The runs of a unit that are recorded before it is compiled.
 const RECORDED_RUNS: u32 = 80;
+/// The instructions that a program runs in warm code before every function is counted.
+pub(super) const WORK_TO_WAKE: u64 = 3_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Settings {

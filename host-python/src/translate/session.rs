@@ -10,9 +10,9 @@ use crate::jit;
 use crate::profile::{Kind, Profile};
 
 pub(crate) const DEEPEST_INLINING: usize = 5;
-/// In instructions that have run: the largest callee, and the most of all callees.
+/// In instructions that have run: the largest callee, and the most of a unit and all its callees.
 const LARGEST_CALLEE: usize = 160;
-const INLINING_BUDGET: usize = 600;
+const INLINING_BUDGET: usize = 700;
 /// A callee of at most this many is about as large as its call.
 const TINY_CALLEE: usize = 12;
 
@@ -69,6 +69,7 @@ impl<'a> Session<'a> {
         start: usize,
     ) {
         self.is_exposed = profile.exposures.get() > 0 || !self.may_guess;
+        self.offered_instructions = (profile.unit_at(start).size.get() as usize).min(INLINING_BUDGET);
         translate(self, builder, &profile, Role::Unit(start));
     }
 
@@ -114,7 +115,7 @@ impl<'a> Session<'a> {
         share: f32,
     ) -> Result<Offer, &'static str> {
         let (size, runs) = (callee.recorded_positions(&callee.units[0]).len(), callee.runs(0));
-        let allowance = if size <= TINY_CALLEE { 2 * INLINING_BUDGET } else { INLINING_BUDGET };
+        let allowance = if size <= TINY_CALLEE { INLINING_BUDGET * 3 / 2 } else { INLINING_BUDGET };
         if runs == 0 {
             return Err("it has not been recorded");
         } else if callee.units.iter().any(|unit| unit.kind == Kind::Resumption) {
