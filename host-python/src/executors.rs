@@ -28,6 +28,8 @@ struct Executor {
     successor: u32,
     countdown: u32,
     has_run: bool,
+    /// How often its countdown has ended.
+    rounds: u8,
     profile: *const Profile,
     unit: *const Unit,
 }
@@ -148,8 +150,16 @@ unsafe fn grow_table(code: *mut Code, length: u32) -> Option<()> {
 unsafe fn add(code: *mut Code, slot: u32, head: ExecutorHead, successor: u32) -> Option<()> {
     grow_table(code, slot + 1)?;
     let (countdown, has_run) = (jit::settings().cold_runs(), head.offset > 0);
-    let executor =
-        Executor { head, code, successor, countdown, has_run, profile: null(), unit: null() };
+    let executor = Executor {
+        head,
+        code,
+        successor,
+        countdown,
+        has_run,
+        rounds: 0,
+        profile: null(),
+        unit: null(),
+    };
     let executor = Box::into_raw(Box::new(executor));
     ((*executor.cast::<Header>()).count, (*executor.cast::<Header>()).class) = (1, *CLASS.get());
     slots(code)[slot as usize] = executor;
@@ -234,7 +244,9 @@ pub(crate) unsafe fn arm(code: *mut Code) -> bool {
 /// Of code that is not instrumented. A cache can look like a back edge.
 pub(crate) unsafe fn may_have_loops(code: *mut Code) -> bool {
     let units = std::slice::from_raw_parts(code_unit(code, 0), (*code).length);
-    let is_edge = |unit: &CodeUnit| matches!(unit.opcode, JUMP_BACKWARD | JUMP_BACKWARD_JIT | JUMP_BACKWARD_NO_JIT);
+    let is_edge = |unit: &CodeUnit| {
+        matches!(unit.opcode, JUMP_BACKWARD | JUMP_BACKWARD_JIT | JUMP_BACKWARD_NO_JIT)
+    };
     units.iter().fold(false, |any, unit| any | is_edge(unit))
 }
 
@@ -254,7 +266,8 @@ pub(crate) unsafe fn arm_loops(code: *mut Code) {
         }
     }
     let instructions = may_have_loops(code).then(|| Instruction::all(code)).into_iter().flatten();
-    for (edge, slot) in instructions.filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
+    for (edge, slot) in
+        instructions.filter(|instruction| instruction.opcode == JUMP_BACKWARD).zip(vacant)
     {
         edge.target_offset().and_then(|header| place(code, edge.offset, slot, header));
     }
@@ -293,6 +306,7 @@ pub(crate) unsafe fn attach(profile: &Profile) {
             ExecutorHead { opcode: POP_TOP, offset, .. } => profile.bytecode.position_of(offset),
             _ => profile.bytecode.position_of((*executor).successor),
         };
+        (*executor).countdown = 0;
         ((*executor).profile, (*executor).unit) = (profile, profile.unit_at(start.unwrap_or(0)));
     }
     post_lookout(profile.code);
@@ -339,8 +353,33 @@ unsafe extern "C" fn execute(
     thread: *mut ThreadState,
 ) -> *mut CodeUnit {
     (*frame).stack_pointer = stack_pointer;
+    let Executor {
+        code,
+        successor,
+        countdown,
+        has_run,
+        head: ExecutorHead { opcode, offset, .. },
+        ..
+    } = *executor;
+    if countdown == 0 || !has_run {
+        return attend(executor, frame, thread);
+    }
+    (*executor).countdown = countdown - 1;
+    pass(thread, opcode, offset, code_unit(code, successor))
+}
+
+/// For a run that is not only counted.
+#[inline(never)]
+unsafe extern "C" fn attend(
+    executor: *mut Executor,
+    frame: *mut Frame,
+    thread: *mut ThreadState,
+) -> *mut CodeUnit {
     let Executor { code, successor, head: ExecutorHead { opcode, offset, .. }, .. } = *executor;
     if (*executor).profile.is_null() && !count(executor) {
+        return pass(thread, opcode, offset, code_unit(code, successor));
+    } else if (*(*executor).unit).to_skip.get() > 0 {
+        (*executor).countdown = (*(*executor).unit).to_skip.take() - 1;
         return pass(thread, opcode, offset, code_unit(code, successor));
     }
     let generator = ((*frame).owner == OWNED_BY_GENERATOR).then(|| generators::of_frame(frame));
@@ -384,12 +423,32 @@ unsafe fn count(executor: *mut Executor) -> bool {
         (*executor).countdown -= 1;
         return false;
     }
+    (*executor).rounds = (*executor).rounds.saturating_add(1);
+    if u32::from((*executor).rounds) < jit::patience() {
+        (*executor).countdown = jit::settings().cold_runs();
+        return false;
+    }
     jit::profile(code).inspect(|_| (*(*executor).unit).is_warm.set(true)).is_some()
 }
 
 /// Does what the patched instruction would have. `ENTER_EXECUTOR` has seen to it that there are no requests.
-#[inline]
+#[inline(always)]
 unsafe fn pass(
+    thread: *mut ThreadState,
+    opcode: u8,
+    offset: u32,
+    successor: *mut CodeUnit,
+) -> *mut CodeUnit {
+    match opcode {
+        POP_TOP | RETURN_GENERATOR | MAKE_CELL | COPY_FREE_VARS | EXTENDED_ARG => {
+            stand_in(thread, opcode, offset, successor)
+        }
+        _ => successor,
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn stand_in(
     thread: *mut ThreadState,
     opcode: u8,
     offset: u32,

@@ -58,7 +58,9 @@ pub(crate) struct Unit {
     pub(crate) start: usize,
     /// The address of the cell that holds its code's address. Zero while it is known to have no code.
     pub(crate) cell: Cell<u64>,
-    /// How many more runs are to be recorded.
+    /// How many more runs are only to be counted.
+    pub(crate) to_skip: Cell<u32>,
+    /// How many are to be recorded after those.
     pub(crate) to_record: Cell<u32>,
     /// Whether its executor has counted nearly all the runs that make it hot.
     pub(crate) is_warm: Cell<bool>,
@@ -219,6 +221,21 @@ impl Profile {
 
     pub(crate) fn runs(&self, position: usize) -> u32 {
         self.feedback.borrow()[position].runs
+    }
+
+    /// Whether a loop has been seen to start often, and to end soon each time.
+    pub(crate) fn is_brief(&self, unit: &Unit) -> bool {
+        const FEWEST_ITERATIONS: u32 = 8;
+        let edges = self
+            .bytecode
+            .instructions
+            .iter()
+            .enumerate()
+            .filter(|(_, edge)| edge.opcode == JUMP_BACKWARD && edge.target == unit.start);
+        let (runs, repeats) =
+            (self.runs(unit.start), edges.map(|(position, _)| self.runs(position)).sum::<u32>());
+        let starts = runs.saturating_sub(repeats);
+        unit.kind == Kind::Loop && starts >= FEWEST_ITERATIONS && runs / starts < FEWEST_ITERATIONS
     }
 
     /// The positions of a unit that have been seen to run.

@@ -68,7 +68,6 @@ pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Fra
     let has_news = observer.has_news;
     feedback.runs = feedback.runs.saturating_add(1);
     feedback.revision += u32::from(has_news || before != (feedback.kinds, feedback.flags, false));
-    
 }
 
 unsafe fn add_class(cases: &mut Cases<WeakClass>, class: Class) -> bool {

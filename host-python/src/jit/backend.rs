@@ -24,10 +24,7 @@ type Gate = unsafe extern "C" fn(*mut Context, *mut Frame, u64) -> Object;
 pub(super) struct Backend {
     pub(super) tier: Tier,
     pub(super) gate: Gate,
-    /// The instructions that the interpreter is reckoned to have run in warm code.
-    pub(super) work: u64,
-    /// The part of that which has paid for inlining. The tier charges only for a unit's own instructions.
-    pub(super) work_spent: u64,
+
     /// For entries, which are made while the other compiler is busy.
     pub(super) stub_compiler: Compiler,
     pub(super) fallback: Fallback,
@@ -125,9 +122,11 @@ impl Backend {
         let vocabulary = Vocabulary::declare(&mut schema)?;
         let policy = Policy {
             // The tier asks for twice its threshold in runs of each instruction.
- threshold: settings().fixed_threshold.unwrap_or(settings().threshold() / 2),
+            threshold: settings()
+                .fixed_threshold
+                .unwrap_or(settings().threshold() / 2 / settings().runs_per_tick()),
             allowance: 400,
- guesses: 12,
+            guesses: 12,
             stack_bytes: 16 << 10,
             ..Policy::default()
         };
@@ -141,14 +140,13 @@ impl Backend {
 
         let workshop = Workshop { compiler: make_compiler(options), vocabulary, page: open_page() };
         let (workshop, schema) = (Some(Box::new(workshop)), Box::leak(Box::new(schema)));
-        Ok(Self { tier, gate, work: 0, work_spent: 0, stub_compiler, fallback, idle_cell, workshop, schema })
+        Ok(Self { tier, gate, stub_compiler, fallback, idle_cell, workshop, schema })
     }
 
     /// A compiler keeps its tables for the next function.
     pub(super) unsafe fn give_back_memory(&mut self) {
         if let Some(workshop) = &mut self.workshop {
             workshop.compiler = make_compiler(self.tier.runtime.options());
-            libc::malloc_trim(0);
         }
     }
 }

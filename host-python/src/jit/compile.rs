@@ -9,16 +9,18 @@ use ripcord_core::runtime::RuntimeError;
 use ripcord_core::tier::{self, Costs, Decision, Job, JobError, Size};
 
 use super::backend::{self, Backend, Workshop, unit_signature};
-use super::settings::WORK_TO_WAKE;
-use super::{context, report, settings, shortage};
+
+use super::{context, jit, report, settings, shortage};
 
 use crate::executors;
 use crate::module::apologize;
 use crate::profile::{Kind, Profile, Unit};
-use crate::translate::Session;
+use crate::translate::{FRAME_COST, Session};
 
 /// In instructions, each of which takes about 10 KB while it is compiled.
 const LARGE_COMPILE: usize = 512;
+
+const ENTERED_BY_COMPILED_CODE: &str = "is entered only by compiled code: it would gain too little";
 
 struct Work(u64);
 
@@ -32,7 +34,10 @@ impl Backend {
     fn join(&mut self, profile: &Profile, unit: &Unit) -> tier::Unit {
         unit.tier.get().unwrap_or_else(|| {
             let positions = profile.recorded_positions(unit);
-            let runs: u32 = positions.iter().map(|&position| profile.runs(position).min(profile.runs(unit.start))).sum();
+            let runs: u32 = positions
+                .iter()
+                .map(|&position| profile.runs(position).min(profile.runs(unit.start)))
+                .sum();
             unit.size.set(positions.len() as u32);
             unit.work.set(runs / profile.runs(unit.start).max(1));
             // The memory for a large compile has to be earned too.
@@ -62,6 +67,9 @@ unsafe fn entry_of(profile: &Profile) -> Option<Entry> {
 /// Counts a run of a unit that has been recorded. Gives the cell of its code, if it has some now.
 #[inline(never)]
 pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
+    if settings().fixed_threshold.is_none() && is_left_to_others(profile, unit) {
+        return None;
+    }
     let Some(backend) = backend::get() else { return give_up(profile, unit) };
 
     let id = backend.join(profile, unit);
@@ -69,16 +77,19 @@ pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
         backend.tier.hasten(id);
         settings().threshold()
     } else {
-        1
+        settings().runs_per_tick()
     };
-    backend.work += u64::from(runs) * u64::from(unit.work.get());
-    if backend.work > WORK_TO_WAKE {
+    jit().budget.earn(u64::from(runs) * u64::from(unit.work.get()));
+    if jit().budget.is_busy() {
         super::wake();
     }
-    let earned = backend.work.saturating_sub(backend.work_spent);
+    let earned = jit().budget.balance() / u64::from(settings().runs_per_tick());
     let work = Work(if settings().fixed_threshold.is_some() { u64::MAX } else { earned });
     match backend.tier.decide(id, &work) {
-        Decision::Interpret => return None,
+        Decision::Interpret => {
+            unit.to_skip.set(settings().runs_per_tick() - 1);
+            return None;
+        }
         Decision::Enter(_) => {}
         Decision::Compile(_) if !shortage::can_compile(profile.bytecode.instructions.len()) => {
             return give_up(profile, unit);
@@ -89,6 +100,33 @@ pub(super) unsafe fn count(profile: &Profile, unit: &Unit) -> Option<u64> {
     let Ok(entry) = backend.entry(profile, unit) else { return give_up(profile, unit) };
     unit.cell.set(backend.tier.runtime.entry_cell(entry).ok()?);
     Some(unit.cell.get())
+}
+
+/// The interpreter would lose time by entering a brief loop or a tiny function. The first is compiled as part of what is around it, and
+/// the second is inlined, or compiled when compiled code calls it.
+unsafe fn is_left_to_others(profile: &Profile, unit: &Unit) -> bool {
+    if unit.tier.get().is_some() && !unit.is_warm.get() {
+        return false;
+    } else if profile.is_brief(unit) {
+        // It may yet get longer.
+        unit.to_skip.set(4 * settings().threshold());
+        unit.to_record.set(settings().recorded_runs());
+        return true;
+    }
+    let is_tiny = || {
+        let (positions, feedback) = (profile.recorded_positions(unit), profile.feedback.borrow());
+        positions.len() <= FRAME_COST as usize
+            && positions.iter().all(|&position| !feedback[position].calls_python)
+    };
+    let rests = unit.kind == Kind::Function
+        && executors::is_posted_at(unit)
+        && profile.units.len() == 1
+        && is_tiny();
+    if rests {
+        profile.note(unit.start, ENTERED_BY_COMPILED_CODE.into());
+        executors::rest(profile, unit);
+    }
+    rests
 }
 
 unsafe fn give_up<T>(profile: &Profile, unit: &Unit) -> Option<T> {
@@ -127,7 +165,10 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     let repays_entry = session.repays_entry(unit.kind == Kind::Loop && !unit.yields);
     let backend = backend::existing()?;
     backend.workshop = Some(workshop);
-    backend.work_spent += u64::from(instructions.saturating_sub(unit.size.get())) * u64::from(settings().threshold());
+    jit().budget.spend(
+        u64::from(instructions.saturating_sub(unit.size.get())) * u64::from(settings().threshold()),
+    );
+    jit().budget.leave_out(started.elapsed());
     let outcome = context::install(job);
     if instructions as usize > LARGE_COMPILE {
         backend::existing()?.give_back_memory();
@@ -160,8 +201,7 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         && (unit.kind != Kind::Resumption || executors::is_posted_at(unit))
         && settings().fixed_threshold.is_none()
     {
-        profile
-            .note(unit.start, "is entered only by compiled code: it would gain too little".into());
+        profile.note(unit.start, ENTERED_BY_COMPILED_CODE.into());
         executors::rest(profile, unit);
     }
     Some(())

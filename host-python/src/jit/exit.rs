@@ -259,9 +259,7 @@ unsafe fn resume(thread: *mut ThreadState, reason: Reason, innermost: &mut Rebui
     operands[..kept].iter().for_each(|&operand| frames::push(*frame, operand));
     close_all(operands[kept..].as_ptr(), operands.len() - kept);
     match reason {
-        reasons::LOOP_ENDED if profile.runs(position) >= settings().recorded_runs() => {
-            Next::Interpret(position)
-        }
+        reasons::LOOP_ENDED => Next::after_loop(profile, position),
         reasons::AFTER if !(*thread).exception.is_null() => returns::raise(thread, instruction),
         reasons::AFTER if instruction.opcode == FOR_ITER && operands[kept - 1].is_null() => {
             frames::pop(*frame);

@@ -209,6 +209,20 @@ pub(crate) unsafe extern "C" fn leave(
     result
 }
 
+/// Readies the innermost frame to go on after a loop. Compiled code has given it all its locals and operands.
+pub(crate) unsafe extern "C" fn hand_back(
+    context: *mut Context,
+    area: *mut Frame,
+    profile: &Profile,
+    position: usize,
+) {
+    let (thread, frame) = ((*context).thread, (*context).entry_frame);
+    repossess(thread, frame, area);
+    (0..profile.flow.height(position).unwrap_or(0))
+        .for_each(|_| frames::push(frame, (*(*frame).stack_pointer).normal()));
+    (*context).rest = Some(Next::after_loop(profile, position));
+}
+
 /// Leaves a frame that has no handler for an instruction's exception.
 pub(crate) unsafe extern "C" fn unwind(
     thread: *mut ThreadState,

@@ -1,6 +1,8 @@
 //! The JIT's state, and the life of a code object in it: armed, warm, instrumented, gone.
 
+mod allocator;
 mod backend;
+mod budget;
 mod compile;
 mod context;
 mod exit;
@@ -22,6 +24,7 @@ use ripcord_core::ir::Assumption;
 
 use self::backend::Backend;
 pub(crate) use self::backend::unit_signature;
+use self::budget::Budget;
 pub(crate) use self::context::{Context, alarms};
 pub(crate) use self::exit::reasons;
 use self::names::Names;
@@ -51,6 +54,7 @@ struct Jit {
     /// Whether all code has been disarmed for a hook on frames. We do not hear when that goes.
     is_hooked: bool,
     attention: Attention,
+    budget: Budget,
 }
 
 /// Which code is counted. Most programs are over before counting all of it could pay.
@@ -92,8 +96,13 @@ pub(crate) unsafe fn enable(settings: Settings) -> Result<(), &'static str> {
     if JIT.get().is_none() {
         *JIT.get() = Some(Jit {
             is_enabled: false,
- attention: if settings.fixed_threshold.is_some() { Attention::Awake } else { Attention::Dozing },
- settings,
+            budget: Budget::new(),
+            attention: if settings.fixed_threshold.is_some() {
+                Attention::Awake
+            } else {
+                Attention::Dozing
+            },
+            settings,
             interpreter: ffi::PyInterpreterState_Main().cast(),
             codes: HashMap::new(),
             disarmed: HashSet::new(),
@@ -148,6 +157,11 @@ unsafe fn disarm_all() {
         executors::disarm(code);
         lose(code);
     }
+}
+
+/// How many times longer than usual code is left alone before it is recorded.
+pub(crate) unsafe fn patience() -> u32 {
+    if settings().fixed_threshold.is_some() { 1 } else { jit().budget.patience() }
 }
 
 #[inline]

@@ -24,6 +24,17 @@ pub(crate) enum Next {
     Left(Object),
 }
 
+impl Next {
+    /// What follows a loop is recorded until it is known.
+    pub(super) unsafe fn after_loop(profile: &Profile, position: usize) -> Self {
+        if profile.runs(position) >= settings().recorded_runs() {
+            Self::Interpret(position)
+        } else {
+            Self::Record(position)
+        }
+    }
+}
+
 pub(crate) enum Plan {
     Enter(u64),
     Record,
@@ -109,7 +120,10 @@ unsafe fn has_room(thread: *mut ThreadState) -> bool {
 /// Counts a run of a unit in the thread's innermost frame, and says who is to make it.
 #[inline(always)]
 pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Unit) -> Plan {
-    if !may_run(thread, profile) || !has_room(thread) {
+    if unit.to_skip.get() > 0 {
+        unit.to_skip.set(unit.to_skip.get() - 1);
+        return Plan::Interpret;
+    } else if !may_run(thread, profile) || !has_room(thread) {
         if *ALLOCATOR.get() == 0 || !shortage::has_reserve() {
             try_to_return();
         }
@@ -125,6 +139,7 @@ pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Un
         Plan::Interpret
     } else if unit.to_record.get() > 0 {
         unit.to_record.set(unit.to_record.get() - 1);
+        unit.to_skip.set(settings().pause_before(unit.to_record.get()) * super::patience());
         Plan::Record
     } else {
         compile::count(profile, unit).map_or(Plan::Interpret, Plan::Enter)

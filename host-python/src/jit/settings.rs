@@ -6,9 +6,9 @@ use std::ffi::OsString;
 /// Compiling an instruction takes about as long as it then saves in this many runs.
 const DEFAULT_THRESHOLD: u32 = 6000;
 /// The runs of a unit that are recorded before it is compiled.
-const RECORDED_RUNS: u32 = 80;
-/// The instructions that a program runs in warm code before every function is counted.
-pub(super) const WORK_TO_WAKE: u64 = 3_000_000;
+const RECORDED_RUNS: u32 = 64;
+const RECORDED_IN_A_ROW: u32 = 8;
+const PAUSE: u32 = 293;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
@@ -64,7 +64,23 @@ impl Settings {
 
     /// The runs that are only counted.
     pub(crate) fn cold_runs(&self) -> u32 {
-        self.threshold() - self.recorded_runs()
+        self.threshold()
+            - self.recorded_runs()
+            - self.pause_before(RECORDED_IN_A_ROW) * (RECORDED_RUNS / RECORDED_IN_A_ROW - 1)
+    }
+
+    /// The runs to let pass when so many are left to record. A few short recordings see more of a program's phases than a long one.
+    pub(crate) fn pause_before(&self, left: u32) -> u32 {
+        if self.fixed_threshold.is_none() && left > 0 && left.is_multiple_of(RECORDED_IN_A_ROW) {
+            PAUSE
+        } else {
+            0
+        }
+    }
+
+    /// The runs that the tier is told of as one. Telling it of each would take longer than many of them do.
+    pub(crate) fn runs_per_tick(&self) -> u32 {
+        if self.fixed_threshold.is_some() { 1 } else { 32 }
     }
 
     /// The exits that together cost about as much as compiling so many instructions again.

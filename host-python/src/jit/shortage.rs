@@ -3,7 +3,6 @@
 //! A reserve is given up instead, and the JIT stands aside until it can get another. The interpreter then meets the shortage,
 //! and raises `MemoryError` as it would have.
 
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -32,7 +31,7 @@ pub(super) fn has_reserve() -> bool {
 }
 
 #[cold]
-fn give_up_reserve() {
+pub(super) fn give_up_reserve() {
     let pages = RESERVE.swap(null_mut(), Ordering::Relaxed);
     if !pages.is_null() {
         // SAFETY: they are ours, and nothing points into them.
@@ -70,33 +69,4 @@ pub(crate) unsafe fn without_failing(make: impl Fn() -> Object) -> Object {
     }
     let object = make();
     if object.is_null() { again(&make) } else { object }
-}
-
-struct Allocator;
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-fn retrying(allocate: impl Fn() -> *mut u8) -> *mut u8 {
-    let block = allocate();
-    if block.is_null() {
-        give_up_reserve();
-        return allocate();
-    }
-    block
-}
-
-// SAFETY: it is the system's, asked twice.
-unsafe impl GlobalAlloc for Allocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        retrying(|| System.alloc(layout))
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        retrying(|| System.realloc(block, layout, bytes))
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        System.dealloc(block, layout);
-    }
 }

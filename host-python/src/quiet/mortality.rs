@@ -1,6 +1,6 @@
 //! What freeing an object takes, and whether that would run Python code.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 
 use crate::classes;
 use crate::cpython::*;
@@ -97,7 +97,7 @@ impl Anatomy {
             &raw mut ffi::PyComplex_Type,
         ];
         match kinds::of_class(class) {
-            _ if holders.contains(&class) => Self::Traversed,
+            _ if holders.contains(&class) || is_unexported_holder(class) => Self::Traversed,
             _ if class == &raw mut ffi::PyCell_Type => Self::Cell,
             kinds::TUPLE => Self::Tuple,
             kinds::LIST => Self::List,
@@ -130,6 +130,19 @@ impl Anatomy {
             };
         if is_heard { Self::Unknown } else { anatomy }
     }
+}
+
+unsafe fn is_unexported_holder(class: Class) -> bool {
+    let names = [
+        c"re.Match",
+        c"str_ascii_iterator",
+        c"str_iterator",
+        c"bytes_iterator",
+        c"collections._deque_iterator",
+        c"builtin_method",
+    ];
+    has_flag(class, ffi::Py_TPFLAGS_IMMUTABLETYPE)
+        && names.contains(&CStr::from_ptr((*class).tp_name))
 }
 
 /// What has had its count lowered in the rehearsal that is going on.

@@ -228,6 +228,21 @@ impl Translator<'_, '_, '_> {
         }
     }
 
+    /// Ends a loop's unit with a frame that can go on at the current instruction. An exit would take ten times as long.
+    pub(super) unsafe fn hand_back(&mut self) {
+        let ([frame, area], first, height) = (self.extras, self.profile.locals, self.b.height());
+        self.give_back_locals();
+        for slot in first..first + height {
+            let value = self.b.local(slot);
+            self.b.store(self.names.classes.frames, frame, local_offset(slot), value);
+        }
+        let (context, profile) = (self.b.context(), address_of(&mut self.b, self.profile));
+        let (position, null) = (self.b.position(), self.null());
+        let position = self.b.i64(position as i64);
+        self.b.call(self.names.helpers.hand_back, &[context, area, profile, position]);
+        self.b.ret(&[null.value]);
+    }
+
     fn call_leave(&mut self, result: Value) {
         let ([frame, area], thread) = (self.extras, self.names.thread(&mut self.b));
         let result = self.b.call(self.names.helpers.leave, &[thread, frame, area, result]);

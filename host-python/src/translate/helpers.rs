@@ -69,6 +69,7 @@ table! { |heap|
     resumption = helper!(frames::resumption(_)), writing(AliasSet::NONE);
     make_generator = helper!(frames::make_generator(_, _, _)), PYTHON_CODE;
     leave = helper!(frames::leave(_, _, _, _)).stealing(&[3]), PYTHON_CODE;
+    hand_back = helper!(frames::hand_back(_, _, _, _)), writing(heap.thread | heap.frames);
     unwind = helper!(frames::unwind(_, _, _, _, _)), with_operands(heap);
     catch = helper!(frames::catch(_, _, _, _)).publishing_frames(), with_operands(heap);
 

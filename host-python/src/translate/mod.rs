@@ -45,8 +45,7 @@ use ripcord_core::ir::{Builder, Reason, Value};
 
 pub(crate) use self::objects::allocate;
 use self::operands::Facts;
-use self::session::FRAME_COST;
-pub(crate) use self::session::{DEEPEST_INLINING, Session};
+pub(crate) use self::session::{DEEPEST_INLINING, FRAME_COST, Session};
 pub(crate) use self::vocabulary::{Vocabulary, box_value};
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;
@@ -161,6 +160,10 @@ impl Translator<'_, '_, '_> {
         (self.skips_cold_code && self.profile.runs(position) == 0).then_some(Reason::Guard)
     }
 
+    fn is_entered_by_interpreter(&self) -> bool {
+        self.kind == Kind::Loop && matches!(self.role, Role::Unit(_))
+    }
+
     unsafe fn run(&mut self) {
         let mut previous = None;
         while let Some(position) = self.b.next_instruction() {
@@ -172,10 +175,19 @@ impl Translator<'_, '_, '_> {
             self.facts.resize(self.b.height(), Facts::UNKNOWN);
             self.instruction = &self.profile.bytecode.instructions[position];
             self.read_feedback(position);
-            if let Some(reason) = self.omission(position) {
-                let site = self.site().because(reason);
-                self.b.exit(site);
-                continue;
+            match self.omission(position) {
+                Some(reasons::LOOP_ENDED)
+                    if self.is_entered_by_interpreter() && self.feedback.runs > 0 =>
+                {
+                    self.hand_back();
+                    continue;
+                }
+                Some(reason) => {
+                    let site = self.site().because(reason);
+                    self.b.exit(site);
+                    continue;
+                }
+                None => {}
             }
             self.session.instructions += 1;
             let is_fast = self

@@ -12,12 +12,14 @@ use crate::profile::{Kind, Profile};
 pub(crate) const DEEPEST_INLINING: usize = 5;
 /// In instructions that have run: the largest callee, and the most of a unit and all its callees.
 const LARGEST_CALLEE: usize = 160;
-const INLINING_BUDGET: usize = 700;
+const INLINING_BUDGET: usize = 560;
+/// The largest that is worth inlining if it is called once in each run of its caller.
+const USUAL_CALLEE: f32 = 64.0;
 /// A callee of at most this many is about as large as its call.
 const TINY_CALLEE: usize = 12;
 
 /// What it costs to cross between compiled code and the interpreter with a frame, and about what a direct call saves.
-pub(super) const FRAME_COST: f32 = 10.0;
+pub(crate) const FRAME_COST: f32 = 10.0;
 
 /// A call that the inliner may ask for. Its place in the list is its callee's key.
 pub(super) struct Offer {
@@ -69,7 +71,8 @@ impl<'a> Session<'a> {
         start: usize,
     ) {
         self.is_exposed = profile.exposures.get() > 0 || !self.may_guess;
-        self.offered_instructions = (profile.unit_at(start).size.get() as usize).min(INLINING_BUDGET);
+        self.offered_instructions =
+            (profile.unit_at(start).size.get() as usize).min(INLINING_BUDGET);
         translate(self, builder, &profile, Role::Unit(start));
     }
 
@@ -134,8 +137,7 @@ impl<'a> Session<'a> {
             || callers.iter().filter(|&&caller| caller == callee.number).count() > 1
         {
             return Err("it is nested too deep");
-        } else if size > LARGEST_CALLEE
-            || size > TINY_CALLEE && size as f32 > 2.0 * share * LARGEST_CALLEE as f32
+        } else if size > LARGEST_CALLEE || size > TINY_CALLEE && size as f32 > share * USUAL_CALLEE
         {
             return Err("it is too large for how often it is called");
         } else if self.offered_instructions + size > allowance {

@@ -32,11 +32,14 @@ unsafe extern "C" fn on_event(event: c_int, code: *mut Code) -> c_int {
 unsafe fn can_repeat(code: *mut Code) -> bool {
     executors::may_have_loops(code)
         || (*code).flags & (ffi::CO_GENERATOR | ffi::CO_COROUTINE) != 0
-        || tuple_items((*code).names).contains(&(*code).short_name) && (*code).short_name != jit::names().init
+        || tuple_items((*code).names).contains(&(*code).short_name)
+            && (*code).short_name != jit::names().init
 }
 
 unsafe fn is_importing() -> bool {
-    let frame = frames::of(PyThreadState_GetUnchecked()).next().filter(|&frame| (*frame).owner < OWNED_BY_INTERPRETER);
+    let frame = frames::of(PyThreadState_GetUnchecked())
+        .next()
+        .filter(|&frame| (*frame).owner < OWNED_BY_INTERPRETER);
     let file = frame.and_then(|frame| ascii((*frames::code_of(frame)).file));
     file.is_some_and(|file| file.starts_with(b"<frozen importlib"))
 }
@@ -44,7 +47,9 @@ unsafe fn is_importing() -> bool {
 /// The collector does not track code objects, so these are the ones that functions and frames lead to.
 pub(crate) unsafe fn adopt_existing() {
     unsafe extern "C" fn visit(object: Object, _: *mut c_void) -> c_int {
-        if class_of(object) == &raw mut ffi::PyFunction_Type { adopt_nested((*object.cast::<Function>()).code); }
+        if class_of(object) == &raw mut ffi::PyFunction_Type {
+            adopt_nested((*object.cast::<Function>()).code);
+        }
         1
     }
     PyUnstable_GC_VisitObjects(visit, std::ptr::null_mut());
