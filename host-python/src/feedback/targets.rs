@@ -102,6 +102,8 @@ pub(crate) struct Callable {
     pub(crate) profile: Weak<Profile>,
     /// How many defaults the function has.
     pub(crate) defaults: usize,
+    /// CPython gives a function its code's version, and takes that away when it gets other code or defaults.
+    pub(crate) has_version: bool,
 }
 
 #[derive(Clone)]
@@ -121,23 +123,20 @@ pub(crate) enum Target {
 }
 
 impl Callable {
-    /// CPython gives a function its code's version, and takes that away when it gets other code or defaults.
     pub(crate) unsafe fn of(function: Object) -> Option<Self> {
-        let Function { code, version, defaults, .. } = *Some(function)
-            .filter(|&function| class_of(function) == &raw mut ffi::PyFunction_Type)?
-            .cast();
-        let profile =
-            (version == (*code).version && version != 0).then(|| jit::profile(code))??;
+        let (code, defaults, has_version) = Self::describe(function)?;
+        Some(Self { profile: Rc::downgrade(&jit::profile(code)?), defaults, has_version })
+    }
+
+    unsafe fn describe(function: Object) -> Option<(*mut Code, usize, bool)> {
+        let is_function = class_of(function) == &raw mut ffi::PyFunction_Type;
+        let Function { code, version, defaults, vectorcall, .. } = *is_function.then_some(function)?.cast();
         let defaults = if defaults.is_null() { 0 } else { tuple_items(defaults).len() };
-        Some(Self { profile: Rc::downgrade(&profile), defaults })
+        (vectorcall == _PyFunction_Vectorcall as *const () as usize).then_some((code, defaults, version == (*code).version && version != 0))
     }
 
     unsafe fn is(&self, function: Object) -> bool {
-        let has_version = |profile: Rc<Profile>| {
-            (*profile.code).version == (*function.cast::<Function>()).version
-        };
-        class_of(function) == &raw mut ffi::PyFunction_Type
-            && self.profile.upgrade().is_some_and(has_version)
+        self.profile.upgrade().is_some_and(|profile| Self::describe(function) == Some((profile.code, self.defaults, self.has_version)))
     }
 }
 

@@ -126,16 +126,12 @@ unsafe fn dict(dict: Object, depth: usize) -> Option<()> {
 }
 
 unsafe fn set(set: Object, depth: usize) -> Option<()> {
-    let (length, mut entry) = (&raw mut (*set.cast::<Set>()).length, (*set.cast::<Set>()).table);
-    while *length > 0 {
-        if sets::is_in_use(entry) {
-            clear(&raw mut (*entry).key, depth)?;
-            *length -= 1;
-        }
+    let Set { mut length, table: mut entry, .. } = *set.cast();
+    while length > 0 && (!sets::is_in_use(entry) || clear(&raw mut (*entry).key, depth).inspect(|()| length -= 1).is_some()) {
         entry = entry.add(1);
     }
-    destroy(set);
-    Some(())
+    (*set.cast::<Set>()).length = length;
+    (length == 0).then(|| destroy(set))
 }
 
 #[inline(always)]

@@ -12,6 +12,7 @@ pub(crate) mod keys;
 mod mortality;
 pub(crate) mod sequences;
 pub(crate) mod sets;
+pub(crate) mod texts;
 
 use ripcord_core::ir::Type;
 use ripcord_core::runtime::Scalar;

@@ -28,6 +28,7 @@ pub(super) struct Callee {
     pub(super) profile: Rc<Profile>,
     /// How many defaults it has.
     pub(super) defaults: usize,
+    pub(super) has_version: bool,
     pub(super) sources: Vec<Source>,
 }
 
@@ -53,7 +54,7 @@ impl Translator<'_, '_, '_> {
         let fits = flags & ffi::CO_OPTIMIZED != 0
             && frame_words <= LARGEST_CALLEE_WORDS
             && waiting + 4 <= SPARE_OPERANDS;
-        (fits && has_scope).then_some(Callee { profile, defaults: callable.defaults, sources })
+        (fits && has_scope).then_some(Callee { profile, defaults: callable.defaults, has_version: callable.has_version, sources })
     }
 }
 

@@ -178,6 +178,7 @@ impl Translator<'_, '_, '_> {
                 let code = self.b.zero_extend(I64, byte);
                 self.int(code)
             }
+            ("repr", &[object], &[kind]) => self.text_of(object, kind)?,
             ("chr", &[number], &[INT]) => {
                 let code = self.raw_int(number, INT);
                 self.guard_that(Condition::Below, code, self.names.characters.len() as u64);
@@ -301,6 +302,7 @@ impl Translator<'_, '_, '_> {
                 self.expect(same, kind);
                 same
             }
+            ("str", &[number], &[kind @ (INT | FLOAT)]) => self.text_of(number, kind)?,
             ("dict", [], _) => self.make_empty_dict(),
             _ => return None,
         };

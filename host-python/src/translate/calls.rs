@@ -36,8 +36,17 @@ pub(super) struct Call<'a> {
 }
 
 impl Translator<'_, '_, '_> {
-    /// Whether an object is a function with the callee's code and with its defaults untouched. It must be a function.
+    /// Whether a function has the callee's code, and is called as usual.
     pub(super) unsafe fn is_callee(&mut self, function: Value, callee: &Callee) -> Value {
+        if !callee.has_version {
+            // Other code may get this address, but a call also assumes that this code is still there.
+            let fields = [(at!(Function, code), callee.profile.code.expose_provenance()), (at!(Function, vectorcall), _PyFunction_Vectorcall as *const () as usize)];
+            let [has_code, is_usual] = fields.map(|(offset, wanted)| {
+                let found = self.b.load(I64, self.names.classes.definitions, function, offset);
+                self.b.compare_immediate(Condition::Equal, found, wanted as u64)
+            });
+            return self.b.and(has_code, is_usual);
+        }
         let version =
             self.b.load(I32, self.names.classes.definitions, function, at!(Function, version));
         self.b.compare_immediate(Condition::Equal, version, (*callee.profile.code).version.into())

@@ -13,9 +13,7 @@ use super::operands::{Holder, List, Operand};
 use super::{REQUEST, Translator, address_of, at};
 use crate::classes::Versioned;
 use crate::cpython::*;
-use crate::feedback::kinds::{
-    self, BOOL, BYTE_ARRAY, BYTES, DICT, FLOAT, INT, LIST, OBJECT, STR, TUPLE,
-};
+use crate::feedback::kinds::{self, BOOL, BYTE_ARRAY, DICT, FLOAT, INT, LIST, OBJECT, STR, TUPLE};
 use crate::feedback::{Native, Owner, Target};
 use crate::jit::names;
 use crate::jit::returns::Sequel;
@@ -39,7 +37,8 @@ struct Quiet {
 }
 
 impl Call<'_> {
-    /// If it runs no Python code on arguments that have the kinds that it has met.
+    /// If it runs no Python code on arguments that have the kinds that it has met. Whatever multiplies, divides or
+    /// [writes](crate::quiet::texts) a long int may run some, as may a codec's error handler.
     fn quiet(&self) -> Option<Quiet> {
         let among = |allowed: TypeSet| {
             self.kinds.iter().all(|&kind| allowed.contains(kind) && Translator::is_testable(kind))
@@ -51,7 +50,6 @@ impl Call<'_> {
                 (BOOL, false)
             }
             (Owner::Class(STR), "join", [STR, LIST | TUPLE]) => (STR, false),
-            (Owner::Class(STR), "encode", [STR]) => (BYTES, false),
             (Owner::Class(STR), name, [STR, ..]) if among(STR | INT) => {
                 (result_of_text_method(name)?, false)
             }
@@ -60,17 +58,15 @@ impl Call<'_> {
             | (Owner::Class(LIST), "extend", [LIST, LIST | TUPLE]) => (OBJECT, true),
             (Owner::Class(BYTE_ARRAY), "append", [BYTE_ARRAY, INT]) => (kinds::NONE, true),
             (Owner::Class(DICT), "items" | "keys" | "values", [DICT]) => (kinds::OTHER, false),
-            (Owner::Builtins, "repr" | "str", [INT | FLOAT | STR]) => (STR, false),
-            (Owner::Builtins, "int", [STR]) => (kinds::ANY_INT, false),
-            (Owner::Builtins, "float", [STR]) => (FLOAT, false),
             (Owner::Builtins, "list", [] | [LIST | TUPLE]) => (LIST, false),
             (Owner::Builtins, "tuple", [LIST]) => (TUPLE, false),
             (Owner::Builtins, "set", []) => (kinds::SET, false),
-            (Owner::Builtins, "range", _) if among(INT) => (kinds::OTHER, false),
+            (Owner::Builtins, "range", [INT] | [INT, INT]) => (kinds::OTHER, false),
             (Owner::Builtins, "enumerate", [LIST | TUPLE | STR] | [LIST | TUPLE | STR, INT]) => {
                 (kinds::OTHER, false)
             }
-            (Owner::Builtins, "round" | "hash" | "abs", _)
+            (Owner::Builtins, "round", [FLOAT, ..])
+            | (Owner::Builtins, "hash" | "abs", _)
             | (
                 Owner::Math,
                 "pow" | "atan2" | "hypot" | "tan" | "isnan" | "isinf" | "copysign",

@@ -10,7 +10,7 @@ use super::objects;
 use super::vocabulary::{Classes, PYTHON_CODE};
 use crate::jit::helpers as frames;
 use crate::quiet::{
-    self, allocation, attributes, dicts, freeing, iterators, keys, sequences, sets,
+    self, allocation, attributes, dicts, freeing, iterators, keys, sequences, sets, texts,
 };
 use crate::{classes, generators};
 
@@ -97,6 +97,9 @@ table! { |heap|
     has_item = helper!(sequences::has_item::<quiet::Counted>(_, _)), LOOKS;
     has_int_item = helper!(sequences::has_item::<i64>(_, _)), LOOKS;
     has_substring = helper!(sequences::has_substring(_, _)), reading(heap.fixed);
+
+    decimal = helper!(texts::decimal(_)), writing(AliasSet::NONE);
+    representation = helper!(texts::representation(_)), writing(AliasSet::NONE);
 
     get_item = helper!(dicts::get_item::<quiet::Counted>(_, _, _)).lending_from(heap.entries), LOOKS;
     get_int_item = helper!(dicts::get_item::<i64>(_, _, _)).lending_from(heap.entries), LOOKS;

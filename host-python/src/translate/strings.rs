@@ -3,7 +3,8 @@
 use ripcord_core::ir::TypeSet;
 
 use super::Translator;
-use super::operands::Holder;
+use super::operands::{Holder, Operand};
+use crate::cpython::ascii;
 use crate::cpython::op::*;
 use crate::feedback::kinds::{BYTES, FLOAT, INT, LIST, STR, TUPLE};
 use crate::operations::{self, Operation};
@@ -20,12 +21,38 @@ impl Translator<'_, '_, '_> {
         Some(())
     }
 
-    pub(super) fn format(&mut self) -> Option<()> {
-        let operand = self.peek(0);
-        if self.instruction.opcode == FORMAT_SIMPLE && self.kinds(operand, 0) == STR {
-            return self.pin_all(&[STR]);
+    pub(super) unsafe fn format(&mut self) -> Option<()> {
+        const TO_STR: u32 = 1;
+        const TO_ASCII: u32 = 3;
+        let (operand, argument) = (self.peek(0), self.instruction.argument);
+        if self.instruction.opcode == FORMAT_WITH_SPEC {
+            // With an empty specification, a float is written by `PyObject_Str`.
+            let specification = operand.object().filter(|_| operand.facts.types == STR)?;
+            ascii(specification).filter(|text| !text.is_empty())?;
+            return self.on_leaves(&[FLOAT | STR, STR], STR);
         }
-        self.on_leaves(&[INT | FLOAT | STR, STR], STR)
+        let conversion = if self.instruction.opcode == FORMAT_SIMPLE { TO_STR } else { argument };
+        let text = match (self.kinds(operand, 0), conversion) {
+            (STR, TO_STR) => return self.pin_all(&[STR]),
+            (STR, TO_ASCII) => return None,
+            (kind, _) => self.text_of(operand, kind)?,
+        };
+        self.finish_dropping(&[text], &[])
+    }
+
+    /// The `repr` of an int, a float or a string, made [without answering signals](crate::quiet::texts).
+    pub(super) unsafe fn text_of(&mut self, operand: Operand, kind: TypeSet) -> Option<Operand> {
+        let (helper, argument) = match kind {
+            INT => (self.names.helpers.decimal, self.raw_int(operand, INT)),
+            FLOAT | STR => {
+                self.expect(operand, kind);
+                (self.names.helpers.representation, operand.value)
+            }
+            _ => return None,
+        };
+        let site = self.retry_site();
+        let text = self.b.call(helper, &[argument]);
+        Some(self.made(text, STR, site))
     }
 
     pub(super) fn quiet_operator(&mut self) -> Option<()> {
@@ -35,7 +62,6 @@ impl Translator<'_, '_, '_> {
             (_, LIST) if argument >= NB_INPLACE_ADD => return None,
             (NB_ADD, kind @ (LIST | TUPLE | BYTES)) => ([kind; 2], kind),
             (NB_MULTIPLY, kind @ (STR | LIST | TUPLE | BYTES)) => ([kind, INT], kind),
-            (NB_REMAINDER, STR) => ([STR, STR | INT | FLOAT], STR),
             (NB_REMAINDER | NB_FLOOR_DIVIDE, FLOAT) => ([FLOAT, INT | FLOAT], FLOAT),
             _ => return None,
         };
