@@ -27,6 +27,8 @@ pub(crate) enum Sequel {
     Unwanted,
     /// That of `__init__`. The operands are the class and the instance.
     Instance,
+    /// The same where the interpreter calls the class through C. The instance is above the instruction's operands.
+    ForeignInstance,
     /// These are those of the special methods.
     New,
     Operator,
@@ -38,11 +40,12 @@ pub(crate) enum Sequel {
 }
 
 impl Sequel {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Inlined,
         Self::Foreign,
         Self::Unwanted,
         Self::Instance,
+        Self::ForeignInstance,
         Self::New,
         Self::Operator,
         Self::Comparison,
@@ -68,7 +71,9 @@ impl Sequel {
         match self {
             Self::Inlined | Self::Foreign => result,
             Self::Unwanted => instead_of(result, ffi::Py_None()),
-            Self::Instance => constructed(operand(1), result),
+            Self::Instance | Self::ForeignInstance => {
+                constructed(operand(operands.len() - 1), result)
+            }
             Self::New => initialize(instruction, operands, result),
             Self::Operator if has_declined => reflect(instruction.argument, operand(0), operand(1)),
             Self::Operator => result,
@@ -126,7 +131,9 @@ pub(super) unsafe fn complete(
     close_all(operands.as_ptr(), operands.len());
     match sequel {
         Sequel::Inlined | Sequel::Instance if has_raised => _ = frames::returned(thread, result),
-        Sequel::Foreign => result = operations::after_foreign_call(thread, result),
+        Sequel::Foreign | Sequel::ForeignInstance => {
+            result = operations::after_foreign_call(thread, result)
+        }
         Sequel::Comparison => result = operations::as_compared(instruction, result),
         _ => {}
     }

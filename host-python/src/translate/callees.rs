@@ -180,18 +180,23 @@ impl Translator<'_, '_, '_> {
         let instance = self.made(instance, kinds::OTHER, site);
         let arguments: List =
             [instance].into_iter().chain(call.arguments.iter().copied()).collect();
+        // Only the plainest calls of a class move their arguments into the frame of its `__init__`.
+        let Code { flags, keyword_only, .. } = *call.callee.profile.code;
+        let is_plain = self.instruction.opcode == CALL
+            && metaclass.class == &raw mut ffi::PyType_Type
+            && flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS) == 0
+            && keyword_only == 0;
+        let sequel = if is_plain { Sequel::Instance } else { Sequel::ForeignInstance };
         let result = self.make_call(
-            Call { function, arguments: &arguments, sequel: Some(Sequel::Instance), ..call },
+            Call { function, arguments: &arguments, sequel: Some(sequel), ..call },
             &defaults,
         );
         let is_none = self.b.type_test(result.value, kinds::NONE);
         self.expect_of_result(result, is_none);
-        // The instance moves from above its class to the result's place.
-        let before =
-            self.profile.flow.height(self.b.position()).expect("the instruction is reached");
-        let (depth, null) =
-            (self.b.height() + self.instruction.effect().pops - before - 2, self.null());
-        self.replace(depth, null);
+        // The instance moves from below the mark to the result's place.
+        let mark = self.facts.iter().rev().position(|facts| facts.types == kinds::INDEX);
+        let null = self.null();
+        self.replace(mark.expect("the call has pushed one") + 1, null);
         self.finish_call(&[instance], None);
     }
 

@@ -161,9 +161,9 @@ impl Translator<'_, '_, '_> {
 
     pub(super) unsafe fn make_call(&mut self, call: Call<'_>, defaults: &[Operand]) -> Operand {
         let Call { callee, function, arguments, sequel, .. } = call;
-        let retry = (sequel != Some(Sequel::Instance)
-            && generators::starts_quietly(&callee.profile))
-        .then(|| self.retry_site());
+        let initializes = matches!(sequel, Some(Sequel::Instance | Sequel::ForeignInstance));
+        let retry = (!initializes && generators::starts_quietly(&callee.profile))
+            .then(|| self.retry_site());
         let parameters = self.parameters(call, defaults);
         let generator = retry
             .map(|site| self.call_generator_function(&callee.profile, function, &parameters, site));
@@ -173,7 +173,10 @@ impl Translator<'_, '_, '_> {
             self.discard(self.instruction.effect().pops);
         }
         if sequel == Some(Sequel::Instance) {
-            [first, arguments[0]].into_iter().for_each(|operand| self.push(operand));
+            self.push(first);
+        }
+        if initializes {
+            self.push(arguments[0]);
         }
         sequel.into_iter().for_each(|sequel| self.push_mark(sequel));
         if let Some(generator) = generator {
