@@ -8,7 +8,7 @@ use crate::cpython::*;
 
 pub(crate) enum Found {
     Value(*mut Object),
-    /// With the key's hash, and the slot of the table at which the search ended.
+    /// With the key's hash, and the first slot on its way that is empty or has been vacated.
     Missing(isize, usize),
     /// Looking would run Python code.
     Unknown,
@@ -46,6 +46,7 @@ pub(crate) unsafe fn find(dict: Object, key: impl Key) -> Found {
     let (slots, mask) =
         (keys.byte_add(offset_of!(Keys, indices)), (1usize << (*keys).log2_size) - 1);
     let (mut slot, mut perturbation) = (hash as usize & mask, hash as usize);
+    let mut vacated = None;
     loop {
         let index = match log2_slot_bytes(keys) {
             0 => slots.cast::<i8>().add(slot).read().into(),
@@ -60,8 +61,10 @@ pub(crate) unsafe fn find(dict: Object, key: impl Key) -> Found {
             }
         };
         if index == EMPTY {
-            return Found::Missing(hash, slot);
-        } else if index >= 0 {
+            return Found::Missing(hash, vacated.unwrap_or(slot));
+        } else if index < 0 {
+            vacated.get_or_insert(slot);
+        } else {
             let entry = entry(keys, index as usize);
             let its_hash = match (*keys).kind {
                 GENERAL_KEYS => *hash_before(entry),
@@ -128,7 +131,7 @@ pub(crate) unsafe extern "C" fn set_item(dict: Counted, key: Counted, value: Cou
     })
 }
 
-/// Adds an entry for an empty slot, if the table is small and need not change for that.
+/// Adds an entry for a free slot, if the table is small and need not change for that.
 #[inline(always)]
 unsafe fn append(dict: *mut Dict, hash: isize, slot: usize, key: Object, value: Object) -> bool {
     let keys = (*dict).keys;

@@ -50,7 +50,12 @@ impl Translator<'_, '_, '_> {
                 if is_usual && rest.len() <= 1 =>
             {
                 let default = rest.first().copied().unwrap_or_else(|| self.none());
-                let value = self.look_up(dict.acting_as(DICT), key, default);
+                // A bound method's receiver is no argument of the instruction's.
+                let index = usize::from(self.feedback.flags.has_receiver)
+                    + self.instruction.argument as usize
+                    - 1
+                    - rest.len();
+                let value = self.look_up(dict.acting_as(DICT), (key, index), default);
                 self.present(value)
             }
             (Owner::Class(kinds::OTHER), "__new__", &[base, class, items]) => {

@@ -21,23 +21,23 @@ impl Translator<'_, '_, '_> {
         }
     }
 
-    /// The value for the instruction's second operand or argument. It is null if the helper cannot tell.
+    /// The value for the instruction's operand or argument with this index. It is null if the helper cannot tell.
     pub(super) unsafe fn look_up(
         &mut self,
         dict: Operand,
-        key: Operand,
+        (key, index): (Operand, usize),
         default: Operand,
     ) -> Value {
         self.expect(dict, DICT);
         let (helper, key) =
-            self.by_key(key, 1, [self.names.helpers.get_item, self.names.helpers.get_int_item]);
+            self.by_key(key, index, [self.names.helpers.get_item, self.names.helpers.get_int_item]);
         self.b.call(helper, &[dict.value, key, default.value])
     }
 
     /// A key that is missing is left to the operation, which calls `__missing__`.
     pub(super) unsafe fn dict_item(&mut self, dict: Operand, key: Operand) -> Option<()> {
         let null = (!self.feedback.flags.is_unusual).then(|| self.null())?;
-        let value = self.look_up(dict, key, null);
+        let value = self.look_up(dict, (key, 1), null);
         let is_there = self.b.type_test(value, kinds::OBJECT);
         self.attempt(is_there, |this| {
             let value = this.held(value);
