@@ -93,7 +93,12 @@ impl Observer<'_> {
             }
             LOAD_SPECIAL => self.class(self.object(0)),
             BINARY_OP if argument == NB_SUBSCR => self.subscript(0, names().get_item),
-            BINARY_OP => self.operator(names().operator(argument).forward),
+            BINARY_OP => {
+                self.operator(names().operator(argument).forward);
+                if argument % NB_INPLACE_ADD == NB_REMAINDER {
+                    self.divisor(self.object(1));
+                }
+            }
             COMPARE_OP => self.comparison(),
             STORE_SUBSCR => self.subscript(1, names().set_item),
             DELETE_SUBSCR => self.special(0, names().delete_item),
@@ -295,6 +300,7 @@ impl Observer<'_> {
 
     unsafe fn builtin(&mut self, name: &str, arguments: &[Object]) {
         match (name, arguments) {
+            ("divmod", &[_, divisor]) => self.divisor(divisor),
             ("ord", &[string]) => self.string(string),
             ("len", &[container]) if self.feedback.kinds[0].intersects(kinds::OTHER) => {
                 self.with_method(container, names().length)
@@ -373,6 +379,11 @@ impl Observer<'_> {
             self.has_news |=
                 add_class(&mut self.feedback.other_classes, class_of(self.operands[1].object()));
         }
+    }
+
+    unsafe fn divisor(&mut self, divisor: Object) {
+        self.feedback.flags.is_unusual |=
+            class_of(divisor) == &raw mut ffi::PyLong_Type && one_digit(divisor).is_none();
     }
 
     unsafe fn comparison(&mut self) {

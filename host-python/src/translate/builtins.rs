@@ -162,7 +162,9 @@ impl Translator<'_, '_, '_> {
             }
             ("divmod", &[dividend, divisor], &[INT, INT]) => {
                 let (x, y) = (self.raw_int(dividend, INT), self.raw_int(divisor, INT));
-                let pair = self.floored(x, y).map(|raw| self.int(raw));
+                let [quotient, remainder] = self.floored(x, y);
+                let remainder = self.remainder(dividend, [x, y], remainder);
+                let pair = [self.int(quotient), remainder];
                 let mut pair = self.make_tuple(&pair, false);
                 pair.facts.is_inert = true;
                 pair

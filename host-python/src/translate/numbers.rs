@@ -1,12 +1,12 @@
 //! Arithmetic and comparisons on ints of up to 64 bits and on floats. Whatever would raise or overflow exits.
 
-use ripcord_core::ir::Type::F64;
+use ripcord_core::ir::Type::{Counted, F64, I64};
 use ripcord_core::ir::{Arithmetic, Condition, FloatCondition, Opcode, TypeSet, Value};
 
 use super::operands::Operand;
 use super::{Translator, address_of};
-use crate::cpython::ffi;
 use crate::cpython::op::*;
+use crate::cpython::{DIGIT_BITS, ffi};
 use crate::feedback::kinds::{BOOL, FLOAT, INT};
 
 unsafe extern "C" {
@@ -98,7 +98,11 @@ impl Translator<'_, '_, '_> {
             } else {
                 let (x, y) = (this.raw_int(left, kinds[0]), this.raw_int(right, kinds[1]));
                 let raw = this.int_operator(operator, x, y, exponent);
-                this.int(raw)
+                if operator == NB_REMAINDER && kinds[0] == INT {
+                    this.remainder(left, [x, y], raw)
+                } else {
+                    this.int(raw)
+                }
             };
             this.finish_with_leaves(result);
         };
@@ -162,7 +166,19 @@ impl Translator<'_, '_, '_> {
                 shifted
             }
             (NB_RSHIFT, _) => {
-                self.guard_that(Condition::GreaterOrEqual, y, 0);
+                // A negative int of several digits is its own result when it is shifted by nothing.
+                if constant.is_none_or(|constant| constant == 0) {
+                    let is_long = self.b.compare_immediate(
+                        Condition::LessOrEqual,
+                        x,
+                        (-1i64 << DIGIT_BITS) as u64,
+                    );
+                    let least = self.b.zero_extend(I64, is_long);
+                    let is_enough = self.b.compare(Condition::GreaterOrEqual, y, least);
+                    self.guard(is_enough);
+                } else {
+                    self.guard_that(Condition::GreaterOrEqual, y, 0);
+                }
                 let (is_within, most) =
                     (self.b.compare_immediate(Condition::Less, y, 64), self.b.i64(63));
                 let count = self.b.select(is_within, y, most);
@@ -189,6 +205,39 @@ impl Translator<'_, '_, '_> {
         let excess = self.b.select(is_exact, zero, differ);
         let correction = self.b.and(excess, y);
         [self.b.add(quotient, excess), self.b.add(remainder, correction)]
+    }
+
+    /// CPython gives the dividend itself if the divisor has several digits, and the dividend has less in the place of the first.
+    pub(super) fn remainder(
+        &mut self,
+        dividend: Operand,
+        [x, y]: [Value; 2],
+        raw: Value,
+    ) -> Operand {
+        const LARGEST_DIGIT: u64 = (1 << DIGIT_BITS) - 1;
+        if !self.feedback.flags.is_unusual {
+            let shifted = self.b.binary_immediate(Opcode::Add, y, LARGEST_DIGIT);
+            self.guard_that(Condition::BelowOrEqual, shifted, 2 * LARGEST_DIGIT);
+            return self.int(raw);
+        }
+        let (done, is_equal) =
+            (self.b.block_with(&[Counted]), self.b.compare(Condition::Equal, raw, x));
+        let new = self.int(raw);
+        self.b.jump_unless(is_equal, done, &[new.value]);
+        let magnitudes = [x, y].map(|number| {
+            let negation = self.b.neg(number);
+            self.b.smax(number, negation)
+        });
+        let [second, third] = [1, 2].map(|place| self.b.i64(place * i64::from(DIGIT_BITS)));
+        let has_three =
+            self.b.compare_immediate(Condition::Above, magnitudes[1], (1 << (2 * DIGIT_BITS)) - 1);
+        let place = self.b.select(has_three, third, second);
+        let [own, other] = magnitudes.map(|magnitude| self.b.shr(magnitude, place));
+        let is_less = self.b.compare(Condition::Below, own, other);
+        self.b.jump_unless(is_less, done, &[new.value]);
+        self.b.jump(done, &[dividend.value]);
+        self.b.switch_to(done);
+        Operand::of(self.b.parameters(done)[0], INT)
     }
 
     pub(super) unsafe fn unary(&mut self) -> Option<()> {
