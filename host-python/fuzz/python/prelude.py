@@ -13,7 +13,7 @@ import sys
 import types
 import weakref
 from array import array
-from collections import deque
+from collections import Counter, defaultdict, deque, namedtuple
 from math import floor, sqrt
 
 INF = float("inf")
@@ -480,6 +480,95 @@ class Dict(dict):
         return poke(-1)
 
 
+Pair = namedtuple("Pair", "left right")
+
+
+class Echo(Mortal):
+    """Its special methods give what ANSWERS has, which makes it when it is asked for."""
+
+    def __len__(self):
+        return poke(ANSWERS)["length"]()
+
+    def __iter__(self):
+        return poke(ANSWERS)["iterator"]()
+
+    def __contains__(self, item):
+        return poke(ANSWERS)["truth"]()
+
+    def __le__(self, other):
+        return poke(ANSWERS)["truth"]()
+
+    def __ne__(self, other):
+        del other
+        return poke(ANSWERS)["truth"]()
+
+    def __setitem__(self, key, value):
+        return poke(ANSWERS)["nothing"]()
+
+    def __delitem__(self, key):
+        del key
+        return poke(ANSWERS)["nothing"]()
+
+    def __call__(self, first, *rest, **others):
+        del others
+        return poke(len(rest))
+
+    def _store(self, value):
+        return poke(ANSWERS)["nothing"]()
+
+    field = property(None, _store)
+
+
+class Truth(Echo):
+    def __bool__(self):
+        return poke(ANSWERS)["truth"]()
+
+    def __ge__(self, other):
+        return poke("reflected")
+
+
+class Frozen:
+    def __init__(self, value, *, other=None):
+        object.__setattr__(self, "value", value)
+        del other
+        poke()
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, value)
+        return poke(ANSWERS)["nothing"]()
+
+
+class Made:
+    def __new__(cls, value, other=None):
+        del other
+        return poke(ANSWERS)["made"](cls)
+
+
+class Remade(Made):
+    def __init__(self, *arguments, **keywords):
+        log("initialized", arguments, keywords)
+
+
+class Bag:
+    def __init__(self, *items):
+        self.items = items
+
+    def __iter__(self):
+        yield from poke(self.items)
+
+
+def crowd():
+    """Instances of more classes than a site tells apart, each with a method of its own."""
+    members = []
+    for number in range(8):
+        namespace = {"poke": poke}
+        body = ("return poke(self.x)", "other = 1; return other", "return self.sides")[number % 3]
+        exec(compile(f"def area(self, other=None): {body}", "prelude", "exec"), namespace)
+        base = (Shape, Blob, Slotted)[number % 3]
+        members.append(type(f"Member{number}", (base,), {"area": namespace["area"]})(number))
+    return members
+
+
 class Trouble(Exception):
     pass
 
@@ -506,6 +595,19 @@ def gather(first, /, *rest, key=0, **others):
 def swallow(argument):
     del argument
     return LOG.__len__()
+
+
+def forget(first, second=None, *rest, key=Mortal("keyword default"), **others):
+    del second, others
+    return poke(len(rest))
+
+
+def hold(first, second=None, *rest, **others):
+    yield poke(len(rest))
+
+
+def couple(left, right):
+    return left, right
 
 
 def adder(amount):
@@ -576,6 +678,16 @@ DICTS = [{0: 1, 1: 2, "k": 3}, {1: 5000, 0: -1, "k": 4}]
 SHAPE, SQUARE, BLOB, SLOTTED = Shape(1), Square(2), Blob(3), Slotted(4)
 SHAPES = [SHAPE, Shape(5)]
 MIXED = [SHAPE, SQUARE, BLOB, SLOTTED, Dynamic(0)]
+CROWD = crowd()
+CALLEES = [member.area for member in CROWD]
+ANSWERS = {
+    "length": lambda: 2,
+    "truth": lambda: turn & 1 == 0,
+    "iterator": lambda: iter((4, 5)),
+    "nothing": lambda: None,
+    "made": object.__new__,
+}
+SPREAD = [(1, 2), {"key": 3}]
 NUMBER = Number(4)
 MORTAL = Mortal("global")
 plus_five = adder(5)

@@ -13,10 +13,11 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     include_str!("../grammar/program.txt"),
     include_str!("../grammar/statements.txt"),
     include_str!("../grammar/values.txt"),
+    include_str!("../grammar/protocols.txt"),
     include_str!("../grammar/surprises.txt"),
 ];
 

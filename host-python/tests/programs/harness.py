@@ -139,3 +139,29 @@ def case(surprise=None, *, also=()):
         return function
 
     return run
+
+
+def vary(function, usual, *others):
+    """Makes `function(make)` hot with `usual` as `make`, and then gives it another.
+
+        vary(lambda make: len(make()), lambda: [1, 2], lambda: None)
+
+    Each of the others meets a fresh copy, and stays until that may have been compiled again.
+    `make` is called through C, so compiled code gets its result as a temporary, without an exit.
+    """
+
+    def results(copy, make, turns):
+        return dict.fromkeys(_turn(copy, make, Exception) for _ in range(turns))
+
+    usual = functools.partial(usual)
+    print(f"{function.__name__}:{function.__code__.co_firstlineno}")
+    for other in others or [usual]:
+        copy = fresh(function)
+        warm(functools.partial(_turn, copy, usual), copy.__code__)
+        print("  hot:", *results(copy, usual, 1))
+        print("  then:", *results(copy, functools.partial(other), TURNS // 2), flush=True)
+
+
+def varied(usual, *others):
+    """`vary` as a decorator."""
+    return lambda function: vary(function, usual, *others)

@@ -1,0 +1,167 @@
+"""Containers that compiled code frees, and that hold something with a finalizer after all."""
+
+import gc
+import types
+import weakref
+
+from harness import Mortal, log, varied, vary
+
+
+class Plain:
+    def __init__(self, *items):
+        self.c, self.a, self.b = items
+
+    def method(self):
+        pass
+
+
+class Slotted:
+    __slots__ = ("b", "c", "a")  # noqa: RUF023
+    __init__ = Plain.__init__
+
+
+class Mixed(Slotted):
+    def __init__(self, *items):
+        self.d, self.a, self.b = items
+
+
+class Deeper(Slotted):
+    __slots__ = ("d",)
+    __init__ = Mixed.__init__
+
+
+class Row(list):
+    pass
+
+
+def with_dict(*items):
+    instance = Plain(*items)
+    vars(instance)
+    return instance
+
+
+def closure(first, second, third):
+    return lambda value=second: (first, third)
+
+
+def suspended(*items):
+    yield
+
+
+def nested(*items):
+    for _ in range(30):
+        items = [items]
+    return items
+
+
+def watched(name):
+    target = Plain(1, 2, 3)
+    watched.reference = weakref.ref(target, lambda reference: log.append(name))
+    return target
+
+
+class Inspector(Mortal):
+    """Finds no container that is half freed."""
+
+    def __del__(self):
+        containers = gc.get_objects(0)
+        log.append(any(type(each) is Plain and not hasattr(each, "c") for each in containers))
+
+
+CONTAINERS = [
+    lambda *items: items,
+    lambda *items: [*items],
+    lambda *items: dict(zip("abc", items, strict=True)),
+    lambda first, second, third: {second: first, 1: third},
+    lambda first, second, third: [{first}, frozenset([second]), {third}],
+    lambda first, second, third: [first, (second, second, {1: first}), third],
+    lambda *items: Row(items),
+    lambda *items: Plain(*items).method,
+    lambda *items: types.MethodType(closure(*items[:2], 0), items[2]),
+    lambda *items: enumerate(items),
+    lambda *items: slice(*items),
+    Plain,
+    Slotted,
+    Mixed,
+    Deeper,
+    with_dict,
+    closure,
+    suspended,
+    nested,
+]
+
+
+def discard(make):
+    make()
+    log.append("discarded")
+
+
+def leave(make):
+    _first, _second = make(), make()
+
+
+for container in CONTAINERS:
+    for function in discard, leave:
+        vary(
+            function,
+            lambda make=container: make(Plain(1, 2, 3), Plain([], 2, 3), Plain(1.5, 2, 3)),
+            lambda make=container: make(Plain([], 2, 3), Mortal(2), Plain([], 2, 3)),
+            lambda make=container: make(Mortal(1), watched(2), Mortal(3)),
+        )
+vary(leave, lambda: Plain([], 1, []), lambda: Plain([], Inspector(1), []))
+
+
+# Objects that are made only where they escape.
+
+ITEMS = [lambda: Plain(1, 2, 3), lambda: Mortal("item"), lambda: watched("watched")]
+
+
+def both():
+    return Mortal(1), Mortal(2)
+
+
+@varied(*ITEMS)
+def a_tuple_is_dropped(make):
+    _pair = make(), Mortal("second"), make()
+    log.append("made")
+    _pair = None
+    log.append("dropped")
+
+
+@varied(*ITEMS)
+def a_tuple_is_indexed(make):
+    _first = (make(), Mortal("second"), Mortal("third"))[0]
+    log.append("indexed")
+    _left, _ = both()
+    log.append("unpacked")
+
+
+@varied(*ITEMS)
+def a_tuple_within_a_tuple_is_dropped(make):
+    _inner = [make()]
+    _outer = (_inner, make()), _inner, [Mortal("last")]
+    del _inner
+    log.append("made")
+
+
+class Bound(Mortal):
+    method = Plain.method
+
+
+@varied(lambda: Plain(1, 2, 3), lambda: Plain(1, Mortal(2), 3), lambda: Bound("receiver"))
+def a_bound_method_is_dropped(make):
+    method = make().method
+    method()
+    log.append("called")
+    del method
+    log.append("dropped")
+
+
+for item in 1, 1.5, "a", None, (), (1,), object(), int, Plain, b"a", range(1), Plain(1, 2, 3):
+    vary(
+        lambda make: (gc.is_tracked((make(), 1)), gc.is_tracked((make(),))),
+        lambda item=item: item,
+        list,
+        lambda: 1j,
+    )
+vary(lambda make: (gc.is_tracked({}), {} is {}, (make(),) is (make(),)), int)  # noqa: F632
