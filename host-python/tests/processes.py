@@ -26,7 +26,7 @@ HOT_OUTPUT = "41654167500\n"
 REPORT = """
 import ripcord
 counters = ripcord.stats()
-print(counters.get("functions_compiled", 0) + counters.get("loops_compiled", 0) > 0)
+print(counters.get("functions_compiled", 0) > 0)
 """
 COMPILED = (0, HOT_OUTPUT + "True\n", "")
 INTERPRETED = (0, HOT_OUTPUT + "False\n", "")

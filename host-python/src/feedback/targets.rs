@@ -130,13 +130,20 @@ impl Callable {
 
     unsafe fn describe(function: Object) -> Option<(*mut Code, usize, bool)> {
         let is_function = class_of(function) == &raw mut ffi::PyFunction_Type;
-        let Function { code, version, defaults, vectorcall, .. } = *is_function.then_some(function)?.cast();
+        let Function { code, version, defaults, vectorcall, .. } =
+            *is_function.then_some(function)?.cast();
         let defaults = if defaults.is_null() { 0 } else { tuple_items(defaults).len() };
-        (vectorcall == _PyFunction_Vectorcall as *const () as usize).then_some((code, defaults, version == (*code).version && version != 0))
+        (vectorcall == _PyFunction_Vectorcall as *const () as usize).then_some((
+            code,
+            defaults,
+            version == (*code).version && version != 0,
+        ))
     }
 
     unsafe fn is(&self, function: Object) -> bool {
-        self.profile.upgrade().is_some_and(|profile| Self::describe(function) == Some((profile.code, self.defaults, self.has_version)))
+        self.profile.upgrade().is_some_and(|profile| {
+            Self::describe(function) == Some((profile.code, self.defaults, self.has_version))
+        })
     }
 }
 

@@ -189,11 +189,8 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         .into(),
     );
     let counters = report::counters();
-    *if unit.kind == Kind::Loop {
-        &mut counters.loops_compiled
-    } else {
-        &mut counters.functions_compiled
-    } += 1;
+    counters.functions_compiled += 1;
+    counters.loops_compiled += u64::from(unit.kind == Kind::Loop);
     counters.calls_inlined += calls_inlined as u64;
     counters.code_bytes += bytes as u64;
     unit.exits_left.set(settings().exits_allowed(instructions));

@@ -127,7 +127,10 @@ unsafe fn dict(dict: Object, depth: usize) -> Option<()> {
 
 unsafe fn set(set: Object, depth: usize) -> Option<()> {
     let Set { mut length, table: mut entry, .. } = *set.cast();
-    while length > 0 && (!sets::is_in_use(entry) || clear(&raw mut (*entry).key, depth).inspect(|()| length -= 1).is_some()) {
+    while length > 0
+        && (!sets::is_in_use(entry)
+            || clear(&raw mut (*entry).key, depth).inspect(|()| length -= 1).is_some())
+    {
         entry = entry.add(1);
     }
     (*set.cast::<Set>()).length = length;

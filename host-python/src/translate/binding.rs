@@ -54,7 +54,12 @@ impl Translator<'_, '_, '_> {
         let fits = flags & ffi::CO_OPTIMIZED != 0
             && frame_words <= LARGEST_CALLEE_WORDS
             && waiting + 4 <= SPARE_OPERANDS;
-        (fits && has_scope).then_some(Callee { profile, defaults: callable.defaults, has_version: callable.has_version, sources })
+        (fits && has_scope).then_some(Callee {
+            profile,
+            defaults: callable.defaults,
+            has_version: callable.has_version,
+            sources,
+        })
     }
 }
 

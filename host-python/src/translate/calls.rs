@@ -40,7 +40,10 @@ impl Translator<'_, '_, '_> {
     pub(super) unsafe fn is_callee(&mut self, function: Value, callee: &Callee) -> Value {
         if !callee.has_version {
             // Other code may get this address, but a call also assumes that this code is still there.
-            let fields = [(at!(Function, code), callee.profile.code.expose_provenance()), (at!(Function, vectorcall), _PyFunction_Vectorcall as *const () as usize)];
+            let fields = [
+                (at!(Function, code), callee.profile.code.expose_provenance()),
+                (at!(Function, vectorcall), _PyFunction_Vectorcall as *const () as usize),
+            ];
             let [has_code, is_usual] = fields.map(|(offset, wanted)| {
                 let found = self.b.load(I64, self.names.classes.definitions, function, offset);
                 self.b.compare_immediate(Condition::Equal, found, wanted as u64)

@@ -21,19 +21,23 @@ import types
 
 # Enough for the interpreter to specialize, or for compiled code to be entered and recompiled.
 TURNS = 100
-# Code that is not compiled after this many turns is not going to be.
-MOST_TURNS = 50_000
+# With a fixed threshold, code that is not compiled after this many turns is not going to be.
+MOST_TURNS = 30_000
 TURNS_AFTERWARDS = 3
 
 ENABLED = os.environ.get("RIPCORD") == "1"
+# By default, only what would repay it is compiled.
+COMPILES_ALL = ENABLED and "RIPCORD_THRESHOLD" in os.environ
 if ENABLED:
     from ripcord._native import is_compiled, stats
 
     @atexit.register
-    def _report_late_frees():
+    def _check_counters():
         """Any word on standard error fails the test."""
         if count := stats()["late_frees"]:
             print(f"late_frees is {count}", file=sys.stderr)
+        if required and not stats()["functions_compiled"]:
+            print("nothing was compiled", file=sys.stderr)
 
 
 log = []
@@ -85,7 +89,7 @@ def fresh(function):
 
 
 def require_compiled(code):
-    if ENABLED and not is_compiled(code):
+    if COMPILES_ALL and not is_compiled(code):
         sys.exit(f"{code.co_filename}:{code.co_firstlineno}: {code.co_name} was not compiled")
 
 

@@ -52,10 +52,7 @@ impl Record {
 
     /// How many functions and loops were compiled.
     pub(super) fn compiled(&self) -> u64 {
-        ["functions_compiled", "loops_compiled"]
-            .iter()
-            .filter_map(|&name| self.counters.get(name))
-            .sum()
+        self.counters.get("functions_compiled").copied().unwrap_or(0)
     }
 
     pub(super) fn differences(&self, stock: &Self, part: &str) -> Vec<Difference> {
