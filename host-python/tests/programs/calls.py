@@ -71,7 +71,16 @@ def texts_are_written(make):
 vary(lambda make: (str(make() * 16), f"{-make() * 16 - 1}"), lambda: -(2**59) + 1, lambda: -(2**59))
 
 
-@varied(*each((5000, 2**40), (5000, 6000), (2**40, 2**41), (-5000, -(2**40)), (-5000, 2**40), (2**40, 2**40 + 1)))
+@varied(
+    *each(
+        (5000, 2**40),
+        (5000, 6000),
+        (2**40, 2**41),
+        (-5000, -(2**40)),
+        (-5000, 2**40),
+        (2**40, 2**40 + 1),
+    )
+)
 def a_remainder_may_be_the_dividend(make):
     x, y = make()
     return divmod(x, y)[1] is x, x % y is x, x % 2**40 is x, x % (2**40 + 1) is x
