@@ -128,7 +128,6 @@ impl Backend {
             allowance: 400,
             guesses: 12,
             stack_bytes: 16 << 10,
-            ..Policy::default()
         };
         let (mut tier, mut stub_compiler) = (Tier::new(runtime, policy), Compiler::new(options));
         let fallback = Fallback::new(vocabulary.helpers.fallback, &unit_signature());
