@@ -7,7 +7,7 @@
 use alloc::collections::BinaryHeap;
 
 use super::Cfg;
-use crate::ir::{Block, Effects, Function, Schema, Value};
+use crate::ir::{Block, Effects, Function, Opcode, Schema, Value};
 use crate::list::List;
 use crate::sort::Keyed;
 use crate::table::Table;
@@ -45,7 +45,7 @@ impl Clobbers {
         function: &Function,
         schema: &Schema,
         cfg: &Cfg,
-        clobbers: fn(&Effects) -> bool,
+        clobbers: fn(&Effects, Opcode) -> bool,
     ) {
         self.compute_in(QUICK_PASSES, function, schema, cfg, clobbers);
     }
@@ -58,9 +58,12 @@ impl Clobbers {
         function: &Function,
         schema: &Schema,
         cfg: &Cfg,
-        clobbers: fn(&Effects) -> bool,
+        clobbers: fn(&Effects, Opcode) -> bool,
     ) {
-        let clobbers = |value: Value| clobbers(&function.effects(schema, &function[value]));
+        let clobbers = |value: Value| {
+            let instruction = &function[value];
+            clobbers(&function.effects(schema, instruction), instruction.opcode)
+        };
         self.blocks.reset(function.blocks.len(), Node::default());
         for &block in cfg.order() {
             let last_clobber = function.body(block).iter().copied().rfind(|&value| clobbers(value));

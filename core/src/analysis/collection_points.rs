@@ -150,7 +150,7 @@ impl CollectionPoints {
                 | Opcode::Return
                 | Opcode::TailCall => true,
                 Opcode::Compare => operands.iter().all(|&operand| provenance[operand].is_raw),
-                _ => false,
+                opcode => opcode.is_atomic(),
             };
             self.pending_values.extend(dereferenced(function, instruction));
             self.pending_values.extend_from_slice(if is_handed_on { operands } else { &[] });

@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::{Cfg, Clobbers, Loops};
-use crate::ir::{AliasClass, Block, Effects, Function, Opcode, Schema, Signature, Type};
+use crate::ir::{AliasClass, Block, Function, Opcode, Schema, Signature, Type};
 use crate::table::mix;
 
 /// Each block starts with a negation, and some go on with a store.
@@ -90,7 +90,7 @@ fn a_block_has_its_dominators_clobber_unless_a_path_between_them_meets_another()
     let (mut cfg, mut clobbers, schema) = (Cfg::default(), Clobbers::default(), Schema::new());
     for function in (0..1000).map(random_graph) {
         cfg.compute(&function);
-        clobbers.compute_in(0, &function, &schema, &cfg, Effects::is_visible);
+        clobbers.compute_in(0, &function, &schema, &cfg, |effects, _| effects.is_visible());
         let first = |block| function.body(block)[0];
         let stores = |&block: &Block| function[function.body(block)[1]].opcode == Opcode::Store;
         for &block in &cfg.order()[1..] {

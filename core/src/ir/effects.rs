@@ -231,15 +231,29 @@ impl Function {
             }
             Opcode::TryDrop => Effects::FREES,
             Opcode::InsertionBarrier | Opcode::DeletionBarrier => Effects::BOOKKEEPING,
-            Opcode::Expect => Effects { reads: AliasSet::ALL, ..Effects::PURE },
+            Opcode::Expect | Opcode::AtomicLoad | Opcode::Fence => {
+                Effects { reads: AliasSet::ALL, ..Effects::PURE }
+            }
+            opcode if opcode.is_atomic() => {
+                let writes = instruction.alias_class().set();
+                Effects { reads: AliasSet::ALL, writes, ..Effects::PURE }
+            }
             _ => Effects::PURE,
         }
+    }
+
+    /// Its effects, with those of the threads that it synchronizes with: they may write any class meanwhile.
+    #[inline]
+    pub(crate) fn shared_effects(&self, schema: &Schema, instruction: &Instruction) -> Effects {
+        let effects = self.effects(schema, instruction);
+        let is_atomic = instruction.opcode.is_atomic();
+        Effects { writes: if is_atomic { AliasSet::ALL } else { effects.writes }, ..effects }
     }
 
     /// Its effects on what is known of memory. Whoever a volatile load waits for may have written its class.
     #[inline]
     pub(crate) fn disturbance(&self, schema: &Schema, instruction: &Instruction) -> Effects {
-        let effects = self.effects(schema, instruction);
+        let effects = self.shared_effects(schema, instruction);
         let is_volatile = instruction.opcode == Opcode::VolatileLoad;
         Effects { writes: if is_volatile { effects.reads } else { effects.writes }, ..effects }
     }

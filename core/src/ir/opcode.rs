@@ -54,6 +54,10 @@ pub enum Form {
     Store,
     /// An address, a counted reference, an offset and an alias class; the result is a counted reference.
     Exchange,
+    /// An address, an integer, an offset and an alias class; the result has the integer's type.
+    AtomicUpdate,
+    /// An address, two integers of one type, an offset and an alias class; the result has that type.
+    CompareAndSwap,
     /// An address and an offset.
     Prefetch,
     /// A variable; the result has its type.
@@ -121,9 +125,16 @@ impl Form {
             | Guard | TypeTest | Boxing | Branch | Switch | HasType | KeepAlive | Drop | Borrow
             | Prefetch => 1,
             IntegerBinary | Division | LogicBinary | Shift | BitTest | Checked | Overflows
-            | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior => 2,
-            FloatTernary | Select | Expect => 3,
+            | Compare | FloatBinary | FloatCompare | Address | Store | Exchange | Interior
+            | AtomicUpdate => 2,
+            FloatTernary | Select | Expect | CompareAndSwap => 3,
         }
+    }
+
+    /// Whether it has an address, an offset and an alias class. Any further operands are values to write or to compare.
+    pub(crate) const fn is_access(self) -> bool {
+        use Form::*;
+        matches!(self, Load | Store | Exchange | AtomicUpdate | CompareAndSwap)
     }
 }
 
@@ -168,6 +179,8 @@ pub(crate) enum Trait {
     KeepsList,
     /// Its first operand can be a boolean.
     TakesBoolean,
+    /// It synchronizes with other threads, so no access of any class may move across it.
+    Atomic,
 }
 
 macro_rules! opcodes {
@@ -395,6 +408,27 @@ opcodes! {
     /// The bits as a counted reference, to an object that something in the class keeps alive until the class is next written.
     Borrow "borrow" Borrow Reads Stops Effectful Weightless;
 
+    /// The aligned integer at `address + offset`, read in one step. Like all that is atomic, it is sequentially consistent.
+    AtomicLoad "atomic_load" Load Acts Follows Effectful Atomic;
+    /// Writes an aligned integer in one step.
+    AtomicStore "atomic_store" Store Acts Follows Effectful Atomic;
+    /// Adds to an aligned integer in one step, and gives what it was before.
+    AtomicAdd "atomic_add" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Subtracts from an aligned integer in one step, and gives what it was before.
+    AtomicSub "atomic_sub" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Bitwise and into an aligned integer in one step. It gives what that was before.
+    AtomicAnd "atomic_and" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Bitwise or into an aligned integer in one step. It gives what that was before.
+    AtomicOr "atomic_or" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Bitwise exclusive or into an aligned integer in one step. It gives what that was before.
+    AtomicXor "atomic_xor" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Replaces an aligned integer in one step, and gives what it was before.
+    AtomicExchange "atomic_exchange" AtomicUpdate Acts Follows Effectful Atomic;
+    /// Replaces an aligned integer with the second value if it equals the first, in one step. It gives what was there before.
+    CompareAndSwap "compare_and_swap" CompareAndSwap Acts Follows Effectful Atomic;
+    /// Other threads see every access before it happen before any access after it.
+    Fence "fence" Empty Acts Stops Effectful Atomic;
+
     /// The variable's value. It must have been set on every path.
     Get "get" Get Reads Stops;
     /// Gives the variable a value.
@@ -469,6 +503,12 @@ impl Opcode {
     #[inline]
     pub const fn is_terminator(self) -> bool {
         matches!(self.nature(), Nature::Ends)
+    }
+
+    /// Whether it is an atomic access or a fence.
+    #[inline]
+    pub const fn is_atomic(self) -> bool {
+        self.is(Trait::Atomic)
     }
 
     /// Whether it names a [`Callee`](super::Callee).

@@ -100,8 +100,9 @@ impl Pass for BarrierPlacer {
         schema: &Schema,
         context: &mut PassContext,
     ) -> Result<Outcome, Error> {
-        self.collections
-            .compute(function, schema, &context.cfg, |effects| effects.may.contains(May::COLLECT));
+        self.collections.compute(function, schema, &context.cfg, |effects, _| {
+            effects.may.contains(May::COLLECT)
+        });
         let mut b = Builder::resume(function, schema);
         for &block in context.cfg.order() {
             let (body, edges) = b.reopen(block);

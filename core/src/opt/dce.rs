@@ -34,8 +34,18 @@ fn is_filling(function: &Function, instruction: &Instruction) -> bool {
 /// Whether it takes more than the first two places to name the operands, or more than the opcode to tell if it must run.
 #[inline]
 fn is_unusual(opcode: Opcode) -> bool {
-    use Opcode::{Allocate, Call, MulAdd, Return, Select, TailCall};
-    const { Opcodes::of(&[Allocate, Call, MulAdd, Return, Select, TailCall]) }.contains(opcode)
+    use Opcode::{Allocate, Call, Return, TailCall};
+    const UNUSUAL: Opcodes = {
+        let (mut set, mut rest) = (Opcodes::of(&[Allocate, Call, Return, TailCall]), Opcode::ALL);
+        while let [opcode, later @ ..] = rest {
+            if opcode.arity() > 2 {
+                set.insert(*opcode);
+            }
+            rest = later;
+        }
+        set
+    };
+    UNUSUAL.contains(opcode)
 }
 
 /// How a value is used.

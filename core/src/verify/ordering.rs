@@ -3,7 +3,7 @@
 
 use super::Verifier;
 use crate::analysis::{Cfg, Clobbers, Provenance};
-use crate::ir::{Effects, Error, Fault, Function, May, Opcode, Schema, Value};
+use crate::ir::{Error, Fault, Function, May, Opcode, Schema, Value};
 
 impl Verifier {
     /// An eager exit repeats what ran since its state, so none of that may be visible.
@@ -16,7 +16,7 @@ impl Verifier {
         if self.are_states_fresh {
             return Ok(());
         }
-        self.clobbers.compute(function, schema, cfg, Effects::is_visible);
+        self.clobbers.compute(function, schema, cfg, |effects, _| effects.is_visible());
         for &value in cfg.order().iter().flat_map(|&block| function.body(block)) {
             let instruction = &function[value];
             if let Some(site) = instruction.site().map(|site| &function[site])
@@ -43,7 +43,7 @@ pub(crate) fn check_derived_pointers(
     clobbers: &mut Clobbers,
     first: usize,
 ) -> Result<(), Error> {
-    clobbers.compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
+    clobbers.compute(function, schema, cfg, |effects, _| effects.may.contains(May::COLLECT));
     let check = |operands: &[Value], user: Value| {
         let is_stale = |&&operand: &&Value| {
             provenance[operand].is_interior

@@ -136,12 +136,12 @@ impl ShapeCache {
             // Only the builder notes the variable's type in the instruction.
             Get | Set | Unset => instruction.variant != Type::Void as u8,
             Floating | Parameter | Select | Call | SecondResult | Boxing | Allocate | Note
-            | Return | TailCall | Expect | FloatTernary => false,
+            | Return | TailCall | Expect | FloatTernary | CompareAndSwap => false,
             Nullary | IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary
             | Shift | BitTest | Checked | Overflows | Compare | FloatUnary | FloatBinary
             | FloatCompare | Convert | Address | Load | Store | Exchange | State | Guard
             | Assume | TypeTest | HasType | KeepAlive | Count | Jump | Branch | Switch | Exit
-            | Crash | Empty | Interior | Borrow | Drop | Prefetch => true,
+            | Crash | Empty | Interior | Borrow | Drop | Prefetch | AtomicUpdate => true,
         };
         if is_judged_by_shape {
             self.rows[shape.row()] = shape;

@@ -139,6 +139,10 @@ impl Context<'_> {
                     .ok_or(Fault::Conversion(from, instruction.ty))
             }
             Form::Address => self.expect_in(first, POINTER).and(self.expect(second, Type::I64)),
+            Form::AtomicUpdate | Form::CompareAndSwap => self.atomic_type(instruction),
+            Form::Load | Form::Store if instruction.opcode.is_atomic() => {
+                self.atomic_type(instruction)
+            }
             Form::Load if instruction.ty == Type::Void => Err(Fault::VoidValue),
             Form::Load
                 if instruction.opcode == Opcode::VolatileLoad && instruction.ty.is_reference() =>
@@ -192,6 +196,20 @@ impl Context<'_> {
             }
             Form::Assume | Form::Exit => with_site(Type::Void),
             Form::Empty | Form::State | Form::Count | Form::Jump | Form::Crash => Ok(Type::Void),
+        }
+    }
+
+    fn atomic_type(&self, atomic: &Instruction) -> Result<Type, Fault> {
+        self.check_access(atomic)?;
+        match atomic.opcode {
+            _ if atomic.site().is_some() => Err(Fault::Convention("an atomic access has no site")),
+            Opcode::AtomicLoad if atomic.ty.is_integer() => Ok(atomic.ty),
+            Opcode::AtomicLoad => Err(Fault::Convention("an atomic load gives an integer")),
+            opcode => match (opcode, self.expect_in(atomic.args[1], INTEGER)?) {
+                (Opcode::AtomicStore, _) => Ok(Type::Void),
+                (Opcode::CompareAndSwap, ty) => self.expect(atomic.args[2], ty),
+                (_, ty) => Ok(ty),
+            },
         }
     }
 

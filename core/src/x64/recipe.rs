@@ -104,6 +104,21 @@ pub(super) struct Check {
     pub(super) outcome: Outcome,
 }
 
+/// A locked instruction on the step's address. A value follows the address's operands.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(super) enum Atomic {
+    /// An operation whose result nothing uses. The value is the source.
+    Update(Alu, Source),
+    /// `xchg`, into the result.
+    Exchange,
+    /// `xadd` of the value or of its negation, into the result.
+    Add(Alu),
+    /// A loop around `cmpxchg`, which works in `rdx` and leaves the old value in `rax`.
+    Retry(Alu),
+    /// The expected value is in `rax`, where the old one ends up, and the new one follows it.
+    CompareAndSwap,
+}
+
 /// Where a type is not given, it is that of the step's IR instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Recipe {
@@ -116,6 +131,8 @@ pub(super) enum Recipe {
     /// A store of an operation on what the address holds.
     Update(Alu, Type, Source),
     Prefetch,
+    Atomic(Atomic, Type),
+    Fence,
     Lea,
     StackPointer,
     /// The left operand is a plain one. With a flag, the step exits if the operation sets that.

@@ -216,6 +216,47 @@ impl Writer<'_> {
         self.effects += 1;
     }
 
+    /// An atomic operation, often between plain accesses to the same bytes.
+    pub(super) fn atomic(&mut self) {
+        let (ty, mut pointer) = (self.integer_type(), self.start_of_part(Access::Write));
+        if self.random.percent(30) {
+            pointer = self.rebase(pointer);
+        }
+        if self.random.percent(40) {
+            let index = self.index(1);
+            pointer.base = self.b.address(pointer.base, index, Scale::Eight, 0);
+        }
+        pointer.offset += (self.random.below(WORD) as u32 & !(ty.bytes() - 1)) as i32;
+        let (class, Pointer { base, offset, .. }) = (self.class_of(pointer), pointer);
+        let (mut expected, value) = self.pair(ty);
+        match self.random.below(3) {
+            0 => expected = self.read(ty, pointer),
+            1 => self.write_to(pointer, expected),
+            _ => {}
+        }
+        let old = match self.random.below(10) {
+            0 => Some(self.b.atomic_load(ty, class, base, offset)),
+            1 => {
+                self.b.atomic_store(class, base, offset, value);
+                None
+            }
+            2 => {
+                self.b.fence();
+                None
+            }
+            3 | 4 => Some(self.b.compare_and_swap(class, base, offset, expected, value)),
+            _ => {
+                let opcode = self.opcode_of(&[Form::AtomicUpdate]);
+                Some(self.b.atomic_update(opcode, class, base, offset, value))
+            }
+        };
+        self.effects += 1;
+        let after = self.random.percent(40).then(|| self.read(ty, pointer));
+        for value in old.filter(|_| self.random.percent(70)).into_iter().chain(after) {
+            self.offer(value);
+        }
+    }
+
     pub(super) fn pointer(&mut self) {
         let pointer = self.any_pointer(Access::Read);
         self.pointers.push(pointer);

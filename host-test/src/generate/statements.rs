@@ -63,6 +63,7 @@ statements! {
     store Plain 10,
     prefetch Plain 1,
     exchange Plain 2,
+    atomic Plain 5,
     fused_load Plain 8,
     update_in_place Plain 4,
     pointer Plain 3,

@@ -15,7 +15,7 @@ impl<'a> Oracle<'a> {
         for (number, &operand) in operands.iter_mut().zip(function.operands(instruction)) {
             *number = Number { ty: function[operand].ty, bits: self.bits(operand)? };
         }
-        let [x, y, _] = operands;
+        let [x, y, z] = operands;
         let bits = match instruction.opcode.form() {
             Form::Nullary => self.top().stack_pointer,
             _ if let Some((bits, passes)) = arithmetic::evaluate(instruction, operands) => {
@@ -30,6 +30,22 @@ impl<'a> Oracle<'a> {
                 let address = self.reach(instruction, x, y.ty)?;
                 let old = self.load(instruction.ty, address)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
+                old
+            }
+            Form::AtomicUpdate | Form::CompareAndSwap => {
+                let address = self.reach(instruction, x, y.ty)?;
+                let old = self.load(y.ty, address)?;
+                let new = match instruction.opcode {
+                    Opcode::AtomicAdd => old.wrapping_add(y.bits),
+                    Opcode::AtomicSub => old.wrapping_sub(y.bits),
+                    Opcode::AtomicAnd => old & y.bits,
+                    Opcode::AtomicOr => old | y.bits,
+                    Opcode::AtomicXor => old ^ y.bits,
+                    Opcode::AtomicExchange => y.bits,
+                    _ if old == y.bits => z.bits,
+                    _ => old,
+                };
+                self.world.memory.write(y.ty, address, new & y.ty.mask())?;
                 old
             }
             Form::Get => match self.top().variables[instruction.variable().index()] {
@@ -56,7 +72,7 @@ impl<'a> Oracle<'a> {
     fn act(&mut self, function: &Function, value: Value, [x, y]: [Number; 2]) -> Result<(), Stop> {
         let instruction = &function[value];
         match instruction.opcode {
-            Opcode::Store | Opcode::VolatileStore => {
+            Opcode::Store | Opcode::VolatileStore | Opcode::AtomicStore => {
                 let address = self.reach(instruction, x, y.ty)?;
                 self.world.memory.write(y.ty, address, y.bits)?;
             }
@@ -73,7 +89,7 @@ impl<'a> Oracle<'a> {
             Opcode::Count => self.check(instruction, true)?,
             // Every value stays a root here.
             Opcode::KeepAlive | Opcode::RefuseInlining | Opcode::Nop => {}
-            Opcode::Prefetch => {}
+            Opcode::Prefetch | Opcode::Fence => {}
             // No count is kept here.
             Opcode::Adopt | Opcode::Retain | Opcode::Release | Opcode::Drop | Opcode::TryDrop => {}
             // This collector copies everything.
@@ -94,6 +110,9 @@ impl<'a> Oracle<'a> {
         let origin = if base.ty == Type::I32 { self.world.pinned()[HEAP_BASE] } else { 0 };
         let address = displace(origin.wrapping_add(base.bits), access);
         self.check(access, !self.world.memory.faults_at(address, ty, access.opcode))?;
+        if access.opcode.is_atomic() && !address.is_multiple_of(ty.bytes().into()) {
+            return Err(format!("an atomic {ty} at {address:#x} is not aligned").into());
+        }
         Ok(address)
     }
 

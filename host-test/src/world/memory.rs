@@ -148,7 +148,9 @@ impl Memory {
     /// Whether an access at this address is sure to fault.
     pub(crate) fn faults_at(&self, address: u64, ty: Type, opcode: Opcode) -> bool {
         let first = match opcode {
-            Opcode::Load | Opcode::VolatileLoad => layout::GUARD.start + 1 - ty.bytes() as i32,
+            Opcode::Load | Opcode::VolatileLoad | Opcode::AtomicLoad => {
+                layout::GUARD.start + 1 - ty.bytes() as i32
+            }
             _ => layout::READ_ONLY.start,
         };
         address < limits::NULL_PAGE_BYTES as u64

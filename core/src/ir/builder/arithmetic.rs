@@ -76,7 +76,7 @@ impl Builder<'_> {
     }
 
     #[inline]
-    fn push_if(&mut self, fits: bool, instruction: Instruction) -> Value {
+    pub(super) fn push_if(&mut self, fits: bool, instruction: Instruction) -> Value {
         let value = self.push(instruction);
         if !fits {
             self.misuse_at(&Fault::WrongOpcode, value);

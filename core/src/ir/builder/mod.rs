@@ -4,6 +4,7 @@
 //! unknown until the graph is whole, and one pass over the whole graph then does better for less.
 
 mod arithmetic;
+mod atomics;
 mod control;
 mod declarations;
 mod dispatch;

@@ -26,7 +26,7 @@ pub(super) fn result_type(form: Form) -> ResultType {
         Floating | Parameter | Convert | Load => ResultType::Stated,
         IntegerUnary | IntegerBinary | Division | LogicUnary | LogicBinary | Shift | Checked
         | FloatUnary | FloatBinary | FloatTernary => ResultType::Operand(0),
-        Select => ResultType::Operand(1),
+        Select | AtomicUpdate | CompareAndSwap => ResultType::Operand(1),
         Get | Call | SecondResult | Boxing | Allocate => ResultType::Declared,
     }
 }
@@ -41,8 +41,8 @@ pub(super) fn peer(form: Form, index: usize) -> Option<usize> {
             0 | 1,
         ) => Some(1 - index),
         (Shift | BitTest, 1) | (FloatTernary, 2) => Some(0),
-        (Select, 1) => Some(2),
-        (Select, 2) => Some(1),
+        (Select | CompareAndSwap, 1) => Some(2),
+        (Select | CompareAndSwap, 2) => Some(1),
         _ => None,
     }
 }

@@ -66,7 +66,9 @@ impl Inserter<'_> {
         self.find_owner_sources();
         let (function, schema) = (&*self.b.function, self.b.schema());
         if self.waits_for_collection() {
-            self.tables.collections.compute(function, schema, self.cfg, collects);
+            self.tables
+                .collections
+                .compute(function, schema, self.cfg, |effects, _| collects(effects));
         }
         self.tables.visits.reset(function.value_count(), 0);
         self.tables.keep_alives.clear();

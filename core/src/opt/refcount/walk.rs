@@ -180,10 +180,10 @@ impl<'a> RefcountWalk<'a> {
 
     /// Counts what must be counted before an instruction runs. Every retain comes before any release.
     fn prepare(&mut self, value: Value, instruction: &Instruction) {
-        let effects = self.b.function.effects(self.b.schema(), instruction);
+        let effects = self.b.function.shared_effects(self.b.schema(), instruction);
         let must_release = match instruction.opcode {
             Opcode::Exchange => self.tables.refs.dead().1 > MOST_WAITING,
-            Opcode::Store => {
+            Opcode::Store | Opcode::VolatileStore => {
                 // A counted store overwrites no reference, but a number may overwrite the bits of one.
                 if self.b.type_of(instruction.args[1]) != Type::Counted {
                     let classes = AliasSet(effects.writes.0 & self.tables.lending_classes.0);
@@ -206,6 +206,10 @@ impl<'a> RefcountWalk<'a> {
                     owners: 0,
                 });
                 effects.is_visible()
+            }
+            // Another thread may now drop whatever is only borrowed from memory.
+            opcode if opcode.is_atomic() => {
+                return self.own_threatened(BorrowSupport { classes: effects.writes, owners: 0 });
             }
             _ => return,
         };

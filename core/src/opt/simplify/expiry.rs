@@ -34,13 +34,13 @@ impl Expiry {
                 && scheduled.any(|&load| is_movable_constant(schema, &function[load]));
         if self.has_collections {
             self.collections
-                .compute(function, schema, cfg, |effects| effects.may.contains(May::COLLECT));
+                .compute(function, schema, cfg, |effects, _| effects.may.contains(May::COLLECT));
         }
         self.has_mutations =
             schema.stable_types() != TypeSet::ANY && function.may_have_references();
         if self.has_mutations {
-            self.mutations.compute(function, schema, cfg, |effects| {
-                effects.writes.intersects(AliasSet::VISIBLE)
+            self.mutations.compute(function, schema, cfg, |effects, opcode| {
+                effects.writes.intersects(AliasSet::VISIBLE) || opcode.is_atomic()
             });
         }
     }

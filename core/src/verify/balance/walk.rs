@@ -270,7 +270,7 @@ impl<'a> BalanceCheck<'a> {
         // A store overwrites no reference, and an exchange hands over the one that it overwrites.
         use Opcode::{Allocate, Box, Call, Drop, TryDrop};
         if matches!(instruction.opcode, Allocate | Box | Call | Drop | TryDrop) {
-            let writes = function.effects(schema, instruction).writes;
+            let writes = function.shared_effects(schema, instruction).writes;
             ones(writes.0).for_each(|class| self.written[class] = self.now);
         }
         if instruction.suspends(schema) {

@@ -68,11 +68,11 @@ impl Op {
         out.part(self.code as i32, self.code_len);
     }
 
-    /// For a one-byte opcode whose even neighbour below is the one for bytes.
+    /// For an opcode whose even neighbour below is the one for bytes.
     #[inline]
     pub(super) fn typed(self, ty: Type) -> Op {
         match ty.bytes() {
-            1 => Op { code: self.code - 1, ..self },
+            1 => Op { code: self.code - (1 << (8 * (self.code_len - 1))), ..self },
             2 => self.prefixed(OPERAND_SIZE_PREFIX),
             _ => self.sized(Size::of(ty)),
         }

@@ -47,6 +47,17 @@ pub(in crate::x64) enum BitCount {
     HighestOne,
 }
 
+/// The instructions that trade a register with memory. The discriminants are their opcodes.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(in crate::x64) enum Swap {
+    /// `xchg`.
+    Always = 0x87,
+    /// `xadd`: memory gets the sum.
+    Adding = 0x0fc1,
+    /// `cmpxchg`: memory gets the register if it equals `rax`, and `rax` gets what memory held.
+    IfEqual = 0x0fb1,
+}
+
 /// The length of a full immediate for an operation on this type.
 fn immediate_len(ty: Type) -> u8 {
     ty.bytes().min(4) as u8
@@ -103,8 +114,8 @@ impl Assembler {
     }
 
     #[inline]
-    fn encode_to_memory(&mut self, code: u8, ty: Type, to: Place, from: Register) {
-        let op = Op::new(code.into()).typed(ty);
+    fn encode_to_memory(&mut self, code: u32, ty: Type, to: Place, from: Register) {
+        let op = Op::new(code).typed(ty);
         self.encode(
             if ty.bytes() == 1 { op.low_byte_of(from.into()) } else { op },
             number(from),
@@ -127,6 +138,19 @@ impl Assembler {
         self.encode(Op::new(0x87).sized(Size::Qword), number(a), b.into());
     }
 
+    /// Makes the next instruction atomic.
+    pub(in crate::x64) fn lock(&mut self) {
+        self.bytes(&[0xf0]);
+    }
+
+    /// It is atomic. `xchg` is so without the prefix.
+    pub(in crate::x64) fn swap(&mut self, swap: Swap, ty: Type, memory: Place, register: Register) {
+        if swap != Swap::Always {
+            self.lock();
+        }
+        self.encode_to_memory(swap as u32, ty, memory, register);
+    }
+
     #[inline]
     pub(in crate::x64) fn alu(&mut self, operation: Alu, size: Size, left: Register, right: Place) {
         self.encode(Op::new((operation as u32) << 3 | 3).sized(size), number(left), right);
@@ -140,7 +164,7 @@ impl Assembler {
         left: Place,
         right: Register,
     ) {
-        self.encode_to_memory((operation as u8) << 3 | 1, ty, left, right);
+        self.encode_to_memory((operation as u32) << 3 | 1, ty, left, right);
     }
 
     /// Below 32 bits, `left` must be memory.

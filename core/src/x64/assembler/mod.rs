@@ -19,7 +19,7 @@ use hashbrown::HashMap;
 
 use self::buffer::Buffer;
 pub(super) use self::float::{FloatLogic, FloatOperation, Overwritten, Precision, Rounding};
-pub(super) use self::integer::{Alu, BitCount, Shift, Unary};
+pub(super) use self::integer::{Alu, BitCount, Shift, Swap, Unary};
 pub(super) use self::operands::{Address, Flag, Place, Size};
 pub(super) use self::padding::LoopStart;
 use self::padding::PaddedLoop;

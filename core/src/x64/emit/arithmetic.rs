@@ -113,7 +113,7 @@ impl Emission<'_> {
     }
 
     #[inline]
-    fn take_into(&mut self, ty: Type, to: Register) {
+    pub(super) fn take_into(&mut self, ty: Type, to: Register) {
         let from = self.take();
         self.load_clobbering_flags(ty, to, from);
     }

@@ -1,6 +1,7 @@
 //! Writes the machine code of allocated steps, and the tables that say where things ended up.
 
 mod arithmetic;
+mod atomics;
 mod conditions;
 mod control;
 mod frame;
@@ -204,6 +205,8 @@ impl Emission<'_> {
                 let address = self.take_address();
                 self.asm.prefetch(address);
             }
+            Recipe::Atomic(atomic, ty) => self.atomic(atomic, ty),
+            Recipe::Fence => self.fence(),
             Recipe::Call(traced_words) => self.call(step, traced_words),
             Recipe::Suspend => self.suspend(step),
             Recipe::Guard(check) => {

@@ -74,7 +74,7 @@ impl Selection<'_> {
             return Recipe::Boolean(check);
         }
         match instruction.opcode {
-            Load | VolatileLoad | PollLoad => {
+            Load | VolatileLoad | AtomicLoad | PollLoad => {
                 self.access(instruction, Constraint::Register);
                 Recipe::Copy(instruction.ty, Source::Memory)
             }

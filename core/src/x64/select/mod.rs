@@ -11,6 +11,7 @@
 
 mod addresses;
 mod arithmetic;
+mod atomics;
 mod calls;
 mod conditions;
 
@@ -138,6 +139,11 @@ impl Selection<'_> {
             Form::Call => return self.select_call(value, instruction),
             Form::TailCall => return self.select_tail_call(instruction),
             Form::SecondResult => return,
+            Form::Store if instruction.opcode == Opcode::AtomicStore => {
+                self.select_atomic(value, instruction)
+            }
+            Form::AtomicUpdate | Form::CompareAndSwap => self.select_atomic(value, instruction),
+            Form::Empty if instruction.opcode == Opcode::Fence => Recipe::Fence,
             Form::Store => self.select_store(instruction),
             Form::Prefetch => {
                 self.access(instruction, Constraint::Register);

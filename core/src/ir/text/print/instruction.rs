@@ -146,7 +146,7 @@ impl Writer<'_> {
             Form::Checked | Form::Overflows => {
                 write!(f, " {} {operands}", instruction.arithmetic().name())
             }
-            Form::Address | Form::Prefetch | Form::Load | Form::Store | Form::Exchange => {
+            form if form.is_access() || matches!(form, Form::Address | Form::Prefetch) => {
                 self.memory(f, instruction)
             }
             Form::Borrow => {
@@ -197,10 +197,10 @@ impl Writer<'_> {
             offset @ 1.. => write!(f, " + {offset}]")?,
             offset => write!(f, " - {}]", offset.unsigned_abs())?,
         }
-        if matches!(instruction.opcode.form(), Form::Store | Form::Exchange) {
-            write!(f, ", {}", self.operand_of(instruction, 1))?;
-        }
-        if !matches!(instruction.opcode.form(), Form::Address | Form::Prefetch) {
+        if instruction.opcode.form().is_access() {
+            for index in 1..instruction.opcode.arity() {
+                write!(f, ", {}", self.operand_of(instruction, index))?;
+            }
             f.write_str(&self.catalogue.in_class(instruction.alias_class()))?;
         }
         Ok(())

@@ -44,7 +44,7 @@ impl Usage {
             for &value in function.body(block) {
                 let instruction = &function[value];
                 match instruction.opcode.form() {
-                    Form::Load | Form::Store | Form::Exchange | Form::Borrow => {
+                    form if form.is_access() || form == Form::Borrow => {
                         usage.classes.extend([instruction.alias_class()])
                     }
                     Form::Get | Form::Set | Form::Unset => {

@@ -199,7 +199,7 @@ impl<'a> Cursor<'a> {
                 const EXPECTED: &str = "`sadd`, `uadd`, `ssub`, `usub`, `smul` or `umul`";
                 self.choice(EXPECTED, Arithmetic::ALL, Arithmetic::name)? as u8
             }
-            Form::Load | Form::Store | Form::Exchange | Form::Borrow => AliasClass::ANY.0,
+            _ if form.is_access() || form == Form::Borrow => AliasClass::ANY.0,
             _ => 0,
         })
     }
@@ -208,7 +208,7 @@ impl<'a> Cursor<'a> {
         let Statement { instruction, subject, operands, edges, .. } = statement;
         let form = instruction.opcode.form();
         match form {
-            Form::Address | Form::Prefetch | Form::Load | Form::Store | Form::Exchange => {
+            _ if form.is_access() || matches!(form, Form::Address | Form::Prefetch) => {
                 return self.memory(statement);
             }
             Form::Get | Form::Set | Form::Unset => {
@@ -275,13 +275,11 @@ impl<'a> Cursor<'a> {
         }
         instruction.immediate = self.offset()? as u32;
         self.expect("`]`")?;
-        if matches!(instruction.opcode.form(), Form::Store | Form::Exchange) {
+        while operands.len() < instruction.opcode.arity() {
             self.expect("`,`")?;
             operands.push(self.operand()?);
         }
-        if !matches!(instruction.opcode.form(), Form::Address | Form::Prefetch)
-            && self.accept("in")?
-        {
+        if instruction.opcode.form().is_access() && self.accept("in")? {
             *subject = Subject::Class(self.global()?);
         }
         Ok(())
