@@ -1,7 +1,7 @@
 //! Ripcord's checking host: an IR interpreter, a world to run programs in, and a generator of them.
 //!
 //! A [`Harness`] runs a [`Program`] in the interpreter and as native code, and compares all that they
-//! do. `docs/testing.md` describes the world and its helpers.
+//! do. `docs/reference/test-world.md` describes the world and its helpers.
 //!
 //! ```
 //! use ripcord_core::ir::text::Module;

@@ -60,16 +60,6 @@ fn check_is_silent_on_a_good_file_and_reports_every_bad_function() {
 }
 
 #[test]
-fn the_manuals_broken_promise_is_reported_as_it_says() {
-    let manual = include_str!("../../docs/debugging.md");
-    let between = |start, end| manual.split_once(start).unwrap().1.split_once(end).unwrap().0;
-    let (text, command) = (between("```rir\n", "```"), "run a.rir --check-promises");
-    let report = between("'record(3)' 'record(3)'\n", "```").replace("overwrite.rir", "a.rir");
-    assert_eq!(output(text, &format!("{command} record(3) record(4)")), "return 1\n");
-    assert_eq!(refusal(text, &format!("{command} record(3) record(3)")), report);
-}
-
-#[test]
 fn a_box_that_may_be_copied_breaks_no_promise() {
     let text = "\
 class allocation: scratch

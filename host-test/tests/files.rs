@@ -1,4 +1,4 @@
-//! Gives each file of IR text, and each example in the manual, to `ripcord test`.
+//! Gives each file of IR text to `ripcord test`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,9 +10,6 @@ use ripcord_core::{Compiler, Options};
 use ripcord_host_test::Event::Exit;
 use ripcord_host_test::{Harness, Program, Recipe};
 
-const MANUAL: &str = include_str!("../../docs/ir.md");
-const COLLECTORS: &str = include_str!("../../docs/collectors.md");
-const OPTIMIZER: &str = include_str!("../../docs/optimizer.md");
 const GENERATED_PROGRAMS: u64 = 60;
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -38,19 +35,6 @@ fn assert_all_pass(files: impl Iterator<Item = PathBuf>) {
 fn every_file_meets_its_directives() {
     let folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rir"));
     assert_all_pass(folders.iter().flat_map(|folder| entries(folder)));
-}
-
-#[test]
-fn the_examples_in_the_manual_are_right() {
-    let folder = tempfile::tempdir().unwrap();
-    let examples =
-        [MANUAL, OPTIMIZER, COLLECTORS].into_iter().flat_map(|page| page.split("```rir\n").skip(1));
-    assert_all_pass(examples.enumerate().map(|(number, rest)| {
-        let file = folder.path().join(format!("example{number}.rir"));
-        fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
-        file
-    }));
-    assert!(MANUAL.contains(include_str!("../src/prelude.rir")));
 }
 
 fn assert_reads_back(function: &Function, schema: &Schema) {

@@ -359,9 +359,9 @@ fn a_function_full_of_foreign_ids_still_prints() {
 
 #[test]
 fn the_manual_lists_every_opcode_with_its_meaning() {
-    let manual = include_str!("../../docs/ir.md");
+    let manual = include_str!("../../docs/reference/opcodes.md");
     let (_, rest) =
-        manual.split_once("| opcode | form | meaning |\n| --- | --- | --- |\n").unwrap();
+        manual.split_once("| Opcode | Form | Meaning |\n| --- | --- | --- |\n").unwrap();
     let row = |opcode: &Opcode| {
         format!("| `{}` | {:?} | {} |\n", opcode.name(), opcode.form(), opcode.meaning())
     };

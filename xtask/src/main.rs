@@ -7,6 +7,7 @@ mod demo;
 mod fuzz;
 mod kernel;
 mod lint;
+mod manual;
 mod package;
 mod python;
 mod test;
@@ -29,7 +30,7 @@ enum Task {
     Cross(cross::Arguments),
     /// Boots the example kernel in QEMU, with a Lox program
     Kernel(kernel::Arguments),
-    /// Packages the libraries, and tries them and the latest commit from outside the checkout
+    /// Builds and runs the packages and the latest commit outside the checkout, as a user would
     Package,
     /// Builds and installs the JIT for CPython, and runs a program beside stock
     Python(python::Arguments),

@@ -2,7 +2,7 @@
 //!
 //! Nearly every site is never looked at, so the description is a string of bytes that is decoded on demand.
 //! Neighbouring sites are much alike, so records are delta-encoded: each holds only its differences from those before
-//! it, in groups that bound the work of decoding one. `docs/deoptimization.md` gives the format.
+//! it, in groups that bound the work of decoding one. `docs/reference/metadata.md` gives the format.
 
 mod decode;
 mod delta;

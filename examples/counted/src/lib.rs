@@ -1,7 +1,7 @@
 //! A stack machine that counts references, and embeds Ripcord as Python or PHP would.
 //!
 //! Its translation to IR has no retain or release, and its heap reports leaks, double frees and uses after free.
-//! `docs/counted-machine.md` describes its programs.
+//! `docs/reference/counted-machine.md` describes its programs.
 //!
 //! ```
 //! use ripcord_counted::{Program, Settings};

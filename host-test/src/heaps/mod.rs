@@ -2,7 +2,7 @@
 //!
 //! A case is IR text. It runs as written, in an interpreter that knows nothing of the optimizer, and then natively
 //! with collections at different moments. All runs must log the same events, and no heap may find a fault.
-//! `docs/testing.md` describes the heaps and what a case can say.
+//! `docs/testing.md` describes the heaps, and `docs/reference/test-world.md` what a case can say.
 //!
 //! ```
 //! use ripcord_host_test::heaps::Harness;

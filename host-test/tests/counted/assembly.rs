@@ -1,7 +1,4 @@
-//! Reading programs, and the command that runs them.
-
-use std::fs;
-use std::process::Command;
+//! Reading programs.
 
 use ripcord_host_test::counted::{Program, Settings};
 
@@ -39,22 +36,4 @@ fn a_mistake_is_reported_with_its_line() {
 fn a_file_from_another_system_reads_like_a_clean_one() {
     let text = "\u{feff}# a comment\r\nfunction main()\r\n\tint\t4; print # another\r\n\tnil;print";
     assert_eq!(run(text, Settings::interpreted()).output, ["4", "nil"]);
-}
-
-#[test]
-fn the_command_runs_the_example_in_the_manual_both_ways() {
-    let mut parts = include_str!("../../../docs/counted-machine.md").split("```");
-    let (program, session) = (parts.nth(1).unwrap(), parts.nth(1).unwrap());
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("example.stack");
-    fs::write(&path, program.strip_prefix("text").unwrap()).unwrap();
-    for options in [&["--no-jit"][..], &["--jit-threshold", "0"]] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ripcord"));
-        let output = command.arg("counted").arg(&path).args(options).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        assert_eq!(
-            String::from_utf8(output.stdout).unwrap(),
-            session.split_once(".stack\n").unwrap().1
-        );
-    }
 }

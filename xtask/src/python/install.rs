@@ -4,6 +4,10 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use super::{demo, environment};
+use crate::manual;
+
+/// What the manual's samples of Python leave to the reader.
+const SAMPLES_PRELUDE: &str = "def work(): return sum(number % 7 for number in range(100_000))\n";
 
 pub(super) fn run(shell: &Shell) -> Result<()> {
     let python = environment::with_tools(shell)?;
@@ -33,6 +37,11 @@ pub(super) fn run(shell: &Shell) -> Result<()> {
                 (str::from_utf8(&output.stdout)?, str::from_utf8(&output.stderr)?);
             ensure!(printed.trim_end() == expected, "from {source}, the demo prints\n{printed}");
             ensure!(has_compiled(stats), "from {source}, nothing is compiled:\n{stats}");
+        }
+        for page in ["docs/python.md", "docs/cpython.md"] {
+            for sample in manual::blocks(&shell.read_file(root.join(page))?, "python") {
+                cmd!(shell, "{user} -c {SAMPLES_PRELUDE}{sample}").quiet().ignore_stdout().run()?;
+            }
         }
     }
     println!("The package installs from a wheel and from git, and each compiles the demo.");

@@ -1,4 +1,4 @@
-//! The IR as text, for dumps, tests and bug reports. `docs/ir.md` gives the syntax.
+//! The IR as text, for dumps, tests and bug reports. `docs/reference/ir.md` gives the syntax.
 //!
 //! A [`Printer`] names everything by its real id. A [`Module`] that was read from text numbers its
 //! values afresh and keeps the text's names beside them, so it prints as it was written, and a name

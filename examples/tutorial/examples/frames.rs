@@ -1,11 +1,11 @@
-//! Runs the manual's samples on visible frames, and on polling a word of the runtime's.
+//! Shows compiled frames to a helper, in a list and by a stack walk, and polls a word of the runtime's.
 
 use std::error::Error;
 use std::mem::offset_of;
 
-use ripcord_core::Compiler;
 use ripcord_core::ir::{Type::I64, *};
 use ripcord_core::runtime::*;
+use ripcord_core::{Compiler, helper};
 use ripcord_host_linux::LinuxHost;
 
 const TOP: i32 = offset_of!(Vm, top) as i32;
@@ -34,6 +34,16 @@ unsafe impl Embedder for Vm {
     }
 }
 
+fn walk(thread: &Thread) -> Vec<(u32, u32)> {
+    let mut places = Vec::new();
+    for compiled in thread.compiled_frames() {
+        for frame in compiled.source_frames().iter().rev() {
+            places.push((frame.function, frame.position));
+        }
+    }
+    places
+}
+
 extern "C" fn backtrace(vm: &mut Vm) {
     let mut next = vm.top;
     // SAFETY: the records stay in their native frame while this call lasts.
@@ -41,13 +51,13 @@ extern "C" fn backtrace(vm: &mut Vm) {
         vm.seen.push((record.function, record.position));
         next = record.caller;
     }
+    assert_eq!(vm.seen, walk(&vm.thread));
     vm.flags = 1;
 }
 
 struct Publisher(AliasClass);
 
 impl Language for Publisher {
-    #[rustfmt::skip]
     fn expand(&mut self, b: &mut Builder<'_>, operation: LanguageOperation) -> Option<Value> {
         let records = self.0;
         match operation {
@@ -57,7 +67,8 @@ impl Language for Publisher {
                 let previous = b.load(I64, records, context, TOP);
                 let mut top = previous;
                 for (offset, frame) in (0..).step_by(16).zip(list) {
-                    let [function, position] = [frame.function, frame.position].map(|word| b.i32(word as i32));
+                    let function = b.i32(frame.function as i32);
+                    let position = b.i32(frame.position as i32);
                     b.store(records, area, offset, top);
                     b.store(records, area, offset + 8, function);
                     b.store(records, area, offset + 12, position);
@@ -76,25 +87,20 @@ impl Language for Publisher {
     }
 }
 
-#[rustfmt::skip]
-fn poll_twice(b: &mut Builder<'_>, requests: AliasClass, respond: Callee, state: State) {
-    let word = PollWord { ty: Type::I8, class: requests, address: b.context(), offset: FLAGS, mask: 0xff };
-    b.poll_word(word, state);                                          // exits
-    b.poll_word_with(word, |b| _ = b.call_at(respond, &[], state));    // calls out on a cold path, and goes on
+fn poll_twice(b: &mut Builder<'_>, class: AliasClass, respond: Callee, state: State) {
+    let word = PollWord { ty: Type::I8, class, address: b.context(), offset: FLAGS, mask: 0xff };
+    b.poll_word(word, state); // exits
+    b.poll_word_with(word, |b| _ = b.call_at(respond, &[], state)); // calls out, and goes on
 }
 
-#[test]
-fn a_helper_finds_the_frames_and_its_request_is_polled() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     extern "C" fn respond() {}
 
     let (mut runtime, mut schema) = (Runtime::new(LinuxHost::new()?)?, Schema::new());
     let mut language = Publisher(schema.alias_class("records", Memory::Scratch)?);
     let requests = schema.alias_class("requests", Memory::Scratch)?;
-    let (signature, target) =
-        (Signature::new(&[I64], &[]), Target::Native(backtrace as *const () as u64));
-    let backtrace = Declaration::new("backtrace", signature, target).publishing_frames();
-    let (backtrace, respond) =
-        (schema.declare(backtrace)?, schema.declare(ripcord_core::helper!(respond()))?);
+    let backtrace = schema.declare(helper!(backtrace(_)).publishing_frames())?;
+    let respond = schema.declare(helper!(respond()))?;
 
     let (ticket, mut function) = (runtime.ticket(), Function::new());
     let mut b = function.build(&schema, "inner", &Signature::new(&[], &[I64]));
