@@ -1,7 +1,7 @@
 //! Builds a loop that sums an array and calls a helper, and prints the IR and the machine code.
 
 use ripcord_core::ir::text::Printer;
-use ripcord_core::{Compiler, helper, ir::*, runtime::*};
+use ripcord_core::{Compiler, Page, helper, ir::*, runtime::*};
 use ripcord_host_linux::LinuxHost;
 
 #[repr(C)]
@@ -61,6 +61,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     b.ret(&[result]);
 
     println!("{}", Printer::new(&function, &schema));
+
+    let start = std::time::Instant::now();
+    let page =
+        compiler.compile_to_page(&mut function.clone(), &schema, &mut (), &|| start.elapsed());
+    let html = format!("{}{}", Page::PREAMBLE, page.html(&schema, &Default::default()));
+    assert!(page.outcome.is_ok() && html.contains("sum"));
 
     compiler.options.origins = true;
     let code = compiler

@@ -46,5 +46,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!(resume(&mut vm, buffer, &[5])?[0], 5);
         assert_eq!(resume(&mut vm, buffer, &[7])?[0], 12);
     }
+
+    // SAFETY: the generator is suspended in this buffer, and its code is never freed.
+    let sleeper = unsafe { vm.thread.sleeper(buffer) }.expect("it is suspended");
+    assert_eq!(sleeper.code(), totals);
     Ok(())
 }
