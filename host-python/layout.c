@@ -229,6 +229,7 @@ static void objects(void) {
         FIELD(is_valid, valid, u8)
         ARRAY(items, values, Object))
     STRUCT(Set, PySetObject,
+        FIELD(filled, fill, usize)
         FIELD(length, used, usize)
         FIELD(mask, mask, usize)
         FIELD(table, table, *mut SetEntry))

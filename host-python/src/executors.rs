@@ -325,6 +325,16 @@ pub(crate) unsafe fn disarm(code: *mut Code) {
     ffi::PyMem_Free(ptr::replace(&raw mut (*code).executors, null_mut()).cast());
 }
 
+/// Has the interpreter ask about a unit when it next gets there.
+pub(crate) unsafe fn end_pause(profile: &Profile, unit: &Unit) {
+    unit.to_skip.set(0);
+    for &executor in slots(profile.code).iter() {
+        if !executor.is_null() && ptr::eq((*executor).unit, unit) {
+            (*executor).countdown = 0;
+        }
+    }
+}
+
 /// Keeps the interpreter from entering a unit, and so from paying for the attempt.
 pub(crate) unsafe fn rest(profile: &Profile, unit: &Unit) {
     for slot in 0..slots(profile.code).len() {

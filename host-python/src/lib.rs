@@ -9,6 +9,7 @@
 //! | `operations` | What each opcode does in general |
 //! | `classes`, `quiet` | What can be asked of a class, and done to an object, without running Python code |
 //! | `generators`, `slots` | Making, resuming and suspending generators, also for C |
+//! | `sinks`, `consumers` | Having a generator do the work of `sum`, `any` or a display, in place of yielding |
 //! | `frames` | Pushing, unwinding and popping the interpreter's frames |
 //! | `feedback` | An interpreter that runs those operations, and records what they meet |
 //! | `translate` | Bytecode and feedback to IR |
@@ -26,6 +27,7 @@
 
 mod bytecode;
 mod classes;
+mod consumers;
 mod cpython;
 mod executors;
 mod feedback;
@@ -36,6 +38,7 @@ mod module;
 mod operations;
 mod profile;
 mod quiet;
+mod sinks;
 mod slots;
 mod translate;
 mod watchers;

@@ -12,6 +12,7 @@ use crate::cpython::{
     Code, CodeUnit, Frame, Interpreter, NULL, Object, code_unit, parameters_of, text_of,
 };
 use crate::feedback::Feedback;
+use crate::sinks::Sink;
 
 /// The namespaces in which a code object runs. One code object can be run with any.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,6 +103,8 @@ pub(crate) struct Profile {
     pub(crate) exposures: Cell<u32>,
     /// The room that any of its units needs on the data stack, for the frames that it has inlined.
     pub(crate) area_bytes: Cell<usize>,
+    /// What a generator's consumers have offered it.
+    pub(crate) sink: Cell<Option<Sink>>,
     pub(crate) was_compiled: Cell<bool>,
     /// For people, by position.
     pub(crate) notes: RefCell<Vec<(usize, String)>>,
@@ -173,6 +176,7 @@ impl Profile {
             is_armed: Cell::new(true),
             exposures: Cell::new(0),
             area_bytes: Cell::new(0),
+            sink: Cell::new(None),
             was_compiled: Cell::new(false),
             notes: RefCell::default(),
         })
@@ -201,7 +205,10 @@ impl Profile {
     pub(crate) fn extent(&self, unit: &Unit) -> Box<[bool]> {
         match unit.kind {
             Kind::Loop => self.bytecode.loop_body(unit.start),
-            _ => self.bytecode.stretch_from(unit.start),
+            Kind::Resumption if self.sink.get().is_some() => {
+ self.bytecode.stretch_from(unit.start, |_| false)
+}
+            _ => self.bytecode.stretch_from(unit.start, Instruction::suspends),
         }
     }
 

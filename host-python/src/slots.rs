@@ -4,7 +4,7 @@
 //! interpreters share the classes, and are passed straight on.
 
 use crate::cpython::*;
-use crate::{generators, jit};
+use crate::{consumers, generators, jit};
 
 type Send = unsafe extern "C" fn(Object, Object, *mut Object) -> ffi::PySendResult;
 
@@ -24,6 +24,7 @@ unsafe fn resume(object: Object) -> Option<Object> {
         return None;
     }
     let generator = generators::waiting(object)?;
+    consumers::sample(thread, object);
     let (_, unit) = generators::next_unit(generator)?;
     (!unit.loses.get() || (*generator).state == DELEGATING)
         .then(|| generators::resume(thread, generator, ffi::Py_None()))

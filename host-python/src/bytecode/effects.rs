@@ -5,6 +5,7 @@ use ripcord_core::frontend::{Flow, Shape};
 use super::{Bytecode, Instruction};
 use crate::cpython::op::*;
 use crate::cpython::{AFTER_DELEGATING, RESUME_PLACES};
+use crate::sinks::Sink;
 
 /// The operands beyond an instruction's results that a state may hold, because they are still to be dropped.
 pub(crate) const SPARE_OPERANDS: usize = 12;
@@ -73,7 +74,7 @@ impl Instruction {
             MATCH_KEYS => (2, 0, 1),
             WITH_EXCEPT_START => (5, 0, 1),
             // It replaces the index, and pushes an item unless it jumps.
-            FOR_ITER => (1, 1, 2),
+            FOR_ITER => (1 + usize::from(self.sink.is_some_and(Sink::has_container)), 1, 2),
             LOAD_GLOBAL => (0, 0, 1 + (n & 1)),
             LOAD_ATTR => (0, 1, 1 + (n & 1)),
             LOAD_SUPER_ATTR => (0, 3, 1 + (n & 1)),

@@ -10,6 +10,7 @@ use std::slice;
 pub(crate) use self::effects::SPARE_OPERANDS;
 use crate::cpython::op::*;
 use crate::cpython::{self, Bytes, Code, CodeUnit, Interpreter, NULL, Object, tuple_items};
+use crate::sinks::Sink;
 
 /// Where an instruction's exceptions go.
 #[derive(Clone, Copy)]
@@ -40,10 +41,12 @@ pub(crate) struct Instruction {
     /// The position that it may jump to.
     pub(crate) target: usize,
     pub(crate) handler: Option<Handler>,
+    /// Of a `FOR_ITER` whose loop does nothing else with an item.
+    pub(crate) sink: Option<Sink>,
 }
 
 impl Instruction {
-    /// Reads the instruction at an offset. Its object, target and handler are left out.
+    /// Reads the instruction at an offset. Its object, target, handler and sink are left out.
     pub(crate) unsafe fn at(code: *mut Code, start: u32) -> Instruction {
         let (mut offset, mut argument) = (start, 0u32);
         loop {
@@ -64,6 +67,7 @@ impl Instruction {
                     is_second_half,
                     target,
                     handler,
+                    sink: None,
                 };
             }
             offset += 1;
@@ -145,6 +149,9 @@ impl Bytecode {
                 .map_or(Some(0), |offset| bytecode.position_of(offset))?;
             let object = instruction.find_object(code, interpreter)?;
             bytecode.instructions[position] = Instruction { target, object, ..instruction };
+        }
+        for position in 0..bytecode.instructions.len() {
+            bytecode.instructions[position].sink = bytecode.sink_of(position);
         }
         bytecode.read_handlers((*code).exception_table.cast())?;
         Some(bytecode)

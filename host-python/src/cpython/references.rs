@@ -125,6 +125,13 @@ pub(crate) unsafe fn release(object: Object) {
     }
 }
 
+/// Releases an object, and passes a result on.
+#[inline]
+pub(crate) unsafe fn instead_of(unwanted: Object, result: Object) -> Object {
+    release(unwanted);
+    result
+}
+
 #[inline]
 pub(crate) unsafe fn release_unless_null(object: Object) {
     if !object.is_null() {

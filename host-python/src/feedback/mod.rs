@@ -11,7 +11,7 @@ use ripcord_core::ir::TypeSet;
 pub(crate) use cursors::{Cursor, Source};
 pub(crate) use observe::{Entry, observe};
 pub(crate) use recorder::record;
-pub(crate) use targets::{Callable, Native, Owner, Spread, Target, WeakClass, python_method};
+pub(crate) use targets::{Callable, Native, Owner, Spread, Target, WeakClass, owner_of, python_method};
 
 use crate::cpython::array::Element;
 
@@ -62,6 +62,8 @@ pub(crate) struct Flags {
     pub(crate) lacks_receiver: bool,
     /// It led straight to another frame, which the interpreter runs without calling itself.
     pub(crate) starts_frame: bool,
+    /// It has used up a generator in a way that a [sink](crate::sinks) can.
+    pub(crate) drains: bool,
     /// An index was negative.
     pub(crate) counts_from_end: bool,
     /// Its operands were of a usual kind, but not such as the fast path takes.

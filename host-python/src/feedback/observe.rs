@@ -5,8 +5,9 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::{Callable, Cases, Cursor, Feedback, Owner, Target, WeakClass, kinds, python_method};
+use super::{Callable, Cases, Cursor, Feedback, Flags, Owner, Target, WeakClass, kinds, python_method};
 use crate::bytecode::Instruction;
+use crate::consumers::Consumer;
 use crate::cpython::array::Element;
 use crate::cpython::op::*;
 use crate::cpython::*;
@@ -55,8 +56,9 @@ struct Observer<'a> {
     has_news: bool,
 }
 
+/// Gives the site's flags as they are then.
 #[inline(never)]
-pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Frame) {
+pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Frame) -> Flags {
     let instruction = &profile.bytecode.instructions[position];
     let count =
         instruction.effect().pops + usize::from(matches!(instruction.opcode, FOR_ITER | SEND));
@@ -68,6 +70,7 @@ pub(crate) unsafe fn observe(profile: &Profile, position: usize, frame: *mut Fra
     let has_news = observer.has_news;
     feedback.runs = feedback.runs.saturating_add(1);
     feedback.revision += u32::from(has_news || before != (feedback.kinds, feedback.flags, false));
+    feedback.flags
 }
 
 unsafe fn add_class(cases: &mut Cases<WeakClass>, class: Class) -> bool {
@@ -106,7 +109,7 @@ impl Observer<'_> {
                 self.special(1, names().contains);
                 self.key(self.object(1), self.object(0));
             }
-            MAP_ADD => {
+            MAP_ADD | SET_ADD => {
                 self.key((*self.operands.as_ptr().sub(argument as usize)).object(), self.object(0))
             }
             DICT_MERGE => {
@@ -266,6 +269,8 @@ impl Observer<'_> {
         self.has_news |=
             self.feedback.targets.add(|known| known.is(callable), || Target::of(callable));
         self.kinds(arguments);
+        self.feedback.flags.drains |= (self.instruction.opcode, self.instruction.argument) == (CALL, 1)
+            && Consumer::of([0, 1, 2].map(|index| self.object(index))).is_some();
         let objects: SmallVec<[_; 4]> =
             arguments.iter().map(|argument| argument.object()).collect();
         match (self.feedback.targets.list(), &objects[..]) {
@@ -277,7 +282,7 @@ impl Observer<'_> {
             (&[Target::Builtin(Owner::Builtins, native)], _) => {
                 self.builtin(native.name(), &objects)
             }
-            (&[Target::Builtin(Owner::Class(kinds::DICT), _)], &[key, ..]) => {
+            (&[Target::Builtin(Owner::Class(kinds::DICT | kinds::SET), _)], &[key, ..]) => {
                 self.key((*callable.cast::<Builtin>()).receiver, key)
             }
             (&[Target::Builtin(_, native)], &[class, _]) if native.name() == "__new__" => {
@@ -287,7 +292,7 @@ impl Observer<'_> {
                 if self.feedback.kinds[0].intersects(kinds::OTHER) {
                     self.class(receiver);
                 }
-                if let (Owner::Class(kinds::DICT), &[key, ..]) = (owner, others) {
+                if let (Owner::Class(kinds::DICT | kinds::SET), &[key, ..]) = (owner, others) {
                     self.key(receiver, key);
                 }
             }
@@ -411,6 +416,7 @@ impl Observer<'_> {
         let iterator = self.object(0);
         self.string(iterator);
         self.feedback.calls_python |= generators::is_resumable(iterator);
+        self.feedback.flags.drains |= self.instruction.sink.is_some() && self.feedback.calls_python;
         if self.feedback.kinds[0].intersects(kinds::OTHER) {
             let cursor = Cursor::of(iterator);
             self.feedback.flags.is_unusual |=

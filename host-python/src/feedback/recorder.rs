@@ -3,7 +3,7 @@
 //! It works on CPython's own frame, so it can take over from the stock interpreter or from an exit at any instruction, and
 //! hand back at any. It runs a unit's last few runs before that is compiled, and the path that each exit leads to.
 
-use super::observe;
+use super::{Flags, observe};
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;
 use crate::cpython::*;
@@ -40,9 +40,9 @@ pub(crate) unsafe fn record(
             return Next::Interpret(position);
         }
         (*frame).instruction = code_unit(profile.code, instruction.offset);
-        observe(profile, position, frame);
+        let flags = observe(profile, position, frame);
         let leaves = instruction.opcode == RETURN_VALUE || instruction.suspends();
-        let successor = (!leaves).then(|| step(thread, instruction, position));
+        let successor = (!leaves).then(|| step(thread, instruction, position, flags));
         if !is_exposed && (successor == Some(None) || !(*frame).object.is_null()) {
             profile.exposures.set(profile.exposures.get().saturating_add(1));
             is_exposed = true;
@@ -98,6 +98,7 @@ unsafe fn step(
     thread: *mut ThreadState,
     instruction: &Instruction,
     position: usize,
+    flags: Flags,
 ) -> Option<usize> {
     let (frame, argument) = ((*thread).frame, instruction.argument as usize);
     let top = |depth| (*frame).stack_pointer.sub(depth);
@@ -149,16 +150,16 @@ unsafe fn step(
             top(1).replace(result).close();
         }
         POP_ITER => (0..2).for_each(|_| pop(frame).close()),
-        _ => return jumps(!perform(thread, instruction)?),
+        _ => return jumps(!perform(thread, instruction, flags)?),
     }
     Some(position + 1)
 }
 
 /// Runs an instruction's operation. Gives false at the end of an iteration.
 #[inline(always)]
-unsafe fn perform(thread: *mut ThreadState, instruction: &Instruction) -> Option<bool> {
+unsafe fn perform(thread: *mut ThreadState, instruction: &Instruction, flags: Flags) -> Option<bool> {
     let (frame, effect) = ((*thread).frame, instruction.effect());
-    let operation = operations::of(instruction).expect("every other opcode has an operation");
+    let operation = operations::for_site(instruction, flags);
     let first = (*frame).stack_pointer.sub(effect.pops);
     (*frame).stack_pointer = first;
     let result = operation(thread, instruction, Operands(first));

@@ -153,7 +153,7 @@ pub(crate) unsafe fn python_method(class: Class, name: Object) -> Option<(Object
     Some((function, Callable::of(function)?))
 }
 
-unsafe fn owner_of(receiver: Object) -> Option<Owner> {
+pub(crate) unsafe fn owner_of(receiver: Object) -> Option<Owner> {
     if receiver.is_null() {
         return None;
     } else if class_of(receiver) != &raw mut ffi::PyModule_Type {

@@ -12,6 +12,7 @@ use super::backend::{self, Backend, Workshop, unit_signature};
 
 use super::{context, jit, report, settings, shortage};
 
+use crate::cpython::{Code, CodeUnit};
 use crate::executors;
 use crate::module::apologize;
 use crate::profile::{Kind, Profile, Unit};
@@ -127,6 +128,38 @@ unsafe fn is_left_to_others(profile: &Profile, unit: &Unit) -> bool {
         executors::rest(profile, unit);
     }
     rests
+}
+
+/// Gives up a unit's code, and has it recorded for a while before it is compiled again.
+pub(super) unsafe fn discard(unit: &Unit) {
+    if let Some((id, backend)) = unit.tier.get().zip(backend::existing()) {
+        backend.tier.discard(id);
+    }
+    unit.cell.set(0);
+    unit.to_record.set(settings().recorded_runs() / 4);
+}
+
+/// For a generator that can now be compiled better.
+#[cold]
+pub(crate) unsafe fn start_again(profile: &Profile) {
+    for unit in profile.units[1..].iter().filter(|unit| unit.cell.get() != 0) {
+        unit.loses.set(false);
+        discard(unit);
+    }
+}
+
+/// Makes the units around an instruction hot, however seldom they have run.
+pub(crate) unsafe fn urge(code: *mut Code, instruction: *mut CodeUnit) {
+    const RECORDED_RUNS: u32 = 2;
+    let Some(profile) = super::profile(code) else { return };
+    let position = profile.position_at(instruction);
+    for unit in &profile.units {
+        if unit.cell.get() == 0 && profile.extent(unit).get(position) == Some(&true) {
+            unit.to_record.set(unit.to_record.get().min(RECORDED_RUNS));
+            unit.is_warm.set(true);
+            executors::end_pause(&profile, unit);
+        }
+    }
 }
 
 unsafe fn give_up<T>(profile: &Profile, unit: &Unit) -> Option<T> {

@@ -10,7 +10,7 @@ use ripcord_core::ir::{BoxRule, Reason};
 use ripcord_core::runtime::{Datum, Embedder, Exit, Outcome, RemovedObject, SourceFrame};
 use smallvec::SmallVec;
 
-use super::{Context, Next, backend, report, returns, run, settings};
+use super::{Context, Next, backend, compile, report, returns, run};
 use crate::cpython::op::*;
 use crate::cpython::*;
 use crate::profile::Profile;
@@ -226,16 +226,14 @@ unsafe fn learn(exit: &Exit, innermost: &Rebuilt, cause: &'static str) {
 
 /// One exit does not cost a unit its code. Exits are put up with, and learnt from, until they have cost what a compile does.
 unsafe fn charge(exit: &Exit, outermost: &Profile) {
-    let tier = &mut backend::existing().expect("code has exited").tier;
+    let tier = &backend::existing().expect("code has exited").tier;
     let Some(id) = tier.unit_of(exit.code) else { return };
     let Some(unit) = outermost.units.iter().find(|unit| unit.tier.get() == Some(id)) else {
         return;
     };
     unit.exits_left.set(unit.exits_left.get().saturating_sub(1));
     if unit.exits_left.get() == 0 {
-        tier.discard(id);
-        unit.cell.set(0);
-        unit.to_record.set(settings().recorded_runs() / 4);
+        compile::discard(unit);
     }
 }
 

@@ -25,6 +25,7 @@ use ripcord_core::ir::Assumption;
 use self::backend::Backend;
 pub(crate) use self::backend::unit_signature;
 use self::budget::Budget;
+pub(crate) use self::compile::{start_again, urge};
 pub(crate) use self::context::{Context, alarms};
 pub(crate) use self::exit::reasons;
 use self::names::Names;
@@ -141,6 +142,7 @@ unsafe fn start() -> Result<(), &'static str> {
         return Err("other extensions have taken all of CPython's watchers");
     }
     crate::slots::take_over();
+    crate::consumers::prepare();
     ffi::Py_AtExit(Some(at_exit));
     Ok(())
 }

@@ -146,11 +146,6 @@ pub(super) unsafe fn complete(
     Next::Record(position + 1)
 }
 
-unsafe fn instead_of(unwanted: Object, result: Object) -> Object {
-    release(unwanted);
-    result
-}
-
 unsafe fn refuse(format: &CStr, receiver: Object, result: Object) -> Object {
     instead_of(result, ffi::PyErr_Format(ffi::PyExc_TypeError, format.as_ptr(), receiver, result))
 }

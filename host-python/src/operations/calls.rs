@@ -5,6 +5,7 @@
 use std::mem::MaybeUninit;
 
 use super::{Operands, operations};
+use crate::consumers::Consumer;
 use crate::cpython::op::LOAD_SPECIAL;
 use crate::cpython::*;
 use crate::jit;
@@ -180,6 +181,11 @@ operations! {
     positional = |thread, instruction, operands| match call(thread, operands, instruction.argument as usize, NULL) {
         (result, true) => result,
         (result, false) => after_foreign_call(thread, result),
+    };
+
+    consuming = |thread, instruction, operands| match Consumer::of(operands.objects()) {
+        Some(consumer) => after_foreign_call(thread, operands.close(3, consumer.run())),
+        None => positional(thread, instruction, operands),
     };
 
     with_keywords = |thread, instruction, operands| {

@@ -6,6 +6,7 @@ use super::{Operands, operations, status, truth};
 use crate::cpython::op::UNPACK_EX;
 use crate::cpython::*;
 use crate::generators;
+use crate::sinks::{Accumulator, Sink};
 
 /// Takes over the reference to the item.
 #[inline]
@@ -200,6 +201,17 @@ operations! {
         let item = _PyForIter_VirtualIteratorNext(thread, (*thread).frame, iterator, &raw mut index);
         operands.set(0, index);
         if item.is_null() || item == Ref::ERROR { NULL } else { item.into_object() }
+    };
+
+    /// Like `next`, for a loop that only puts each item in its sink.
+    drain = |thread, instruction, operands| {
+        let sink = instruction.sink.expect("the site drains");
+        let container = if sink.has_container() { operands.below(2) } else { NULL };
+        let resume = || next(thread, instruction, operands);
+        if sink == Sink::Set && class_of(container) != &raw mut ffi::PySet_Type {
+            return resume();
+        }
+        Accumulator::new(sink, container).offer(operands.below(1), resume)
     };
 
     /// Like `next`, but the thread says whether the result was yielded or returned.

@@ -17,6 +17,7 @@ pub(crate) use values::{as_compared, binary_quietly, concatenate};
 use crate::bytecode::Instruction;
 use crate::cpython::op::*;
 use crate::cpython::{NULL, Object, Ref, ThreadState, boolean, close_all, ffi};
+use crate::feedback::Flags;
 
 /// The first of an instruction's operands. Those that it only peeks at are below, at negative indices.
 #[derive(Clone, Copy)]
@@ -102,6 +103,16 @@ macro_rules! operations {
     )*};
 }
 use operations;
+
+/// For an instruction that has an operation, and has met what its flags say.
+#[inline]
+pub(crate) fn for_site(instruction: &Instruction, flags: Flags) -> Operation {
+    match instruction.opcode {
+        CALL if flags.drains => calls::consuming,
+        FOR_ITER if flags.drains => containers::drain,
+        _ => of(instruction).expect("it does more than jump or move references"),
+    }
+}
 
 /// `None` for the opcodes that only jump or move references within the frame.
 pub(crate) fn of(instruction: &Instruction) -> Option<Operation> {

@@ -1,30 +1,54 @@
-//! Looking keys up in sets.
+//! Looking keys up in sets, and adding them.
 
 use super::keys::Key;
-use super::{Counted, UNSURE, answer};
+use super::{Counted, answer};
 use crate::cpython::*;
+use crate::feedback::kinds;
 
-/// Probes a set in the order in which CPython does.
-pub(crate) unsafe extern "C" fn has_member<K: Key>(set: Counted, key: K) -> u64 {
+/// Probes a set in the order in which CPython does. Gives the key's entry, or the empty one at which the search ends.
+#[inline(always)]
+unsafe fn find(set: Object, key: impl Key, hash: isize) -> Option<*mut SetEntry> {
     const LINEAR_PROBES: usize = 9;
-    let (&Set { mask, table, .. }, Some(hash)) = (&*set.0.cast::<Set>(), key.hash()) else {
-        return UNSURE;
-    };
+    let Set { mask, table, .. } = *set.cast();
     let (mut slot, mut perturbation) = (hash as usize & mask, hash as usize);
     loop {
         let probes = if slot + LINEAR_PROBES <= mask { 1 + LINEAR_PROBES } else { 1 };
-        for entry in std::slice::from_raw_parts(table.add(slot), probes) {
-            if entry.key.is_null() {
-                return 0;
-            }
-            match if entry.hash == hash { key.equals(entry.key) } else { Some(false) } {
-                Some(false) => {}
-                truth => return answer(truth),
+        for entry in (slot..slot + probes).map(|slot| table.add(slot)) {
+            if (*entry).key.is_null() || (*entry).hash == hash && key.equals((*entry).key)? {
+                return Some(entry);
             }
         }
         perturbation >>= 5;
         slot = slot.wrapping_mul(5).wrapping_add(perturbation + 1) & mask;
     }
+}
+
+pub(crate) unsafe extern "C" fn has_member<K: Key>(set: Counted, key: K) -> u64 {
+    let entry = key.hash().and_then(|hash| find(set.0, key, hash));
+    answer(entry.map(|entry| !(*entry).key.is_null()))
+}
+
+/// Says whether it has added the key, or has found it there. In that case the key is one whose end nothing can tell.
+pub(crate) unsafe extern "C" fn add_member(set: Counted, key: Counted) -> bool {
+    let Some((hash, entry)) = key.hash().and_then(|hash| Some((hash, find(set.0, key, hash)?)))
+    else {
+        return false;
+    };
+    let fields = set.0.cast::<Set>();
+    let Set { filled, length, mask, .. } = *fields;
+    if !(*entry).key.is_null() {
+        return (*entry).key == key.0 || kinds::LEAF.contains(kinds::of_class(class_of(key.0)));
+    } else if filled == length && (filled + 1) * 5 < mask * 3 {
+        ((*entry).key, (*entry).hash) = (retain(key.0), hash);
+        ((*fields).filled, (*fields).length) = (filled + 1, length + 1);
+        return true;
+    }
+    // It reuses a removed key's entry, or grows the table. Without memory for that the key is in, and the table stays crowded.
+    let has_room = filled < mask;
+    if has_room && ffi::PySet_Add(set.0, key.0) < 0 {
+        ffi::PyErr_Clear();
+    }
+    has_room
 }
 
 /// Whether an entry is neither empty nor that of a key that has been removed.

@@ -45,6 +45,9 @@ impl Translator<'_, '_, '_> {
                 self.replace(0, item.held_by(Holder::Heap(self.epoch)));
                 self.none()
             }
+            (Owner::Class(kinds::SET), "add", &[set, key]) if is_usual => {
+ return self.add_member(set, key);
+}
             (Owner::Class(LIST), "pop", &[list]) => self.pop_from(list.acting_as(LIST)),
             (Owner::Class(DICT), "get", &[dict, key, ref rest @ ..])
                 if is_usual && rest.len() <= 1 =>

@@ -56,7 +56,7 @@ impl Translator<'_, '_, '_> {
             }
             RETURN_VALUE => self.leave(),
             RETURN_GENERATOR => self.return_generator(),
-            YIELD_VALUE => self.yield_value(),
+            YIELD_VALUE => self.drain_or_yield(),
             END_SEND => {
                 let [receiver, _, result] = self.top();
                 self.finish_dropping(&[result], &[receiver]);

@@ -1,4 +1,4 @@
-//! The items of dicts.
+//! The items of dicts, and the members of sets.
 
 use ripcord_core::ir::{Callee, Condition, Value};
 
@@ -65,6 +65,25 @@ impl Translator<'_, '_, '_> {
         let (dict, [key, new]) = (self.peek(1 + self.instruction.argument as usize), self.top());
         let old = self.store_in_dict(dict, key, new)?;
         self.finish_dropping(&[], &[old, key])
+    }
+
+    /// Finishes a `SET_ADD` or a call of `set.add`. The set has been guarded.
+    pub(super) unsafe fn add_member(&mut self, set: Operand, key: Operand) -> Option<()> {
+        self.feedback.flags.falls_back = true;
+        let is_in = self.b.call(self.names.helpers.add_member, &[set.value, key.value]);
+        self.attempt(is_in, |this| {
+            let none = this.none();
+            let others = this.operands().into_iter().rev().skip(1).collect::<Vec<_>>();
+            this.finish_dropping(&[none][..this.instruction.effect().pushes], &others);
+        });
+        Some(())
+    }
+
+    /// Of a comprehension.
+    pub(super) unsafe fn add_to_set_display(&mut self) -> Option<()> {
+        let (set, key) = (self.peek(self.instruction.argument as usize), self.peek(0));
+        (!self.feedback.flags.is_unusual).then(|| self.expect(set, kinds::SET))?;
+        self.add_member(set, key)
     }
 
     /// A `**keywords` that has always been empty.

@@ -34,6 +34,7 @@ impl Translator<'_, '_, '_> {
                 self.b.binary_immediate(Opcode::Add, frame, local_offset(profile.locals) as u64);
             self.b.store(self.names.classes.frames, frame, at!(Frame, stack_pointer), base);
         }
+        self.take_offer(frame);
         let area = if self.has_area { self.push_area() } else { self.b.i64(0) };
         self.extras = [frame, area];
         variables

@@ -12,7 +12,7 @@ use crate::jit::helpers as frames;
 use crate::quiet::{
     self, allocation, attributes, dicts, freeing, iterators, keys, sequences, sets, texts,
 };
-use crate::{classes, generators};
+use crate::{classes, generators, sinks};
 
 /// Of what runs no Python code, and may allocate and free.
 pub(super) fn writing(writes: impl Into<AliasSet>) -> Effects {
@@ -98,6 +98,13 @@ table! { |heap|
     has_int_item = helper!(sequences::has_item::<i64>(_, _)), LOOKS;
     has_substring = helper!(sequences::has_substring(_, _)), reading(heap.fixed);
 
+    add_int = helper!(sinks::add::<i64>(_, _)), writing(AliasSet::NONE);
+    add_float = helper!(sinks::add::<f64>(_, _)), writing(AliasSet::NONE);
+    is_no_better_int = helper!(sinks::is_no_better::<i64>(_, _)), writing(AliasSet::NONE);
+    is_no_better_float = helper!(sinks::is_no_better::<f64>(_, _)), writing(AliasSet::NONE);
+    keep_if_better = helper!(sinks::keep_if_better(_, _)), writing(AliasSet::NONE);
+    drain_into_set = helper!(sinks::add_member(_, _)), writing(heap.tables);
+
     decimal = helper!(texts::decimal(_)), writing(AliasSet::NONE);
     representation = helper!(texts::representation(_)), writing(AliasSet::NONE);
 
@@ -106,6 +113,7 @@ table! { |heap|
     set_item = helper!(dicts::set_item(_, _, _)), writing(heap.entries | heap.tables);
     has_key = helper!(dicts::has_key::<quiet::Counted>(_, _)), LOOKS;
     has_int_key = helper!(dicts::has_key::<i64>(_, _)), LOOKS;
+    add_member = helper!(sets::add_member(_, _)), writing(heap.tables);
     has_member = helper!(sets::has_member::<quiet::Counted>(_, _)), LOOKS;
     has_int_member = helper!(sets::has_member::<i64>(_, _)), LOOKS;
 

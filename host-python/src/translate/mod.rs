@@ -15,6 +15,7 @@ mod calls;
 mod comparisons;
 mod control;
 mod dicts;
+mod draining;
 mod expansions;
 mod foreign;
 mod frame;
@@ -111,6 +112,8 @@ struct Translator<'a, 's, 'b> {
     has_area: bool,
     /// Where the data stack ended before a unit with an area started.
     top_at_entry: Option<Value>,
+    /// The address of the consumer's, or zero. Only a generator's unit with a [sink](crate::sinks) has this.
+    accumulator: Option<Value>,
     /// For each local, whether it stays in the frame, because nothing here assigns it.
     resident: Vec<bool>,
     /// Beside the operand stack.
@@ -140,6 +143,7 @@ unsafe fn translate(session: &mut Session<'_>, mut b: Builder<'_>, profile: &Pro
         is_fresh: None,
         has_area: false,
         top_at_entry: None,
+        accumulator: None,
         resident: vec![false; profile.locals],
         facts: Vec::new(),
         epoch: 0,
@@ -268,11 +272,14 @@ impl Translator<'_, '_, '_> {
             BUILD_MAP => self.build_dict(),
             MAKE_FUNCTION => self.make_function(),
             LIST_APPEND => self.append_to_display(),
+            SET_ADD => self.add_to_set_display(),
             MAP_ADD => self.add_to_display(),
             DICT_MERGE => self.merge_no_keywords(),
             UNPACK_SEQUENCE => self.unpack(),
             FORMAT_SIMPLE | FORMAT_WITH_SPEC | CONVERT_VALUE => self.format(),
             GET_ITER => self.iterate(),
+            FOR_ITER if self.feedback.flags.drains => self.drain(),
+            CALL if self.feedback.flags.drains => self.drain(),
             FOR_ITER => self.resume().or_else(|| self.next_item()),
             SEND => self.resume(),
             GET_AWAITABLE => self.own_awaitable(),

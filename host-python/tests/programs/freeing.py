@@ -1,5 +1,6 @@
 """Containers that compiled code frees, and that hold something with a finalizer after all."""
 
+import collections
 import gc
 import types
 import weakref
@@ -165,3 +166,85 @@ for item in 1, 1.5, "a", None, (), (1,), object(), int, Plain, b"a", range(1), P
         lambda: 1j,
     )
 vary(lambda make: (gc.is_tracked({}), {} is {}, (make(),) is (make(),)), int)  # noqa: F632
+
+
+# An operand whose only other holder lets go of it while the instruction runs.
+
+BOX = Plain(0, 0, 0)
+
+
+def empty(value=None):
+    BOX.a = BOX.b = BOX.c = None
+    log.append("emptied")
+    return value
+
+
+class Fleeting(Mortal):
+    def __len__(self):
+        return empty(1)
+
+    def __contains__(self, item):
+        return empty(True)
+
+    def __iter__(self):
+        return empty(iter(()))
+
+    def __lt__(self, other):
+        return empty(NotImplemented)
+
+    def __gt__(self, other):
+        return empty(True)
+
+    def __call__(self, *arguments, **keywords):
+        del arguments, keywords
+        return empty()
+
+    def __delitem__(self, key):
+        return empty(Mortal("result"))
+
+    def method(self, first=None, second=None):
+        return empty()
+
+
+class Emptier(Mortal):
+    def __del__(self):
+        empty()
+
+
+class Table(dict):
+    pass
+
+
+def fill():
+    BOX.a, BOX.b, BOX.c = Fleeting("a"), Fleeting("b"), [Mortal("c"), Mortal("d")]
+
+
+vary(lambda make: (make(), len(BOX.a), log.append("after")), fill)
+vary(lambda make: (make(), BOX.a in BOX.b, log.append("after")), fill)
+vary(lambda make: (make(), BOX.a < BOX.b, log.append("after")), fill)
+vary(lambda make: (make(), [item for item in BOX.a], log.append("after")), fill)
+vary(lambda make: (make(), BOX.a(BOX.b, key=BOX.c), log.append("after")), fill)
+vary(lambda make: (make(), BOX.a.method(*BOX.c), log.append("after")), fill)
+vary(lambda make: (make(), BOX.c.sort(key=lambda item: empty(0)), log.append("after")), fill)
+vary(lambda make: (make(), max(BOX.a, BOX.b, key=len).name, log.append("after")), fill)
+vary(lambda make: (make(), len((BOX.a, BOX.b, empty())), log.append("after")), fill)
+vary(lambda make: (make(), getattr(Emptier(1), "x", BOX.a).name, log.append("after")), fill)
+vary(lambda make: (make(), {1: Emptier(1)}.get(2, BOX.a).name, log.append("after")), fill)
+vary(lambda make: (make(), (BOX.a.method, empty())[0](), log.append("after")), fill)
+
+
+def store_last(make):
+    make()[-1] = Mortal("new")
+    log.append("stored")
+
+
+def store_second(make):
+    make()[1] = Mortal("new")
+    log.append("stored")
+
+
+vary(store_last, lambda: [Mortal(0), Mortal(1)])
+vary(store_second, lambda: Row([Mortal(0), Mortal(1), Mortal(2)]))
+vary(store_second, lambda: Table({0: Mortal(0), 1: Mortal(1), 2: Mortal(2)}))
+vary(store_second, lambda: collections.Counter({0: Mortal(0), 1: Mortal(1), 2: Mortal(2)}))
+vary(store_second, lambda: collections.defaultdict(int, {0: Mortal(0), 1: 1, 2: Mortal(2)}))
