@@ -180,3 +180,15 @@ pub(crate) unsafe fn has_true_class(class: Class) -> bool {
     }
     is_honest
 }
+
+/// Whether the specializing interpreter gives such a container its own reference to an item that it stores. Otherwise it drops that
+/// reference after the container's.
+#[inline]
+pub(crate) unsafe fn is_given_items(class: Class) -> bool {
+    let of_dicts = (*ffi::PyDict_Type.tp_as_mapping).mp_ass_subscript;
+    class == &raw mut ffi::PyList_Type
+        || (*class)
+            .tp_as_mapping
+            .as_ref()
+            .is_some_and(|slots| same_slot!(slots.mp_ass_subscript, of_dicts))
+}

@@ -8,7 +8,6 @@ use crate::bytecode::Instruction;
 use crate::cpython::op::CALL;
 use crate::cpython::*;
 use crate::feedback::{Owner, owner_of};
-use crate::quiet::{Counted, sequences};
 use crate::sinks::{self, Accumulator, Number, Sink};
 use crate::{frames, jit};
 
@@ -119,7 +118,11 @@ impl Consumer {
     }
 
     /// Takes over a container, or null, and gives it back with all the items.
-    unsafe fn fill(self, container: Object, add: unsafe extern "C" fn(Object, Object) -> i32) -> Object {
+    unsafe fn fill(
+        self,
+        container: Object,
+        add: unsafe extern "C" fn(Object, Object) -> i32,
+    ) -> Object {
         let mut accumulator = Accumulator::new(self.sink(), container);
         while !container.is_null()
             && let Some(item) = self.next(&mut accumulator)
@@ -133,19 +136,14 @@ impl Consumer {
         unless_failed(container)
     }
 
-    /// It has the capacity that CPython's would, which starts with room for a few items and gives that back if it is half empty.
+    /// It has the capacity that CPython's would, which starts with room for a few items.
     unsafe fn list(self) -> Object {
         const ROOM: usize = 8;
         let empty = ffi::PyList_New(ROOM as isize);
         if let Some(empty) = empty.cast::<List>().as_mut() {
             empty.length = 0;
         }
-        let list = self.fill(empty, ffi::PyList_Append);
-        if !list.is_null() && (*list.cast::<List>()).length < ROOM / 2 {
-            ffi::PyList_Append(list, ffi::Py_None());
-            sequences::pop_and_shrink(Counted(list));
-        }
-        list
+        self.fill(empty, ffi::PyList_Append)
     }
 
     unsafe fn extreme(self, comparison: i32) -> Object {
@@ -215,7 +213,11 @@ impl Consumer {
 
 /// Takes over an object or null, and passes it on unless there is an exception.
 unsafe fn unless_failed(object: Object) -> Object {
-    if object.is_null() || ffi::PyErr_Occurred().is_null() { object } else { instead_of(object, NULL) }
+    if object.is_null() || ffi::PyErr_Occurred().is_null() {
+        object
+    } else {
+        instead_of(object, NULL)
+    }
 }
 
 unsafe fn boxed(total: Number) -> Object {
@@ -231,7 +233,8 @@ unsafe fn boxed(total: Number) -> Object {
 
 /// Takes over both. The total is null if there was no memory for it.
 unsafe fn add(total: Object, item: Object) -> Object {
-    let sum = if total.is_null() { NULL } else { instead_of(total, ffi::PyNumber_Add(total, item)) };
+    let sum =
+        if total.is_null() { NULL } else { instead_of(total, ffi::PyNumber_Add(total, item)) };
     instead_of(item, sum)
 }
 
@@ -262,7 +265,10 @@ unsafe fn credit_caller(frame: *mut Frame, generator: Object) -> Option<()> {
         return None;
     };
     let operands = operands.cast::<[Ref; 3]>().read().map(|operand| operand.object());
-    sinks::propose(generator, Consumer::of((operands[2] == generator).then_some(operands)?)?.sink());
+    sinks::propose(
+        generator,
+        Consumer::of((operands[2] == generator).then_some(operands)?)?.sink(),
+    );
     let samples = &mut SAMPLES.get()[code.addr() % SAMPLES.get().len()];
     *samples = (code.addr(), if samples.0 == code.addr() { samples.1 + 1 } else { 1 });
     // The items of a sample save about the time that it takes to compile two code units.

@@ -41,6 +41,28 @@ pub(crate) unsafe fn is_resumable(object: Object) -> bool {
     class_of(object) == &raw mut ffi::PyGen_Type || class_of(object) == &raw mut ffi::PyCoro_Type
 }
 
+/// Whether closing it only clears its frame, as it does for a generator that waits outside any `try` and that no tool watches.
+#[inline]
+pub(crate) unsafe fn closes_quietly(generator: *mut Generator) -> bool {
+    let (frame, state) = (frame_of(generator), (*generator).state);
+    let is_outside_handlers = || {
+        let (code, place) = (frames::code_of(frame), (*frame).instruction);
+        let offset = place.offset_from_unsigned(code_unit(code, 0)) as i32;
+        let next = CodeUnit::from(_Py_GetBaseCodeUnit(code, offset));
+        let monitors = &(*jit::interpreter()).monitors;
+        next.opcode == RESUME
+            && u32::from(next.argument) & OUTSIDE_HANDLERS != 0
+            && (*code).monitoring.is_null()
+            && monitors.iter().all(|&tools| tools == 0)
+    };
+    state == FINISHED
+        || state == SUSPENDED
+            && ffi::PyGen_CheckExact(generator.cast()) != 0
+            && (*frame).object.is_null()
+            && (*frame).namespace.is_null()
+            && is_outside_handlers()
+}
+
 /// Moves the innermost frame into a new generator, which it gives. Without memory for one, it leaves the frame as it is.
 pub(crate) unsafe fn create(thread: *mut ThreadState) -> Object {
     let frame = (*thread).frame;
@@ -76,6 +98,10 @@ pub(crate) unsafe fn starts_quietly(profile: &Profile) -> bool {
         .map(|instruction| (instruction.opcode, instruction.argument))
         .collect();
     (*profile.code).flags & (ffi::CO_GENERATOR | ffi::CO_COROUTINE) != 0
+        && profile
+            .units
+            .get(1)
+            .is_some_and(|unit| unit.kind == Kind::Resumption && unit.send.is_null())
         && match rest[..] {
             [(RETURN_GENERATOR, _), ..] => true,
             [(RESUME, _), (LOAD_FAST, 0), (GET_ITER, 0), (RETURN_GENERATOR, _)] => {
@@ -100,13 +126,10 @@ pub(crate) unsafe extern "C" fn call_function(
     function: Counted,
     parameters: Rest<'_, Counted>,
 ) -> Counted {
-    let prologue = profile
-        .bytecode
-        .instructions
-        .iter()
-        .take_while(|instruction| instruction.opcode != RETURN_GENERATOR);
-    let iterable =
-        prologue.clone().last().filter(|last| last.opcode == GET_ITER).and(parameters.get(0));
+    // The first unit after the function's is where the generator starts.
+    let start = &profile.units[1];
+    let prologue = &profile.bytecode.instructions[..start.start - 1];
+    let iterable = prologue.last().filter(|last| last.opcode == GET_ITER).and(parameters.get(0));
     let operands = match iterable.map(|iterable| (iterable, Start::of(class_of(iterable.0)))) {
         None => [Ref::NULL; 2],
         Some((iterable, Some(Start::Indexed))) => [Ref::owning(retain(iterable.0)), Ref::number(0)],
@@ -139,7 +162,6 @@ pub(crate) unsafe extern "C" fn call_function(
         frames::local(frame, slot)
             .write(parameters.get(slot).map_or(Ref::NULL, |value| Ref::owning(retain(value.0))));
     }
-    let mut end = 0;
     for instruction in prologue {
         let slot = frames::local(frame, instruction.argument as usize);
         match instruction.opcode {
@@ -149,12 +171,14 @@ pub(crate) unsafe extern "C" fn call_function(
             COPY_FREE_VARS => {
                 _ = frames::prepare_cells(frame, COPY_FREE_VARS, instruction.argument)
             }
-            GET_ITER => operands.into_iter().for_each(|operand| frames::push(frame, operand)),
+            GET_ITER => {
+                frames::push(frame, operands[0]);
+                frames::push(frame, operands[1]);
+            }
             _ => {}
         }
-        end = instruction.end;
     }
-    ((*frame).instruction, (*frame).previous) = (code_unit(profile.code, end + 1), null_mut());
+    ((*frame).instruction, (*frame).previous) = (start.place, null_mut());
     ((*frame).owner, (*generator).state) = (OWNED_BY_GENERATOR, CREATED);
     Counted(generator.cast())
 }

@@ -206,8 +206,8 @@ impl Profile {
         match unit.kind {
             Kind::Loop => self.bytecode.loop_body(unit.start),
             Kind::Resumption if self.sink.get().is_some() => {
- self.bytecode.stretch_from(unit.start, |_| false)
-}
+                self.bytecode.stretch_from(unit.start, |_| false)
+            }
             _ => self.bytecode.stretch_from(unit.start, Instruction::suspends),
         }
     }

@@ -32,7 +32,10 @@ impl Sink {
 pub(crate) enum Number {
     Int(i64),
     /// With the error that `sum` carries along (Neumaier's summation).
-    Float { value: f64, error: f64 },
+    Float {
+        value: f64,
+        error: f64,
+    },
     Other,
 }
 
@@ -69,6 +72,9 @@ impl Number {
         if class_of(object) == &raw mut ffi::PyFloat_Type {
             return Self::Float { value: (*object.cast::<Float>()).value, error: 0.0 };
         }
+        if let Some(small) = one_digit(object) {
+            return Self::Int(small as i64);
+        }
         let mut overflow = 0;
         let int = (kinds::ANY_INT | kinds::BOOL)
             .contains(kinds::of_class(class_of(object)))
@@ -88,7 +94,8 @@ impl Number {
             (Self::Float { value, error }, Self::Float { value: item, .. }) => (value, error, item),
             _ => return None,
         };
-        let (larger, smaller) = if total.abs() >= item.abs() { (total, item) } else { (item, total) };
+        let (larger, smaller) =
+            if total.abs() >= item.abs() { (total, item) } else { (item, total) };
         let value = total + item;
         Some(Self::Float { value, error: error + ((larger - value) + smaller) })
     }
@@ -96,7 +103,11 @@ impl Number {
 
 impl Accumulator {
     pub(crate) fn new(sink: Sink, object: Object) -> Self {
-        Self { sink, object, number: if sink == Sink::Sum { Number::Int(0) } else { Number::Other } }
+        Self {
+            sink,
+            object,
+            number: if sink == Sink::Sum { Number::Int(0) } else { Number::Other },
+        }
     }
 
     /// Has `resume` get a generator's next item, with the accumulator on offer meanwhile.
@@ -143,12 +154,14 @@ pub(crate) trait Raw {
 }
 
 impl Raw for i64 {
+    #[inline]
     fn number(self) -> Number {
         Number::Int(self)
     }
 }
 
 impl Raw for f64 {
+    #[inline]
     fn number(self) -> Number {
         Number::Float { value: self, error: 0.0 }
     }
@@ -160,12 +173,18 @@ pub(crate) unsafe extern "C" fn add<T: Raw>(accumulator: *mut Accumulator, item:
     (*accumulator).add(item.number())
 }
 
-pub(crate) unsafe extern "C" fn is_no_better<T: Raw>(accumulator: *mut Accumulator, item: T) -> bool {
+pub(crate) unsafe extern "C" fn is_no_better<T: Raw>(
+    accumulator: *mut Accumulator,
+    item: T,
+) -> bool {
     (*accumulator).is_outdone_by(item.number()) == Some(false)
 }
 
 /// For an int or a float.
-pub(crate) unsafe extern "C" fn keep_if_better(accumulator: *mut Accumulator, item: Counted) -> bool {
+pub(crate) unsafe extern "C" fn keep_if_better(
+    accumulator: *mut Accumulator,
+    item: Counted,
+) -> bool {
     let (accumulator, number) = (&mut *accumulator, Number::of(item.0));
     let is_better = accumulator.object.is_null() || accumulator.is_outdone_by(number) == Some(true);
     if is_better {

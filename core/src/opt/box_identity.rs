@@ -10,11 +10,11 @@
 //! use is left to escape analysis, which makes it on the paths that need it.
 
 use super::escape::{Candidates, Escape};
-use super::{Log, Outcome, Pass, PassContext, Passes, Verdict};
+use super::{Log, Outcome, Pass, PassContext, Passes, Properties, Verdict};
 use crate::analysis::Cfg;
 use crate::ir::{
-    Block, BoxRule, Chunk, ChunkId, Effects, Error, Function, Instruction, May, Opcode, Schema,
-    Slot, Value,
+    Block, BoxRule, Builder, Chunk, ChunkId, Effects, Error, Function, Instruction, May, Opcode,
+    Schema, Slot, Value,
 };
 use crate::table::Table;
 
@@ -94,13 +94,23 @@ impl Pass for UniqueBoxPlacement {
         schema: &Schema,
         context: &mut PassContext,
     ) -> Result<Outcome, Error> {
+        let mut has_split = false;
         if !core::mem::replace(&mut self.is_started, true) {
             self.boxes.compute(function, schema, &context.cfg);
+            has_split = self.boxes.split_edges(function, schema, &context.cfg);
         }
-        if !self.boxes.any_may_wait() {
+        if has_split {
+            function.check_room(0)?;
+            context.preserve_only(Properties::empty());
+            context.update_cfg(function);
+            context.require_uses(function, schema);
+        } else if !self.boxes.any_may_wait() {
             return Ok(Outcome::Unchanged);
         }
-        self.escape.run(function, schema, context, Candidates::Boxes(&self.boxes))
+        match self.escape.run(function, schema, context, Candidates::Boxes(&self.boxes))? {
+            Outcome::Unchanged => Ok(Outcome::changed_if(has_split)),
+            outcome => Ok(outcome),
+        }
     }
 }
 
@@ -170,10 +180,27 @@ impl UniqueBoxes {
         self.boxes.ids().any(|value| self.may_wait(value))
     }
 
+    /// Gives a block of its own to each edge of a branch that passes a box on, so that the box can be made there. Otherwise a
+    /// loop would make in every iteration what only its exit needs. Says whether there were any.
+    fn split_edges(&self, function: &mut Function, schema: &Schema, cfg: &Cfg) -> bool {
+        let (count, mut b) = (function.blocks.len(), Builder::resume(function, schema));
+        for &block in cfg.order() {
+            let data = b.function.blocks[block];
+            for edge in data.edge_ids().filter(|_| data.edges.range().len() > 1) {
+                let arguments = b.function.list(b.function.edges[edge].arguments);
+                if arguments.iter().any(|&argument| self.may_wait(argument)) {
+                    let onward = b.split_edge(edge);
+                    b.end_with(onward);
+                }
+            }
+        }
+        b.function.blocks.len() > count
+    }
+
     fn find_needs(&mut self, function: &Function, schema: &Schema, block: Block) {
-        let mut note = |value: Value, is_hint: bool| {
+        let mut note = |value: Value, may_come_later: bool| {
             if let Some(boxed) = &mut self.boxes[value] {
-                let is_local = boxed.block == block && !is_hint;
+                let is_local = boxed.block == block && !may_come_later;
                 boxed.need =
                     boxed.need.max(if is_local { Need::InItsBlock } else { Need::Elsewhere });
             }
@@ -191,9 +218,10 @@ impl UniqueBoxes {
                 function.search_frames(state, &self.chunks, &mut |value| note(value, false));
             }
         }
+        let is_branch = function.blocks[block].edges.range().len() > 1;
         function
             .successors(block)
             .flat_map(|(_, arguments)| arguments)
-            .for_each(|&argument| note(argument, false));
+            .for_each(|&argument| note(argument, is_branch));
     }
 }

@@ -27,6 +27,7 @@ impl Stack {
     }
 
     /// A stack whose lowest usable address is `end`. An exit's handler gets at least half of the reserve.
+    #[inline]
     pub fn with_reserve(end: usize, bytes: usize) -> Self {
         Self { limit: end.saturating_add(bytes), floor: end.saturating_add(bytes / 2), end }
     }

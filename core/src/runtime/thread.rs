@@ -176,6 +176,7 @@ impl Thread {
     }
 
     /// Changes the stack's limit or reserve, or tells of a switch to another stack. It holds at once.
+    #[inline]
     pub fn set_stack(&mut self, stack: Stack) {
         self.stack = stack;
     }

@@ -30,7 +30,11 @@ impl Bytecode {
     }
 
     /// For each position, whether it can be reached from `start` without passing an instruction that `ends` the stretch.
-    pub(crate) fn stretch_from(&self, start: usize, ends: impl Fn(&Instruction) -> bool) -> Box<[bool]> {
+    pub(crate) fn stretch_from(
+        &self,
+        start: usize,
+        ends: impl Fn(&Instruction) -> bool,
+    ) -> Box<[bool]> {
         let (mut reached, mut pending) = (vec![false; self.instructions.len()], vec![start]);
         while let Some(position) = pending.pop() {
             if !std::mem::replace(&mut reached[position], true)

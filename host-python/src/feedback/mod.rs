@@ -11,7 +11,9 @@ use ripcord_core::ir::TypeSet;
 pub(crate) use cursors::{Cursor, Source};
 pub(crate) use observe::{Entry, observe};
 pub(crate) use recorder::record;
-pub(crate) use targets::{Callable, Native, Owner, Spread, Target, WeakClass, owner_of, python_method};
+pub(crate) use targets::{
+    Callable, Native, Owner, Spread, Target, WeakClass, owner_of, python_method,
+};
 
 use crate::cpython::array::Element;
 

@@ -5,7 +5,9 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::{Callable, Cases, Cursor, Feedback, Flags, Owner, Target, WeakClass, kinds, python_method};
+use super::{
+    Callable, Cases, Cursor, Feedback, Flags, Owner, Target, WeakClass, kinds, python_method,
+};
 use crate::bytecode::Instruction;
 use crate::consumers::Consumer;
 use crate::cpython::array::Element;
@@ -269,7 +271,8 @@ impl Observer<'_> {
         self.has_news |=
             self.feedback.targets.add(|known| known.is(callable), || Target::of(callable));
         self.kinds(arguments);
-        self.feedback.flags.drains |= (self.instruction.opcode, self.instruction.argument) == (CALL, 1)
+        self.feedback.flags.drains |= (self.instruction.opcode, self.instruction.argument)
+            == (CALL, 1)
             && Consumer::of([0, 1, 2].map(|index| self.object(index))).is_some();
         let objects: SmallVec<[_; 4]> =
             arguments.iter().map(|argument| argument.object()).collect();

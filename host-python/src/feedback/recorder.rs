@@ -157,7 +157,11 @@ unsafe fn step(
 
 /// Runs an instruction's operation. Gives false at the end of an iteration.
 #[inline(always)]
-unsafe fn perform(thread: *mut ThreadState, instruction: &Instruction, flags: Flags) -> Option<bool> {
+unsafe fn perform(
+    thread: *mut ThreadState,
+    instruction: &Instruction,
+    flags: Flags,
+) -> Option<bool> {
     let (frame, effect) = ((*thread).frame, instruction.effect());
     let operation = operations::for_site(instruction, flags);
     let first = (*frame).stack_pointer.sub(effect.pops);

@@ -8,7 +8,7 @@ use ripcord_core::runtime::{CodeId, Hold, Stack, Thread};
 use ripcord_core::tier::{self, Job, JobError, Tier};
 
 use super::{Next, backend, settings};
-use crate::cpython::{Frame, Global, ThreadState};
+use crate::cpython::{Frame, Global, Object, ThreadState};
 use crate::frames;
 
 /// What is left for an exit's handler below the limit for compiled code.
@@ -62,9 +62,13 @@ unsafe fn make() -> *mut Context {
     context
 }
 
-/// Runs the code in a cell on the thread's innermost frame, and says how that goes on.
+/// Runs the code in a cell on the thread's innermost frame, and gives its result, or else says how the frame goes on.
 #[inline(always)]
-pub(super) unsafe fn enter(thread: *mut ThreadState, cell: u64, stack_limit: usize) -> Next {
+pub(super) unsafe fn enter(
+    thread: *mut ThreadState,
+    cell: u64,
+    stack_limit: usize,
+) -> Result<Object, Next> {
     let (context, frame) = (POOL.get().idle.pop().unwrap_or_else(|| make()), (*thread).frame);
     (*context).runtime_thread.set_stack(Stack::with_reserve(stack_limit - RESERVE, RESERVE));
     ((*context).thread, (*context).thread_id, (*context).entry_frame) =
@@ -72,18 +76,22 @@ pub(super) unsafe fn enter(thread: *mut ThreadState, cell: u64, stack_limit: usi
     ((*context).alarm, (*context).is_evacuated) = (0, false);
     let result = (backend::existing().unwrap_unchecked().gate)(context, frame, cell);
     (*context).entry_frame = null_mut();
-    let next = (*context).rest.take().unwrap_or(Next::Left(result));
+    if (*context).rest.is_some() || (*context).detention.is_some() {
+        return conclude(context, result);
+    }
+    POOL.get().idle.push(context);
+    Ok(result)
+}
+
+#[inline(never)]
+unsafe fn conclude(context: *mut Context, result: Object) -> Result<Object, Next> {
+    let next = (*context).rest.take();
     if (*context).detention.is_some() {
-        retire(context)
+        drop(Box::from_raw(context));
     } else {
         POOL.get().idle.push(context)
     }
-    next
-}
-
-#[cold]
-unsafe fn retire(context: *mut Context) {
-    drop(Box::from_raw(context));
+    next.map_or(Ok(result), Err)
 }
 
 static ALARMS: Global<u64> = Global::new(0);

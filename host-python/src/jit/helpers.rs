@@ -8,7 +8,7 @@ use crate::bytecode::Instruction;
 use crate::cpython::*;
 use crate::feedback::kinds;
 use crate::profile::{Profile, Scope};
-use crate::quiet::Counted;
+use crate::quiet::{Counted, freeing};
 use crate::{executors, frames, generators};
 
 /// The largest frame that a compiled caller can push. Each unit that calls makes sure of room for one.
@@ -192,7 +192,13 @@ unsafe fn repossess(thread: *mut ThreadState, frame: *mut Frame, area: *mut Fram
     if !area.is_null() {
         _PyThreadState_PopFrame(thread, area);
     }
-    (0..(*frames::code_of(frame)).locals as usize)
+    tag_slots(frame, (*frames::code_of(frame)).locals as usize);
+}
+
+/// Gives the tags that CPython expects to a frame's first slots, in which compiled code has stored references.
+#[inline]
+pub(crate) unsafe extern "C" fn tag_slots(frame: *mut Frame, count: usize) {
+    (0..count)
         .map(|index| frames::local(frame, index))
         .for_each(|slot| slot.write((*slot).normal()));
 }
@@ -205,7 +211,13 @@ pub(crate) unsafe extern "C" fn leave(
     result: Counted,
 ) -> Counted {
     repossess(thread, frame, area);
+    // A generator expression's function goes with its frame, and last of all.
+    let goes_last = (*frame).owner == OWNED_BY_GENERATOR
+        && (*frame).object.is_null()
+        && (*generators::of_frame(frame)).handled.is_null();
+    let function = goes_last.then(|| std::ptr::replace(&raw mut (*frame).function, Ref::NULL));
     frames::leave(thread, frame);
+    function.into_iter().for_each(|function| freeing::recycle(function));
     result
 }
 

@@ -77,6 +77,7 @@ names! {
     init "init",
     iterate "iter",
     length "len",
+    name "name",
     new "new",
     set_attribute "setattr",
     set_item "setitem",

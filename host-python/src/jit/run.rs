@@ -159,9 +159,9 @@ pub(crate) unsafe fn run_frame(
         Plan::Interpret => return None,
         Plan::Record => Next::Record(start),
         Plan::Enter(cell) => match context::enter(thread, cell, stack_limit(thread)) {
-            Next::Left(result) => return Some(Ending::Left(result)),
-            Next::Enter(..) => decline(&*profile, start),
-            next => next,
+            Ok(result) => return Some(Ending::Left(result)),
+            Err(Next::Enter(..)) => decline(&*profile, start),
+            Err(next) => next,
         },
     };
     Some(drive(thread, frame, (*profile).number, next))
@@ -187,8 +187,9 @@ unsafe fn drive(
             Next::Left(result) => return Ending::Left(result),
             Next::Record(position) => feedback::record(thread, &profile, position),
             Next::Enter(cell, start) => match context::enter(thread, cell, stack_limit(thread)) {
-                Next::Enter(..) => decline(&profile, start),
-                next => next,
+                Ok(result) => Next::Left(result),
+                Err(Next::Enter(..)) => decline(&profile, start),
+                Err(next) => next,
             },
             Next::Interpret(position) if stop_at(thread, frame, &profile, position) => {
                 return Ending::Stopped;

@@ -9,6 +9,7 @@ use crate::consumers::Consumer;
 use crate::cpython::op::LOAD_SPECIAL;
 use crate::cpython::*;
 use crate::jit;
+use crate::quiet::freeing;
 
 unsafe fn runs_in_a_frame(thread: *mut ThreadState, callable: Object) -> bool {
     class_of(callable) == &raw mut ffi::PyFunction_Type
@@ -184,7 +185,11 @@ operations! {
     };
 
     consuming = |thread, instruction, operands| match Consumer::of(operands.objects()) {
-        Some(consumer) => after_foreign_call(thread, operands.close(3, consumer.run())),
+        Some(consumer) => {
+            let result = consumer.run();
+            freeing::recycle(operands.get(2));
+            after_foreign_call(thread, operands.close(2, result))
+        }
         None => positional(thread, instruction, operands),
     };
 

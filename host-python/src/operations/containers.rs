@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use super::{Operands, operations, status, truth};
 use crate::cpython::op::UNPACK_EX;
 use crate::cpython::*;
-use crate::generators;
 use crate::sinks::{Accumulator, Sink};
+use crate::{classes, generators};
 
 /// Takes over the reference to the item.
 #[inline]
@@ -59,7 +59,13 @@ operations! {
     subscript = |_, _, operands| operands.close(2, ffi::PyObject_GetItem(operands.object(0), operands.object(1)));
 
     store_item = |_, _, operands| {
-        operands.close(3, status(ffi::PyObject_SetItem(operands.object(1), operands.object(2), operands.object(0))))
+        let [new, container, key] = operands.objects();
+        let is_given = classes::is_given_items(class_of(container)) && (ffi::PyList_CheckExact(container) == 0 || one_digit(key) >= Some(0));
+        let result = status(ffi::PyObject_SetItem(container, key, new));
+        if is_given && !result.is_null() {
+            operands.0.replace(Ref::NULL).close();
+        }
+        operands.close(3, result)
     };
 
     delete_item = |_, _, operands| operands.close(2, status(ffi::PyObject_DelItem(operands.object(0), operands.object(1))));

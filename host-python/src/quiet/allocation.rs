@@ -1,6 +1,6 @@
 //! Making objects, mostly from the memory of those that compiled code has just freed.
 //!
-//! Numbers, tuples and lists share CPython's own lists of free objects. Instances and generators have none there, so their blocks
+//! Numbers, tuples and lists share CPython's own lists of free objects. Instances, functions and generators have none there, so their blocks
 //! are kept here, by size. A function that cannot fail [gives up the reserve](crate::jit::shortage) if it must.
 
 use std::ptr::null_mut;
@@ -15,6 +15,7 @@ use crate::jit::{interpreter, names};
 
 const WORD: usize = size_of::<Object>();
 const LARGEST_BLOCK_WORDS: usize = 63;
+pub(super) const FUNCTION_WORDS: usize = size_of::<Function>() / WORD;
 const MOST_FREE_BLOCKS: isize = 64;
 
 // SAFETY: a list that is all zeros is empty.
@@ -312,12 +313,39 @@ pub(crate) unsafe extern "C" fn make_cell(content: Counted) -> Counted {
 /// Null if a watcher would hear of it, or CPython would ask the frame for its builtins.
 pub(crate) unsafe extern "C" fn make_function(code: Counted, globals: Object) -> Counted {
     let is_quiet = (*interpreter()).function_watchers == 0
-        && (*(*globals.cast::<Dict>()).keys).kind == STRING_KEYS
-        && matches!(dicts::find(globals, Counted(names().builtins)), Found::Value(_));
-    let function =
-        if is_quiet { unless_raised(ffi::PyFunction_New(code.0, globals)) } else { NULL };
+        && (*(*globals.cast::<Dict>()).keys).kind == STRING_KEYS;
+    let global = |name| match dicts::find(globals, Counted(name)) {
+        Found::Value(place) => Some(*place),
+        _ => None,
+    };
+    let Some(builtins) = is_quiet.then(|| global(names().builtins)).flatten() else {
+        return Counted(NULL);
+    };
+    let code = code.0.cast::<Code>();
+    let reused = ((*code).flags & HAS_DOCSTRING == 0)
+        .then(|| reuse_block(&raw mut ffi::PyFunction_Type, FUNCTION_WORDS));
+    let function = match reused.flatten() {
+        Some(function) => {
+            let is_module = ffi::PyModule_Check(builtins) != 0;
+            let builtins = if is_module { ffi::PyModule_GetDict(builtins) } else { builtins };
+            function
+                .cast::<Header>()
+                .add(1)
+                .cast::<[Object; FUNCTION_WORDS - 2]>()
+                .write([NULL; _]);
+            let fields = &mut *function.cast::<Function>();
+            (fields.globals, fields.builtins) = (retain(globals), retain(builtins));
+            (fields.name, fields.qualified_name) =
+                (retain((*code).short_name), retain((*code).name));
+            (fields.code, fields.documentation) = (retain(code.cast()).cast(), ffi::Py_None());
+            fields.module = global(names().name).map_or(NULL, |name| retain(name));
+            fields.vectorcall = _PyFunction_Vectorcall as *const () as usize;
+            function
+        }
+        None => unless_raised(ffi::PyFunction_New(code.cast(), globals)),
+    };
     if !function.is_null() {
-        _PyFunction_SetVersion(function, (*code.0.cast::<Code>()).version);
+        _PyFunction_SetVersion(function, (*code).version);
     }
     Counted(function)
 }

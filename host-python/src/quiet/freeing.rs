@@ -9,8 +9,8 @@ use super::mortality::{Anatomy, DEEPEST, rehearse};
 use super::{dicts, sets};
 use crate::cpython::*;
 use crate::feedback::kinds;
-use crate::generators;
 use crate::jit::{interpreter, report, request_chores};
+use crate::{frames, generators};
 
 const WORD: usize = size_of::<Object>();
 
@@ -81,7 +81,7 @@ unsafe fn dismantle_other(object: Object, depth: usize) -> Option<()> {
         Anatomy::Instance if !has_dict(object) => instance(object, depth)?,
         Anatomy::Function if is_bare(object.cast()) => function(object, depth)?,
         Anatomy::Method => method(object, depth)?,
-        Anatomy::Generator if is_spent(object.cast()) => generator(object),
+        Anatomy::Generator if is_spent(object.cast()) => generator(object, depth)?,
         Anatomy::Cell => {
             clear(&raw mut (*object.cast::<Cell>()).content, depth)?;
             free_block(object, size_of::<Cell>() / WORD);
@@ -176,7 +176,7 @@ unsafe fn is_bare(function: *mut Function) -> bool {
     let texts = [function.name, function.qualified_name, function.module, function.documentation];
     // The globals may be the builtins too.
     let is_shared = |object: Object, references| *count(object) as u32 > references;
-    extras == [NULL; 5]
+    extras.into_iter().all(|extra| extra.is_null())
         && texts.into_iter().all(|text| text.is_null() || is_immortal(text) || is_string(text))
         && is_shared(function.globals, 2)
         && is_shared(function.builtins, 2)
@@ -187,7 +187,27 @@ unsafe fn is_bare(function: *mut Function) -> bool {
 unsafe fn function(function: Object, depth: usize) -> Option<()> {
     clear(&raw mut (*function.cast::<Function>()).defaults, depth)?;
     clear(&raw mut (*function.cast::<Function>()).closure, depth)?;
-    is_bare(function.cast()).then(|| destroy(function))
+    let &Function {
+        globals,
+        builtins,
+        name,
+        qualified_name,
+        code,
+        documentation,
+        module,
+        version,
+        ..
+    } = &*is_bare(function.cast()).then_some(function)?.cast();
+    let by_version = (&raw mut (*interpreter()).functions_by_version).cast::<[Object; 2]>();
+    let [known, _] = &mut *by_version.add(version as usize % FUNCTIONS_BY_VERSION);
+    if *known == function {
+        *known = NULL;
+    }
+    free_block(function, allocation::FUNCTION_WORDS);
+    [globals, builtins, name, qualified_name, code.cast(), documentation, module]
+        .into_iter()
+        .for_each(|held| release_unless_null(held));
+    Some(())
 }
 
 unsafe fn method(method: Object, depth: usize) -> Option<()> {
@@ -201,7 +221,7 @@ unsafe fn method(method: Object, depth: usize) -> Option<()> {
     Some(())
 }
 
-/// Whether a finished generator holds only its names and a code object that others have too.
+/// Whether a generator holds only its frame, its names and a code object that others have too.
 #[inline(always)]
 unsafe fn is_spent(generator: *mut Generator) -> bool {
     let (Generator { name, qualified_name, origin, handled, .. }, code) =
@@ -217,12 +237,24 @@ unsafe fn is_spent(generator: *mut Generator) -> bool {
 }
 
 #[inline(always)]
-unsafe fn generator(generator: Object) {
-    let Generator { name, qualified_name, .. } = *generator.cast();
-    let code = (*generators::frame_of(generator.cast())).code;
+unsafe fn generator(generator: Object, depth: usize) -> Option<()> {
+    let frame = generators::frame_of(generator.cast());
+    if (*generator.cast::<Generator>()).state != FINISHED {
+        let slots = (*frame).stack_pointer.offset_from_unsigned(frames::local(frame, 0));
+        let places = (0..slots).rev().map(move |slot| frames::local(frame, slot));
+        for place in places.chain([&raw mut (*frame).function]) {
+            (*place).is_owned().then(|| lose((*place).object(), depth)).unwrap_or(Some(()))?;
+            *place = Ref::NULL;
+        }
+        (*generator.cast::<Generator>()).state = FINISHED;
+        is_spent(generator.cast()).then_some(())?;
+    }
+    let (Generator { name, qualified_name, .. }, code) =
+        (generator.cast::<Generator>().read(), (*frame).code);
     free_block(generator, allocation::words_of_generator(code.object().cast()));
     code.close();
     [name, qualified_name].into_iter().for_each(|name| release(name));
+    Some(())
 }
 
 /// Whether a site that frees this object must do so with its frames published. A large container is taken to be plain.
@@ -248,6 +280,14 @@ pub(crate) unsafe extern "C" fn free(object: Object) {
         report::counters().late_frees += 1;
         DEFERRED.get().push(object);
         request_chores();
+    }
+}
+
+/// Closes a reference where Python code may run. If the object ends quietly, its memory is kept for the next.
+#[inline]
+pub(crate) unsafe fn recycle(reference: Ref) {
+    if !(reference.is_owned() && *count(reference.object()) == 1 && try_free(reference.object())) {
+        reference.close();
     }
 }
 

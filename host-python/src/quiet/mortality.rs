@@ -2,10 +2,10 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
-use crate::classes;
 use crate::cpython::*;
 use crate::feedback::kinds;
 use crate::jit::interpreter;
+use crate::{classes, generators};
 
 /// What lies deeper than this in a dying object is not examined.
 pub(super) const DEEPEST: usize = 24;
@@ -125,7 +125,7 @@ impl Anatomy {
                         && (*object.cast::<Dict>()).watchers & DICT_WATCHERS != 0
                 }
                 Self::Function => (*interpreter()).function_watchers != 0,
-                Self::Generator => (*object.cast::<Generator>()).state != FINISHED,
+                Self::Generator => !generators::closes_quietly(object.cast()),
                 _ => false,
             };
         if is_heard { Self::Unknown } else { anatomy }

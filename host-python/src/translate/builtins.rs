@@ -46,8 +46,8 @@ impl Translator<'_, '_, '_> {
                 self.none()
             }
             (Owner::Class(kinds::SET), "add", &[set, key]) if is_usual => {
- return self.add_member(set, key);
-}
+                return self.add_member(set, key);
+            }
             (Owner::Class(LIST), "pop", &[list]) => self.pop_from(list.acting_as(LIST)),
             (Owner::Class(DICT), "get", &[dict, key, ref rest @ ..])
                 if is_usual && rest.len() <= 1 =>

@@ -34,9 +34,9 @@ impl Translator<'_, '_, '_> {
         let seen = self.kinds(item, 0);
         let sink = self.profile.sink.get().filter(|sink| self.may_guess() && sink.takes(seen));
         let Some((sink, accumulator)) = sink.zip(self.accumulator) else {
-            return self.yield_value();
+            return self.yield_value(false);
         };
-        let (taken, refused) = (self.b.block(), self.b.block());
+        let (taken, refused) = (self.b.block(), self.b.cold_block());
         let is_offered = self.b.compare_immediate(Condition::NotEqual, accumulator, 0);
         self.b.jump_unless(is_offered, refused, &[]);
         let is_taken = match sink {
@@ -50,10 +50,20 @@ impl Translator<'_, '_, '_> {
             Sink::Set => self.b.call(self.names.helpers.drain_into_set, &[accumulator, item.value]),
             Sink::Any => self.is_among(item, seen, [FALSE, NONE], taken),
             Sink::All => self.b.type_test(item.value, TRUE),
-            Sink::Sum => self.pass_number(accumulator, (item, seen), [self.names.helpers.add_int, self.names.helpers.add_float], [taken, refused]),
+            Sink::Sum => self.pass_number(
+                accumulator,
+                (item, seen),
+                [self.names.helpers.add_int, self.names.helpers.add_float],
+                [taken, refused],
+            ),
             Sink::Min | Sink::Max => {
                 let (helpers, better) = (&self.names.helpers, self.b.block());
-                let is_worse = self.pass_number(accumulator, (item, seen), [helpers.is_no_better_int, helpers.is_no_better_float], [taken, better]);
+                let is_worse = self.pass_number(
+                    accumulator,
+                    (item, seen),
+                    [helpers.is_no_better_int, helpers.is_no_better_float],
+                    [taken, better],
+                );
                 self.b.branch(is_worse, taken, better);
                 self.b.switch_to(better);
                 self.b.call(helpers.keep_if_better, &[accumulator, item.value])
@@ -61,7 +71,7 @@ impl Translator<'_, '_, '_> {
         };
         self.b.branch(is_taken, taken, refused);
         self.b.switch_to(refused);
-        self.yield_value();
+        self.yield_value(true);
         self.resume_in(taken, facts);
         let none = self.none();
         self.replace(0, none);
@@ -88,7 +98,8 @@ impl Translator<'_, '_, '_> {
         if seen == INT | FLOAT {
             let (other, is_float) = (self.b.block(), self.b.type_test(item.value, FLOAT));
             self.b.jump_unless(is_float, other, &[]);
-            let answer = self.pass_number(accumulator, (item, FLOAT), [for_int, for_float], [yes, no]);
+            let answer =
+                self.pass_number(accumulator, (item, FLOAT), [for_int, for_float], [yes, no]);
             self.b.branch(answer, yes, no);
             self.b.switch_to(other);
         }

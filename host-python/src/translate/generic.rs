@@ -59,8 +59,7 @@ impl Translator<'_, '_, '_> {
     /// Leaves the instruction to its operation, whatever that takes.
     pub(super) unsafe fn perform(&mut self) {
         let (instruction, effect) = (self.instruction, self.instruction.effect());
-        let operation =
-            operations::for_site(instruction, self.feedback.flags);
+        let operation = operations::for_site(instruction, self.feedback.flags);
         let (operands, height) = (self.operands(), self.b.height() - effect.pops);
         let types = match instruction.opcode {
             BUILD_LIST => return self.perform_quietly(operation, kinds::LIST, true),

@@ -63,6 +63,7 @@ table! { |heap|
 
     fallback = helper!(frames::fallback(_, _)), PYTHON_CODE;
     take = helper!(frames::take(_)), writing(AliasSet::NONE);
+    tag_slots = helper!(frames::tag_slots(_, _)), writing(heap.frames);
     push_area = helper!(frames::push_area(_, _)), writing(heap.thread);
     pop_area = helper!(frames::pop_area(_, _)), writing(heap.thread);
     prepare_call = helper!(frames::prepare_call(_, _, _)), writing(heap.frames);

@@ -5,6 +5,7 @@ use ripcord_core::ir::{AliasClass, Condition, Opcode, Scale, TypeSet, Value};
 
 use super::operands::{Holder, List as Operands, Operand};
 use super::{Translator, address_of, at};
+use crate::classes;
 use crate::cpython::*;
 use crate::feedback::kinds::{
     self, BYTE_ARRAY, BYTES, DICT, FROZEN_SET, INT, LIST, SET, SLICE, STR, TUPLE,
@@ -179,7 +180,17 @@ impl Translator<'_, '_, '_> {
             ((dict, DICT), _) => self.store_in_dict(dict, key, new)?,
             _ => return None,
         };
-        self.finish_dropping(&[], &[old, key, container])
+        // The order shows only if the container dies here.
+        let is_given = !self.feedback.flags.counts_from_end
+            && self
+                .feedback
+                .classes
+                .list()
+                .iter()
+                .filter_map(|class| class.get())
+                .all(|class| classes::is_given_items(class));
+        let count = if is_given || container.facts.holder != Holder::Unknown { 3 } else { 4 };
+        self.finish_dropping(&[], &[old, key, container, new][..count])
     }
 
     pub(super) unsafe fn delete_item(&mut self) -> Option<()> {

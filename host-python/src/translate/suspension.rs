@@ -109,13 +109,22 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Leaves the locals and the operands in the frame, and gives the value that was on top of them if it is to be yielded.
-    unsafe fn fill_frame(&mut self, yields: bool) -> Option<Value> {
+    /// Where that `is_rare`, a helper adds the tags, so that a number needs no box until it gets here.
+    unsafe fn fill_frame(&mut self, yields: bool, is_rare: bool) -> Option<Value> {
         let (frame, locals) = (self.extras[0], self.profile.locals);
         let yielded = yields.then(|| self.pop().value);
         let end = locals + self.b.height();
         for slot in (0..end).filter(|&slot| self.resident.get(slot) != Some(&true)) {
             let value = self.b.local(slot);
-            self.names.put_slot(&mut self.b, frame, local_offset(slot), value);
+            if is_rare {
+                self.b.store(self.names.classes.frames, frame, local_offset(slot), value);
+            } else {
+                self.names.put_slot(&mut self.b, frame, local_offset(slot), value);
+            }
+        }
+        if is_rare {
+            let count = self.b.i64(end as i64);
+            self.b.call(self.names.helpers.tag_slots, &[frame, count]);
         }
         let (class, offset) =
             (self.names.classes.frames, self.instruction.offset + u32::from(yields));
@@ -127,7 +136,7 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) unsafe fn return_generator(&mut self) {
-        self.fill_frame(false);
+        self.fill_frame(false, false);
         let (thread, instruction) =
             (self.names.thread(&mut self.b), address_of(&mut self.b, self.instruction));
         let generator =
@@ -135,8 +144,8 @@ impl Translator<'_, '_, '_> {
         self.b.ret(&[generator]);
     }
 
-    pub(super) unsafe fn yield_value(&mut self) {
-        let (yielded, [frame, area]) = (self.fill_frame(true), self.extras);
+    pub(super) unsafe fn yield_value(&mut self, is_rare: bool) {
+        let (yielded, [frame, area]) = (self.fill_frame(true, is_rare), self.extras);
         let (classes, thread) = (&self.names.classes, self.names.thread(&mut self.b));
         if let Some(top) = self.top_at_entry {
             let (done, elsewhere) = (self.b.block(), self.b.cold_block());
