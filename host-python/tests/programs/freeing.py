@@ -211,10 +211,6 @@ class Emptier(Mortal):
         empty()
 
 
-class Table(dict):
-    pass
-
-
 def fill():
     BOX.a, BOX.b, BOX.c = Fleeting("a"), Fleeting("b"), [Mortal("c"), Mortal("d")]
 
@@ -243,8 +239,7 @@ def store_second(make):
     log.append("stored")
 
 
+# For other containers, the interpreter's order depends on whether it has specialized the store.
 vary(store_last, lambda: [Mortal(0), Mortal(1)])
 vary(store_second, lambda: Row([Mortal(0), Mortal(1), Mortal(2)]))
-vary(store_second, lambda: Table({0: Mortal(0), 1: Mortal(1), 2: Mortal(2)}))
 vary(store_second, lambda: collections.Counter({0: Mortal(0), 1: Mortal(1), 2: Mortal(2)}))
-vary(store_second, lambda: collections.defaultdict(int, {0: Mortal(0), 1: 1, 2: Mortal(2)}))
