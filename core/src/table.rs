@@ -31,6 +31,13 @@ macro_rules! id {
                 self.0 as usize
             }
 
+            /// The id with this [number](Self::index), for a binding to another language. The verifier refuses one that
+            /// names nothing.
+            #[inline]
+            pub const fn numbered(number: u32) -> Self {
+                Self(number)
+            }
+
             #[inline]
             pub(crate) fn some(self) -> Option<Self> {
                 (self != Self::NONE).then_some(self)

@@ -80,6 +80,16 @@ impl AliasSet {
     /// The memory whose writes a program can observe.
     pub const VISIBLE: AliasSet = Memory::Heap.classes().union(Memory::Private.classes());
 
+    /// The set as a word, for a binding to another language. The union of two sets has the bits of both.
+    pub const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The set that has these [bits](Self::to_bits).
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
     /// The classes in either set.
     pub const fn union(self, other: AliasSet) -> AliasSet {
         AliasSet(self.0 | other.0)

@@ -49,6 +49,19 @@ impl CodeId {
         self.number as usize
     }
 
+    /// The id as two words, for a binding to another language.
+    pub const fn to_bits(self) -> [u64; 2] {
+        [self.number, (self.runtime.get() as u64) << u32::BITS | self.start as u64]
+    }
+
+    /// The id that has these [bits](Self::to_bits). Zeros give none, and a runtime refuses any id that it did not give out.
+    pub fn from_bits([number, place]: [u64; 2]) -> Option<Self> {
+        let runtime = NonZero::new((place >> u32::BITS) as u32)?;
+        let id = Self { number, start: place as u32, runtime };
+        // Look-ups rely on this.
+        id.start().is_multiple_of(CODE_ALIGNMENT).then_some(id)
+    }
+
     pub(super) const fn start(self) -> usize {
         self.start as usize
     }
