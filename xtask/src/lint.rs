@@ -20,7 +20,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --workspace --all-targets {peers...} -- -D warnings").run()?;
     // One at a time, because Cargo unites the features of packages that it builds together.
-    for package in ["ripcord-core", "ripcord-lox"] {
+    for package in ["ripcord-core", "ripcord-host-c", "ripcord-lox"] {
         cmd!(shell, "cargo clippy --package {package} --lib --no-default-features -- -D warnings")
             .run()?;
     }

@@ -2,6 +2,8 @@
 
 mod bare;
 mod bench;
+mod c;
+mod c_check;
 mod cross;
 mod demo;
 mod fuzz;
@@ -30,6 +32,8 @@ enum Task {
     Cross(cross::Arguments),
     /// Boots the example kernel in QEMU, with a Lox program
     Kernel(kernel::Arguments),
+    /// Installs the C library, its header and its pkg-config file
+    C(c::Arguments),
     /// Builds and runs the packages and the latest commit outside the checkout, as a user would
     Package,
     /// Builds and installs the JIT for CPython, and runs a program beside stock
@@ -51,6 +55,7 @@ fn main() -> Result<()> {
         Task::Lint(arguments) => lint::run(shell, &arguments),
         Task::Cross(arguments) => cross::run(shell, &arguments),
         Task::Kernel(arguments) => kernel::run(shell, &arguments),
+        Task::C(arguments) => c::run(shell, &arguments),
         Task::Package => package::run(shell),
         Task::Python(arguments) => python::run(shell, &arguments),
         Task::Bench(arguments) => bench::run(shell, &arguments),
