@@ -59,8 +59,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::thread::{self, ThreadId};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 pub use mapping::GuardedMemory;
 use mapping::PAGE_BYTES;
@@ -100,7 +99,7 @@ pub struct LinuxHost {
     reservation: Reservation,
     replacer: Replacer,
     /// The first thread that has written or may run code, and whether there has been another.
-    first_thread: OnceLock<ThreadId>,
+    first_thread: OnceLock<u64>,
     is_shared: AtomicBool,
     replaces_pages: bool,
     has_perf_map: bool,
@@ -169,7 +168,10 @@ impl LinuxHost {
 
     /// Notes the calling thread, and says whether any other has been here.
     fn is_shared(&self) -> bool {
-        let own = thread::current().id();
+        // Not `thread::current`, which in a C program allocates a handle that leak checkers report.
+        static THREADS: AtomicU64 = AtomicU64::new(0);
+        thread_local!(static NUMBER: u64 = THREADS.fetch_add(1, Ordering::Relaxed));
+        let own = NUMBER.with(|number| *number);
         let is_another = *self.first_thread.get_or_init(|| own) != own;
         self.is_shared.fetch_or(is_another, Ordering::SeqCst) | is_another
     }
