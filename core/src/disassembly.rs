@@ -138,6 +138,7 @@ impl<'a> Listing<'a> {
                 }
                 RelocationKind::JumpTable(_) => "a jump table".into(),
                 RelocationKind::ExitRoutine => "the exit routine".into(),
+                RelocationKind::Call(_) | RelocationKind::Jump(_) => continue,
             };
             self.note(relocation.offset, note);
         }

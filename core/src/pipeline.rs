@@ -87,6 +87,8 @@ macro_rules! with_pipeline {
         [again Verify] [] needs(SIMPLIFIED, USES) preserves() => steps::TargetCheck;
         /// Expands arithmetic
         [again Lower] [] needs(SIMPLIFIED, USES) preserves(CFG, SIMPLIFIED) => steps::Legalization;
+        /// Blinds large constants, which nothing may fold again
+        [again Lower] [] needs() preserves(CFG, SIMPLIFIED) => steps::ConstantBlinding;
         /// Picks machine instructions, fusing addresses, comparisons and loads
         [stage Select "select" aka "isel"] [] needs(LOOPS, USES) preserves(CFG, SIMPLIFIED, USES) => back_end::Selection;
         /// Gives every operand a register or a frame slot

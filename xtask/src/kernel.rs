@@ -19,7 +19,7 @@ const SECONDS: u64 = 120;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The Lox program [default: the demo]
+    /// The Lox program [default: the demo, and then a filter in the timer interrupt]
     file: Option<PathBuf>,
     /// Run the tests inside the guest instead
     #[arg(long, conflicts_with = "file")]
@@ -57,6 +57,7 @@ pub(crate) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
         qemu.args(["-append", "test"]);
     } else if !is_empty {
         qemu.arg("-initrd").arg(file);
+        qemu.args(arguments.file.is_none().then_some(["-append", "demo"]).into_iter().flatten());
     }
     let mut guest = qemu
         .spawn()

@@ -72,6 +72,8 @@ impl Step for Emission {
             origins,
             integer_only,
             landing_pads,
+            retpolines,
+            return_thunks,
             guard_page_checks,
             ..
         } = **options;
@@ -81,6 +83,8 @@ impl Step for Emission {
             origins,
             integer_only,
             landing_pads,
+            retpolines,
+            return_thunks,
             guard_page_checks,
         };
         emitter.run(input, schema, selector, &allocator.allocation, options)?;

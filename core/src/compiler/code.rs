@@ -29,6 +29,10 @@ pub struct Code {
     pub(crate) frame_bytes: u32,
     pub(crate) features: CpuFeatures,
     pub(crate) is_integer_only: bool,
+    /// Whether it has retpolines or return thunks, and so needs the stubs that have both.
+    pub(crate) has_thunks: bool,
+    /// Whether it has both, and blinded constants too.
+    pub(crate) is_hardened: bool,
     pub(crate) relocations: Box<[Relocation]>,
     pub(crate) entry_calls: Box<[(Entry, Fingerprint)]>,
     pub(crate) patch_points: Box<[ImplicitExit]>,
@@ -101,6 +105,8 @@ impl Code {
             frame_bytes: machine.frame_bytes,
             features: options.features,
             is_integer_only: options.integer_only,
+            has_thunks: options.retpolines | options.return_thunks,
+            is_hardened: options.retpolines & options.return_thunks & options.blinding.is_some(),
             relocations: machine.relocations[..].into(),
             entry_calls: machine.entry_calls[..].into(),
             patch_points: machine.patch_points[..].into(),
@@ -159,7 +165,7 @@ impl Code {
 
     /// The native stack that one activation takes, its return address included.
     pub fn stack_bytes(&self) -> usize {
-        self.frame_bytes as usize + 2 * size_of::<u64>()
+        self.frame_bytes as usize + (2 + usize::from(self.has_thunks)) * size_of::<u64>()
     }
 
     /// The size of the buffer that the function suspends into, which must be aligned to 8 and start with a zero word.

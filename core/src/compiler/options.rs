@@ -27,6 +27,18 @@ pub struct Options {
     pub integer_only: bool,
     /// Whether every target of an indirect call or jump starts with `endbr64`.
     pub landing_pads: bool,
+    /// Whether every indirect call and jump is a retpoline, so that the processor does not speculate on its target.
+    ///
+    /// With this or [`return_thunks`](Self::return_thunks), the stubs that enter the code and take its exits have both.
+    #[doc(alias = "spectre")]
+    pub retpolines: bool,
+    /// Whether every return goes through a thunk, so that the processor does not speculate on where it leads.
+    #[doc(alias = "retbleed")]
+    pub return_thunks: bool,
+    /// A secret random number, with which every constant and offset of over 16 bits is blinded. Whoever wrote the
+    /// program then cannot place such bytes in executable memory.
+    #[doc(alias("constant_blinding", "jit_spraying"))]
+    pub blinding: Option<u64>,
     /// Whether implicit stack checks cost no instruction, and let the code run into the stack's guard page. Every stack
     /// must then have one, and faults, signals and interrupts must all be handled on another stack, as in a kernel.
     pub guard_page_checks: bool,
@@ -47,8 +59,19 @@ impl Default for Options {
             origins: false,
             integer_only: false,
             landing_pads: false,
+            retpolines: false,
+            return_thunks: false,
+            blinding: None,
             guard_page_checks: false,
             memory_budget: usize::MAX,
         }
+    }
+}
+
+impl Options {
+    /// The same options with retpolines, return thunks, and constants blinded by this secret random number.
+    #[must_use]
+    pub fn hardened(self, secret: u64) -> Self {
+        Self { retpolines: true, return_thunks: true, blinding: Some(secret), ..self }
     }
 }

@@ -4,7 +4,7 @@ use alloc::borrow::Cow;
 
 use super::driver::{Compilation, Step};
 use crate::ir::{Error, Opcode};
-use crate::lower::{self, Capabilities, ContextOffsets, Copies, Expansions, References};
+use crate::lower::{self, Blinding, Capabilities, ContextOffsets, Copies, Expansions, References};
 use crate::opt::{Outcome, Properties, RefcountInsertion};
 use crate::pipeline::Passes;
 use crate::verify::{self, Counted};
@@ -213,6 +213,20 @@ impl Step for Legalization {
         let has_arithmetic = compilation.expand(&mut Capabilities { lacking })?;
         let has_copies = compilation.expand(self.0.start())?;
         Ok(Outcome::changed_if(has_arithmetic || has_copies))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ConstantBlinding(Blinding);
+
+impl Step for ConstantBlinding {
+    fn applies(compilation: &Compilation<'_>) -> bool {
+        compilation.options.blinding.is_some()
+    }
+
+    fn run(&mut self, compilation: &mut Compilation<'_>) -> Result<Outcome, Error> {
+        self.0.secret = compilation.options.blinding.unwrap_or_default();
+        compilation.expand(&mut self.0).map(Outcome::changed_if)
     }
 }
 

@@ -4,6 +4,7 @@
 //! operations](language), through the embedder, then the accesses to [encoded references](references), and then the
 //! arithmetic that the target lacks ([legalization](legalize)).
 
+mod blinding;
 mod copies;
 mod division;
 mod float;
@@ -17,6 +18,7 @@ mod promises;
 mod published;
 mod references;
 
+pub(crate) use blinding::Blinding;
 pub(crate) use copies::Copies;
 pub(crate) use frames::publish_frames;
 pub(crate) use legalize::Capabilities;

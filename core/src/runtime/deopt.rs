@@ -292,18 +292,22 @@ pub(super) unsafe fn report_dropped<E: Embedder>(thread: *mut Thread) -> EnterEr
     } else {
         Some(number as u32)
     };
-    let record =
-        number.map(|number| decoder.exit(number as usize).unwrap_or_else(DecodeError::impossible));
+    let mut cache = own_thread.latest_exit.take().unwrap_or_default();
+    let record = number.map(|number| {
+        let record = decoder.cached_exit(installed.id, number as usize, &mut cache);
+        record.unwrap_or_else(DecodeError::impossible)
+    });
     // The values went with the frames, so only an exit that names none can be reported.
-    let Some(record) =
-        record.filter(|record| record.guilty() == Ok(None) && record.frames().len() == 0)
-    else {
+    let exit = record
+        .filter(|record| record.guilty() == Ok(None) && record.frames().len() == 0)
+        .map(|record| Exit::new(own_thread, installed.id, &record));
+    own_thread.latest_exit = Some(cache);
+    let Some(exit) = exit else {
         own_thread.has_faulted = false;
         own_thread.take_forced_exit();
         return EnterError::StackOverflow;
     };
-    let mut exit =
-        ManuallyDrop::new(Exit { dropped: true, ..Exit::new(own_thread, installed.id, &record) });
+    let mut exit = ManuallyDrop::new(Exit { dropped: true, ..exit });
     exit.frames.clear();
     // SAFETY: the activation is outside the context, and outlives this call.
     let activation = unsafe { &*own_thread.activation };

@@ -6,6 +6,7 @@
 use core::ptr::{self, NonNull};
 
 use super::embedder::without_unwinding;
+use super::retpolines::{BARE, HARDENED};
 use super::space::Space;
 use super::stubs::{self, Call, ResultRegisters, Status};
 use super::thread::Invoker;
@@ -43,10 +44,10 @@ pub unsafe fn enter<E: Embedder>(
             // SAFETY: the call fits the code, which the caller vouches for.
             unsafe { run_plain(context, &mut call, result_masks) }
         } else {
-            let Code { parameters, results, .. } = &installed.code;
+            let &Code { ref parameters, ref results, has_thunks, .. } = &installed.code;
             let results = place(Thread::of(context), &mut call, parameters, results, arguments)?;
             // SAFETY: as above.
-            unsafe { run(context, &mut call, results) }
+            unsafe { run(context, &mut call, results, has_thunks) }
         }
     };
     // SAFETY: the caller's promise.
@@ -97,7 +98,8 @@ pub unsafe fn resume<E: Embedder>(
             (parameters[1 + number], arguments[1 + number]) = (ty, bits);
         }
         let (mut call, results) = (Call::to(address), &installed.code.results);
-        let masks = SignatureMasks::new(&parameters, results);
+        let (masks, has_thunks) =
+            (SignatureMasks::new(&parameters, &installed.code), installed.code.has_thunks);
         if masks.arity == arguments.len() {
             let result_masks = masks.place(&mut call, &arguments);
             // SAFETY: resuming takes the buffer and what is sent, and ignores further arguments.
@@ -105,14 +107,15 @@ pub unsafe fn resume<E: Embedder>(
         } else {
             let results = place(Thread::of(context), &mut call, &parameters, results, &arguments)?;
             // SAFETY: as above.
-            unsafe { run(context, &mut call, results) }
+            unsafe { run(context, &mut call, results, has_thunks) }
         }
     };
     // SAFETY: the caller's promise.
     unsafe { in_critical_section(context, work) }
 }
 
-/// All that a plain call needs to know of a signature. A call is plain if its arguments and results are in general registers.
+/// All that a plain call needs to know of a signature. A call is plain if its arguments and results are in general registers,
+/// and its code has no thunks.
 pub(super) struct SignatureMasks {
     arity: usize,
     parameters: [u64; INTEGER_ARGUMENTS.len()],
@@ -124,9 +127,10 @@ impl SignatureMasks {
     const NOT_PLAIN: usize = usize::MAX;
 
     #[inline]
-    pub(super) fn new(parameters: &[Type], results: &[Type]) -> Self {
-        let is_plain =
-            parameters.len() <= INTEGER_ARGUMENTS.len() && !has_floats(parameters, results);
+    pub(super) fn new(parameters: &[Type], Code { results, has_thunks, .. }: &Code) -> Self {
+        let is_plain = parameters.len() <= INTEGER_ARGUMENTS.len()
+            && !has_floats(parameters, results)
+            && !has_thunks;
         let arity = if is_plain { parameters.len() } else { Self::NOT_PLAIN };
         Self { arity, parameters: masks(parameters), results: masks(results) }
     }
@@ -163,7 +167,7 @@ unsafe fn run_plain<E: Embedder>(
     result_masks: [u64; RESULTS],
 ) -> Result<[u64; RESULTS], EnterError> {
     // SAFETY: the caller's promise. Results are read only after a return.
-    unsafe { make_call(context, call, result_masks, |call| call.integer_results()) }
+    unsafe { make_call(context, call, result_masks, false, |call| call.integer_results()) }
 }
 
 /// # Safety
@@ -174,12 +178,13 @@ unsafe fn run<E: Embedder>(
     context: &mut E,
     call: &mut Call,
     results: [Type; RESULTS],
+    has_thunks: bool,
 ) -> Result<[u64; RESULTS], EnterError> {
     call.results.write(ResultRegisters::default());
     // SAFETY: that has initialized them.
     let read_results = |call: &Call| unsafe { call.results.assume_init_ref() }.read(&results);
     // SAFETY: the caller's promise.
-    unsafe { make_call(context, call, masks(&results), read_results) }
+    unsafe { make_call(context, call, masks(&results), has_thunks, read_results) }
 }
 
 /// No function that spans the call may take a reference to the code's record, which can be freed once the code has made a
@@ -193,6 +198,7 @@ unsafe fn make_call<E: Embedder>(
     context: &mut E,
     call: &mut Call,
     result_masks: [u64; RESULTS],
+    has_thunks: bool,
     read_results: impl FnOnce(&Call) -> [u64; RESULTS],
 ) -> Result<[u64; RESULTS], EnterError> {
     let thread = ptr::from_mut(context).cast::<Thread>();
@@ -202,7 +208,13 @@ unsafe fn make_call<E: Embedder>(
     let activation = before.next_activation(Invoker::of::<E>());
     (before.activation, before.last_stack_pointer) = (&activation, 0);
     // SAFETY: the caller's promise.
-    let outcome = match unsafe { stubs::call_compiled(thread, &activation, call) } {
+    let status = unsafe {
+        match has_thunks {
+            true => stubs::call_compiled::<HARDENED>(thread, &activation, call),
+            false => stubs::call_compiled::<BARE>(thread, &activation, call),
+        }
+    };
+    let outcome = match status {
         Status::Returned => Ok(read_results(call)),
         // SAFETY: the activation is still the innermost.
         status => unsafe { conclude::<E>(thread, status) },

@@ -13,14 +13,15 @@ use smallvec::SmallVec;
 
 use super::enter::{conclude, has_floats};
 use super::pointer_stubs::{FRAME_BYTES, call_entry, copy_stack_arguments};
+use super::retpolines::{BARE, HARDENED};
 use super::stubs::{ResultRegisters, Status};
 use super::thread::{Activation, Invoker};
 use super::{CodeId, Embedder, EnterError, Runtime, RuntimeError, Thread};
+use crate::Code;
 use crate::ir::limits::RESULTS;
 use crate::ir::{Entry, Function, Schema, Signature, Type};
 use crate::metadata::Metadata;
 use crate::x64::{StackWords, Thunk, ThunkContext};
-use crate::{Code, Options};
 
 /// How a call of an [`EntryPointer`] finds its context.
 #[derive(Debug)]
@@ -116,7 +117,8 @@ impl Runtime {
             ContextSource::Fixed(fixed) => ThunkContext::Constant(fixed.expose_provenance() as u64),
             ContextSource::Variable(at) => ThunkContext::LoadedFrom(at.expose_provenance() as u64),
         };
-        let thunk = Thunk::new(signature.machine_parameters().copied(), context);
+        let thunk =
+            Thunk::new(signature.machine_parameters().copied(), context, self.secret.is_some());
         let record = Arc::new(PointerRecord {
             invoker: Invoker { is_pointer: true, ..*Invoker::of::<E>() },
             cell,
@@ -128,14 +130,19 @@ impl Runtime {
             results: SmallVec::from_slice(&signature.results),
             thunk: AtomicU64::new(0),
         });
-        let stub = if thunk.stack_words.count > 0 { copy_stack_arguments } else { call_entry };
+        let stub = match (thunk.stack_words.count > 0, self.secret.is_some()) {
+            (true, false) => copy_stack_arguments::<BARE>,
+            (true, true) => copy_stack_arguments::<HARDENED>,
+            (false, false) => call_entry::<BARE>,
+            (false, true) => call_entry::<HARDENED>,
+        };
         let record_address = Arc::as_ptr(&record).expose_provenance() as u64;
         let mut machine = thunk.finish(record_address, stub as *const () as u64, FRAME_BYTES);
         machine.entry_calls.push((entry, signature.fingerprint()));
-        let (options, metadata) = (Options::default(), Metadata::default());
+        let (options, metadata) = (self.options(), Metadata::default());
         let mut code =
             Code::new(&Function::new(), &Schema::new(), &machine, options, metadata, None);
-        (code.name, code.features) = (format!("pointer to {entry}"), self.features());
+        code.name = format!("pointer to {entry}");
 
         let thunk = self.install_thunk(code, Arc::clone(&record))?;
         let address = self.space.address(thunk.start());

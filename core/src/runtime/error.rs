@@ -24,6 +24,8 @@ pub enum RuntimeError {
     CannotCatchFaults(Refusal),
     /// The code has handles, and [`Code::resolve_handles`](crate::Code::resolve_handles) has not been called.
     UnresolvedHandles,
+    /// The runtime is [hardened](super::Runtime::hardened), and the code is not.
+    NotHardened,
     /// This runtime did not make the entry, or has freed it.
     UnknownEntry(Entry),
     /// This runtime did not give out the ticket.
@@ -64,6 +66,9 @@ impl fmt::Display for RuntimeError {
             Self::UnresolvedHandles => {
                 f.write_str("the code has handles that must be resolved before it is installed")
             }
+            Self::NotHardened => f.write_str(
+                "the runtime takes only code with retpolines, return thunks and blinded constants",
+            ),
             Self::UnknownEntry(entry) => {
                 write!(f, "{entry} is not of this runtime, or has been freed")
             }

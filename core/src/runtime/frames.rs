@@ -231,6 +231,31 @@ impl Frames {
         self.owned.clear();
     }
 
+    /// Makes room in empty frames, so that [filling](Self::fill) them from this record allocates nothing.
+    pub(super) fn reserve(&mut self, record: &Record<'_>) -> Result<(), DecodeError> {
+        let (mut slots, mut handlers, mut fields, mut owned) = (0, 0, 0, 0);
+        for frame in record.frames() {
+            let frame = frame?;
+            slots += frame.len as usize;
+            frame.visit_handlers(|_| handlers += 1)?;
+        }
+        for object in record.removed_objects() {
+            object?.visit_fields(|_, _| fields += 1)?;
+        }
+        record.visit_owned(|_| owned += 1)?;
+        let objects = record.removed_objects().len();
+        slots += fields + objects;
+        self.layouts.reserve(record.frames().len());
+        self.slots.reserve(slots);
+        self.handlers.reserve(handlers);
+        self.objects.reserve(objects);
+        self.field_offsets.reserve(fields);
+        self.unboxed.reserve(slots);
+        self.unallocated.reserve(if objects > 0 { slots } else { 0 });
+        self.owned.reserve(owned);
+        Ok(())
+    }
+
     /// Replaces the frames with those of the record at which `native` is stopped.
     pub(super) fn fill(
         &mut self,

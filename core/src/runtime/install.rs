@@ -18,13 +18,27 @@ use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
 use crate::ir::Type;
-use crate::x64::RelocationKind;
+use crate::x64::abi::{DIRECT_CALL, DIRECT_JUMP};
+use crate::x64::{Relocation, RelocationKind};
 
 /// `int3`, for the gaps between functions.
 const PADDING: u8 = 0xcc;
 
 /// Records that are not published yet. Headers hold their addresses, which moving a `Box` would void.
 type Batch = SmallVec<[NonNull<Installed>; 1]>;
+
+/// Makes a branch through one of the code's words direct, if its target is in reach of code that is at `start`.
+fn shorten_branch(code: &mut [u8], start: u64, branch: &Relocation, word: usize) {
+    let is_call = matches!(branch.kind, RelocationKind::Call(_));
+    let opcode = if is_call { DIRECT_CALL } else { DIRECT_JUMP };
+    let target = u64::from_le_bytes(*code[word..].first_chunk().expect("the word is in the code"));
+    let end = branch.offset as usize + opcode.len() + size_of::<i32>();
+    if let Ok(distance) = i32::try_from(target.wrapping_sub(start + end as u64) as i64) {
+        let (head, field) = code[branch.offset as usize..end].split_at_mut(opcode.len());
+        head.copy_from_slice(&opcode);
+        field.copy_from_slice(&distance.to_le_bytes());
+    }
+}
 
 impl Runtime {
     /// Makes code ready to run. The ticket must be from before the embedder read the facts that the
@@ -84,6 +98,9 @@ impl Runtime {
         if !missing.is_empty() {
             return Err(RuntimeError::MissingFeatures(missing));
         }
+        if self.secret.is_some() && !code.is_hardened {
+            return Err(RuntimeError::NotHardened);
+        }
         if code.awaits_handles {
             return Err(RuntimeError::UnresolvedHandles);
         }
@@ -98,7 +115,7 @@ impl Runtime {
         let id =
             CodeId { number, start: (extent.start + HEADER_BYTES) as u32, runtime: self.identity };
         let (masks, (counters, pointer)) =
-            (SignatureMasks::new(&code.parameters, &code.results), Default::default());
+            (SignatureMasks::new(&code.parameters, &code), Default::default());
         Ok(Box::leak(Box::new(Installed { id, code, objects, counters, masks, pointer })).into())
     }
 
@@ -139,7 +156,8 @@ impl Runtime {
         image.extend_from_slice(&installed.code.bytes);
         image.resize(header + installed.extent().len(), PADDING);
         for relocation in &installed.code.relocations {
-            let field = &mut image[header + HEADER_BYTES + relocation.offset as usize..];
+            let code = &mut image[header + HEADER_BYTES..];
+            let field = &mut code[relocation.offset as usize..];
             let target = match relocation.kind {
                 RelocationKind::Entry(number) => self.entries[number as usize].cell,
                 RelocationKind::Object(row) => installed.objects + row as usize * WORD_BYTES,
@@ -150,8 +168,13 @@ impl Runtime {
                     }
                     continue;
                 }
+                RelocationKind::Call(word) | RelocationKind::Jump(word) => {
+                    let start = self.space.address(installed.id.start());
+                    shorten_branch(code, start, relocation, word as usize);
+                    continue;
+                }
                 RelocationKind::ExitRoutine => {
-                    let address = stubs::exit_routine_for(installed.code.is_integer_only);
+                    let address = stubs::exit_routine_for(&installed.code);
                     field[..WORD_BYTES].copy_from_slice(&address.to_le_bytes());
                     continue;
                 }

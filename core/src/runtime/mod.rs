@@ -36,7 +36,9 @@ mod longjmp;
 mod materialize;
 mod multimap;
 mod pointer_stubs;
+mod prepare;
 mod promises;
+mod retpolines;
 mod space;
 mod stack;
 mod stack_walk;
@@ -101,6 +103,8 @@ pub struct Runtime {
     history: invalidate::History,
     retired: free::Retired,
     statistics: Statistics,
+    /// What constants are blinded with, if the runtime is hardened.
+    secret: Option<u64>,
 }
 
 /// What changes about installed code, and running it does not need.
@@ -162,7 +166,16 @@ impl Runtime {
             history: Default::default(),
             retired: Default::default(),
             statistics: Statistics::default(),
+            secret: None,
         })
+    }
+
+    /// A runtime that takes only [hardened](Options::hardened) code, and whose [`options`](Self::options) make such. Its
+    /// entry pointers have retpolines and return thunks too. `secret` must be random, and hidden from the programs.
+    pub fn hardened(host: impl Host + 'static, secret: u64) -> Result<Self, RuntimeError> {
+        let mut runtime = Self::new(host)?;
+        runtime.secret = Some(secret);
+        Ok(runtime)
     }
 
     /// What the host's processor has.
@@ -172,7 +185,8 @@ impl Runtime {
 
     /// The default options for code that is to run here.
     pub fn options(&self) -> Options {
-        Options { features: self.features(), ..Options::default() }
+        let options = Options { features: self.features(), ..Options::default() };
+        self.secret.map_or(options, |secret| options.hardened(secret))
     }
 
     /// What was installed.

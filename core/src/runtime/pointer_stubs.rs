@@ -14,6 +14,7 @@ use core::mem::offset_of;
 
 use super::entry_pointers::{PointerRecord, admit};
 use super::epoch::{FENCING, QUIESCENT, ThreadEpoch, WATCHED};
+use super::retpolines::{call_through, return_to_caller};
 use super::space::Space;
 use super::stubs::{ResultRegisters, SAVED_BYTES, cfi_saved_registers};
 use super::thread::{Activation, Thread};
@@ -34,7 +35,8 @@ macro_rules! cfi_in_frame {
 /// Restores the pinned registers and returns. Compiled code that returns has restored the others.
 macro_rules! epilogue {
     () => {
-        ".irp number, 13, 14, 15
+        concat!(
+            ".irp number, 13, 14, 15
         mov r\\number, [rbp + 80 - 8 * \\number]
         .endr
         .cfi_remember_state
@@ -42,9 +44,10 @@ macro_rules! epilogue {
         .cfi_def_cfa rsp, 8
         .irp saved, rbp, rbx, r12, r13, r14, r15
         .cfi_restore \\saved
-        .endr
-        ret
-        .cfi_restore_state"
+        .endr\n",
+            return_to_caller!(),
+            "\n.cfi_restore_state"
+        )
     };
 }
 
@@ -66,7 +69,7 @@ macro_rules! check_thread {
 
 /// Copies the caller's words on the stack, and goes on in [`call_entry`]. A thunk jumps here.
 #[unsafe(naked)]
-pub(super) unsafe extern "sysv64" fn copy_stack_arguments() {
+pub(super) unsafe extern "sysv64" fn copy_stack_arguments<const KIND: u8>() {
     naked_asm!(
         ".cfi_startproc",
         cfi_in_frame!(),
@@ -83,13 +86,13 @@ pub(super) unsafe extern "sysv64" fn copy_stack_arguments() {
         ".cfi_endproc",
         count = const offset_of!(PointerRecord, stack_words.count),
         skipped = const offset_of!(PointerRecord, stack_words.skipped),
-        call_entry = sym call_entry,
+        call_entry = sym call_entry::<KIND>,
     )
 }
 
 /// Makes an activation and calls through the entry's cell. A thunk jumps here, with the record in `r10` and the context in `r11`.
 #[unsafe(naked)]
-pub(super) unsafe extern "sysv64" fn call_entry() {
+pub(super) unsafe extern "sysv64" fn call_entry<const KIND: u8>() {
     naked_asm!(
         ".cfi_startproc",
         cfi_in_frame!(),
@@ -120,7 +123,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "mov [rax + {invoker}], r10",
         "mov [r15 + {activation}], rax",
         "mov rax, [r10 + {cell}]",
-        "call qword ptr [rax]",
+        call_through!("[rax]", 0),
         "mov rcx, [r15 + {thread_epoch}]",
         "cmp byte ptr [rcx + {is_searched}], 0",
         "jne 9f",
@@ -156,7 +159,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "mov rax, [r15 + {space}]",
         check_thread!("7f"),
         "mov rax, [r10 + {cell}]",
-        "call qword ptr [rax]",
+        call_through!("[rax]", 0),
         "mov rcx, [rbp - {activation_depth} + {outer}]",
         "mov [r15 + {activation}], rcx",
         "mov rcx, [rbp - {activation_depth} + {outer_stack_pointer}]",
@@ -193,7 +196,7 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         "pop \\saved",
         ".endr",
         "mov rax, [rbx + {cell}]",
-        "call qword ptr [rax]",
+        call_through!("[rax]", 0),
         // Rust ends the call too.
         "9:",
         "mov [rbp - {results_depth}], rax",
@@ -235,13 +238,14 @@ pub(super) unsafe extern "sysv64" fn call_entry() {
         cell = const offset_of!(PointerRecord, cell),
         has_floats = const offset_of!(PointerRecord, has_floats),
         admit = sym admit,
-        finish = sym finish_call,
+        finish = sym finish_call::<KIND>,
+        hardened = const KIND,
     )
 }
 
 /// Has Rust end the call of [`call_entry`] whose frame `rbp` is, with the status in `eax`, and returns from that.
 #[unsafe(naked)]
-pub(super) unsafe extern "sysv64" fn finish_call() {
+pub(super) unsafe extern "sysv64" fn finish_call<const KIND: u8>() {
     naked_asm!(
         ".cfi_startproc",
         cfi_in_frame!(),
@@ -253,7 +257,7 @@ pub(super) unsafe extern "sysv64" fn finish_call() {
         "mov rdi, r15",
         "mov esi, eax",
         "lea rdx, [rbp - {results_depth}]",
-        "call qword ptr [rcx + {finish}]",
+        call_through!("[rcx + {finish}]", 0),
         "mov rax, [rbp - {results_depth}]",
         "mov rdx, [rbp - {results_depth} + 8]",
         "test ebx, ebx",
@@ -271,5 +275,6 @@ pub(super) unsafe extern "sysv64" fn finish_call() {
         invoker = const offset_of!(Activation, invoker),
         has_floats = const offset_of!(PointerRecord, has_floats),
         finish = const offset_of!(PointerRecord, finish),
+        hardened = const KIND,
     )
 }

@@ -10,7 +10,9 @@ use core::arch::naked_asm;
 use core::mem::{MaybeUninit, offset_of};
 
 use super::pointer_stubs;
+use super::retpolines::{BARE, HARDENED, call_through, return_to_caller};
 use super::thread::{Activation, Invoker, Thread};
+use crate::Code;
 use crate::ir::Type;
 use crate::ir::limits::RESULTS;
 use crate::x64::abi::{self, FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
@@ -172,91 +174,94 @@ const _: () = assert!(
 /// Returns from the `call_compiled` whose frame `rbp` is.
 macro_rules! return_to_enter {
     () => {
-        "lea rsp, [rbp - {saved_bytes}]
+        concat!(
+            "lea rsp, [rbp - {saved_bytes}]
         .cfi_def_cfa rsp, {saved_bytes} + 16
         .irp saved, r15, r14, r13, r12, rbx, rbp
         pop \\saved
         .cfi_adjust_cfa_offset -8
         .cfi_restore \\saved
-        .endr
-        ret"
+        .endr\n",
+            return_to_caller!()
+        )
     };
 }
 
 /// Calls compiled code for the thread's innermost activation. A call with integers alone takes no jump.
 #[unsafe(naked)]
-pub(super) unsafe extern "sysv64" fn call_compiled(
+pub(super) unsafe extern "sysv64" fn call_compiled<const KIND: u8>(
     thread: *mut Thread,
     activation: *const Activation,
     call: *mut Call,
 ) -> Status {
     naked_asm!(
-           ".cfi_startproc",
-           "push rbp",
-           ".cfi_def_cfa_offset 16",
-           ".cfi_offset rbp, -16",
-           "mov rbp, rsp",
-           ".cfi_def_cfa_register rbp",
-           ".irp saved, rbx, r12, r13, r14, r15, rax",
-           "push \\saved",
-           ".endr",
-           cfi_saved_registers!(),
-           "mov [rsi + {stub_frame}], rbp",
-           "mov r15, rdi",
-           "mov r14, [rsi + {pinned}]",
-           "mov r13, [rsi + {pinned} + 8]",
-           "mov rbx, rdx",
-           "cmp qword ptr [rbx + {stack_words}], 0",
-           "jne 5f",
-           "2:",
-           "cmp byte ptr [rbx + {has_floats}], 0",
-           "jne 7f",
-           "3:",
-           "mov rdi, [rbx + {integers}]",
-           "mov rsi, [rbx + {integers} + 8]",
-           "mov rdx, [rbx + {integers} + 16]",
-           "mov rcx, [rbx + {integers} + 24]",
-           "mov r8, [rbx + {integers} + 32]",
-           "mov r9, [rbx + {integers} + 40]",
-           "call qword ptr [rbx + {target}]",
-           "mov [rbx + {results}], rax",
-           "mov [rbx + {results} + 8], rdx",
-           "xor eax, eax",
-           "cmp byte ptr [rbx + {has_floats}], 0",
-           "jne 8f",
-           "4:",
-           ".cfi_remember_state",
-           return_to_enter!(),
-           ".cfi_restore_state",
-           "5:",
-           "mov rax, [rbx + {stack}]",
-           "mov rcx, [rbx + {stack_words}]",
-           "6:",
-           "push qword ptr [rax + 8 * rcx - 8]",
-           "dec rcx",
-           "jnz 6b",
-           "jmp 2b",
-           "7:",
-           ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
-           "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
-           ".endr",
-           "jmp 3b",
-           "8:",
-           "movq qword ptr [rbx + {results} + 16], xmm0",
-           "movq qword ptr [rbx + {results} + 24], xmm1",
-           "jmp 4b",
-           ".cfi_endproc",
-           has_floats = const offset_of!(Call, has_floats),
-           stub_frame = const offset_of!(Activation, stub_frame),
-           pinned = const offset_of!(Activation, pinned),
-           target = const offset_of!(Call, target),
-           integers = const offset_of!(Call, integers),
-           floats = const offset_of!(Call, floats),
-           stack = const offset_of!(Call, stack),
-           stack_words = const offset_of!(Call, stack_words),
-           results = const offset_of!(Call, results),
-    saved_bytes = const SAVED_BYTES,
-       )
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        ".irp saved, rbx, r12, r13, r14, r15, rax",
+        "push \\saved",
+        ".endr",
+        cfi_saved_registers!(),
+        "mov [rsi + {stub_frame}], rbp",
+        "mov r15, rdi",
+        "mov r14, [rsi + {pinned}]",
+        "mov r13, [rsi + {pinned} + 8]",
+        "mov rbx, rdx",
+        "cmp qword ptr [rbx + {stack_words}], 0",
+        "jne 5f",
+        "2:",
+        "cmp byte ptr [rbx + {has_floats}], 0",
+        "jne 7f",
+        "3:",
+        "mov rdi, [rbx + {integers}]",
+        "mov rsi, [rbx + {integers} + 8]",
+        "mov rdx, [rbx + {integers} + 16]",
+        "mov rcx, [rbx + {integers} + 24]",
+        "mov r8, [rbx + {integers} + 32]",
+        "mov r9, [rbx + {integers} + 40]",
+        call_through!("[rbx + {target}]", 0),
+        "mov [rbx + {results}], rax",
+        "mov [rbx + {results} + 8], rdx",
+        "xor eax, eax",
+        "cmp byte ptr [rbx + {has_floats}], 0",
+        "jne 8f",
+        "4:",
+        ".cfi_remember_state",
+        return_to_enter!(),
+        ".cfi_restore_state",
+        "5:",
+        "mov rax, [rbx + {stack}]",
+        "mov rcx, [rbx + {stack_words}]",
+        "6:",
+        "push qword ptr [rax + 8 * rcx - 8]",
+        "dec rcx",
+        "jnz 6b",
+        "jmp 2b",
+        "7:",
+        ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movq xmm\\number, qword ptr [rbx + {floats} + 8 * \\number]",
+        ".endr",
+        "jmp 3b",
+        "8:",
+        "movq qword ptr [rbx + {results} + 16], xmm0",
+        "movq qword ptr [rbx + {results} + 24], xmm1",
+        "jmp 4b",
+        ".cfi_endproc",
+        has_floats = const offset_of!(Call, has_floats),
+        stub_frame = const offset_of!(Activation, stub_frame),
+        pinned = const offset_of!(Activation, pinned),
+        target = const offset_of!(Call, target),
+        integers = const offset_of!(Call, integers),
+        floats = const offset_of!(Call, floats),
+        stack = const offset_of!(Call, stack),
+        stack_words = const offset_of!(Call, stack_words),
+        results = const offset_of!(Call, results),
+        saved_bytes = const SAVED_BYTES,
+        hardened = const KIND,
+    )
 }
 
 /// Returns from the innermost entering stub with the status in `eax`, from any depth of compiled frames.
@@ -276,7 +281,8 @@ unsafe extern "sysv64" fn leave_activation() {
         stub_frame = const offset_of!(Activation, stub_frame),
         invoker = const offset_of!(Activation, invoker),
         is_pointer = const offset_of!(Invoker, is_pointer),
-        finish_pointer_call = sym pointer_stubs::finish_call,
+        finish_pointer_call = sym pointer_stubs::finish_call::<HARDENED>,
+        hardened = const HARDENED,
         saved_bytes = const SAVED_BYTES,
     )
 }
@@ -315,14 +321,19 @@ pub(super) unsafe extern "sysv64" fn drop_frames() {
 const _: () = assert!(size_of::<ExitFrame>().is_multiple_of(16));
 
 /// The address that code's exits call.
-pub(super) fn exit_routine_for(is_integer_only: bool) -> u64 {
-    (if is_integer_only { exit_routine::<0> as *const () } else { exit_routine::<1> as *const () })
-        as u64
+pub(super) fn exit_routine_for(code: &Code) -> u64 {
+    let routine = match (code.is_integer_only, code.has_thunks) {
+        (true, false) => exit_routine::<0, BARE>,
+        (true, true) => exit_routine::<0, HARDENED>,
+        (false, false) => exit_routine::<1, BARE>,
+        (false, true) => exit_routine::<1, HARDENED>,
+    };
+    routine as *const () as u64
 }
 
 /// Completes an [`ExitFrame`] and calls the activation's dispatcher, if the stack has room for that.
 #[unsafe(naked)]
-unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
+pub(super) unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8, const KIND: u8>() {
     naked_asm!(
         ".cfi_startproc",
         "endbr64",
@@ -356,7 +367,7 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         "mov rsi, rsp",
         "mov rax, [r15 + {activation}]",
         "mov rax, [rax + {invoker}]",
-        "call qword ptr [rax + {dispatch}]",
+        call_through!("[rax + {dispatch}]", 8),
         "test eax, eax",
         "jnz {leave}",
         "mov rax, [rsp]",
@@ -367,8 +378,9 @@ unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8>() {
         ".endif",
         "add rsp, {return_address}",
         ".cfi_def_cfa_offset 8",
-        "ret",
+        return_to_caller!(),
         ".cfi_endproc",
+        hardened = const KIND,
         saves_floats = const SAVES_FLOATS,
         no_room = const abi::NO_ROOM_FOR_FRAME,
         floor = const offset_of!(Thread, stack.floor),

@@ -270,9 +270,7 @@ impl Thread {
     /// The activation that was prepared before must not be in use.
     pub(super) unsafe fn prepare_outermost(&mut self) {
         let (outer, next) = (ptr::null(), self.next_activation(ptr::null()));
-        let memory =
-            self.cold.outermost.get_or_insert_with(|| Rc::new(MaybeUninit::uninit().into()));
-        self.ready_activation = memory.get().cast();
+        self.ready_activation = self.outermost_memory();
         // SAFETY: the thread owns the memory, and nothing refers to it.
         unsafe {
             self.ready_activation.write(Activation {
@@ -282,6 +280,21 @@ impl Thread {
                 ..next
             })
         };
+    }
+
+    fn outermost_memory(&mut self) -> *mut Activation {
+        self.cold
+            .outermost
+            .get_or_insert_with(|| Rc::new(MaybeUninit::uninit().into()))
+            .get()
+            .cast()
+    }
+
+    /// Allocates all that a call with so many arguments needs.
+    pub(super) fn reserve_for_entering(&mut self, arguments: usize) {
+        self.outermost_memory();
+        self.cold.stack_arguments.clear();
+        self.cold.stack_arguments.reserve(arguments.next_multiple_of(2));
     }
 
     /// Forgets the innermost activation, which is given.

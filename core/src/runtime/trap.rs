@@ -98,7 +98,7 @@ impl Thread {
     }
 
     #[cold]
-    fn start_catching_faults(&mut self) -> Result<(), Refusal> {
+    pub(super) fn start_catching_faults(&mut self) -> Result<(), Refusal> {
         self.space.host.catch_faults()?;
         self.catches_faults = true;
         Ok(())

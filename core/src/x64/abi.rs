@@ -9,7 +9,7 @@
 //! - Two results of a compiled function each have a register, however narrow they are. Calls of native functions
 //!   convert to and from what C does.
 //! - Every function starts with `push rbp; mov rbp, rsp`, and `rsp` is then constant and aligned to 16.
-//!   It ends with `pop rbp; ret` or `leave; ret`, and a tail call has [`TAIL_JUMP`] for the `ret`. The rule in `unwind`
+//!   It ends with `pop rbp; ret` or `leave; ret`, and a tail call has [`TAIL_JUMP`] or [`TAIL_RETPOLINE`] for the `ret`. The rule in `unwind`
 //!   relies on nothing else changing `rbp`.
 //! - Just before a native call that is a safepoint, the code stores `rsp` at [`LAST_STACK_POINTER`].
 //!   The call's return address is the word below that.
@@ -52,6 +52,11 @@ pub(crate) const PATCHED_OPCODE: u8 = 0xe9;
 pub(super) const PATCH_BYTES: u32 = 5;
 /// `jmp rax`, with a needless prefix by which the unwind rule tells it from a switch's jump.
 pub(super) const TAIL_JUMP: [u8; 3] = [0x48, 0xff, 0xe0];
+/// `push rax; ret 0`, which is that jump as a retpoline. The rule tells this `ret` from the others by its operand.
+pub(super) const TAIL_RETPOLINE: [u8; 4] = [0x50, 0xc2, 0, 0];
+/// `call` and `jmp` with a distance of four bytes, each padded to the length of a branch through a constant.
+pub(crate) const DIRECT_CALL: [u8; 2] = [0x67, 0xe8];
+pub(crate) const DIRECT_JUMP: [u8; 2] = [0x90, 0xe9];
 
 pub(crate) const RAX: Register = Register(0);
 pub(crate) const RCX: Register = Register(1);

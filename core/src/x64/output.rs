@@ -50,6 +50,10 @@ pub(crate) enum RelocationKind {
     ExitRoutine,
     /// This many words, each an offset in the code that must become its address.
     JumpTable(u32),
+    /// Six bytes that call the address in the word at this offset in the code. They become a direct call if that reaches.
+    Call(u32),
+    /// The same for a jump.
+    Jump(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

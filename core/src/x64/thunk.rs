@@ -6,7 +6,7 @@
 //! its return address, and leaves the copying of arguments on the stack to the stub.
 
 use super::MachineCode;
-use super::abi::{Assigner, R10, R11, RAX, RBP, RDI, RSP, WORD};
+use super::abi::{Assigner, R10, R11, RBP, RDI, RSP, WORD};
 use super::assembler::{Assembler, Place, Size};
 use crate::ir::Type;
 
@@ -36,8 +36,13 @@ pub(crate) struct Thunk {
 }
 
 impl Thunk {
-    pub(crate) fn new(parameters: impl Iterator<Item = Type>, context: ThunkContext) -> Self {
+    pub(crate) fn new(
+        parameters: impl Iterator<Item = Type>,
+        context: ThunkContext,
+        has_retpolines: bool,
+    ) -> Self {
         let mut asm = Assembler::default();
+        asm.has_retpolines = has_retpolines;
         asm.reset(0);
         asm.landing_pad();
         asm.push(RBP);
@@ -79,8 +84,8 @@ impl Thunk {
         let padding = copies as i32 % 2 * WORD;
         asm.lea(Size::Qword, RSP, Place::at(RBP, -(frame_bytes as i32) - padding));
         asm.mov_immediate(R10, record);
-        asm.mov_immediate(RAX, stub);
-        asm.jump_to(RAX.into());
+        let stub = asm.constant(stub);
+        asm.jump_to(stub);
         code.instruction_bytes = asm.finish(&mut code.bytes, &mut code.relocations);
         code
     }

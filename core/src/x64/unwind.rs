@@ -7,7 +7,7 @@
 
 use alloc::vec::Vec;
 
-use super::abi::TAIL_JUMP;
+use super::abi::{TAIL_JUMP, TAIL_RETPOLINE};
 
 // DWARF's numbers for registers, call frame instructions and the operations of an expression.
 const RBP: u8 = 6;
@@ -30,12 +30,14 @@ const REGISTER_PLUS: u8 = 0x70;
 const LINK_BYTES: u8 = 16;
 
 /// The code at which `rbp` is the caller's, and how far above `rsp` the CFA then is.
-const OUTSIDE_FRAME: [(&[u8], u8); 5] = [
+const OUTSIDE_FRAME: [(&[u8], u8); 7] = [
     (&[0xf3, 0x0f, 0x1e, 0xfa, 0x55], 8), // endbr64; push rbp
     (&[0x55], 8),                         // push rbp
     (&[0x48, 0x8b, 0xec], 16),            // mov rbp, rsp
     (&[0xc3], 8),                         // ret
     (&TAIL_JUMP, 8),
+    (&TAIL_RETPOLINE, 8),
+    (TAIL_RETPOLINE.split_at(1).1, 16), // after its `push`
 ];
 
 /// DWARF call frame instructions that hold at every instruction of all compiled code, for a host that tells an unwinder

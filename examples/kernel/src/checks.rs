@@ -15,7 +15,7 @@ use x86_64::registers::control::{Cr0, Cr0Flags};
 use x86_64::structures::paging::PageTableFlags;
 
 use crate::host::KernelHost;
-use crate::memory;
+use crate::{filter, memory};
 
 pub(crate) fn run_all() {
     macro_rules! run {
@@ -32,6 +32,7 @@ pub(crate) fn run_all() {
         a_page_fault_becomes_an_exit,
         a_division_by_zero_becomes_an_exit,
         the_guard_page_stops_a_recursion,
+        a_hardened_filter_runs_in_the_timer_interrupt,
         no_page_is_writable_and_executable,
     }
     if cfg!(target_feature = "sse") {
@@ -97,6 +98,23 @@ fn a_collection_moves_what_compiled_code_holds() {
         fun chain() { var head = nil; for (var i = 1; i <= 100; i = i + 1) head = Link(i, head); return head; }
         var sum = 0; for (var it = chain(); it != nil; it = it.next) sum = sum + it.n; print sum;";
     assert!(lox(source, Collect::Always, "5050\n").collections >= 100);
+}
+
+fn a_hardened_filter_runs_in_the_timer_interrupt() {
+    let filter::Report { counters, between_ticks, installed: (start, bytes) } = filter::run();
+    // The three kinds of packet take turns, in the interrupt and outside it.
+    let expected = [0, 1, 2].map(|kind| filter::TICKS / 3 + (between_ticks + 2 - kind) / 3);
+    assert_eq!(
+        [counters.passed, counters.dropped, counters.exited].map(|count| count.into_inner()),
+        expected
+    );
+
+    assert!(!bytes.array_windows().any(|&word| u32::from_le_bytes(word) == filter::BLOCKED));
+    let calls_log = |(end, &[opcode, distance @ ..]): (u64, &[u8; 5])| {
+        let target = end.wrapping_add_signed(i32::from_le_bytes(distance).into());
+        opcode == 0xe8 && target == filter::log_drop as *const () as u64
+    };
+    assert!((start + 5..).zip(bytes.array_windows()).any(calls_log), "the call is not direct");
 }
 
 #[repr(C)]

@@ -11,9 +11,9 @@ const SERIAL_DATA: u16 = 0x3f8;
 const SERIAL_STATUS: u16 = SERIAL_DATA + 5;
 const READY_TO_SEND: u8 = 0x20;
 const TIMER_CHANNEL: u16 = 0x42;
-const TIMER_MODE: u16 = 0x43;
+pub(crate) const TIMER_MODE: u16 = 0x43;
 const TIMER_GATE: u16 = 0x61;
-const TIMER_HERTZ: u64 = 1_193_182;
+pub(crate) const TIMER_HERTZ: u64 = 1_193_182;
 const EXIT: u16 = 0xf4;
 
 fn read(port: u16) -> u8 {
@@ -21,7 +21,7 @@ fn read(port: u16) -> u8 {
     unsafe { Port::new(port).read() }
 }
 
-fn write(port: u16, byte: u8) {
+pub(crate) fn write(port: u16, byte: u8) {
     // SAFETY: as above.
     unsafe { Port::new(port).write(byte) }
 }

@@ -1,4 +1,4 @@
-//! The processor's exceptions. One in compiled code becomes an exit, and any other stops the kernel.
+//! The processor's exceptions and interrupts. An exception in compiled code becomes an exit, and any other stops the kernel.
 //!
 //! They are handled on a stack of their own, since the fault may be that the stack has run out.
 
@@ -16,6 +16,7 @@ use x86_64::structures::idt::InterruptDescriptorTable;
 use x86_64::structures::tss::TaskStateSegment;
 
 use crate::memory::RESERVATION;
+use crate::timer;
 
 const HANDLER_STACK_BYTES: usize = 64 << 10;
 const DIVISION: u64 = 0;
@@ -24,6 +25,7 @@ const NO_FPU: u64 = 7;
 const STACK_SEGMENT: u64 = 12;
 const PROTECTION: u64 = 13;
 const PAGE: u64 = 14;
+const TICK: u64 = timer::VECTOR as u64;
 
 /// The top of the handler's stack.
 #[repr(C)]
@@ -38,6 +40,7 @@ struct Fault {
 pub(crate) fn install_handlers() {
     let (stack, mut task) = (vec![0u8; HANDLER_STACK_BYTES].leak(), TaskStateSegment::new());
     task.interrupt_stack_table[0] = VirtAddr::from_ptr(stack.as_mut_ptr_range().end);
+    task.interrupt_stack_table[1] = VirtAddr::new(timer::stack().end as u64);
     // The code segment keeps the place that it has had since booting.
     let segments = Box::leak(Box::new(GlobalDescriptorTable::new()));
     segments.append(Descriptor::kernel_code_segment());
@@ -60,6 +63,9 @@ pub(crate) fn install_handlers() {
         general_protection_fault PROTECTION 1,
         page_fault PAGE 1,
     }
+    let tick = VirtAddr::from_ptr(stub::<TICK, 0> as *const ());
+    // SAFETY: as for the exceptions. The stack is another, since the timer's handler may fault.
+    unsafe { table[timer::VECTOR].set_handler_addr(tick).set_stack_index(1) };
     // SAFETY: the selector is of the table that has just been loaded.
     unsafe { load_tss(task) };
     table.load();
@@ -101,6 +107,9 @@ unsafe extern "sysv64" fn stub<const VECTOR: u64, const HAS_ERROR_CODE: u8>() {
 
 extern "sysv64" fn handle(fault: &mut Fault, context: usize) {
     let &mut Fault { vector, error_code, program_counter, stack_pointer, .. } = fault;
+    if vector == TICK {
+        return timer::tick();
+    }
     let address = Cr2::read_raw() as usize;
     let kind = match vector {
         DIVISION => Some(TrapKind::Division),

@@ -29,8 +29,9 @@ fn addresses(offset: usize, bytes: usize) -> Range<usize> {
     pointer(offset).addr()..pointer(offset + bytes).addr()
 }
 
-// SAFETY: the reservation is this host's alone. There is one processor and no interrupt, so nothing runs code while
-// it is writable, and flushing a page's translation serializes.
+// SAFETY: the reservation is this host's alone. There is one processor, and interrupts are off except within
+// `timer::while_ticking`, which writes no code. So nothing runs code while it is writable, and flushing
+// a page's translation serializes.
 unsafe impl Host for KernelHost {
     fn reservation(&self) -> NonNull<[u8]> {
         NonNull::slice_from_raw_parts(

@@ -1,4 +1,5 @@
-//! A freestanding x86-64 kernel that runs a Lox program with the JIT. `host` is all that Ripcord asks of it.
+//! A freestanding x86-64 kernel that runs a Lox program with the JIT, and a compiled filter in its timer
+//! interrupt. `host` is all that Ripcord asks of it.
 
 #![no_std]
 #![no_main]
@@ -16,10 +17,12 @@ mod boot;
 mod checks;
 mod devices;
 mod faults;
+mod filter;
 mod host;
 #[cfg(target_os = "linux")]
 mod intrinsics;
 mod memory;
+mod timer;
 
 use alloc::string::ToString;
 
@@ -36,7 +39,8 @@ fn lox_options() -> Options {
 
 extern "sysv64" fn main(start: *const StartInfo) -> ! {
     // SAFETY: the loader's tables are in the first page, which is mapped until they have been read.
-    let (file, is_test) = unsafe { ((*start).file(), (*start).asks_for(c"test")) };
+    let (file, [is_test, is_demo]) =
+        unsafe { ((*start).file(), [c"test", c"demo"].map(|word| (*start).asks_for(word))) };
     // SAFETY: this runs once.
     unsafe { memory::initialize(file) };
     faults::install_handlers();
@@ -52,6 +56,9 @@ extern "sysv64" fn main(start: *const StartInfo) -> ! {
     let failure = report.result.err().filter(|error| error.exit_status() != 0);
     failure.iter().for_each(|error| say!("{error}"));
     say!("{}", report.stats.to_string().trim_end());
+    if is_demo {
+        say!("{}", filter::run());
+    }
     switch_off(if failure.is_some() { Verdict::Failure } else { Verdict::Success })
 }
 

@@ -34,7 +34,7 @@ static mut SMALL_PAGES: [PageTable; (RESERVATION.end - RESERVATION.start) / LARG
     [const { PageTable::new() }; _];
 
 #[global_allocator]
-static ALLOCATOR: LockedHeap = LockedHeap::empty();
+pub(crate) static ALLOCATOR: LockedHeap = LockedHeap::empty();
 
 /// Takes away what only booting needed, and starts the heap.
 ///

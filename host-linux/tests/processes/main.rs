@@ -72,6 +72,7 @@ cases! {
     handlers::the_handlers_outlive_the_library_that_installed_them => None, "";
     stepping::a_backtrace_is_whole_at_every_instruction => None, "";
     stepping::a_backtrace_is_whole_at_every_instruction_of_a_kernels_code => None, "";
+    stepping::a_backtrace_is_whole_at_every_instruction_of_hardened_code => None, "";
     stepping::a_backtrace_is_whole_at_every_instruction_with_registered_tables => None, "";
     backtraces::rust_and_glibc_see_through_the_code_of_each_runtime => None, "";
     backtraces::a_panic_does_not_pass_compiled_frames => Some(SIGABRT), PANIC;

@@ -13,7 +13,8 @@ use ripcord_core::ir::{
     AliasClass, Builder, Check, Declaration, Effects, May, Opcode, Reason, Signature, Site, Target,
     Value,
 };
-use ripcord_core::runtime::{CodeId, EnterError, Outcome, Thread, resume};
+use ripcord_core::runtime::{CodeId, EnterError, Outcome, Runtime, Thread, resume};
+use ripcord_host_linux::LinuxHost;
 
 use crate::WILD;
 use crate::backtraces::{set_greedy_handler, with_registered_frames};
@@ -300,6 +301,16 @@ pub(super) fn a_backtrace_is_whole_at_every_instruction_of_a_kernels_code() {
             guard_page_checks: true,
             ..machine.compiler.options
         };
+        machine
+    });
+}
+
+pub(super) fn a_backtrace_is_whole_at_every_instruction_of_hardened_code() {
+    check_all(0, || {
+        let mut machine = Machine::new();
+        machine.runtime = Runtime::hardened(LinuxHost::new().unwrap(), 1).unwrap();
+        machine.thread = Thread::new(&mut machine.runtime);
+        machine.compiler.options = machine.runtime.options();
         machine
     });
 }

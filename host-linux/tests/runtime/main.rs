@@ -5,6 +5,7 @@ mod borrows;
 mod boxing;
 mod calls;
 mod counts;
+mod direct_calls;
 mod entries;
 mod exits;
 mod faults;

@@ -93,8 +93,12 @@ impl Recipe {
             stress: random.percent(30),
             landing_pads: random.percent(20),
             check_promises: random.percent(10).into(),
+            retpolines: random.percent(10),
+            return_thunks: random.percent(10),
+            blinding: random.percent(10).then_some(seed),
             ..Options::default()
         };
+        let options = if random.percent(10) { options.hardened(seed) } else { options };
         let recipe = Self { seed, context, options, verdicts: None, omitted: BTreeSet::new() };
         let survey = recipe.case();
         let mut verdicts = BTreeMap::new();

@@ -7,7 +7,7 @@ pub(crate) mod thunks;
 use anyhow::{Context as _, Result, ensure};
 use ripcord_core::ir::{Block, Declaration, Entry, Function, Prototype, Schema, Signature, Target};
 use ripcord_core::runtime::{CodeId, Runtime, Thread};
-use ripcord_core::{Code, Compiler};
+use ripcord_core::{Code, Compiler, Options};
 use ripcord_host_linux::LinuxHost;
 
 use self::embedder::{Context, Notes};
@@ -69,7 +69,12 @@ pub(crate) unsafe fn run(
     codes: &[Code],
     calls: &[Call],
 ) -> Result<Guide> {
-    let mut runtime = Runtime::new(LinuxHost::new()?)?;
+    let mut runtime = match compiler.options {
+        Options { retpolines: true, return_thunks: true, blinding: Some(secret), .. } => {
+            Runtime::hardened(LinuxHost::new()?, secret)
+        }
+        _ => Runtime::new(LinuxHost::new()?),
+    }?;
     let entries = create_entries(&mut runtime, compiler, program)?;
     let fallbacks = runtime.statistics().functions;
     let ids = runtime.install_all(codes.iter().cloned(), runtime.ticket())?;

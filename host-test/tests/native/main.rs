@@ -3,6 +3,7 @@
 mod arithmetic;
 mod frames;
 mod generated;
+mod hardening;
 mod harness;
 mod kernels;
 mod malformed;

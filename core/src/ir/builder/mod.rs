@@ -203,6 +203,11 @@ impl<'a> Builder<'a> {
         (body, self.function.blocks[block].edges)
     }
 
+    /// The edges of the block that has been reopened.
+    pub(crate) fn reopened_edges(&self) -> impl Iterator<Item = EdgeId> + use<> {
+        self.function.blocks[self.block].edge_ids()
+    }
+
     /// Schedules an instruction that exists.
     #[inline]
     pub(crate) fn keep(&mut self, value: Value) {

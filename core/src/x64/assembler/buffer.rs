@@ -35,6 +35,10 @@ impl Buffer {
         &self.room
     }
 
+    pub(super) fn overwrite(&mut self, at: u32, byte: u8) {
+        self.room[at as usize] = byte;
+    }
+
     /// Room is made afterwards, for the next instruction, so that no register has to be saved around that call.
     #[inline(always)]
     pub(super) fn write(&mut self, write: impl FnOnce(&mut Cursor<'_>)) {

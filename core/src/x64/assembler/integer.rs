@@ -350,26 +350,12 @@ impl Assembler {
         self.buffer.write(|out| _ = out.byte(code).part(immediate, len));
     }
 
-    /// Calls the address that the place holds.
-    pub(in crate::x64) fn call(&mut self, target: Place) {
-        self.encode(Op::new(0xff), 2, target);
-    }
-
-    /// Jumps to the address that the place holds.
-    pub(in crate::x64) fn jump_to(&mut self, target: Place) {
-        self.encode(Op::new(0xff), 4, target);
-    }
-
     /// Jumps to where so many bytes had been [written](Self::written). No gap may lie between, so its length is known now.
     pub(in crate::x64) fn jump_directly(&mut self, target: u32) {
         let distance = |len: u32| target.wrapping_sub(self.written() + len) as i32;
         let (code, len) = if i8::try_from(distance(2)).is_ok() { (0xeb, 1) } else { (0xe9, 4) };
         let distance = distance(1 + u32::from(len));
         self.buffer.write(|out| _ = out.byte(code).part(distance, len));
-    }
-
-    pub(in crate::x64) fn tail_jump(&mut self) {
-        self.bytes(&crate::x64::abi::TAIL_JUMP);
     }
 
     pub(in crate::x64) fn leave(&mut self) {

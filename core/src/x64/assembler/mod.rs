@@ -6,6 +6,7 @@
 mod buffer;
 mod encoding;
 mod float;
+mod indirect;
 mod integer;
 mod operands;
 mod padding;
@@ -73,6 +74,8 @@ struct Fixup {
 pub(super) struct Assembler {
     /// Whether float instructions get AVX's encoding.
     pub(super) has_avx: bool,
+    /// Whether indirect calls and jumps are retpolines.
+    pub(super) has_retpolines: bool,
     buffer: Buffer,
     gaps: List<Gap>,
     /// For each gap, the total length of those before it; and last, of all.
@@ -239,12 +242,16 @@ impl Assembler {
             });
         }
         relocations.extend(
-            self.relocations.iter().map(|&(at, kind)| Relocation { offset: self.offset(at), kind }),
-        );
-        relocations.extend(
             self.exit_routine
                 .map(|at| Relocation { offset: pool + at, kind: RelocationKind::ExitRoutine }),
         );
+        // After that, since a call may take its target from there.
+        relocations.extend(self.relocations.iter().map(|&(at, mut kind)| {
+            if let RelocationKind::Call(word) | RelocationKind::Jump(word) = &mut kind {
+                *word += pool;
+            }
+            Relocation { offset: self.offset(at), kind }
+        }));
         end
     }
 

@@ -103,35 +103,49 @@ impl Emission<'_> {
     }
 
     pub(super) fn epilogue(&mut self) {
-        self.remove_frame();
-        self.asm.ret();
+        self.remove_frame(self.options.return_thunks);
+        self.ret();
     }
 
-    /// Leaves the stack and the callee-saved registers as the function found them.
-    pub(super) fn remove_frame(&mut self) {
+    fn ret(&mut self) {
+        self.asm.ret();
+        if self.options.return_thunks {
+            self.asm.stop_speculation();
+        }
+    }
+
+    /// Leaves the stack and the callee-saved registers as the function found them. If it `captures`, the next `ret` is
+    /// predicted to go to a trap.
+    pub(super) fn remove_frame(&mut self, captures: bool) {
         let rest = self.frame.bytes - self.frame.saved_bytes;
-        if self.frame.saved.is_empty() && rest > 0 {
+        if self.frame.saved.is_empty() && rest > 0 && !captures {
             return self.asm.leave();
         }
         if rest > 0 {
             self.asm.alu_immediate(Alu::Add, Type::I64, RSP.into(), rest);
         }
-        self.restore_registers();
+        self.restore_registers(captures);
     }
 
     /// An epilogue that does not rely on the stack pointer.
     pub(super) fn epilogue_after_exit(&mut self) {
         self.asm.lea(Size::Qword, RSP, Place::at(RBP, -self.frame.saved_bytes));
-        self.restore_registers();
-        self.asm.ret();
+        self.restore_registers(self.options.return_thunks);
+        self.ret();
     }
 
-    fn restore_registers(&mut self) {
+    fn restore_registers(&mut self, captures: bool) {
         let mut left = self.frame.saved;
         while let Some(register) = left.iter().last() {
             self.asm.pop(register);
             left.remove(register);
         }
-        self.asm.pop(RBP);
+        if captures {
+            // Within the frame, so that the unwind rule holds and `leave` drops the pushed word.
+            self.asm.capture_speculation();
+            self.asm.leave();
+        } else {
+            self.asm.pop(RBP);
+        }
     }
 }

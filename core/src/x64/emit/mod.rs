@@ -30,6 +30,8 @@ pub(crate) struct EmitOptions {
     pub(crate) origins: bool,
     pub(crate) integer_only: bool,
     pub(crate) landing_pads: bool,
+    pub(crate) retpolines: bool,
+    pub(crate) return_thunks: bool,
     pub(crate) guard_page_checks: bool,
 }
 
@@ -116,6 +118,7 @@ impl Emitter {
         let frame = Frame::new(function, selector, allocation, slot_offsets)?;
         assembler.reset(function.blocks.len());
         assembler.has_avx = options.features.contains(CpuFeatures::AVX);
+        assembler.has_retpolines = options.retpolines;
         sites.reset(function, code);
         origins.clear();
         let mut emission = Emission {

@@ -71,7 +71,7 @@ impl Emission<'_> {
         if !matches!(target, Place::Register(RAX)) {
             self.asm.mov(Size::Qword, RAX, target);
         }
-        self.remove_frame();
+        self.remove_frame(self.options.retpolines);
         self.asm.tail_jump();
     }
 
