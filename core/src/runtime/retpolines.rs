@@ -6,22 +6,22 @@
 pub(super) const BARE: u8 = 0;
 pub(super) const HARDENED: u8 = 1;
 
-/// Calls the address in a word of memory, and may overwrite `rax` first. `$word` is how far a push moves the frame's
-/// address for an unwinder: 8 if it reckons that from `rsp`, and 0 if from `rbp`.
+/// Calls the address in a word of memory, and may overwrite `rax` first. `$from_rsp` is 1 if an unwinder reckons the frame's
+/// address from `rsp`, and 0 if from `rbp`.
 macro_rules! call_through {
-    ($place:literal, $word:literal) => {
+    ($place:literal, $from_rsp:literal) => {
         concat!(
             ".if {hardened}\n",
             concat!("mov rax, ", $place, "\n"),
             "jmp 24f\n",
-            concat!(".cfi_adjust_cfa_offset ", $word, "\n"),
+            concat!(".if ", $from_rsp, "\n.cfi_adjust_cfa_offset 8\n.endif\n"),
             "22: call 23f\n",
             "int3\n",
-            concat!(".cfi_adjust_cfa_offset ", $word, "\n"),
+            concat!(".if ", $from_rsp, "\n.cfi_adjust_cfa_offset 8\n.endif\n"),
             "23: mov [rsp], rax\n",
             "ret\n",
             "int3\n",
-            concat!(".cfi_adjust_cfa_offset -2 * ", $word, "\n"),
+            concat!(".if ", $from_rsp, "\n.cfi_adjust_cfa_offset -16\n.endif\n"),
             "24: call 22b\n",
             ".else\n",
             concat!("call qword ptr ", $place, "\n"),

@@ -367,7 +367,7 @@ pub(super) unsafe extern "sysv64" fn exit_routine<const SAVES_FLOATS: u8, const 
         "mov rsi, rsp",
         "mov rax, [r15 + {activation}]",
         "mov rax, [rax + {invoker}]",
-        call_through!("[rax + {dispatch}]", 8),
+        call_through!("[rax + {dispatch}]", 1),
         "test eax, eax",
         "jnz {leave}",
         "mov rax, [rsp]",
