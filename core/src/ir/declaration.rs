@@ -48,7 +48,7 @@ impl Signature {
 /// A hash of the types that compiled code takes and returns. It lets the runtime catch a mismatch without keeping a
 /// signature for every call.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
-pub(crate) struct Fingerprint(u32);
+pub(crate) struct Fingerprint(pub(crate) u32);
 
 impl Fingerprint {
     pub(crate) fn of<'a>(parameters: impl Iterator<Item = &'a Type>, results: &'a [Type]) -> Self {

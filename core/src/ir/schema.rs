@@ -182,7 +182,7 @@ impl Schema {
             traits: CalleeTraits::default(),
             has_incomplete_prototypes: false,
         };
-        schema.intern("");
+        schema.symbols.add(String::new());
         schema
     }
 
@@ -357,6 +357,10 @@ impl Schema {
 
     /// The symbol for a string: the same one each time.
     pub fn intern(&mut self, text: &str) -> Symbol {
+        // It is kept out of the table, which a new schema then need not allocate.
+        if text.is_empty() {
+            return Symbol::default();
+        }
         let interned = Arc::make_mut(&mut self.interned);
         *interned.entry_ref(text).or_insert_with(|| self.symbols.add(text.into()))
     }

@@ -95,7 +95,7 @@ impl Exit {
     }
 
     /// An exit without its values. It is not counted yet.
-    #[inline(always)]
+    #[cfg_attr(not(for_size), inline(always))]
     fn new(thread: &mut Thread, code: CodeId, record: &Record<'_>) -> Self {
         // Cleared before the handler runs, so a later request waits for the next poll. Stress never hides one.
         let is_requested = record.reason() == Reason::Interrupted && thread.take_interrupt();

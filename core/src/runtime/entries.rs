@@ -12,8 +12,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use core::sync::atomic::Ordering;
 
-use hashbrown::HashMap;
-
+use super::multimap::Multimap;
 use super::space::WORD_BYTES;
 use super::{CodeId, Hold, Runtime, RuntimeError, stubs};
 use crate::Code;
@@ -194,13 +193,17 @@ impl Runtime {
     pub(super) fn check_calls(
         &self,
         code: &Code,
-        claimed: &mut HashMap<usize, Fingerprint>,
+        claimed: &mut Multimap,
     ) -> Result<(), RuntimeError> {
         code.entry_calls.iter().try_for_each(|&(entry, declared)| {
-            let known = self.entry(entry)?.signature();
-            let expected =
-                known.unwrap_or_else(|| *claimed.entry(entry.index()).or_insert(declared));
-            if expected == declared { Ok(()) } else { Err(RuntimeError::Signature(entry)) }
+            let fits = self.entry(entry)?.signature().map_or_else(
+                || {
+                    claimed.insert(entry.index(), declared.0 as usize);
+                    claimed.values(entry.index()).count() == 1
+                },
+                |known| known == declared,
+            );
+            if fits { Ok(()) } else { Err(RuntimeError::Signature(entry)) }
         })
     }
 

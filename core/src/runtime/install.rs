@@ -9,11 +9,11 @@ use alloc::vec::Vec;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::enter::SignatureMasks;
 use super::entry_pointers::PointerRecord;
+use super::multimap::Multimap;
 use super::space::{HEADER_BYTES, Installed, WORD_BYTES};
 use super::{CodeId, FunctionData, Runtime, RuntimeError, Ticket, stubs};
 use crate::Code;
@@ -77,7 +77,7 @@ impl Runtime {
         ticket: Ticket,
     ) -> Result<Batch, RuntimeError> {
         self.free_unused();
-        let (mut batch, mut claimed) = (Batch::new(), HashMap::new());
+        let (mut batch, mut claimed) = (Batch::new(), Multimap::default());
         let reserved = codes.into_iter().try_for_each(|code| {
             self.check_calls(&code, &mut claimed)?;
             self.check_installable(&code, ticket)?;

@@ -65,7 +65,7 @@ fn compile(options: Options) -> Code {
     b.guard(is_usual, state);
     let source = b.load(I32, AliasClass::ANY, packet, offset_of!(Packet, source) as i32);
     let is_blocked = b.compare_immediate(Condition::Equal, source, BLOCKED.into());
-    b.branch(is_blocked, dropping, &[], passing, &[]);
+    b.branch(is_blocked, dropping, passing);
 
     b.switch_to(passing);
     let (passed, one) = (offset_of!(Counters, passed) as i32, b.i64(1));

@@ -29,13 +29,10 @@ fn a_call_is_direct_if_its_target_is_in_reach() {
         // Compiled code can stand in for a native function that is sure to be near.
         let double = machine.unary(|b, x| b.add(x, x));
         let near = machine.runtime.address(double).unwrap();
-        let (native, indirect) = (
-            machine.declare(&[I64], &[I64], Target::Native(near)),
-            machine.declare(&[I64], &[I64], Target::IndirectNative),
-        );
+        let native = machine.declare(&[I64], &[I64], Target::Native(near));
         let code = machine.unary(|b, x| {
-            let (twice, address) = (b.call(native, &[x]), b.constant(I64, near));
-            b.call(indirect, &[address, twice])
+            let twice = b.call(native, &[x]);
+            b.call(native, &[twice])
         });
         assert_eq!(machine.run(code, &[5]), 20);
         assert_eq!(

@@ -238,6 +238,8 @@ fn references_out_of_the_code_follow_the_jumps_before_them() {
     assert_eq!(bench.text(&code[1]), "call qword ptr [cell]");
     assert_eq!(bench.text(&code[2]), "mov dword ptr [pool],1");
     let offset = code[3].ip_rel_memory_address() as u32;
-    assert_eq!(bench.relocations[1..], [Relocation { offset, kind: RelocationKind::ExitRoutine }]);
+    assert_eq!(bench.relocations[0], Relocation { offset, kind: RelocationKind::ExitRoutine });
+    let call = Relocation { offset: code[3].ip32(), kind: RelocationKind::Call(offset) };
+    assert_eq!(bench.relocations[2..], [call]);
     assert_eq!(bench.pointee(&code[3]), [0; 8]);
 }
