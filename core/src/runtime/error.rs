@@ -26,6 +26,8 @@ pub enum RuntimeError {
     UnresolvedHandles,
     /// The runtime is [hardened](super::Runtime::hardened), and the code is not.
     NotHardened,
+    /// The thread is within compiled code, and so cannot be prepared.
+    ThreadIsRunning,
     /// This runtime did not make the entry, or has freed it.
     UnknownEntry(Entry),
     /// This runtime did not give out the ticket.
@@ -69,6 +71,7 @@ impl fmt::Display for RuntimeError {
             Self::NotHardened => f.write_str(
                 "the runtime takes only code with retpolines, return thunks and blinded constants",
             ),
+            Self::ThreadIsRunning => f.write_str("the thread is within compiled code"),
             Self::UnknownEntry(entry) => {
                 write!(f, "{entry} is not of this runtime, or has been freed")
             }

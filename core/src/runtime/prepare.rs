@@ -8,6 +8,7 @@ use crate::metadata::DecodeError;
 impl Runtime {
     /// Makes a thread ready to run this code where nothing may allocate or wait, as in an interrupt handler. Call it for each
     /// function that the thread may reach, callees included, before it can. It takes time in proportion to the code's exits.
+    /// The thread must be outside compiled code. If the host can catch faults, it is asked to now.
     ///
     /// From then on, entering the code and taking any of its exits neither allocates, frees, takes a lock nor calls the
     /// host. That holds for [`enter`](super::enter) and for entry pointers, unless the embedder itself
@@ -20,6 +21,10 @@ impl Runtime {
         let installed = self.installed(code)?;
         if !Arc::ptr_eq(&thread.space, &self.space) {
             return Err(RuntimeError::UnknownCode(code));
+        }
+        // An exit in progress would put its own memory back in place of what is set aside here.
+        if thread.depth() > 0 {
+            return Err(RuntimeError::ThreadIsRunning);
         }
         // Installing any code that faults would leave this to the next entry. If the host refuses, there is no such code.
         _ = thread.start_catching_faults();

@@ -228,3 +228,14 @@ fn an_exit_names_its_site_and_what_went_wrong() {
     machine.run(code, &[0]);
     assert_eq!(machine.log, [format!("{} \"\" None None", sites[1])]);
 }
+
+#[test]
+fn a_thread_cannot_be_prepared_during_an_exit() {
+    let mut machine = Machine::new();
+    let code = machine.zero_or_exit();
+    machine.on_exit(move |machine, _| {
+        let outcome = machine.runtime.prepare(&mut machine.thread, code);
+        Outcome::value((outcome == Err(RuntimeError::ThreadIsRunning)).into())
+    });
+    assert_eq!(machine.run(code, &[5]), 1);
+}
