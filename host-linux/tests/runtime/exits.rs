@@ -5,7 +5,7 @@ use ripcord_core::ir::{
     AliasClass, Condition, Failure, Handler, Opcode, Point, Reason, Site, Slot, Target,
 };
 use ripcord_core::ir::{Declaration, Signature};
-use ripcord_core::runtime::Outcome;
+use ripcord_core::runtime::{Outcome, RuntimeError};
 
 use crate::machine::{EXITED, Machine, data, plain, show, state};
 
