@@ -20,6 +20,7 @@
 #include <internal/pycore_opcode_utils.h>
 #include <internal/pycore_optimizer.h>
 #include <internal/pycore_range.h>
+#include <internal/pycore_tuple.h>
 #include <opcode.h>
 
 #if PY_MAJOR_VERSION != 3 || PY_MINOR_VERSION != 15
@@ -296,6 +297,10 @@ static void objects(void) {
     CONSTANT(FUNCTIONS_BY_VERSION, usize, FUNC_VERSION_CACHE_SIZE)
     CONSTANT(HAS_DOCSTRING, i32, CO_HAS_DOCSTRING)
     CONSTANT(OUTSIDE_HANDLERS, u32, RESUME_OPARG_DEPTH1_MASK)
+    CONSTANT(XXHASH_PRIME_1, isize, _PyTuple_HASH_XXPRIME_1)
+    CONSTANT(XXHASH_PRIME_2, isize, _PyTuple_HASH_XXPRIME_2)
+    CONSTANT(XXHASH_PRIME_5, isize, _PyTuple_HASH_XXPRIME_5)
+    CONSTANT(EMPTY_TUPLE_HASH, isize, _PyTuple_HASH_EMPTY)
     CONSTANT(CREATED, i8, FRAME_CREATED)
     CONSTANT(SUSPENDED, i8, FRAME_SUSPENDED)
     CONSTANT(DELEGATING, i8, FRAME_SUSPENDED_YIELD_FROM)

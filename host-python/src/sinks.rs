@@ -6,7 +6,7 @@
 
 use crate::cpython::*;
 use crate::feedback::kinds;
-use crate::quiet::{Counted, sets};
+use crate::quiet::{Counted, freeing, keys, sets};
 use crate::{executors, frames, generators, jit};
 
 /// What a consumer does with each item. The numbers fit in the low bits of a frame's address.
@@ -192,6 +192,14 @@ pub(crate) unsafe extern "C" fn keep_if_better(
         release_unless_null(std::mem::replace(&mut accumulator.object, retain(item.0)));
     }
     is_better
+}
+
+/// Whether `any` or `all` goes on after the item.
+pub(crate) unsafe extern "C" fn is_passed_over(
+    accumulator: *mut Accumulator,
+    item: Counted,
+) -> bool {
+    keys::truth(item) == u64::from((*accumulator).sink == Sink::All) && freeing::may_lose(item.0)
 }
 
 pub(crate) unsafe extern "C" fn add_member(accumulator: *mut Accumulator, item: Counted) -> bool {

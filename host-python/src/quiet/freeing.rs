@@ -269,6 +269,12 @@ pub(crate) unsafe fn is_awkward(object: Object) -> bool {
     length <= MOST_EXAMINED && !rehearse(object)
 }
 
+/// Whether giving up a reference to an object would be quiet.
+#[inline]
+pub(crate) unsafe fn may_lose(object: Object) -> bool {
+    *count(object) != 1 || rehearse(object)
+}
+
 /// Gives up the last reference to an object, if that is quiet. Says whether it was.
 pub(crate) unsafe extern "C" fn try_free(object: Object) -> bool {
     dismantle(object, 0).is_some()

@@ -20,20 +20,41 @@ impl Key for Counted {
     #[inline(always)]
     unsafe fn hash(self) -> Option<isize> {
         let (key, class) = (self.0, class_of(self.0));
-        if class == &raw mut ffi::PyUnicode_Type && (*key.cast::<Str>()).hash != -1 {
-            return Some((*key.cast::<Str>()).hash);
-        } else if let Some(number @ 0..) = one_digit(key) {
-            return Some(number);
-        } else if class == &raw mut ffi::PyTuple_Type && (*key.cast::<Tuple>()).hash != -1 {
-            return Some((*key.cast::<Tuple>()).hash);
-        }
-        is_plain(key, 0).then(|| (*class).tp_hash.unwrap_unchecked()(key))
+        let known = match class == &raw mut ffi::PyTuple_Type {
+            true if (*key.cast::<Tuple>()).hash != -1 => Some((*key.cast::<Tuple>()).hash),
+            true => hash_tuple(key),
+            false => known_hash(key),
+        };
+        known.or_else(|| is_plain(key, 0).then(|| (*class).tp_hash.unwrap_unchecked()(key)))
     }
 
     #[inline(always)]
     unsafe fn equals(self, candidate: Object) -> Option<bool> {
         if self.0 == candidate { Some(true) } else { are_equal(candidate, self.0, 0) }
     }
+}
+
+/// Of a string that has been hashed, or of a small int.
+#[inline(always)]
+unsafe fn known_hash(key: Object) -> Option<isize> {
+    let is_string = class_of(key) == &raw mut ffi::PyUnicode_Type;
+    let hash = if is_string { (*key.cast::<Str>()).hash } else { one_digit(key)? };
+    // That would stand for an error.
+    if hash == -1 { (!is_string).then_some(-2) } else { Some(hash) }
+}
+
+/// CPython's variant of xxHash, for a tuple whose items' hashes are known. The tuple keeps it.
+#[inline(never)]
+unsafe fn hash_tuple(tuple: Object) -> Option<isize> {
+    let (items, mut state) = (tuple_items(tuple), XXHASH_PRIME_5);
+    for &item in items {
+        state = state.wrapping_add(known_hash(item)?.wrapping_mul(XXHASH_PRIME_2));
+        state = state.rotate_left(31).wrapping_mul(XXHASH_PRIME_1);
+    }
+    let hash =
+        state.wrapping_add(items.len() as isize ^ EMPTY_TUPLE_HASH.wrapping_sub(XXHASH_PRIME_5));
+    (*tuple.cast::<Tuple>()).hash = hash;
+    (hash != -1).then_some(hash)
 }
 
 impl Key for i64 {

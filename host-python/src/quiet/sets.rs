@@ -1,9 +1,8 @@
 //! Looking keys up in sets, and adding them.
 
 use super::keys::Key;
-use super::{Counted, answer};
+use super::{Counted, answer, freeing};
 use crate::cpython::*;
-use crate::feedback::kinds;
 
 /// Probes a set in the order in which CPython does. Gives the key's entry, or the empty one at which the search ends.
 #[inline(always)]
@@ -37,7 +36,7 @@ pub(crate) unsafe extern "C" fn add_member(set: Counted, key: Counted) -> bool {
     let fields = set.0.cast::<Set>();
     let Set { filled, length, mask, .. } = *fields;
     if !(*entry).key.is_null() {
-        return (*entry).key == key.0 || kinds::LEAF.contains(kinds::of_class(class_of(key.0)));
+        return (*entry).key == key.0 || freeing::may_lose(key.0);
     } else if filled == length && (filled + 1) * 5 < mask * 3 {
         ((*entry).key, (*entry).hash) = (retain(key.0), hash);
         ((*fields).filled, (*fields).length) = (filled + 1, length + 1);

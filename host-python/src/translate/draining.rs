@@ -5,7 +5,7 @@ use ripcord_core::ir::{Block, Callee, Condition, Opcode, TypeSet, Value};
 
 use super::operands::Operand;
 use super::{FRAME_COST, Translator, address_of, at};
-use crate::feedback::kinds::{BOOL, FALSE, FLOAT, INT, NONE, TRUE};
+use crate::feedback::kinds::{BOOL, FLOAT, INT};
 use crate::profile::Kind;
 use crate::sinks::{Accumulator, OFFER, Offer, Sink};
 
@@ -48,8 +48,15 @@ impl Translator<'_, '_, '_> {
                 self.b.bool(true)
             }
             Sink::Set => self.b.call(self.names.helpers.drain_into_set, &[accumulator, item.value]),
-            Sink::Any => self.is_among(item, seen, [FALSE, NONE], taken),
-            Sink::All => self.b.type_test(item.value, TRUE),
+            Sink::Any | Sink::All if seen == BOOL || seen == INT => {
+                let condition =
+                    if sink == Sink::Any { Condition::Equal } else { Condition::NotEqual };
+                let raw = self.raw_int(item, seen);
+                self.b.compare_immediate(condition, raw, 0)
+            }
+            Sink::Any | Sink::All => {
+                self.b.call(self.names.helpers.is_passed_over, &[accumulator, item.value])
+            }
             Sink::Sum => self.pass_number(
                 accumulator,
                 (item, seen),
@@ -76,15 +83,6 @@ impl Translator<'_, '_, '_> {
         let none = self.none();
         self.replace(0, none);
         self.session.gain += 2.0 * FRAME_COST * self.share();
-    }
-
-    /// Goes to `yes` if an item has the second kind, and gives whether it has the first.
-    fn is_among(&mut self, item: Operand, seen: TypeSet, kinds: [TypeSet; 2], yes: Block) -> Value {
-        if seen.contains(kinds[1]) {
-            let is_second = self.b.type_test(item.value, kinds[1]);
-            self.b.jump_if(is_second, yes, &[]);
-        }
-        self.b.type_test(item.value, kinds[0])
     }
 
     /// Gives a number without its box to the helper for ints or to that for floats. It gives the answer, or has branched on it.
@@ -114,10 +112,8 @@ impl Translator<'_, '_, '_> {
 impl Sink {
     /// Whether there is a fast path for items of these kinds.
     fn takes(self, seen: TypeSet) -> bool {
-        match self {
-            Self::List | Self::Set => true,
-            Self::Any | Self::All => seen.intersects(BOOL | NONE),
-            Self::Sum | Self::Min | Self::Max => seen == BOOL || (INT | FLOAT).contains(seen),
-        }
+        !matches!(self, Self::Sum | Self::Min | Self::Max)
+            || seen == BOOL
+            || (INT | FLOAT).contains(seen)
     }
 }

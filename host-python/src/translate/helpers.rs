@@ -104,6 +104,7 @@ table! { |heap|
     is_no_better_int = helper!(sinks::is_no_better::<i64>(_, _)), writing(AliasSet::NONE);
     is_no_better_float = helper!(sinks::is_no_better::<f64>(_, _)), writing(AliasSet::NONE);
     keep_if_better = helper!(sinks::keep_if_better(_, _)), writing(AliasSet::NONE);
+    is_passed_over = helper!(sinks::is_passed_over(_, _)), LOOKS;
     drain_into_set = helper!(sinks::add_member(_, _)), writing(heap.tables);
 
     decimal = helper!(texts::decimal(_)), writing(AliasSet::NONE);
