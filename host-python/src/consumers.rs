@@ -9,7 +9,7 @@ use crate::cpython::op::CALL;
 use crate::cpython::*;
 use crate::feedback::{Owner, owner_of};
 use crate::sinks::{self, Accumulator, Number, Sink};
-use crate::{frames, jit};
+use crate::{executors, frames, generators, jit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Builtin {
@@ -89,6 +89,16 @@ impl Consumer {
             Builtin::Set => Sink::Set,
             Builtin::List | Builtin::Sorted | Builtin::Join(_) => Sink::List,
         }
+    }
+
+    /// Whether the generator is known to be left to the interpreter, so that the built-in itself is the faster.
+    #[inline]
+    pub(crate) unsafe fn is_in_vain(&self) -> bool {
+        let profile =
+            executors::profile_of(frames::code_of(generators::frame_of(self.generator.cast())));
+        profile.is_some_and(|known| {
+            known.sink.get().is_some() && known.units.last().is_some_and(|last| last.loses.get())
+        })
     }
 
     /// Makes the call.

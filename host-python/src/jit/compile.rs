@@ -193,9 +193,9 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
         (session.inlined(), compiler.log().inlined_calls());
     // Only compiled consumers call a resumption directly.
     let loses =
-        if unit.kind == Kind::Resumption { !session.repays_entry(false) } else { session.loses() };
+        if unit.kind == Kind::Resumption { !session.repays_entry(unit) } else { session.loses() };
     unit.loses.set(loses && settings().fixed_threshold.is_none());
-    let repays_entry = session.repays_entry(unit.kind == Kind::Loop && !unit.yields);
+    let repays_entry = session.repays_entry(unit);
     let backend = backend::existing()?;
     backend.workshop = Some(workshop);
     jit().budget.spend(
@@ -227,6 +227,11 @@ unsafe fn compile(mut job: Job, profile: &Profile, unit: &Unit) -> Option<()> {
     counters.calls_inlined += calls_inlined as u64;
     counters.code_bytes += bytes as u64;
     unit.exits_left.set(settings().exits_allowed(instructions));
+    if unit.kind == Kind::Resumption && unit.loses.get() {
+        // Nor would a step gain that starts at a back edge, and asking there costs time too.
+        let edges = profile.units.iter().filter(|other| other.yields && other.cell.get() == 0);
+        edges.for_each(|other| executors::rest(profile, other));
+    }
     if !repays_entry
         && (unit.kind != Kind::Resumption || executors::is_posted_at(unit))
         && settings().fixed_threshold.is_none()

@@ -184,7 +184,7 @@ operations! {
         (result, false) => after_foreign_call(thread, result),
     };
 
-    consuming = |thread, instruction, operands| match Consumer::of(operands.objects()) {
+    consuming = |thread, instruction, operands| match Consumer::of(operands.objects()).filter(|consumer| !consumer.is_in_vain()) {
         Some(consumer) => {
             let result = consumer.run();
             freeing::recycle(operands.get(2));

@@ -243,7 +243,9 @@ unsafe fn generator(generator: Object, depth: usize) -> Option<()> {
         let slots = (*frame).stack_pointer.offset_from_unsigned(frames::local(frame, 0));
         let places = (0..slots).rev().map(move |slot| frames::local(frame, slot));
         for place in places.chain([&raw mut (*frame).function]) {
-            (*place).is_owned().then(|| lose((*place).object(), depth)).unwrap_or(Some(()))?;
+            if (*place).is_owned() {
+                lose((*place).object(), depth)?;
+            }
             *place = Ref::NULL;
         }
         (*generator.cast::<Generator>()).state = FINISHED;

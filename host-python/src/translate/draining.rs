@@ -4,7 +4,8 @@ use ripcord_core::ir::Type::I64;
 use ripcord_core::ir::{Block, Callee, Condition, Opcode, TypeSet, Value};
 
 use super::operands::Operand;
-use super::{FRAME_COST, Translator, address_of, at};
+use super::session::STEP_COST;
+use super::{Translator, address_of, at};
 use crate::feedback::kinds::{BOOL, FLOAT, INT};
 use crate::profile::Kind;
 use crate::sinks::{Accumulator, OFFER, Offer, Sink};
@@ -12,7 +13,9 @@ use crate::sinks::{Accumulator, OFFER, Offer, Sink};
 impl Translator<'_, '_, '_> {
     /// The consumer's side. Its operation makes the offer.
     pub(super) unsafe fn drain(&mut self) -> Option<()> {
+        const USUAL_ITEMS: f32 = 4.0;
         self.perform();
+        self.session.gain += USUAL_ITEMS * STEP_COST * self.share();
         Some(())
     }
 
@@ -82,7 +85,7 @@ impl Translator<'_, '_, '_> {
         self.resume_in(taken, facts);
         let none = self.none();
         self.replace(0, none);
-        self.session.gain += 2.0 * FRAME_COST * self.share();
+        self.session.gain += STEP_COST * self.share();
     }
 
     /// Gives a number without its box to the helper for ints or to that for floats. It gives the answer, or has branched on it.

@@ -7,7 +7,7 @@ use ripcord_core::{Language, LanguageOperation};
 
 use super::{Role, Vocabulary, translate};
 use crate::jit;
-use crate::profile::{Kind, Profile};
+use crate::profile::{Kind, Profile, Unit};
 
 pub(crate) const DEEPEST_INLINING: usize = 5;
 /// In instructions that have run: the largest callee, and the most of a unit and all its callees.
@@ -20,6 +20,9 @@ const TINY_CALLEE: usize = 12;
 
 /// What it costs to cross between compiled code and the interpreter with a frame, and about what a direct call saves.
 pub(crate) const FRAME_COST: f32 = 10.0;
+
+/// The same for a generator, whose unit must also take its locals out of the frame and put them back.
+pub(super) const STEP_COST: f32 = 24.0;
 
 /// A call that the inliner may ask for. Its place in the list is its callee's key.
 pub(super) struct Offer {
@@ -87,8 +90,13 @@ impl<'a> Session<'a> {
     }
 
     /// Whether a run saves more time than getting from the interpreter to its code takes.
-    pub(crate) fn repays_entry(&self, is_loop: bool) -> bool {
-        self.gain > if is_loop { 0.0 } else { FRAME_COST }
+    pub(crate) fn repays_entry(&self, unit: &Unit) -> bool {
+        self.gain
+            > match unit.kind {
+                Kind::Function => FRAME_COST,
+                Kind::Loop if !unit.yields => 0.0,
+                _ => STEP_COST,
+            }
     }
 
     /// Whether its code is slower than the interpreter.
