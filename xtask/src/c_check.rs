@@ -97,10 +97,13 @@ pub(crate) fn check(checkout: &Shell) -> Result<()> {
     let is_shown = checkout.read_file("docs/c-tutorial.md")?.contains(&output);
     ensure!(is_shown, "docs/c-tutorial.md should show this output:\n{output}");
 
+    let threaded = [&shared[..], &["-pthread".into()]].concat();
     let tests = outside.copy("host-c/tests")?;
     for test in tests.iter().filter(|test| !test.ends_with("freestanding.c")) {
         println!("{}", test.display());
-        let program = outside.build("gcc", std::slice::from_ref(test), &shared)?;
+        let program = outside.build("gcc", std::slice::from_ref(test), &threaded)?;
+        // Valgrind runs one thread at a time.
+        cmd!(shell, "{program}").quiet().run()?;
         cmd!(shell, "valgrind {valgrind...} {program}").quiet().run()?;
     }
     outside.build("gcc", &outside.copy("host-c/examples")?, &shared)?;
