@@ -29,8 +29,9 @@ pub struct ripcord_code {
 }
 
 impl ripcord_code {
-    pub(crate) fn installed(self) -> Option<CodeId> {
+    pub(crate) fn installed(self) -> Result<CodeId> {
         CodeId::from_bits([self.number, self.id])
+            .ok_or_else(|| RIPCORD_BAD_HANDLE.because("the code is null"))
     }
 }
 
@@ -275,8 +276,7 @@ pub unsafe extern "C" fn ripcord_compile(
 #[unsafe(no_mangle)]
 pub extern "C" fn ripcord_free_code(jit: *mut ripcord_jit, code: ripcord_code) -> ripcord_status {
     with_jit(jit, |jit| {
-        let code =
-            code.installed().ok_or_else(|| RIPCORD_BAD_HANDLE.because("the code is null"))?;
+        let code = code.installed()?;
         let mut tier = jit.tier.try_borrow_mut()?;
         if tier.unit_of(code).is_some() {
             return Err(

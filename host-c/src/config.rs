@@ -67,6 +67,12 @@ pub struct ripcord_config {
     pub integer_only: bool,
     /// Starts every target of an indirect call or jump with endbr64.
     pub landing_pads: bool,
+    /// Makes every indirect call and jump a retpoline.
+    pub retpolines: bool,
+    /// Makes every return go through a thunk.
+    pub return_thunks: bool,
+    /// Unless zero, a secret random number with which every constant of over 16 bits is blinded.
+    pub blinding: u64,
     /// Names compiled functions for perf, in /tmp/perf-PID.map. It has no effect with a host of your own.
     pub perf_map: bool,
 }
@@ -100,6 +106,9 @@ pub extern "C" fn ripcord_default_config() -> ripcord_config {
         check_promises: false,
         integer_only: options.integer_only,
         landing_pads: options.landing_pads,
+        retpolines: options.retpolines,
+        return_thunks: options.return_thunks,
+        blinding: 0,
         perf_map: false,
     }
 }
@@ -134,6 +143,9 @@ impl ripcord_config {
             origins: self.dump & RIPCORD_DUMP_ASSEMBLY != 0,
             integer_only: self.integer_only,
             landing_pads: self.landing_pads,
+            retpolines: self.retpolines,
+            return_thunks: self.return_thunks,
+            blinding: Some(self.blinding).filter(|&secret| secret != 0),
             memory_budget: self.memory_budget,
             ..runtime.options()
         });

@@ -11,7 +11,7 @@ use crate::exit::Scope;
 use crate::jit::{ripcord_jit, with_jit};
 use crate::pointer::{array, required};
 use crate::status::*;
-use crate::thread::{ripcord_thread, with_thread};
+use crate::thread::{ripcord_thread, with_thread, with_thread_and_jit};
 
 /// Runs compiled code. Arguments and results are bits, those of a float too. `results` has room for two, or is null.
 ///
@@ -25,7 +25,7 @@ pub unsafe extern "C" fn ripcord_enter(
     results: *mut u64,
 ) -> ripcord_status {
     with_thread(thread, |thread| {
-        let code = code.installed().ok_or(RIPCORD_BAD_HANDLE)?;
+        let code = code.installed().map_err(|error| error.status)?;
         // SAFETY: C's promise about pointers. They are copied before any code runs.
         let arguments = unsafe { array(arguments, count) }.map_err(|error| error.status)?;
         // SAFETY: the thread is boxed, and cannot be freed while it runs. C vouches for its IR and its declarations.
@@ -39,6 +39,18 @@ pub unsafe extern "C" fn ripcord_enter(
             unsafe { results.cast::<[u64; 2]>().write(words) };
         }
         Ok(())
+    })
+}
+
+/// Sets memory aside, so that entering this code and taking its exits neither allocates nor waits, as in an interrupt handler.
+/// Call it for each function that the thread may reach, while the thread is outside compiled code. A stack walk still allocates.
+#[unsafe(no_mangle)]
+pub extern "C" fn ripcord_prepare(
+    thread: *mut ripcord_thread,
+    code: ripcord_code,
+) -> ripcord_status {
+    with_thread_and_jit(thread, |thread, jit| {
+        Ok(jit.tier.try_borrow()?.runtime.prepare(&mut thread.thread, code.installed()?)?)
     })
 }
 

@@ -80,6 +80,7 @@ __attribute__((force_align_arg_pointer)) void _start(void) {
     ripcord_config config = ripcord_default_config();
     config.host = &host;
     config.integer_only = true;
+    config.retpolines = config.return_thunks = true;
     config.callbacks.exit = give_back;
     EXPECT(ripcord_new_jit(&config, &jit) == RIPCORD_OK && ripcord_new_thread(jit, NULL, &thread) == RIPCORD_OK);
 
@@ -87,10 +88,11 @@ __attribute__((force_align_arg_pointer)) void _start(void) {
     ripcord_code code;
     uint64_t small = 12, large = 1ull << 40, results[2];
     EXPECT(ripcord_compile(thread, &(ripcord_source){"square", {&i64, 1, &i64, 1}, translate, NULL}, &code) == RIPCORD_OK);
+    EXPECT(ripcord_prepare(thread, code) == RIPCORD_OK);
     size_t used_before = used_bytes;
     EXPECT(ripcord_enter(thread, code, &small, 1, results) == RIPCORD_OK && results[0] == 144);
-    EXPECT(used_bytes == used_before);
     EXPECT(ripcord_enter(thread, code, &large, 1, results) == RIPCORD_OK && results[0] == large);
+    EXPECT(used_bytes == used_before);
 
     EXPECT(ripcord_free_thread(thread) == RIPCORD_OK && ripcord_free_jit(jit) == RIPCORD_OK);
     EXPECT(used_bytes > 0 && live_bytes == 0);

@@ -137,7 +137,37 @@ TRANSLATION(lying) {
     give(b, ripcord_add(b, before, ripcord_load(b, RIPCORD_I64, words, address_of(b, &shared_word), 0)));
 }
 
+static uint64_t twice(uint64_t number) {
+    return 2 * number;
+}
+
+/* Passes a large constant to the function whose address is its argument. */
+TRANSLATION(calling_indirectly) {
+    ripcord_declaration any = {.signature = one_integer, .target = RIPCORD_TARGET_INDIRECT_NATIVE};
+    ripcord_value arguments[] = {ripcord_parameter(b, 0), ripcord_i64(b, 0x1234567)};
+    give(b, ripcord_call(b, ripcord_declare_local(b, 0, &any), arguments, 2));
+}
+
+/* Whether the machine code of that has this text. */
+static bool lists(bool retpolines, bool return_thunks, uint64_t blinding, const char *text) {
+    ripcord_config config = ripcord_default_config();
+    config.dump = RIPCORD_DUMP_ASSEMBLY;
+    config.retpolines = retpolines;
+    config.return_thunks = return_thunks;
+    config.blinding = blinding;
+    start(config);
+    EXPECT(run(compile(one_integer, calling_indirectly, NULL), (uintptr_t)twice) == 2 * 0x1234567);
+    stop();
+    return strstr(logged, text);
+}
+
+static void test_mitigations(void) {
+    EXPECT(lists(false, false, 0, "0x1234567") && !lists(false, false, 0x9e3779b97f4a7c15, "0x1234567"));
+    EXPECT(!lists(false, false, 0, "int3") && lists(true, false, 0, "int3") && lists(false, true, 0, "int3"));
+}
+
 int main(void) {
+    test_mitigations();
     uint64_t zero = 0;
     ripcord_config config = ripcord_default_config();
     config.callbacks.exit = on_exit_taken;
