@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use ripcord_core::ir::text::Printer;
+use ripcord_core::ir::text::{Module, Printer};
 use ripcord_core::ir::{Form, Function, Opcode, Schema, Signature, Type};
 use ripcord_core::runtime::{
     ContextSource, Embedder, Exit, Outcome, Runtime, RuntimeError, Thread,
 };
 use ripcord_core::{Code, Compiler, Options};
 use ripcord_host_linux::LinuxHost;
-use ripcord_host_test::{Harness, Program, Recipe};
+use ripcord_host_test::{Call, Harness, Program, Recipe};
 
 const SECRET: u64 = 0x243f_6a88_85a3_08d3;
 
@@ -128,9 +128,37 @@ fn hardened_programs_agree_with_the_oracle_and_expose_nothing() {
 }
 
 #[test]
+fn large_offsets_are_blinded_from_every_kind_of_base() {
+    let text = "pinned 2
+        function f(compressed: i32, index: i64) -> i64 {
+            stack buffer: 80000
+            store [compressed - 0x123450], 5
+            far = sub pinned(1), 0x234560
+            old = atomic_add [far + 0x234560], 2
+            prefetch [far + 0x345670]
+            element = address [pinned(1) + index*8 - 0x456780]
+            new = load.i64 [element]
+            volatile_store [slot(buffer) + 0x12340], new
+            kept = volatile_load.i64 [slot(buffer) + 0x12340]
+            product = mul old, kept
+            return product
+        }";
+    let Module { schema, mut definitions } = Module::parse(text).unwrap();
+    let program =
+        Program { schema, functions: vec![definitions.remove(0).function], ..Program::default() };
+    let mut harness = Harness::new().unwrap();
+    let (plain, hardened) = (harness.options(), harness.options().hardened(SECRET));
+    assert!(weaknesses(&mut harness, &program, plain)[1] >= 2);
+    assert_eq!(weaknesses(&mut harness, &program, hardened), [0, 0]);
+    let report =
+        harness.run(&program, &[Call::new(0, &[0x123450, 0x456780 / 8])], hardened).unwrap();
+    assert!(report.trace.to_string().contains("return 35"), "{}", report.trace);
+}
+
+#[test]
 fn blinded_bytes_depend_on_the_secret_and_on_the_compile() {
     let text = "function f(x: i64) -> i64 {\n y = xor x, 0x3c909090\n return y\n }";
-    let module = ripcord_core::ir::text::Module::parse(text).unwrap();
+    let module = Module::parse(text).unwrap();
     let compile = |compiler: &mut Compiler| {
         let mut function = module.definitions[0].function.clone();
         compiler.compile(&mut function, &module.schema, &mut ()).unwrap().bytes().to_vec()

@@ -64,6 +64,10 @@ fn a_program_without_a_meaning_never_runs_natively() {
         let context = b.context();
         b.load(Type::I64, AliasClass::ANY, context, layout::DATA.start - 1)
     });
+    assert_undefined("not aligned", Schema::new(), |b| {
+        let context = b.context();
+        b.atomic_load(Type::I64, AliasClass::ANY, context, layout::DATA.start + 4)
+    });
     for (offset, cause) in [(0, "before it is written"), (1, "out of bounds")] {
         assert_undefined(cause, Schema::new(), |b| {
             let slot = b.stack_slot(8);
