@@ -1,7 +1,7 @@
 //! The stubs' indirect calls and returns, with and without thunks.
 //!
 //! A stub that has a choice is generic over [`BARE`] and [`HARDENED`], and passes that to its assembly as `hardened`. The
-//! stubs that drop frames are always hardened. That costs nothing, since their return is mispredicted anyway.
+//! stubs that drop frames are always hardened. Having skipped frames, their return is mispredicted anyway.
 
 pub(super) const BARE: u8 = 0;
 pub(super) const HARDENED: u8 = 1;
