@@ -326,7 +326,6 @@ static void objects(void) {
     CONSTANT(LONGEST_FREE_TUPLE, usize, PyTuple_MAXSAVESIZE)
     CONSTANT(LINK_FLAGS, usize, ~_PyGC_PREV_MASK)
     CONSTANT(HAS_PREHEADER, u64, Py_TPFLAGS_PREHEADER)
-    CONSTANT(FRAME_HEADER_WORDS, usize, FRAME_SPECIALS_SIZE)
     CONSTANT(HASH_MODULUS, u64, PyHASH_MODULUS)
     union { PyASCIIObject string; uint32_t words[sizeof(PyASCIIObject) / 4]; } ascii = {0}, interned = {0};
     ascii.string.state.compact = ascii.string.state.ascii = 1;

@@ -265,7 +265,7 @@ const STEPS_PER_SAMPLE: u32 = 512;
 unsafe fn credit_caller(frame: *mut Frame, generator: Object) -> Option<()> {
     /// By a hash of a code object's address, which is only compared.
     static SAMPLES: Global<[(usize, usize); 31]> = Global::new([(0, 0); 31]);
-    // Only the interpreter has a call's operands in the frame.
+    // Only the interpreter has a call's operands on top. The recorder may show others there, which at worst give a wrong hint.
     let is_running = !frame.is_null() && (*frame).owner <= OWNED_BY_GENERATOR;
     let operands = is_running.then(|| (*frame).stack_pointer.wrapping_sub(3))?;
     let operands = (operands >= frames::stack_base(frame)).then_some(operands)?;
@@ -274,6 +274,10 @@ unsafe fn credit_caller(frame: *mut Frame, generator: Object) -> Option<()> {
     let Instruction { opcode: CALL, argument: 1, .. } = Instruction::at(code, offset) else {
         return None;
     };
+    let [callable, receiver, _] = operands.cast::<[Ref; 3]>().read();
+    if callable.is_null() || callable.is_number() || receiver.is_number() {
+        return None;
+    }
     let operands = operands.cast::<[Ref; 3]>().read().map(|operand| operand.object());
     sinks::propose(
         generator,

@@ -47,6 +47,9 @@ def run(program: str, arguments: list[str], **settings: int | None) -> Outcome:
     environment = {name: value for name, value in os.environ.items() if "RIPCORD" not in name}
     environment |= {name: str(value) for name, value in settings.items() if value}
     environment |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+    if settings.get("RIPCORD_THRESHOLD"):
+        # It notices a write past a block's end, and spoils what has been freed.
+        environment["PYTHONMALLOC"] = "pymalloc_debug"
     command = [sys.executable, str(FOLDER / f"{program}.py"), *arguments]
     process = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=PATIENCE

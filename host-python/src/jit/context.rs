@@ -9,7 +9,7 @@ use ripcord_core::tier::{self, Job, JobError, Tier};
 
 use super::{Next, backend, settings};
 use crate::cpython::{Frame, Global, Object, ThreadState};
-use crate::frames;
+use crate::{frames, sinks};
 
 /// What is left for an exit's handler below the limit for compiled code.
 pub(super) const RESERVE: usize = 128 << 10;
@@ -105,6 +105,8 @@ pub(crate) unsafe fn alarms() -> u64 {
 /// Has every compiled frame exit when its call returns.
 pub(super) unsafe fn alarm_all() {
     *ALARMS.get() += 1;
+    // A tool may now be watching the consumer's loop.
+    sinks::OFFER.get().key = 0;
     for &context in &POOL.get().all {
         ((*context).alarm, (*context).is_evacuated) = (1, true);
     }

@@ -167,7 +167,7 @@ pub(crate) unsafe extern "C" fn make_instance(class: Class) -> Counted {
 
 #[inline(always)]
 pub(super) unsafe fn words_of_generator(code: *mut Code) -> usize {
-    size_of::<Generator>() / WORD + (*code).frame_words as usize - FRAME_HEADER_WORDS
+    crate::generators::FRAME_OFFSET / WORD + (*code).frame_words as usize
 }
 
 /// A generator or a coroutine for a function, with a frame that is still to be filled. Null, with an exception, if there is no memory.

@@ -42,7 +42,8 @@ pub(crate) unsafe extern "C" fn add_member(set: Counted, key: Counted) -> bool {
         ((*fields).filled, (*fields).length) = (filled + 1, length + 1);
         return true;
     }
-    // It reuses a removed key's entry, or grows the table. Without memory for that the key is in, and the table stays crowded.
+    // It reuses a removed key's entry, or grows the table. Without memory for that the key is in, and the table stays crowded
+    // until the interpreter is left to raise.
     let has_room = filled < mask;
     if has_room && ffi::PySet_Add(set.0, key.0) < 0 {
         ffi::PyErr_Clear();

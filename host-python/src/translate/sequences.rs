@@ -180,7 +180,7 @@ impl Translator<'_, '_, '_> {
             ((dict, DICT), _) => self.store_in_dict(dict, key, new)?,
             _ => return None,
         };
-        // The order shows only if the container dies here.
+        // The order shows only if the container dies here, or a finalizer takes the new item out again.
         let is_given = !self.feedback.flags.counts_from_end
             && self
                 .feedback
@@ -189,7 +189,10 @@ impl Translator<'_, '_, '_> {
                 .iter()
                 .filter_map(|class| class.get())
                 .all(|class| classes::is_given_items(class));
-        let count = if is_given || container.facts.holder != Holder::Unknown { 3 } else { 4 };
+        let is_quiet = container.facts.holder != Holder::Unknown
+            && self.needs_no_drop(old)
+            && self.needs_no_drop(key);
+        let count = if is_given || is_quiet { 3 } else { 4 };
         self.finish_dropping(&[], &[old, key, container, new][..count])
     }
 

@@ -159,3 +159,28 @@ def test_random_sums():
 
 
 test_random_sums()
+
+
+def count_beside(label, source, items):
+    return len(items)
+
+
+@case()
+def a_generator_lies_below_the_call_that_uses_it_up(poke):
+    source = (number for number in range(600))
+    return count_beside("label", source, tuple(source))
+
+
+def watch_consumer(frame):
+    def jumped(code, source, target):
+        log.append("jump")
+
+    monitoring, code = sys.monitoring, frame.f_back.f_code
+    monitoring.use_tool_id(3, "jumps")
+    monitoring.register_callback(3, monitoring.events.JUMP, jumped)
+    monitoring.set_local_events(3, code, monitoring.events.JUMP)
+
+
+@case(watch_consumer)
+def a_tool_starts_to_watch_only_the_consumer(poke):
+    return list(number for number in range(9) if number != 2 or poke())

@@ -243,3 +243,34 @@ def store_second(make):
 vary(store_last, lambda: [Mortal(0), Mortal(1)])
 vary(store_second, lambda: Row([Mortal(0), Mortal(1), Mortal(2)]))
 vary(store_second, lambda: collections.Counter({0: Mortal(0), 1: Mortal(1), 2: Mortal(2)}))
+
+
+class Clearer:
+    def __init__(self, items):
+        self.items = weakref.ref(items)
+
+    def __del__(self):
+        self.items().clear()
+        log.append("cleared")
+
+
+@varied(lambda: Mortal("new"))
+def the_old_item_takes_the_new_one_out(make):
+    items = Row([None])
+    items[-1] = Clearer(items)
+    items[-1] = make()
+    log.append("stored")
+
+
+def nothing():
+    yield
+
+
+for size in range(15, 25):
+    Full = type("Full", (), {"__slots__": [f"slot{number}" for number in range(size)]})
+
+    @varied(int)
+    def an_instance_fits_the_block_of_a_generator_or_a_function(make):
+        for _ in nothing():
+            (lambda: None)()
+        return len({Full(): 1, Full(): 2}.copy().popitem())
