@@ -267,10 +267,16 @@ def nothing():
 
 
 for size in range(15, 25):
-    Full = type("Full", (), {"__slots__": [f"slot{number}" for number in range(size)]})
+
+    class Full:
+        __slots__ = [f"slot{number}" for number in range(size)]
+
+        def __init__(self):
+            self.slot0 = None
 
     @varied(int)
     def an_instance_fits_the_block_of_a_generator_or_a_function(make):
         for _ in nothing():
             (lambda: None)()
-        return len({Full(): 1, Full(): 2}.copy().popitem())
+        # CPython frees these, and so checks them.
+        [Full(), Full()].clear()
