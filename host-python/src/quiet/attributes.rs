@@ -28,7 +28,7 @@ struct Route {
     own: Own,
     /// It is held, so that no other string gets its address.
     name: Object,
-    /// What the class has, or null.
+    /// What the class has, or null. It is valid for as long as the version is, so it is null without one.
     shared: Object,
 }
 
@@ -53,8 +53,10 @@ impl Route {
     unsafe fn renew(&mut self, class: Class, name: Object) {
         let (is_served, shared) =
             (classes::looks_at_instance_first(class), _PyType_Lookup(class, name));
+        let version = (*class).tp_version_tag;
+        let shared = if version == 0 { NULL } else { shared };
         let own = match (slot_offset(class, shared), dict_offset(class)) {
-            _ if !is_served || (*class).tp_version_tag == 0 => Own::Elsewhere,
+            _ if !is_served || version == 0 => Own::Elsewhere,
             (Some(offset), _) => Own::Slot(offset),
             _ if has_flag(class, HAS_INLINE_VALUES) => {
                 let (values, keys) =
@@ -68,10 +70,7 @@ impl Route {
             _ if (*class).tp_dictoffset == 0 => Own::Nowhere,
             _ => Own::Elsewhere,
         };
-        let old = std::mem::replace(
-            self,
-            Self { version: (*class).tp_version_tag, own, name: retain(name), shared },
-        );
+        let old = std::mem::replace(self, Self { version, own, name: retain(name), shared });
         release_unless_null(old.name);
     }
 

@@ -123,3 +123,21 @@ patched(lambda classes: setattr(classes[1].__base__, "method", staticmethod(int)
 patched(lambda classes: setattr(classes[-1], "absent", None))
 patched(lambda classes: setattr(classes[2], "__getattr__", lambda self, name: 3))
 patched(lambda classes: setattr(Descriptor, "__get__", lambda *_: 4.0))
+
+
+class Restless:
+    """It has changed so often that CPython gives it no more versions."""
+
+
+for number in range(2000):
+    Restless.other = number
+    assert Restless().other == number
+
+
+@case()
+def a_class_without_a_version_changes(poke):
+    for each in *instances()[:5], Restless():
+        for shared in bytes, None:
+            Restless.other = shared and shared(300)
+            each.other = 1
+    return each.other
