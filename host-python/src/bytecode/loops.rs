@@ -64,6 +64,10 @@ impl Bytecode {
                 pending.extend(sources_of(position));
             }
         }
+        // A handler's jump back need not close a loop. The interpreter cannot take over between an instruction's halves.
+        if self.instructions.get(header + 1).is_some_and(|next| next.is_second_half) {
+            body[header + 1] = true;
+        }
         body
     }
 }

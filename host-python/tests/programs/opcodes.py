@@ -5,11 +5,12 @@ Generators and coroutines may stay interpreted, so the opcodes that only they ha
 
 # ruff: noqa: F821, F841
 
+import contextlib
 import dis
 import inspect
 import types
 
-from harness import case, log, required
+from harness import Mortal, case, log, required
 
 # What only the interpreter writes into code, or runs in frames of its own.
 NEVER_EMITTED = {
@@ -199,6 +200,21 @@ def a_module(poke):
     namespace = {}
     exec(MODULE, namespace)
     return namespace["many"][-1], namespace["__annotations__"]
+
+
+def recover(first, second):
+    try:
+        log.append({}[first])
+    except KeyError as error:
+        with contextlib.nullcontext():
+            pass
+    pair = first, second
+    return [item.name for item in pair]
+
+
+@case()
+def a_handler_jumps_back_to_a_fused_instruction(poke):
+    return recover(Mortal("first"), Mortal("second"))
 
 
 @types.coroutine
