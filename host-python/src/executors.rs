@@ -434,7 +434,7 @@ unsafe fn count(executor: *mut Executor) -> bool {
         return false;
     }
     (*executor).rounds = (*executor).rounds.saturating_add(1);
-    if u32::from((*executor).rounds) < jit::patience() {
+    if u32::from((*executor).rounds) < jit::patience(true) {
         (*executor).countdown = jit::settings().cold_runs();
         return false;
     }

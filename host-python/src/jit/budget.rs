@@ -14,6 +14,9 @@ const MOST_WEIGHT: f64 = 4.0;
 /// A program that has run so many at the usual pace is busy, and so is any that has run far more.
 const BUSY: u64 = 4 * WINDOW;
 const BUSY_AT_ANY_PACE: u64 = 200 * WINDOW;
+/// A short command is over by then.
+const YOUTH: Duration = Duration::from_millis(250);
+const PATIENCE_OF_YOUTH: u32 = 4;
 
 pub(super) struct Budget {
     work: u64,
@@ -67,5 +70,11 @@ impl Budget {
     /// Recording costs too, so it waits for the same reasons.
     pub(super) fn patience(&self) -> u32 {
         self.weight.recip().ceil() as u32
+    }
+
+    /// Much of what starts a program gets warm, and never runs again. Code that is truly hot soon has run a few times as often.
+    pub(super) fn patience_with_cold_code(&self) -> u32 {
+        let is_young = self.work < BUSY && processor_time() < YOUTH;
+        if is_young { PATIENCE_OF_YOUTH } else { self.patience() }
     }
 }

@@ -161,9 +161,13 @@ unsafe fn disarm_all() {
     }
 }
 
-/// How many times longer than usual code is left alone before it is recorded.
-pub(crate) unsafe fn patience() -> u32 {
-    if settings().fixed_threshold.is_some() { 1 } else { jit().budget.patience() }
+/// How many times longer than usual code is left alone between recordings, or before the first if it `is_cold`.
+pub(crate) unsafe fn patience(is_cold: bool) -> u32 {
+    match is_cold {
+        _ if settings().fixed_threshold.is_some() => 1,
+        true => jit().budget.patience_with_cold_code(),
+        false => jit().budget.patience(),
+    }
 }
 
 #[inline]
