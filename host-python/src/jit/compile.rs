@@ -42,7 +42,7 @@ impl Backend {
             unit.size.set(positions.len() as u32);
             unit.work.set(runs / profile.runs(unit.start).max(1));
             // The memory for a large compile has to be earned too.
-            let instructions = positions.len() * (positions.len() / LARGE_COMPILE).max(1).pow(3);
+            let instructions = positions.len() * (positions.len() / LARGE_COMPILE).max(1).pow(2);
             let size = Size { instructions, slots: profile.locals };
             let function = (unit.start > 0).then(|| self.join(profile, &profile.units[0]));
             let id = match function {
