@@ -2,6 +2,9 @@
 //!
 //! A parameter shares a slot with those of its arguments whose lives it does not overlap, so that a
 //! variable which stays in memory costs no moves. Such groups then share slots by a linear scan.
+//!
+//! Cold blocks are placed last, so whatever is live across a slow path is live again near the function's end. The scan
+//! therefore sees a life as two stretches, a hot and a cold one. With one, a frame would grow with each slow path.
 
 use alloc::collections::BinaryHeap;
 use core::cmp::Reverse;
@@ -32,6 +35,8 @@ struct Group {
     /// In `SlotAssigner::ranges`.
     ranges: Span,
     slot: u32,
+    /// The position from which neither it nor any earlier group in its slot is live.
+    slot_end: u32,
 }
 
 #[derive(Default)]
@@ -40,7 +45,7 @@ pub(super) struct SlotAssigner {
     ranges: List<Span>,
     /// The groups, by their first position.
     starts: List<Keyed>,
-    /// The last group in each slot, by the position from which that is free.
+    /// The last group in each slot, by the position from which that is worth trying.
     taken: BinaryHeap<Reverse<Keyed>>,
     /// Each with its step. The suspensions are among the safepoints too.
     safepoints: List<(u32, PlacementId)>,
@@ -67,12 +72,13 @@ impl SlotAssigner {
         for &value in homed {
             let ranges = Span::append(&mut self.ranges, intervals.ranges_of(value).iter().copied());
             let leader = self.groups.next_id();
-            self.groups.push(Group { leader, ranges, slot: 0 });
+            self.groups.push(Group { leader, ranges, slot: 0, slot_end: 0 });
             output.slots[value] = Some(leader.0);
             input.function.charge(Charge::SlotRanges, self.ranges.len())?;
         }
         self.join_parameters(input, &output.slots)?;
-        output.slot_count = self.scan();
+        let hot_steps = input.program.blocks[input.layout.last_hot()].end;
+        output.slot_count = self.scan(read_position(hot_steps));
         for (member, &value) in self.groups.ids().zip(homed) {
             let leader = self.leader(member);
             output.slots[value] = Some(self.groups[leader].slot);
@@ -135,8 +141,8 @@ impl SlotAssigner {
         self.groups[b].leader = a;
     }
 
-    /// Returns the number of slots.
-    fn scan(&mut self) -> u32 {
+    /// Takes the position at which the cold blocks start, and returns the number of slots.
+    fn scan(&mut self, cold_blocks: u32) -> u32 {
         self.starts.clear();
         for member in self.groups.ids().filter(|&member| self.groups[member].leader == member) {
             let first = self.ranges[self.groups[member].ranges.start as usize];
@@ -146,16 +152,33 @@ impl SlotAssigner {
         self.taken.clear();
         for start in &self.starts {
             let member: Member = start.row();
-            let last = self.ranges[self.groups[member].ranges.end as usize - 1];
-            let until = Reverse(Keyed::new(last.end, member));
-            let earliest = self.taken.peek_mut().filter(|slot| slot.0.key() <= start.key());
-            let before =
-                earliest.map(|mut slot| core::mem::replace(&mut *slot, until).0.row::<Member>());
-            self.groups[member].slot =
-                before.map(|member| self.groups[member].slot).unwrap_or_else(|| {
+            let (mut hot_end, mut cold_start, mut end) = (None, u32::MAX, 0);
+            for range in self.groups[member].ranges.of(&self.ranges) {
+                end = range.end;
+                if range.start < cold_blocks {
+                    hot_end = Some(end);
+                }
+                if end > cold_blocks {
+                    cold_start = cold_start.min(range.start.max(cold_blocks));
+                }
+            }
+            let until = Reverse(Keyed::new(hot_end.unwrap_or(end), member));
+            let (slot, slot_end) = loop {
+                let Some(mut next) =
+                    self.taken.peek_mut().filter(|next| next.0.key() <= start.key())
+                else {
                     self.taken.push(until);
-                    self.taken.len() as u32 - 1
-                });
+                    break (self.taken.len() as u32 - 1, end);
+                };
+                let before: Member = next.0.row();
+                let Group { slot, slot_end, .. } = self.groups[before];
+                if slot_end <= cold_start {
+                    *next = until;
+                    break (slot, slot_end.max(end));
+                }
+                *next = Reverse(Keyed::new(slot_end, before));
+            };
+            (self.groups[member].slot, self.groups[member].slot_end) = (slot, slot_end);
         }
         self.taken.len() as u32
     }

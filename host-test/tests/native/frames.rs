@@ -158,3 +158,37 @@ fn offsets_that_add_up_past_a_displacement_reach_their_address() {
         assert_eq!(trace.to_string(), "return 42\n");
     }
 }
+
+/// Each round makes more values than there are registers, and keeps them across a call that is seldom made.
+fn with_slow_paths(rounds: usize) -> Program {
+    let (mut schema, types) = (Schema::new(), [Type::I64; 16]);
+    let log = declare(&mut schema, "log", &types, Effects::UNKNOWN);
+    let chain = function(&schema, "chain", &Signature::new(&types, &[]), |b, given| {
+        let mut values = given.to_vec();
+        for _ in 0..rounds {
+            let (slow, join) = (b.cold_block(), b.block());
+            let is_rare = b.compare(Condition::Less, values[0], values[1]);
+            b.branch(is_rare, slow, join);
+            b.switch_to(slow);
+            b.call(log, &values);
+            b.jump(join, &[]);
+            b.switch_to(join);
+            let neighbours = values.iter().cycle().skip(1);
+            values = values.iter().zip(neighbours).map(|(&one, &next)| b.sub(one, next)).collect();
+        }
+        b.call(log, &values);
+        b.ret(&[]);
+    });
+    Program { schema, functions: vec![chain], ..Program::default() }
+}
+
+#[test]
+fn a_frame_does_not_grow_with_its_slow_paths() {
+    let mut harness = Harness::new().unwrap();
+    let [few, many] = [4, 100].map(|rounds| {
+        let (program, options) = (with_slow_paths(rounds), harness.options());
+        agree(&mut harness, &program, &[Call::new(0, &all_distinct(&[Type::I64; 16]).0)], options);
+        harness.compile(&program, options).unwrap().1[0].stack_bytes()
+    });
+    assert!(many < 2 * few, "{many} bytes against {few}");
+}
