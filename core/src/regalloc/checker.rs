@@ -22,21 +22,53 @@ enum Cell {
     Slot(u32),
 }
 
+/// A set of pairs, as a sorted list. Most of the checker's time goes into copying and intersecting these.
+#[derive(Clone)]
+struct Relation<K, V>(Vec<(K, V)>);
+
+impl<K, V> Default for Relation<K, V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K: Copy + Ord, V: Copy + Ord> Relation<K, V> {
+    fn get(&self, key: K) -> Vec<V> {
+        let rest = &self.0[self.0.partition_point(|pair| pair.0 < key)..];
+        rest.iter().take_while(|pair| pair.0 == key).map(|pair| pair.1).collect()
+    }
+
+    fn insert(&mut self, pair: (K, V)) {
+        if let Err(place) = self.0.binary_search(&pair) {
+            self.0.insert(place, pair);
+        }
+    }
+
+    fn remove(&mut self, pair: (K, V)) {
+        if let Ok(place) = self.0.binary_search(&pair) {
+            self.0.remove(place);
+        }
+    }
+
+    fn intersect(&mut self, other: &Self) {
+        let mut others = other.0.iter().peekable();
+        self.0.retain(|pair| {
+            while others.next_if(|&other| other < pair).is_some() {}
+            others.peek() == Some(&pair)
+        });
+    }
+}
+
 /// The pairs of a cell and a value that it holds, searchable from both sides.
 #[derive(Clone, Default)]
 struct Facts {
-    by_cell: BTreeSet<(Cell, Value)>,
-    by_value: BTreeSet<(Value, Cell)>,
+    by_cell: Relation<Cell, Value>,
+    by_value: Relation<Value, Cell>,
 }
 
 impl Facts {
-    fn values_in(&self, cell: Cell) -> Vec<Value> {
-        self.by_cell.range((cell, Value(0))..=(cell, Value::NONE)).map(|pair| pair.1).collect()
-    }
-
-    fn cells_of(&self, value: Value) -> Vec<Cell> {
-        let all = (value, Cell::Register(0))..=(value, Cell::Slot(u32::MAX));
-        self.by_value.range(all).map(|pair| pair.1).collect()
+    fn len(&self) -> usize {
+        self.by_cell.0.len()
     }
 
     fn add(&mut self, cell: Cell, value: Value) {
@@ -44,25 +76,29 @@ impl Facts {
         self.by_value.insert((value, cell));
     }
 
+    fn remove(&mut self, cell: Cell, value: Value) {
+        self.by_cell.remove((cell, value));
+        self.by_value.remove((value, cell));
+    }
+
     fn retain(&mut self, keep: impl Fn(Cell, Value) -> bool) {
-        self.by_cell.retain(|&(cell, value)| keep(cell, value));
-        self.by_value.retain(|&(value, cell)| keep(cell, value));
+        self.by_cell.0.retain(|&(cell, value)| keep(cell, value));
+        self.by_value.0.retain(|&(value, cell)| keep(cell, value));
+    }
+
+    fn intersect(&mut self, other: &Self) {
+        self.by_cell.intersect(&other.by_cell);
+        self.by_value.intersect(&other.by_value);
     }
 
     fn write(&mut self, cell: Cell, values: &[Value]) {
-        for old in self.values_in(cell) {
-            self.by_cell.remove(&(cell, old));
-            self.by_value.remove(&(old, cell));
-        }
+        self.by_cell.get(cell).into_iter().for_each(|old| self.remove(cell, old));
         values.iter().for_each(|&value| self.add(cell, value));
     }
 
     /// A definition runs again: copies of its earlier result no longer count.
     fn forget(&mut self, value: Value) {
-        for cell in self.cells_of(value) {
-            self.by_cell.remove(&(cell, value));
-            self.by_value.remove(&(value, cell));
-        }
+        self.by_value.get(value).into_iter().for_each(|cell| self.remove(cell, value));
     }
 }
 
@@ -127,13 +163,13 @@ pub(super) fn check(input: Input<'_>, allocation: &Allocation) -> Result<(), Err
             let target = input.function.edges[edge].target;
             checker.facts = exit.clone();
             checker.run_edge(edge, target).map_err(|fault| fault.in_block(block))?;
-            let known_before = entries.get(&target).map(|facts| facts.by_cell.len());
-            let count = checker.facts.by_cell.len();
+            let known_before = entries.get(&target).map(Facts::len);
+            let count = checker.facts.len();
             kept += if known_before.is_none() { count } else { 0 };
             input.function.charge(Charge::Facts, kept + COPIES * count)?;
             let entry = entries.entry(target).or_insert_with(|| checker.facts.clone());
-            entry.retain(|cell, value| checker.facts.by_cell.contains(&(cell, value)));
-            if known_before != Some(entry.by_cell.len()) {
+            entry.intersect(&checker.facts);
+            if known_before != Some(entry.len()) {
                 pending.insert((input.cfg.rank(target), target));
             }
         }
@@ -152,7 +188,7 @@ impl Checker<'_> {
     fn read(&self, location: Location) -> Vec<Value> {
         match location {
             Location::Floating(value) => [value].into(),
-            _ => self.cell(location).map_or_else(Vec::new, |cell| self.facts.values_in(cell)),
+            _ => self.cell(location).map_or_else(Vec::new, |cell| self.facts.by_cell.get(cell)),
         }
     }
 
@@ -342,7 +378,7 @@ impl Checker<'_> {
             .input
             .arguments(edge)
             .iter()
-            .map(|&argument| self.facts.cells_of(argument))
+            .map(|&argument| self.facts.by_value.get(argument))
             .collect();
         for (&parameter, cells) in self.input.parameters(target).iter().zip(holders) {
             self.facts.forget(parameter);
