@@ -42,13 +42,14 @@ pub(crate) unsafe extern "C" fn add_member(set: Counted, key: Counted) -> bool {
         ((*fields).filled, (*fields).length) = (filled + 1, length + 1);
         return true;
     }
-    // It reuses a removed key's entry, or grows the table. Without memory for that the key is in, and the table stays crowded
-    // until the interpreter is left to raise.
-    let has_room = filled < mask;
-    if has_room && ffi::PySet_Add(set.0, key.0) < 0 {
+    // It reuses a removed key's entry, or fills the empty one and then grows the table.
+    let is_added = ffi::PySet_Add(set.0, key.0) == 0;
+    if !is_added {
         ffi::PyErr_Clear();
+        release(std::mem::replace(&mut (*entry).key, NULL));
+        ((*entry).hash, (*fields).filled, (*fields).length) = (0, filled, length);
     }
-    has_room
+    is_added
 }
 
 /// Whether an entry is neither empty nor that of a key that has been removed.

@@ -52,6 +52,27 @@ def limit_memory(frame):
     return len(slots)
 
 
+members = list(range(2_500_000))
+
+
+def limit_memory_for_members(frame):
+    limit_memory(frame)
+    return members
+
+
+@case(limit_memory_for_members)
+def a_set_outgrows_the_memory(poke):
+    """When that happens depends on the heap, but the table is then three fifths full."""
+    seen = set()
+    try:
+        for member in poke() or members[:20]:
+            seen.add(member)
+    except MemoryError:
+        resource.setrlimit(resource.RLIMIT_AS, LIMITS)
+        log.append("out of memory")
+    return round(16 * len(seen) / seen.__sizeof__(), 2), len(seen) - member
+
+
 for make in [lambda n: n * 0.5, lambda n: n + 5000, lambda n: (n, n), lambda n: [n], Node]:
 
     @case(limit_memory)
