@@ -434,7 +434,7 @@ unsafe fn count(executor: *mut Executor) -> bool {
         return false;
     }
     (*executor).rounds = (*executor).rounds.saturating_add(1);
-    if u32::from((*executor).rounds) < jit::patience(true) {
+    if u32::from((*executor).rounds) < jit::patience_with_cold_code() {
         (*executor).countdown = jit::settings().cold_runs();
         return false;
     }

@@ -161,13 +161,14 @@ unsafe fn disarm_all() {
     }
 }
 
-/// How many times longer than usual code is left alone between recordings, or before the first if it `is_cold`.
-pub(crate) unsafe fn patience(is_cold: bool) -> u32 {
-    match is_cold {
-        _ if settings().fixed_threshold.is_some() => 1,
-        true => jit().budget.patience_with_cold_code(),
-        false => jit().budget.patience(),
-    }
+/// How many times longer than usual code is left alone between recordings.
+unsafe fn patience() -> u32 {
+    settings().fixed_threshold.map_or_else(|| jit().budget.patience(), |_| 1)
+}
+
+/// Likewise before the first recording.
+pub(crate) unsafe fn patience_with_cold_code() -> u32 {
+    settings().fixed_threshold.map_or_else(|| jit().budget.patience_with_cold_code(), |_| 1)
 }
 
 #[inline]

@@ -139,7 +139,7 @@ pub(crate) unsafe fn plan(thread: *mut ThreadState, profile: &Profile, unit: &Un
         Plan::Interpret
     } else if unit.to_record.get() > 0 {
         unit.to_record.set(unit.to_record.get() - 1);
-        unit.to_skip.set(settings().pause_before(unit.to_record.get()) * super::patience(false));
+        unit.to_skip.set(settings().pause_before(unit.to_record.get()) * super::patience());
         Plan::Record
     } else {
         compile::count(profile, unit).map_or(Plan::Interpret, Plan::Enter)
