@@ -1,6 +1,6 @@
 //! Hashing objects, comparing them, and asking for their truth.
 
-use super::{Counted, answer};
+use super::{Counted, answer, unless_raised};
 use crate::classes;
 use crate::cpython::*;
 use crate::feedback::kinds;
@@ -72,7 +72,7 @@ impl Key for i64 {
     unsafe fn equals(self, candidate: Object) -> Option<bool> {
         #[cold]
         unsafe fn when_boxed(number: i64, candidate: Object) -> Option<bool> {
-            let boxed = Some(super::unless_raised(ffi::PyLong_FromLong(number)));
+            let boxed = Some(unless_raised(ffi::PyLong_FromLong(number)));
             let boxed = boxed.filter(|boxed| !boxed.is_null())?;
             let is_equal = Counted(boxed).equals(candidate);
             release(boxed);
@@ -139,8 +139,9 @@ unsafe fn are_others_equal(left: Object, right: Object, depth: u32) -> Option<bo
         let is_quiet = count(&raw mut ffi::PyBytes_Type) != 1
             && is_plain(left, depth)
             && is_plain(right, depth);
-        return is_quiet
-            .then(|| ffi::PyObject_RichCompare(left, right, ffi::Py_EQ) == boolean(true));
+        let result =
+            is_quiet.then(|| unless_raised(ffi::PyObject_RichCompare(left, right, ffi::Py_EQ)))?;
+        return (!result.is_null()).then(|| result == boolean(true));
     }
     for (&one, &other) in tuple_items(left).iter().zip(tuple_items(right)) {
         if one != other && !are_equal(one, other, depth + 1)? {

@@ -46,7 +46,7 @@ pub(crate) unsafe extern "C" fn add_member(set: Counted, key: Counted) -> bool {
     let is_added = ffi::PySet_Add(set.0, key.0) == 0;
     if !is_added {
         ffi::PyErr_Clear();
-        release(std::mem::replace(&mut (*entry).key, NULL));
+        release_unless_null(std::mem::replace(&mut (*entry).key, NULL));
         ((*entry).hash, (*fields).filled, (*fields).length) = (0, filled, length);
     }
     is_added

@@ -1,5 +1,7 @@
 """tracemalloc, and memory that runs out."""
 
+import itertools
+import operator
 import resource
 import tracemalloc
 
@@ -86,3 +88,38 @@ for make in [lambda n: n * 0.5, lambda n: n + 5000, lambda n: (n, n), lambda n: 
             log.append("out of memory")
         slots[: index + 1] = [None] * (index + 1)
         return mortal.name
+
+
+WIDE = 2**1000
+
+
+def memory_eater(frame):
+    """It runs in C, so the JIT keeps its reserve and goes on."""
+    limit_memory(frame)
+    ints = map(operator.neg, itertools.repeat(WIDE))
+    return map(operator.setitem, itertools.repeat(slots), members, ints)
+
+
+def fail():
+    raise MemoryError
+
+
+for operation in [lambda found, key: found.add(key), lambda found, key: key in found]:
+
+    @case(memory_eater, also=[operation])
+    def comparing_an_int_with_a_float_takes_memory(poke):
+        found, failing = {float(WIDE)}, iter(fail, None)
+        eater = poke() or failing
+        try:
+            any(eater)
+        except MemoryError:
+            result = None
+        try:
+            result = operation(found, WIDE)
+        except MemoryError:
+            result = "out of memory"
+        if eater is not failing:
+            resource.setrlimit(resource.RLIMIT_AS, LIMITS)
+            slots[:] = [None] * len(slots)
+        # Whether a block was left for the comparison depends on the heap.
+        return result in (None, True, "out of memory"), len(found)
