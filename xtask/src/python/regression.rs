@@ -25,6 +25,8 @@ const SLOW: &str = "test_multiprocessing_spawn test_multiprocessing_forkserver \
     test_logging test_threading test_capi test_ssl test_compileall test_statistics test_email \
     test_profiling test_external_inspection test_pyrepl test_weakref test_datetime test_asyncio";
 
+const LEFT_OUT: &str = "host-python/tests/regression-left-out.txt";
+
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The folder that holds CPython's `test` package
@@ -59,12 +61,17 @@ pub(super) fn run(shell: &Shell, arguments: &Arguments) -> Result<()> {
     let listing = cmd!(shell, "{python} -m test --list-tests").env("RIPCORD", "0").read()?;
     let files = select(&listing, &wanted)?;
 
-    let comparison = Comparison::new(shell, &python, &folder, suite, &arguments.options)?;
+    let version = format!("{suite}\n{}", shell.read_file(LEFT_OUT)?);
+    let comparison = Comparison::new(shell, &python, &folder, &version, &arguments.options)?;
     let working_folder = shell.create_dir(folder.join("work"))?;
     let part = |file: &str| Part {
         name: file.into(),
         framework: "regrtest",
-        arguments: vec![format!("--timeout={}", arguments.options.timeout), "--randseed=0".into()],
+        arguments: vec![
+            format!("--timeout={}", arguments.options.timeout),
+            "--randseed=0".into(),
+            format!("--ignorefile={}", shell.current_dir().join(LEFT_OUT).display()),
+        ],
         working_folder: working_folder.clone(),
     };
     let mut parts: Vec<_> = files.into_iter().map(part).collect();
