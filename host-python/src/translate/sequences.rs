@@ -269,7 +269,9 @@ impl Translator<'_, '_, '_> {
         );
         let (half, shrinking) =
             (self.b.binary_immediate(Opcode::Shr, capacity, 1), self.b.cold_block());
-        let shrinks = self.b.compare(Condition::Less, last, half);
+        // An empty list keeps no buffer, however small.
+        let least = self.b.binary_immediate(Opcode::UnsignedMax, half, 1);
+        let shrinks = self.b.compare(Condition::Less, last, least);
         self.b.jump_if(shrinks, shrinking, &[]);
         let place = self.list_slot(list.value, last);
         let item = self.b.take(classes.items, place, 0);

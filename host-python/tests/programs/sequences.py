@@ -202,6 +202,13 @@ for other in [], Logging([1, 2]), Stack([1, 2]), {1, 2}, bytearray(b"ab"):
 
 
 @case()
+def a_list_of_one_item_loses_its_buffer(poke):
+    items = [poke]
+    items.pop()
+    return sys.getsizeof(items)
+
+
+@case()
 def a_popped_item_dies_at_once(poke):
     items = [Mortal(number) for number in range(5)]
     while items:
