@@ -15,7 +15,7 @@ import pytest
 
 FOLDER = Path(__file__).parent / "programs"
 # Not programs that print the same and end well: the tests below say what each of these does.
-OTHERS = {"harness", "churn", "interrupted"}
+OTHERS = {"harness", "churn", "interrupted", "specialized"}
 PROGRAMS = sorted({path.stem for path in FOLDER.glob("*.py")} - OTHERS)
 # A program that takes this many seconds has hung.
 PATIENCE = 600
@@ -91,6 +91,14 @@ def test_ctrl_c_ends_the_process_with_the_same_traceback(mode: Mode) -> None:
     assert expected.status == -signal.SIGINT
     assert expected.errors.endswith("KeyboardInterrupt\n")
     assert with_ripcord("interrupted", mode) == expected
+
+
+def test_calls_of_classes_stay_as_the_interpreter_specialized_them() -> None:
+    """A low threshold would not let it specialize them."""
+    expected = on_stock("specialized", False)
+    assert (expected.status, expected.errors) == (0, "")
+    assert with_ripcord("specialized", Mode()) == expected
+    assert with_ripcord("specialized", Mode(threshold=200, stress=7)) == expected
 
 
 @pytest.mark.parametrize("company", ["alone", "greenlet"])

@@ -44,6 +44,13 @@ struct Rebuilt {
     operands: Stack,
 }
 
+impl Rebuilt {
+    fn hidden_frames(&self) -> i32 {
+        let operand = |place: usize| self.operands.get(place).copied();
+        returns::is_constructing(&self.profile, self.position, operand).into()
+    }
+}
+
 // SAFETY: the context is `repr(C)` and starts with its thread, and `allocate` makes objects of the declared kinds.
 // Compiled code runs under the GIL, which is all that the functions here need.
 unsafe impl Embedder for Context {
@@ -79,6 +86,7 @@ unsafe fn handle(context: *mut Context, exit: &Exit) -> Object {
         std::ptr::replace(&raw mut (*context).alarm, (*context).is_evacuated.into()) != 0;
     let mut chain = rebuild(thread, exit, is_alarmed);
     let mut current = chain.pop().expect("every site has a state");
+    (*thread).recursion_remaining -= chain.iter().map(Rebuilt::hidden_frames).sum::<i32>();
     report::counters().deopts += u64::from(exit.reason != reasons::LOOP_ENDED);
     for rebuilt in
         chain.iter().chain([&current]).filter(|rebuilt| !(*rebuilt.frame).object.is_null())
@@ -97,6 +105,7 @@ unsafe fn handle(context: *mut Context, exit: &Exit) -> Object {
     (*thread).has_yielded = has_yielded;
     while let Some(mut caller) = chain.pop() {
         let result = run::finish(thread, &current.profile, next);
+        (*thread).recursion_remaining += caller.hidden_frames();
         next = returns::complete(
             thread,
             &caller.profile,

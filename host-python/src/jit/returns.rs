@@ -105,6 +105,20 @@ impl Sequel {
     }
 }
 
+/// Whether a frame is in a call that is marked [`Sequel::Instance`]. The interpreter puts a hidden frame under that `__init__`,
+/// which counts toward the recursion limit. `operand` gives what is at a place on the frame's stack.
+pub(crate) fn is_constructing(
+    profile: &Profile,
+    position: usize,
+    operand: impl FnOnce(usize) -> Option<Ref>,
+) -> bool {
+    let instruction = &profile.bytecode.instructions[position];
+    instruction.opcode == CALL && {
+        let first = profile.flow.height(position).unwrap_or(0) - instruction.effect().pops;
+        operand(first + 2) == Some(Sequel::Instance.mark())
+    }
+}
+
 /// The result is null if the call has raised. The frame's stack is empty, and `stack` has what belongs there.
 pub(super) unsafe fn complete(
     thread: *mut ThreadState,
@@ -212,7 +226,7 @@ unsafe fn swap(comparison: usize, left: Object, right: Object) -> Object {
 }
 
 /// After `__init__`.
-unsafe fn constructed(instance: Object, result: Object) -> Object {
+pub(crate) unsafe fn constructed(instance: Object, result: Object) -> Object {
     if result == ffi::Py_None() {
         return retain(instance);
     }

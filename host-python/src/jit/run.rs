@@ -7,8 +7,9 @@ use crate::cpython::*;
 use crate::profile::{Profile, Scope, Unit};
 use crate::{executors, feedback, frames, watchers};
 
-/// Nearer than this to the recursion limit, only the interpreter makes calls. Inlined frames are not counted until they are published.
-pub(crate) const RECURSION_MARGIN: i32 = crate::translate::DEEPEST_INLINING as i32 + 4;
+/// Nearer than this to the recursion limit, only the interpreter makes calls. Inlined frames are not counted until they are published,
+/// and each [may count twice](returns::is_constructing).
+pub(crate) const RECURSION_MARGIN: i32 = 2 * crate::translate::DEEPEST_INLINING as i32 + 5;
 /// The interpreter does not recurse in C, and we do. So we use only the start of the C stack, and leave the rest to the program.
 const STACK_PARTS: usize = 8;
 const MOST_STACK: usize = 1 << 20;

@@ -6,9 +6,9 @@ use std::mem::MaybeUninit;
 
 use super::{Operands, operations};
 use crate::consumers::Consumer;
-use crate::cpython::op::LOAD_SPECIAL;
+use crate::cpython::op::{CALL_ALLOC_AND_ENTER_INIT, LOAD_SPECIAL};
 use crate::cpython::*;
-use crate::jit;
+use crate::jit::{self, returns};
 use crate::quiet::freeing;
 
 unsafe fn runs_in_a_frame(thread: *mut ThreadState, callable: Object) -> bool {
@@ -129,6 +129,39 @@ unsafe fn call_builtin(
     operands.close(2 + count, result)
 }
 
+/// Whether the interpreter has specialized the present call for this class, whose `__init__` is then a plain function.
+#[inline(always)]
+unsafe fn is_specialized_for(thread: *mut ThreadState, class: Object) -> bool {
+    // The class's version follows the instruction and its counter.
+    let call = (*(*thread).frame).instruction;
+    (*call).opcode == CALL_ALLOC_AND_ENTER_INIT
+        && class_of(class) == &raw mut ffi::PyType_Type
+        && (*class.cast::<ffi::PyTypeObject>()).tp_version_tag
+            == call.add(2).cast::<u32>().read_unaligned()
+        && (*(*thread).interpreter).eval_frame == 0
+}
+
+/// Calls a class as that instruction does, with [an extra level of recursion](returns::is_constructing).
+#[inline(never)]
+unsafe fn construct(thread: *mut ThreadState, operands: Operands, count: usize) -> Object {
+    let class = operands.object(0).cast();
+    let init = retain(_PyType_Lookup(class, jit::names().init));
+    let instance = ffi::PyType_GenericAlloc(class, 0);
+    if instance.is_null() {
+        return operands.close(2 + count, instead_of(init, NULL));
+    }
+    operands.get(0).close();
+    let arguments = Operands(operands.0.add(1));
+    arguments.0.write(Ref::owning(retain(instance)));
+    (*thread).recursion_remaining -= 1;
+    let result = call_function(thread, Ref::owning(init), arguments, 1 + count, NULL);
+    (*thread).recursion_remaining += 1;
+    instead_of(
+        instance,
+        if result.is_null() { NULL } else { returns::constructed(instance, result) },
+    )
+}
+
 /// Gives the result, and whether it is that of a Python function.
 #[inline(always)]
 unsafe fn call(
@@ -147,6 +180,9 @@ unsafe fn call(
         callable.close();
     }
     if !runs_in_a_frame(thread, operands.object(0)) {
+        if is_specialized_for(thread, operands.object(0)) && operands.get(1).is_null() {
+            return (construct(thread, operands, count), true);
+        }
         return (call_builtin(thread, operands, count, names), false);
     }
     let first = 1 + usize::from(operands.get(1).is_null());

@@ -180,9 +180,10 @@ impl Translator<'_, '_, '_> {
         let instance = self.made(instance, kinds::OTHER, site);
         let arguments: List =
             [instance].into_iter().chain(call.arguments.iter().copied()).collect();
-        // Only the plainest calls of a class move their arguments into the frame of its `__init__`.
+        // Only the plainest calls of a class move their arguments into the frame of its `__init__`, and only for one class.
         let Code { flags, keyword_only, .. } = *call.callee.profile.code;
         let is_plain = self.instruction.opcode == CALL
+            && self.feedback.targets.list().len() == 1
             && metaclass.class == &raw mut ffi::PyType_Type
             && flags & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS) == 0
             && keyword_only == 0;

@@ -14,7 +14,7 @@ use ripcord_core::ir::{Builder, Opcode, Slot, Value, VisibleFrame, VisibleFrames
 use super::expansions::box_boolean;
 use super::{EXTRAS, Session, Vocabulary, address_of, at, local_offset};
 use crate::cpython::*;
-use crate::jit::{self, Context};
+use crate::jit::{self, Context, returns};
 use crate::profile::Profile;
 
 /// A frame's place: a base, and the distance from it.
@@ -44,6 +44,20 @@ unsafe fn places(list: &[VisibleFrame]) -> Vec<Place> {
         bytes += jit::numbered(inlined.function).frame_bytes;
     }
     places
+}
+
+/// How much deeper in recursion a call is than the unit's own frame.
+unsafe fn uncounted_levels(b: &Builder<'_>, list: &[VisibleFrame]) -> i32 {
+    let levels = |frame: &VisibleFrame| {
+        let profile = jit::numbered(frame.function);
+        let constant = |place: usize| {
+            let operand =
+                &b.function()[frame.slots.get(EXTRAS + profile.locals + place)?.value()?];
+            (operand.opcode == Opcode::Constant).then(|| Ref(operand.bits() as usize))
+        };
+        1 + i32::from(returns::is_constructing(&profile, frame.position as usize, constant))
+    };
+    list.iter().map(levels).sum::<i32>() - 1
 }
 
 impl Vocabulary {
@@ -129,9 +143,9 @@ impl Session<'_> {
                     .for_each(|word| b.store(class, base, start + local_offset(slot), word));
             }
         }
-        if let [_, .., innermost] = places[..] {
-            let innermost = address(b, innermost);
-            self.names.set_innermost(b, innermost, list.len() as i32 - 1);
+        if let levels @ 1.. = uncounted_levels(b, &list) {
+            let innermost = address(b, places[list.len() - 1]);
+            self.names.set_innermost(b, innermost, levels);
         }
         places[0].0
     }
@@ -152,8 +166,8 @@ impl Session<'_> {
             alarm = b.or(alarm, difference);
         }
         b.store(classes.thread, context, at!(Context, alarm), alarm);
-        if list.len() > 1 {
-            self.names.set_innermost(b, places[0].0, 1 - list.len() as i32);
+        if let levels @ 1.. = uncounted_levels(b, &list) {
+            self.names.set_innermost(b, places[0].0, -levels);
         }
         alarm
     }
