@@ -126,6 +126,13 @@ impl Folder<'_> {
                 Some(Folded::Value(source))
             }
             (Abs, Abs | Neg) => rewrite(Abs, instruction.ty, [source]),
+            // A later use would keep the objects alive past their drops.
+            (Not, Compare)
+                if self.function[source].ty == Type::Counted
+                    && !self.function.has_explicit_counts =>
+            {
+                None
+            }
             (Not, Compare) => comparison(inner.condition().negated(), source, inner.args[1]),
             // Bits that went through a reference are not the same after a collection.
             (Bitcast, Bitcast)
